@@ -1,0 +1,73 @@
+// Package atomicfile writes files that are either whole or absent, also after a power cut.
+package atomicfile
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+// File is written under a temporary name, and takes its real name on Commit.
+type File struct {
+	*os.File
+	path string
+}
+
+// Create starts a file that will replace path. Defer Discard, then Commit.
+func Create(path string, mode fs.FileMode) (*File, error) {
+	// Renaming over a device or a folder would destroy it, not write to it.
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return nil, fmt.Errorf("%s is not a regular file: name a file to write", path)
+	}
+	temp, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*.partial")
+	if err != nil {
+		return nil, fmt.Errorf("cannot write %s: %w", path, errors.Unwrap(err))
+	}
+	file := &File{File: temp, path: path}
+	if err := temp.Chmod(mode); err != nil {
+		file.Discard()
+		return nil, err
+	}
+	return file, nil
+}
+
+// Commit makes the content durable, then gives it its name.
+func (f *File) Commit() error {
+	if err := errors.Join(f.Sync(), f.Close()); err != nil {
+		return err
+	}
+	if err := os.Rename(f.Name(), f.path); err != nil {
+		return err
+	}
+	return SyncDir(filepath.Dir(f.path))
+}
+
+// Discard removes a file that was not committed. After Commit it does nothing.
+func (f *File) Discard() {
+	_ = f.Close()
+	_ = os.Remove(f.Name())
+}
+
+// Write replaces path with data.
+func Write(path string, data []byte, mode fs.FileMode) error {
+	file, err := Create(path, mode)
+	if err != nil {
+		return err
+	}
+	defer file.Discard()
+	if _, err := file.Write(data); err != nil {
+		return err
+	}
+	return file.Commit()
+}
+
+// SyncDir makes the creations, renames and removals in dir durable.
+func SyncDir(dir string) error {
+	handle, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(handle.Sync(), handle.Close())
+}

@@ -1,0 +1,101 @@
+// Package cli is the imgbuild command line, as one function of arguments and streams.
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+// Exit codes.
+const (
+	exitDone   = 0
+	exitFailed = 1
+	exitUsage  = 2
+)
+
+// Run runs imgbuild with args, which exclude the program's name, and returns the exit
+// code: 0 done, 1 failed, 2 wrong usage.
+func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	root := newRootCommand()
+	root.SetArgs(append([]string{}, args...)) // cobra reads os.Args in place of nil
+	root.SetIn(stdin)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+
+	// Whatever fails before a command's own code starts is cobra rejecting the arguments.
+	started := false
+	onStart(root, func() { started = true })
+
+	command, err := root.ExecuteContextC(ctx)
+	var usage usageError
+	switch {
+	case err == nil:
+		return exitDone
+	case !started || errors.As(err, &usage):
+		_, _ = fmt.Fprintf(stderr, "imgbuild: %v\nRun '%s --help' for usage.\n", err, command.CommandPath())
+		return exitUsage
+	case ctx.Err() != nil:
+		_, _ = fmt.Fprintln(stderr, "imgbuild: interrupted")
+	case errors.Is(err, syscall.ENOSPC):
+		_, _ = fmt.Fprintf(stderr, "imgbuild: %v\nThe disk is full: free some space ('imgbuild cache clean' empties the cache) and try again.\n", err)
+	default:
+		_, _ = fmt.Fprintf(stderr, "imgbuild: %v\n", err)
+	}
+	return exitFailed
+}
+
+func newRootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:           "imgbuild",
+		Short:         "Build immutable OS images for Kubernetes nodes",
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.AddCommand(commands()...)
+	return root
+}
+
+func onStart(command *cobra.Command, started func()) {
+	if run := command.RunE; run != nil {
+		command.RunE = func(command *cobra.Command, args []string) error {
+			started()
+			return run(command, args)
+		}
+	}
+	for _, child := range command.Commands() {
+		onStart(child, started)
+	}
+}
+
+// usageError is a mistake in the arguments, as opposed to a failure of the work.
+type usageError struct{ error }
+
+func usageErrorf(format string, args ...any) error {
+	return usageError{fmt.Errorf(format, args...)}
+}
+
+// newGroup returns a command that only holds others. Unlike cobra's default, it fails on
+// an unknown subcommand.
+func newGroup(use, short string, children ...*cobra.Command) *cobra.Command {
+	group := &cobra.Command{
+		Use:   use,
+		Short: short,
+		Args:  cobra.NoArgs,
+		RunE:  func(command *cobra.Command, _ []string) error { return command.Help() },
+	}
+	group.AddCommand(children...)
+	return group
+}
+
+func printJSON[T any](command *cobra.Command, value T) error {
+	encoder := json.NewEncoder(command.OutOrStdout())
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(value)
+}

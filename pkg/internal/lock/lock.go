@@ -1,0 +1,64 @@
+// Package lock records the exact inputs of a build. It never holds a mirror's address.
+package lock
+
+import "time"
+
+// Version is the format version of a lock file.
+const Version = 1
+
+// Lock pins all that a build takes from outside. It serves both roles.
+type Lock struct {
+	Version int `json:"version"`
+	// Request is a checksum of what was asked for, which tells when a lock is stale.
+	Request string `json:"request"`
+	Distro  string `json:"distro"`
+	Arch    string `json:"arch"`
+	// Created is the date of the package index. Every timestamp in the image is this one.
+	Created    time.Time   `json:"created"`
+	Debian     Debian      `json:"debian,omitzero"`
+	Kubernetes Kubernetes  `json:"kubernetes"`
+	Containers []Container `json:"containers,omitempty"`
+}
+
+// Debian holds the packages of the Debian base, by where they go.
+type Debian struct {
+	// Tools make the images, and are no part of them.
+	Tools []Package `json:"tools"`
+	// System is installed in the OS.
+	System []Package `json:"system"`
+	// Initramfs is what the initramfs is made with, beyond System.
+	Initramfs []Package `json:"initramfs"`
+	// Parts give single files to container images.
+	Parts []Package `json:"parts"`
+}
+
+// Package is one package file.
+type Package struct {
+	Name    string `json:"name"`
+	Version string `json:"version"`
+	Arch    string `json:"arch"`
+	SHA256  string `json:"sha256"`
+	Size    int64  `json:"size"`
+}
+
+// Kubernetes pins the Kubernetes programs.
+type Kubernetes struct {
+	Version string `json:"version"`
+	// Source is "upstream", "conda-forge" or "directory".
+	Source   string    `json:"source"`
+	Programs []Program `json:"programs"`
+}
+
+// Program is one executable.
+type Program struct {
+	Name   string `json:"name"`
+	SHA256 string `json:"sha256"`
+}
+
+// Container pins a container image of the blueprint.
+type Container struct {
+	// Name is the reference that pods use.
+	Name string `json:"name"`
+	// Digest is that of the manifest.
+	Digest string `json:"digest"`
+}

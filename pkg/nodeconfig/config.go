@@ -1,0 +1,92 @@
+// Package nodeconfig is the contract between the builder and the programs on a node.
+//
+// A Config is site data: Ignition writes it once, into /etc. An Image describes the OS
+// and ships in /usr, so an upgrade replaces it. Readers skip fields that they do not
+// know, so that the previous release can read these files after a rollback. The version
+// changes only when skipping would be wrong.
+package nodeconfig
+
+import (
+	"encoding/json"
+	"fmt"
+)
+
+// Version is the format version of Config and Image.
+const Version = 1
+
+// Files that Ignition writes on a node.
+const (
+	ConfigPath = "/etc/imgbuild/node.json"
+	// BootstrapKubeconfigPath is where a user's Ignition config may deliver a credential.
+	BootstrapKubeconfigPath = "/etc/imgbuild/bootstrap.kubeconfig"
+)
+
+// Config is what personalisation tells a node. It holds no key and no token.
+type Config struct {
+	Version int `json:"version"`
+	// Name is the node's name. Empty leaves the choice to the node.
+	Name    string            `json:"name,omitempty"`
+	Labels  map[string]string `json:"labels,omitempty"`
+	Taints  []Taint           `json:"taints,omitempty"`
+	Join    Join              `json:"join,omitzero"`
+	Network Network           `json:"network,omitzero"`
+	// Cluster is set on a control plane that holds the cluster's keys.
+	Cluster *Cluster `json:"cluster,omitempty"`
+}
+
+// Taint is put on the Node when it registers.
+type Taint struct {
+	Key    string `json:"key"`
+	Value  string `json:"value,omitempty"`
+	Effect string `json:"effect"`
+}
+
+// Join says where a node finds its credential and which cluster it may trust.
+type Join struct {
+	// URL serves a bootstrap kubeconfig. Its user info, path or query may be secret.
+	URL string `json:"url,omitempty"`
+	// Endpoint is the API server's HOST:PORT.
+	Endpoint string `json:"endpoint,omitempty"`
+	// CAPins are "sha256:" and the hex digest of a CA's public key, as kubeadm prints them.
+	CAPins []string `json:"caPins,omitempty"`
+}
+
+// Network is a static address. The zero value means DHCP.
+type Network struct {
+	// Address is in CIDR notation.
+	Address string   `json:"address,omitempty"`
+	Gateway string   `json:"gateway,omitempty"`
+	DNS     []string `json:"dns,omitempty"`
+	// Interface takes the address. Empty means the first wired one that has a link.
+	Interface string `json:"interface,omitempty"`
+}
+
+// Cluster is what a control plane needs, beside the PKI, to found the cluster.
+type Cluster struct {
+	Name string `json:"name"`
+	// Endpoint is the API server's HOST:PORT.
+	Endpoint      string `json:"endpoint"`
+	PodSubnet     string `json:"podSubnet"`
+	ServiceSubnet string `json:"serviceSubnet"`
+	DNSDomain     string `json:"dnsDomain"`
+}
+
+// ParseConfig reads the file at ConfigPath.
+func ParseConfig(data []byte) (Config, error) {
+	var config Config
+	if err := json.Unmarshal(data, &config); err != nil {
+		return Config{}, fmt.Errorf("the node config is not valid JSON (%w): personalize the image again", err)
+	}
+	if err := checkVersion("node config", config.Version); err != nil {
+		return Config{}, err
+	}
+	return config, nil
+}
+
+func checkVersion(what string, version int) error {
+	if version != Version {
+		return fmt.Errorf("the %s has format version %d and this release reads version %d: use the imgbuild release that wrote it",
+			what, version, Version)
+	}
+	return nil
+}

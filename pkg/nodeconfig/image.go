@@ -1,0 +1,85 @@
+package nodeconfig
+
+import (
+	"encoding/json"
+	"fmt"
+	"time"
+)
+
+// What every image ships in its read-only /usr.
+const (
+	ImagePath = "/usr/lib/imgbuild/image.json"
+	// ContainerDir holds the OCI archives that Image.Containers names.
+	ContainerDir = "/usr/share/imgbuild/containers"
+	// CNIDir holds the CNI programs that are copied to /opt/cni/bin at each boot.
+	CNIDir = "/usr/lib/cni"
+)
+
+// What the initramfs leaves for the running system.
+const (
+	// LiveMarkerPath exists when the system runs from an ISO and keeps nothing.
+	LiveMarkerPath = "/run/imgbuild/live"
+	// ConfigPartitionPath links to the booted disk's config partition.
+	ConfigPartitionPath = "/run/imgbuild/disk/config"
+)
+
+// ImageRepository prefixes the container images that imgbuild assembles. No registry
+// serves it, so a missing image is never replaced by a stranger's.
+const ImageRepository = "localhost/imgbuild"
+
+// Role is the job of a node.
+type Role string
+
+// The roles.
+const (
+	Worker       Role = "worker"
+	ControlPlane Role = "controlplane"
+)
+
+// ParseRole reads a role as a user writes it.
+func ParseRole(text string) (Role, error) {
+	if role := Role(text); role == Worker || role == ControlPlane {
+		return role, nil
+	}
+	return "", fmt.Errorf("%q is not a role: use %s or %s", text, Worker, ControlPlane)
+}
+
+// Image describes an OS tree. It holds nothing about a site.
+type Image struct {
+	Version int  `json:"version"`
+	Role    Role `json:"role"`
+	// Name and Release are the blueprint's name and version.
+	Name    string `json:"name"`
+	Release string `json:"release"`
+	Distro  string `json:"distro"`
+	Arch    string `json:"arch"`
+	// Kubernetes is the version of the programs, without a leading "v".
+	Kubernetes string `json:"kubernetes"`
+	// EtcdTag is the tag of the etcd container image, on a control plane.
+	EtcdTag string `json:"etcdTag,omitempty"`
+	// Created is the time of the lock. No correct clock is earlier.
+	Created    time.Time   `json:"created"`
+	Containers []Container `json:"containers,omitempty"`
+}
+
+// Container is a container image that ships in the OS.
+type Container struct {
+	// Name is the full reference, as containerd knows it.
+	Name string `json:"name"`
+	// Digest is that of the manifest.
+	Digest string `json:"digest"`
+	// File is the archive's name in ContainerDir.
+	File string `json:"file"`
+}
+
+// ParseImage reads the file at ImagePath.
+func ParseImage(data []byte) (Image, error) {
+	var image Image
+	if err := json.Unmarshal(data, &image); err != nil {
+		return Image{}, fmt.Errorf("the image description is not valid JSON (%w): build the image again", err)
+	}
+	if err := checkVersion("image description", image.Version); err != nil {
+		return Image{}, err
+	}
+	return image, nil
+}
