@@ -1,0 +1,153 @@
+package cache
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"imgbuild/internal/atomicfile"
+)
+
+// Key names an entry by all that went into it.
+type Key string
+
+// KeyOf digests the JSON form of inputs, so only exported fields count. A type that has
+// no JSON form is a mistake in the program, and panics.
+func KeyOf[T any](inputs T) Key {
+	data, err := json.Marshal(inputs)
+	if err != nil {
+		panic(fmt.Sprintf("cache: %T cannot be a key: %v", inputs, err))
+	}
+	return Key(fmt.Sprintf("%x", sha256.Sum256(data)))
+}
+
+// Entry returns the folder for key. If there is none, it calls fill on an empty folder,
+// which is moved into place if fill succeeds: nothing in it may record its own path.
+// While one caller fills an entry, others wait for it.
+func (c *Cache) Entry(ctx context.Context, kind string, key Key, fill func(dir string) error) (string, error) {
+	if dir, ok := c.Lookup(kind, key); ok {
+		return dir, nil
+	}
+	for _, parent := range []string{entriesDir, locksDir} {
+		if err := os.MkdirAll(c.path(parent, kind), 0o755); err != nil {
+			return "", err
+		}
+	}
+	lock, err := openLockFile(c.path(locksDir, kind, string(key)))
+	if err != nil {
+		return "", err
+	}
+	defer lock.Close()
+	if err := waitLock(ctx, lock, unix.LOCK_EX); err != nil {
+		return "", err
+	}
+	if dir, ok := c.Lookup(kind, key); ok {
+		return dir, nil
+	}
+	dir := c.path(entriesDir, kind, string(key))
+	if err := c.build(ctx, dir, fill); err != nil {
+		return "", err
+	}
+	touch(lock.Name())
+	return dir, nil
+}
+
+func (c *Cache) build(ctx context.Context, dir string, fill func(dir string) error) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	temp, remove, err := c.Scratch()
+	if err != nil {
+		return err
+	}
+	defer remove()
+	if err := fill(temp); err != nil {
+		return err
+	}
+	// A tool that is interrupted may stop early and still report success.
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	// A read-only folder cannot be moved to another parent.
+	if err := os.Chmod(temp, 0o755); err != nil {
+		return err
+	}
+	if err := syncTree(temp); err != nil {
+		return err
+	}
+	if err := os.Rename(temp, dir); err != nil {
+		return err
+	}
+	return atomicfile.SyncDir(filepath.Dir(dir))
+}
+
+// Lookup returns the folder for key, if it has been built.
+func (c *Cache) Lookup(kind string, key Key) (dir string, ok bool) {
+	dir = c.path(entriesDir, kind, string(key))
+	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
+		return "", false
+	}
+	touch(c.path(locksDir, kind, string(key)))
+	return dir, true
+}
+
+// Remove drops an entry, if there is one. Unlike cleaning it does not mind other builds,
+// so it suits small entries that are read at once.
+func (c *Cache) Remove(kind string, key Key) error {
+	return c.discard(c.path(entriesDir, kind, string(key)))
+}
+
+// touch records a use. Without it the item is only pruned sooner.
+func touch(path string) {
+	now := time.Now()
+	_ = os.Chtimes(path, now, now)
+}
+
+// syncTree makes a tree durable. Syncing the whole filesystem waits for other programs'
+// writes too, so a small tree is synced file by file.
+func syncTree(root string) error {
+	const smallTree = 64
+	var paths []string
+	err := filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
+		if len(paths) > smallTree {
+			return fs.SkipAll
+		}
+		if err == nil && (entry.IsDir() || entry.Type().IsRegular()) {
+			paths = append(paths, path)
+		}
+		return err
+	})
+	if err == nil && len(paths) <= smallTree {
+		err = syncEach(paths)
+		if !errors.Is(err, fs.ErrPermission) {
+			return err
+		}
+	}
+	dir, err := os.Open(root)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	return os.NewSyscallError("syncfs", unix.Syncfs(int(dir.Fd())))
+}
+
+func syncEach(paths []string) error {
+	for _, path := range paths {
+		file, err := os.Open(path)
+		if err != nil {
+			return err
+		}
+		if err := errors.Join(file.Sync(), file.Close()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
