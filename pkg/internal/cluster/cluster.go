@@ -1,0 +1,89 @@
+// Package cluster keeps a cluster's directory, which holds its settings and its keys,
+// and makes bootstrap tokens in a cluster's API.
+package cluster
+
+import (
+	"crypto/sha256"
+	"crypto/x509"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"imgbuild/internal/problem"
+	"imgbuild/internal/textfile"
+	"imgbuild/pkg/nodeconfig"
+)
+
+// The entries of a cluster directory.
+const (
+	settingsFile = "cluster.toml"
+	publicCAFile = "ca.crt"
+	ignoreFile   = ".gitignore"
+	secretsDir   = "secrets"
+	// adminFile is in secretsDir.
+	adminFile = "admin.kubeconfig"
+)
+
+// maxFileSize bounds each file in a cluster directory.
+const maxFileSize = 1 << 20
+
+// Cluster is the public part of a cluster directory. Secrets are read on demand, so a
+// checkout without them serves for workers.
+type Cluster struct {
+	dir      string
+	settings nodeconfig.Cluster
+	ca       *x509.Certificate
+}
+
+// Open reads and checks a directory that Init made.
+func Open(dir string) (*Cluster, error) {
+	path := filepath.Join(dir, settingsFile)
+	if info, err := os.Stat(dir); err == nil && !info.IsDir() {
+		return nil, fmt.Errorf("%s is a file: name the cluster's directory, which holds %s", dir, settingsFile)
+	}
+	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%s does not exist: name a cluster directory, or make one with 'imgbuild cluster init'", path)
+	}
+	text, err := textfile.Read(path, maxFileSize)
+	if err != nil {
+		return nil, err
+	}
+
+	var problems problem.List
+	settings, err := parseSettings(path, text)
+	problems.Add(err)
+	ca, err := readCA(filepath.Join(dir, publicCAFile))
+	if err != nil {
+		problems.Add(fmt.Errorf("%w (it is a copy of %s/%s)", err, secretsDir, publicCAFile))
+	}
+	if err := problems.Err(); err != nil {
+		return nil, err
+	}
+	return &Cluster{dir: dir, settings: settings, ca: ca}, nil
+}
+
+// NodeConfig returns what a control plane needs beside ControlPlaneFiles.
+func (c *Cluster) NodeConfig() nodeconfig.Cluster { return c.settings }
+
+// Join returns what makes a node find this cluster and refuse all others.
+func (c *Cluster) Join() nodeconfig.Join {
+	return nodeconfig.Join{Endpoint: c.settings.Endpoint, CAPins: []string{pin(c.ca)}}
+}
+
+// secretPath returns the place of a secret, or says why this checkout has none.
+func (c *Cluster) secretPath(name string) (string, error) {
+	dir := filepath.Join(c.dir, secretsDir)
+	if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
+		return "", fmt.Errorf("%s does not exist, as git leaves it out: copy it from where 'imgbuild cluster init' ran", dir)
+	}
+	return filepath.Join(dir, name), nil
+}
+
+// pin identifies a CA by its public key, the way kubeadm does.
+func pin(ca *x509.Certificate) string {
+	sum := sha256.Sum256(ca.RawSubjectPublicKeyInfo)
+	return "sha256:" + hex.EncodeToString(sum[:])
+}
