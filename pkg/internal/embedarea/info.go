@@ -1,0 +1,75 @@
+// Package embedarea finds, reads and replaces the Ignition config that an image carries,
+// and the image's description of itself. Formats are told by content.
+package embedarea
+
+import (
+	"encoding/json"
+	"fmt"
+
+	"imgbuild/pkg/nodeconfig"
+)
+
+// InfoVersion is the format version of Info.
+const InfoVersion = 1
+
+// maxInfoSize is about twenty times the description of a usual image.
+const maxInfoSize = 1000 << 10
+
+// The formats of an image.
+const (
+	ISO    = "iso"
+	Raw    = "raw"
+	QCOW2  = "qcow2"
+	OSTree = "ostree"
+)
+
+// Info describes an image to inspect and personalize, which do not open its filesystems.
+// It holds nothing about a site.
+type Info struct {
+	// Version is set on writing. It is 0 when read from an ISO that is not imgbuild's.
+	Version int `json:"version"`
+	// Format is set on reading to what the file is now: a disk may have been converted.
+	Format string `json:"format"`
+	// Commit is the checksum of the ostree commit.
+	Commit   string           `json:"commit"`
+	Image    nodeconfig.Image `json:"image"`
+	Packages []Package        `json:"packages,omitempty"`
+	// Units, Users and Groups are those of the OS, which a config may refer to.
+	Units  []string `json:"units,omitempty"`
+	Users  []string `json:"users,omitempty"`
+	Groups []string `json:"groups,omitempty"`
+	// Erased is set on reading the disk of a node that has wiped its config.
+	Erased bool `json:"-"`
+}
+
+// Package is an installed package.
+type Package struct {
+	Name    string `json:"name"`
+	Version string `json:"version"`
+}
+
+// Foreign says that the image is a CoreOS ISO, of which only the Format is known.
+func (i Info) Foreign() bool { return i.Version == 0 }
+
+func (i Info) encode(format string) ([]byte, error) {
+	i.Version, i.Format = InfoVersion, format
+	data, err := json.Marshal(i)
+	if len(data) >= maxInfoSize {
+		return nil, fmt.Errorf("the image's description takes %d bytes and the limit is %d: install fewer packages", len(data), maxInfoSize)
+	}
+	return append(data, '\n'), err
+}
+
+func parseInfo(data []byte) (Info, error) {
+	var info Info
+	err := json.Unmarshal(data, &info)
+	// A later version may have changed a field's type, so the version is the better cause.
+	if info.Version != InfoVersion && (err == nil || info.Version != 0) {
+		return Info{}, fmt.Errorf("the image's description has format version %d and this release reads version %d: use the imgbuild release that wrote it",
+			info.Version, InfoVersion)
+	}
+	if err != nil {
+		return Info{}, damaged("its description is not valid JSON")
+	}
+	return info, nil
+}

@@ -1,0 +1,90 @@
+package embedarea
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+
+	"imgbuild/internal/atomicfile"
+	"imgbuild/internal/configarea"
+)
+
+// Fits says whether an image of this format, once built, could embed the config.
+func Fits(format string, ignition []byte) error {
+	if format == OSTree {
+		return nil
+	}
+	archive, err := configarea.Pack(ignition)
+	if err != nil {
+		return err
+	}
+	if format == ISO {
+		return checkRoom(format, archive, isoAreaSize)
+	}
+	return checkRoom(format, archive, configarea.SlotCapacity)
+}
+
+func checkRoom(format string, archive []byte, capacity int) error {
+	if len(archive) <= capacity {
+		return nil
+	}
+	remedy := "have Ignition fetch large files from a URL, or put them in the blueprint"
+	if format == ISO && len(archive) <= configarea.SlotCapacity {
+		remedy += ", or use a disk format"
+	}
+	return fmt.Errorf("the Ignition config takes %d bytes compressed, and the %s image has room for %d: %s",
+		len(archive), format, capacity, remedy)
+}
+
+// Personalize writes dst as a copy of src that embeds this config in place of any other.
+// On failure dst is as it was. The two may be the same file.
+func Personalize(ctx context.Context, src, dst string, ignition []byte, mode fs.FileMode) error {
+	source, m, err := open(src)
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	patch, err := m.patchFor(ignition)
+	if err != nil {
+		return fmt.Errorf("%s: %w", src, err)
+	}
+
+	out, err := atomicfile.Create(dst, mode)
+	if err != nil {
+		return err
+	}
+	defer out.Discard()
+	if err := copyFile(ctx, out.File, source); err != nil {
+		return fmt.Errorf("cannot copy %s to %s: %w", src, dst, err)
+	}
+	for _, part := range m.area {
+		if _, err := out.WriteAt(patch[:part.length], part.offset); err != nil {
+			return err
+		}
+		patch = patch[part.length:]
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	return out.Commit()
+}
+
+// patchFor returns new content for the whole area, so that nothing of an old config stays.
+func (m medium) patchFor(ignition []byte) ([]byte, error) {
+	if m.unpatchable != nil {
+		return nil, m.unpatchable
+	}
+	archive, err := configarea.Repack(m.archive, ignition)
+	if err != nil {
+		return nil, err
+	}
+	if m.info.Format == ISO {
+		area := make([]byte, m.area[0].length)
+		copy(area, archive)
+		return area, checkRoom(ISO, archive, len(area))
+	}
+	if err := checkRoom(m.info.Format, archive, configarea.SlotCapacity); err != nil {
+		return nil, err
+	}
+	return configarea.NewSlot(archive)
+}
