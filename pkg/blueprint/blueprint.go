@@ -7,6 +7,7 @@ type Blueprint struct {
 	Description    string         `toml:"description" json:"description,omitempty"`
 	Version        string         `toml:"version" json:"version,omitempty"`
 	Distro         string         `toml:"distro" json:"distro,omitempty"`
+	Architecture   string         `toml:"architecture" json:"architecture,omitempty"`
 	Packages       []Package      `toml:"packages" json:"packages,omitempty"`
 	Containers     []Container    `toml:"containers" json:"containers,omitempty"`
 	Customizations Customizations `toml:"customizations" json:"customizations,omitzero"`
@@ -14,6 +15,9 @@ type Blueprint struct {
 	Node           Node           `toml:"node" json:"node,omitzero"`
 	Join           Join           `toml:"join" json:"join,omitzero"`
 	Network        Network        `toml:"network" json:"network,omitzero"`
+
+	// origins says where each value was written, the user's file first.
+	origins []origin
 }
 
 // Package is a package of the distribution.
@@ -91,7 +95,7 @@ type Firewall struct {
 	Ports []string `toml:"ports" json:"ports,omitempty"`
 }
 
-// Services names systemd units. A name without a suffix is a service.
+// Services names systemd units. A name without a suffix gets ".service" when it is loaded.
 type Services struct {
 	Enabled  []string `toml:"enabled" json:"enabled,omitempty"`
 	Disabled []string `toml:"disabled" json:"disabled,omitempty"`
@@ -101,7 +105,7 @@ type Services struct {
 // Owner is a user or a group, by name or by decimal ID. Empty means root.
 type Owner string
 
-// Directory is a directory in the OS.
+// Directory is a directory on the node.
 type Directory struct {
 	Path string `toml:"path" json:"path"`
 	// Mode is octal. Empty means 0755.
@@ -111,7 +115,7 @@ type Directory struct {
 	EnsureParents bool   `toml:"ensure_parents" json:"ensure_parents,omitempty"`
 }
 
-// File is a file in the OS.
+// File is a file on the node.
 type File struct {
 	Path string `toml:"path" json:"path"`
 	// Mode is octal. Empty means 0644.

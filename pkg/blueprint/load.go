@@ -1,0 +1,85 @@
+package blueprint
+
+import (
+	"path/filepath"
+	"reflect"
+	"strings"
+
+	"imgbuild/blueprints"
+	"imgbuild/internal/textfile"
+	"imgbuild/pkg/nodeconfig"
+)
+
+// maxSize is the size of the largest blueprint file.
+const maxSize = 4 << 20
+
+// Load returns the role's blueprint with the one at path, if any, laid over it. Its error
+// lists all that is wrong with the file.
+func Load(role nodeconfig.Role, path string) (*Blueprint, error) {
+	if _, err := nodeconfig.ParseRole(string(role)); err != nil {
+		return nil, err
+	}
+	name := string(role) + ".toml"
+	text, err := blueprints.Files.ReadFile(name)
+	if err != nil {
+		return nil, err
+	}
+	base, err := Parse("built-in "+name, text)
+	if err != nil || path == "" {
+		return base, err
+	}
+	if text, err = textfile.Read(path, maxSize); err != nil {
+		return nil, err
+	}
+	over, err := Parse(path, text)
+	if err != nil {
+		return nil, err
+	}
+	return merge(base, over), nil
+}
+
+// Parse checks and normalises one blueprint, with no role's beneath it. Text is UTF-8.
+// Path names the file in messages and is the starting point of relative paths in it.
+func Parse(path string, text []byte) (*Blueprint, error) {
+	dir, err := filepath.Abs(filepath.Dir(path))
+	if err != nil {
+		return nil, err
+	}
+	document, err := parseTOML(path, text)
+	if err != nil {
+		return nil, err
+	}
+	blueprint := &Blueprint{}
+	r := &reader{file: path, dir: dir, places: map[any]place{}}
+	r.decode(document, reflect.ValueOf(blueprint).Elem(), place{})
+	r.check(blueprint)
+	if err := r.problems.Err(); err != nil {
+		return nil, err
+	}
+	blueprint.origins = r.origins()
+	return blueprint, nil
+}
+
+// origin is where a value was written.
+type origin struct {
+	field, value string
+	file         string
+	line         int
+}
+
+// Where finds a value for an error that shows only later, such as a package that does not
+// exist. Field is a key without indices, like "packages" or "customizations.user.groups",
+// and covers the keys below it. Without such a value it finds the field, or else the file.
+func (b *Blueprint) Where(field, value string) (file string, line int) {
+	for _, anyValue := range []bool{false, true} {
+		for _, o := range b.origins {
+			if (o.field == field || strings.HasPrefix(o.field, field+".")) && (anyValue || o.value == value) {
+				return o.file, o.line
+			}
+		}
+	}
+	if len(b.origins) > 0 {
+		return b.origins[0].file, 0
+	}
+	return "", 0
+}

@@ -1,0 +1,67 @@
+package setting
+
+import (
+	"fmt"
+	"net/netip"
+	"regexp"
+	"strings"
+
+	"imgbuild/internal/problem"
+)
+
+// Address checks a machine's address in CIDR notation.
+func Address(text string) (string, error) {
+	prefix, err := netip.ParsePrefix(strings.TrimSpace(text))
+	if err != nil {
+		return "", problem.New(fmt.Sprintf("%.100q is not an address with a prefix length", text), "write it as 192.168.1.10/24")
+	}
+	address := prefix.Addr()
+	// A /31 or a /32 sets no address aside for the network or for broadcast.
+	setAside := address.Is4() && prefix.Bits() < 31 && (address == prefix.Masked().Addr() || !prefix.Contains(address.Next()))
+	if setAside || prefix.Bits() == 0 || !unicast(address) || address.IsLoopback() {
+		return "", problem.New(fmt.Sprintf("%s cannot be the address of a machine", prefix),
+			"give the machine's own address and its network's prefix length, as in 192.168.1.10/24")
+	}
+	return prefix.String(), nil
+}
+
+// IP checks the address of a gateway or a name server.
+func IP(text string) (string, error) {
+	address, err := netip.ParseAddr(strings.TrimSpace(text))
+	if err != nil || !unicast(address) || address.Zone() != "" {
+		return "", problem.New(fmt.Sprintf("%.100q is not the IP address of a machine", text), "write one address, as in 192.168.1.1")
+	}
+	return address.String(), nil
+}
+
+func unicast(address netip.Addr) bool {
+	return !address.IsUnspecified() && !address.IsMulticast() && !address.Is4In6()
+}
+
+// Route checks that a gateway can be reached from an address. It leaves malformed and
+// missing values to Address and IP.
+func Route(address, gateway string) error {
+	prefix, _ := netip.ParsePrefix(address)
+	via, _ := netip.ParseAddr(gateway)
+	switch {
+	case !prefix.IsValid() || !via.IsValid():
+		return nil
+	case via == prefix.Addr():
+		return problem.New(fmt.Sprintf("the gateway %s is the machine's own address", via), "give the router's address")
+	case prefix.Contains(via), prefix.Addr().Is6() && via.Is6() && via.IsLinkLocalUnicast():
+		return nil
+	}
+	return problem.New(fmt.Sprintf("the gateway %s is outside the machine's network %s", via, prefix.Masked()),
+		"give a gateway in that network, or correct the address's prefix length")
+}
+
+var interfaceName = regexp.MustCompile(`^[a-zA-Z0-9_][a-zA-Z0-9_.-]{0,14}$`)
+
+// Interface checks the name of a network interface.
+func Interface(name string) (string, error) {
+	if !interfaceName.MatchString(name) {
+		return "", problem.New(fmt.Sprintf("%.100q is not the name of a network interface", name),
+			"use the name that 'ip link' shows, such as enp1s0")
+	}
+	return name, nil
+}

@@ -1,0 +1,34 @@
+package setting
+
+import "strings"
+
+// links are the symbolic links at the top of a node's file system.
+var links = [][2]string{
+	{"/usr/local", "/var/usrlocal"},
+	{"/opt", "/var/opt"},
+	{"/home", "/var/home"},
+	{"/root", "/var/roothome"},
+	{"/srv", "/var/srv"},
+	{"/mnt", "/var/mnt"},
+	{"/bin", "/usr/bin"},
+	{"/sbin", "/usr/sbin"},
+	{"/lib", "/usr/lib"},
+	{"/lib64", "/usr/lib64"},
+	{"/var/run", "/run"},
+	{"/var/lock", "/run/lock"},
+}
+
+// RealPath returns where a clean, absolute path leads on a node.
+func RealPath(path string) string {
+	for _, link := range links {
+		if Within(path, link[0]) {
+			return link[1] + strings.TrimPrefix(path, link[0])
+		}
+	}
+	return path
+}
+
+// Within says whether a clean path is dir or lies below it.
+func Within(path, dir string) bool {
+	return path == dir || strings.HasPrefix(path, dir+"/")
+}
