@@ -1,0 +1,10 @@
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: imgbuild:settings-reader
+  namespace: kube-public
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [imgbuild]
+    verbs: [get]
