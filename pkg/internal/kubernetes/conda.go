@@ -1,0 +1,78 @@
+package kubernetes
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"imgbuild/pkg/internal/cache"
+	"imgbuild/pkg/internal/lock"
+)
+
+const (
+	micromamba      = "micromamba"
+	channelVariable = "IMGBUILD_CONDA_CHANNEL"
+)
+
+func condaPackageOf(program string) string {
+	switch program {
+	case "kubectl":
+		return "kubernetes-client"
+	case "kubelet", "kubeadm", "kube-proxy":
+		return "kubernetes-node"
+	default:
+		return "kubernetes-server"
+	}
+}
+
+func fromConda(ctx context.Context, c *cache.Cache, request Request, wanted []lock.Program) error {
+	channel := cmp.Or(os.Getenv(channelVariable), CondaForge)
+	if address, err := url.Parse(channel); err != nil || address.User != nil {
+		return fmt.Errorf("%s must be a channel's address without a password, which other users could see: store that with 'micromamba auth login'", channelVariable)
+	}
+	scratch, remove, err := c.Scratch()
+	if err != nil {
+		return err
+	}
+	defer remove()
+
+	prefix := filepath.Join(scratch, "env")
+	args := []string{
+		"create", "--yes", "--quiet", "--prefix", prefix, "--no-deps", "--platform", architectures[request.Arch].condaPlatform,
+		"--override-channels", "--channel=" + channel,
+	}
+	for _, program := range wanted {
+		if spec := condaPackageOf(program.Name) + "==" + request.Version; !slices.Contains(args, spec) {
+			args = append(args, spec)
+		}
+	}
+	command := exec.CommandContext(ctx, micromamba, args...)
+	command.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	command.WaitDelay = time.Second
+	output, err := command.CombinedOutput()
+	switch {
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case errors.Is(err, exec.ErrNotFound):
+		return fmt.Errorf("the Kubernetes programs come from %s, which needs micromamba: install it, or set kubernetes.source = %q and run 'imgbuild lock --update'",
+			CondaForge, Upstream)
+	case err != nil:
+		return fmt.Errorf("cannot get Kubernetes %s from %s: check kubernetes.version and the network, or set kubernetes.source = %q\nmicromamba %s: %w\n%s",
+			request.Version, CondaForge, Upstream, strings.Join(args, " "), err, lastLines(string(output), 15))
+	}
+	return fromDirectory(ctx, c, request, prefix, wanted)
+}
+
+func lastLines(text string, count int) string {
+	lines := strings.Split(strings.TrimSpace(text), "\n")
+	return strings.Join(lines[max(0, len(lines)-count):], "\n")
+}
