@@ -1,5 +1,104 @@
 package cli
 
-import "github.com/spf13/cobra"
+import (
+	"cmp"
+	"fmt"
+	"os"
 
-func clusterCommands() []*cobra.Command { return nil }
+	"github.com/spf13/cobra"
+
+	"imgbuild/pkg/internal/cluster"
+	"imgbuild/pkg/nodeconfig"
+)
+
+func clusterCommands() []*cobra.Command {
+	return []*cobra.Command{newGroup("cluster", "Make a cluster's keys and admit nodes",
+		newClusterInitCommand(), newClusterKubeconfigCommand(), newClusterTokenCommand())}
+}
+
+type clusterInitResult struct {
+	Directory string `json:"directory"`
+	nodeconfig.Cluster
+	CAPins []string `json:"caPins"`
+}
+
+func newClusterInitCommand() *cobra.Command {
+	var given nodeconfig.Cluster
+	var asJSON bool
+	command := &cobra.Command{
+		Use:     "init DIR --endpoint HOST[:PORT]",
+		Short:   "Make a cluster directory: settings, keys and an admin kubeconfig",
+		Long:    "Make a cluster directory: settings, keys and an admin kubeconfig.\nIt needs no network and overwrites nothing.",
+		Example: "  imgbuild cluster init lab --endpoint 192.168.1.10",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(command *cobra.Command, args []string) error {
+			dir := args[0]
+			if dir == "" {
+				return usageErrorf("DIR is empty: name a directory for the cluster")
+			}
+			settings, err := cluster.NewSettings(dir, given)
+			if err != nil {
+				return usageError{err}
+			}
+			made, err := cluster.Init(dir, settings)
+			if err != nil {
+				return err
+			}
+			if asJSON {
+				return printJSON(command, clusterInitResult{dir, settings, made.Join().CAPins})
+			}
+			fmt.Fprintf(command.ErrOrStderr(), "Back up %[1]s/secrets: it is the only copy of the keys, and git ignores it.\n"+
+				"Next: imgbuild build --role=controlplane --format=qcow2 --cluster %[1]s\n", dir)
+			_, err = fmt.Fprintf(command.OutOrStdout(), "Made cluster %s in %s\n  endpoint  %s\n  CA pin    %s\n",
+				settings.Name, dir, settings.Endpoint, made.Join().CAPins[0])
+			return err
+		},
+	}
+	flags := command.Flags()
+	flags.StringVar(&given.Endpoint, "endpoint", "", "the API server's `HOST[:PORT]`; the control plane takes an IP address as its own")
+	flags.StringVar(&given.Name, "name", "", "the cluster's `NAME` (default: that of DIR)")
+	flags.StringVar(&given.PodSubnet, "pod-subnet", "", "the `CIDR` for pods (default 10.244.0.0/16)")
+	flags.StringVar(&given.ServiceSubnet, "service-subnet", "", "the `CIDR` for Services (default 10.96.0.0/12)")
+	flags.StringVar(&given.DNSDomain, "dns-domain", "", "the `DOMAIN` of Services (default cluster.local)")
+	flags.BoolVar(&asJSON, "json", false, "print the result as JSON")
+	_ = command.MarkFlagRequired("endpoint")
+	return command
+}
+
+func newClusterKubeconfigCommand() *cobra.Command {
+	var dir, output string
+	command := &cobra.Command{
+		Use:     "kubeconfig",
+		Short:   "Print the admin kubeconfig",
+		Example: "  imgbuild cluster kubeconfig --cluster lab -o lab.kubeconfig",
+		Args:    cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			dir = cmp.Or(dir, os.Getenv("IMGBUILD_CLUSTER"))
+			if dir == "" {
+				return usageErrorf("no cluster is named: give --cluster DIR or set IMGBUILD_CLUSTER")
+			}
+			opened, err := cluster.Open(dir)
+			if err != nil {
+				return err
+			}
+			text, err := opened.AdminKubeconfig()
+			if err != nil {
+				return err
+			}
+			destination, err := openCredentialOutput(command, output, dir)
+			if err != nil {
+				return err
+			}
+			defer destination.discard()
+			return destination.write(text)
+		},
+	}
+	addClusterDirFlag(command, &dir)
+	command.Flags().StringVarP(&output, "output", "o", "", "write to `FILE`, readable only by you")
+	return command
+}
+
+func addClusterDirFlag(command *cobra.Command, dir *string) {
+	command.Flags().StringVar(dir, "cluster", "", "the cluster's `DIR` (default $IMGBUILD_CLUSTER)")
+	_ = command.MarkFlagDirname("cluster")
+}

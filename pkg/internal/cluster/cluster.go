@@ -87,3 +87,16 @@ func pin(ca *x509.Certificate) string {
 	sum := sha256.Sum256(ca.RawSubjectPublicKeyInfo)
 	return "sha256:" + hex.EncodeToString(sum[:])
 }
+
+// Files lists what Init makes in dir and nothing may overwrite.
+func Files(dir string) []string {
+	secrets := []string{adminFile, serviceAccountKeys + ".key", serviceAccountKeys + ".pub"}
+	for _, authority := range authorities {
+		secrets = append(secrets, authority.stem+".crt", authority.stem+".key")
+	}
+	paths := []string{filepath.Join(dir, settingsFile), filepath.Join(dir, publicCAFile)}
+	for _, name := range secrets {
+		paths = append(paths, filepath.Join(dir, secretsDir, name))
+	}
+	return paths
+}

@@ -1,0 +1,143 @@
+package cli
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"imgbuild/pkg/internal/cluster"
+)
+
+// apiFlags choose a cluster for a command that needs only its API.
+type apiFlags struct {
+	dir, kubeconfig, context string
+}
+
+func (f *apiFlags) add(command *cobra.Command) {
+	addClusterDirFlag(command, &f.dir)
+	command.Flags().StringVar(&f.kubeconfig, "kubeconfig", "", "an admin's kubeconfig `FILE`, in place of --cluster (default $KUBECONFIG)")
+	command.Flags().StringVar(&f.context, "context", "", "the `NAME` of the kubeconfig's context to use")
+	command.MarkFlagsMutuallyExclusive("cluster", "kubeconfig")
+	command.MarkFlagsMutuallyExclusive("cluster", "context")
+}
+
+// resolve returns a cluster directory or kubeconfig files. Flags beat the environment.
+// kubectl's default file counts only with --context: its current context may be any cluster.
+func (f *apiFlags) resolve() (dir string, kubeconfigs []string, err error) {
+	listed := slices.DeleteFunc(filepath.SplitList(os.Getenv("KUBECONFIG")), func(path string) bool { return path == "" })
+	switch dir := os.Getenv("IMGBUILD_CLUSTER"); {
+	case f.dir != "":
+		return f.dir, nil, nil
+	case f.kubeconfig != "":
+		return "", []string{f.kubeconfig}, nil
+	case f.context == "" && dir != "":
+		return dir, nil, nil
+	case len(listed) > 0:
+		return "", listed, nil
+	case f.context != "":
+		home, err := os.UserHomeDir()
+		return "", []string{filepath.Join(home, ".kube", "config")}, err
+	}
+	return "", nil, usageErrorf("no cluster is named: give --cluster DIR or --kubeconfig FILE, or set IMGBUILD_CLUSTER or KUBECONFIG")
+}
+
+func (f *apiFlags) connect(dir string, kubeconfigs []string) (*cluster.API, error) {
+	if dir == "" {
+		return cluster.Connect(kubeconfigs, f.context)
+	}
+	opened, err := cluster.Open(dir)
+	if err != nil {
+		return nil, err
+	}
+	return opened.API()
+}
+
+// tokenResult holds the credential only when no file does.
+type tokenResult struct {
+	ID          string    `json:"id"`
+	Server      string    `json:"server"`
+	Expires     time.Time `json:"expires,omitzero"`
+	File        string    `json:"file,omitempty"`
+	Kubeconfig  string    `json:"kubeconfig,omitempty"`
+	JoinCommand string    `json:"joinCommand,omitempty"`
+}
+
+type tokenOptions struct {
+	api                 apiFlags
+	ttl                 time.Duration
+	output              string
+	joinCommand, asJSON bool
+}
+
+func newClusterTokenCommand() *cobra.Command {
+	var options tokenOptions
+	command := &cobra.Command{
+		Use:   "token",
+		Short: "Make a bootstrap kubeconfig that lets nodes join",
+		Example: "  imgbuild cluster token --cluster lab -o /media/stick/kubeconfig\n" +
+			"  imgbuild cluster token --kubeconfig admin.conf --ttl 2h --print-join-command",
+		Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error { return options.run(command) },
+	}
+	options.api.add(command)
+	flags := command.Flags()
+	flags.DurationVar(&options.ttl, "ttl", 24*time.Hour, "how long the token admits nodes, such as 30m or 168h; 0 is for ever")
+	flags.StringVarP(&options.output, "output", "o", "", "write to `FILE`, readable only by you")
+	flags.BoolVar(&options.joinCommand, "print-join-command", false, "write a 'kubeadm join' command in place of a kubeconfig")
+	flags.BoolVar(&options.asJSON, "json", false, "print the result as JSON")
+	return command
+}
+
+func (o *tokenOptions) run(command *cobra.Command) error {
+	if o.ttl != 0 && o.ttl < time.Second {
+		return usageErrorf("--ttl %s is over before a node can use it: give a time such as 30m or 24h, or 0 for ever", o.ttl)
+	}
+	dir, kubeconfigs, err := o.api.resolve()
+	if err != nil {
+		return err
+	}
+	api, err := o.api.connect(dir, kubeconfigs)
+	if err != nil {
+		return err
+	}
+	destination, err := openCredentialOutput(command, o.output, dir, kubeconfigs...)
+	if err != nil {
+		return err
+	}
+	defer destination.discard()
+	token, err := api.CreateToken(command.Context(), o.ttl)
+	if err != nil {
+		return err
+	}
+
+	result := tokenResult{ID: token.ID, Server: token.Server, Expires: token.Expires}
+	credential := token.Kubeconfig
+	if o.joinCommand {
+		credential = []byte(token.JoinCommand + "\n")
+	}
+	switch {
+	case destination.file != nil:
+		result.File = o.output
+		err = destination.write(credential)
+	case o.asJSON:
+		result.Kubeconfig, result.JoinCommand = string(token.Kubeconfig), token.JoinCommand
+	default:
+		err = destination.write(credential)
+	}
+	if err != nil {
+		return err
+	}
+	if o.asJSON {
+		return printJSON(command, result)
+	}
+	expiry := "never expires"
+	if !token.Expires.IsZero() {
+		expiry = "expires at " + token.Expires.Format("2006-01-02 15:04:05 MST")
+	}
+	fmt.Fprintf(command.ErrOrStderr(), "Token %s admits nodes to %s and %s.\n", token.ID, token.Server, expiry)
+	return nil
+}

@@ -1,0 +1,166 @@
+package cluster
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/tools/clientcmd/api"
+	"k8s.io/client-go/util/cert"
+
+	"imgbuild/internal/textfile"
+)
+
+const (
+	connectTimeout = 5 * time.Second
+	requestTimeout = 20 * time.Second
+	// maxKubeconfigSize leaves room for a kubeconfig with thousands of contexts.
+	maxKubeconfigSize = 16 << 20
+)
+
+// API is an admin's connection to a cluster.
+type API struct {
+	server *api.Cluster
+	cas    []*x509.Certificate
+	client *http.Client
+}
+
+// API connects with the directory's admin kubeconfig.
+func (c *Cluster) API() (*API, error) {
+	text, err := c.AdminKubeconfig()
+	if err != nil {
+		return nil, err
+	}
+	config, err := clientcmd.Load(text)
+	if err != nil {
+		return nil, err
+	}
+	return newAPI(config, filepath.Join(c.dir, secretsDir, adminFile))
+}
+
+// Connect uses the user's kubeconfig files. As with kubectl, the first to set a value
+// wins, and an empty context means the current one.
+func Connect(paths []string, contextName string) (*API, error) {
+	merged := api.NewConfig()
+	merged.CurrentContext = contextName
+	for _, path := range paths {
+		if len(paths) > 1 && !exists(path) {
+			continue
+		}
+		config, err := readKubeconfig(path)
+		if err != nil {
+			return nil, err
+		}
+		if merged.CurrentContext == "" {
+			merged.CurrentContext = config.CurrentContext
+		}
+		addMissing(merged.Clusters, config.Clusters)
+		addMissing(merged.AuthInfos, config.AuthInfos)
+		addMissing(merged.Contexts, config.Contexts)
+	}
+	return newAPI(merged, strings.Join(paths, string(os.PathListSeparator)))
+}
+
+func addMissing[T any](to, from map[string]T) {
+	for name, value := range from {
+		if _, ok := to[name]; !ok {
+			to[name] = value
+		}
+	}
+}
+
+// readKubeconfig is clientcmd.LoadFromFile with a size limit and any text encoding.
+func readKubeconfig(path string) (*api.Config, error) {
+	text, err := textfile.Read(path, maxKubeconfigSize)
+	if err != nil {
+		return nil, err
+	}
+	config, err := clientcmd.Load(text)
+	if err != nil { // the parser's message may quote a key
+		return nil, fmt.Errorf("%s is not a kubeconfig: name the file that kubectl uses for this cluster", path)
+	}
+	for _, cluster := range config.Clusters {
+		cluster.LocationOfOrigin = path
+	}
+	for _, user := range config.AuthInfos {
+		user.LocationOfOrigin = path
+	}
+	return config, clientcmd.ResolveLocalPaths(config)
+}
+
+func newAPI(config *api.Config, origin string) (*API, error) {
+	if err := errors.Join(api.MinifyConfig(config), clientcmd.ConfirmUsable(*config, "")); err != nil {
+		cause, _, _ := strings.Cut(err.Error(), "\n")
+		return nil, fmt.Errorf("%s: %s: choose a working context with --context", origin, cause)
+	}
+	restConfig, err := clientcmd.NewDefaultClientConfig(*config, nil).ClientConfig()
+	if err == nil {
+		err = rest.LoadTLSFiles(restConfig)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", origin, err)
+	}
+	cas, err := cert.ParseCertsPEM(restConfig.CAData)
+	if err != nil {
+		return nil, fmt.Errorf("%s names no CA certificate, and nodes need one to trust the cluster: add certificate-authority-data", origin)
+	}
+	restConfig.Dial = (&net.Dialer{Timeout: connectTimeout}).DialContext
+	restConfig.Timeout = requestTimeout
+	client, err := rest.HTTPClientFor(restConfig)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w: check its certificate and key", origin, err)
+	}
+	url, _, err := rest.DefaultServerUrlFor(restConfig)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", origin, err)
+	}
+	server := &api.Cluster{
+		Server:                   strings.TrimSuffix(url.String(), "/"),
+		TLSServerName:            restConfig.ServerName,
+		CertificateAuthorityData: restConfig.CAData,
+	}
+	return &API{server: server, cas: cas, client: client}, nil
+}
+
+// post creates an object. Its errors say what the user can do.
+func (a *API) post(ctx context.Context, path string, object []byte) error {
+	server := a.server.Server
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, server+path, bytes.NewReader(object))
+	if err != nil {
+		return err
+	}
+	request.Header.Set("Content-Type", "application/json")
+	response, err := a.client.Do(request)
+	if verification := (*tls.CertificateVerificationError)(nil); errors.As(err, &verification) {
+		return fmt.Errorf("%s is not this cluster's API server (%w): check the endpoint, and the clocks of both machines", server, verification.Err)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot reach the API server at %s (%w): check that the control plane is up and that this machine has a route to it",
+			server, errors.Unwrap(err))
+	}
+	defer response.Body.Close()
+	if response.StatusCode == http.StatusCreated {
+		return nil
+	}
+
+	var status struct{ Message string }
+	_ = json.NewDecoder(io.LimitReader(response.Body, maxFileSize)).Decode(&status) // a proxy may answer in HTML
+	remedy := "if the control plane is still starting, try again in a minute"
+	if response.StatusCode == http.StatusUnauthorized || response.StatusCode == http.StatusForbidden {
+		remedy = "use an admin's kubeconfig; " + remedy
+	}
+	return fmt.Errorf("the API server at %s answered with status %d %.300q: %s", server, response.StatusCode, status.Message, remedy)
+}

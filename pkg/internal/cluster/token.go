@@ -1,0 +1,88 @@
+package cluster
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+
+	"k8s.io/client-go/tools/clientcmd/api"
+	bootstrapapi "k8s.io/cluster-bootstrap/token/api"
+	bootstraputil "k8s.io/cluster-bootstrap/token/util"
+)
+
+// nodeGroup is the group whose nodes kubeadm's role bindings admit.
+const nodeGroup = "system:bootstrappers:kubeadm:default-node-token"
+
+// Token is a bootstrap token, in the two forms that a node takes. Both are secret.
+type Token struct {
+	// ID is the public half, which names the token in the API.
+	ID     string
+	Server string
+	// Expires is zero for a token that never does.
+	Expires     time.Time
+	Kubeconfig  []byte
+	JoinCommand string
+}
+
+type secret struct {
+	APIVersion string            `json:"apiVersion"`
+	Kind       string            `json:"kind"`
+	Metadata   metadata          `json:"metadata"`
+	Type       string            `json:"type"`
+	StringData map[string]string `json:"stringData"`
+}
+
+type metadata struct {
+	Name string `json:"name"`
+}
+
+// CreateToken makes a token that lets nodes join for ttl, or for ever if that is zero.
+func (a *API) CreateToken(ctx context.Context, ttl time.Duration) (Token, error) {
+	text, err := bootstraputil.GenerateBootstrapToken()
+	if err != nil {
+		return Token{}, err
+	}
+	id, private, _ := strings.Cut(text, ".")
+	token := Token{ID: id, Server: a.server.Server, JoinCommand: a.joinCommand(text)}
+	token.Kubeconfig, err = writeKubeconfig("kubernetes", a.server, "bootstrap", &api.AuthInfo{Token: text})
+	if err != nil {
+		return Token{}, err
+	}
+
+	data := map[string]string{
+		bootstrapapi.BootstrapTokenIDKey:               id,
+		bootstrapapi.BootstrapTokenSecretKey:           private,
+		bootstrapapi.BootstrapTokenDescriptionKey:      "Made by imgbuild cluster token.",
+		bootstrapapi.BootstrapTokenExtraGroupsKey:      nodeGroup,
+		bootstrapapi.BootstrapTokenUsageAuthentication: "true",
+		bootstrapapi.BootstrapTokenUsageSigningKey:     "true",
+	}
+	if ttl > 0 {
+		token.Expires = time.Now().Add(ttl).UTC().Truncate(time.Second)
+		data[bootstrapapi.BootstrapTokenExpirationKey] = token.Expires.Format(time.RFC3339)
+	}
+	object, err := json.Marshal(secret{
+		APIVersion: "v1",
+		Kind:       "Secret",
+		Metadata:   metadata{bootstraputil.BootstrapTokenSecretName(id)},
+		Type:       string(bootstrapapi.SecretTypeBootstrapToken),
+		StringData: data,
+	})
+	if err != nil {
+		return Token{}, err
+	}
+	if err := a.post(ctx, "/api/v1/namespaces/kube-system/secrets", object); err != nil {
+		return Token{}, err
+	}
+	return token, nil
+}
+
+func (a *API) joinCommand(token string) string {
+	command := fmt.Sprintf("kubeadm join %s --token %s", strings.TrimPrefix(a.server.Server, "https://"), token)
+	for _, ca := range a.cas {
+		command += " --discovery-token-ca-cert-hash " + pin(ca)
+	}
+	return command
+}
