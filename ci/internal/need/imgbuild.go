@@ -1,0 +1,71 @@
+package need
+
+import (
+	"bytes"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"testing"
+)
+
+// Built needs a file that "make build" writes, named from the top of the checkout, and
+// returns its absolute path.
+func Built(t testing.TB, name string) string {
+	t.Helper()
+	dir, err := os.Getwd()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for dir != filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
+			break
+		}
+		dir = filepath.Dir(dir)
+	}
+	path := filepath.Join(dir, name)
+	if _, err := os.Stat(path); err != nil {
+		Missing(t, "%s is not there: run 'make build'", name)
+	}
+	return path
+}
+
+// Imgbuild needs bin/imgbuild and returns its path.
+func Imgbuild(t testing.TB) string {
+	t.Helper()
+	return Built(t, "bin/imgbuild")
+}
+
+// Run runs imgbuild, which must succeed, and returns its standard output. It uses the
+// user's own cache, so tests share what is slow to build.
+func Run(t testing.TB, args ...string) string {
+	t.Helper()
+	return Output(t, exec.CommandContext(t.Context(), Imgbuild(t), args...))
+}
+
+// Build builds an image in a directory that goes with the test, and returns its path.
+func Build(t testing.TB, role, format string, flags ...string) string {
+	t.Helper()
+	dir := t.TempDir()
+	Run(t, slices.Concat([]string{"build", "--role", role, "--format", format, "-o", dir}, flags)...)
+	return filepath.Join(dir, role+"."+format)
+}
+
+// Cluster makes a cluster directory that goes with the test.
+func Cluster(t testing.TB, endpoint string, flags ...string) string {
+	t.Helper()
+	dir := filepath.Join(t.TempDir(), "test")
+	Run(t, slices.Concat([]string{"cluster", "init", dir, "--endpoint", endpoint}, flags)...)
+	return dir
+}
+
+// Output runs a command that must succeed and returns its standard output.
+func Output(t testing.TB, command *exec.Cmd) string {
+	t.Helper()
+	var stdout, stderr bytes.Buffer
+	command.Stdout, command.Stderr = &stdout, &stderr
+	if err := command.Run(); err != nil {
+		t.Fatalf("%s: %v\n%s%s", command, err, &stdout, &stderr)
+	}
+	return stdout.String()
+}

@@ -1,0 +1,54 @@
+//go:build integration
+
+package testnet
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"imgbuild/ci/internal/need"
+)
+
+// DHCP describes the leases of a LAN.
+type DHCP struct {
+	// Router names Host as the default route, as most LANs have one. It forwards nothing.
+	Router bool
+}
+
+// StartDHCP runs dnsmasq, without DNS, until the test ends.
+func (n *Net) StartDHCP(t testing.TB, dhcp DHCP) {
+	t.Helper()
+	need.Programs(t, "dnsmasq")
+	dir := t.TempDir()
+	log, err := os.Create(filepath.Join(dir, "log"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer log.Close()
+
+	router := "option:router"
+	if dhcp.Router {
+		router += "," + Host
+	}
+	network := strings.TrimSuffix(Host, "1")
+	command := n.Command(t.Context(), "dnsmasq", "--no-daemon", "--conf-file=/dev/null", "--log-facility=-",
+		"--port=0", "--interface="+bridgeName, "--bind-interfaces", "--no-ping", "--dhcp-authoritative",
+		"--dhcp-range="+network+"100,"+network+"250,12h", "--dhcp-option="+router,
+		"--dhcp-leasefile="+filepath.Join(dir, "leases"))
+	command.Stderr = log
+	if err := command.Start(); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = command.Wait() }) // the context has ended by then
+
+	need.Eventually(t, time.Minute, "dnsmasq", func() error {
+		if text, _ := os.ReadFile(log.Name()); !strings.Contains(string(text), "IP range") {
+			return errors.New("its log is: " + string(text))
+		}
+		return nil
+	})
+}
