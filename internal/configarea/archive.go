@@ -17,7 +17,10 @@ import (
 // MaxUnpackedSize is the most that an archive may unpack to.
 const MaxUnpackedSize = 64 << 20
 
-const configName = "config.ign"
+const (
+	configName  = "config.ign"
+	cpioTrailer = "TRAILER!!!\x00"
+)
 
 // The kernel unpacks an ISO's archive as an initrd. Its decoder knows no check but CRC32,
 // and allocates the whole dictionary.
@@ -108,6 +111,10 @@ func readMembers(area []byte) ([]member, error) {
 	plain, err := decompress(area)
 	if err != nil {
 		return nil, damaged("embedded config", err)
+	}
+	// Both libraries take some early ends for the real one.
+	if !bytes.Contains(plain, []byte(cpioTrailer)) {
+		return nil, damaged("embedded config", io.ErrUnexpectedEOF)
 	}
 	var members []member
 	for archive := cpio.NewReader(bytes.NewReader(plain)); ; {

@@ -10,10 +10,10 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strings"
 	"syscall"
 	"time"
 
+	"imgbuild/internal/command"
 	"imgbuild/pkg/internal/cache"
 	"imgbuild/pkg/internal/lock"
 )
@@ -47,7 +47,7 @@ func fromConda(ctx context.Context, c *cache.Cache, request Request, wanted []lo
 
 	prefix := filepath.Join(scratch, "env")
 	args := []string{
-		"create", "--yes", "--quiet", "--prefix", prefix, "--no-deps", "--platform", architectures[request.Arch].condaPlatform,
+		"create", "--yes", "--prefix", prefix, "--no-deps", "--platform", architectures[request.Arch].condaPlatform,
 		"--override-channels", "--channel=" + channel,
 	}
 	for _, program := range wanted {
@@ -55,10 +55,9 @@ func fromConda(ctx context.Context, c *cache.Cache, request Request, wanted []lo
 			args = append(args, spec)
 		}
 	}
-	command := exec.CommandContext(ctx, micromamba, args...)
-	command.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	command.WaitDelay = time.Second
-	output, err := command.CombinedOutput()
+	err = runMicromamba(ctx, scratch, args...)
+	// Removing only the folder would leave it in the user's list of environments.
+	defer func() { _ = runMicromamba(ctx, scratch, "env", "remove", "--yes", "--prefix", prefix) }()
 	switch {
 	case ctx.Err() != nil:
 		return ctx.Err()
@@ -66,13 +65,18 @@ func fromConda(ctx context.Context, c *cache.Cache, request Request, wanted []lo
 		return fmt.Errorf("the Kubernetes programs come from %s, which needs micromamba: install it, or set kubernetes.source = %q and run 'imgbuild lock --update'",
 			CondaForge, Upstream)
 	case err != nil:
-		return fmt.Errorf("cannot get Kubernetes %s from %s: check kubernetes.version and the network, or set kubernetes.source = %q\nmicromamba %s: %w\n%s",
-			request.Version, CondaForge, Upstream, strings.Join(args, " "), err, lastLines(string(output), 15))
+		return fmt.Errorf("cannot get Kubernetes %s from %s: check kubernetes.version and the network, or set kubernetes.source = %q\n%w",
+			request.Version, CondaForge, Upstream, err)
 	}
 	return fromDirectory(ctx, c, request, prefix, wanted)
 }
 
-func lastLines(text string, count int) string {
-	lines := strings.Split(strings.TrimSpace(text), "\n")
-	return strings.Join(lines[max(0, len(lines)-count):], "\n")
+func runMicromamba(ctx context.Context, scratch string, args ...string) error {
+	cmd := exec.CommandContext(ctx, micromamba, args...)
+	// The programs go to our cache, so micromamba need not keep them in its own.
+	cmd.Env = append(os.Environ(), "CONDA_PKGS_DIRS="+filepath.Join(scratch, "pkgs"))
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	cmd.WaitDelay = time.Second
+	_, err := command.Output(cmd)
+	return err
 }
