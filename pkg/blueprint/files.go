@@ -56,13 +56,17 @@ func (r *reader) checkFiles(c *Customizations) {
 		if !r.required(entry, "path", path, pathRule) {
 			return false
 		}
+		if !inOS(*path) && unixMode(*mode, 0) > 0o777 {
+			r.fail(mode, "Ignition writes "+*path+" at first boot, and cannot set setuid, setgid or sticky bits",
+				"use a mode up to 0777, or set the bits with a line in /etc/tmpfiles.d")
+		}
 		r.unique(seen, setting.RealPath(*path), path)
 		valid = append(valid, path)
 		return true
 	}
 	for i := range c.Directories {
 		d := &c.Directories[i]
-		check(d, &d.Path, &d.Mode, &d.User, &d.Group, func(text string) (string, error) { return nodePath(strings.TrimSuffix(text, "/")) })
+		check(d, &d.Path, &d.Mode, &d.User, &d.Group, directoryPath)
 	}
 	files := map[string]bool{}
 	for i := range c.Files {
@@ -116,6 +120,8 @@ const (
 	maxName = 255
 )
 
+func directoryPath(text string) (string, error) { return nodePath(strings.TrimSuffix(text, "/")) }
+
 func nodePath(text string) (string, error) {
 	tooLong := len(text) > maxPath || slices.ContainsFunc(strings.Split(text, "/"), func(name string) bool { return len(name) > maxName })
 	if !path.IsAbs(text) || path.Clean(text) != text || tooLong || strings.ContainsFunc(text, unicode.IsControl) {
@@ -128,6 +134,9 @@ func nodePath(text string) (string, error) {
 	}
 	if text == nodeconfig.BootstrapKubeconfigPath {
 		return "", problem.New("a credential in the OS would stay in the cache and on every node", "deliver the file with --butane")
+	}
+	if strings.HasPrefix(text, "/etc/ssh/ssh_host_") && strings.HasSuffix(text, "_key") {
+		return "", problem.New("a host key in the OS would be the same on every node", "remove it; each machine makes its own")
 	}
 	target := setting.RealPath(text)
 	if target != text && setting.Within(target, "/usr") {

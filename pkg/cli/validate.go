@@ -1,5 +1,49 @@
 package cli
 
-import "github.com/spf13/cobra"
+import (
+	"fmt"
 
-func validateCommands() []*cobra.Command { return nil }
+	"github.com/spf13/cobra"
+
+	"imgbuild/internal/problem"
+	"imgbuild/pkg/internal/validate"
+)
+
+func validateCommands() []*cobra.Command {
+	var asJSON bool
+	command := &cobra.Command{
+		Use:   "validate FILE...",
+		Short: "Check blueprints, Butane and Ignition configs, kubeconfigs and join commands",
+		Long: "Check blueprints, Butane and Ignition configs, kubeconfigs and join commands.\n\n" +
+			"The content tells which is which. Whether a package, a unit or a user exists shows only in a build.",
+		Args: cobra.MinimumNArgs(1),
+		RunE: func(command *cobra.Command, paths []string) error { return runValidate(command, paths, asJSON) },
+	}
+	command.Flags().BoolVar(&asJSON, "json", false, "print what was understood, normalised, with secrets masked")
+	return []*cobra.Command{command}
+}
+
+func runValidate(command *cobra.Command, paths []string, asJSON bool) error {
+	var reports []validate.Report
+	var problems problem.List
+	for _, path := range paths {
+		report := validate.File(path)
+		reports = append(reports, report)
+		problems = append(problems, report.Problems...)
+		if asJSON || !report.Valid {
+			continue
+		}
+		for _, notice := range report.Notices {
+			fmt.Fprintln(command.ErrOrStderr(), "notice:", notice)
+		}
+		if _, err := fmt.Fprintf(command.OutOrStdout(), "%s: valid %s\n", path, report.Kind); err != nil {
+			return err
+		}
+	}
+	if asJSON {
+		if err := printJSON(command, reports); err != nil {
+			return err
+		}
+	}
+	return problems.Err()
+}

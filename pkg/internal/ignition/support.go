@@ -1,0 +1,142 @@
+package ignition
+
+import (
+	"fmt"
+	"iter"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/coreos/ignition/v2/config/v3_5/types"
+
+	"imgbuild/pkg/internal/setting"
+	"imgbuild/pkg/nodeconfig"
+)
+
+// checkSupport refuses what is valid Ignition but would fail on a node, or break it.
+func (c *Config) checkSupport() {
+	c.checkDisks()
+	c.checkFilesystems()
+	c.checkUsers()
+	for at, node := range nodes(c.spec) {
+		c.checkPath(at.with("path"), node.Path)
+	}
+	for i, file := range c.spec.Storage.Files {
+		c.checkMode(location{"storage", "files", i, "mode"}, file.Mode)
+	}
+	for i, directory := range c.spec.Storage.Directories {
+		c.checkMode(location{"storage", "directories", i, "mode"}, directory.Mode)
+	}
+	for _, unit := range c.spec.Systemd.Units {
+		if value(unit.Enabled) {
+			c.report(location{"systemd", "units", named(unit.Name), "enabled"}, setting.EnabledUnit(unit.Name))
+		}
+	}
+	for at, argument := range kernelArguments(c.spec) {
+		c.report(at, setting.KernelArgument(argument))
+	}
+}
+
+// nodes yields the files, directories and links.
+func nodes(spec types.Config) iter.Seq2[location, types.Node] {
+	return func(yield func(location, types.Node) bool) {
+		for i, file := range spec.Storage.Files {
+			if !yield(location{"storage", "files", i}, file.Node) {
+				return
+			}
+		}
+		for i, directory := range spec.Storage.Directories {
+			if !yield(location{"storage", "directories", i}, directory.Node) {
+				return
+			}
+		}
+		for i, link := range spec.Storage.Links {
+			if !yield(location{"storage", "links", i}, link.Node) {
+				return
+			}
+		}
+	}
+}
+
+func kernelArguments(spec types.Config) iter.Seq2[location, string] {
+	return func(yield func(location, string) bool) {
+		for i, argument := range spec.KernelArguments.ShouldExist {
+			if !yield(location{"kernelArguments", "shouldExist", i}, string(argument)) {
+				return
+			}
+		}
+		for i, argument := range spec.KernelArguments.ShouldNotExist {
+			if !yield(location{"kernelArguments", "shouldNotExist", i}, string(argument)) {
+				return
+			}
+		}
+	}
+}
+
+// unreadPaths configure programs that CoreOS has and this base does not.
+var unreadPaths = []struct{ prefix, program, remedy string }{
+	{"/etc/NetworkManager/", "NetworkManager", "use --address, or a systemd-networkd file in /etc/systemd/network"},
+	{"/etc/sysconfig/network-scripts/", "NetworkManager", "use --address, or a systemd-networkd file in /etc/systemd/network"},
+	{"/etc/containers/systemd/", "Podman (Quadlet)", "run the container as a pod"},
+	{"/etc/systemd/zram-generator.conf", "zram-generator", "add the package systemd-zram-generator to the blueprint"},
+	{"/etc/zincati/", "Zincati", "remove the file"},
+	{"/etc/yum.repos.d/", "rpm-ostree", "list packages in the blueprint"},
+}
+
+func (c *Config) checkPath(at location, name string) {
+	switch target := setting.RealPath(path.Clean(name)); {
+	case !path.IsAbs(name): // the library has reported it
+	case setting.Within(target, "/usr"):
+		c.fail(at, name+" is in /usr, which is read-only", "write it under /usr/local or /etc, or put it in the blueprint's [[customizations.files]]")
+	case target == nodeconfig.ConfigPath:
+		c.fail(at, name+" is written by imgbuild", "use --label, --name, --join-url, --address and --cluster")
+	case target == "/etc/machine-id", strings.HasPrefix(target, "/etc/ssh/ssh_host_") && strings.HasSuffix(target, "_key"):
+		c.note(at, "every machine that boots this image will have the same "+name, "use the image for one machine only")
+	case !setting.Within(target, "/etc") && !setting.Within(target, "/var"):
+		c.note(at, name+" is outside /etc and /var, the only places that a node keeps", "move it to one of them")
+	}
+	for _, unread := range unreadPaths {
+		if strings.HasPrefix(name, unread.prefix) {
+			c.note(at, fmt.Sprintf("nothing reads %s, because the base has no %s", name, unread.program), unread.remedy)
+		}
+	}
+}
+
+func (c *Config) checkMode(at location, mode *int) {
+	if bits := value(mode); bits > 0o777 && bits <= 0o7777 {
+		c.fail(at, fmt.Sprintf("the mode is %04o in octal, and Ignition applies setuid, setgid and sticky bits only from spec 3.6", bits),
+			"use a mode up to 0777, or set the bits with a line in /etc/tmpfiles.d")
+	}
+}
+
+func (c *Config) checkUsers() {
+	for i, user := range c.spec.Passwd.Users {
+		at := location{"passwd", "users", i}
+		_, err := setting.AccountName(user.Name)
+		c.report(at.with("name"), err)
+		for k, key := range user.SSHAuthorizedKeys {
+			_, err := setting.SSHKeys(string(key))
+			c.report(at.with("sshAuthorizedKeys", k), err)
+		}
+		if hash := value(user.PasswordHash); hash != "" && (strings.IndexAny(hash, "$!*") != 0 || strings.ContainsAny(hash, ": \n")) {
+			c.fail(at.with("passwordHash"), "this is not a password hash", "give the output of 'mkpasswd' or 'openssl passwd -6', on one line")
+		}
+		if user.Name == "core" && user.ShouldExist == nil && !slices.Contains(user.Groups, "sudo") {
+			c.note(at.with("name"), "unlike CoreOS, the image has no user core, so this makes a plain user who cannot use sudo",
+				"give it a file in /etc/sudoers.d, or give the key to root")
+		}
+	}
+	for i, group := range c.spec.Passwd.Groups {
+		_, err := setting.AccountName(group.Name)
+		c.report(location{"passwd", "groups", i, "name"}, err)
+	}
+}
+
+// value returns what an optional field holds, or else its zero value.
+func value[T any](optional *T) T {
+	if optional == nil {
+		var zero T
+		return zero
+	}
+	return *optional
+}

@@ -1,0 +1,158 @@
+package site
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/coreos/ignition/v2/config/v3_5/types"
+
+	"imgbuild/internal/problem"
+	"imgbuild/pkg/blueprint"
+	"imgbuild/pkg/internal/ignition"
+	"imgbuild/pkg/internal/setting"
+	"imgbuild/pkg/nodeconfig"
+)
+
+// NodeConfig returns the node config in an image's Ignition config, if it has one.
+func NodeConfig(embedded []byte) (config nodeconfig.Config, found bool, err error) {
+	spec, err := ignition.Decode(embedded)
+	if err != nil {
+		return nodeconfig.Config{}, false, err
+	}
+	return nodeConfigOf(spec)
+}
+
+func nodeConfigOf(spec types.Config) (config nodeconfig.Config, found bool, err error) {
+	for _, file := range spec.Storage.Files {
+		if file.Path != nodeconfig.ConfigPath {
+			continue
+		}
+		data, err := ignition.Contents(file.Contents)
+		if err != nil {
+			return config, false, fmt.Errorf("the image's %s was not written by imgbuild: build the image again", file.Path)
+		}
+		config, err = nodeconfig.ParseConfig(data)
+		return config, err == nil, err
+	}
+	return config, false, nil
+}
+
+// layerNode lays the blueprint, the flags and the cluster over the image's node config.
+func (r *renderer) layerNode(node nodeconfig.Config) nodeconfig.Config {
+	if r.target.Blueprint != nil {
+		node = overlay(node, r.blueprintNode(r.target.Blueprint))
+	}
+	node = overlay(node, r.node)
+	if r.cluster != nil {
+		join := r.cluster.Join()
+		if bp := r.target.Blueprint; bp != nil && len(bp.Join.CAPins) > 0 && !slices.Equal(bp.Join.CAPins, join.CAPins) {
+			r.note("the cluster's CA pin replaces the blueprint's join.ca_pins")
+		}
+		node.Join.Endpoint, node.Join.CAPins, node.Cluster = join.Endpoint, join.CAPins, nil
+		if r.target.Role == nodeconfig.ControlPlane {
+			node.Cluster = new(r.cluster.NodeConfig())
+		}
+	}
+	r.checkNode(node)
+	return node
+}
+
+func (r *renderer) blueprintNode(bp *blueprint.Blueprint) nodeconfig.Config {
+	node := nodeconfig.Config{
+		Name:    bp.Customizations.Hostname,
+		Labels:  bp.Node.Labels,
+		Join:    nodeconfig.Join{URL: bp.Join.URL, CAPins: bp.Join.CAPins},
+		Network: nodeconfig.Network(bp.Network),
+	}
+	for _, text := range bp.Node.Taints {
+		taint, err := setting.Taint(text)
+		r.problems.Add(err)
+		node.Taints = append(node.Taints, taint)
+	}
+	return node
+}
+
+// overlay adds labels up, and otherwise takes each value that over has.
+func overlay(node, over nodeconfig.Config) nodeconfig.Config {
+	labels := map[string]string{}
+	maps.Copy(labels, node.Labels)
+	maps.Copy(labels, over.Labels)
+	return nodeconfig.Config{
+		Version: nodeconfig.Version,
+		Name:    cmp.Or(over.Name, node.Name),
+		Labels:  labels,
+		Taints:  firstList(over.Taints, node.Taints),
+		Join: nodeconfig.Join{
+			URL:      cmp.Or(over.Join.URL, node.Join.URL),
+			Endpoint: cmp.Or(over.Join.Endpoint, node.Join.Endpoint),
+			CAPins:   firstList(over.Join.CAPins, node.Join.CAPins),
+		},
+		Network: nodeconfig.Network{
+			Address:   cmp.Or(over.Network.Address, node.Network.Address),
+			Gateway:   cmp.Or(over.Network.Gateway, node.Network.Gateway),
+			DNS:       firstList(over.Network.DNS, node.Network.DNS),
+			Interface: cmp.Or(over.Network.Interface, node.Network.Interface),
+		},
+		Cluster: cmp.Or(over.Cluster, node.Cluster),
+	}
+}
+
+func firstList[T any](first, second []T) []T {
+	if len(first) > 0 {
+		return first
+	}
+	return second
+}
+
+// checkNode finds what is wrong only with the layers together.
+func (r *renderer) checkNode(node nodeconfig.Config) {
+	if strings.HasPrefix(node.Join.URL, "http:") && len(node.Join.CAPins) == 0 {
+		unpinned := problem.Problem{
+			Field:  "--join-url",
+			Cause:  "over plain HTTP anyone on the network could lead the node into another cluster",
+			Remedy: "use https, or pin the cluster's CA with --cluster or the blueprint's join.ca_pins",
+		}
+		if bp := r.target.Blueprint; bp != nil && r.node.Join.URL == "" {
+			unpinned.Field = "join.url"
+			unpinned.File, unpinned.Line = bp.Where("join.url", "")
+		}
+		r.problems.Add(unpinned)
+	}
+	network := node.Network
+	if network.Address == "" && (network.Gateway != "" || len(network.DNS) > 0) {
+		r.problems.Add(problem.New("--gateway and --dns belong to a static address, and there is none", "add --address, or leave them out to use DHCP"))
+	}
+	if err := setting.Route(network.Address, network.Gateway); err != nil {
+		r.problems.Add(problem.At("", 0, "--gateway", err))
+	}
+}
+
+// withoutStale takes out of the embedded config what the new node config makes obsolete.
+func (r *renderer) withoutStale(embedded types.Config, old, node nodeconfig.Config) types.Config {
+	moved := len(old.Join.CAPins) > 0 && !slices.ContainsFunc(old.Join.CAPins, func(pin string) bool { return slices.Contains(node.Join.CAPins, pin) })
+	if moved && hasFile(embedded, nodeconfig.BootstrapKubeconfigPath) {
+		r.note("the image's bootstrap credential is for its old cluster, and is left out")
+		embedded = withoutFile(embedded, nodeconfig.BootstrapKubeconfigPath)
+	}
+	return embedded
+}
+
+// layerRole adds the role's own config. A cluster's files always have the same paths, so
+// those of a new cluster replace all of the old one's.
+func (r *renderer) layerRole(node nodeconfig.Config) {
+	data, err := json.MarshalIndent(node, "", "  ")
+	r.problems.Add(err)
+	r.layerFile(nodeconfig.ConfigPath, append(data, '\n'), 0o600)
+	if r.cluster == nil || r.target.Role != nodeconfig.ControlPlane {
+		return
+	}
+	files, err := r.cluster.ControlPlaneFiles()
+	r.problems.Add(err)
+	for _, file := range files {
+		r.layerFile(file.Path, file.Data, int(file.Mode.Perm()))
+	}
+}

@@ -1,0 +1,172 @@
+package site
+
+import (
+	"slices"
+
+	"github.com/coreos/ignition/v2/config/v3_5/types"
+
+	"imgbuild/internal/problem"
+	"imgbuild/pkg/blueprint"
+	"imgbuild/pkg/internal/ignition"
+	"imgbuild/pkg/internal/setting"
+	"imgbuild/pkg/nodeconfig"
+)
+
+// Target is the image that a config is rendered for.
+type Target struct {
+	Role nodeconfig.Role
+	// Live is set for an ISO.
+	Live bool
+	// Blueprint is set when the image is being built.
+	Blueprint *blueprint.Blueprint
+	// Embedded is the config that the image has already, when it is being personalised.
+	Embedded []byte
+}
+
+// Result is the config of an image.
+type Result struct {
+	// Ignition is one config of spec 3.5. The same input gives the same bytes, except for
+	// the random salt in the hash of a plain-text password.
+	Ignition []byte
+	// Notices are for the user to read.
+	Notices []string
+	// Secret says that the config holds a secret, or content of the user's that may be one.
+	Secret bool
+
+	needs ignition.Needs
+	// accounts are the users that the blueprint gives a key to. They need a check of their
+	// own, because to Ignition a key for an unknown user is an order to make that user.
+	accounts ignition.Needs
+	// merged is the whole config, and declared the part that the user's files make.
+	merged, declared types.Config
+}
+
+// Check holds the units, users and groups that the config counts on against those that
+// the built OS has.
+func (r Result) Check(units, users, groups []string) error {
+	var problems problem.List
+	problems.Add(r.accounts.Check(r.declared, units, users, groups))
+	problems.Add(r.needs.Check(r.merged, units, users, groups))
+	return problems.Err()
+}
+
+// Render merges, in this order, the embedded config, the blueprint's part, the role's own
+// config, the user's files and the flags.
+func (s *Site) Render(target Target) (Result, error) {
+	embedded, err := ignition.Decode(target.Embedded)
+	if err != nil {
+		return Result{}, err
+	}
+	r := &renderer{Site: s, target: target}
+	old, _, err := nodeConfigOf(embedded)
+	if err != nil {
+		return Result{}, err
+	}
+	node := r.layerNode(old)
+	r.merged = r.withoutStale(embedded, old, node)
+	if target.Blueprint != nil {
+		r.layerBlueprint(target.Blueprint)
+	}
+	r.layerRole(node)
+	r.layerConfigs()
+	if len(s.sshKeys) > 0 {
+		r.layerKeys("root", s.sshKeys)
+	}
+	r.noteRisks(node)
+	if err := r.problems.Err(); err != nil {
+		return Result{}, err
+	}
+	if r.Ignition, err = ignition.Encode(r.merged); err != nil {
+		return Result{}, err
+	}
+	if r.Secret, err = mayHoldSecret(r.merged, node); err != nil {
+		return Result{}, err
+	}
+	return r.Result, nil
+}
+
+// renderer holds one run of Render.
+type renderer struct {
+	*Site
+	Result
+	target   Target
+	problems problem.List
+}
+
+func (r *renderer) layer(spec types.Config) { r.merged = ignition.Merge(r.merged, spec) }
+
+func (r *renderer) note(notice string) { r.Notices = append(r.Notices, notice) }
+
+func (r *renderer) layerConfigs() {
+	for _, config := range r.configs {
+		if r.target.Live {
+			r.problems.Add(config.CheckLive())
+		}
+		for _, notice := range config.Notices {
+			r.note(notice.Error())
+		}
+		r.needs.Add(config)
+		spec := config.Spec()
+		r.layer(spec)
+		r.declared = ignition.Merge(r.declared, spec)
+	}
+}
+
+func (r *renderer) layerKeys(user string, keys []string) {
+	account := types.PasswdUser{Name: user}
+	for _, key := range keys {
+		if key := types.SSHAuthorizedKey(key); !slices.Contains(account.SSHAuthorizedKeys, key) {
+			account.SSHAuthorizedKeys = append(account.SSHAuthorizedKeys, key)
+		}
+	}
+	r.layer(types.Config{Passwd: types.Passwd{Users: []types.PasswdUser{account}}})
+}
+
+func (r *renderer) layerFile(path string, data []byte, mode int) {
+	r.layer(types.Config{Storage: types.Storage{Files: []types.File{newFile(path, data, mode)}}})
+}
+
+func newFile(path string, data []byte, mode int) types.File {
+	return types.File{
+		Node:          types.Node{Path: path, Overwrite: new(true)},
+		FileEmbedded1: types.FileEmbedded1{Contents: ignition.Inline(data), Mode: &mode},
+	}
+}
+
+func hasFile(spec types.Config, path string) bool {
+	return slices.ContainsFunc(spec.Storage.Files, func(file types.File) bool { return file.Path == path })
+}
+
+func withoutFile(spec types.Config, path string) types.Config {
+	spec.Storage.Files = slices.DeleteFunc(slices.Clone(spec.Storage.Files), func(file types.File) bool { return file.Path == path })
+	return spec
+}
+
+func (r *renderer) noteRisks(node nodeconfig.Config) {
+	if hasFile(r.merged, nodeconfig.BootstrapKubeconfigPath) {
+		r.note("this image holds a bootstrap credential: whoever has a copy can join the cluster")
+	}
+	if r.target.Role != nodeconfig.ControlPlane {
+		return
+	}
+	if node.Cluster == nil {
+		r.note("without --cluster this control plane founds no cluster: make one with 'imgbuild cluster init', and add it with 'imgbuild personalize --cluster'")
+	} else {
+		r.note("this image holds the CA keys of the cluster " + node.Cluster.Name + ": whoever has a copy is a cluster admin, so keep it secret")
+	}
+	if r.target.Live {
+		r.note("a live control plane loses its cluster at power-off: use a raw or qcow2 image for a cluster that lasts")
+	}
+}
+
+// mayHoldSecret leaves out the node config, whose only secret can be its join URL.
+func mayHoldSecret(spec types.Config, node nodeconfig.Config) (bool, error) {
+	if url := node.Join.URL; url != "" && setting.MaskJoinURL(url) != url {
+		return true, nil
+	}
+	rest, err := ignition.Encode(withoutFile(spec, nodeconfig.ConfigPath))
+	if err != nil {
+		return false, err
+	}
+	return ignition.MayHoldSecret(rest)
+}

@@ -1,0 +1,130 @@
+// Package site turns the config flags into the Ignition config of an image. Site data
+// belongs to one cluster or one machine, may be secret, and stays out of the cache.
+package site
+
+import (
+	"fmt"
+	"strings"
+
+	"imgbuild/internal/label"
+	"imgbuild/internal/problem"
+	"imgbuild/internal/textfile"
+	"imgbuild/pkg/internal/cluster"
+	"imgbuild/pkg/internal/ignition"
+	"imgbuild/pkg/internal/setting"
+	"imgbuild/pkg/nodeconfig"
+)
+
+// maxKeyFile is the size of the largest --ssh-key file.
+const maxKeyFile = 256 << 10
+
+// Options are the config flags, as they were typed.
+type Options struct {
+	// Cluster is a cluster directory.
+	Cluster string
+	// Configs are Butane and Ignition files, in the order in which they are merged.
+	Configs []string
+	// Labels are "KEY=VALUE", or several of those with commas between them.
+	Labels  []string
+	JoinURL string
+	Name    string
+	Address string
+	Gateway string
+	DNS     []string
+	// SSHKeys are files of public keys for root.
+	SSHKeys []string
+}
+
+// Site is the checked content of Options.
+type Site struct {
+	// node holds what the flags set.
+	node    nodeconfig.Config
+	cluster *cluster.Cluster
+	configs []*ignition.Config
+	sshKeys []string
+}
+
+// Load reads and checks all that the options name. Its error lists every problem.
+func Load(opts Options) (*Site, error) {
+	var problems problem.List
+	check := func(flag, text string, rule func(string) (string, error)) string {
+		if text == "" {
+			return ""
+		}
+		normal, err := rule(text)
+		if err != nil {
+			problems.Add(problem.At("", 0, flag, err))
+		}
+		return normal
+	}
+	s := &Site{node: nodeconfig.Config{
+		Name: check("--name", opts.Name, setting.NodeName),
+		Join: nodeconfig.Join{URL: check("--join-url", opts.JoinURL, setting.JoinURL)},
+		Network: nodeconfig.Network{
+			Address: check("--address", opts.Address, setting.Address),
+			Gateway: check("--gateway", opts.Gateway, setting.IP),
+		},
+	}}
+	for _, server := range opts.DNS {
+		if server != "" {
+			s.node.Network.DNS = append(s.node.Network.DNS, check("--dns", server, setting.IP))
+		}
+	}
+	if err := setting.Route(s.node.Network.Address, s.node.Network.Gateway); err != nil {
+		problems.Add(problem.At("", 0, "--gateway", err))
+	}
+	problems.Add(s.loadLabels(opts.Labels))
+	for _, path := range opts.SSHKeys {
+		problems.Add(s.loadKeys(path))
+	}
+	if opts.Cluster != "" {
+		var err error
+		s.cluster, err = cluster.Open(opts.Cluster)
+		problems.Add(err)
+	}
+	for _, path := range opts.Configs {
+		config, err := ignition.Read(path)
+		problems.Add(err)
+		s.configs = append(s.configs, config)
+	}
+	if err := problems.Err(); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *Site) loadLabels(flags []string) error {
+	var problems problem.List
+	s.node.Labels = map[string]string{}
+	for _, flag := range flags {
+		for pair := range strings.SplitSeq(flag, ",") {
+			key, value, paired := strings.Cut(pair, "=")
+			key, value = strings.TrimSpace(key), strings.TrimSpace(value)
+			err := label.CheckCustom(key, value)
+			if !paired {
+				err = problem.New(fmt.Sprintf("%.100q has no '='", pair), "write KEY=VALUE")
+			}
+			if err != nil {
+				problems.Add(problem.At("", 0, "--label", err))
+			}
+			s.node.Labels[key] = value
+		}
+	}
+	return problems.Err()
+}
+
+func (s *Site) loadKeys(path string) error {
+	if _, err := setting.SSHKeys(path); err == nil || strings.Contains(path, "PRIVATE KEY") {
+		return problem.Problem{Field: "--ssh-key", Cause: "this is a key, not the name of a file", Remedy: "name the .pub file"}
+	}
+	text, err := textfile.Read(path, maxKeyFile)
+	if err != nil {
+		return problem.At("", 0, "--ssh-key", err)
+	}
+	keys, err := setting.SSHKeys(string(text))
+	if err != nil {
+		return problem.At(path, 0, "--ssh-key", err)
+	}
+	s.sshKeys = append(s.sshKeys, keys...)
+	return nil
+}

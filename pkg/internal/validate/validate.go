@@ -1,0 +1,108 @@
+// Package validate checks an input file of any kind, without building anything.
+package validate
+
+import (
+	"bytes"
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"regexp"
+
+	"imgbuild/internal/joinfile"
+	"imgbuild/internal/problem"
+	"imgbuild/internal/textfile"
+	"imgbuild/pkg/blueprint"
+	"imgbuild/pkg/internal/ignition"
+)
+
+// Report is what was understood of one file, normalised, with secrets masked.
+type Report struct {
+	File string `json:"file"`
+	// Kind is "blueprint", an ignition.Kind, a joinfile.Kind, or "credential" for a broken
+	// one of those. It is empty when the file is of no known kind.
+	Kind     string       `json:"kind,omitempty"`
+	Valid    bool         `json:"valid"`
+	Problems problem.List `json:"problems,omitempty"`
+	Notices  problem.List `json:"notices,omitempty"`
+
+	// A valid file has one of these.
+	Blueprint  *blueprint.Blueprint `json:"blueprint,omitempty"`
+	Ignition   json.RawMessage      `json:"ignition,omitempty"`
+	Credential *joinfile.Summary    `json:"credential,omitempty"`
+}
+
+// File checks the file at path, whose kind it tells by content.
+func File(path string) Report {
+	report := Report{File: path}
+	text, err := textfile.Read(path, ignition.MaxSize)
+	if err == nil {
+		err = report.check(text)
+	}
+	report.Problems.Add(err)
+	report.Valid = err == nil
+	return report
+}
+
+// tomlStart matches a file whose first statement is a TOML header or assignment. Only the
+// start tells: a blueprint can hold a kubeconfig or YAML, and they can hold TOML.
+var tomlStart = regexp.MustCompile(`^(\s*#.*\n)*[\s\x{a0}]*(\[\[?[ \t]*["']?[A-Za-z]|["']?[\w.-]+["']?[ \t\x{a0}]*=)`)
+
+func (r *Report) check(text []byte) error {
+	switch {
+	case len(bytes.TrimSpace(text)) == 0:
+		return problem.Problem{File: r.File, Cause: "the file is empty", Remedy: "check that it was saved"}
+	case tomlStart.Match(text):
+		return r.checkBlueprint(text)
+	case ignition.Recognize(text):
+		return r.checkIgnition(text)
+	case joinfile.Recognize(text):
+		return r.checkCredential(text)
+	}
+	return problem.Problem{
+		File:   r.File,
+		Cause:  "this is not a blueprint, a Butane or Ignition config, a kubeconfig or a kubeadm join command",
+		Remedy: `a blueprint is TOML, Butane is YAML with 'variant:', and Ignition is JSON with "ignition"`,
+	}
+}
+
+func (r *Report) checkIgnition(text []byte) error {
+	r.Kind = string(ignition.KindOf(text))
+	config, err := ignition.Parse(r.File, text)
+	if err != nil {
+		return err
+	}
+	r.Notices = config.Notices
+	// What only an ISO refuses is no fault of the file.
+	r.Notices.Add(config.CheckLive())
+	raw, err := ignition.Encode(config.Spec())
+	if err != nil {
+		return r.inFile(err)
+	}
+	r.Ignition, err = ignition.Masked(raw)
+	return err
+}
+
+func (r *Report) checkCredential(text []byte) error {
+	r.Kind = "credential"
+	beside, err := os.OpenRoot(filepath.Dir(r.File))
+	if err != nil {
+		return err
+	}
+	defer beside.Close()
+	credential, err := joinfile.Parse(text, beside.FS())
+	if err != nil {
+		return r.inFile(err)
+	}
+	r.Kind, r.Credential = string(credential.Kind), new(credential.Summary())
+	return nil
+}
+
+// inFile names the file in problems that do not know it.
+func (r *Report) inFile(err error) error {
+	var problems problem.List
+	problems.Add(err)
+	for i := range problems {
+		problems[i].File = r.File
+	}
+	return problems
+}
