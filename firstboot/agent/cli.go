@@ -1,0 +1,89 @@
+package agent
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"imgbuild/firstboot/internal/nodefile"
+	"imgbuild/firstboot/internal/status"
+	"imgbuild/pkg/nodeconfig"
+)
+
+const usage = `Usage: imgbuild-firstboot COMMAND
+
+  status [--json]    show what the node is doing, or why it cannot
+  restore-identity   after a change of mainboard, be the node that this disk was before
+  version            show the version
+  run                join the cluster and stay in it (the systemd unit runs this)
+`
+
+// Main runs a command and returns the exit code: 0 done, 1 failed, 2 wrong usage.
+func Main(ctx context.Context, version string, args []string, stdout, stderr io.Writer) int {
+	return program{root: "/", host: realHost{}, version: version, stdout: stdout, stderr: stderr}.main(ctx, args)
+}
+
+type program struct {
+	root, version  string
+	host           host
+	stdout, stderr io.Writer
+}
+
+func (p program) main(ctx context.Context, args []string) int {
+	var err error
+	switch strings.Join(args, " ") {
+	case "run":
+		if err = p.checkIsNode(); err == nil {
+			newAgent(p.root, p.host, p.stdout).run(ctx)
+		}
+	case "restore-identity":
+		if err = p.checkIsNode(); err == nil {
+			err = restoreIdentity(ctx, p.root, p.host, p.stdout)
+		}
+	case "status":
+		err = p.showStatus(false)
+	case "status --json":
+		err = p.showStatus(true)
+	case "version", "--version":
+		fmt.Fprintln(p.stdout, "imgbuild-firstboot", p.version)
+	case "help", "--help", "-h":
+		fmt.Fprint(p.stdout, usage)
+	default:
+		fmt.Fprint(p.stderr, usage)
+		return 2
+	}
+	if err != nil {
+		fmt.Fprintln(p.stderr, "imgbuild-firstboot:", err)
+		return 1
+	}
+	return 0
+}
+
+// checkIsNode keeps the agent from renaming a workstation on which someone tries it out.
+func (p program) checkIsNode() error {
+	if !nodefile.Exists(p.root, nodeconfig.ImagePath) {
+		return fmt.Errorf("%s is missing: this command is for a machine that has booted an imgbuild image", nodeconfig.ImagePath)
+	}
+	if p.root == "/" && os.Geteuid() != 0 {
+		return errors.New("this command changes the node: run it as root")
+	}
+	return nil
+}
+
+func (p program) showStatus(asJSON bool) error {
+	current, err := status.Read(p.root)
+	if err != nil {
+		return err
+	}
+	if asJSON {
+		encoder := json.NewEncoder(p.stdout)
+		encoder.SetIndent("", "  ")
+		return encoder.Encode(current)
+	}
+	_, err = fmt.Fprintln(p.stdout, current)
+	return err
+}

@@ -1,0 +1,109 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net"
+	"net/netip"
+	"net/url"
+	"slices"
+	"time"
+
+	"imgbuild/firstboot/internal/cni"
+	"imgbuild/firstboot/internal/kubelet"
+	"imgbuild/pkg/nodeconfig"
+)
+
+// kubeletState is what the kubelet runs with.
+type kubeletState struct {
+	dns     kubelet.DNS
+	address netip.Addr
+	// labels are those of its start. It reads them only to register, so later changes go
+	// to the API and cost no restart.
+	labels     map[string]string
+	started    bool
+	restartDue bool
+}
+
+// runKubelet starts the kubelet once, and again when its settings have changed.
+func (a *agent) runKubelet(ctx context.Context, server string) error {
+	k := &a.kubelet
+	if address := sourceAddress(ctx, server); address.IsValid() {
+		k.address = address
+	}
+	if k.dns.Domain == "" {
+		k.dns = kubelet.ConfiguredDNS(a.root)
+	}
+	if !k.started {
+		k.labels = a.labels()
+		// The Node may have another pod range by now. No pod must start on the old one.
+		if active, err := a.host.ActiveState(ctx, kubelet.Unit); err == nil && active != "active" {
+			if err := cni.RemoveBridge(a.root); err != nil {
+				return err
+			}
+		}
+	}
+	changed, err := kubelet.Configure(a.root, kubelet.Settings{
+		Name: a.state.Name, Labels: k.labels, Taints: a.taints(), DNS: k.dns, Address: k.address})
+	k.restartDue = k.restartDue || changed
+	switch {
+	case err != nil:
+	case k.restartDue:
+		err = a.host.Restart(ctx, kubelet.Unit)
+	case !k.started:
+		err = a.host.Start(ctx, kubelet.Unit)
+	}
+	if err == nil {
+		k.started, k.restartDue = true, false
+	}
+	return err
+}
+
+func (a *agent) stopKubelet(ctx context.Context) error {
+	a.kubelet.started = false
+	return a.host.Stop(ctx, kubelet.Unit)
+}
+
+// checkKubelet notices a kubelet that keeps exiting. The notice stays until the node makes
+// progress, so that each restart does not add a line.
+func (a *agent) checkKubelet(ctx context.Context) {
+	if active, err := a.host.ActiveState(ctx, kubelet.Unit); err == nil && active != "active" {
+		a.report.Notice("kubelet", errors.New("it has stopped: see 'journalctl -u kubelet'"))
+	}
+}
+
+// taints lets a later taint replace an earlier one, since the API refuses a Node that has
+// a key twice with one effect.
+func (a *agent) taints() []nodeconfig.Taint {
+	all := slices.Concat(a.config.Taints, a.state.Stick.Taints)
+	if a.isControlPlane() {
+		all = append(all, controlPlaneTaint)
+	}
+	var taints []nodeconfig.Taint
+	for _, taint := range all {
+		taints = slices.DeleteFunc(taints, func(t nodeconfig.Taint) bool { return t.Key == taint.Key && t.Effect == taint.Effect })
+		taints = append(taints, taint)
+	}
+	return taints
+}
+
+// sourceAddress returns this machine's address on the route to the API server, if there
+// is one. The kubelet alone finds none on a network without a default route.
+func sourceAddress(ctx context.Context, server string) netip.Addr {
+	parsed, err := url.Parse(server)
+	if err != nil {
+		return netip.Addr{}
+	}
+	dialer := net.Dialer{Timeout: 5 * time.Second}
+	// Connecting a UDP socket chooses a route and sends nothing.
+	conn, err := dialer.DialContext(ctx, "udp", net.JoinHostPort(parsed.Hostname(), cmp.Or(parsed.Port(), "443")))
+	if err != nil {
+		return netip.Addr{}
+	}
+	defer conn.Close()
+	if local, err := netip.ParseAddrPort(conn.LocalAddr().String()); err == nil && local.Addr().IsGlobalUnicast() {
+		return local.Addr().Unmap()
+	}
+	return netip.Addr{}
+}

@@ -1,0 +1,84 @@
+package agent
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"imgbuild/firstboot/internal/api"
+	"imgbuild/firstboot/internal/hardware"
+	"imgbuild/internal/label"
+)
+
+// ownedAnnotation lists the label keys that the agent has set. It is on the Node because
+// a live machine remembers nothing.
+const ownedAnnotation = "imgbuild/owned-labels"
+
+func (a *agent) readBootLabels() map[string]string {
+	labels := hardware.Labels(a.root)
+	labels[label.ImagePrefix+"role"] = string(a.image.Role)
+	if release := hardware.LabelValue(a.image.Release); release != "" {
+		labels[label.ImagePrefix+"version"] = release
+	}
+	for key, value := range a.config.Labels {
+		// The builder checks these, but the file can be edited, and one bad label stops the kubelet.
+		if err := label.CheckCustom(key, value); err != nil {
+			a.report.Notice("label "+key+" is left out", err)
+		} else {
+			labels[key] = value
+		}
+	}
+	return labels
+}
+
+// labels returns all that the Node should have. A stick's win over the blueprint's.
+func (a *agent) labels() map[string]string {
+	labels := maps.Clone(a.bootLabels)
+	maps.Copy(labels, a.state.Stick.Labels)
+	return labels
+}
+
+// takeStickLabels lets a stick relabel a joined node. Its name and taints come too late.
+func (a *agent) takeStickLabels() {
+	var err error
+	switch offer := a.stickProfile(a.policy()); {
+	case offer == nil:
+	case offer.Profile.Name != "" && offer.Profile.Name != a.state.Name:
+		err = fmt.Errorf("it is for %s, and this node has joined as %s: remove the name to apply its labels here", offer.Profile.Name, a.state.Name)
+	default:
+		a.state.Stick.Labels = offer.Profile.Labels
+		err = a.state.Save(a.root)
+	}
+	a.report.Notice("node.toml", err)
+}
+
+func (a *agent) syncLabels(ctx context.Context, node *api.Node) error {
+	change := labelChange(node, a.labels())
+	if len(change.Labels)+len(change.Annotations) == 0 {
+		return nil
+	}
+	return a.member.client.PatchNode(ctx, a.state.Name, change)
+}
+
+// labelChange adds and changes the wanted labels, and removes only those that it once set.
+func labelChange(node *api.Node, wanted map[string]string) api.Metadata {
+	change := api.Metadata{Labels: map[string]*string{}}
+	recorded := node.Metadata.Annotations[ownedAnnotation]
+	for key := range strings.SplitSeq(recorded, ",") {
+		_, present := node.Metadata.Labels[key]
+		if _, keep := wanted[key]; present && !keep {
+			change.Labels[key] = nil
+		}
+	}
+	for key, value := range wanted {
+		if current, present := node.Metadata.Labels[key]; !present || current != value {
+			change.Labels[key] = &value
+		}
+	}
+	if owned := strings.Join(slices.Sorted(maps.Keys(wanted)), ","); owned != recorded {
+		change.Annotations = map[string]*string{ownedAnnotation: &owned}
+	}
+	return change
+}

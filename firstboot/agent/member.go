@@ -1,0 +1,156 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"time"
+
+	"imgbuild/firstboot/internal/api"
+	"imgbuild/firstboot/internal/backoff"
+	"imgbuild/firstboot/internal/kubelet"
+	"imgbuild/firstboot/internal/nodefile"
+	"imgbuild/firstboot/internal/status"
+	"imgbuild/firstboot/internal/trust"
+	"imgbuild/internal/configarea"
+	"imgbuild/pkg/nodeconfig"
+)
+
+// membership is what the agent has learnt with the kubelet's current certificate.
+type membership struct {
+	identity kubelet.Identity
+	client   *api.Client
+	// poll slows down while nothing changes.
+	poll backoff.Backoff
+
+	rejected, registered, tidied, ready bool
+	dnsRead, networkRead, bridged       bool
+}
+
+// pause is the time until the next step. Files and sticks are cheap to look at, and the
+// API server is shared.
+func (a *agent) pause() time.Duration {
+	if a.member.client == nil {
+		return a.tick / 2
+	}
+	a.member.poll.First, a.member.poll.Max = a.tick/2, 3*a.tick
+	if a.member.ready {
+		a.member.poll.Max = 30 * a.tick
+	}
+	return a.member.poll.Next()
+}
+
+// enter takes up a certificate: at boot, after a join, and after each rotation.
+func (a *agent) enter(identity kubelet.Identity) error {
+	a.leave()
+	if len(a.state.CAPins) == 0 {
+		a.state.CAPins = trust.Pins(identity.Access.CA)
+	}
+	if err := a.setName(identity.Name, true); err != nil {
+		return err
+	}
+	client, err := api.New(identity.Access)
+	if err != nil {
+		return err
+	}
+	a.member, a.search.attempt = membership{identity: identity, client: client}, nil
+	a.report.Identify(identity.Name, identity.Access.Server)
+	a.report.Notice("kubelet", nil)
+	return nil
+}
+
+func (a *agent) leave() {
+	if a.member.client != nil {
+		a.member.client.Close()
+	}
+	a.member = membership{}
+}
+
+// tend is a step of a node that has a certificate.
+func (a *agent) tend(ctx context.Context, identity kubelet.Identity) error {
+	m, name := &a.member, identity.Name
+	if !reflect.DeepEqual(identity, m.identity) {
+		if err := a.enter(identity); err != nil {
+			return err
+		}
+	}
+	a.takeStickLabels()
+	// Before any request: pods run, and the kubelet keeps trying, while the API is down.
+	if err := a.runKubelet(ctx, identity.Access.Server); err != nil {
+		return err
+	}
+	node, err := m.client.Node(ctx, name)
+	m.ready, m.rejected = false, errors.Is(err, api.ErrRejected)
+	if m.rejected && !a.isControlPlane() {
+		m.tidied = false
+		return a.seek(ctx, "has a certificate that its cluster rejects, and needs a new credential")
+	}
+	if err == nil && node != nil {
+		m.registered = true
+		a.tidy(ctx)
+		a.report.Notice("labels", a.syncLabels(ctx, node))
+		err = a.followCluster(ctx, node)
+	}
+	switch {
+	case ctx.Err() != nil:
+	case err != nil:
+		a.report.Set(status.Joined, "%s: %v", name, err)
+	case node == nil && m.registered:
+		a.report.Set(status.Joined, "%s was deleted from the cluster: reboot it to register again", name)
+	case node == nil || !a.reportedThisBoot(node):
+		a.checkKubelet(ctx)
+		a.report.Set(status.Joined, "%s has its certificate, and waits for the kubelet to report", name)
+	case node.Ready().Status == "True":
+		m.ready = true
+		a.report.Notice("kubelet", nil)
+		a.report.Set(status.Ready, "%s is a node of %s", name, identity.Access.Server)
+	default:
+		a.checkKubelet(ctx)
+		a.report.Set(status.Joined, "%s %s", name, a.whyNotReady(node))
+	}
+	return nil
+}
+
+// reportedThisBoot sees through a Node that is still Ready from before a power cycle.
+func (a *agent) reportedThisBoot(node *api.Node) bool {
+	agrees := func(reported, path string) bool {
+		own := nodefile.Text(a.root, path)
+		return own == "" || own == reported
+	}
+	info := node.Status.NodeInfo
+	return agrees(info.BootID, "proc/sys/kernel/random/boot_id") && agrees(info.MachineID, "etc/machine-id")
+}
+
+func (a *agent) whyNotReady(node *api.Node) string {
+	message := node.Ready().Message
+	switch {
+	case !strings.Contains(message, "NetworkPluginNotReady"):
+		return "is not Ready: " + message
+	case !a.member.bridged:
+		return "waits for the cluster's network add-on"
+	case len(node.Spec.PodCIDRs) == 0:
+		return "waits for the controller manager to give it a pod range"
+	}
+	return "waits for its pod network to start"
+}
+
+// tidy removes the bootstrap credential from the machine, now that the certificate works.
+func (a *agent) tidy(ctx context.Context) {
+	if a.member.tidied {
+		return
+	}
+	a.watch(ctx, false)
+	err := kubelet.FlushIdentity(a.root)
+	if err == nil {
+		err = errors.Join(
+			nodefile.Remove(filepath.Join(a.root, kubelet.BootstrapPath)),
+			nodefile.Remove(filepath.Join(a.root, nodeconfig.BootstrapKubeconfigPath)))
+		if nodefile.Exists(a.root, nodeconfig.ConfigPartitionPath) && !nodefile.Exists(a.root, nodeconfig.LiveMarkerPath) {
+			err = errors.Join(err, configarea.ErasePartition(filepath.Join(a.root, nodeconfig.ConfigPartitionPath)))
+		}
+	}
+	a.report.Notice("erasing the bootstrap credential", err)
+	a.member.tidied = err == nil
+}

@@ -1,0 +1,36 @@
+// Package backoff spaces out attempts that never give up.
+package backoff
+
+import (
+	"context"
+	"math/rand/v2"
+	"time"
+)
+
+// Backoff doubles a delay from First up to Max.
+type Backoff struct {
+	First, Max time.Duration
+	current    time.Duration
+}
+
+// Next returns the next delay, less up to a half, so that a rack of machines that were
+// switched on together do not ask together.
+func (b *Backoff) Next() time.Duration {
+	b.current = min(max(2*b.current, b.First), b.Max)
+	return b.current - rand.N(b.current/2+1)
+}
+
+// Reset starts again from First.
+func (b *Backoff) Reset() { b.current = 0 }
+
+// Wait sleeps for the next delay. It returns false if ctx ends first.
+func (b *Backoff) Wait(ctx context.Context) bool { return Sleep(ctx, b.Next()) }
+
+// Sleep returns false if ctx ends before the delay does.
+func Sleep(ctx context.Context, delay time.Duration) bool {
+	select {
+	case <-ctx.Done():
+	case <-time.After(delay):
+	}
+	return ctx.Err() == nil
+}

@@ -1,0 +1,76 @@
+// Package identity chooses a node's name, and keeps a copied disk from using the identity
+// of the machine that it came from.
+package identity
+
+import (
+	"crypto/rand"
+	"crypto/sha256"
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"imgbuild/firstboot/internal/hardware"
+	"imgbuild/firstboot/internal/nodefile"
+	"imgbuild/firstboot/internal/state"
+	"imgbuild/internal/problem"
+	"imgbuild/internal/textfile"
+	"imgbuild/pkg/nodeconfig"
+)
+
+// HostnamePath is systemd's static host name, which DHCP cannot override.
+const HostnamePath = "/etc/hostname"
+
+var nameForm = regexp.MustCompile(`^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$`)
+
+// CheckName says whether name can be a Node's name, its hostname label and a host name.
+func CheckName(name string) error {
+	if host, _, _ := strings.Cut(name, "."); host == "localhost" {
+		return problem.New("every machine is localhost", "choose a name that no other node has")
+	}
+	if len(name) > 63 || !nameForm.MatchString(name) {
+		return problem.New(fmt.Sprintf("%.80q is not a valid node name", name),
+			"use at most 63 lower-case letters, digits, '-' or '.', with a letter or digit at each end")
+	}
+	return nil
+}
+
+// ChooseName returns the first usable name of: the stick's, the configured one, the one
+// in /etc/hostname, and one derived from the hardware. It skips any name that this disk
+// had on another machine, which may still be running under it.
+func ChooseName(root string, s *state.State, configured string, role nodeconfig.Role) string {
+	usable := func(name string) bool {
+		return CheckName(name) == nil && !slices.ContainsFunc(s.SetAside, func(former state.SetAside) bool { return former.Name == name })
+	}
+	if len(s.SetAside) > 0 {
+		configured = "" // It was meant for the original, even if a stick overrode it there.
+	}
+	for _, name := range []string{s.Stick.Name, configured, staticHostname(root)} {
+		if name = strings.ToLower(name); usable(name) {
+			return name
+		}
+	}
+	// The digest keeps serial numbers out of DNS and the API.
+	for _, key := range []string{hardware.ReadID(root).Key(), nodefile.Text(root, machineIDPath)} {
+		if name := derive(role, key); key != "" && usable(name) {
+			return name
+		}
+	}
+	return derive(role, rand.Text())
+}
+
+func derive(role nodeconfig.Role, key string) string {
+	digest := sha256.Sum256([]byte(key))
+	return fmt.Sprintf("%s-%x", role, digest[:5])
+}
+
+func staticHostname(root string) string {
+	text, _ := textfile.Read(filepath.Join(root, HostnamePath), 4<<10)
+	for line := range strings.Lines(string(text)) {
+		if line = strings.TrimSpace(line); line != "" && !strings.HasPrefix(line, "#") {
+			return line
+		}
+	}
+	return ""
+}

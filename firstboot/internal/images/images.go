@@ -1,0 +1,82 @@
+// Package images puts the container images that ship in the OS into containerd.
+package images
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"imgbuild/pkg/nodeconfig"
+)
+
+const (
+	// pinned keeps the kubelet from collecting an image that no registry could replace.
+	pinned = "io.cri-containerd.pinned=pinned"
+	// complete is put on last, with the digest. containerd lists an image before it has
+	// unpacked it, so being listed does not show that an import finished.
+	complete = "imgbuild/imported="
+	storeDir = "/var/lib/containerd"
+)
+
+// Runner runs a program and returns its standard output.
+type Runner func(ctx context.Context, program string, args ...string) (string, error)
+
+// Sync imports and pins each image that is missing or has changed, and tells progress
+// before it does. One that fails does not hold up the others.
+func Sync(ctx context.Context, root string, run Runner, wanted []nodeconfig.Container, progress func(name string)) error {
+	if len(wanted) == 0 {
+		return nil
+	}
+	ctr := func(args ...string) (string, error) {
+		return run(ctx, "ctr", append([]string{"--namespace", "k8s.io", "--connect-timeout", "2m", "images"}, args...)...)
+	}
+	listing, err := ctr("list")
+	if err != nil {
+		return fmt.Errorf("containerd does not answer (%w): see 'journalctl -u containerd'", err)
+	}
+	var failures []error
+	for _, image := range wanted {
+		if present(listing, image) {
+			continue
+		}
+		progress(image.Name)
+		_, err := ctr("import", filepath.Join(root, nodeconfig.ContainerDir, image.File))
+		if err == nil {
+			err = flush(filepath.Join(root, storeDir))
+		}
+		if err == nil {
+			_, err = ctr("label", image.Name, pinned, complete+image.Digest)
+		}
+		if err != nil {
+			failures = append(failures, fmt.Errorf("cannot import %s (%w): check the free space in /var", image.Name, err))
+		}
+	}
+	return errors.Join(failures...)
+}
+
+// present reads ctr's table: REF TYPE DIGEST SIZE PLATFORMS LABELS.
+func present(listing string, image nodeconfig.Container) bool {
+	for line := range strings.Lines(listing) {
+		if columns := strings.Fields(line); len(columns) > 3 && columns[0] == image.Name {
+			labels := strings.Split(columns[len(columns)-1], ",")
+			return columns[2] == image.Digest && slices.Contains(labels, pinned) && slices.Contains(labels, complete+image.Digest)
+		}
+	}
+	return false
+}
+
+// flush makes the unpacked layers durable, which containerd does not.
+func flush(dir string) error {
+	handle, err := os.Open(dir)
+	if err != nil {
+		return nil //nolint:nilerr // containerd was configured to keep its data elsewhere
+	}
+	defer handle.Close()
+	return unix.Syncfs(int(handle.Fd()))
+}

@@ -1,0 +1,126 @@
+package kubelet
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"imgbuild/firstboot/internal/api"
+	"imgbuild/firstboot/internal/nodefile"
+	"imgbuild/internal/atomicfile"
+)
+
+// CurrentCertPath links to the certificate and key that the kubelet uses now.
+const CurrentCertPath = CertDir + "/kubelet-client-current.pem"
+
+// Identity is the certificate that a cluster gave the kubelet, and the way to that cluster.
+type Identity struct {
+	Name   string
+	Access api.Access
+}
+
+// LoadIdentity fails unless the kubelet has a whole certificate with its key. The kubelet
+// writes its kubeconfig before it has one, so that file alone proves nothing.
+func LoadIdentity(root string) (Identity, error) {
+	access, err := readKubeconfig(root)
+	if err != nil {
+		return Identity{}, err
+	}
+	// kubeadm embeds a control plane's first certificate; its renewals go to the store.
+	if pair, err := os.ReadFile(filepath.Join(root, CurrentCertPath)); err == nil {
+		access.ClientCert, access.ClientKey = pair, pair
+	}
+	pair, err := tls.X509KeyPair(access.ClientCert, access.ClientKey)
+	if err != nil {
+		return Identity{}, fmt.Errorf("the kubelet has no certificate: %w", err)
+	}
+	name, isNode := strings.CutPrefix(pair.Leaf.Subject.CommonName, "system:node:")
+	if !isNode {
+		return Identity{}, errors.New("the kubelet's certificate is not a node's")
+	}
+	return Identity{Name: name, Access: access}, nil
+}
+
+// FlushIdentity makes the certificate outlast a power cut. The kubelet does not sync it.
+func FlushIdentity(root string) error {
+	for _, path := range []string{CurrentCertPath, CertDir, KubeconfigPath, filepath.Dir(KubeconfigPath)} {
+		file, err := os.Open(filepath.Join(root, path))
+		if errors.Is(err, fs.ErrNotExist) {
+			continue // The certificate is in the kubeconfig.
+		} else if err != nil {
+			return err
+		}
+		if err := errors.Join(file.Sync(), file.Close()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Bootstrap has the kubelet, which must be stopped, ask for a certificate at its next
+// start. It writes only the fields of access, whatever else the user's file held.
+func Bootstrap(root string, access api.Access) error {
+	// The old files would be preferred to the bootstrap credential. Without its kubeconfig
+	// the node counts as not joined, so that goes first.
+	suffix := ".replaced-" + time.Now().UTC().Format("20060102T150405.000")
+	if !nodefile.Exists(root, CurrentCertPath) {
+		suffix = ".replaced" // An attempt that came to nothing: do not collect these.
+	}
+	for _, path := range []string{KubeconfigPath, CurrentCertPath} {
+		if path = filepath.Join(root, path); nodefile.Exists(path) {
+			if err := errors.Join(os.Rename(path, path+suffix), atomicfile.SyncDir(filepath.Dir(path))); err != nil {
+				return err
+			}
+		}
+	}
+	if _, err := nodefile.Keep(filepath.Join(root, CAPath), access.CA, 0o644); err != nil {
+		return err
+	}
+	data, err := clientcmd.Write(newKubeconfig(access))
+	if err != nil {
+		return err
+	}
+	_, err = nodefile.Keep(filepath.Join(root, BootstrapPath), data, 0o600)
+	return err
+}
+
+func newKubeconfig(access api.Access) clientcmdapi.Config {
+	const name = "bootstrap"
+	return clientcmdapi.Config{
+		Clusters: map[string]*clientcmdapi.Cluster{
+			name: {Server: access.Server, TLSServerName: access.ServerName, CertificateAuthorityData: access.CA},
+		},
+		AuthInfos: map[string]*clientcmdapi.AuthInfo{
+			name: {Token: access.Token, ClientCertificateData: access.ClientCert, ClientKeyData: access.ClientKey},
+		},
+		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name}},
+		CurrentContext: name,
+	}
+}
+
+// readKubeconfig reads the kubelet's own kubeconfig, but for a certificate in a file.
+func readKubeconfig(root string) (api.Access, error) {
+	config, err := clientcmd.LoadFromFile(filepath.Join(root, KubeconfigPath))
+	if err != nil {
+		return api.Access{}, err
+	}
+	context := config.Contexts[config.CurrentContext]
+	if context == nil || config.Clusters[context.Cluster] == nil || config.AuthInfos[context.AuthInfo] == nil {
+		return api.Access{}, fmt.Errorf("%s is incomplete", KubeconfigPath)
+	}
+	cluster, user := config.Clusters[context.Cluster], config.AuthInfos[context.AuthInfo]
+	access := api.Access{Server: cluster.Server, ServerName: cluster.TLSServerName, CA: cluster.CertificateAuthorityData,
+		ClientCert: user.ClientCertificateData, ClientKey: user.ClientKeyData}
+	if len(access.CA) == 0 {
+		access.CA, err = os.ReadFile(filepath.Join(root, cluster.CertificateAuthority))
+	}
+	return access, err
+}

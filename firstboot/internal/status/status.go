@@ -1,0 +1,164 @@
+// Package status tells people what the agent is doing: on the consoles, in the journal, to
+// systemd, and in a file for the status command.
+package status
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+	"unicode"
+
+	"github.com/coreos/go-systemd/v22/daemon"
+
+	"imgbuild/firstboot/internal/nodefile"
+)
+
+// Path is the status file. It lasts for one boot and holds no secret.
+const Path = "/run/imgbuild/status.json"
+
+const version = 1
+
+// State is a stage in a node's life.
+type State string
+
+// The states.
+const (
+	Starting State = "Starting" // preparing the node
+	Waiting  State = "Waiting"  // for a credential that works
+	Joining  State = "Joining"  // the kubelet asks for its certificate, or the control plane comes up
+	Joined   State = "Joined"   // it has a certificate, and the Node is not Ready
+	Ready    State = "Ready"
+	Failed   State = "Failed" // a step has failed, and will be tried again
+)
+
+// Status is the content of the status file.
+type Status struct {
+	Version int       `json:"version"`
+	State   State     `json:"state"`
+	Message string    `json:"message"`
+	Since   time.Time `json:"since"`
+	Name    string    `json:"name,omitempty"`
+	Server  string    `json:"server,omitempty"`
+	// Notices say what is amiss beside the state, such as why a source is of no use.
+	Notices map[string]string `json:"notices,omitempty"`
+}
+
+// Line is the state in one line.
+func (s Status) Line() string { return string(s.State) + ": " + s.Message }
+
+// String is the state, and then a line for each notice.
+func (s Status) String() string {
+	text := s.Line()
+	for _, subject := range slices.Sorted(maps.Keys(s.Notices)) {
+		text += "\n  " + subject + ": " + s.Notices[subject]
+	}
+	return text
+}
+
+// Read returns the status that the agent last wrote under root.
+func Read(root string) (Status, error) {
+	data, err := os.ReadFile(filepath.Join(root, Path))
+	if errors.Is(err, fs.ErrNotExist) {
+		return Status{}, errors.New("the agent has not run since boot: see 'systemctl status imgbuild-firstboot'")
+	} else if err != nil {
+		return Status{}, err
+	}
+	var status Status
+	if err := json.Unmarshal(data, &status); err != nil || status.Version != version {
+		return Status{}, fmt.Errorf("%s is not a status of format version %d: run 'systemctl restart imgbuild-firstboot'", Path, version)
+	}
+	return status, nil
+}
+
+// Reporter publishes each change once. It is safe for concurrent use.
+type Reporter struct {
+	root    string
+	log     io.Writer
+	console *console
+
+	mutex  sync.Mutex
+	status Status
+}
+
+// NewReporter tells systemd that the agent is up, so that boot does not wait for a join.
+func NewReporter(root string, log io.Writer) *Reporter {
+	_, _ = daemon.SdNotify(false, daemon.SdNotifyReady) // It fails only when systemd is not listening.
+	return &Reporter{root: root, log: log, console: openConsole(root), status: Status{Version: version, Notices: map[string]string{}}}
+}
+
+// Close gives the consoles a moment to show what is queued.
+func (r *Reporter) Close() { r.console.close() }
+
+// Set changes the state.
+func (r *Reporter) Set(state State, format string, args ...any) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	message := oneLine(fmt.Sprintf(format, args...))
+	if state == r.status.State && message == r.status.Message {
+		return
+	}
+	r.status.State, r.status.Message, r.status.Since = state, message, time.Now().UTC().Truncate(time.Second)
+	r.save()
+	_, _ = daemon.SdNotify(false, "STATUS="+r.status.Line())
+	r.print(r.status.Line())
+}
+
+// Identify records the node's name and API server, as far as they are known.
+func (r *Reporter) Identify(name, server string) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	r.status.Name, r.status.Server = name, server
+	r.save()
+}
+
+// Notice records what is amiss with subject, or with a nil err that nothing is.
+func (r *Reporter) Notice(subject string, err error) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	subject, text := oneLine(subject), ""
+	if err != nil {
+		text = oneLine(err.Error())
+	}
+	if r.status.Notices[subject] == text {
+		return
+	}
+	delete(r.status.Notices, subject)
+	if text != "" {
+		r.status.Notices[subject] = text
+		defer r.print("Notice: " + subject + ": " + text)
+	}
+	r.save()
+}
+
+func (r *Reporter) print(line string) {
+	fmt.Fprintln(r.log, "imgbuild: "+line)
+	r.console.print("imgbuild: " + line)
+}
+
+func (r *Reporter) save() {
+	if r.status.State == "" {
+		return
+	}
+	data, err := json.MarshalIndent(r.status, "", "  ")
+	if err == nil {
+		_, err = nodefile.Keep(filepath.Join(r.root, Path), append(data, '\n'), 0o644)
+	}
+	if err != nil {
+		fmt.Fprintln(r.log, "imgbuild: cannot record the status:", err)
+	}
+}
+
+// oneLine keeps text from a stick or a server from steering or flooding a terminal.
+func oneLine(text string) string {
+	words := strings.FieldsFunc(text, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) })
+	return fmt.Sprintf("%.700s", strings.Join(words, " "))
+}
