@@ -1,0 +1,101 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"imgbuild/pkg/internal/embedarea"
+	"imgbuild/pkg/internal/site"
+)
+
+// personalized is the result of personalize.
+type personalized struct {
+	Path         string `json:"path"`
+	Format       string `json:"format"`
+	HoldsSecrets bool   `json:"holdsSecrets"`
+}
+
+func newPersonalizeCommand() *cobra.Command {
+	var output string
+	var asJSON bool
+	command := &cobra.Command{
+		Use:   "personalize IMAGE -o FILE",
+		Short: "Copy an image and add to its embedded config",
+		Long: "Copy an ISO, raw or qcow2 image and add to its embedded config.\n" +
+			"What the image already holds stays, unless a flag or a file overrides it. FILE may be IMAGE.",
+		Example: "  imgbuild personalize out/worker.iso -o rack1.iso --cluster lab --label rack=1",
+		Args:    cobra.ExactArgs(1),
+	}
+	options := addConfigFlags(command)
+	command.Flags().StringVarP(&output, "output", "o", "", "write the image to `FILE`")
+	command.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	command.RunE = func(command *cobra.Command, args []string) error {
+		if output == "" || output == "-" {
+			return usageErrorf("name the file to write with -o FILE")
+		}
+		result, err := personalizeImage(command, args[0], output, *options)
+		if err != nil {
+			return err
+		}
+		if asJSON {
+			return printJSON(command, result)
+		}
+		_, err = fmt.Fprintln(command.OutOrStdout(), result.Path)
+		return err
+	}
+	return command
+}
+
+func personalizeImage(command *cobra.Command, image, output string, options site.Options) (personalized, error) {
+	info, embedded, imageErr := readImageToPersonalize(image)
+	loaded, siteErr := site.Load(options)
+	if err := errors.Join(imageErr, siteErr, checkNotAnInput(output, slices.Concat(options.Configs, options.SSHKeys))); err != nil {
+		return personalized{}, err
+	}
+	result, err := loaded.Render(site.Target{Role: info.Image.Role, Live: info.Format == embedarea.ISO, Embedded: embedded})
+	if err != nil {
+		return personalized{}, err
+	}
+	if err := result.Check(info.Units, info.Users, info.Groups); err != nil {
+		return personalized{}, err
+	}
+	mode := fs.FileMode(0o644)
+	if result.Secret {
+		mode = 0o600
+	}
+	if err := embedarea.Personalize(command.Context(), image, output, result.Ignition, mode); err != nil {
+		return personalized{}, err
+	}
+	for _, notice := range result.Notices {
+		fmt.Fprintln(command.ErrOrStderr(), "notice:", notice)
+	}
+	return personalized{Path: output, Format: info.Format, HoldsSecrets: result.Secret}, nil
+}
+
+func readImageToPersonalize(image string) (embedarea.Info, []byte, error) {
+	info, embedded, err := embedarea.Read(image)
+	switch {
+	case err != nil:
+	case info.Foreign():
+		err = fmt.Errorf("%s was not built by imgbuild: for a CoreOS ISO, use 'coreos-installer iso customize'", image)
+	case info.Format == embedarea.OSTree:
+		err = fmt.Errorf("%s is an ostree repository, which has no embed area: run 'imgbuild build' again with these flags", image)
+	}
+	return info, embedded, err
+}
+
+func checkNotAnInput(output string, inputs []string) error {
+	for _, input := range inputs {
+		outputInfo, outputErr := os.Stat(output)
+		inputInfo, inputErr := os.Stat(input)
+		if outputErr == nil && inputErr == nil && os.SameFile(outputInfo, inputInfo) {
+			return fmt.Errorf("-o %s would overwrite the input %s: name another file", output, input)
+		}
+	}
+	return nil
+}
