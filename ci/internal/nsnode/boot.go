@@ -1,0 +1,147 @@
+//go:build integration
+
+package nsnode
+
+import (
+	"bytes"
+	"embed"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+)
+
+// bootVariable makes the test program stand in for a node's initramfs. It holds a bootSpec.
+const bootVariable = "IMGBUILD_NSNODE_BOOT"
+
+// The entries of a node's directory.
+const (
+	upperDir     = "upper" // changes to the root tree
+	varDir       = "var"
+	ignitionFile = "config.ign" // there until a boot has applied it
+	bootLog      = "boot.log"
+)
+
+// differences holds what a namespace needs and a machine does not, laid out like the root.
+//
+//go:embed files
+var differences embed.FS
+
+// maskedUnits act on the kernel, the clock or the console, which are the host's. The
+// read-only /sys and /proc/sys and the dropped capabilities stop them a second time.
+var maskedUnits = []string{
+	"systemd-udevd.service", "systemd-udev-trigger.service", "systemd-udevd-control.socket", "systemd-udevd-kernel.socket",
+	"systemd-timesyncd.service", "systemd-sysctl.service", "systemd-modules-load.service", "modprobe@.service",
+	"systemd-binfmt.service", "proc-sys-fs-binfmt_misc.automount", "systemd-random-seed.service", "systemd-pstore.service",
+	"systemd-remount-fs.service", "systemd-journald-audit.socket", "getty.target", "console-getty.service", "fstrim.timer",
+	"dev-hugepages.mount", "sys-kernel-config.mount", "sys-kernel-debug.mount", "sys-kernel-tracing.mount",
+	"sys-fs-fuse-connections.mount",
+}
+
+var droppedCapabilities = []uintptr{
+	unix.CAP_SYS_TIME, unix.CAP_SYS_MODULE, unix.CAP_SYS_RAWIO, unix.CAP_SYSLOG, unix.CAP_WAKE_ALARM,
+	unix.CAP_AUDIT_CONTROL, unix.CAP_AUDIT_READ, unix.CAP_MAC_ADMIN,
+}
+
+type bootSpec struct {
+	Dir             string
+	Device          string
+	IgnitionProgram string
+	Hardware        hardware
+	KernelArguments string
+	Masked          []string
+}
+
+// init runs on the main thread, so the death signal and the capabilities survive the exec.
+func init() {
+	if text := os.Getenv(bootVariable); text != "" && os.Getpid() == 1 {
+		fmt.Fprintln(os.Stderr, "cannot boot:", boot(text))
+		os.Exit(1)
+	}
+}
+
+// boot becomes systemd, or returns an error.
+func boot(text string) error {
+	var spec bootSpec
+	if err := json.Unmarshal([]byte(text), &spec); err != nil {
+		return err
+	}
+	unix.Umask(0o022)
+	disk, err := os.OpenRoot(spec.Dir)
+	if err != nil {
+		return err
+	}
+	if err := enterRoot(spec); err != nil {
+		return err
+	}
+	for _, capability := range droppedCapabilities {
+		if err := unix.Prctl(unix.PR_CAPBSET_DROP, capability, 0, 0, 0); err != nil {
+			return err
+		}
+	}
+	if err := unix.Sethostname([]byte("localhost")); err != nil {
+		return err
+	}
+	if config, err := disk.ReadFile(ignitionFile); err == nil {
+		if err := errors.Join(runIgnition(config), installDifferences(spec.Masked), disk.Remove(ignitionFile)); err != nil {
+			return err
+		}
+	}
+	return unix.Exec("/usr/lib/systemd/systemd", []string{"systemd"}, []string{"container=imgbuild-test"})
+}
+
+// runIgnition runs the stages that need no disk, after filling /var as the initramfs does.
+func runIgnition(config []byte) error {
+	const configPath = "/run/config.ign"
+	if len(config) == 0 {
+		return nil
+	}
+	if err := os.WriteFile(configPath, config, 0o600); err != nil {
+		return err
+	}
+	for _, args := range [][]string{
+		{"/usr/bin/systemd-tmpfiles", "--create", "--prefix=/var"},
+		{ignitionProgram, "--platform=file", "--root=/", "--log-to-stdout", "--stage=fetch-offline"},
+		{ignitionProgram, "--platform=file", "--root=/", "--log-to-stdout", "--stage=files"},
+	} {
+		command := exec.Command(args[0], args[1:]...)
+		command.Env = []string{"PATH=" + nodePath, "IGNITION_CONFIG_FILE=" + configPath}
+		if output, err := command.CombinedOutput(); err != nil {
+			return fmt.Errorf("%s: %w\n%s", command, err, output)
+		}
+	}
+	return errors.Join(os.Remove(configPath), os.Remove("/run/ignition.json"))
+}
+
+func installDifferences(masked []string) error {
+	files, err := fs.Sub(differences, "files")
+	if err != nil {
+		return err
+	}
+	if err := os.CopyFS("/", files); err != nil {
+		return err
+	}
+	for _, unit := range append(masked, maskedUnits...) {
+		path := filepath.Join("/etc/systemd/system", unit)
+		if err := errors.Join(os.RemoveAll(path), os.Symlink("/dev/null", path)); err != nil {
+			return err
+		}
+	}
+
+	// containerd's imports replace whole sections, so the image's own config is edited.
+	const path, section = "/etc/containerd/config.toml", "[plugins.\"io.containerd.grpc.v1.cri\"]\n"
+	const unlimited = "  disable_cgroup = true\n  disable_apparmor = true\n  restrict_oom_score_adj = true\n"
+	config, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	if !bytes.Contains(config, []byte(section)) {
+		return fmt.Errorf("%s has no section %s", path, section)
+	}
+	return os.WriteFile(path, bytes.Replace(config, []byte(section), []byte(section+unlimited), 1), 0o644)
+}

@@ -1,0 +1,84 @@
+//go:build integration
+
+package nsnode
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"testing"
+
+	"imgbuild/ci/internal/need"
+	"imgbuild/ci/internal/testnet"
+	"imgbuild/internal/atomicfile"
+)
+
+const nodePath = "/usr/sbin:/usr/bin"
+
+// Path returns where the test finds a file of a running node. A link to an absolute path
+// leads out of the node.
+func (n *Node) Path(path string) string {
+	return fmt.Sprintf("/proc/%d/root%s", n.power.init.Process.Pid, path)
+}
+
+// Network returns the network namespace of a running node.
+func (n *Node) Network() *testnet.Namespace { return n.power.network }
+
+// Command is exec.CommandContext on a running node.
+func (n *Node) Command(ctx context.Context, args ...string) *exec.Cmd {
+	enter := []string{"--target", strconv.Itoa(n.power.init.Process.Pid), "--mount", "--uts", "--ipc", "--net", "--pid", "--"}
+	command := exec.CommandContext(ctx, "nsenter", slices.Concat(enter, args)...)
+	command.Env = []string{"PATH=" + nodePath}
+	return command
+}
+
+// Run runs a command that must succeed on the node, and returns its standard output.
+func (n *Node) Run(t testing.TB, args ...string) string {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	return need.Output(t, n.Command(ctx, args...))
+}
+
+// ReadFile returns a file of a running node.
+func (n *Node) ReadFile(t testing.TB, path string) []byte {
+	t.Helper()
+	data, err := os.ReadFile(n.Path(path))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return data
+}
+
+// WriteFile puts a whole file on a running node.
+func (n *Node) WriteFile(t testing.TB, path string, data []byte) {
+	t.Helper()
+	target := n.Path(path)
+	if err := os.MkdirAll(filepath.Dir(target), 0o755); err != nil {
+		t.Fatal(err)
+	}
+	if err := atomicfile.Write(target, data, 0o644); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func (n *Node) recentLog() string {
+	log, _ := os.ReadFile(filepath.Join(n.spec.Dir, bootLog))
+	if n.power == nil {
+		return string(log)
+	}
+	for _, filter := range [][]string{
+		{"--priority=warning", "--lines=15"},
+		{"--unit=kubelet", "--lines=25"},
+		{"--unit=imgbuild-firstboot", "--lines=40"},
+	} {
+		args := append([]string{"journalctl", "--no-pager", "--no-hostname"}, filter...)
+		output, _ := n.Command(context.Background(), args...).CombinedOutput()
+		log = append(log, output...)
+	}
+	return string(log)
+}
