@@ -95,9 +95,6 @@ type addon struct {
 }
 
 func newKubeadmConfig(options Options, local netip.AddrPort) kubeadmConfig {
-	// A lone instance has nobody to hand over to. Under election, it would exit whenever a
-	// slow disk kept it from renewing its lease.
-	noElection := argument{"leader-elect", "false"}
 	return kubeadmConfig{
 		init: initConfiguration{
 			APIVersion: kubeadmAPIVersion,
@@ -123,15 +120,20 @@ func newKubeadmConfig(options Options, local netip.AddrPort) kubeadmConfig {
 			EncryptionAlgorithm:  "ECDSA-P256", // RSA keys take minutes on an emulated CPU
 			Networking:           networking{options.Cluster.PodSubnet, options.Cluster.ServiceSubnet, options.Cluster.DNSDomain},
 			Etcd: etcd{localEtcd{
-				ImageTag:  options.Image.EtcdTag,
-				ExtraArgs: []argument{{"heartbeat-interval", "500"}, {"election-timeout", "5000"}},
+				ImageTag: options.Image.EtcdTag,
+				// etcd derives from these how long a request may wait for a slow disk.
+				ExtraArgs: []argument{{"heartbeat-interval", "250"}, {"election-timeout", "2500"}},
 			}},
 			APIServer: component{CertSANs: []string{"localhost", "127.0.0.1"}}, // for tunnels and forwarded ports
 			ControllerManager: component{ExtraArgs: []argument{
-				noElection,
+				// It exits when a stall outlasts the deadline. With no election at all it would
+				// exit whenever the API server took over ten seconds to start.
+				{"leader-elect-renew-deadline", "40s"},
+				{"leader-elect-lease-duration", "45s"},
 				{"flex-volume-plugin-dir", "/var/lib/kubelet/volumeplugins"}, // the default is in the read-only /usr
 			}},
-			Scheduler: component{ExtraArgs: []argument{noElection}},
+			// A lone scheduler has nobody to hand over to.
+			Scheduler: component{ExtraArgs: []argument{{"leader-elect", "false"}}},
 			DNS:       addon{Disabled: true},
 			Proxy:     addon{Disabled: true},
 		},
