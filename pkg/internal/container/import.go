@@ -31,13 +31,6 @@ type importer struct {
 	arch  string
 }
 
-// imported is an image whose blobs are all in the cache.
-type imported struct {
-	manifest v1.Hash
-	// name is what the source calls it, if anything.
-	name string
-}
-
 // choose returns the image for the platform among entries, which are those of index.
 func (im importer) choose(index v1.ImageIndex, entries []v1.Descriptor) (v1.Image, error) {
 	var offered []string
@@ -154,11 +147,11 @@ func (im importer) storeLayer(ctx context.Context, digest v1.Hash, limit int64, 
 	if !ok {
 		content, err := open()
 		if err != nil {
-			return 0, fmt.Errorf("layer %s: %w", digest, err)
+			return 0, unreadableLayer(digest, err)
 		}
 		defer content.Close()
 		if _, err := im.cache.PutBlob(contextReader{ctx, io.LimitReader(content, limit+1)}, digest.Hex); err != nil {
-			return 0, fmt.Errorf("layer %s: %w", digest, err)
+			return 0, unreadableLayer(digest, err)
 		}
 		path, _ = im.cache.Blob(digest.Hex)
 	}
@@ -167,6 +160,10 @@ func (im importer) storeLayer(ctx context.Context, digest v1.Hash, limit int64, 
 		return 0, err
 	}
 	return info.Size(), nil
+}
+
+func unreadableLayer(digest v1.Hash, cause error) error {
+	return fmt.Errorf("cannot copy its layer %s (%w): try again, or save the image anew", digest, cause)
 }
 
 // contextReader lets Ctrl-C end the copying of a large local file.

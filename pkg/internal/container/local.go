@@ -3,6 +3,7 @@ package container
 import (
 	"archive/tar"
 	"bufio"
+	"cmp"
 	"compress/gzip"
 	"context"
 	"encoding/json"
@@ -14,7 +15,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
@@ -27,153 +27,133 @@ import (
 // lead out of the folder that it is unpacked in.
 var layoutFilePattern = regexp.MustCompile(`^(index\.json|blobs/sha256/[0-9a-f]{64})$`)
 
-// fromLocal stores the image at location, which is PATH or PATH:NAME, as for skopeo.
-func (im importer) fromLocal(ctx context.Context, kind, location string) (imported, error) {
-	file, tag := location, ""
-	if _, err := os.Stat(location); err != nil {
-		file, tag, _ = strings.Cut(location, ":")
-	}
+var errSeveralImages = errors.New("it holds several images: set containers.name to the name of one, or save that one alone")
+
+// fromLocal stores the image in a file or a folder. Of several, it takes the one called wantedName.
+func (im importer) fromLocal(ctx context.Context, kind, file, wantedName string) (v1.Hash, error) {
 	info, err := os.Stat(file)
 	switch {
 	case err != nil:
-		return imported{}, fmt.Errorf("cannot read %s (%w): check the path", file, errors.Unwrap(err))
+		return v1.Hash{}, fmt.Errorf("cannot read %s (%w): check the path", file, errors.Unwrap(err))
 	case kind == "oci" && info.IsDir():
-		return im.fromLayout(ctx, file, tag)
+		return im.fromLayout(ctx, file, wantedName)
 	case kind == "oci" || !info.Mode().IsRegular():
-		return imported{}, errors.New("it is the wrong kind of file: use oci: for a folder, and oci-archive: or docker-archive: for a tar file")
+		return v1.Hash{}, errors.New("it is the wrong kind of file: use oci: for a folder, and oci-archive: or docker-archive: for a tar file")
 	case kind == "docker-archive":
-		return im.fromDockerArchive(ctx, file, tag)
+		return im.fromDockerArchive(ctx, file, wantedName)
 	}
 	dir, remove, err := im.cache.Scratch()
 	if err != nil {
-		return imported{}, err
+		return v1.Hash{}, err
 	}
 	defer remove()
 	if err := unpackLayout(ctx, file, dir); err != nil {
-		return imported{}, err
+		return v1.Hash{}, err
 	}
-	return im.fromLayout(ctx, dir, tag)
+	return im.fromLayout(ctx, dir, wantedName)
 }
 
-func (im importer) fromLayout(ctx context.Context, dir, tag string) (imported, error) {
+func (im importer) fromLayout(ctx context.Context, dir, wantedName string) (v1.Hash, error) {
 	if _, err := readSmallFile(filepath.Join(dir, "index.json")); err != nil {
-		return imported{}, errors.New("it has no readable index.json: use an OCI layout, or docker-archive: for what 'docker save' writes")
+		return v1.Hash{}, errors.New("it has no readable index.json: use an OCI layout, or docker-archive: for what 'docker save' writes")
 	}
 	index, err := layout.ImageIndexFromPath(dir)
 	if err != nil {
-		return imported{}, err
+		return v1.Hash{}, err
 	}
 	manifest, err := index.IndexManifest()
 	if err != nil {
-		return imported{}, fmt.Errorf("its index.json is damaged (%w): make it again", err)
+		return v1.Hash{}, fmt.Errorf("its index.json is damaged (%w): make it again", err)
 	}
-	entries, err := entriesTagged(manifest.Manifests, tag)
+	entries, err := entriesNamed(manifest.Manifests, wantedName)
 	if err != nil {
-		return imported{}, err
+		return v1.Hash{}, err
 	}
 	image, err := im.choose(index, entries)
 	if err != nil {
-		return imported{}, err
+		return v1.Hash{}, err
 	}
-	digest, err := im.storeImage(ctx, image)
-	return imported{digest, fullNameOf(entries[0])}, err
+	return im.storeImage(ctx, image)
 }
 
-// entriesTagged returns the entries of one image: several if it has several platforms.
-func entriesTagged(all []v1.Descriptor, tag string) ([]v1.Descriptor, error) {
-	var entries []v1.Descriptor
-	var tags []string
-	for _, entry := range all {
-		own := entry.Annotations[ociNameAnnotation]
-		if own != "" && !slices.Contains(tags, own) {
-			tags = append(tags, own)
-		}
-		if tag == "" || tag == own || tag == fullNameOf(entry) {
-			entries = append(entries, entry)
-		}
-	}
+// entriesNamed returns the entries of one image: several if it has several platforms.
+func entriesNamed(all []v1.Descriptor, wantedName string) ([]v1.Descriptor, error) {
+	entries := slices.DeleteFunc(slices.Clone(all), func(entry v1.Descriptor) bool {
+		return !sameName(cmp.Or(entry.Annotations[containerdNameAnnotation], entry.Annotations[ociNameAnnotation]), wantedName)
+	})
 	if len(entries) == 0 {
-		return nil, fmt.Errorf("it holds no such image: its names are %q", tags)
+		entries = all
 	}
 	for _, entry := range entries {
 		first := entries[0]
 		if entry.Digest != first.Digest && (entry.Platform == nil || first.Platform == nil || entry.Platform.Equals(*first.Platform)) {
-			return nil, fmt.Errorf("it holds several images: add a colon and one of the names %q to the source", tags)
+			return nil, errSeveralImages
 		}
 	}
 	return entries, nil
 }
 
-func fullNameOf(entry v1.Descriptor) string {
-	if name := entry.Annotations[containerdNameAnnotation]; name != "" {
-		return name
-	}
-	// This one is often a bare tag.
-	if name := entry.Annotations[ociNameAnnotation]; strings.ContainsAny(name, "/:") {
-		return name
-	}
-	return ""
-}
-
 // fromDockerArchive makes a manifest, as the archive has none. Its layers are not
 // compressed, so the digest does not depend on a compressor's version.
-func (im importer) fromDockerArchive(ctx context.Context, file, tag string) (imported, error) {
-	image, ownName, err := openDockerArchive(func() (io.ReadCloser, error) { return openTar(ctx, file) }, tag)
+func (im importer) fromDockerArchive(ctx context.Context, file, wantedName string) (v1.Hash, error) {
+	image, err := openDockerArchive(func() (io.ReadCloser, error) { return openTar(ctx, file) }, wantedName)
 	if err != nil {
-		return imported{}, err
+		return v1.Hash{}, err
 	}
 	stored, config, err := im.storeConfig(image, "")
 	if err != nil {
-		return imported{}, err
+		return v1.Hash{}, err
 	}
 	var layers []v1.Descriptor
 	room := int64(maxImageSize)
 	for _, digest := range config.RootFS.DiffIDs {
 		layer, err := image.LayerByDiffID(digest)
 		if err != nil {
-			return imported{}, err
+			return v1.Hash{}, err
 		}
 		size, err := im.storeLayer(ctx, digest, room, layer.Uncompressed)
 		if err != nil {
-			return imported{}, err
+			return v1.Hash{}, err
 		}
 		room -= size
 		layers = append(layers, v1.Descriptor{MediaType: types.OCIUncompressedLayer, Digest: digest, Size: size})
 	}
 	manifest, err := json.Marshal(ociManifest(stored, layers...))
 	if err != nil {
-		return imported{}, err
+		return v1.Hash{}, err
 	}
 	stored, err = im.storeBytes(manifest, "")
-	return imported{stored.Digest, ownName}, err
+	return stored.Digest, err
 }
 
-func openDockerArchive(open tarball.Opener, tag string) (image v1.Image, ownName string, err error) {
+func openDockerArchive(open tarball.Opener, wantedName string) (v1.Image, error) {
 	contents, err := tarball.LoadManifest(open)
 	if err != nil || len(contents) == 0 {
-		return nil, "", errors.New("it is damaged, or not what 'docker save' writes: save it again, or try oci-archive")
+		return nil, errors.New("it is damaged, or not what 'docker save' writes: save it again, or try oci-archive")
 	}
-	var chosen *name.Tag
-	if tag != "" {
-		parsed, err := name.NewTag(tag)
-		if err != nil {
-			return nil, "", err
+	var tag *name.Tag
+	if len(contents) > 1 {
+		contents = slices.DeleteFunc(contents, func(entry tarball.Descriptor) bool {
+			return !slices.ContainsFunc(entry.RepoTags, func(own string) bool { return sameName(own, wantedName) })
+		})
+		if len(contents) != 1 {
+			return nil, errSeveralImages
 		}
-		chosen, ownName = &parsed, tag
-	} else if len(contents) > 1 {
-		return nil, "", errors.New("it holds several images: add a colon and the name of one to the source")
-	} else if len(contents[0].RepoTags) > 0 {
-		ownName = contents[0].RepoTags[0]
+		own, err := name.NewTag(contents[0].RepoTags[0])
+		if err != nil {
+			return nil, err
+		}
+		tag = &own
 	}
-	if image, err = tarball.Image(open, chosen); err != nil {
-		return nil, "", err
+	image, err := tarball.Image(open, tag)
+	if err != nil {
+		return nil, fmt.Errorf("it is damaged (%w): save it again", err)
 	}
 	// The library pairs the two lists without comparing their lengths.
-	config, err := image.ConfigFile()
-	if err != nil || !slices.ContainsFunc(contents, func(d tarball.Descriptor) bool { return len(d.Layers) == len(config.RootFS.DiffIDs) }) {
-		return nil, "", errors.New("its config is damaged: save it again")
+	if config, err := image.ConfigFile(); err != nil || len(config.RootFS.DiffIDs) != len(contents[0].Layers) {
+		return nil, errors.New("its config is damaged: save it again")
 	}
-	return image, ownName, nil
+	return image, nil
 }
 
 // openTar opens a tar file that may be compressed with gzip.

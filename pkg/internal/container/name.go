@@ -19,6 +19,12 @@ func parseName(text string) (reference.Named, error) {
 	return named, nil
 }
 
+func sameName(a, b string) bool {
+	first, firstErr := parseName(a)
+	second, secondErr := parseName(b)
+	return firstErr == nil && secondErr == nil && first.String() == second.String()
+}
+
 // archiveName is a readable file name that no other image name maps to.
 func archiveName(name string) string {
 	readable := strings.NewReplacer(":", "-", "@", "-").Replace(path.Base(name))

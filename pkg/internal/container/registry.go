@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"regexp"
-	"strings"
 
 	"github.com/distribution/reference"
 	"github.com/google/go-containerregistry/pkg/authn"
@@ -21,18 +19,10 @@ import (
 	"imgbuild/pkg/internal/download"
 )
 
-var (
-	credentialsPattern     = regexp.MustCompile(`@.*/`)
-	errCredentialsInSource = errors.New("a container's source holds a user name or a password: remove it, and use 'docker login' or 'podman login'")
-)
-
-func (im importer) fromRegistry(ctx context.Context, wanted blueprint.Container, lockedDigest string) (imported, error) {
-	if credentialsPattern.MatchString(wanted.Source) {
-		return imported{}, errCredentialsInSource
-	}
-	source, err := parseName(strings.TrimPrefix(wanted.Source, "docker://"))
+func (im importer) fromRegistry(ctx context.Context, wanted blueprint.Container, lockedDigest string) (v1.Hash, error) {
+	source, err := parseName(wanted.Source)
 	if err != nil {
-		return imported{}, err
+		return v1.Hash{}, err
 	}
 	connections := download.NewTransport()
 	defer connections.CloseIdleConnections()
@@ -44,18 +34,17 @@ func (im importer) fromRegistry(ctx context.Context, wanted blueprint.Container,
 	}
 	ref, err := remoteReference(source, lockedDigest, options)
 	if err != nil {
-		return imported{}, err
+		return v1.Hash{}, err
 	}
 	found, err := remote.Get(ref, remote.WithContext(ctx), remote.WithTransport(roundTripper), remote.WithAuthFromKeychain(authn.DefaultKeychain))
 	if err != nil {
-		return imported{}, fmt.Errorf("cannot pull it (%w): %s", err, remedyFor(err, lockedDigest != ""))
+		return v1.Hash{}, fmt.Errorf("cannot pull it (%w): %s", err, remedyFor(err, lockedDigest != ""))
 	}
 	image, err := im.imageOf(found)
 	if err != nil {
-		return imported{}, err
+		return v1.Hash{}, err
 	}
-	manifest, err := im.storeImage(ctx, image)
-	return imported{manifest, source.String()}, err
+	return im.storeImage(ctx, image)
 }
 
 func remoteReference(source reference.Named, lockedDigest string, options []name.Option) (name.Reference, error) {
@@ -91,7 +80,7 @@ func (im importer) imageOf(found *remote.Descriptor) (v1.Image, error) {
 func remedyFor(err error, locked bool) string {
 	answer, answered := errors.AsType[*transport.Error](err)
 	switch {
-	case !answered:
+	case !answered || answer.StatusCode == http.StatusBadRequest: // what an HTTPS server says to the library's try of HTTP
 		return "check the address and the network; for a registry without a trusted certificate, set tls-verify = false"
 	case answer.StatusCode == http.StatusUnauthorized || answer.StatusCode == http.StatusForbidden:
 		return "check the name, and log in with 'docker login' or 'podman login'"

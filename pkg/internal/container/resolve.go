@@ -22,23 +22,18 @@ import (
 // Resolve stores a blueprint's container image in the cache and pins its manifest for
 // linux and arch, which is Go's name for the architecture.
 func Resolve(ctx context.Context, c *cache.Cache, wanted blueprint.Container, arch string) (lock.Container, error) {
-	if wanted.Name != "" {
-		if _, err := parseName(wanted.Name); err != nil {
-			return lock.Container{}, failure(wanted, err)
-		}
-	}
-	found, err := importer{c, arch}.from(ctx, wanted, "")
-	if err != nil {
-		return lock.Container{}, failure(wanted, err)
-	}
-	if wanted.Name == "" && found.name == "" {
+	if isLocal(wanted.Source) && wanted.Name == "" {
 		return lock.Container{}, failure(wanted, errors.New("it has no name: set containers.name to the one that pods use"))
 	}
-	name, err := parseName(cmp.Or(wanted.Name, found.name))
+	name, err := parseName(cmp.Or(wanted.Name, wanted.Source))
 	if err != nil {
 		return lock.Container{}, failure(wanted, err)
 	}
-	return lock.Container{Name: name.String(), Digest: found.manifest.String()}, nil
+	digest, err := importer{c, arch}.from(ctx, wanted, "")
+	if err != nil {
+		return lock.Container{}, failure(wanted, err)
+	}
+	return lock.Container{Name: name.String(), Digest: digest.String()}, nil
 }
 
 // Export writes the locked image as an OCI archive in dir. It goes to the image's source
@@ -59,13 +54,13 @@ func export(ctx context.Context, c *cache.Cache, wanted blueprint.Container, loc
 	}
 	blobs, err := cachedImage(ctx, c, digest)
 	if errors.Is(err, errNotCached) {
-		var found imported
+		var found v1.Hash
 		if found, err = (importer{c, arch}).from(ctx, wanted, locked.Digest); err != nil {
 			return nodeconfig.Container{}, err
 		}
-		if found.manifest != digest {
+		if found != digest {
 			return nodeconfig.Container{}, fmt.Errorf("its digest is %s, and the lock says %s: if you trust the change, run 'imgbuild lock --update'",
-				found.manifest, digest)
+				found, digest)
 		}
 		blobs, err = cachedImage(ctx, c, digest)
 	}
@@ -76,9 +71,6 @@ func export(ctx context.Context, c *cache.Cache, wanted blueprint.Container, loc
 }
 
 func failure(wanted blueprint.Container, err error) error {
-	if errors.Is(err, errCredentialsInSource) {
-		return err
-	}
 	return fmt.Errorf("container %s: %w", wanted.Source, err)
 }
 
@@ -117,13 +109,17 @@ func readSmallFile(path string) ([]byte, error) {
 	return os.ReadFile(path)
 }
 
-// from stores the image of any kind of source. A registry is asked for lockedDigest, if
+// from stores an image and returns its digest. A registry is asked for lockedDigest, if
 // that is set, because the tag may have moved.
-func (im importer) from(ctx context.Context, wanted blueprint.Container, lockedDigest string) (imported, error) {
-	switch kind, location, _ := strings.Cut(wanted.Source, ":"); kind {
-	case "oci", "oci-archive", "docker-archive":
-		return im.fromLocal(ctx, kind, location)
-	default:
-		return im.fromRegistry(ctx, wanted, lockedDigest)
+func (im importer) from(ctx context.Context, wanted blueprint.Container, lockedDigest string) (v1.Hash, error) {
+	if isLocal(wanted.Source) {
+		kind, path, _ := strings.Cut(wanted.Source, ":")
+		return im.fromLocal(ctx, kind, path, wanted.Name)
 	}
+	return im.fromRegistry(ctx, wanted, lockedDigest)
+}
+
+func isLocal(source string) bool {
+	kind, _, _ := strings.Cut(source, ":")
+	return kind == "oci" || kind == "oci-archive" || kind == "docker-archive"
 }

@@ -1,0 +1,131 @@
+package container
+
+import (
+	"archive/tar"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/layout"
+
+	"imgbuild/pkg/nodeconfig"
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func wantError(t *testing.T, err error, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if err == nil || !strings.Contains(err.Error(), part) {
+			t.Fatalf("got error %v, want one with %q", err, part)
+		}
+	}
+}
+
+// openArchive checks that an archive holds the whole image that result tells of.
+func openArchive(t *testing.T, dir string, result nodeconfig.Container) v1.Image {
+	t.Helper()
+	unpacked := t.TempDir()
+	check(t, unpackLayout(t.Context(), filepath.Join(dir, result.File), unpacked))
+	index := must(layout.ImageIndexFromPath(unpacked))
+	entries := must(index.IndexManifest()).Manifests
+	if len(entries) != 1 || entries[0].Digest.String() != result.Digest || entries[0].Annotations["io.containerd.image.name"] != result.Name {
+		t.Fatalf("the index lists %+v, want %+v", entries, result)
+	}
+	image := must(index.Image(entries[0].Digest))
+	manifest := must(image.Manifest())
+	for _, part := range append(manifest.Layers, manifest.Config, entries[0]) {
+		content := must(os.ReadFile(filepath.Join(unpacked, "blobs", "sha256", part.Digest.Hex)))
+		if digest, size, _ := v1.SHA256(bytes.NewReader(content)); digest != part.Digest || size != part.Size {
+			t.Fatalf("blob %s is wrong", part.Digest)
+		}
+	}
+	return image
+}
+
+func pauseSpec(t *testing.T, mode os.FileMode) Spec {
+	t.Helper()
+	program, link := filepath.Join(t.TempDir(), "program"), filepath.Join(t.TempDir(), "link")
+	check(t, errors.Join(os.WriteFile(program, []byte("code"), mode), os.Symlink(program, link)))
+	return Spec{
+		Name: "localhost/imgbuild/pause:3.10.1", Arch: "amd64", Created: time.Unix(1e9, 0), Entrypoint: []string{"pause", "-P"},
+		Files: []File{{"/usr/local/bin/pause", program}, {"lib64/ld.so", link}},
+	}
+}
+
+func TestAssembledImageHoldsTheSpec(t *testing.T) {
+	spec, dir := pauseSpec(t, 0o400), t.TempDir()
+	result := must(Assemble(spec, dir))
+	image := openArchive(t, dir, result)
+	config := must(image.ConfigFile())
+	if result.Name != spec.Name || config.Architecture != "amd64" || !slices.Equal(config.Config.Entrypoint, spec.Entrypoint) ||
+		!strings.Contains(config.Config.Env[0], "/usr/local/bin") {
+		t.Errorf("got %+v with %+v", result, config)
+	}
+	content := must(must(image.Layers())[0].Compressed()) // as stored
+	defer content.Close()
+	var got []string
+	for layer := tar.NewReader(content); ; {
+		header, err := layer.Next()
+		if errors.Is(err, io.EOF) {
+			break
+		}
+		check(t, err)
+		got = append(got, fmt.Sprintf("%s %o %s", header.Name, header.Mode, must(io.ReadAll(layer))))
+	}
+	want := []string{"lib64/ 755 ", "lib64/ld.so 755 code", "tmp/ 1777 ", "usr/ 755 ", "usr/local/ 755 ", "usr/local/bin/ 755 ", "usr/local/bin/pause 755 code"}
+	if !slices.Equal(got, want) {
+		t.Errorf("the layer holds %q", got)
+	}
+}
+
+func TestAssembleIsReproducible(t *testing.T) {
+	first, second := pauseSpec(t, 0o400), pauseSpec(t, 0o775)
+	slices.Reverse(second.Files)
+	second.Created = second.Created.In(time.FixedZone("east", 3600))
+	var archives [][]byte
+	for _, spec := range []Spec{first, second} {
+		dir := t.TempDir()
+		archives = append(archives, must(os.ReadFile(filepath.Join(dir, must(Assemble(spec, dir)).File))))
+	}
+	if !bytes.Equal(archives[0], archives[1]) {
+		t.Error("the archives differ")
+	}
+}
+
+func TestBadSpecWritesNothing(t *testing.T) {
+	dir := t.TempDir()
+	for want, file := range map[string]File{
+		"no such file":         {"/a", filepath.Join(dir, "absent")},
+		"not a regular file":   {"/a", dir},
+		"two different things": {"/usr/local", os.Args[0]},
+	} {
+		spec := pauseSpec(t, 0o644)
+		spec.Files = append(spec.Files, file)
+		_, err := Assemble(spec, dir)
+		wantError(t, err, want)
+	}
+	if files := must(os.ReadDir(dir)); len(files) > 0 {
+		t.Errorf("left %v", files)
+	}
+}
