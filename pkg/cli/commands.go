@@ -1,7 +1,12 @@
 package cli
 
-import "github.com/spf13/cobra"
+import (
+	"slices"
+
+	"github.com/spf13/cobra"
+)
 
 func commands() []*cobra.Command {
-	return append(append(validateCommands(), imageCommands()...), clusterCommands()...)
+	own := []*cobra.Command{newBuildCommand(), newLockCommand(), newDoctorCommand(), newVersionCommand()}
+	return slices.Concat(own, validateCommands(), imageCommands(), clusterCommands())
 }

@@ -26,6 +26,8 @@ type Debian struct {
 	Tools []Package `json:"tools"`
 	// System is installed in the OS.
 	System []Package `json:"system"`
+	// Kernel is unpacked into the OS.
+	Kernel []Package `json:"kernel"`
 	// Initramfs is what the initramfs is made with, beyond System.
 	Initramfs []Package `json:"initramfs"`
 	// Parts give single files to container images.

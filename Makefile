@@ -1,0 +1,64 @@
+PREFIX ?= /usr/local
+VERSION ?= $(shell git describe --tags --always 2>/dev/null || echo devel)
+
+# ci/setup puts a Go toolchain and the linter here when the machine has none.
+export PATH := $(CURDIR)/.tools/bin:$(PATH):/usr/sbin:/sbin
+
+# Programs that go into images. imgbuild looks for them in ../lib/imgbuild, beside itself.
+GUEST := lib/imgbuild/amd64
+GO_BUILD := CGO_ENABLED=0 go build -trimpath -buildvcs=false
+GUEST_ENV := GOOS=linux GOARCH=amd64 GOAMD64=v1
+
+# Ignition's distribution settings: Debian has no SELinux policy, its sshd reads only
+# authorized_keys, and imgbuild-boot reads the kernel command line in Ignition's place.
+IGNITION := github.com/coreos/ignition/v2/internal
+IGNITION_FLAGS := -X $(IGNITION)/version.Raw=v2.24.0 \
+	-X $(IGNITION)/distro.selinuxRelabel=false \
+	-X $(IGNITION)/distro.writeAuthorizedKeysFragment=false \
+	-X $(IGNITION)/distro.kernelCmdlinePath=/dev/null
+
+# Tests that make namespaces or boot VMs need root, and run one package at a time.
+AS_ROOT := $(if $(filter 0,$(shell id -u)),,-exec 'sudo -E env PATH=$(PATH)')
+INTEGRATION := CGO_ENABLED=0 go test -trimpath -tags integration -count=1 -p 1 -v $(AS_ROOT)
+
+.PHONY: build image install test lint unit integration e2e clean setup-build setup-test
+.NOTPARALLEL:
+
+build: $(GUEST)/ignition
+	$(GO_BUILD) -ldflags '-s -w -X imgbuild/pkg/cli.version=$(VERSION)' -o bin/imgbuild ./cmd/imgbuild
+	$(GUEST_ENV) $(GO_BUILD) -ldflags '-s -w -X main.version=$(VERSION)' -o $(GUEST)/ ./cmd/imgbuild-firstboot
+	$(GUEST_ENV) $(GO_BUILD) -ldflags '-s -w' -o $(GUEST)/ ./cmd/imgbuild-boot
+
+$(GUEST)/ignition: boot/ignition/go.mod boot/ignition/go.sum
+	cd boot/ignition && $(GUEST_ENV) CGO_ENABLED=1 go build -trimpath -buildvcs=false \
+		-ldflags '-s -w $(IGNITION_FLAGS)' -o ../../$@ $(IGNITION)
+
+image: setup-build build
+	bin/imgbuild build --role=worker
+
+install: build
+	install -D -m 0755 -t '$(DESTDIR)$(PREFIX)/bin' bin/imgbuild
+	install -D -m 0755 -t '$(DESTDIR)$(PREFIX)/$(GUEST)' $(GUEST)/*
+
+test: setup-test lint unit integration
+
+lint:
+	@unformatted=$$(gofmt -l $$(git ls-files -co --exclude-standard '*.go')); \
+		[ -z "$$unformatted" ] || { echo "gofmt would change: $$unformatted"; exit 1; }
+	CGO_ENABLED=0 go vet -trimpath -tags integration,e2e ./...
+	CGO_ENABLED=0 GOFLAGS='-trimpath -buildvcs=false' golangci-lint run ./...
+
+unit:
+	CGO_ENABLED=1 go test -race ./...
+
+integration: build
+	$(INTEGRATION) -timeout 40m ./ci/...
+
+e2e: setup-test build
+	$(INTEGRATION) -tags integration,e2e -timeout 120m $(if $(RUN),-run '$(RUN)') ./ci/e2e
+
+setup-build setup-test:
+	ci/setup $(@:setup-%=%)
+
+clean:
+	rm -rf bin lib out .tools

@@ -1,0 +1,90 @@
+// Package initrd is what the initramfs does: it finds the medium that was booted, runs
+// Ignition on a first boot, and leaves the ostree deployment at /sysroot.
+package initrd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"imgbuild/internal/bootlayout"
+	"imgbuild/internal/command"
+	"imgbuild/internal/console"
+)
+
+const (
+	sysroot = "/sysroot"
+	// stateVar is the /var that deployments share, relative to the root filesystem.
+	stateVar = "/ostree/deploy/" + bootlayout.StateRoot + "/var"
+	// runDir outlives the initramfs.
+	runDir = "/run/imgbuild"
+
+	// readingTime is how long a failure stays on the screen before the unit reboots.
+	readingTime = 30 * time.Second
+)
+
+// MountRoot makes /sysroot ready to switch to.
+func MountRoot(ctx context.Context) error {
+	err := mountRoot(ctx)
+	if err != nil {
+		say("boot failed, restarting in %v: %v", readingTime, err)
+		time.Sleep(readingTime)
+	}
+	return err
+}
+
+func mountRoot(ctx context.Context) error {
+	args, err := readCmdline()
+	if err != nil {
+		return err
+	}
+	if image, live := args.value(bootlayout.LiveArg); live {
+		return bootLive(ctx, args, image)
+	}
+	if uuid, installed := args.value(bootlayout.BootArg); installed {
+		return bootDisk(ctx, args, uuid)
+	}
+	return errors.New("the kernel command line names no medium: boot through the image's own GRUB menu")
+}
+
+// enterDeployment turns the root filesystem at /sysroot into the deployment that the
+// kernel command line names, with /usr read-only.
+func enterDeployment(ctx context.Context) error {
+	return command.Run(ctx, "/usr/lib/ostree/ostree-prepare-root", sysroot)
+}
+
+func mount(ctx context.Context, source, target string, flags ...string) error {
+	if err := os.MkdirAll(target, 0o755); err != nil {
+		return err
+	}
+	return command.Run(ctx, "mount", append(flags, source, target)...)
+}
+
+// waitFor polls until found, and says what it waits for if that takes long. The
+// initramfs's own time limit reboots a machine on which it never ends.
+func waitFor(ctx context.Context, what string, found func() bool) error {
+	patience := time.After(20 * time.Second)
+	for !found() {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-patience:
+			say("waiting for %s", what)
+		case <-time.After(200 * time.Millisecond):
+		}
+	}
+	return nil
+}
+
+func say(format string, args ...any) {
+	line := fmt.Sprintf(format, args...)
+	fmt.Println(line) // to the journal
+	console.Println("imgbuild: " + line)
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}

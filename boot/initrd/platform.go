@@ -1,0 +1,75 @@
+package initrd
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"imgbuild/internal/command"
+	"imgbuild/internal/guestinfo"
+	"imgbuild/internal/textfile"
+)
+
+// maxPlatformConfig is far above what any of the platforms is meant to carry.
+const maxPlatformConfig = 16 << 20
+
+// detectedPlatforms are the values of ignition.platform.id that platformConfigs stands for.
+var detectedPlatforms = []string{"", "metal", "qemu", "vmware"}
+
+// platformConfigs returns the configs that the machine's platform offers. Ignition could
+// read each, but knows one platform for each boot and ignores it when a config is embedded.
+func platformConfigs(ctx context.Context) ([][]byte, error) {
+	settle(ctx)
+	var configs [][]byte
+	for _, source := range []struct {
+		name string
+		read func(context.Context) ([]byte, error)
+	}{
+		{"QEMU's fw_cfg", readFirmwareConfig},
+		{"VMware's guestinfo", func(context.Context) ([]byte, error) { return guestinfo.Ignition() }},
+		{"the config drive", readConfigDrive},
+	} {
+		config, err := source.read(ctx)
+		if err != nil {
+			return nil, fmt.Errorf("cannot read the Ignition config in %s: %w", source.name, err)
+		}
+		if config = bytes.TrimSpace(config); len(config) == 0 {
+			continue
+		}
+		if config[0] != '{' {
+			return nil, fmt.Errorf("%s holds something other than an Ignition config: give it JSON, not Butane or cloud-init", source.name)
+		}
+		say("applying the Ignition config in %s", source.name)
+		configs = append(configs, config)
+	}
+	return configs, nil
+}
+
+func readFirmwareConfig(ctx context.Context) ([]byte, error) {
+	_ = command.Run(ctx, "modprobe", "qemu_fw_cfg") // fails on other machines
+	return readIfThere("/sys/firmware/qemu_fw_cfg/by_name/opt/com.coreos/config/raw")
+}
+
+func readConfigDrive(ctx context.Context) ([]byte, error) {
+	const dir = runDir + "/config-drive"
+	drives := slices.Concat(findVolumes(ctx, "LABEL=config-2"), findVolumes(ctx, "LABEL=CONFIG-2"))
+	if len(drives) == 0 {
+		return nil, nil
+	}
+	if err := mount(ctx, drives[0], dir, "-t", "iso9660,vfat", "-o", "ro"); err != nil {
+		return nil, err
+	}
+	config, err := readIfThere(dir + "/openstack/latest/user_data")
+	return config, errors.Join(err, unix.Unmount(dir, 0))
+}
+
+func readIfThere(path string) ([]byte, error) {
+	if !exists(path) {
+		return nil, nil
+	}
+	return textfile.Read(path, maxPlatformConfig)
+}

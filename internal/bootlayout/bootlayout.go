@@ -1,0 +1,27 @@
+// Package bootlayout names what the builder puts on a medium and the initramfs looks for.
+package bootlayout
+
+// The partitions of a disk image, by number. The root is last so that it can grow.
+const (
+	BIOSPartition = iota + 1
+	ESPPartition
+	ConfigPartition
+	BootPartition
+	RootPartition
+)
+
+// StateRoot is ostree's name for the deployments and the /var that they share.
+const StateRoot = "imgbuild"
+
+// FirstBootFlag is the file in /boot that makes GRUB ask for Ignition.
+const FirstBootFlag = "ignition.firstboot"
+
+// Kernel arguments that GRUB adds.
+const (
+	// BootArg gives the filesystem UUID of /boot on the disk that GRUB came from.
+	BootArg = "imgbuild.boot"
+	// LiveArg gives the path of the root image on a live medium.
+	LiveArg = "imgbuild.live"
+	// FirstBootArg has no value.
+	FirstBootArg = "ignition.firstboot"
+)

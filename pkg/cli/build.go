@@ -1,0 +1,99 @@
+package cli
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"imgbuild/pkg/internal/build"
+	"imgbuild/pkg/internal/progress"
+	"imgbuild/pkg/nodeconfig"
+)
+
+func newBuildCommand() *cobra.Command {
+	var request build.Request
+	var role string
+	var asJSON bool
+	command := &cobra.Command{
+		Use:   "build --role=worker|controlplane",
+		Short: "Build a node image",
+		Example: `  imgbuild build --role=worker
+  imgbuild build --role=controlplane --format=qcow2 --cluster lab --ssh-key ~/.ssh/id_ed25519.pub`,
+		Args: cobra.NoArgs,
+	}
+	flags := command.Flags()
+	addSourceFlags(command, &request.Source, &role, "")
+	flags.StringSliceVar(&request.Formats, "format", []string{"iso"}, "one or more `FORMATS` of "+strings.Join(build.Formats, ", "))
+	flags.StringVarP(&request.Output, "output", "o", "out", "the `DIR` to write ROLE.FORMAT to")
+	flags.BoolVar(&asJSON, "json", false, "print the result as JSON")
+	options := addConfigFlags(command)
+	_ = command.RegisterFlagCompletionFunc("format", cobra.FixedCompletions(build.Formats, cobra.ShellCompDirectiveNoFileComp))
+	_ = command.MarkFlagDirname("output")
+
+	command.RunE = func(command *cobra.Command, _ []string) (err error) {
+		if request.Role, err = parseRole(role); err != nil {
+			return err
+		}
+		if request.Formats, err = parseFormats(request.Formats); err != nil {
+			return err
+		}
+		request.Site = *options
+		images, err := build.Run(command.Context(), request, progress.New(command.ErrOrStderr()))
+		if err != nil {
+			return err
+		}
+		if asJSON {
+			return printJSON(command, struct {
+				Role   nodeconfig.Role `json:"role"`
+				Images []build.Image   `json:"images"`
+			}{request.Role, images})
+		}
+		for _, image := range images {
+			fmt.Fprintln(command.OutOrStdout(), image.Path)
+		}
+		return nil
+	}
+	return command
+}
+
+// addSourceFlags adds the flags that say what an OS is made from.
+func addSourceFlags(command *cobra.Command, source *build.Source, role *string, defaultRole nodeconfig.Role) {
+	flags := command.Flags()
+	flags.StringVar(role, "role", string(defaultRole), "the node's `ROLE`: worker or controlplane")
+	flags.StringVar(&source.Blueprint, "blueprint", "", "a blueprint `FILE` to lay over the role's own")
+	flags.StringVar(&source.Distro, "distro", "", "the base's `NAME` (default debian-13)")
+	flags.StringVar(&source.Lock, "lock", "", "the lock `FILE`, which is written if it is missing (default imgbuild.lock)")
+	roles := []string{string(nodeconfig.Worker), string(nodeconfig.ControlPlane)}
+	_ = command.RegisterFlagCompletionFunc("role", cobra.FixedCompletions(roles, cobra.ShellCompDirectiveNoFileComp))
+	_ = command.MarkFlagFilename("blueprint", "toml")
+}
+
+func parseRole(text string) (nodeconfig.Role, error) {
+	if text == "" {
+		return "", usageErrorf("--role is missing: use --role=%s or --role=%s", nodeconfig.Worker, nodeconfig.ControlPlane)
+	}
+	role, err := nodeconfig.ParseRole(text)
+	if err != nil {
+		return "", usageErrorf("--role: %w", err)
+	}
+	return role, nil
+}
+
+func parseFormats(texts []string) ([]string, error) {
+	if len(texts) == 0 {
+		texts = []string{""}
+	}
+	var formats []string
+	for _, text := range texts {
+		format := strings.ToLower(strings.TrimSpace(text))
+		if !slices.Contains(build.Formats, format) {
+			return nil, usageErrorf("--format: %q is not a format: use %s", text, strings.Join(build.Formats, ", "))
+		}
+		if !slices.Contains(formats, format) {
+			formats = append(formats, format)
+		}
+	}
+	return formats, nil
+}

@@ -1,0 +1,39 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"imgbuild/pkg/internal/build"
+)
+
+func newDoctorCommand() *cobra.Command {
+	var asJSON bool
+	command := &cobra.Command{
+		Use:   "doctor",
+		Short: "Check that this machine can build images",
+		Args:  cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			findings := build.Doctor(command.Context())
+			if asJSON {
+				if err := printJSON(command, findings); err != nil {
+					return err
+				}
+			} else {
+				verdicts := map[bool]string{true: "ok", false: "FAIL"}
+				for _, finding := range findings {
+					fmt.Fprintf(command.OutOrStdout(), "%-4s  %-15s  %s\n", verdicts[finding.OK], finding.Check, finding.Detail)
+				}
+			}
+			if slices.ContainsFunc(findings, func(finding build.Finding) bool { return !finding.OK }) {
+				return errors.New("this machine cannot build images yet: mend what failed")
+			}
+			return nil
+		},
+	}
+	command.Flags().BoolVar(&asJSON, "json", false, "print the findings as JSON")
+	return command
+}

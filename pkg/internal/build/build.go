@@ -1,0 +1,169 @@
+package build
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"imgbuild/internal/problem"
+	"imgbuild/pkg/blueprint"
+	"imgbuild/pkg/internal/debian"
+	"imgbuild/pkg/internal/embedarea"
+	"imgbuild/pkg/internal/lock"
+	"imgbuild/pkg/internal/media"
+	"imgbuild/pkg/internal/payload"
+	"imgbuild/pkg/internal/progress"
+	"imgbuild/pkg/internal/sandbox"
+	"imgbuild/pkg/internal/site"
+)
+
+// Formats are those that Run writes.
+var Formats = media.Formats
+
+// Request says what to build.
+type Request struct {
+	Source
+	Formats []string
+	// Output is a folder.
+	Output string
+	Site   site.Options
+}
+
+// Image is a finished medium.
+type Image struct {
+	Format string `json:"format"`
+	Path   string `json:"path"`
+	Commit string `json:"commit"`
+	// Secret says that its config holds a secret, or content of the user's that may be one.
+	Secret bool `json:"secret"`
+}
+
+// Run builds an image for each format.
+func Run(ctx context.Context, request Request, display *progress.Display) ([]Image, error) {
+	bp, configs, err := checkInput(request)
+	if err != nil {
+		return nil, err
+	}
+	var notices []string
+	for _, format := range request.Formats {
+		for _, notice := range configs[format].Notices {
+			if !slices.Contains(notices, notice) {
+				notices = append(notices, notice)
+				display.Notice(notice)
+			}
+		}
+	}
+	guest, err := findGuestPrograms()
+	if err != nil {
+		return nil, err
+	}
+	s, err := newSession(bp, display)
+	if err != nil {
+		return nil, err
+	}
+	defer s.cache.Close()
+	if err := s.preflight(ctx, request); err != nil {
+		return nil, err
+	}
+	pinned, err := s.lock(ctx, request.Lock)
+	if err != nil {
+		return nil, err
+	}
+	maker, err := s.compose(ctx, request.Source, pinned, guest)
+	if err != nil {
+		return nil, err
+	}
+	for _, config := range configs {
+		if err := config.Check(maker.Info.Units, maker.Info.Users, maker.Info.Groups); err != nil {
+			return nil, err
+		}
+	}
+	var images []Image
+	for _, format := range request.Formats {
+		blank, err := maker.Make(ctx, format)
+		if err != nil {
+			return nil, err
+		}
+		image := Image{Format: format, Path: request.path(format), Commit: maker.Info.Commit, Secret: configs[format].Secret}
+		err = display.Step("Writing "+image.Path, func() error { return deliver(ctx, blank, image, maker.Info, configs[format].Ignition) })
+		if err != nil {
+			return nil, err
+		}
+		images = append(images, image)
+	}
+	return images, nil
+}
+
+func (r Request) path(format string) string {
+	return filepath.Join(r.Output, string(r.Role)+"."+format)
+}
+
+// checkInput reads all of the user's files, and returns the Ignition config of each format.
+func checkInput(request Request) (*blueprint.Blueprint, map[string]site.Result, error) {
+	var problems problem.List
+	bp, err := request.load()
+	problems.Add(err)
+	data, err := site.Load(request.Site)
+	problems.Add(err)
+	if len(problems) > 0 {
+		return nil, nil, problems.Err()
+	}
+	configs := map[string]site.Result{}
+	for _, format := range request.Formats {
+		config, err := data.Render(site.Target{Role: request.Role, Live: format == embedarea.ISO, Blueprint: bp})
+		if err == nil {
+			err = embedarea.Fits(format, config.Ignition)
+		}
+		problems.Add(err)
+		problems.Add(checkDestination(format, request.path(format)))
+		configs[format] = config
+	}
+	return bp, configs, problems.Err()
+}
+
+// preflight fails on what would otherwise stop the build after its slow steps.
+func (s *session) preflight(ctx context.Context, request Request) error {
+	if err := os.MkdirAll(request.Output, 0o755); err != nil {
+		return problem.Problem{Field: "--output", Cause: err.Error(), Remedy: "name a folder that you can write to"}
+	}
+	if err := unix.Access(request.Output, unix.W_OK); err != nil {
+		return problem.Problem{Field: "--output", Cause: request.Output + ": " + err.Error(), Remedy: "name a folder that you can write to"}
+	}
+	return sandbox.Check(ctx)
+}
+
+// compose builds the OS, and returns what makes its media.
+func (s *session) compose(ctx context.Context, source Source, pinned lock.Lock, guest guestPrograms) (media.Maker, error) {
+	builder := debian.Builder{Cache: s.cache, Progress: s.progress, Archive: s.archive, Lock: pinned}
+	if err := builder.Download(ctx); err != nil {
+		return media.Maker{}, err
+	}
+	parts, err := builder.Parts(ctx)
+	if err != nil {
+		return media.Maker{}, err
+	}
+	node, err := payload.Gather(ctx, s.cache, s.progress,
+		payload.Request{Role: source.Role, Blueprint: s.blueprint, Lock: pinned, Agent: guest.agent, Parts: parts})
+	if err != nil {
+		return media.Maker{}, err
+	}
+	base, err := builder.Base(ctx, s.blueprint, node)
+	if err != nil {
+		return media.Maker{}, err
+	}
+	system, err := builder.System(ctx, base, s.blueprint, node, debian.BootPrograms{Boot: guest.boot, Ignition: guest.ignition})
+	if err != nil {
+		return media.Maker{}, err
+	}
+	info := embedarea.Info{
+		Commit: system.Commit, Image: node.Image,
+		Units: system.Contents.Units, Users: system.Contents.Users, Groups: system.Contents.Groups,
+	}
+	for _, pkg := range slices.Concat(pinned.Debian.System, pinned.Debian.Kernel) {
+		info.Packages = append(info.Packages, embedarea.Package{Name: pkg.Name, Version: pkg.Version})
+	}
+	return media.Maker{Cache: s.cache, Progress: s.progress, Tools: base.Tools, System: system.Sysroot, Info: info}, nil
+}

@@ -1,0 +1,99 @@
+package build
+
+import (
+	"context"
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"imgbuild/pkg/internal/cache"
+	"imgbuild/pkg/internal/debian"
+	"imgbuild/pkg/internal/kubernetes"
+	"imgbuild/pkg/internal/sandbox"
+)
+
+// What a first build of one role takes, with some room.
+const (
+	gigabyte     = 1 << 30
+	neededSpace  = 5 * gigabyte
+	neededMemory = 3 * gigabyte
+)
+
+// Finding is the result of one of Doctor's checks.
+type Finding struct {
+	Check string `json:"check"`
+	OK    bool   `json:"ok"`
+	// Detail is what was found and, if that is not enough, what to do.
+	Detail string `json:"detail"`
+}
+
+// Doctor checks that this machine can build. It uses no network.
+func Doctor(ctx context.Context) []Finding {
+	var findings []Finding
+	for _, check := range []struct {
+		name string
+		run  func() (string, error)
+	}{
+		{"programs", checkPrograms},
+		{"archive key", func() (string, error) { return "Debian 13's signature can be verified", debian.CheckKeyring() }},
+		{"guest programs", func() (string, error) {
+			guest, err := findGuestPrograms()
+			return filepath.Dir(guest.agent), err
+		}},
+		{"user namespaces", func() (string, error) { return "a build sandbox starts", sandbox.Check(ctx) }},
+		{"cache", checkCache},
+		{"memory", checkMemory},
+		{"kubernetes", func() (string, error) { return "the default source is " + kubernetes.DefaultSource(), nil }},
+	} {
+		detail, err := check.run()
+		if err != nil {
+			detail = err.Error()
+		}
+		findings = append(findings, Finding{Check: check.name, OK: err == nil, Detail: detail})
+	}
+	return findings
+}
+
+func checkPrograms() (string, error) {
+	programs := []string{"mmdebstrap", "apt-get", "dpkg-deb", "tar"}
+	for _, program := range programs {
+		if _, err := exec.LookPath(program); err != nil {
+			return "", fmt.Errorf("%s is not installed: install the package mmdebstrap", program)
+		}
+	}
+	return strings.Join(programs, ", "), nil
+}
+
+func checkCache() (string, error) {
+	store, err := cache.Open()
+	if err != nil {
+		return "", err
+	}
+	defer store.Close()
+	var stat unix.Statfs_t
+	if err := unix.Statfs(store.Dir(), &stat); err != nil {
+		return "", err
+	}
+	free := stat.Bavail * uint64(stat.Bsize)
+	detail := fmt.Sprintf("%s has %.1f GB free", store.Dir(), float64(free)/gigabyte)
+	if free < neededSpace {
+		return "", fmt.Errorf("%s, and a first build needs %d: free some, or set XDG_CACHE_HOME", detail, neededSpace/gigabyte)
+	}
+	return detail, nil
+}
+
+func checkMemory() (string, error) {
+	var info unix.Sysinfo_t
+	if err := unix.Sysinfo(&info); err != nil {
+		return "", err
+	}
+	total := (info.Totalram + info.Totalswap) * uint64(info.Unit)
+	detail := fmt.Sprintf("%.1f GB, swap included", float64(total)/gigabyte)
+	if total < neededMemory {
+		return "", fmt.Errorf("%s, and a build needs %d as it holds the OS in memory: add swap", detail, neededMemory/gigabyte)
+	}
+	return detail, nil
+}

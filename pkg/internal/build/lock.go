@@ -1,0 +1,88 @@
+package build
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"imgbuild/internal/problem"
+	"imgbuild/pkg/blueprint"
+	"imgbuild/pkg/internal/cache"
+	"imgbuild/pkg/internal/debian"
+	"imgbuild/pkg/internal/kubernetes"
+	"imgbuild/pkg/internal/lock"
+	"imgbuild/pkg/internal/progress"
+)
+
+// Lock writes the lock file and returns its path. Without update it keeps a lock that
+// fits the blueprint. It leaves all that the lock names in the cache.
+func Lock(ctx context.Context, source Source, update bool, display *progress.Display) (string, lock.Lock, error) {
+	path := cmp.Or(source.Lock, lock.DefaultFile)
+	bp, err := source.load()
+	if err != nil {
+		return path, lock.Lock{}, err
+	}
+	s, err := newSession(bp, display)
+	if err != nil {
+		return path, lock.Lock{}, err
+	}
+	defer s.cache.Close()
+	var pinned lock.Lock
+	if update {
+		if pinned, err = s.resolve(ctx, true); err == nil {
+			err = pinned.Write(path)
+		}
+	} else {
+		pinned, err = s.lock(ctx, path)
+	}
+	if err != nil {
+		return path, pinned, err
+	}
+	return path, pinned, s.download(ctx, pinned)
+}
+
+// lock returns the lock in the file at path, and writes that file if it is missing.
+// Without a path it uses the default file if there is one, and writes none.
+func (s *session) lock(ctx context.Context, path string) (lock.Lock, error) {
+	file := cmp.Or(path, lock.DefaultFile)
+	if _, err := os.Stat(file); errors.Is(err, fs.ErrNotExist) {
+		pinned, err := s.resolve(ctx, false)
+		if err != nil || path == "" {
+			return pinned, err
+		}
+		s.progress.Notice("writing the new lock " + path)
+		return pinned, pinned.Write(path)
+	}
+	pinned, err := lock.Read(file)
+	if err != nil {
+		return pinned, err
+	}
+	if pinned.Request != requestOf(s.blueprint) || pinned.Arch != arch || len(pinned.Containers) != len(s.blueprint.Containers) {
+		return pinned, problem.Problem{File: file,
+			Cause:  "the lock was made for other packages, containers or Kubernetes programs than the blueprint names",
+			Remedy: "run 'imgbuild lock --update' with this blueprint, or name another file with --lock"}
+	}
+	return pinned, nil
+}
+
+// requestOf digests what a blueprint asks a lock for. It leaves out local paths, so that a
+// lock fits on any machine. Stored locks depend on this form.
+func requestOf(bp *blueprint.Blueprint) string {
+	words := []string{debian.Distro, bp.Kubernetes.Version, bp.Kubernetes.Source}
+	if filepath.IsAbs(bp.Kubernetes.Source) {
+		words[2] = kubernetes.Directory
+	}
+	for _, pkg := range sortedPackages(bp) {
+		words = append(words, "package", pkg.Name, pkg.Version)
+	}
+	for _, image := range bp.Containers {
+		words = append(words, "container", image.Name)
+		if !isLocal(image) {
+			words = append(words, image.Source)
+		}
+	}
+	return string(cache.KeyOf(words))
+}

@@ -1,0 +1,58 @@
+// Package build is the way from a blueprint to finished media:
+//
+//	blueprint -> lock -> system -> blank medium -> personalised medium
+//
+// All but the last step are cached by content, and never see a secret.
+package build
+
+import (
+	"fmt"
+
+	"imgbuild/internal/problem"
+	"imgbuild/pkg/blueprint"
+	"imgbuild/pkg/internal/cache"
+	"imgbuild/pkg/internal/debian"
+	"imgbuild/pkg/internal/progress"
+	"imgbuild/pkg/nodeconfig"
+)
+
+// arch is the one architecture that is built today.
+const arch = "amd64"
+
+// Source says what an OS is made from.
+type Source struct {
+	Role nodeconfig.Role
+	// Blueprint is the user's file, if any.
+	Blueprint string
+	// Distro overrides the blueprint's.
+	Distro string
+	// Lock is the user's file. Empty means lock.DefaultFile, if it is there.
+	Lock string
+}
+
+func (s Source) load() (*blueprint.Blueprint, error) {
+	bp, err := blueprint.Load(s.Role, s.Blueprint)
+	var problems problem.List
+	problems.Add(err)
+	if s.Distro != "" && s.Distro != debian.Distro {
+		problems.Add(problem.Problem{Field: "--distro", Cause: fmt.Sprintf("there is no base %q", s.Distro), Remedy: "use " + debian.Distro})
+	}
+	return bp, problems.Err()
+}
+
+// session is what the steps of one command share.
+type session struct {
+	blueprint *blueprint.Blueprint
+	cache     *cache.Cache
+	progress  *progress.Display
+	archive   *debian.Archive
+}
+
+func newSession(bp *blueprint.Blueprint, display *progress.Display) (*session, error) {
+	store, err := cache.Open()
+	if err != nil {
+		return nil, err
+	}
+	archive := &debian.Archive{Cache: store, Progress: display, Arch: arch}
+	return &session{blueprint: bp, cache: store, progress: display, archive: archive}, nil
+}

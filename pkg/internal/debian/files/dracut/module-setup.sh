@@ -1,0 +1,35 @@
+#!/bin/bash
+# The initramfs is systemd, udev and the tools that imgbuild-boot and Ignition call.
+# Those two programs come in a second archive.
+
+check() {
+    return 0
+}
+
+depends() {
+    echo systemd systemd-initrd systemd-journald systemd-udevd systemd-tmpfiles udev-rules kernel-modules
+}
+
+installkernel() {
+    instmods ext4 xfs vfat exfat isofs squashfs overlay loop nls_cp437 nls_ascii nls_utf8 qemu_fw_cfg
+    instmods virtio_net vmxnet3 hv_netvsc xen-netfront 8021q bonding bridge \
+        =drivers/net/ethernet/{amazon,aquantia,broadcom,google,intel,marvell,mellanox,realtek,stmicro} \
+        =drivers/net/phy =drivers/net/usb
+}
+
+install() {
+    inst_multiple blkid cp e2fsck fatlabel partx resize2fs sfdisk sgdisk tune2fs systemd-tmpfiles \
+        groupadd groupdel useradd userdel usermod mkfs.ext4 mkfs.fat mkfs.xfs mkswap wipefs \
+        /etc/mke2fs.conf /etc/ssl/certs/ca-certificates.crt /usr/lib/ostree/{ostree-prepare-root,prepare-root.conf} \
+        "$systemdutildir"/systemd-networkd "$systemdsystemunitdir"/systemd-networkd.{service,socket} \
+        "$systemdutildir"/network/*imgbuild* "$systemdsystemunitdir"/emergency.service.d/imgbuild.conf
+    inst_libdir_file 'libresolv.so*'
+    grep '^systemd-network:' /etc/passwd >>"$initdir/etc/passwd"
+    grep '^systemd-network:' /etc/group >>"$initdir/etc/group"
+
+    inst_script "$moddir/ignition-kargs-helper" /usr/bin/ignition-kargs-helper
+    inst_simple "$moddir/e2fsck.conf" /etc/e2fsck.conf
+    inst_simple "$moddir/reboot-on-hang.conf" "$systemdsystemunitdir/initrd.target.d/imgbuild.conf"
+    inst_simple "$moddir/imgbuild-mount-root.service" "$systemdsystemunitdir/imgbuild-mount-root.service"
+    $SYSTEMCTL -q --root "$initdir" add-requires initrd-root-fs.target imgbuild-mount-root.service || exit 1
+}

@@ -1,0 +1,66 @@
+package debian
+
+import (
+	"context"
+	"os"
+
+	"imgbuild/internal/command"
+	"imgbuild/pkg/internal/cache"
+	"imgbuild/pkg/internal/lock"
+	"imgbuild/pkg/internal/recipe"
+	"imgbuild/pkg/internal/sandbox"
+)
+
+const initramfsFile = "initramfs.img"
+
+var initramfsJob = sandbox.Job[[]lock.Package]{Name: "initramfs", Work: runDracut}
+
+func init() { initramfsJob.Serve() }
+
+// initramfs returns the stage that holds dracut's archive. Ignition and imgbuild-boot are
+// appended to it later, so that a change to them does not run dracut again.
+func (b *Builder) initramfs(ctx context.Context, tools, packages string) (string, error) {
+	key := b.key(recipe.Digest(sources, "initramfs.go", "files/dracut", "files/shared"), b.Lock.Debian.Initramfs, tools, packages)
+	return b.Cache.Entry(ctx, "initramfs", cache.KeyOf(key), func(dir string) error {
+		inputs, err := b.debs(ctx, key.Packages)
+		if err != nil {
+			return err
+		}
+		inputs["packages"] = packages
+		return b.Progress.Step("Making the initramfs", func() error {
+			return initramfsJob.Run(ctx, sandbox.Mounts{Tools: tools, Inputs: inputs, Output: dir}, b.Lock.Created, key.Packages)
+		})
+	})
+}
+
+// runDracut works on a copy of the OS, which keeps dracut itself out of the image.
+func runDracut(ctx context.Context, extra []lock.Package) error {
+	if err := restoreTree(ctx); err != nil {
+		return err
+	}
+	version, err := kernelVersion()
+	if err != nil {
+		return err
+	}
+	if err := unpack(ctx, inputDebs(extra), tree); err != nil {
+		return err
+	}
+	if err := copyIntoTree(sources, "files/dracut", "/usr/lib/dracut/modules.d/90imgbuild"); err != nil {
+		return err
+	}
+	if err := copyIntoTree(sources, "files/shared", "/"); err != nil {
+		return err
+	}
+	if _, err := sandbox.ShareKernelFolders(tree); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(tree+"/var/tmp", 0o755); err != nil {
+		return err
+	}
+	err = inTree(ctx, "dracut", "--conf", "/usr/lib/dracut/modules.d/90imgbuild/dracut.conf", "--confdir", "/var/tmp",
+		"--kver", version, "/"+initramfsFile)
+	if err != nil {
+		return err
+	}
+	return command.Run(ctx, "install", "--mode=0644", tree+"/"+initramfsFile, sandbox.OutputDir)
+}

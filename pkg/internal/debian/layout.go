@@ -1,0 +1,89 @@
+package debian
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+)
+
+// factoryDir holds the first content of the files that a node keeps in /var.
+const factoryDir = "/usr/share/factory"
+
+// stateFolders are writable on a node, and so live in /var.
+var stateFolders = []struct{ path, target string }{
+	{"/home", "/var/home"}, {"/root", "/var/roothome"}, {"/opt", "/var/opt"}, {"/srv", "/var/srv"},
+	{"/mnt", "/var/mnt"}, {"/media", "/var/media"}, {"/usr/local", "/var/usrlocal"},
+}
+
+// adaptToOSTree gives the tree the layout that ostree deploys: defaults in /usr/etc, an
+// empty /var, and everything writable linked into it.
+func adaptToOSTree() error {
+	var errs []error
+	for _, folder := range stateFolders {
+		link, _ := filepath.Rel(filepath.Dir(folder.path), folder.target)
+		// Unlike os.Rename, this replaces an empty folder such as /var/opt.
+		errs = append(errs, syscall.Rename(tree+folder.path, tree+folder.target), linkInTree(folder.path, link))
+	}
+	errs = append(errs,
+		// The package database describes /usr, and must change with it.
+		removeInTree("var/lib/dpkg/*-old", "var/lib/ucf", "etc/*-", "etc/.pwd.lock", "boot/*", "dev/*", "run/*", "tmp/*"),
+		os.Rename(tree+"/var/lib/dpkg", tree+"/usr/share/dpkg/database"),
+		linkInTree("/var/lib/dpkg", "../../usr/share/dpkg/database"),
+		emptyVar(tree),
+		os.Rename(tree+"/etc", tree+"/usr/etc"),
+		os.Mkdir(tree+"/sysroot", 0o755),
+		linkInTree("/ostree", "sysroot/ostree"),
+	)
+	return errors.Join(errs...)
+}
+
+// emptyVar replaces the content of root's /var with rules by which systemd-tmpfiles makes
+// it at boot. An upgrade never touches /var, but brings new rules.
+func emptyVar(root string) error {
+	var rules strings.Builder
+	err := filepath.WalkDir(root+"/var", func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || path == root+"/var" {
+			return err
+		}
+		rule, err := tmpfilesRule(root, strings.TrimPrefix(path, root))
+		rules.WriteString(rule)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	// The name sorts last: where a package has a rule of its own, that one counts.
+	return errors.Join(
+		os.WriteFile(root+"/usr/lib/tmpfiles.d/zz-imgbuild-var.conf", []byte(rules.String()), 0o644),
+		os.RemoveAll(root+"/var"),
+		os.Mkdir(root+"/var", 0o755),
+	)
+}
+
+func tmpfilesRule(root, path string) (string, error) {
+	info, err := os.Lstat(root + path)
+	if err != nil {
+		return "", err
+	}
+	stat := info.Sys().(*syscall.Stat_t)
+	// The colons apply mode and owner on creation alone, so a later change by the user holds.
+	subject := fmt.Sprintf("%s :%04o :%d :%d -", escapeSpecifiers(strconv.Quote(path)), stat.Mode&0o7777, stat.Uid, stat.Gid)
+	switch {
+	case info.IsDir():
+		return "d " + subject + "\n", nil
+	case info.Mode()&fs.ModeSymlink != 0:
+		target, err := os.Readlink(root + path)
+		return "L " + subject + " " + escapeSpecifiers(target) + "\n", err
+	case !info.Mode().IsRegular() || strings.HasPrefix(path, "/var/log/"):
+		return "", nil
+	}
+	kept := root + factoryDir + path
+	return "C " + subject + "\n", errors.Join(os.MkdirAll(filepath.Dir(kept), 0o755), os.Rename(root+path, kept))
+}
+
+func escapeSpecifiers(text string) string { return strings.ReplaceAll(text, "%", "%%") }

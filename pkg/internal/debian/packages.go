@@ -1,0 +1,119 @@
+package debian
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"imgbuild/internal/command"
+	"imgbuild/pkg/internal/cache"
+	"imgbuild/pkg/internal/lock"
+	"imgbuild/pkg/internal/recipe"
+	"imgbuild/pkg/internal/sandbox"
+)
+
+type packagesInput struct {
+	Arch           string
+	System, Kernel []lock.Package
+}
+
+var packagesJob = sandbox.Job[packagesInput]{Name: "packages", Work: installPackages}
+
+func init() { packagesJob.Serve() }
+
+// packages returns the stage that holds the installed packages.
+func (b *Builder) packages(ctx context.Context, tools string) (string, error) {
+	input := packagesInput{Arch: b.Lock.Arch, System: b.Lock.Debian.System, Kernel: b.Lock.Debian.Kernel}
+	key := b.key(recipe.Digest(sources, "packages.go", "tree.go", "unpack.go", "contents.go", "files/bootstrap"), slices.Concat(input.System, input.Kernel), tools)
+	return b.Cache.Entry(ctx, "packages", cache.KeyOf(key), func(dir string) error {
+		debs, err := b.debs(ctx, key.Packages)
+		if err != nil {
+			return err
+		}
+		return b.Progress.Step(fmt.Sprintf("Installing %d packages", len(key.Packages)), func() error {
+			return packagesJob.Run(ctx, sandbox.Mounts{Tools: tools, Inputs: debs, Output: dir}, b.Lock.Created, input)
+		})
+	})
+}
+
+func installPackages(ctx context.Context, input packagesInput) error {
+	const kernelDir = sandbox.WorkDir + "/kernel"
+	group, groupCtx := errgroup.WithContext(ctx)
+	group.Go(func() error { return bootstrap(groupCtx, input) })
+	group.Go(func() error { return unpackKernel(groupCtx, input.Kernel, kernelDir) })
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	if err := command.Run(ctx, "cp", "--archive", "--link", kernelDir+"/usr/lib/modules", tree+"/usr/lib"); err != nil {
+		return err
+	}
+	// No image may hold a machine's identity.
+	err := errors.Join(
+		removeInTree("etc/ssh/ssh_host_*", "etc/hostname", "var/lib/dbus/machine-id", "var/lib/systemd/random-seed",
+			"etc/ssl/private/ssl-cert-snakeoil.key", "var/cache/*/*", "var/lib/apt", "etc/apt/sources.list"),
+		writeInTree("etc/machine-id", nil, 0o444),
+	)
+	if err != nil {
+		return err
+	}
+	if err := saveContents(); err != nil {
+		return err
+	}
+	return saveTree(ctx)
+}
+
+// bootstrap runs mmdebstrap against an archive that holds the locked packages alone, and
+// so has no suite.
+func bootstrap(ctx context.Context, input packagesInput) error {
+	const files = sandbox.WorkDir + "/files/bootstrap"
+	if err := os.CopyFS(sandbox.WorkDir, sources); err != nil {
+		return err
+	}
+	if err := writeLocalArchive(ctx, input.System); err != nil {
+		return err
+	}
+	var names []string
+	for _, pkg := range input.System {
+		names = append(names, pkg.Name)
+	}
+	return command.Run(ctx, "mmdebstrap", "--mode=unshare", "--variant=essential", "--architectures="+input.Arch,
+		"--include="+strings.Join(names, ","), `--aptopt=APT::Sandbox::User "root"`, "--dpkgopt="+files+"/dpkg.cfg",
+		`--essential-hook=cat `+files+`/passwd >>"$1/etc/passwd" && cat `+files+`/group >>"$1/etc/group"`,
+		"", tree, "deb [trusted=yes] copy://"+sandbox.InputDir+" ./")
+}
+
+// writeLocalArchive adds the index that makes the sandbox's inputs an apt archive.
+func writeLocalArchive(ctx context.Context, packages []lock.Package) error {
+	var index strings.Builder
+	for _, pkg := range packages {
+		control, err := command.Output(exec.CommandContext(ctx, "dpkg-deb", "--field", filepath.Join(sandbox.InputDir, debName(pkg))))
+		if err != nil {
+			return err
+		}
+		fmt.Fprintf(&index, "%sFilename: %s\nSize: %d\nSHA256: %s\n\n", control, debName(pkg), pkg.Size, pkg.SHA256)
+	}
+	return os.WriteFile(sandbox.InputDir+"/Packages", []byte(index.String()), 0o644)
+}
+
+// unpackKernel puts the kernel beside its modules, where ostree looks for it.
+func unpackKernel(ctx context.Context, packages []lock.Package, dir string) error {
+	if err := unpack(ctx, inputDebs(packages), dir); err != nil {
+		return err
+	}
+	kernels, _ := filepath.Glob(dir + "/boot/vmlinuz-*")
+	if len(kernels) != 1 {
+		return fmt.Errorf("the lock holds %d kernels, and needs one: run 'imgbuild lock --update'", len(kernels))
+	}
+	version := strings.TrimPrefix(filepath.Base(kernels[0]), "vmlinuz-")
+	if err := os.Rename(kernels[0], filepath.Join(dir, "usr/lib/modules", version, "vmlinuz")); err != nil {
+		return err
+	}
+	return command.Run(ctx, "depmod", "--basedir", dir+"/usr", "--moduledir", "/lib/modules", version)
+}

@@ -1,0 +1,139 @@
+package debian
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"imgbuild/internal/problem"
+	"imgbuild/pkg/blueprint"
+	"imgbuild/pkg/internal/lock"
+	"imgbuild/pkg/internal/recipe"
+)
+
+// Selection names the packages that this release asks for by itself.
+func Selection() string { return recipe.Digest(sources, "selection.go") }
+
+// Resolve pins the base's and the blueprint's packages, and returns the index's date.
+func (a *Archive) Resolve(ctx context.Context, bp *blueprint.Blueprint) (lock.Debian, time.Time, error) {
+	a.mutex.Lock()
+	defer a.mutex.Unlock()
+	if err := a.open(ctx); err != nil {
+		return lock.Debian{}, time.Time{}, err
+	}
+	wanted, err := a.choose(ctx, bp)
+	if err != nil {
+		return lock.Debian{}, time.Time{}, err
+	}
+	arch := architectures[a.Arch]
+	system := slices.Concat(systemPackages, wanted)
+
+	// "install" adds dependencies and "download" does not.
+	list := func(verb string, requests ...string) (packages []lock.Package) {
+		if err == nil {
+			packages, err = a.list(ctx, verb, requests)
+		}
+		return packages
+	}
+	pinned := lock.Debian{
+		System:    list("install", system...),
+		Initramfs: list("install", slices.Concat(system, initramfsPackages)...),
+		Tools:     slices.Concat(list("install", toolPackages...), list("download", arch.bootLoaders...)),
+		Kernel:    list("install", arch.kernel),
+		Parts:     list("download", partPackages...),
+	}
+	pinned.Initramfs = slices.DeleteFunc(pinned.Initramfs, func(pkg lock.Package) bool { return slices.Contains(pinned.System, pkg) })
+	// The kernel's dependencies would make an initramfs and a boot menu of their own.
+	pinned.Kernel = slices.DeleteFunc(pinned.Kernel, func(pkg lock.Package) bool { return !isKernel(pkg.Name) })
+	if index := slices.IndexFunc(pinned.System, func(pkg lock.Package) bool { return isKernel(pkg.Name) }); index >= 0 {
+		return pinned, time.Time{}, fmt.Errorf("the blueprint's packages bring %s, and the image has its own kernel: remove that package",
+			pinned.System[index].Name)
+	}
+	date, dateErr := a.date()
+	return pinned, date, errors.Join(err, dateErr)
+}
+
+func isKernel(name string) bool { return strings.HasPrefix(name, "linux-image-") }
+
+// choose returns NAME=VERSION for each package of the blueprint.
+func (a *Archive) choose(ctx context.Context, bp *blueprint.Blueprint) ([]string, error) {
+	if len(bp.Packages) == 0 {
+		return nil, nil
+	}
+	var names, chosen []string
+	for _, pkg := range bp.Packages {
+		names = append(names, pkg.Name)
+	}
+	served, err := a.versions(ctx, names)
+	if err != nil {
+		return nil, err
+	}
+	var problems problem.List
+	for _, pkg := range bp.Packages {
+		version, err := chooseVersion(pkg, served[pkg.Name])
+		if err != nil {
+			file, line := bp.Where("packages", pkg.Name)
+			problems.Add(problem.At(file, line, "packages", err))
+		}
+		chosen = append(chosen, pkg.Name+"="+version)
+	}
+	return chosen, problems.Err()
+}
+
+// chooseVersion returns the first version that matches the package's glob, with or without
+// its epoch and Debian revision.
+func chooseVersion(pkg blueprint.Package, versions []string) (string, error) {
+	if len(versions) == 0 {
+		return "", problem.New(fmt.Sprintf("Debian 13 has no package %q", pkg.Name),
+			"use Debian's name for it, which 'apt search' finds")
+	}
+	for _, version := range versions {
+		short := version[strings.Index(version, ":")+1:]
+		upstream := short
+		if dash := strings.LastIndex(short, "-"); dash > 0 {
+			upstream = short[:dash]
+		}
+		for _, form := range []string{version, short, upstream} {
+			if matched, _ := path.Match(pkg.Version, form); matched || pkg.Version == "" {
+				return version, nil
+			}
+		}
+	}
+	return "", problem.New(fmt.Sprintf("no version of %s matches %q", pkg.Name, pkg.Version),
+		"Debian 13 has "+strings.Join(slices.Compact(versions), ", "))
+}
+
+func (a *Archive) list(ctx context.Context, verb string, requests []string) ([]lock.Package, error) {
+	output, err := a.apt(ctx, a.dir, "apt-get", append([]string{verb, "--yes", "--print-uris", "--"}, requests...)...)
+	if err != nil {
+		return nil, fmt.Errorf("the packages cannot be installed together: change the blueprint's packages\n%w", err)
+	}
+	return parseURIs(output)
+}
+
+// parseURIs reads apt's lines of the form 'URI' NAME_VERSION_ARCH.deb SIZE SHA256:DIGEST.
+func parseURIs(output string) ([]lock.Package, error) {
+	var packages []lock.Package
+	for line := range strings.Lines(output) {
+		fields := strings.Fields(line)
+		if len(fields) < 3 || !strings.HasPrefix(line, "'") {
+			continue
+		}
+		file, _ := url.PathUnescape(strings.TrimSuffix(fields[1], ".deb"))
+		parts := strings.Split(file, "_")
+		size, err := strconv.ParseInt(fields[2], 10, 64)
+		digest, ok := strings.CutPrefix(fields[len(fields)-1], "SHA256:")
+		if len(parts) != 3 || err != nil || !ok {
+			return nil, fmt.Errorf("apt gives no SHA-256 for %s: use a true Debian mirror in %s", fields[1], mirrorVariable)
+		}
+		packages = append(packages, lock.Package{Name: parts[0], Version: parts[1], Arch: parts[2], SHA256: digest, Size: size})
+	}
+	slices.SortFunc(packages, func(a, b lock.Package) int { return strings.Compare(a.Name, b.Name) })
+	return packages, nil
+}

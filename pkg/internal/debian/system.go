@@ -1,0 +1,164 @@
+package debian
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"imgbuild/internal/command"
+	"imgbuild/pkg/blueprint"
+	"imgbuild/pkg/internal/cache"
+	"imgbuild/pkg/internal/payload"
+	"imgbuild/pkg/internal/recipe"
+	"imgbuild/pkg/internal/sandbox"
+	"imgbuild/pkg/internal/sysroot"
+)
+
+// bootProgram is imgbuild-boot's place in the OS, where files/system calls it.
+const bootProgram = "/usr/lib/imgbuild/imgbuild-boot"
+
+// kernelArgs put the screen last, as a serial port may be absent, and reboot on a panic.
+var kernelArgs = []string{"rw", "quiet", "console=ttyS0,115200", "console=tty0", "panic=10"}
+
+var baseUnits = []string{"systemd-networkd.service", "systemd-resolved.service", "systemd-timesyncd.service"}
+
+// idleUnits would redo at boot what the build did, or look after what a node does not have.
+var idleUnits = []string{
+	"ldconfig.service", "systemd-journal-catalog-update.service", "systemd-hwdb-update.service",
+	"dpkg-db-backup.timer", "e2scrub_all.timer", "e2scrub_reap.service",
+}
+
+// Base is the OS before a role and a blueprint make it their own.
+type Base struct {
+	Tools               string
+	packages, initramfs string
+}
+
+// Base builds what both roles share. Before it makes the initramfs it checks that the
+// packages hold what the blueprint refers to.
+func (b *Builder) Base(ctx context.Context, bp *blueprint.Blueprint, node payload.Payload) (base Base, err error) {
+	if base.Tools, err = b.tools(ctx); err != nil {
+		return base, err
+	}
+	if base.packages, err = b.packages(ctx, base.Tools); err != nil {
+		return base, err
+	}
+	contents, err := loadJSON[Contents](base.packages, contentsFile)
+	if err != nil {
+		return base, err
+	}
+	if err := checkReferences(bp, contents, slices.Collect(maps.Keys(node.Texts))); err != nil {
+		return base, err
+	}
+	base.initramfs, err = b.initramfs(ctx, base.Tools, base.packages)
+	return base, err
+}
+
+// BootPrograms are the paths of the programs that run in the initramfs.
+type BootPrograms struct{ Boot, Ignition string }
+
+// System is a finished OS.
+type System struct {
+	sysroot.Sysroot
+	Contents Contents
+}
+
+type systemInput struct {
+	Payload        payload.Payload
+	Customizations blueprint.Customizations
+}
+
+var systemJob = sandbox.Job[systemInput]{Name: "system", Work: composeSystem}
+
+func init() { systemJob.Serve() }
+
+// System adds the payload and the blueprint to the base, and deploys the result.
+func (b *Builder) System(ctx context.Context, base Base, bp *blueprint.Blueprint, node payload.Payload, programs BootPrograms) (System, error) {
+	input := systemInput{Payload: node, Customizations: partOfOS(bp.Customizations)}
+	bootDigest, bootErr := b.Cache.Digest(programs.Boot)
+	ignitionDigest, ignitionErr := b.Cache.Digest(programs.Ignition)
+	if err := errors.Join(bootErr, ignitionErr); err != nil {
+		return System{}, err
+	}
+	key := cache.KeyOf(struct {
+		Stage stageKey
+		Input systemInput
+		Other []string
+	}{b.key(recipe.Digest(sources, "."), nil, base.Tools, base.packages, base.initramfs), input, []string{bootDigest, ignitionDigest, sysroot.Recipe()}})
+
+	dir, err := b.Cache.Entry(ctx, "system", key, func(dir string) error {
+		inputs := map[string]string{"packages": base.packages, "initramfs": base.initramfs, "boot": programs.Boot, "ignition": programs.Ignition}
+		for _, file := range node.Files {
+			inputs["payload"+file.Path] = file.Source
+		}
+		return b.Progress.Step("Composing the "+string(node.Image.Role)+" system", func() error {
+			return systemJob.Run(ctx, sandbox.Mounts{Tools: base.Tools, Inputs: inputs, Output: dir}, b.Lock.Created, input)
+		})
+	})
+	if err != nil {
+		return System{}, err
+	}
+	deployed, deployedErr := sysroot.Open(dir)
+	contents, contentsErr := loadJSON[Contents](dir, contentsFile)
+	return System{Sysroot: deployed, Contents: contents}, errors.Join(deployedErr, contentsErr)
+}
+
+func composeSystem(ctx context.Context, input systemInput) error {
+	image := input.Payload.Image
+	steps := []func() error{
+		func() error { return restoreTree(ctx) },
+		func() error { return addOwnFiles(ctx, input.Payload) },
+		addInitramfs,
+		func() error { return customize(ctx, input.Customizations, image.Role) },
+		saveContents,
+		adaptToOSTree,
+		func() error {
+			return sysroot.Deploy(ctx, tree, image, slices.Concat(kernelArgs, input.Customizations.Kernel.Args()))
+		},
+	}
+	for _, step := range steps {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func addOwnFiles(ctx context.Context, node payload.Payload) error {
+	errs := []error{
+		copyIntoTree(sources, "files/shared", "/"),
+		copyIntoTree(sources, "files/system", "/"),
+		os.Chmod(tree+"/etc/sudoers.d/imgbuild", 0o440),
+		linkInTree("/etc/resolv.conf", "../run/systemd/resolve/stub-resolv.conf"),
+		install(ctx, "boot", tree+bootProgram, true),
+	}
+	for path, text := range node.Texts {
+		errs = append(errs, writeInTree(path, text, 0o644))
+	}
+	for _, file := range node.Files {
+		errs = append(errs, install(ctx, "payload"+file.Path, tree+file.Path, file.Executable))
+	}
+	return errors.Join(append(errs,
+		systemctl(ctx, "enable", slices.Concat(baseUnits, node.Units)...),
+		systemctl(ctx, "mask", idleUnits...),
+	)...)
+}
+
+// install copies one of the sandbox's inputs.
+func install(ctx context.Context, input, target string, executable bool) error {
+	mode := "0644"
+	if executable {
+		mode = "0755"
+	}
+	return command.Run(ctx, "install", "-D", "--mode", mode, filepath.Join(sandbox.InputDir, input), target)
+}
+
+func systemctl(ctx context.Context, verb string, units ...string) error {
+	if len(units) == 0 {
+		return nil
+	}
+	return inTree(ctx, append([]string{"systemctl", "--root=/", verb, "--"}, units...)...)
+}

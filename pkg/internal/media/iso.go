@@ -1,0 +1,55 @@
+package media
+
+import (
+	"context"
+	"errors"
+
+	"imgbuild/internal/bootmenu"
+	"imgbuild/internal/command"
+	"imgbuild/pkg/internal/embedarea"
+	"imgbuild/pkg/internal/sandbox"
+	"imgbuild/pkg/internal/sysroot"
+)
+
+const (
+	isoKernel    = "/images/vmlinuz"
+	isoInitramfs = "/images/initrd.img"
+	isoBIOSImage = "/boot/grub/bios.img"
+	isoESPSize   = 6 * mebibyte
+)
+
+// writeISO writes a hybrid ISO: El Torito entries for a drive, and a partition table for
+// a stick, each for BIOS and for UEFI.
+func writeISO(ctx context.Context, system sysroot.Sysroot, embedArea map[string][]byte) error {
+	const (
+		dir = sandbox.WorkDir + "/iso"
+		esp = sandbox.WorkDir + "/esp.img"
+	)
+	// The name ties the kernel to its own root, whatever other media are plugged in.
+	rootImage := "/imgbuild/root-" + system.Commit[:16] + ".squashfs"
+	menu := bootmenu.Render([]bootmenu.Entry{{Title: system.Title, Kernel: isoKernel, Initramfs: isoInitramfs, Args: system.KernelArgs}})
+	grubConfig, grubErr := config(struct{ RootImage, EmbedArea, Menu string }{rootImage, embedarea.ISOAreaPath, menu}, "console.cfg", "iso.cfg.tmpl")
+	espConfig, espErr := config(rootImage, "iso-esp.cfg.tmpl")
+	espDir, stageErr := stageESP(ctx, espConfig)
+	errs := []error{
+		grubErr, espErr, stageErr,
+		makeESP(ctx, espDir, esp, isoESPSize),
+		writeFile(dir+"/boot/grub/grub.cfg", grubConfig),
+		makeBIOSImage(ctx, "i386-pc-eltorito", "/boot/grub", dir+isoBIOSImage),
+	}
+	for path, data := range embedArea {
+		errs = append(errs, writeFile(dir+path, data))
+	}
+	if err := errors.Join(errs...); err != nil {
+		return err
+	}
+	return command.Run(ctx, "xorriso", "-as", "mkisofs", "-quiet", "-output", output, "-volid", "IMGBUILD", "-rational-rock", "-joliet",
+		"--grub2-mbr", biosGRUBDir+"/boot_hybrid.img", "-partition_offset", "16", "--mbr-force-bootable",
+		"-append_partition", "2", "0xef", esp, "-appended_part_as_gpt",
+		"-eltorito-boot", isoBIOSImage, "-no-emul-boot", "-boot-load-size", "4", "-boot-info-table", "--grub2-boot-info",
+		"-eltorito-alt-boot", "-e", "--interval:appended_partition_2:all::", "-no-emul-boot",
+		"-graft-points", dir,
+		isoKernel+"="+systemDir+"/"+sysroot.KernelFile,
+		isoInitramfs+"="+systemDir+"/"+sysroot.InitramfsFile,
+		rootImage+"="+systemDir+"/"+sysroot.ImageFile)
+}

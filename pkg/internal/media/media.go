@@ -1,0 +1,96 @@
+// Package media turns a deployed system into an ISO, a disk or an ostree repository. What
+// it makes is blank: it holds no Ignition config, and so no secret.
+package media
+
+import (
+	"context"
+	"embed"
+	"fmt"
+	"path/filepath"
+
+	"imgbuild/pkg/internal/cache"
+	"imgbuild/pkg/internal/embedarea"
+	"imgbuild/pkg/internal/progress"
+	"imgbuild/pkg/internal/recipe"
+	"imgbuild/pkg/internal/sandbox"
+	"imgbuild/pkg/internal/sysroot"
+)
+
+// Formats are those that Make makes.
+var Formats = []string{embedarea.ISO, embedarea.Raw, embedarea.QCOW2, embedarea.OSTree}
+
+// Paths in the sandbox.
+const (
+	systemDir = sandbox.InputDir + "/system"
+	rawInput  = sandbox.InputDir + "/raw"
+	output    = sandbox.OutputDir + "/" + mediumName
+)
+
+const mediumName = "medium"
+
+// sources holds GRUB's configs, and this package's code for its cache keys.
+//
+//go:embed files *.go
+var sources embed.FS
+
+// Maker makes the media of one system.
+type Maker struct {
+	Cache    *cache.Cache
+	Progress *progress.Display
+	Tools    string
+	System   sysroot.Sysroot
+	Info     embedarea.Info
+}
+
+type input struct {
+	Format string
+	System sysroot.Sysroot
+	// Blank holds the files of the ISO's embed area, or the disk's config partition.
+	Blank map[string][]byte
+}
+
+var job = sandbox.Job[input]{Name: "medium", Work: write}
+
+func init() { job.Serve() }
+
+// Make returns the path of a blank medium in the cache.
+func (m Maker) Make(ctx context.Context, format string) (string, error) {
+	key := cache.KeyOf(struct {
+		Format, Recipe, System string
+		Info                   embedarea.Info
+	}{format, recipe.Digest(sources, "."), filepath.Base(m.System.Dir), m.Info})
+	dir, err := m.Cache.Entry(ctx, "media", key, func(dir string) (err error) {
+		work := input{Format: format, System: m.System}
+		inputs := map[string]string{"system": m.System.Dir}
+		switch format {
+		case embedarea.ISO:
+			work.Blank, err = embedarea.ISOFiles(m.Info)
+		case embedarea.Raw:
+			work.Blank = map[string][]byte{}
+			work.Blank[embedarea.PartitionName], err = embedarea.BlankPartition(m.Info)
+		case embedarea.QCOW2:
+			inputs["raw"], err = m.Make(ctx, embedarea.Raw)
+		}
+		if err != nil {
+			return err
+		}
+		return m.Progress.Step("Making the "+format+" image", func() error {
+			return job.Run(ctx, sandbox.Mounts{Tools: m.Tools, Inputs: inputs, Output: dir}, m.Info.Image.Created, work)
+		})
+	})
+	return filepath.Join(dir, mediumName), err
+}
+
+func write(ctx context.Context, in input) error {
+	switch in.Format {
+	case embedarea.ISO:
+		return writeISO(ctx, in.System, in.Blank)
+	case embedarea.Raw:
+		return writeDisk(ctx, in.System, in.Blank[embedarea.PartitionName])
+	case embedarea.QCOW2:
+		return writeQCOW2(ctx)
+	case embedarea.OSTree:
+		return writeRepository(ctx, in.System)
+	}
+	return fmt.Errorf("%q is not a format", in.Format)
+}
