@@ -2,7 +2,6 @@ package kubernetes
 
 import (
 	"bytes"
-	"debug/buildinfo"
 	"debug/elf"
 	"errors"
 	"fmt"
@@ -41,51 +40,46 @@ func checkProgram(path, name string, request Request) error {
 		return fmt.Errorf("is built for %s: use the release's %s for linux/%s",
 			strings.TrimPrefix(program.Machine.String(), "EM_"), name, request.Arch)
 	}
-	// Of a wrapper or a vendor's fork, no more can be told.
-	command, isStock := stockCommand(file)
-	if !isStock {
-		return nil
+	return checkStamps(file, name, request.Version)
+}
+
+// checkStamps looks for the texts that the linker puts in a release's programs. Package
+// buildinfo cannot read most of conda-forge's, and does not give the version.
+func checkStamps(file io.ReaderAt, name, version string) error {
+	command, isStock, err := textAfter(file, "path\tk8s.io/kubernetes/cmd/", func([]byte) bool { return true })
+	if err != nil || !isStock { // of a wrapper or a vendor's fork, no more can be told
+		return err
 	}
-	if command != name {
+	if command, _, _ := bytes.Cut(command, []byte("\n")); string(command) != name {
 		return fmt.Errorf("is really %s: use the release's %s", command, name)
 	}
-	found, err := holdsVersion(file, request.Version)
-	if err != nil {
-		return fmt.Errorf("cannot be read: %w", err)
+	// 1.34.1 is not 1.34.10.
+	_, found, err := textAfter(file, "v"+version, func(rest []byte) bool { return rest[0] < '0' || rest[0] > '9' })
+	if err == nil && !found {
+		return fmt.Errorf("is not of Kubernetes %s: set kubernetes.version to the version that it prints", version)
 	}
-	if !found {
-		return fmt.Errorf("is not of Kubernetes %s: set kubernetes.version to the version that it prints", request.Version)
-	}
-	return nil
+	return err
 }
 
-func stockCommand(file io.ReaderAt) (name string, ok bool) {
-	build, err := buildinfo.Read(file)
-	if err != nil {
-		return "", false
-	}
-	return strings.CutPrefix(build.Path, "k8s.io/kubernetes/cmd/")
-}
-
-// holdsVersion looks for the text that the linker stamps into a release's programs. Their
-// build information does not give it.
-func holdsVersion(file io.ReaderAt, version string) (bool, error) {
-	const step = 1 << 20
-	stamp := []byte("v" + version)
-	window := make([]byte, step+len(stamp)+1)
+// textAfter returns the few bytes that follow the first stamp for which accept likes them.
+func textAfter(file io.ReaderAt, stamp string, accept func(rest []byte) bool) (text []byte, found bool, err error) {
+	const step, textSize = 1 << 20, 64
+	window := make([]byte, step+len(stamp)+textSize)
 	for offset := int64(0); ; offset += step {
 		n, err := file.ReadAt(window, offset)
-		for rest, found := window[:n], true; found; {
-			// 1.34.1 is not 1.34.10.
-			if _, rest, found = bytes.Cut(rest, stamp); len(rest) > 0 && (rest[0] < '0' || rest[0] > '9') {
-				return true, nil
+		atEnd := errors.Is(err, io.EOF)
+		if err != nil && !atEnd {
+			return nil, false, fmt.Errorf("cannot be read: %w", err)
+		}
+		for rest := window[:n]; len(rest) > 0; {
+			_, rest, _ = bytes.Cut(rest, []byte(stamp))
+			// Text that the window cuts short is whole in the next one.
+			if (len(rest) >= textSize || (atEnd && len(rest) > 0)) && accept(rest) {
+				return rest[:min(len(rest), textSize)], true, nil
 			}
 		}
-		if errors.Is(err, io.EOF) {
-			return false, nil
-		}
-		if err != nil {
-			return false, err
+		if atEnd {
+			return nil, false, nil
 		}
 	}
 }
