@@ -12,6 +12,8 @@ import (
 
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+
+	"imgbuild/firstboot/internal/kubelet"
 )
 
 const (
@@ -81,7 +83,7 @@ func (c apiClient) call(ctx context.Context, method, path, contentType string, b
 
 // waitForAPI returns a client with the kubelet's credential, the one that is renewed.
 func waitForAPI(ctx context.Context, host machine) (apiClient, error) {
-	client, err := newAPIClient(host.path(kubeletKubeconfig))
+	client, err := newAPIClient(host.path(kubelet.KubeconfigPath))
 	if err != nil {
 		return apiClient{}, err
 	}

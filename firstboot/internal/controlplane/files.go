@@ -3,18 +3,17 @@ package controlplane
 import (
 	"bytes"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
-	"syscall"
 	"time"
 
 	"k8s.io/client-go/tools/clientcmd"
 
+	"imgbuild/firstboot/internal/kubelet"
+	"imgbuild/firstboot/internal/nodefile"
 	"imgbuild/internal/atomicfile"
 )
 
@@ -22,11 +21,8 @@ const (
 	kubernetesDir = "/etc/kubernetes"
 	pkiDir        = kubernetesDir + "/pki"
 	// recordPath holds the config that the files were made from, once they are all there.
-	recordPath        = kubernetesDir + "/kubeadm.yaml"
-	adminKubeconfig   = kubernetesDir + "/admin.conf"
-	kubeletKubeconfig = kubernetesDir + "/kubelet.conf"
-	// kubeletCertificate is the link that the kubelet moves when it rotates.
-	kubeletCertificate = "/var/lib/kubelet/pki/kubelet-client-current.pem"
+	recordPath      = kubernetesDir + "/kubeadm.yaml"
+	adminKubeconfig = kubernetesDir + "/admin.conf"
 )
 
 // authorityFiles come from the cluster directory, through Ignition.
@@ -71,10 +67,7 @@ func (m machine) hasFilesFor(config kubeadmConfig) bool {
 		return false
 	}
 	// The kubelet's credential changes after the record is written, and without a sync.
-	if _, err := tls.LoadX509KeyPair(m.path(kubeletCertificate), m.path(kubeletCertificate)); err != nil {
-		return false
-	}
-	_, err = os.Stat(m.path(kubeletKubeconfig))
+	_, err = kubelet.LoadIdentity(m.root)
 	return err == nil
 }
 
@@ -105,14 +98,11 @@ func (m machine) makeFiles(ctx context.Context, config kubeadmConfig) error {
 }
 
 func (m machine) removeDerivedFiles() error {
-	if err := removeIfPresent(m.path(recordPath)); err != nil {
-		return err
-	}
-	if err := atomicfile.SyncDir(m.path(kubernetesDir)); err != nil {
+	if err := nodefile.Remove(m.path(recordPath)); err != nil {
 		return err
 	}
 	for _, name := range derivedFiles {
-		if err := removeIfPresent(m.path(kubernetesDir, name)); err != nil {
+		if err := nodefile.Remove(m.path(kubernetesDir, name)); err != nil {
 			return err
 		}
 	}
@@ -137,7 +127,7 @@ func (m machine) syncDerivedFiles() error {
 // kubelet's own store, where it is rotated. kubeadm's kubelet-finalize phase has the same
 // result, but needs a running cluster and restarts the kubelet.
 func (m machine) storeKubeletCertificate() error {
-	config, err := clientcmd.LoadFromFile(m.path(kubeletKubeconfig))
+	config, err := clientcmd.LoadFromFile(m.path(kubelet.KubeconfigPath))
 	if err != nil {
 		return err
 	}
@@ -145,14 +135,14 @@ func (m machine) storeKubeletCertificate() error {
 	for _, user := range config.AuthInfos { // there is one
 		pair = slices.Concat(user.ClientCertificateData, user.ClientKeyData)
 		user.ClientCertificateData, user.ClientKeyData = nil, nil
-		user.ClientCertificate, user.ClientKey = kubeletCertificate, kubeletCertificate
+		user.ClientCertificate, user.ClientKey = kubelet.CurrentCertPath, kubelet.CurrentCertPath
 	}
 	text, err := clientcmd.Write(*config)
 	if err != nil {
 		return err
 	}
 
-	link := m.path(kubeletCertificate)
+	link := m.path(kubelet.CurrentCertPath)
 	dir, name := filepath.Dir(link), "kubelet-client-"+time.Now().Format("2006-01-02-15-04-05")+".pem"
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
@@ -160,15 +150,8 @@ func (m machine) storeKubeletCertificate() error {
 	if err := atomicfile.Write(filepath.Join(dir, name), pair, 0o600); err != nil {
 		return err
 	}
-	if err := errors.Join(removeIfPresent(link), os.Symlink(name, link), atomicfile.SyncDir(dir)); err != nil {
+	if err := errors.Join(nodefile.Remove(link), os.Symlink(name, link), atomicfile.SyncDir(dir)); err != nil {
 		return err
 	}
-	return atomicfile.Write(m.path(kubeletKubeconfig), text, 0o600)
-}
-
-func removeIfPresent(path string) error {
-	if err := syscall.Unlink(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("cannot remove %s: %w", path, err)
-	}
-	return nil
+	return atomicfile.Write(m.path(kubelet.KubeconfigPath), text, 0o600)
 }
