@@ -20,9 +20,6 @@ func (b *Backoff) Next() time.Duration {
 	return b.current - rand.N(b.current/2+1)
 }
 
-// Reset starts again from First.
-func (b *Backoff) Reset() { b.current = 0 }
-
 // Wait sleeps for the next delay. It returns false if ctx ends first.
 func (b *Backoff) Wait(ctx context.Context) bool { return Sleep(ctx, b.Next()) }
 

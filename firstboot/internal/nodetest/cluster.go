@@ -1,0 +1,187 @@
+package nodetest
+
+import (
+	"crypto/tls"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"k8s.io/cluster-bootstrap/token/jws"
+
+	"imgbuild/firstboot/internal/api"
+)
+
+// Token is valid in every new Cluster, and ExpiredToken in none.
+const (
+	Token        = "abcdef.0123456789abcdef"
+	ExpiredToken = "zzzzzz.fedcba9876543210"
+)
+
+// Cluster answers the agent's requests as a kubeadm cluster does.
+type Cluster struct {
+	*Authority
+	URL string
+
+	mutex sync.Mutex
+	data  Data
+}
+
+// Data is the content and the behaviour of a Cluster.
+type Data struct {
+	Tokens []string
+	// ConfigMaps are keyed by NAMESPACE/NAME. Any other is forbidden.
+	ConfigMaps map[string]map[string]string
+	DNSService string
+	Nodes      map[string]*api.Node
+	// Revoked is a certificate's serial number that is no longer accepted.
+	Revoked string
+	// PublishedCA replaces the CA in cluster-info.
+	PublishedCA     string
+	Down, DeniesCSR bool
+
+	// SeenTokens and NodeReads record what clients did.
+	SeenTokens []string
+	NodeReads  int
+}
+
+// NewCluster starts a cluster that lasts as long as the test.
+func NewCluster(t testing.TB) *Cluster {
+	c := &Cluster{Authority: NewAuthority(t), data: Data{Tokens: []string{Token}, Nodes: map[string]*api.Node{},
+		ConfigMaps: map[string]map[string]string{
+			"kube-system/kubelet-config": {"kubelet": "clusterDNS:\n- 10.200.0.10\nclusterDomain: example.internal\ncgroupDriver: cgroupfs\n"},
+		}}}
+	serving := []byte(c.Issue("kube-apiserver"))
+	pair, err := tls.X509KeyPair(serving, serving)
+	Must(t, err)
+	server := httptest.NewUnstartedServer(http.HandlerFunc(c.serve))
+	server.TLS = &tls.Config{Certificates: []tls.Certificate{pair}, ClientAuth: tls.RequestClientCert}
+	server.Config.ErrorLog = log.New(io.Discard, "", 0)
+	c.URL = "https://" + server.Listener.Addr().String()
+	server.StartTLS()
+	t.Cleanup(server.Close)
+	return c
+}
+
+// With reads or changes the cluster's data.
+func (c *Cluster) With(use func(*Data)) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	use(&c.data)
+}
+
+// Endpoint is HOST:PORT.
+func (c *Cluster) Endpoint() string { return strings.TrimPrefix(c.URL, "https://") }
+
+// JoinCommand is what kubeadm would print.
+func (c *Cluster) JoinCommand(token string) string {
+	return fmt.Sprintf("kubeadm join %s --token %s --discovery-token-ca-cert-hash %s \n", c.Endpoint(), token, c.Pin)
+}
+
+// Kubeconfig is a bootstrap kubeconfig for the cluster.
+func (c *Cluster) Kubeconfig(token string) string { return Kubeconfig(c.URL, c.PEM, token) }
+
+// Kubeconfig is a bootstrap kubeconfig.
+func Kubeconfig(server, caBundle, token string) string {
+	return fmt.Sprintf(`apiVersion: v1
+kind: Config
+clusters: [{name: c, cluster: {server: %q, certificate-authority-data: %q}}]
+users: [{name: u, user: {token: %q}}]
+contexts: [{name: x, context: {cluster: c, user: u}}]
+current-context: x
+`, server, base64.StdEncoding.EncodeToString([]byte(caBundle)), token)
+}
+
+func (c *Cluster) serve(w http.ResponseWriter, r *http.Request) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	code, body := c.answer(r)
+	if code != http.StatusOK {
+		text := http.StatusText(code)
+		body = fmt.Sprintf(`{"kind":"Status","apiVersion":"v1","status":"Failure","code":%d,"message":%q,"reason":%q}`,
+			code, text, strings.ReplaceAll(text, " ", ""))
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(code)
+	fmt.Fprint(w, body)
+}
+
+func (c *Cluster) answer(r *http.Request) (int, string) {
+	token, hasToken := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")
+	if hasToken {
+		c.data.SeenTokens = append(c.data.SeenTokens, token)
+	}
+	certs := r.TLS.PeerCertificates
+	isNode := len(certs) > 0 && certs[0].CheckSignatureFrom(c.cert) == nil && certs[0].SerialNumber.String() != c.data.Revoked
+	object := strings.Replace(strings.TrimPrefix(r.URL.Path, "/api/v1/namespaces/"), "/configmaps/", "/", 1)
+	name, aboutNode := strings.CutPrefix(r.URL.Path, "/api/v1/nodes/")
+	switch {
+	case c.data.Down:
+		return http.StatusServiceUnavailable, ""
+	case object == "kube-public/cluster-info":
+		return http.StatusOK, `{"data":` + c.json(c.clusterInfo()) + "}"
+	case !isNode && !slices.Contains(c.data.Tokens, token):
+		return http.StatusUnauthorized, ""
+	case strings.HasSuffix(object, "/selfsubjectaccessreviews"):
+		return http.StatusOK, fmt.Sprintf(`{"status":{"allowed":%t}}`, !c.data.DeniesCSR)
+	case c.data.ConfigMaps[object] != nil:
+		return http.StatusOK, `{"data":` + c.json(c.data.ConfigMaps[object]) + "}"
+	case isNode && object == "kube-system/services/kube-dns" && c.data.DNSService != "":
+		return http.StatusOK, fmt.Sprintf(`{"spec":{"clusterIP":%q}}`, c.data.DNSService)
+	case isNode && aboutNode:
+		return c.answerNode(r, c.data.Nodes[name])
+	}
+	return http.StatusForbidden, ""
+}
+
+func (c *Cluster) answerNode(r *http.Request, node *api.Node) (int, string) {
+	c.data.NodeReads++
+	if node == nil {
+		return http.StatusNotFound, ""
+	}
+	if r.Method == http.MethodPatch {
+		var patch struct{ Metadata api.Metadata }
+		if r.Header.Get("Content-Type") != "application/merge-patch+json" || json.NewDecoder(r.Body).Decode(&patch) != nil {
+			return http.StatusBadRequest, ""
+		}
+		merge(node.Metadata.Labels, patch.Metadata.Labels)
+		merge(node.Metadata.Annotations, patch.Metadata.Annotations)
+	}
+	return http.StatusOK, c.json(node)
+}
+
+func merge(into map[string]string, patch map[string]*string) {
+	for key, value := range patch {
+		if delete(into, key); value != nil {
+			into[key] = *value
+		}
+	}
+}
+
+func (c *Cluster) clusterInfo() map[string]string {
+	bundle := c.PEM
+	if c.data.PublishedCA != "" {
+		bundle = c.data.PublishedCA
+	}
+	info := map[string]string{"kubeconfig": Kubeconfig(c.URL, bundle, "")}
+	for _, token := range c.data.Tokens {
+		id, secret, _ := strings.Cut(token, ".")
+		signature, err := jws.ComputeDetachedSignature(info["kubeconfig"], id, secret)
+		Must(c.t, err)
+		info["jws-kubeconfig-"+id] = signature
+	}
+	return info
+}
+
+func (c *Cluster) json(value any) string {
+	data, err := json.Marshal(value)
+	Must(c.t, err)
+	return string(data)
+}
