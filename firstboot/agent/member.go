@@ -45,9 +45,7 @@ func (a *agent) pause() time.Duration {
 // enter takes up a certificate: at boot, after a join, and after each rotation.
 func (a *agent) enter(identity kubelet.Identity) error {
 	a.leave()
-	if len(a.state.CAPins) == 0 {
-		a.state.CAPins = trust.Pins(identity.Access.CA)
-	}
+	a.state.CAPins = trust.Pins(identity.Access.CA)
 	if err := a.setName(identity.Name, true); err != nil {
 		return err
 	}

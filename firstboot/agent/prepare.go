@@ -25,9 +25,12 @@ func (a *agent) prepare(ctx context.Context) error {
 			}
 		})
 	})
-	select {
-	case <-a.search.watcher.Scanned():
-	case <-ctx.Done():
+	if !a.state.NameFixed {
+		// A stick that is already plugged in may name the node, whoever brings the credential.
+		select {
+		case <-a.search.watcher.Scanned():
+		case <-ctx.Done():
+		}
 	}
 	return nil
 }

@@ -47,9 +47,8 @@ type Data struct {
 	PublishedCA     string
 	Down, DeniesCSR bool
 
-	// SeenTokens and NodeReads record what clients did.
+	// SeenTokens are those that clients have sent.
 	SeenTokens []string
-	NodeReads  int
 }
 
 // NewCluster starts a cluster that lasts as long as the test.
@@ -142,7 +141,6 @@ func (c *Cluster) answer(r *http.Request) (int, string) {
 }
 
 func (c *Cluster) answerNode(r *http.Request, node *api.Node) (int, string) {
-	c.data.NodeReads++
 	if node == nil {
 		return http.StatusNotFound, ""
 	}

@@ -1,0 +1,49 @@
+package agent
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+
+	"imgbuild/firstboot/internal/nodetest"
+	"imgbuild/firstboot/internal/status"
+	"imgbuild/pkg/nodeconfig"
+)
+
+func (n *testNode) command(args ...string) (int, string) {
+	var out strings.Builder
+	code := program{root: n.Root, host: n, version: "1.2.3", stdout: &out, stderr: &out}.main(n.t.Context(), args)
+	return code, out.String()
+}
+
+func TestCommands(t *testing.T) {
+	n := newNode(t)
+	expect := func(args string, wantCode int, want string) {
+		t.Helper()
+		if code, out := n.command(strings.Fields(args)...); code != wantCode || !strings.Contains(out, want) {
+			t.Errorf("%s: exit %d with %q", args, code, out)
+		}
+	}
+	expect("version", 0, "imgbuild-firstboot 1.2.3")
+	expect("--help", 0, "Usage")
+	expect("", 2, "Usage")
+	expect("status --yaml", 2, "Usage")
+	expect("status", 1, "has not run since boot")
+	expect("restore-identity", 1, "nothing to restore")
+	n.Remove(nodeconfig.ImagePath)
+	expect("run", 1, "booted an imgbuild image")
+}
+
+func TestStatusOfAReadyNode(t *testing.T) {
+	cluster := imgbuildCluster(t)
+	n, name := joinedNode(t, cluster)
+	if _, out := n.command("status"); out != "Ready: "+name+" is a node of "+cluster.URL+"\n" {
+		t.Errorf("got %q", out)
+	}
+	var got status.Status
+	_, out := n.command("status", "--json")
+	nodetest.Must(t, json.Unmarshal([]byte(out), &got))
+	if got.State != status.Ready || got.Name != name || got.Server != cluster.URL {
+		t.Errorf("got %s", out)
+	}
+}

@@ -1,0 +1,253 @@
+package agent
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"imgbuild/firstboot/internal/api"
+	"imgbuild/firstboot/internal/cni"
+	"imgbuild/firstboot/internal/controlplane"
+	"imgbuild/firstboot/internal/kubelet"
+	"imgbuild/firstboot/internal/nodetest"
+	"imgbuild/firstboot/internal/status"
+	"imgbuild/pkg/nodeconfig"
+)
+
+const (
+	token        = nodetest.Token
+	uuidA, uuidB = "4c4c4544-0042-3510-8052-b4c04f4e4d32", "9a1f03c2-77be-4d0e-a1c4-5be0d6a31f77"
+	addOnConfig  = "/etc/cni/net.d/10-addon.conflist"
+	bootIDPath   = "/proc/sys/kernel/random/boot_id"
+)
+
+type files = map[string]string
+
+// testNode is a machine with a systemd and a kubelet that are played by the test. The
+// kubelet acts on the files that the agent wrote, each time that the test looks.
+type testNode struct {
+	*nodetest.Machine
+	t        *testing.T
+	clusters []*nodetest.Cluster
+	powerOff func()
+	// unapproved clusters leave certificate requests pending.
+	unapproved []*nodetest.Cluster
+
+	mutex              sync.Mutex
+	log                strings.Builder
+	hostname, guestURL string
+	running            bool
+	starts, reboots    int
+	ensured            int
+	importFailure      error
+}
+
+func newNode(t *testing.T, clusters ...*nodetest.Cluster) *testNode {
+	n := &testNode{Machine: nodetest.NewMachine(t), t: t, clusters: clusters, powerOff: func() {}}
+	n.setRole(nodeconfig.Worker)
+	n.Write(nodeconfig.CNIDir+"/bridge", "program")
+	n.SetDMI("product_uuid", uuidA)
+	n.SetDMI("sys_vendor", "Dell Inc.")
+	t.Cleanup(func() {
+		if n.powerOff(); t.Failed() {
+			t.Log("\n" + n.said())
+		}
+	})
+	return n
+}
+
+// imgbuildCluster returns a cluster that asks for the bridge network.
+func imgbuildCluster(t *testing.T) *nodetest.Cluster {
+	cluster := nodetest.NewCluster(t)
+	cluster.With(func(d *nodetest.Data) {
+		d.ConfigMaps["kube-public/imgbuild"] = map[string]string{"version": "1", "network": "bridge"}
+	})
+	return cluster
+}
+
+func (n *testNode) setRole(role nodeconfig.Role) {
+	n.Write(nodeconfig.ImagePath, fmt.Sprintf(`{"version":1,"role":%q,"release":"1.2.0+site","containers":[{"name":"pause","file":"pause.tar"}]}`, role))
+}
+
+func (n *testNode) configure(fields string, args ...any) {
+	n.Write(nodeconfig.ConfigPath, `{"version":1,`+fmt.Sprintf(fields, args...)+"}")
+}
+
+// boot cuts the power, if it is on, and starts again.
+func (n *testNode) boot() {
+	n.powerOff()
+	n.locked(func() { n.running, n.starts = false, 0; n.log.Reset() })
+	n.Remove(status.Path)
+	n.Write(bootIDPath, rand.Text())
+	n.startAgent()
+}
+
+func (n *testNode) startAgent() {
+	ctx, cancel := context.WithCancel(context.Background())
+	a := newAgent(n.Root, n, logTo{n})
+	a.tick = 2 * time.Millisecond
+	var running sync.WaitGroup
+	running.Go(func() { a.run(ctx) })
+	n.powerOff = func() { cancel(); running.Wait() }
+}
+
+func (n *testNode) locked(do func()) {
+	n.mutex.Lock()
+	defer n.mutex.Unlock()
+	do()
+}
+
+type logTo struct{ *testNode }
+
+func (l logTo) Write(line []byte) (count int, err error) {
+	l.locked(func() { count, err = l.log.Write(line) })
+	return count, err
+}
+
+func (n *testNode) said() (log string) {
+	n.locked(func() { log = n.log.String() })
+	return log
+}
+
+// until lets the kubelet work until a condition holds.
+func (n *testNode) until(what string, holds func() bool) {
+	n.t.Helper()
+	nodetest.Eventually(n.t, what, func() bool {
+		n.locked(n.playKubelet)
+		return holds()
+	})
+}
+
+func (n *testNode) await(text string) {
+	n.t.Helper()
+	n.until(text, func() bool { return strings.Contains(n.said(), text) })
+}
+
+// awaitReady returns the node's name.
+func (n *testNode) awaitReady() string {
+	n.t.Helper()
+	n.await("imgbuild: Ready: ")
+	return regexp.MustCompile(`imgbuild: Ready: (\S+)`).FindStringSubmatch(n.said())[1]
+}
+
+// kubeletConfig is what the tests read of the kubelet's config.
+type kubeletConfig struct {
+	kubelet.DNS  `yaml:",inline"`
+	CgroupDriver string             `yaml:"cgroupDriver"`
+	Taints       []nodeconfig.Taint `yaml:"registerWithTaints"`
+}
+
+func (n *testNode) kubeletConfig() (config kubeletConfig) {
+	nodetest.Must(n.t, yaml.Unmarshal([]byte(n.Read(kubelet.ConfigPath)), &config))
+	return config
+}
+
+func (n *testNode) flag(name string) string {
+	return regexp.MustCompile(`--` + name + `=([^ "]*)`).FindStringSubmatch(n.Read(kubelet.FlagsPath))[1]
+}
+
+func (n *testNode) playKubelet() {
+	if !n.running {
+		return
+	}
+	if !n.Has(kubelet.KubeconfigPath) {
+		n.Write(kubelet.KubeconfigPath, n.Read(kubelet.BootstrapPath))
+	}
+	config, err := clientcmd.LoadFromFile(n.Path(kubelet.KubeconfigPath))
+	nodetest.Must(n.t, err)
+	server := config.Clusters[config.Contexts[config.CurrentContext].Cluster].Server
+	cluster := n.clusters[slices.IndexFunc(n.clusters, func(c *nodetest.Cluster) bool { return c.URL == server })]
+	name := n.flag("hostname-override")
+	cluster.With(func(d *nodetest.Data) {
+		valid := slices.ContainsFunc(d.Tokens, func(t string) bool { return strings.Contains(n.Read(kubelet.BootstrapPath), t) })
+		if !n.Has(kubelet.CurrentCertPath) && valid && !slices.Contains(n.unapproved, cluster) {
+			n.Write(kubelet.CurrentCertPath, cluster.Issue("system:node:"+name))
+		}
+		if n.Has(kubelet.CurrentCertPath) && !d.Down {
+			n.reportNode(d, name)
+		}
+	})
+}
+
+func (n *testNode) reportNode(d *nodetest.Data, name string) {
+	node := d.Nodes[name]
+	if node == nil {
+		node = &api.Node{}
+		node.Metadata.Labels, node.Metadata.Annotations = map[string]string{}, map[string]string{}
+		for pair := range strings.SplitSeq(n.flag("node-labels"), ",") {
+			key, value, _ := strings.Cut(pair, "=")
+			node.Metadata.Labels[key] = value
+		}
+		node.Spec.PodCIDRs = []string{fmt.Sprintf("10.244.%d.0/24", len(d.Nodes))}
+		d.Nodes[name] = node
+	}
+	node.Status.NodeInfo.BootID, node.Status.NodeInfo.MachineID = n.Read(bootIDPath), n.Read("/etc/machine-id")
+	node.Status.Conditions = []api.Condition{{Type: "Ready", Status: "False", Message: "NetworkReady=false reason:NetworkPluginNotReady"}}
+	if n.Has(cni.BridgePath) || n.Has(addOnConfig) {
+		node.Status.Conditions[0] = api.Condition{Type: "Ready", Status: "True"}
+	}
+}
+
+func (n *testNode) Start(context.Context, string) error {
+	n.locked(func() {
+		if !n.running {
+			n.running = true
+			n.starts++
+		}
+	})
+	return nil
+}
+
+func (n *testNode) Restart(context.Context, string) error {
+	n.locked(func() { n.running = true; n.starts++ })
+	return nil
+}
+
+func (n *testNode) Stop(context.Context, string) error {
+	n.locked(func() { n.running = false })
+	return nil
+}
+
+func (n *testNode) ActiveState(context.Context, string) (state string, _ error) {
+	n.locked(func() { state = map[bool]string{true: "active", false: "inactive"}[n.running] })
+	return state, nil
+}
+
+func (n *testNode) Reboot(context.Context) error {
+	n.locked(func() { n.reboots++ })
+	return nil
+}
+
+func (n *testNode) SetHostname(name string) error {
+	n.locked(func() { n.hostname = name })
+	return nil
+}
+
+func (n *testNode) Guestinfo(string) (string, error) { return n.guestURL, nil }
+
+func (n *testNode) Run(ctx context.Context, program string, args ...string) (_ string, err error) {
+	if program != "ctr" {
+		return n.Machine.Run(ctx, program, args...)
+	}
+	n.locked(func() { err = n.importFailure })
+	return "", err
+}
+
+func (n *testNode) EnsureControlPlane(ctx context.Context, options controlplane.Options) error {
+	n.locked(func() { n.ensured++ })
+	if !n.Has(kubelet.KubeconfigPath) {
+		n.Write(kubelet.ManifestDir+"/etcd.yaml", "kind: Pod")
+		n.Write(kubelet.CurrentCertPath, n.clusters[0].Issue("system:node:"+options.Name))
+		n.Write(kubelet.KubeconfigPath, n.clusters[0].Kubeconfig(""))
+	}
+	return options.StartKubelet(ctx)
+}
