@@ -68,7 +68,7 @@ func (a *agent) leave() {
 
 // tend is a step of a node that has a certificate.
 func (a *agent) tend(ctx context.Context, identity kubelet.Identity) error {
-	m, name := &a.member, identity.Name
+	m := &a.member
 	if !reflect.DeepEqual(identity, m.identity) {
 		if err := a.enter(identity); err != nil {
 			return err
@@ -79,7 +79,7 @@ func (a *agent) tend(ctx context.Context, identity kubelet.Identity) error {
 	if err := a.runKubelet(ctx, identity.Access.Server); err != nil {
 		return err
 	}
-	node, err := m.client.Node(ctx, name)
+	node, err := m.client.Node(ctx, identity.Name)
 	m.ready, m.rejected = false, errors.Is(err, api.ErrRejected)
 	if m.rejected && !a.isControlPlane() {
 		m.tidied = false
@@ -91,10 +91,18 @@ func (a *agent) tend(ctx context.Context, identity kubelet.Identity) error {
 		a.report.Notice("labels", a.syncLabels(ctx, node))
 		err = a.followCluster(ctx, node)
 	}
+	if ctx.Err() == nil {
+		a.reportNode(ctx, node, err)
+	}
+	return nil
+}
+
+// reportNode sets the state from the Node, or from why it could not be read or followed.
+func (a *agent) reportNode(ctx context.Context, node *api.Node, failure error) {
+	m, name := &a.member, a.state.Name
 	switch {
-	case ctx.Err() != nil:
-	case err != nil:
-		a.report.Set(status.Joined, "%s: %v", name, err)
+	case failure != nil:
+		a.report.Set(status.Joined, "%s: %v", name, failure)
 	case node == nil && m.registered:
 		a.report.Set(status.Joined, "%s was deleted from the cluster: reboot it to register again", name)
 	case node == nil || !a.reportedThisBoot(node):
@@ -103,12 +111,11 @@ func (a *agent) tend(ctx context.Context, identity kubelet.Identity) error {
 	case node.Ready().Status == "True":
 		m.ready = true
 		a.report.Notice("kubelet", nil)
-		a.report.Set(status.Ready, "%s is a node of %s", name, identity.Access.Server)
+		a.report.Set(status.Ready, "%s is a node of %s", name, m.identity.Access.Server)
 	default:
 		a.checkKubelet(ctx)
 		a.report.Set(status.Joined, "%s %s", name, a.whyNotReady(node))
 	}
-	return nil
 }
 
 // reportedThisBoot sees through a Node that is still Ready from before a power cycle.

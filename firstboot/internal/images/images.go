@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -74,8 +75,10 @@ func present(listing string, image nodeconfig.Container) bool {
 // flush makes the unpacked layers durable, which containerd does not.
 func flush(dir string) error {
 	handle, err := os.Open(dir)
-	if err != nil {
-		return nil //nolint:nilerr // containerd was configured to keep its data elsewhere
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil // containerd was configured to keep its data elsewhere.
+	} else if err != nil {
+		return err
 	}
 	defer handle.Close()
 	return unix.Syncfs(int(handle.Fd()))

@@ -78,7 +78,7 @@ func search(volume fs.FS) ([]finding, error) {
 		profilePath = names[0]
 		// A name and taints take effect only once, so nothing joins with a faulty file.
 		if profile, err = readProfile(volume, profilePath); err != nil {
-			return []finding{{path: profilePath, fault: err}}, nil
+			return []finding{{path: profilePath, fault: err}}, nil //nolint:nilerr // the volume was read; the fault is the file's
 		}
 	}
 	var findings []finding
