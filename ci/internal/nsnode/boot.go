@@ -95,7 +95,7 @@ func boot(text string) error {
 	return unix.Exec("/usr/lib/systemd/systemd", []string{"systemd"}, []string{"container=imgbuild-test"})
 }
 
-// runIgnition runs the stages that need no disk, after filling /var as the initramfs does.
+// runIgnition does what the initramfs does on a first boot, but for the stages that need a disk.
 func runIgnition(config []byte) error {
 	const configPath = "/run/config.ign"
 	if len(config) == 0 {
@@ -105,9 +105,10 @@ func runIgnition(config []byte) error {
 		return err
 	}
 	for _, args := range [][]string{
-		{"/usr/bin/systemd-tmpfiles", "--create", "--prefix=/var"},
+		{"/usr/bin/systemd-tmpfiles", "--create", "--boot", "--prefix=/var"},
 		{ignitionProgram, "--platform=file", "--root=/", "--log-to-stdout", "--stage=fetch-offline"},
 		{ignitionProgram, "--platform=file", "--root=/", "--log-to-stdout", "--stage=files"},
+		{"/usr/bin/systemctl", "--root=/", "preset-all"},
 	} {
 		command := exec.Command(args[0], args[1:]...)
 		command.Env = []string{"PATH=" + nodePath, "IGNITION_CONFIG_FILE=" + configPath}

@@ -38,7 +38,11 @@ func Open(t testing.TB, iso string) Image {
 	t.Helper()
 	need.Root(t)
 	need.Programs(t, "xorriso")
-	loop, err := attachLoop(extract(t, iso, "/imgbuild/root.squashfs"))
+	roots, _ := filepath.Glob(extract(t, iso, "/imgbuild") + "/root-*.squashfs")
+	if len(roots) != 1 {
+		t.Fatalf("%s has the root images %q, want one", iso, roots)
+	}
+	loop, err := attachLoop(roots[0])
 	if err != nil {
 		need.Missing(t, "cannot make a loop device: %v", err)
 	}
