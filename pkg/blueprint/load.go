@@ -1,11 +1,13 @@
 package blueprint
 
 import (
+	"bytes"
 	"path/filepath"
 	"reflect"
 	"strings"
 
 	"imgbuild/blueprints"
+	"imgbuild/internal/problem"
 	"imgbuild/internal/textfile"
 	"imgbuild/pkg/nodeconfig"
 )
@@ -41,6 +43,9 @@ func Load(role nodeconfig.Role, path string) (*Blueprint, error) {
 // Parse checks and normalises one blueprint, with no role's beneath it. Text is UTF-8.
 // Path names the file in messages and is the starting point of relative paths in it.
 func Parse(path string, text []byte) (*Blueprint, error) {
+	if len(bytes.TrimSpace(text)) == 0 {
+		return nil, problem.List{{File: path, Cause: "the file is empty", Remedy: "check that it was saved"}}
+	}
 	dir, err := filepath.Abs(filepath.Dir(path))
 	if err != nil {
 		return nil, err

@@ -2,6 +2,7 @@ package blueprint
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"regexp"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"github.com/pelletier/go-toml/v2/unstable"
 
 	"imgbuild/internal/problem"
+	"imgbuild/internal/textfile"
 )
 
 // value is a TOML value that knows its line. The library's decoder forgets lines and
@@ -139,10 +141,8 @@ var syntaxRemedies = []struct {
 	remedy string
 }{
 	{regexp.MustCompile(`^\s*[\w.-]+/[\w./-]*\s*=`), `put a key that has a '/' in double quotes, as in "example.com/rack" = "a1"`},
-	{regexp.MustCompile(`[“”‘’]`), `replace the curly quotes with straight ones (")`},
-	{regexp.MustCompile(`\x{a0}`), "replace the no-break spaces with plain ones"},
 	{regexp.MustCompile(`=\s*"[^"]*\\[^"\\nt]`), "put text that has a backslash in single quotes"},
-	{regexp.MustCompile(`^\s*[\w.-]+\s*:`), "a blueprint is TOML: write key = value"},
+	{regexp.MustCompile(`^\s*([\w.-]+\s*:|\{|---)`), "a blueprint is TOML: write key = value"},
 	{regexp.MustCompile(`^[^=]+=\s*[^\s"'\[{]`), "put the value in double quotes"},
 }
 
@@ -170,5 +170,6 @@ func syntaxProblem(file string, text []byte, err error) error {
 			break
 		}
 	}
+	found.Remedy = cmp.Or(textfile.PasteRemedy(text, found.Line), found.Remedy)
 	return problem.List{found}
 }

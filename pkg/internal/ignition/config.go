@@ -60,6 +60,8 @@ type Config struct {
 
 var (
 	butaneKey = regexp.MustCompile(`(?mi)^[ \t{]*["']?variant["']?[ \t]*:|^(storage|systemd|passwd|ignition|kernel_arguments)[ \t]*:`)
+	// jsonStart skips comments and a Markdown fence, so that the error is JSON's.
+	jsonStart = regexp.MustCompile("^(\\s*(#|//|/\\*|```).*\n)*\\s*\\{\\s*")
 	jsonKey   = regexp.MustCompile(`"(ignition|variant|storage|systemd|passwd)"\s*:`)
 )
 
@@ -81,8 +83,9 @@ func KindOf(text []byte) Kind {
 }
 
 func looksLikeJSON(text []byte) bool {
-	rest, braced := bytes.CutPrefix(bytes.TrimSpace(text), []byte("{"))
-	return braced && !bytes.HasPrefix(bytes.TrimSpace(rest), []byte("variant"))
+	start := jsonStart.Find(text)
+	// Butane in YAML's flow style starts with a brace too.
+	return start != nil && !bytes.HasPrefix(text[len(start):], []byte("variant"))
 }
 
 // Read reads a Butane or Ignition file, told apart by content. Its error lists all that

@@ -2,6 +2,7 @@ package ignition
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -59,7 +60,7 @@ func readYAML(text []byte) (root *yaml.Node, line int, err error) {
 				line, _ = strconv.Atoi(match[1])
 			}
 			return nil, line, problem.New("this is not valid YAML ("+yamlLine.ReplaceAllString(err.Error(), "")+")",
-				"check the indentation (spaces, never tabs) and the quotes near this line")
+				cmp.Or(textfile.PasteRemedy(text, line), "check the indentation (spaces, never tabs) and the quotes near this line"))
 		case isNull(document.Content[0]):
 		case root != nil:
 			return nil, document.Line, problem.New("a second YAML document starts here, and Butane reads only the first",
@@ -73,8 +74,9 @@ func readYAML(text []byte) (root *yaml.Node, line int, err error) {
 func readJSON(text []byte) (root *yaml.Node, line int, err error) {
 	var syntax *json.SyntaxError
 	if err := json.Unmarshal(text, new(json.RawMessage)); errors.As(err, &syntax) {
-		return nil, 1 + bytes.Count(text[:max(syntax.Offset-1, 0)], []byte("\n")),
-			problem.New("this is not valid JSON ("+syntax.Error()+")", "check the commas, quotes and brackets on this line and the one before")
+		line = 1 + bytes.Count(text[:max(syntax.Offset-1, 0)], []byte("\n"))
+		return nil, line, problem.New("this is not valid JSON ("+syntax.Error()+")",
+			cmp.Or(textfile.PasteRemedy(text, line), "check the quotes and brackets near this line; JSON has no comments, and no comma after a last item"))
 	}
 	reader := jsonReader{Decoder: json.NewDecoder(bytes.NewReader(text)), text: text, line: 1}
 	reader.UseNumber()

@@ -24,12 +24,11 @@ var remedies = map[string]string{
 	ignerrors.ErrInvalidSystemdDropinExt.Error(): "end the name in .conf",
 	ignerrors.ErrInvalidScheme.Error():           "use a URL that starts with https:, http:, tftp: or data:",
 	ignerrors.ErrHashMalformed.Error():           "write sha256- or sha512- and the hex digest",
-	common.ErrDecimalMode.Error():                "write 0644, not 644",
 	common.ErrTooManyResourceSources.Error():     "remove the others",
 }
 
 // ignoredWarnings are wrong for this disk layout, or are errors of checkSupport.
-var ignoredWarnings = []string{common.ErrWrongPartitionNumber.Error(), ignerrors.ErrModeSpecialBits.Error()}
+var ignoredWarnings = []string{common.ErrWrongPartitionNumber.Error(), common.ErrDecimalMode.Error(), ignerrors.ErrModeSpecialBits.Error()}
 
 // addReport takes over a library's findings. newer says how to get the newest schema.
 func (c *Config) addReport(r report.Report, err error, newer string) {
@@ -45,7 +44,7 @@ func (c *Config) addReport(r report.Report, err error, newer string) {
 			// The value was taken out of the tree, and the library misses it.
 		case strings.HasPrefix(entry.Message, "unused key "):
 			c.fail(at, strings.TrimSpace(c.variant+" "+c.version)+" does not have this key", newer)
-		case entry.Kind.IsFatal(), entry.Message == common.ErrDecimalMode.Error():
+		case entry.Kind.IsFatal():
 			c.fail(at, entry.Message, cmp.Or(remedies[entry.Message], "correct or remove the value"))
 		default:
 			c.note(at, entry.Message, "")

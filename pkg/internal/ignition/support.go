@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	butanebase "github.com/coreos/butane/base/util"
 	"github.com/coreos/ignition/v2/config/v3_5/types"
 
 	"imgbuild/pkg/internal/setting"
@@ -22,10 +23,10 @@ func (c *Config) checkSupport() {
 		c.checkPath(at.with("path"), node.Path)
 	}
 	for i, file := range c.spec.Storage.Files {
-		c.checkMode(location{"storage", "files", i, "mode"}, file.Mode)
+		c.checkMode(location{"storage", "files", i, "mode"}, value(file.Mode), false)
 	}
 	for i, directory := range c.spec.Storage.Directories {
-		c.checkMode(location{"storage", "directories", i, "mode"}, directory.Mode)
+		c.checkMode(location{"storage", "directories", i, "mode"}, value(directory.Mode), true)
 	}
 	for _, unit := range c.spec.Systemd.Units {
 		if value(unit.Enabled) {
@@ -102,9 +103,14 @@ func (c *Config) checkPath(at location, name string) {
 	}
 }
 
-func (c *Config) checkMode(at location, mode *int) {
-	if bits := value(mode); bits > 0o777 && bits <= 0o7777 {
-		c.fail(at, fmt.Sprintf("the mode is %04o in octal, and Ignition applies setuid, setgid and sticky bits only from spec 3.6", bits),
+func (c *Config) checkMode(at location, mode int, directory bool) {
+	switch decimal := butanebase.CheckForDecimalMode(mode, directory) != nil; {
+	case decimal && c.kind == KindButane:
+		c.fail(at, fmt.Sprintf("%d is a decimal number, which gives the mode %04[1]o", mode), fmt.Sprintf("write 0%d", mode))
+	case decimal:
+		c.fail(at, fmt.Sprintf("%d is a decimal number, which gives the mode %04[1]o", mode), "convert the mode to decimal: 0644 is 420, and 0755 is 493")
+	case mode > 0o777 && mode <= 0o7777:
+		c.fail(at, fmt.Sprintf("the mode is %04o in octal, and Ignition applies setuid, setgid and sticky bits only from spec 3.6", mode),
 			"use a mode up to 0777, or set the bits with a line in /etc/tmpfiles.d")
 	}
 }

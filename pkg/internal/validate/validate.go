@@ -44,8 +44,9 @@ func File(path string) Report {
 }
 
 // tomlStart matches a file whose first statement is a TOML header or assignment. Only the
-// start tells: a blueprint can hold a kubeconfig or YAML, and they can hold TOML.
-var tomlStart = regexp.MustCompile(`^(\s*#.*\n)*[\s\x{a0}]*(\[\[?[ \t]*["']?[A-Za-z]|["']?[\w.-]+["']?[ \t\x{a0}]*=)`)
+// start tells: a blueprint can hold a kubeconfig or YAML, and they can hold TOML. A Markdown
+// fence is skipped, so that the error is TOML's.
+var tomlStart = regexp.MustCompile(`^(\s*(#|\x60{3}).*\n)*[\s\x{a0}]*(\[\[?[ \t]*["']?[A-Za-z]|["']?[\w.-]+["']?[ \t\x{a0}]*=)`)
 
 func (r *Report) check(text []byte) error {
 	switch {

@@ -1,0 +1,141 @@
+package validate
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"reflect"
+	"regexp"
+	"strings"
+	"testing"
+
+	"imgbuild/pkg/blueprint"
+)
+
+const checkout = "../../.."
+
+func validate(t *testing.T, text string) Report {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "file")
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return File(path)
+}
+
+func readDoc(t *testing.T, name string) string {
+	t.Helper()
+	page, err := os.ReadFile(filepath.Join(checkout, "docs", name))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(page)
+}
+
+func TestKindsAreToldByContentAndSecretsMasked(t *testing.T) {
+	const token = "abcdef.secretsecret0123"
+	joinCommand := "kubeadm join 10.0.0.1:6443 --token " + token + " --discovery-token-ca-cert-hash sha256:" + strings.Repeat("a", 64)
+	for kind, text := range map[string]string{
+		"blueprint": "# variant: fcos\n[join]\nurl = 'https://a:secret@a.test/secret?secret'\n[customizations]\n" +
+			"kernel.append = 'a=https://a.test/secret'\nuser = [{name = 'a', password = 'secret'}]\n" +
+			"[[customizations.files]]\npath = '/etc/a'\ndata = '''\nvariant: fcos\n" + joinCommand + "'''",
+		"butane":       "variant: fcos\nversion: 1.6.0\nstorage:\n  files:\n    - path: /etc/a\n      contents:\n        inline: |\n          [a]\n          " + joinCommand,
+		"ignition":     `{"ignition": {"version": "3.0.0"}, "storage": {"files": [{"path": "/etc/a", "contents": {"source": "data:,secret"}}]}}`,
+		"join-command": joinCommand,
+		"token":        token,
+	} {
+		report := validate(t, text)
+		printed, err := json.Marshal(report)
+		if err != nil || !report.Valid || report.Kind != kind || strings.Contains(string(printed), "secret") || !strings.Contains(string(printed), "***") {
+			t.Errorf("%s: %s, %v", kind, printed, err)
+		}
+	}
+}
+
+func TestARefusalNamesTheCause(t *testing.T) {
+	for text, want := range map[string]string{
+		" \n":                      "the file is empty",
+		"Dear reader,\n":           "this is not a blueprint",
+		"```toml\nname = 'a'\n```": "Markdown fence",
+		"```yaml\nvariant: fcos\nversion: 1.6.0\n```":      "Markdown fence",
+		"```\n{\"ignition\": {}}\n```":                     "Markdown fence",
+		"// mine\n{\"ignition\": {}}":                      "JSON has no comments",
+		"variant:\u00a0fcos\nversion: 1.6.0":               "no-break spaces",
+		"storage:\n  files: []":                            "does not name its variant",
+		"apiVersion: v1\nkind: Config\nclusters: [a: b: c": "kubeconfig",
+	} {
+		if report := validate(t, text); report.Valid || !strings.Contains(report.Problems.Error(), want) || report.Problems[0].File != report.File {
+			t.Errorf("%q: got %v, want %q", text, report.Problems, want)
+		}
+	}
+}
+
+func TestTheExamplesInTheDocsAreValid(t *testing.T) {
+	kinds := map[string]string{"toml": "blueprint", "yaml": "butane", "json": "ignition"}
+	for _, name := range []string{"blueprints.md", "ignition.md"} {
+		examples := regexp.MustCompile("(?s)```(toml|yaml|json)\n(.*?)```").FindAllStringSubmatch(readDoc(t, name), -1)
+		if len(examples) == 0 {
+			t.Errorf("%s has no examples", name)
+		}
+		for _, example := range examples {
+			if report := validate(t, example[2]); !report.Valid || report.Kind != kinds[example[1]] {
+				t.Errorf("%s: %q: %v, in:\n%s", name, report.Kind, report.Problems, example[2])
+			}
+		}
+	}
+}
+
+func TestTheDocsNameEveryBlueprintKey(t *testing.T) {
+	page := readDoc(t, "blueprints.md")
+	var walk func(reflect.Type)
+	walk = func(table reflect.Type) {
+		for table.Kind() == reflect.Pointer || table.Kind() == reflect.Slice {
+			table = table.Elem()
+		}
+		if table.Kind() != reflect.Struct {
+			return
+		}
+		for field := range table.Fields() {
+			if key := field.Tag.Get("toml"); key != "" {
+				if !regexp.MustCompile("`\\[*" + key + "[]` ]").MatchString(page) {
+					t.Errorf("the key %s is not in the docs", key)
+				}
+				walk(field.Type)
+			}
+		}
+	}
+	walk(reflect.TypeFor[blueprint.Blueprint]())
+}
+
+func TestOtherPeoplesFiles(t *testing.T) {
+	testdata := filepath.Join(checkout, "../shared/testdata")
+	if _, err := os.Stat(testdata); err != nil {
+		t.Skipf("the outside test data is absent: %v", err)
+	}
+	for name, want := range map[string]struct {
+		problems string
+		notices  int
+	}{
+		"blueprints/append.toml": {},
+		// Its keys are placeholders.
+		"blueprints/custom-base.toml": {problems: "14 customizations.sshkey[0].key; 38 customizations.user[3].key"},
+		// These are names that only an RPM can have.
+		"blueprints/http-server.toml":               {problems: "10 packages[1].name; 14 packages[2].name"},
+		"butane/butane-grub-users.bu":               {problems: "3 grub"},
+		"butane/containers-quadlet.bu":              {notices: 3},
+		"butane/ignition-systemd-enable-units.bu":   {},
+		"butane/networking-mtu-on-bond-ignition.bu": {notices: 4},
+		"butane/swap-zram-generator.bu":             {notices: 1},
+		"butane/var-mount-simple.bu":                {notices: 1},
+	} {
+		report := File(filepath.Join(testdata, name))
+		var places []string
+		for _, p := range report.Problems {
+			places = append(places, fmt.Sprint(p.Line, " ", p.Field))
+		}
+		if strings.Join(places, "; ") != want.problems || len(report.Notices) != want.notices {
+			t.Errorf("%s: problems %v, notices %v; want %+v", name, report.Problems, report.Notices, want)
+		}
+	}
+}
