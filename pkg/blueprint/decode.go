@@ -117,6 +117,9 @@ func (r *reader) decodeTable(from *value, to reflect.Value, at place) {
 	}
 }
 
+// maxLabelKey is the length of a domain, a '/' and a name.
+const maxLabelKey = 253 + 1 + 63
+
 // decodeLabels takes an unquoted dotted key, which TOML reads as nested tables, as one
 // key, and a number, a date or a boolean as the text that was written.
 func (r *reader) decodeLabels(from *value, prefix string, labels map[string]string, at place) {
@@ -125,6 +128,8 @@ func (r *reader) decodeLabels(from *value, prefix string, labels map[string]stri
 		here := at.child(strconv.Quote(key), field.line)
 		_, repeated := labels[key]
 		switch {
+		case len(key) > maxLabelKey:
+			r.report(place{field: at.field, line: field.line}, label.CheckSyntax(key, ""))
 		case len(field.keys) > 0:
 			r.decodeLabels(field, key+".", labels, at)
 		case key == "taints" && field.kind == unstable.Array:

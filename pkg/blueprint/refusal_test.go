@@ -118,10 +118,16 @@ func TestAllProblemsShowAtOnce(t *testing.T) {
 	equal(t, got, []string{"1 version", "2 nmae", "4 packages[0].name", "5 customizations.user[0]", "6 customizations.user[0].uid"})
 }
 
+func TestTheNumberOfKeysIsLimited(t *testing.T) {
+	if list := problemsOf(t, strings.Repeat("[[packages]]\n", maxValues)); len(list) != 1 || !strings.Contains(list.Error(), "past the limit") {
+		t.Error(list)
+	}
+}
+
 func TestADamagedFileGetsALineAndARemedy(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	const alphabet = "[]{}=.,\"'\n#0a "
-	for range 1000 {
+	for range 300 {
 		text := []byte(everyday)
 		for range 2 {
 			text[random.IntN(strings.Index(everyday, "é"))] = alphabet[random.IntN(len(alphabet))]

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -59,12 +60,44 @@ func (v *value) empty() bool {
 	return len(v.items) == 0 && (v.text == "" || v.kind == unstable.Bool && v.text == "false")
 }
 
+// maxValues bounds the decoder's time, which grows with the square of the number of keys.
+const maxValues = 20_000
+
+// countValues counts the keys and values up to the first syntax error.
+func countValues(text []byte) int {
+	var count func(node *unstable.Node) int
+	count = func(node *unstable.Node) int {
+		total := 1
+		if node.Kind == unstable.KeyValue {
+			total = 0 // it only pairs its children
+		}
+		for children := node.Children(); children.Next(); {
+			total += count(children.Node())
+		}
+		return total
+	}
+	var parser unstable.Parser
+	parser.Reset(text)
+	total := 0
+	for total <= maxValues && parser.NextExpression() {
+		total += count(parser.Expression())
+	}
+	return total
+}
+
 type treeBuilder struct {
 	parser   unstable.Parser
 	lineEnds []int
 }
 
 func parseTOML(file string, text []byte) (*value, error) {
+	if countValues(text) > maxValues {
+		return nil, problem.List{{
+			File:   file,
+			Cause:  fmt.Sprintf("the file is past the limit of %d keys and values", maxValues),
+			Remedy: "check that it is the file you meant",
+		}}
+	}
 	// Only the decoder knows the rules on repeated keys and tables. Below, they hold.
 	if err := toml.Unmarshal(text, new(any)); err != nil {
 		return nil, syntaxProblem(file, text, err)

@@ -27,7 +27,15 @@ func runValidate(command *cobra.Command, paths []string, asJSON bool) error {
 	var reports []validate.Report
 	var problems problem.List
 	for _, path := range paths {
-		report := validate.File(path)
+		// Reading a pipe or a terminal can block, and Ctrl-C must still end the command.
+		done := make(chan validate.Report, 1)
+		go func() { done <- validate.File(path) }()
+		var report validate.Report
+		select {
+		case report = <-done:
+		case <-command.Context().Done():
+			return command.Context().Err()
+		}
 		reports = append(reports, report)
 		problems = append(problems, report.Problems...)
 		if asJSON || !report.Valid {

@@ -198,7 +198,7 @@ func TestMaskedHidesEverySecret(t *testing.T) {
 	const fetched = `{"source": "https://a:SECRET@a.test/p?k=SECRET#SECRET", "httpHeaders": [{"name": "Authorization", "value": "SECRET"}]}`
 	const config = `{"ignition": {"version": "3.4.0", "config": {"merge": [` + fetched + `], "replace": ` + fetched + `},
 		"proxy": {"httpsProxy": "https://a:SECRET@proxy.test"}, "security": {"tls": {"certificateAuthorities": [` + fetched + `]}}},
-	"kernelArguments": {"shouldExist": ["imgbuild.join=https://a.test/SECRET"]},
+	"kernelArguments": {"shouldExist": ["imgbuild.join-url=https://a.test/SECRET"]},
 	"passwd": {"users": [{"name": "a", "passwordHash": "SECRET"}], "groups": [{"name": "a", "passwordHash": "SECRET"}]},
 	"storage": {"files": [{"path": "/etc/a", "contents": {"source": "data:,SECRET"}, "append": [` + fetched + `]}],
 		"luks": [{"name": "a", "device": "/dev/a", "keyFile": {"source": "data:,SECRET"}}]},
