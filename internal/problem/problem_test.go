@@ -22,7 +22,7 @@ func TestListPrintsEachProblemOnceInOrder(t *testing.T) {
 func TestNearest(t *testing.T) {
 	keys := []string{"packages", "customizations", "ssh_authorized_keys", "name"}
 	for word, want := range map[string]string{
-		"pakages": "packages", "customisations": "customizations", "sshAuthorizedKeys": "ssh_authorized_keys", "nmae": "name", "remarks": "", "x": "",
+		"pakages": "packages", "customisations": "customizations", "sshAuthorizedKeys": "ssh_authorized_keys", "naem": "name", "remarks": "", "x": "",
 	} {
 		if got, _ := Nearest(word, keys); got != want {
 			t.Errorf("%s: got %q, want %q", word, got, want)

@@ -112,10 +112,10 @@ func TestEachMistakeIsOneProblemOnItsLine(t *testing.T) {
 
 func TestAllProblemsShowAtOnce(t *testing.T) {
 	var got []string
-	for _, p := range problemsOf(t, "version = 1\nnmae = 'a'\n[[packages]]\nname = 'A'\n[[customizations.user]]\nuid = 'x'\n") {
+	for _, p := range problemsOf(t, "version = 1\nnaem = 'a'\n[[packages]]\nname = 'A'\n[[customizations.user]]\nuid = 'x'\n") {
 		got = append(got, fmt.Sprint(p.Line, " ", p.Field))
 	}
-	equal(t, got, []string{"1 version", "2 nmae", "4 packages[0].name", "5 customizations.user[0]", "6 customizations.user[0].uid"})
+	equal(t, got, []string{"1 version", "2 naem", "4 packages[0].name", "5 customizations.user[0]", "6 customizations.user[0].uid"})
 }
 
 func TestTheNumberOfKeysIsLimited(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 
 func TestValidateReportsOnEveryFile(t *testing.T) {
 	t.Chdir(t.TempDir())
-	for name, text := range map[string]string{"good": "variant: fcos\nversion: 1.7.0\n", "bad": "nmae = 'a'\n"} {
+	for name, text := range map[string]string{"good": "variant: fcos\nversion: 1.7.0\n", "bad": "naem = 'a'\n"} {
 		if err := os.WriteFile(name, []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}
@@ -34,7 +34,7 @@ func TestValidateReportsOnEveryFile(t *testing.T) {
 	if err := json.Unmarshal([]byte(stdout), &reports); err != nil || len(reports) != 3 || reports[0].Valid || !reports[1].Valid || reports[2].Valid {
 		t.Errorf("%s, %v", stdout, err)
 	}
-	if !strings.Contains(stderr, "bad:1: nmae: unknown key: did you mean name?") || !strings.Contains(stderr, "cannot read absent") {
+	if !strings.Contains(stderr, "bad:1: naem: unknown key: did you mean name?") || !strings.Contains(stderr, "cannot read absent") {
 		t.Error(stderr)
 	}
 }
