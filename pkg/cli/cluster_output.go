@@ -34,6 +34,9 @@ func openCredentialOutput(command *cobra.Command, path, clusterDir string, input
 			}
 		}
 	}
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		path = target // write through a link, as a shell would
+	}
 	file, err := atomicfile.Create(path, 0o600)
 	return credentialOutput{file: file}, err
 }
