@@ -1,12 +1,38 @@
 version: "2"
 run:
-  build-tags: [integration]
+  build-tags: [integration, e2e]
 linters:
   default: standard
-  enable: [bodyclose, errorlint, misspell, nilerr, nolintlint, unconvert]
+  enable: [bodyclose, depguard, errorlint, misspell, nilerr, nolintlint, unconvert]
   settings:
     errcheck:
       exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln]
+    # Imports point one way: cli > workflows > back ends > leaves. Go itself keeps
+    # pkg/internal from all but pkg/.
+    depguard:
+      rules:
+        node:
+          files: ["${base-path}/firstboot/**", "${base-path}/boot/**", "${base-path}/internal/**", "${base-path}/cmd/imgbuild-*/**"]
+          list-mode: lax
+          allow: [imgbuild/pkg/nodeconfig]
+          deny:
+            - {pkg: imgbuild/pkg, desc: programs on a node import nothing of the builder}
+            - {pkg: imgbuild/blueprints, desc: programs on a node import nothing of the builder}
+        workflows:
+          files: ["${base-path}/pkg/internal/**", "!$test"]
+          deny:
+            - {pkg: imgbuild/pkg/cli, desc: only cmd/ imports the command line}
+            - {pkg: github.com/spf13/cobra, desc: flags belong in pkg/cli}
+        back-ends:
+          files: ["${base-path}/pkg/**", "!${base-path}/pkg/cli/**", "!$test"]
+          deny:
+            - {pkg: imgbuild/pkg/internal/build, desc: only pkg/cli imports a workflow}
+            - {pkg: imgbuild/pkg/internal/validate, desc: only pkg/cli imports a workflow}
+        leaves:
+          files: ["${base-path}/pkg/**", "!${base-path}/pkg/internal/build/**", "!$test"]
+          deny:
+            - {pkg: imgbuild/pkg/internal/debian, desc: only a workflow imports a back end}
+            - {pkg: imgbuild/pkg/internal/media, desc: only a workflow imports a back end}
   exclusions:
     presets: [std-error-handling]
 formatters:

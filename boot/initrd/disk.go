@@ -11,10 +11,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"imgbuild/internal/atomicfile"
 	"imgbuild/internal/bootlayout"
 	"imgbuild/internal/command"
-	"imgbuild/internal/configarea"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -60,10 +58,11 @@ func bootDisk(ctx context.Context, args cmdline, bootUUID string) error {
 			return err
 		}
 	}
-	if err := unix.Unmount(bootDir, 0); err != nil {
-		return fmt.Errorf("unmount %s: %w", bootDir, err)
+	// Read-only, /boot needs no repair after a power cut. ostree remounts it when it deploys.
+	if err := mount(ctx, boot, bootDir, "-o", "remount,ro"); err != nil {
+		return err
 	}
-	return mount(ctx, boot, sysroot+"/boot", "-t", "ext4", "-o", "ro")
+	return errors.Join(mount(ctx, bootDir, sysroot+"/boot", "--bind"), unix.Unmount(bootDir, 0))
 }
 
 func findBootDisk(ctx context.Context, bootUUID string) (disk, error) {
@@ -103,33 +102,6 @@ func checkFilesystem(ctx context.Context, device string) error {
 	return err
 }
 
-// prepareFirstBoot does the part of a first boot that comes before the root grows.
-func prepareFirstBoot(ctx context.Context, args cmdline, disk disk) (ignition, error) {
-	if err := disk.renewTable(ctx); err != nil {
-		return ignition{}, err
-	}
-	embedded, err := configarea.ReadPartition(disk.device(bootlayout.ConfigPartition))
-	if err != nil {
-		return ignition{}, err
-	}
-	run, err := fetchConfig(ctx, args, embedded)
-	if err != nil {
-		return ignition{}, err
-	}
-	if err := run.run(ctx, "kargs"); err != nil {
-		return ignition{}, err
-	}
-	if exists(rebootRequest) {
-		say("restarting with the kernel arguments of the Ignition config")
-		unix.Sync()
-		return ignition{}, unix.Reboot(unix.LINUX_REBOOT_CMD_RESTART)
-	}
-	if err := disk.linkAsCoreOSBootDisk(ctx); err != nil {
-		return ignition{}, err
-	}
-	return run, run.run(ctx, "disks")
-}
-
 func mountGrownRoot(ctx context.Context, disk disk) error {
 	// A root that cannot grow still boots.
 	if err := disk.growRootPartition(ctx); err != nil {
@@ -143,45 +115,4 @@ func mountGrownRoot(ctx context.Context, disk disk) error {
 		say("cannot grow the root filesystem: %v", err)
 	}
 	return nil
-}
-
-func finishFirstBoot(ctx context.Context, ignition ignition) error {
-	if err := undoPartialProvisioning(ctx); err != nil {
-		return err
-	}
-	if err := provision(ctx, ignition); err != nil {
-		return err
-	}
-	unix.Sync()
-	if err := os.RemoveAll(filepath.Join(bootDir, bootlayout.FirstBootFlag)); err != nil {
-		return err
-	}
-	return atomicfile.SyncDir(bootDir)
-}
-
-// undoPartialProvisioning takes back what an interrupted Ignition wrote, as Ignition
-// refuses to write a file twice. A system that has ever run has a machine ID, and is
-// never touched.
-func undoPartialProvisioning(ctx context.Context) error {
-	const marker = bootDir + "/ignition.started"
-	id, _ := os.ReadFile(sysroot + "/etc/machine-id")
-	if len(id) > 0 {
-		return nil
-	}
-	if !exists(marker) {
-		return atomicfile.Write(marker, nil, 0o644)
-	}
-	say("the last first boot was cut short: starting it again")
-	for _, dir := range []string{sysroot + "/etc", sysroot + sysroot + stateVar} {
-		entries, err := os.ReadDir(dir)
-		if err != nil {
-			return err
-		}
-		for _, entry := range entries {
-			if err := os.RemoveAll(filepath.Join(dir, entry.Name())); err != nil {
-				return err
-			}
-		}
-	}
-	return command.Run(ctx, "cp", "--archive", sysroot+"/usr/etc/.", sysroot+"/etc")
 }

@@ -14,8 +14,9 @@ import (
 
 const (
 	// ignitionDir holds the config, and so secrets, until provisioning is done.
-	ignitionDir = runDir + "/ignition"
-	needNetwork = ignitionDir + "/neednet"
+	ignitionDir   = runDir + "/ignition"
+	fetchedConfig = ignitionDir + "/config.json"
+	needNetwork   = ignitionDir + "/neednet"
 )
 
 // ignition runs the stages of the real Ignition.
@@ -62,13 +63,30 @@ func fetchConfig(ctx context.Context, args cmdline, embedded []byte) (ignition, 
 func (i ignition) run(ctx context.Context, stages ...string) error {
 	for _, stage := range stages {
 		cmd := exec.CommandContext(ctx, "ignition", "--log-to-stdout", "--root", sysroot, "--platform", i.platform, "--stage", stage,
-			"--config-cache", ignitionDir+"/config.json", "--state-file", ignitionDir+"/state", "--neednet", needNetwork)
+			"--config-cache", fetchedConfig, "--state-file", ignitionDir+"/state", "--neednet", needNetwork)
 		cmd.Env = append(os.Environ(), "IGNITION_SYSTEM_CONFIG_DIR="+ignitionDir)
 		if log, err := cmd.Output(); err != nil {
 			return fmt.Errorf("the %s stage of Ignition failed: %s", stage, cmp.Or(failureCause(string(log)), err.Error()))
 		}
 	}
 	return nil
+}
+
+// filePaths returns the paths of the files and links in the config that Ignition fetched.
+func (ignition) filePaths() ([]string, error) {
+	data, err := os.ReadFile(fetchedConfig)
+	if err != nil {
+		return nil, err
+	}
+	config, err := parseConfig(data)
+	var paths []string
+	for _, file := range config.Storage.Files {
+		paths = append(paths, file.Path)
+	}
+	for _, link := range config.Storage.Links {
+		paths = append(paths, link.Path)
+	}
+	return paths, err
 }
 
 var (

@@ -5,7 +5,7 @@ import (
 	"compress/gzip"
 	"encoding/base64"
 	"encoding/json"
-	"fmt"
+	"errors"
 	"io"
 
 	"github.com/coreos/ignition/v2/config/v3_5/types"
@@ -19,7 +19,7 @@ func layer(embedded []byte, outside [][]byte, url string) ([]byte, error) {
 	if len(outside) == 0 && url == "" {
 		return embedded, nil
 	}
-	base, err := parseEmbedded(embedded)
+	base, err := parseConfig(embedded)
 	if err != nil {
 		return nil, err
 	}
@@ -47,10 +47,10 @@ func layer(embedded []byte, outside [][]byte, url string) ([]byte, error) {
 	return json.Marshal(top)
 }
 
-func parseEmbedded(embedded []byte) (types.Config, error) {
+func parseConfig(data []byte) (types.Config, error) {
 	var config types.Config
-	if len(embedded) > 0 && json.Unmarshal(embedded, &config) != nil {
-		return config, fmt.Errorf("the embedded Ignition config is damaged: personalize the image again")
+	if len(data) > 0 && json.Unmarshal(data, &config) != nil {
+		return config, errors.New("the Ignition config is damaged: personalize the image again")
 	}
 	return config, nil
 }

@@ -51,7 +51,7 @@ func bootLive(ctx context.Context, args cmdline, image string) error {
 	if err := enterDeployment(ctx); err != nil {
 		return err
 	}
-	return provision(ctx, ignition)
+	return provision(ctx, ignition, func() error { return nil })
 }
 
 // mountMediumWith mounts the volume that holds file, if one is there. It tries only

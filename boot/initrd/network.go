@@ -34,7 +34,7 @@ var staticTemplate string
 // startNetwork brings the network up for Ignition, as the embedded config sets it up for
 // the running system.
 func startNetwork(ctx context.Context, embedded []byte) error {
-	config, err := parseEmbedded(embedded)
+	config, err := parseConfig(embedded)
 	if err != nil {
 		return err
 	}

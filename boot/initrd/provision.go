@@ -10,8 +10,9 @@ import (
 	"imgbuild/internal/command"
 )
 
-// provision runs Ignition's stages that write to the deployment at /sysroot.
-func provision(ctx context.Context, ignition ignition) error {
+// provision runs Ignition's stages that write to the deployment at /sysroot. It calls
+// beforeFiles when all of the config's filesystems are mounted.
+func provision(ctx context.Context, ignition ignition, beforeFiles func() error) error {
 	if err := mount(ctx, sysroot+sysroot+stateVar, sysroot+"/var", "--bind"); err != nil {
 		return err
 	}
@@ -21,6 +22,9 @@ func provision(ctx context.Context, ignition ignition) error {
 	// /home, /opt and others lead into /var, which starts empty. Its failures are those of
 	// single entries, and the same ones are tried again later in the boot.
 	_ = command.Run(ctx, "systemd-tmpfiles", "--root", sysroot, "--create", "--boot", "--prefix", "/var")
+	if err := beforeFiles(); err != nil {
+		return err
+	}
 	if err := ignition.run(ctx, "files", "umount"); err != nil {
 		return err
 	}

@@ -30,6 +30,8 @@ func adaptToOSTree() error {
 		errs = append(errs, syscall.Rename(tree+folder.path, tree+folder.target), linkInTree(folder.path, link))
 	}
 	errs = append(errs,
+		// These want folders where there are links now.
+		removeInTree("usr/lib/tmpfiles.d/home.conf", "usr/lib/tmpfiles.d/provision.conf"),
 		// The package database describes /usr, and must change with it.
 		removeInTree("var/lib/dpkg/*-old", "var/lib/ucf", "etc/*-", "etc/.pwd.lock", "boot/*", "dev/*", "run/*", "tmp/*"),
 		os.Rename(tree+"/var/lib/dpkg", tree+"/usr/share/dpkg/database"),

@@ -133,6 +133,8 @@ func addOwnFiles(ctx context.Context, node payload.Payload) error {
 		copyIntoTree(sources, "files/system", "/"),
 		os.Chmod(tree+"/etc/sudoers.d/imgbuild", 0o440),
 		linkInTree("/etc/resolv.conf", "../run/systemd/resolve/stub-resolv.conf"),
+		// These would open SSH on sockets, and mount partitions, that nobody asked for.
+		removeInTree("usr/lib/systemd/system-generators/systemd-ssh-generator", "usr/lib/systemd/system-generators/systemd-gpt-auto-generator"),
 		install(ctx, "boot", tree+bootProgram, true),
 	}
 	for path, text := range node.Texts {
@@ -144,6 +146,7 @@ func addOwnFiles(ctx context.Context, node payload.Payload) error {
 	return errors.Join(append(errs,
 		systemctl(ctx, "enable", slices.Concat(baseUnits, node.Units)...),
 		systemctl(ctx, "mask", idleUnits...),
+		systemctl(ctx, "set-default", "multi-user.target"),
 	)...)
 }
 

@@ -1,0 +1,188 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"encoding/pem"
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+
+	"imgbuild/ci/internal/kube"
+	"imgbuild/ci/internal/need"
+	"imgbuild/ci/internal/qemu"
+	"imgbuild/ci/internal/testnet"
+)
+
+const fullBlueprint = `
+name = "shop"
+version = "1.2.3"
+
+[[packages]]
+name = "jq"
+
+[node]
+taints = ["shop=yes:PreferNoSchedule"]
+[node.labels]
+from-blueprint = "yes"
+
+[customizations.kernel]
+append = "shop.motto=\"it's $root; reboot\" shop.plain"
+[customizations.timezone]
+timezone = "Europe/Berlin"
+[customizations.firewall]
+ports = ["8080:tcp", "30000-30010:udp"]
+[customizations.cacerts]
+pem_certs = ["""%s"""]
+[customizations.services]
+enabled = ["shop"]
+masked = ["fstrim.timer"]
+
+[[customizations.group]]
+name = "staff2"
+gid = 2000
+[[customizations.user]]
+name = "clerk"
+uid = 1500
+groups = ["wheel", "staff2"]
+password = "plain words"
+key = "%s"
+
+[[customizations.directories]]
+path = "/etc/shop/keys"
+mode = "0750"
+group = "staff2"
+ensure_parents = true
+[[customizations.files]]
+path = "/etc/shop/keys/till"
+user = "clerk"
+mode = "0600"
+data = "in the OS"
+[[customizations.files]]
+path = "/usr/local/bin/open-shop"
+mode = "0755"
+data = "#!/bin/sh\necho open >/run/shop\n"
+[[customizations.files]]
+path = "/etc/systemd/system/shop.service"
+data = "[Service]\nExecStart=/usr/local/bin/open-shop\n[Install]\nWantedBy=multi-user.target\n"
+`
+
+// The ISO as a USB stick under Secure Boot, with every kind of customisation. It joins by a
+// stick that is plugged in late, and leaves that stick and the machine's disk as they were.
+func TestISOWithSecureBootAndLateStick(t *testing.T) {
+	lan, key := newLAN(t), qemu.NewKey(t)
+	cluster, api := startNamespaceCluster(t, lan)
+	_, ca := lan.ServeTLS(t, http.NotFoundHandler())
+	blueprint := writeTemp(t, "shop.toml", fmt.Sprintf(fullBlueprint, ca, key.Public))
+	iso := need.Build(t, "worker", "iso", "--blueprint", blueprint, "--cluster", cluster)
+	disk := qemu.Volume(t, qemu.Ext4, "data", map[string][]byte{"precious": []byte("data")})
+	stick := qemu.Volume(t, qemu.ExFAT, "JOIN", map[string][]byte{
+		"imgbuild/Kubeconfig.yaml.txt": append([]byte("\ufeff"), api.Token(t)...),
+		"imgbuild/node.toml":           []byte("name = \"till-3\"\n[labels]\nfrom-stick = \"yes\"\n"),
+	})
+	diskBefore, stickBefore := digestOf(t, disk), digestOf(t, stick)
+
+	vm := qemu.Start(t, lan, qemu.Machine{Stick: iso, Disk: disk, SecureBoot: true})
+	vm.WaitConsole(t, "imgbuild: Waiting: ")
+	plugged := vm.Uptime()
+	vm.Plug(t, stick)
+	vm.WaitReady(t)
+	t.Logf("worker, ISO on a stick, Secure Boot: waiting after %v, Ready %v after the join stick went in", plugged, vm.Uptime()-plugged)
+	node := api.WaitNode(t, "till-3", kube.Ready, kube.Labelled(map[string]string{
+		"from-blueprint": "yes", "from-stick": "yes", "imgbuild/role": "worker", "imgbuild/version": "1.2.3",
+		"hardware.imgbuild/vendor": qemu.Vendor, "hardware.imgbuild/model": qemu.Model, "hardware.imgbuild/cpus": "2",
+		"hardware.imgbuild/disks": "1", "hardware.imgbuild/tpm": "none",
+	}))
+	t.Logf("labels: %v", node.Labels)
+	if len(node.Spec.Taints) == 0 || node.Spec.Taints[0].Key != "shop" {
+		t.Errorf("the taints are %v", node.Spec.Taints)
+	}
+	api.RunPod(t, "till-3")
+
+	shell := key.Login(t, lan, "clerk", addressOf(t, node))
+	shell.Expect(t, secureBootEnforced)
+	block, _ := pem.Decode(ca)
+	caLine := strings.Split(string(pem.EncodeToMemory(block)), "\n")[2]
+	shell.Expect(t, map[string]string{
+		"id":                                `uid=1500\(clerk\) .*\(wheel\).*2000\(staff2\).*`,
+		"pwd; stat -c %U .":                 "/home/clerk\nclerk",
+		"sudo grep ^clerk /etc/shadow":      `clerk:\$2.*`,
+		"jq -n 1+1":                         "2",
+		"cat /proc/cmdline":                 `.* "shop.motto=it's \$root; reboot" shop.plain .*`,
+		"date -d 2030-01-01 +%Z":            "CET",
+		"cat /run/shop":                     "open",
+		"systemctl is-enabled fstrim.timer": "masked",
+		"stat -c '%a %U %G' /etc/shop/keys /etc/shop/keys/*":                         "750 root staff2\n600 clerk root",
+		"sudo nft list table inet imgbuild":                                          ".*policy drop.*tcp dport 8080 accept.*udp dport 30000-30010 accept.*",
+		"grep -cF " + caLine + " /etc/ssl/certs/ca-certificates.crt":                 "1",
+		"systemctl is-system-running --wait; systemctl --failed --plain --no-legend": "running",
+	})
+
+	vm.PowerOff()
+	if digestOf(t, disk) != diskBefore || digestOf(t, stick) != stickBefore {
+		t.Error("the live system wrote to the disk or to the join stick")
+	}
+}
+
+const (
+	embeddedButane = `
+variant: fcos
+version: 1.5.0
+ignition:
+  security: {tls: {certificate_authorities: [{inline: %q}]}}
+storage:
+  files:
+    - {path: /etc/embedded, contents: {source: %q}}
+    - {path: /etc/contested, contents: {inline: embedded}}
+`
+	// outsideConfig writes a file of its own, and one that the embedded config writes too.
+	outsideConfig = `{"ignition": {"version": "3.4.0"}, "storage": {"files": [
+		{"path": "/etc/%[1]s", "contents": {"source": "data:,%[1]s"}},
+		{"path": "/etc/contested", "contents": {"source": "data:,%[1]s"}}]}}`
+)
+
+// The ISO in a drive under Secure Boot, with a static address and no DHCP. The embedded
+// config applies beneath one on a config drive and one at ignition.config.url, whose server
+// only the embedded CA vouches for.
+func TestISOLayersOutsideConfigs(t *testing.T) {
+	const address = "192.168.77.20"
+	lan, key := testnet.New(t), qemu.NewKey(t)
+	url, ca := lan.ServeTLS(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/config.ign" {
+			fmt.Fprintf(w, outsideConfig, "url")
+		} else {
+			fmt.Fprint(w, "remote")
+		}
+	}))
+	iso := need.Build(t, "worker", "iso", "--ssh-key", key.File, "--address", address+testnet.PrefixLength, "--gateway", testnet.Host,
+		"--blueprint", writeTemp(t, "url.toml", fmt.Sprintf("[customizations.kernel]\nappend = \"ignition.config.url=%s/config.ign\"\n", url)),
+		"--butane", writeTemp(t, "embedded.bu", fmt.Sprintf(embeddedButane, ca, url+"/file")))
+	drive := qemu.Volume(t, qemu.ISO9660, "config-2", map[string][]byte{"openstack/latest/user_data": fmt.Appendf(nil, outsideConfig, "drive")})
+
+	vm := qemu.Start(t, lan, qemu.Machine{CDROM: iso, ConfigDrive: drive, SecureBoot: true})
+	vm.WaitConsole(t, "imgbuild: Waiting: ")
+	shell := key.Login(t, lan, "root", address)
+	shell.Expect(t, secureBootEnforced)
+	shell.Expect(t, healthySystem)
+	shell.Expect(t, map[string]string{
+		"cd /etc; paste embedded drive url contested": "remote\tdrive\turl\turl",
+		"ip -4 route show default":                    "default via " + testnet.Host + " .*",
+	})
+}
+
+// The ISO as a USB stick on BIOS, with a config that fails at the last stage.
+func TestFailingIgnitionShowsTheCauseAndNoSecret(t *testing.T) {
+	const secret = "hunter2hunter2"
+	lan := testnet.New(t)
+	config := writeTemp(t, "bad.ign", `{"ignition": {"version": "3.4.0"}, "storage": {"files": [
+		{"path": "/etc/token", "contents": {"source": "data:,`+secret+`"}},
+		{"path": "/etc/hosts", "contents": {"source": "data:,`+secret+`"}}]}}`)
+	verbose := writeTemp(t, "verbose.toml", "[customizations.kernel]\nappend = \"console=ttyS0 systemd.journald.forward_to_console=1\"\n")
+	vm := qemu.Start(t, lan, qemu.Machine{Stick: need.Build(t, "worker", "iso", "--blueprint", verbose), FirmwareConfig: config})
+
+	vm.WaitConsole(t, `imgbuild: boot failed.*the files stage of Ignition failed: .*/etc/hosts.*exists(?s:.*)Restarting system`)
+	if console := vm.Console(); strings.Contains(console, secret) {
+		t.Errorf("the console or the journal shows the config:\n%s", console)
+	}
+}

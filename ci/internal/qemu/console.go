@@ -1,0 +1,59 @@
+//go:build integration
+
+package qemu
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"imgbuild/ci/internal/need"
+)
+
+const bootFailed = "imgbuild: boot failed"
+
+var terminalCodes = regexp.MustCompile(`\x1b\[[0-9;?!=]*[a-zA-Z]|\x1b.|\r`)
+
+func (vm *VM) consoleFile() string { return filepath.Join(vm.dir, fmt.Sprint("console-", vm.boots)) }
+
+// Console returns what the serial port has shown since the power came on.
+func (vm *VM) Console() string {
+	text, _ := os.ReadFile(vm.consoleFile())
+	return terminalCodes.ReplaceAllString(string(text), "")
+}
+
+// WaitConsole waits for text that matches pattern, and returns the match and its groups.
+func (vm *VM) WaitConsole(t testing.TB, pattern string) (match []string) {
+	t.Helper()
+	wanted := regexp.MustCompile(pattern)
+	need.Eventually(t, Patience, "the console to show "+pattern, func() error {
+		console := vm.Console()
+		if match = wanted.FindStringSubmatch(console); match != nil {
+			return nil
+		}
+		select {
+		case <-vm.exited:
+			t.Fatalf("QEMU has exited: %v", vm.process.ProcessState)
+		default:
+		}
+		if strings.Contains(console, bootFailed) && !strings.Contains(pattern, bootFailed) {
+			t.Fatal("the boot failed")
+		}
+		return fmt.Errorf("it ends with %q", tail(console, 1))
+	})
+	return match
+}
+
+// WaitReady waits for the agent to say that the node is Ready, and returns the node's name.
+func (vm *VM) WaitReady(t testing.TB) string {
+	t.Helper()
+	return vm.WaitConsole(t, `imgbuild: Ready: ([a-z0-9.-]+)\s`)[1]
+}
+
+func tail(text string, count int) string {
+	lines := strings.Split(strings.TrimSpace(text), "\n")
+	return strings.Join(lines[max(0, len(lines)-count):], "\n")
+}

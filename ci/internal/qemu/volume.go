@@ -1,0 +1,66 @@
+//go:build integration
+
+package qemu
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"imgbuild/ci/internal/need"
+)
+
+// Filesystem is one that a stick may have.
+type Filesystem string
+
+// The filesystems of Volume.
+const (
+	FAT     Filesystem = "vfat"
+	ExFAT   Filesystem = "exfat"
+	Ext4    Filesystem = "ext4"
+	ISO9660 Filesystem = "iso9660"
+)
+
+// Volume returns the image of a volume that holds files, by path.
+func Volume(t testing.TB, filesystem Filesystem, label string, files map[string][]byte) string {
+	t.Helper()
+	dir, image := t.TempDir(), filepath.Join(t.TempDir(), "volume.img")
+	for name, data := range files {
+		path := filepath.Join(dir, name)
+		if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+			t.Fatal(err)
+		}
+		if err := os.WriteFile(path, data, 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	run := func(program string, args ...string) string {
+		t.Helper()
+		need.Programs(t, program)
+		return need.Output(t, exec.Command(program, args...))
+	}
+	if filesystem == ISO9660 {
+		run("xorriso", "-as", "mkisofs", "-volid", label, "-rational-rock", "-joliet", "-output", image, dir)
+		return image
+	}
+	run("truncate", "--size=16M", image)
+	switch filesystem {
+	case FAT:
+		run("mkfs.fat", "-n", label, image)
+		tops, _ := filepath.Glob(filepath.Join(dir, "*"))
+		run("mcopy", append(append([]string{"-s", "-i", image}, tops...), "::")...)
+	case Ext4:
+		run("mkfs.ext4", "-q", "-L", label, "-d", dir, image)
+	case ExFAT:
+		// No tool fills an exFAT image, and not every kernel can mount one.
+		run("mkfs.exfat", "-L", label, image)
+		loop, mountPoint := strings.TrimSpace(run("losetup", "--find", "--show", image)), t.TempDir()
+		defer run("losetup", "--detach", loop)
+		run("mount.exfat-fuse", loop, mountPoint)
+		defer run("umount", mountPoint)
+		run("cp", "--recursive", dir+"/.", mountPoint)
+	}
+	return image
+}
