@@ -1,4 +1,6 @@
 PREFIX ?= /usr/local
+# Picks among the tests and benchmarks of 'make e2e'.
+RUN ?= .
 VERSION ?= $(shell git describe --tags --always 2>/dev/null || echo devel)
 
 # ci/setup puts a Go toolchain and the linter here when the machine has none.
@@ -55,7 +57,7 @@ integration: build
 	$(INTEGRATION) -timeout 40m ./ci/...
 
 e2e: setup-test build
-	$(INTEGRATION) -tags integration,e2e -timeout 120m $(if $(RUN),-run '$(RUN)') ./ci/e2e
+	$(INTEGRATION) -tags integration,e2e -timeout 120m -run '$(RUN)' -bench '$(RUN)' -benchtime 10x ./ci/e2e
 
 setup-build setup-test:
 	ci/setup $(@:setup-%=%)

@@ -120,9 +120,7 @@ func (n Need) check(kind string, have []string, remedy string) error {
 	if slices.Contains(have, n.Name) {
 		return nil
 	}
-	if kind == "group" && n.Name == "wheel" && slices.Contains(have, "sudo") {
-		remedy = "on this base it is called sudo"
-	} else if nearest, ok := problem.Nearest(n.Name, have); ok {
+	if nearest, ok := problem.Nearest(n.Name, have); ok {
 		remedy = "did you mean " + nearest + "? If not, " + remedy
 	}
 	n.Place.Cause, n.Place.Remedy = fmt.Sprintf("the image has no %s %s", kind, n.Name), remedy

@@ -268,7 +268,7 @@ files = [{ path = "/opt/a", group = "absent" }]`, publicKey))
 		"bp.toml:3 customizations.sshkey.user", "bp.toml:4 customizations.files.group",
 		"a.bu:10 systemd.units[5].name", "a.bu:13 passwd.users[0].groups[2]", "a.bu:18 storage.files[1].user.name",
 	})
-	for _, hint := range []string{"did you mean ssh.service?", "it is called sudo"} {
+	for _, hint := range []string{"did you mean ssh.service?", "the image has no group wheel"} {
 		if !strings.Contains(err.Error(), hint) {
 			t.Errorf("%v\nlacks %q", err, hint)
 		}

@@ -1,0 +1,177 @@
+//go:build integration
+
+package builder
+
+import (
+	"bufio"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+
+	"imgbuild/ci/internal/need"
+)
+
+func writeBlueprint(t *testing.T, text string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "test.toml")
+	must(t, os.WriteFile(path, []byte(text), 0o644))
+	return path
+}
+
+// uncached returns a blueprint whose system no cache holds.
+func uncached(t *testing.T) string {
+	t.Helper()
+	return writeBlueprint(t, fmt.Sprintf("[[customizations.files]]\npath = '/etc/unique'\ndata = '%s'\n", rand.Text()))
+}
+
+func build(t *testing.T, out string, flags ...string) *exec.Cmd {
+	t.Helper()
+	return exec.CommandContext(t.Context(), need.Imgbuild(t), append([]string{"build", "--role=worker", "-o", out}, flags...)...)
+}
+
+func wantFailure(t *testing.T, command *exec.Cmd, texts ...string) {
+	t.Helper()
+	output, _ := command.CombinedOutput()
+	if command.ProcessState.ExitCode() != 1 {
+		t.Errorf("%v, want exit status 1:\n%s", command.ProcessState, output)
+	}
+	for _, text := range texts {
+		if !strings.Contains(string(output), text) {
+			t.Errorf("the output lacks %q:\n%s", text, output)
+		}
+	}
+}
+
+func wantEmpty(t *testing.T, dir string) {
+	t.Helper()
+	if entries, _ := os.ReadDir(dir); len(entries) > 0 {
+		t.Errorf("%s is left behind", entries[0].Name())
+	}
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// signalAt runs command, and signals it as soon as its progress mentions step.
+func signalAt(t *testing.T, command *exec.Cmd, step string, signal syscall.Signal) {
+	t.Helper()
+	progress, err := command.StderrPipe()
+	must(t, errors.Join(err, command.Start()))
+	for lines := bufio.NewScanner(progress); lines.Scan() && !strings.Contains(lines.Text(), step); {
+		t.Log(lines.Text())
+	}
+	must(t, command.Process.Signal(signal))
+	_, _ = io.Copy(io.Discard, progress)
+	if command.Wait() == nil {
+		t.Fatalf("the build finished in spite of %v", signal)
+	}
+}
+
+func TestInterruptedBuildsLeaveNothingAndTwoShareTheCache(t *testing.T) {
+	blueprint, first, second := uncached(t), t.TempDir(), t.TempDir()
+	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGKILL} {
+		signalAt(t, build(t, first, "--blueprint", blueprint), "Composing", signal)
+		wantEmpty(t, first)
+	}
+
+	var progress [2]strings.Builder
+	one, other := build(t, first, "--blueprint", blueprint), build(t, second, "--blueprint", blueprint)
+	one.Stderr, other.Stderr = &progress[0], &progress[1]
+	err := errors.Join(one.Start(), other.Start(), one.Wait(), other.Wait())
+	both := progress[0].String() + progress[1].String()
+	if err != nil || strings.Count(both, "Composing the worker system ...") != 1 {
+		t.Fatalf("want one system for the two builds: %v\n%s", err, both)
+	}
+	need.Output(t, exec.Command("cmp", first+"/worker.iso", second+"/worker.iso"))
+}
+
+func TestSiteDataRerunsTheLastStageAloneAndStaysOutOfTheCache(t *testing.T) {
+	out, secret := t.TempDir(), rand.Text()
+	need.Output(t, build(t, out))
+	butane := filepath.Join(t.TempDir(), "site.bu")
+	must(t, os.WriteFile(butane, []byte("variant: fcos\nversion: 1.6.0\nstorage: {files: [{path: /etc/s, contents: {inline: "+secret+"}}]}\n"), 0o600))
+	blueprint := writeBlueprint(t, "[node.labels]\nrack = 'r1'\n")
+
+	rebuild := build(t, out, "--butane", butane, "--blueprint", blueprint, "--cluster", need.Cluster(t, "192.0.2.10"))
+	progress, err := rebuild.CombinedOutput()
+	if err != nil || strings.Count(string(progress), " ...\n") != 1 || strings.Contains(string(progress), secret) {
+		t.Errorf("want one step: %v\n%s", err, progress)
+	}
+	if peak := rebuild.ProcessState.SysUsage().(*syscall.Rusage).Maxrss * 1024; peak > 200e6 {
+		t.Errorf("the rebuild took %d MB of memory", peak/1e6)
+	}
+	if info, err := os.Stat(out + "/worker.iso"); err != nil || info.Mode().Perm() != 0o600 {
+		t.Errorf("an image with a secret is not private: %v", err)
+	}
+	if report := need.Run(t, "inspect", "--ignition", out+"/worker.iso"); !strings.Contains(report, "/etc/s") || strings.Contains(report, secret) {
+		t.Errorf("inspect should show the file and not its content:\n%s", report)
+	}
+}
+
+func TestFullDiskLeavesNoOutput(t *testing.T) {
+	need.Root(t)
+	out := t.TempDir()
+	wantFailure(t, exec.Command("unshare", "--mount", "sh", "-c",
+		`mount -t tmpfs -o size=20m tmpfs "$1" && { "$0" build --role=worker -o "$1"; code=$?; [ -z "$(ls -A "$1")" ] && exit $code; exit 9; }`,
+		need.Imgbuild(t), out), "The disk is full")
+}
+
+func TestNamesAreCheckedAgainstTheOS(t *testing.T) {
+	out := t.TempDir()
+	wantFailure(t, build(t, out, "--blueprint", writeBlueprint(t, "[[packages]]\nname = 'httpd-tools'\n[[packages]]\nname = 'jq'\nversion = '0.1*'\n")),
+		`test.toml:2: packages: Debian 13 has no package "httpd-tools"`, `no version of jq matches "0.1*"`)
+	wantFailure(t, build(t, out, "--blueprint", writeBlueprint(t, "[customizations.services]\nenabled = ['nginx']\n")),
+		`test.toml:2: customizations.services.enabled: the image has no unit "nginx.service"`)
+	wantFailure(t, build(t, out, "--blueprint", writeBlueprint(t, "[[customizations.user]]\nname = 'a'\nuid = 998\n")),
+		`customizations.user "a"`, "998")
+	butane := filepath.Join(t.TempDir(), "site.bu")
+	must(t, os.WriteFile(butane, []byte("variant: fcos\nversion: 1.6.0\nsystemd: {units: [{name: podman.socket, enabled: true}]}\n"), 0o600))
+	wantFailure(t, build(t, out, "--butane", butane), "site.bu:3", "podman.socket")
+	wantEmpty(t, out)
+}
+
+func TestLockServesBothRolesAndNoOtherBlueprint(t *testing.T) {
+	need.Root(t)
+	lock, out := filepath.Join(t.TempDir(), "test.lock"), t.TempDir()
+	need.Run(t, "lock", "--lock", lock)
+	text, err := os.ReadFile(lock)
+	if err != nil || strings.Contains(string(text), "://") {
+		t.Errorf("the lock holds an address, or: %v", err)
+	}
+	for _, role := range []string{"worker", "controlplane"} {
+		need.Output(t, exec.Command("unshare", "--net", need.Imgbuild(t), "build", "--role", role, "--lock", lock, "-o", out))
+	}
+	wantFailure(t, build(t, out, "--lock", lock, "--blueprint", writeBlueprint(t, "[[packages]]\nname = 'jq'\n")), "imgbuild lock --update")
+}
+
+func TestImageHoldsNoIdentityAndAWorkerNoControlPlane(t *testing.T) {
+	need.Programs(t, "xorriso", "unsquashfs")
+	dir := t.TempDir()
+	need.Output(t, exec.Command("xorriso", "-osirrox", "on", "-indev", need.Build(t, "worker", "iso"), "-extract", "/imgbuild", dir+"/files"))
+	t.Cleanup(func() { _ = os.Chmod(dir+"/files", 0o700) })
+	images, _ := filepath.Glob(dir + "/files/root-*.squashfs")
+	if len(images) != 1 {
+		t.Fatalf("the ISO holds the root images %v", images)
+	}
+	listing := need.Output(t, exec.Command("unsquashfs", "-lln", images[0]))
+	for _, name := range []string{"ssh_host_", "/usr/bin/kubeadm", "kube-apiserver", "/etc/hostname", "/random-seed\n"} {
+		if strings.Contains(listing, name) {
+			t.Errorf("the image holds %s", name)
+		}
+	}
+	if !regexp.MustCompile(`(?m) 0 \S+ \S+ \S+\.0/etc/machine-id$`).MatchString(listing) {
+		t.Error("the image's machine-id is not an empty file")
+	}
+}
