@@ -40,7 +40,9 @@ func Imgbuild(t testing.TB) string {
 // user's own cache, so tests share what is slow to build.
 func Run(t testing.TB, args ...string) string {
 	t.Helper()
-	return Output(t, exec.CommandContext(t.Context(), Imgbuild(t), args...))
+	command := exec.CommandContext(t.Context(), Imgbuild(t), args...)
+	command.Env = append(os.Environ(), "IMGBUILD_CLUSTER=") // the user's own cluster stays out of it
+	return Output(t, command)
 }
 
 // Build builds an image in a directory that goes with the test, and returns its path.

@@ -137,7 +137,10 @@ func (n *Node) PowerOn(t testing.TB) {
 	need.Eventually(t, patience, "systemd", func() error {
 		select {
 		case <-p.ended:
-			t.Fatalf("the node stopped: %s", p.init.ProcessState)
+			if !p.askedForReboot() {
+				t.Fatalf("the node stopped: %s", p.init.ProcessState)
+			}
+			return nil
 		default:
 		}
 		// Until the root has changed, this path is the host's.
@@ -207,10 +210,14 @@ func (n *Node) AwaitReboot(t testing.TB) {
 	case <-time.After(patience):
 		t.Fatal("the node did not reboot")
 	}
-	// This is how reboot(2) ends a PID namespace.
-	if state := n.power.init.ProcessState; state.Sys().(syscall.WaitStatus).Signal() != syscall.SIGHUP {
-		t.Fatalf("the node stopped in place of rebooting: %s", state)
+	if !n.power.askedForReboot() {
+		t.Fatalf("the node stopped in place of rebooting: %s", n.power.init.ProcessState)
 	}
 	n.PowerCut(t)
 	n.PowerOn(t)
+}
+
+// askedForReboot knows the signal by which reboot(2) ends a PID namespace.
+func (p *power) askedForReboot() bool {
+	return p.init.ProcessState.Sys().(syscall.WaitStatus).Signal() == syscall.SIGHUP
 }
