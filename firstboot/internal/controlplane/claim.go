@@ -13,6 +13,8 @@ import (
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
+
+	"imgbuild/firstboot/internal/backoff"
 )
 
 const (
@@ -87,12 +89,7 @@ func choosePlacement(links []link, endpoint netip.Addr) (place placement, sure b
 
 func (p placement) hold(ctx context.Context) {
 	var reported string
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(holdInterval):
-		}
+	for backoff.Sleep(ctx, holdInterval) {
 		if err := p.claim(ctx); err == nil {
 			reported = ""
 		} else if ctx.Err() == nil && err.Error() != reported {
@@ -137,10 +134,8 @@ func probe(ctx context.Context, device netlink.Link, ip net.IP) (net.HardwareAdd
 	if err := netlink.NeighSet(&question); err != nil {
 		return nil, err
 	}
-	select {
-	case <-ctx.Done():
+	if !backoff.Sleep(ctx, probeTime) {
 		return nil, ctx.Err()
-	case <-time.After(probeTime):
 	}
 	neighbours, err := netlink.NeighList(entry.LinkIndex, netlink.FAMILY_ALL)
 	if err != nil {

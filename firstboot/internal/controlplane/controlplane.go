@@ -64,11 +64,12 @@ func Ensure(ctx context.Context, options Options) (err error) {
 	}
 
 	options.Progress(fmt.Sprintf("waiting for the API server on %s", local))
-	api, err := waitForAPI(ctx, host)
+	client, err := waitForAPI(ctx, host)
 	if err != nil {
 		return err
 	}
-	if founded, err := api.isFoundedWith(ctx, config); err != nil || founded {
+	defer client.Close()
+	if founded, err := isFounded(ctx, client, config); err != nil || founded {
 		return err
 	}
 	options.Progress("setting up the cluster for nodes to join")
