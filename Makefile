@@ -20,13 +20,14 @@ IGNITION_FLAGS := -X $(IGNITION)/version.Raw=v2.24.0 \
 	-X $(IGNITION)/distro.kernelCmdlinePath=/dev/null
 
 # Tests that make namespaces or boot VMs need root, and run one package at a time.
-AS_ROOT := $(if $(filter 0,$(shell id -u)),,-exec 'sudo -E env PATH=$(PATH)')
+KEPT := CI,http_proxy,https_proxy,IMGBUILD_DEBIAN_MIRROR,IMGBUILD_KUBERNETES_MIRROR,IMGBUILD_CONDA_CHANNEL
+AS_ROOT := $(if $(filter 0,$(shell id -u)),,-exec 'sudo --preserve-env=$(KEPT)')
 INTEGRATION := CGO_ENABLED=0 go test -trimpath -tags integration -count=1 -p 1 -v $(AS_ROOT)
 
-.PHONY: build image install test lint unit integration e2e clean setup-build setup-test
+.PHONY: build image install test lint unit integration e2e clean setup-compile setup-image setup-test
 .NOTPARALLEL:
 
-build: $(GUEST)/ignition
+build: setup-compile $(GUEST)/ignition
 	$(GO_BUILD) -ldflags '-s -w -X imgbuild/pkg/cli.version=$(VERSION)' -o bin/imgbuild ./cmd/imgbuild
 	$(GUEST_ENV) $(GO_BUILD) -ldflags '-s -w -X main.version=$(VERSION)' -o $(GUEST)/ ./cmd/imgbuild-firstboot
 	$(GUEST_ENV) $(GO_BUILD) -ldflags '-s -w' -o $(GUEST)/ ./cmd/imgbuild-boot
@@ -35,7 +36,7 @@ $(GUEST)/ignition: boot/ignition/go.mod boot/ignition/go.sum
 	cd boot/ignition && $(GUEST_ENV) CGO_ENABLED=1 go build -trimpath -buildvcs=false \
 		-ldflags '-s -w $(IGNITION_FLAGS)' -o ../../$@ $(IGNITION)
 
-image: setup-build build
+image: setup-image build
 	bin/imgbuild build --role=worker
 
 install: build
@@ -59,8 +60,8 @@ integration: build
 e2e: setup-test build
 	$(INTEGRATION) -tags integration,e2e -timeout 120m -run '$(RUN)' -bench '$(RUN)' -benchtime 10x ./ci/e2e
 
-setup-build setup-test:
-	ci/setup $(@:setup-%=%)
+setup-compile setup-image setup-test:
+	@ci/setup $(@:setup-%=%)
 
 clean:
 	rm -rf bin lib out .tools

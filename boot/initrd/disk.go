@@ -54,7 +54,7 @@ func bootDisk(ctx context.Context, args cmdline, bootUUID string) error {
 		return err
 	}
 	if firstBoot {
-		if err := finishFirstBoot(ctx, ignition); err != nil {
+		if err := finishFirstBoot(ctx, ignition, disk); err != nil {
 			return err
 		}
 	}

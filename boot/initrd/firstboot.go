@@ -59,7 +59,7 @@ func prepareFirstBoot(ctx context.Context, args cmdline, disk disk) (ignition, e
 }
 
 // finishFirstBoot clears the first-boot flag once all that Ignition wrote is on the disk.
-func finishFirstBoot(ctx context.Context, ignition ignition) error {
+func finishFirstBoot(ctx context.Context, ignition ignition, disk disk) error {
 	// A system that has ever run has a machine ID, and nothing of it is ever taken back.
 	id, _ := os.ReadFile(sysroot + "/etc/machine-id")
 	again := len(id) == 0 && exists(filesStarted)
@@ -86,7 +86,7 @@ func finishFirstBoot(ctx context.Context, ignition ignition) error {
 			return err
 		}
 	}
-	return nil
+	return configarea.MarkApplied(disk.device(bootlayout.ConfigPartition))
 }
 
 // resetDeployment puts /etc and the root partition's /var back as the image had them.

@@ -5,13 +5,11 @@ package initrd
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"time"
 
 	"imgbuild/internal/bootlayout"
 	"imgbuild/internal/command"
-	"imgbuild/internal/console"
 )
 
 const (
@@ -76,12 +74,6 @@ func waitFor(ctx context.Context, what string, found func() bool) error {
 		}
 	}
 	return nil
-}
-
-func say(format string, args ...any) {
-	line := fmt.Sprintf(format, args...)
-	fmt.Println(line) // to the journal
-	console.Println("imgbuild: " + line)
 }
 
 func exists(path string) bool {

@@ -192,4 +192,10 @@ func TestInterruptedFirstBootAndBootMenu(t *testing.T) {
 		vm.WaitConsole(t, "imgbuild: Waiting: ")
 		key.Login(t, lan, "root", address).Expect(t, map[string]string{"grep -c on.trial /proc/cmdline": onTrial})
 	}
+
+	vm.PowerOff()
+	refusal, err := exec.Command(need.Imgbuild(t), "personalize", disk, "-o", disk, "--name", "too-late").CombinedOutput()
+	if err == nil || !strings.Contains(string(refusal), "already booted") {
+		t.Errorf("personalize on a disk that has booted: %v\n%s", err, refusal)
+	}
 }

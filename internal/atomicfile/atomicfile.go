@@ -33,6 +33,15 @@ func Create(path string, mode fs.FileMode) (*File, error) {
 	return file, nil
 }
 
+// Follow returns the file that a link at path leads to. A path that a user named goes
+// through it, so that it is written as a shell would write it, and the link stays.
+func Follow(path string) string {
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		return target
+	}
+	return path
+}
+
 // Commit makes the content durable, then gives it its name.
 func (f *File) Commit() error {
 	if err := errors.Join(f.Sync(), f.Close()); err != nil {

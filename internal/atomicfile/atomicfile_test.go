@@ -1,6 +1,7 @@
 package atomicfile_test
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -28,6 +29,17 @@ func TestOnlyCommitReplaces(t *testing.T) {
 	entries, _ := os.ReadDir(dir)
 	if string(data) != "old" || info.Mode().Perm() != 0o640 || len(entries) != 1 {
 		t.Errorf("the file holds %q with mode %v, among %d files", data, info.Mode(), len(entries))
+	}
+}
+
+func TestFollowKeepsTheLink(t *testing.T) {
+	target, link := filepath.Join(t.TempDir(), "target"), filepath.Join(t.TempDir(), "link")
+	if err := errors.Join(os.WriteFile(target, nil, 0o600), os.Symlink(target, link)); err != nil {
+		t.Fatal(err)
+	}
+	err := atomicfile.Write(atomicfile.Follow(link), []byte("new"), 0o600)
+	if data, _ := os.ReadFile(target); err != nil || string(data) != "new" {
+		t.Errorf("the target holds %q: %v", data, err)
 	}
 }
 

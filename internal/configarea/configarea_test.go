@@ -147,6 +147,23 @@ func TestEraseWipesTheConfigAndKeepsTheInfo(t *testing.T) {
 	}
 }
 
+func TestAppliedConfigStaysUntilItIsErased(t *testing.T) {
+	path := partitionFile(t, personalizedPartition())
+	if err := MarkApplied(path); err != nil {
+		t.Fatal(err)
+	}
+	marked := must(ParsePartition(bytes.NewReader(must(os.ReadFile(path)))))
+	if !marked.Booted || marked.Erased || !bytes.Equal(must(ReadPartition(path)), config) {
+		t.Errorf("got %+v", marked)
+	}
+	if err := errors.Join(ErasePartition(path), MarkApplied(path)); err != nil {
+		t.Fatal(err)
+	}
+	if erased := must(ParsePartition(bytes.NewReader(must(os.ReadFile(path))))); !erased.Booted || !erased.Erased {
+		t.Errorf("got %+v", erased)
+	}
+}
+
 func TestEraseRefusesAnotherDevice(t *testing.T) {
 	content := bytes.Repeat([]byte("data"), PartitionSize/4)
 	path := partitionFile(t, content)

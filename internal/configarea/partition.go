@@ -36,6 +36,7 @@ const (
 	kindInfo recordKind = iota + 1
 	kindConfig
 	kindErased
+	kindApplied
 )
 
 // recordHeader is stored in little-endian order.
@@ -60,6 +61,8 @@ type Partition struct {
 	Archive []byte
 	// Erased says that a node has wiped the config.
 	Erased bool
+	// Booted says that Ignition has run on this disk, and will not again.
+	Booted bool
 }
 
 // NewPartition returns a whole partition that holds info and no config.
@@ -84,7 +87,7 @@ func ParsePartition(r io.ReaderAt) (Partition, error) {
 		return Partition{}, err
 	}
 	kind, archive, err := readRecord(r, SlotOffset, SlotSize)
-	return Partition{Info: info, Archive: archive, Erased: kind == kindErased}, err
+	return Partition{Info: info, Archive: archive, Erased: kind == kindErased, Booted: kind == kindErased || kind == kindApplied}, err
 }
 
 // ReadPartition returns the Ignition config on a config partition, or nil if there is none.
@@ -99,6 +102,25 @@ func ReadPartition(device string) (ignition []byte, err error) {
 		return nil, fmt.Errorf("%s: %w", device, err)
 	}
 	return Unpack(partition.Archive)
+}
+
+// MarkApplied records that Ignition has run, so that nobody personalises the disk in vain.
+func MarkApplied(device string) error {
+	file, err := os.OpenFile(device, os.O_RDWR, 0)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	partition, err := ParsePartition(file)
+	if err != nil || partition.Booted {
+		return err
+	}
+	record, err := encodeRecord(kindApplied, partition.Archive, SlotSize)
+	if err != nil {
+		return err
+	}
+	_, err = file.WriteAt(record[:headerSize], SlotOffset)
+	return errors.Join(err, file.Sync())
 }
 
 // ErasePartition wipes the config and keeps the image's description. It writes nothing

@@ -57,7 +57,10 @@ func newRootCommand() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(commands()...)
+	root.AddCommand(
+		newBuildCommand(), newPersonalizeCommand(), newLockCommand(), newInspectCommand(), newValidateCommand(),
+		newClusterCommand(), newDoctorCommand(), newCacheCommand(), newVersionCommand(),
+	)
 	return root
 }
 

@@ -11,9 +11,9 @@ import (
 	"imgbuild/pkg/nodeconfig"
 )
 
-func clusterCommands() []*cobra.Command {
-	return []*cobra.Command{newGroup("cluster", "Make a cluster's keys and admit nodes",
-		newClusterInitCommand(), newClusterKubeconfigCommand(), newClusterTokenCommand())}
+func newClusterCommand() *cobra.Command {
+	return newGroup("cluster", "Make a cluster's keys and admit nodes",
+		newClusterInitCommand(), newClusterKubeconfigCommand(), newClusterTokenCommand())
 }
 
 type clusterInitResult struct {

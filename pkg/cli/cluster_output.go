@@ -34,10 +34,7 @@ func openCredentialOutput(command *cobra.Command, path, clusterDir string, input
 			}
 		}
 	}
-	if target, err := filepath.EvalSymlinks(path); err == nil {
-		path = target // write through a link, as a shell would
-	}
-	file, err := atomicfile.Create(path, 0o600)
+	file, err := atomicfile.Create(atomicfile.Follow(path), 0o600)
 	return credentialOutput{file: file}, err
 }
 

@@ -18,10 +18,6 @@ import (
 	"imgbuild/pkg/nodeconfig"
 )
 
-func imageCommands() []*cobra.Command {
-	return []*cobra.Command{newInspectCommand(), newPersonalizeCommand(), newCacheCommand()}
-}
-
 // inspection is what inspect tells of an image. It holds no secret.
 type inspection struct {
 	Format string `json:"format"`

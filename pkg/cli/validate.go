@@ -9,7 +9,7 @@ import (
 	"imgbuild/pkg/internal/validate"
 )
 
-func validateCommands() []*cobra.Command {
+func newValidateCommand() *cobra.Command {
 	var asJSON bool
 	command := &cobra.Command{
 		Use:   "validate FILE...",
@@ -20,7 +20,7 @@ func validateCommands() []*cobra.Command {
 		RunE: func(command *cobra.Command, paths []string) error { return runValidate(command, paths, asJSON) },
 	}
 	command.Flags().BoolVar(&asJSON, "json", false, "print what was understood, normalised, with secrets masked")
-	return []*cobra.Command{command}
+	return command
 }
 
 func runValidate(command *cobra.Command, paths []string, asJSON bool) error {

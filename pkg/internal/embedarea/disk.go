@@ -75,7 +75,7 @@ func readDisk(disk *io.SectionReader) (m medium, slot extent, err error) {
 		return medium{}, extent{}, err
 	}
 	m.archive, m.info.Erased = partition.Archive, partition.Erased
-	if partition.Erased {
+	if partition.Booted {
 		m.unpatchable = errors.New("this disk has already booted, so Ignition will not run on it again: start from the image that 'imgbuild build' wrote")
 	}
 	return m, extent{offset + configarea.SlotOffset, configarea.SlotSize}, nil

@@ -49,7 +49,7 @@ func Personalize(ctx context.Context, src, dst string, ignition []byte, mode fs.
 		return fmt.Errorf("%s: %w", src, err)
 	}
 
-	out, err := atomicfile.Create(dst, mode)
+	out, err := atomicfile.Create(atomicfile.Follow(dst), mode)
 	if err != nil {
 		return err
 	}

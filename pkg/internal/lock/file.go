@@ -71,5 +71,5 @@ func (l Lock) Write(path string) error {
 	if err != nil {
 		return err
 	}
-	return atomicfile.Write(path, append(text, '\n'), 0o644)
+	return atomicfile.Write(atomicfile.Follow(path), append(text, '\n'), 0o644)
 }
