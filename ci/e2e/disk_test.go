@@ -124,7 +124,7 @@ func checkOffline(t *testing.T, disk string, idsBefore []string) {
 	if report, err := exec.Command("sfdisk", "--verify", disk).CombinedOutput(); err != nil || strings.Contains(string(report), "GPT") {
 		t.Errorf("the partition table: %v\n%s", err, report)
 	}
-	if report := need.Run(t, "inspect", "--ignition", disk); strings.Contains(report, "/etc/boots") {
+	if report := need.Run(t, "inspect", "--json", disk); !strings.Contains(report, `"config": "erased"`) {
 		t.Errorf("the joined node has kept its embedded config:\n%s", report)
 	}
 }

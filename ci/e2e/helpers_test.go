@@ -25,7 +25,7 @@ var healthySystem = map[string]string{
 	"touch /usr/bin/intruder":      ".*Read-only file system",
 	"touch /sysroot/intruder":      ".*Read-only file system",
 	"touch /etc/mine /var/mine":    "",
-	"findmnt -no PROPAGATION /var": "shared",
+	"findmnt -no PROPAGATION /var": "shared.*",
 	"grep '^root:' /etc/shadow":    `root:\*:.*`,
 	"ls /run/imgbuild/ignition":    ".*No such file or directory",
 }

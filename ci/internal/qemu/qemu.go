@@ -100,7 +100,7 @@ func Start(t testing.TB, lan *testnet.Net, machine Machine) *VM {
 	t.Cleanup(func() {
 		vm.PowerOff()
 		if t.Failed() {
-			t.Logf("the end of the console:\n%s", tail(vm.Console(), 60))
+			t.Logf("the end of the console:\n%s", tail(vm.Console(), 30))
 		}
 	})
 	vm.PowerOn(t)
