@@ -36,9 +36,7 @@ func bootDisk(ctx context.Context, args cmdline, bootUUID string) error {
 			return err
 		}
 	}
-	// A mounted partition also stops udev from rereading the table, which would make the
-	// partitions vanish for a moment, and stops Ignition from wiping it.
-	if err := mount(ctx, boot, bootDir, "-t", "ext4"); err != nil {
+	if err := mountBoot(ctx, disk); err != nil {
 		return err
 	}
 	var ignition ignition
@@ -63,6 +61,12 @@ func bootDisk(ctx context.Context, args cmdline, bootUUID string) error {
 		return err
 	}
 	return errors.Join(mount(ctx, bootDir, sysroot+"/boot", "--bind"), unix.Unmount(bootDir, 0))
+}
+
+// mountBoot also stops udev from rereading the table, which would make the partitions
+// vanish for a moment.
+func mountBoot(ctx context.Context, disk disk) error {
+	return mount(ctx, disk.device(bootlayout.BootPartition), bootDir, "-t", "ext4")
 }
 
 func findBootDisk(ctx context.Context, bootUUID string) (disk, error) {

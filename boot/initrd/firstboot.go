@@ -4,9 +4,12 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -18,7 +21,9 @@ import (
 
 // Ignition cannot run twice. These files in /boot tell a first boot how far the last one came.
 const (
-	disksDone = bootDir + "/ignition.disks-done"
+	// disksStarted lists the partitions that the disk had before Ignition.
+	disksStarted = bootDir + "/ignition.disks-started"
+	disksDone    = bootDir + "/ignition.disks-done"
 	// filesStarted lists the paths that Ignition was about to create.
 	filesStarted = bootDir + "/ignition.files-started"
 )
@@ -47,15 +52,38 @@ func prepareFirstBoot(ctx context.Context, args cmdline, disk disk) (ignition, e
 	if err := disk.linkAsCoreOSBootDisk(ctx); err != nil {
 		return ignition{}, err
 	}
-	// A second run would add every partition without a number again.
+	return run, setUpDisks(ctx, run, disk)
+}
+
+// setUpDisks runs Ignition's disks stage, which would add a partition without a number
+// again at each try.
+func setUpDisks(ctx context.Context, ignition ignition, disk disk) error {
 	if exists(disksDone) {
-		return run, nil
+		return nil
 	}
-	if err := run.run(ctx, "disks"); err != nil {
-		return ignition{}, err
+	var numbers []int
+	err := readList(disksStarted, &numbers)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = writeList(disksStarted, slices.Sorted(maps.Keys(disk.partitions)))
+	} else if err == nil {
+		err = disk.keepOnlyPartitions(ctx, numbers)
+	}
+	if err != nil {
+		return err
+	}
+	// On a disk that is in use, Ignition cannot add a partition without a number.
+	if err := unix.Unmount(bootDir, 0); err != nil {
+		return fmt.Errorf("unmount %s: %w", bootDir, err)
+	}
+	if err := ignition.run(ctx, "disks"); err != nil {
+		return err
 	}
 	unix.Sync()
-	return run, atomicfile.Write(disksDone, nil, 0o644)
+	settle(ctx)
+	if err := mountBoot(ctx, disk); err != nil {
+		return err
+	}
+	return atomicfile.Write(disksDone, nil, 0o600)
 }
 
 // finishFirstBoot clears the first-boot flag once all that Ignition wrote is on the disk.
@@ -81,7 +109,7 @@ func finishFirstBoot(ctx context.Context, ignition ignition, disk disk) error {
 		return err
 	}
 	unix.Sync()
-	for _, file := range []string{filepath.Join(bootDir, bootlayout.FirstBootFlag), filesStarted, disksDone} {
+	for _, file := range []string{filepath.Join(bootDir, bootlayout.FirstBootFlag), filesStarted, disksStarted, disksDone} {
 		if err := errors.Join(os.RemoveAll(file), atomicfile.SyncDir(bootDir)); err != nil {
 			return err
 		}
@@ -118,24 +146,32 @@ func listFilesToCreate(ignition ignition) error {
 			absent = append(absent, path)
 		}
 	}
-	list, err := json.Marshal(absent)
-	if err != nil {
-		return err
-	}
-	return atomicfile.Write(filesStarted, list, 0o600)
+	return writeList(filesStarted, absent)
 }
 
 func removeCreatedFiles() error {
-	list, err := os.ReadFile(filesStarted)
-	if err != nil {
-		return err
-	}
 	var paths []string
-	if err := json.Unmarshal(list, &paths); err != nil {
+	if err := readList(filesStarted, &paths); err != nil {
 		return err
 	}
 	for _, path := range paths {
 		_ = os.Remove(sysroot + path) // Ignition may not have come that far
 	}
 	return nil
+}
+
+func writeList[T any](path string, list []T) error {
+	data, err := json.Marshal(list)
+	if err != nil {
+		return err
+	}
+	return atomicfile.Write(path, data, 0o600)
+}
+
+func readList[T any](path string, list *[]T) error {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(data, list)
 }

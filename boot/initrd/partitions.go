@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -73,6 +74,23 @@ func (d disk) renewFilesystemIDs(ctx context.Context) error {
 // renewTable also moves the backup table to the end of the disk.
 func (d disk) renewTable(ctx context.Context) error {
 	return command.Run(ctx, "sgdisk", "--move-second-header", "--randomize-guids", "/dev/"+d.name)
+}
+
+// keepOnlyPartitions drops the others from the table. Their content stays on the disk.
+func (d disk) keepOnlyPartitions(ctx context.Context, numbers []int) error {
+	device := "/dev/" + d.name
+	for number := range d.partitions {
+		if number <= bootlayout.RootPartition || slices.Contains(numbers, number) {
+			continue
+		}
+		if err := command.Run(ctx, "sgdisk", "--delete", strconv.Itoa(number), device); err != nil {
+			return err
+		}
+		if err := command.Run(ctx, "partx", "--delete", "--nr", strconv.Itoa(number), device); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // roomAfterRoot counts the sectors up to the next partition or the end of the disk.

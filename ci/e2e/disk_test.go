@@ -164,12 +164,7 @@ func TestInterruptedFirstBootAndBootMenu(t *testing.T) {
 	vm := qemu.Start(t, lan, qemu.Machine{Disk: disk})
 	vm.WaitConsole(t, "(?s)restarting with the kernel arguments.*fetching what the Ignition config refers to")
 	// By the fourth try, the kernel has long written the earlier files out.
-	need.Eventually(t, qemu.Patience, "Ignition to ask for its last file", func() error {
-		if len(asked) < 4 {
-			return fmt.Errorf("it has asked %d times", len(asked))
-		}
-		return nil
-	})
+	vm.Wait(t, "Ignition to keep asking for its last file", func() bool { return len(asked) >= 4 })
 	vm.PowerOff()
 	close(answer)
 	vm.PowerOn(t)

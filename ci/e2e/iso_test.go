@@ -28,7 +28,7 @@ taints = ["shop=yes:PreferNoSchedule"]
 from-blueprint = "yes"
 
 [customizations.kernel]
-append = "shop.motto=\"it's $root; reboot\" shop.plain"
+append = "shop.motto=\"a $root; reboot\" shop.plain"
 [customizations.timezone]
 timezone = "Europe/Berlin"
 [customizations.firewall]
@@ -106,10 +106,10 @@ func TestISOWithSecureBootAndLateStick(t *testing.T) {
 	caLine := strings.Split(string(pem.EncodeToMemory(block)), "\n")[2]
 	shell.Expect(t, map[string]string{
 		"id":                                `uid=1500\(clerk\) .*\(wheel\).*2000\(staff2\).*`,
-		"pwd; stat -c %U .":                 "/home/clerk\nclerk",
+		"pwd; stat -c %U .":                 "/var/home/clerk\nclerk",
 		"sudo grep ^clerk /etc/shadow":      `clerk:\$2.*`,
 		"jq -n 1+1":                         "2",
-		"cat /proc/cmdline":                 `.* "shop.motto=it's \$root; reboot" shop.plain .*`,
+		"cat /proc/cmdline":                 `.* "shop.motto=a \$root; reboot" shop.plain .*`,
 		"date -d 2030-01-01 +%Z":            "CET",
 		"cat /run/shop":                     "open",
 		"systemctl is-enabled fstrim.timer": "masked",

@@ -53,6 +53,7 @@ func TestEachMistakeIsOneProblemOnItsLine(t *testing.T) {
 		"customizations.hostname = 'a_b'":                                    "not a valid node name",
 		"customizations.hostname = 'localhost'":                              "every machine",
 		"customizations.kernel.append = 'a ostree=/x'":                       `"ostree" would change`,
+		`customizations.kernel.append = "a=it's"`:                            "GRUB would put a backslash",
 		`customizations.kernel.append = "a\nb"`:                              "control character",
 		`customizations.kernel.append = 'a="b'`:                              "not closed",
 		"customizations.timezone.timezone = '../x'":                          "not the name of a time zone",

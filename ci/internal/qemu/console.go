@@ -29,22 +29,31 @@ func (vm *VM) Console() string {
 func (vm *VM) WaitConsole(t testing.TB, pattern string) (match []string) {
 	t.Helper()
 	wanted := regexp.MustCompile(pattern)
-	need.Eventually(t, Patience, "the console to show "+pattern, func() error {
-		console := vm.Console()
-		if match = wanted.FindStringSubmatch(console); match != nil {
+	vm.Wait(t, "the console to show "+pattern, func() bool {
+		match = wanted.FindStringSubmatch(vm.Console())
+		return match != nil
+	})
+	return match
+}
+
+// Wait waits for done. It gives up at once on a boot that fails, unless what expects that.
+func (vm *VM) Wait(t testing.TB, what string, done func() bool) {
+	t.Helper()
+	need.Eventually(t, Patience, what, func() error {
+		if done() {
 			return nil
 		}
+		console := vm.Console()
 		select {
 		case <-vm.exited:
 			t.Fatalf("QEMU has exited: %v", vm.process.ProcessState)
 		default:
 		}
-		if strings.Contains(console, bootFailed) && !strings.Contains(pattern, bootFailed) {
+		if strings.Contains(console, "grub> ") || strings.Contains(console, bootFailed) && !strings.Contains(what, bootFailed) {
 			t.Fatal("the boot failed")
 		}
 		return fmt.Errorf("it ends with %q", tail(console, 1))
 	})
-	return match
 }
 
 // WaitReady waits for the agent to say that the node is Ready, and returns the node's name.

@@ -49,6 +49,8 @@ func writeISO(ctx context.Context, system sysroot.Sysroot, embedArea map[string]
 		"-eltorito-boot", isoBIOSImage, "-no-emul-boot", "-boot-load-size", "4", "-boot-info-table", "--grub2-boot-info",
 		"-eltorito-alt-boot", "-e", "--interval:appended_partition_2:all::", "-no-emul-boot",
 		"-graft-points", dir,
+		// Started from a drive, GRUB looks for its config in the ISO and not in the ESP.
+		"/EFI="+espDir+"/EFI",
 		isoKernel+"="+systemDir+"/"+sysroot.KernelFile,
 		isoInitramfs+"="+systemDir+"/"+sysroot.InitramfsFile,
 		rootImage+"="+systemDir+"/"+sysroot.ImageFile)

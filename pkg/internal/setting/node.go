@@ -58,9 +58,12 @@ func AccountName(name string) (string, error) {
 // reservedKernelArguments tell the initramfs what to boot and how.
 var reservedKernelArguments = []string{"ostree", "ignition.firstboot", "imgbuild.boot", "imgbuild.live", "--"}
 
-// KernelArgument refuses an argument that would interfere with imgbuild's own.
+// KernelArgument refuses an argument that would interfere with imgbuild's own, or arrive changed.
 func KernelArgument(argument string) error {
 	name, _, _ := strings.Cut(strings.Trim(argument, `"`), "=")
+	if strings.ContainsAny(argument, `'\`) {
+		return problem.New("GRUB would put a backslash before each single quote and backslash", `quote with " instead, or use a config file`)
+	}
 	if slices.Contains(reservedKernelArguments, name) {
 		return problem.New(fmt.Sprintf("the kernel argument %q would change how the image finds and starts its OS", name), "remove it")
 	}
