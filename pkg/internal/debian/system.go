@@ -25,9 +25,10 @@ var kernelArgs = []string{"rw", "quiet", "console=ttyS0,115200", "console=tty0",
 
 var baseUnits = []string{"systemd-networkd.service", "systemd-resolved.service", "systemd-timesyncd.service"}
 
-// idleUnits would redo at boot what the build did, or look after what a node does not have.
+// idleUnits would ask questions at the console, redo at boot what the build did, or look
+// after what a node does not have.
 var idleUnits = []string{
-	"ldconfig.service", "systemd-journal-catalog-update.service", "systemd-hwdb-update.service",
+	"systemd-firstboot.service", "ldconfig.service", "systemd-journal-catalog-update.service", "systemd-hwdb-update.service",
 	"dpkg-db-backup.timer", "e2scrub_all.timer", "e2scrub_reap.service",
 }
 
