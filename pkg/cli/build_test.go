@@ -29,6 +29,7 @@ func TestBuildRefusesBeforeAnyWork(t *testing.T) {
 		{"build --role=worker --format=iso,vhd", exitUsage, []string{`"vhd" is not a format`}},
 		{"build --role=worker --format=", exitUsage, []string{"is not a format"}},
 		{"build --role=worker extra", exitUsage, []string{"extra"}},
+		{"completion bsh", exitUsage, []string{"bsh"}},
 		{"biuld", exitUsage, []string{"build"}},
 		{"build --role=worker --blueprint bad.toml --butane bad.bu --distro arch --label =", exitFailed,
 			[]string{"bad.toml:2: pakages", "bad.bu:3: storag", `there is no base "arch"`, "--label"}},
@@ -54,6 +55,7 @@ func TestBuildRefusesBeforeAnyWork(t *testing.T) {
 func TestVersionAndCompletion(t *testing.T) {
 	for line, want := range map[string]string{
 		"version":                     "imgbuild devel\n",
+		"--version":                   "imgbuild devel\n",
 		"version --json":              `"version": "devel"`,
 		"completion bash":             "__start_imgbuild",
 		"__complete build --role=":    "worker\ncontrolplane\n",

@@ -27,6 +27,7 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	root.SetIn(stdin)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
+	addCompletion(root)
 
 	// Whatever fails before a command's own code starts is cobra rejecting the arguments.
 	started := false
@@ -54,6 +55,7 @@ func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "imgbuild",
 		Short:         "Build immutable OS images for Kubernetes nodes",
+		Version:       version,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
@@ -61,8 +63,19 @@ func newRootCommand() *cobra.Command {
 		newBuildCommand(), newPersonalizeCommand(), newLockCommand(), newInspectCommand(), newValidateCommand(),
 		newClusterCommand(), newDoctorCommand(), newCacheCommand(), newVersionCommand(),
 	)
+	root.SetVersionTemplate("imgbuild {{.Version}}\n")
 	return root
 }
+
+// addCompletion adds cobra's command, which takes its output stream from root, as a group.
+func addCompletion(root *cobra.Command) {
+	root.InitDefaultCompletionCmd()
+	if completion, _, err := root.Find([]string{"completion"}); err == nil {
+		completion.RunE = showHelp
+	}
+}
+
+func showHelp(command *cobra.Command, _ []string) error { return command.Help() }
 
 func onStart(command *cobra.Command, started func()) {
 	if run := command.RunE; run != nil {
@@ -90,7 +103,7 @@ func newGroup(use, short string, children ...*cobra.Command) *cobra.Command {
 		Use:   use,
 		Short: short,
 		Args:  cobra.NoArgs,
-		RunE:  func(command *cobra.Command, _ []string) error { return command.Help() },
+		RunE:  showHelp,
 	}
 	group.AddCommand(children...)
 	return group

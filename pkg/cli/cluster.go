@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"regexp"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -14,6 +16,16 @@ import (
 func newClusterCommand() *cobra.Command {
 	return newGroup("cluster", "Make a cluster's keys and admit nodes",
 		newClusterInitCommand(), newClusterKubeconfigCommand(), newClusterTokenCommand())
+}
+
+var plainWord = regexp.MustCompile(`^[\w./+-]+$`)
+
+// shellWord makes text one word of a command that the user will paste.
+func shellWord(text string) string {
+	if plainWord.MatchString(text) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }
 
 type clusterInitResult struct {
@@ -48,7 +60,7 @@ func newClusterInitCommand() *cobra.Command {
 				return printJSON(command, clusterInitResult{dir, settings, made.Join().CAPins})
 			}
 			fmt.Fprintf(command.ErrOrStderr(), "Back up %[1]s/secrets: it is the only copy of the keys, and git ignores it.\n"+
-				"Next: imgbuild build --role=controlplane --format=qcow2 --cluster %[1]s\n", dir)
+				"Next: imgbuild build --role=controlplane --format=qcow2 --cluster %[2]s\n", dir, shellWord(dir))
 			_, err = fmt.Fprintf(command.OutOrStdout(), "Made cluster %s in %s\n  endpoint  %s\n  CA pin    %s\n",
 				settings.Name, dir, settings.Endpoint, made.Join().CAPins[0])
 			return err

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -54,14 +53,14 @@ func newPersonalizeCommand() *cobra.Command {
 func personalizeImage(command *cobra.Command, image, output string, options site.Options) (personalized, error) {
 	info, embedded, imageErr := readImageToPersonalize(image)
 	loaded, siteErr := site.Load(options)
-	if err := errors.Join(imageErr, siteErr, checkNotAnInput(output, slices.Concat(options.Configs, options.SSHKeys))); err != nil {
+	if err := errors.Join(imageErr, siteErr, checkReplaceable(output)); err != nil {
 		return personalized{}, err
 	}
 	result, err := loaded.Render(site.Target{Role: info.Image.Role, Live: info.Format == embedarea.ISO, Embedded: embedded})
 	if err != nil {
 		return personalized{}, err
 	}
-	if err := result.Check(info.Units, info.Users, info.Groups); err != nil {
+	if err := errors.Join(result.Check(info.Units, info.Users, info.Groups), result.CheckPaths(info.Paths)); err != nil {
 		return personalized{}, err
 	}
 	mode := fs.FileMode(0o644)
@@ -89,13 +88,13 @@ func readImageToPersonalize(image string) (embedarea.Info, []byte, error) {
 	return info, embedded, err
 }
 
-func checkNotAnInput(output string, inputs []string) error {
-	for _, input := range inputs {
-		outputInfo, outputErr := os.Stat(output)
-		inputInfo, inputErr := os.Stat(input)
-		if outputErr == nil && inputErr == nil && os.SameFile(outputInfo, inputInfo) {
-			return fmt.Errorf("-o %s would overwrite the input %s: name another file", output, input)
-		}
+// checkReplaceable keeps a slip in -o from destroying a key, a config or any other file.
+func checkReplaceable(output string) error {
+	if info, err := os.Stat(output); err != nil || !info.Mode().IsRegular() || info.Size() == 0 {
+		return nil //nolint:nilerr // nothing would be lost, or writing says what is wrong
+	}
+	if _, _, err := embedarea.Read(output); err != nil {
+		return fmt.Errorf("-o %s would overwrite a file that is not an image: name another file, or remove that one", output)
 	}
 	return nil
 }

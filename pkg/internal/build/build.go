@@ -77,7 +77,7 @@ func Run(ctx context.Context, request Request, display *progress.Display) ([]Ima
 		return nil, err
 	}
 	for _, config := range configs {
-		if err := config.Check(maker.Info.Units, maker.Info.Users, maker.Info.Groups); err != nil {
+		if err := checkAgainstOS(config, maker.Info); err != nil {
 			return nil, err
 		}
 	}
@@ -124,6 +124,13 @@ func checkInput(request Request) (*blueprint.Blueprint, map[string]site.Result, 
 	return bp, configs, problems.Err()
 }
 
+func checkAgainstOS(config site.Result, info embedarea.Info) error {
+	var problems problem.List
+	problems.Add(config.Check(info.Units, info.Users, info.Groups))
+	problems.Add(config.CheckPaths(info.Paths))
+	return problems.Err()
+}
+
 // preflight fails on what would otherwise stop the build after its slow steps.
 func (s *session) preflight(ctx context.Context, request Request) error {
 	if err := os.MkdirAll(request.Output, 0o755); err != nil {
@@ -160,7 +167,7 @@ func (s *session) compose(ctx context.Context, source Source, pinned lock.Lock, 
 	}
 	info := embedarea.Info{
 		Commit: system.Commit, Image: node.Image,
-		Units: system.Contents.Units, Users: system.Contents.Users, Groups: system.Contents.Groups,
+		Units: system.Contents.Units, Users: system.Contents.Users, Groups: system.Contents.Groups, Paths: system.Contents.Paths,
 	}
 	for _, pkg := range slices.Concat(pinned.Debian.System, pinned.Debian.Kernel) {
 		info.Packages = append(info.Packages, embedarea.Package{Name: pkg.Name, Version: pkg.Version})

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -51,14 +52,12 @@ func (s *session) resolve(ctx context.Context, update bool) (lock.Lock, error) {
 	if pinned.Kubernetes, err = s.resolveKubernetes(ctx, update); err != nil {
 		return pinned, err
 	}
+	var errs []error
 	for _, wanted := range bp.Containers {
 		image, err := s.resolveContainer(ctx, wanted, update)
-		if err != nil {
-			return pinned, err
-		}
-		pinned.Containers = append(pinned.Containers, image)
+		pinned.Containers, errs = append(pinned.Containers, image), append(errs, err)
 	}
-	return pinned, nil
+	return pinned, errors.Join(errs...)
 }
 
 func (s *session) kubernetesRequest() kubernetes.Request {

@@ -3,7 +3,6 @@ package debian
 import (
 	"context"
 	"fmt"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -61,9 +60,6 @@ func addUser(ctx context.Context, user blueprint.User) error {
 	}
 	flags := slices.Concat(idFlag("--uid", user.UID), idFlag("--gid", user.GID))
 	if user.Shell != "" {
-		if _, err := os.Lstat(tree + user.Shell); err != nil {
-			return fmt.Errorf("the image has no shell %s: add its package", user.Shell)
-		}
 		flags = append(flags, "--shell", user.Shell)
 	}
 	if user.Description != "" {

@@ -6,9 +6,11 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"imgbuild/pkg/internal/sandbox"
+	"imgbuild/pkg/internal/setting"
 )
 
 const contentsFile = "contents.json"
@@ -20,6 +22,12 @@ var unitDirs = []string{"/usr/lib/systemd/system", "/etc/systemd/system"}
 type Contents struct {
 	Units, Users, Groups []string
 	Timezones            []string
+	// UserIDs and GroupIDs give the name that has each number.
+	UserIDs, GroupIDs map[int]string
+	// Programs are the names in /usr/bin and /usr/sbin.
+	Programs []string
+	// Paths holds what a node will have in /etc and /var.
+	Paths map[string]setting.Entry
 }
 
 func saveContents() error {
@@ -43,7 +51,43 @@ func saveContents() error {
 	if err != nil {
 		return err
 	}
+	contents.UserIDs, contents.GroupIDs = accountIDs("/etc/passwd"), accountIDs("/etc/group")
+	programs, _ := filepath.Glob(tree + "/usr/*bin/*")
+	for _, program := range programs {
+		contents.Programs = append(contents.Programs, filepath.Base(program))
+	}
+	contents.Paths = map[string]setting.Entry{}
+	for _, dir := range []string{"/etc", "/var", "/home", "/root", "/opt", "/srv", "/usr/local"} {
+		if err := listPaths(dir, contents.Paths); err != nil {
+			return err
+		}
+	}
 	return saveJSON(contentsFile, contents)
+}
+
+func listPaths(dir string, paths map[string]setting.Entry) error {
+	return filepath.WalkDir(tree+dir, func(path string, entry fs.DirEntry, err error) error {
+		name := strings.TrimPrefix(path, tree)
+		// Neither reaches a node's /var.
+		if err != nil || strings.HasPrefix(name, "/var/lib/dpkg/") || strings.HasPrefix(name, "/var/log/") && !entry.IsDir() {
+			return err
+		}
+		link, _ := os.Readlink(path)
+		paths[setting.RealPath(name)] = setting.Entry{Directory: entry.IsDir(), Link: link}
+		return nil
+	})
+}
+
+func accountIDs(file string) map[int]string {
+	names := map[int]string{}
+	data, _ := os.ReadFile(tree + file)
+	for line := range strings.Lines(string(data)) {
+		if fields := strings.Split(line, ":"); len(fields) > 2 {
+			id, _ := strconv.Atoi(fields[2])
+			names[id] = fields[0]
+		}
+	}
+	return names
 }
 
 func accountNames(file string) []string {

@@ -52,9 +52,13 @@ func customize(ctx context.Context, c blueprint.Customizations, role nodeconfig.
 }
 
 func setTime(zone blueprint.Timezone) error {
-	err := linkInTree("/etc/localtime", "../usr/share/zoneinfo/"+cmp.Or(zone.Timezone, "Etc/UTC"))
-	if err != nil || len(zone.NTPServers) == 0 {
-		return err
+	if zone.Timezone != "" {
+		if err := linkInTree("/etc/localtime", "../usr/share/zoneinfo/"+zone.Timezone); err != nil {
+			return err
+		}
+	}
+	if len(zone.NTPServers) == 0 {
+		return nil
 	}
 	config := "[Time]\nNTP=" + strings.Join(zone.NTPServers, " ") + "\n"
 	return writeInTree("/usr/lib/systemd/timesyncd.conf.d/imgbuild.conf", []byte(config), 0o644)

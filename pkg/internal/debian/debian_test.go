@@ -10,6 +10,7 @@ import (
 
 	"imgbuild/pkg/blueprint"
 	"imgbuild/pkg/internal/lock"
+	"imgbuild/pkg/internal/setting"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -27,7 +28,8 @@ func load(t *testing.T, text string) *blueprint.Blueprint {
 }
 
 var someContents = Contents{
-	Units: []string{"ssh.service", "getty@.service"}, Users: []string{"root"}, Groups: []string{"root", "sudo"}, Timezones: []string{"Europe/Berlin"},
+	Units: []string{"ssh.service", "getty@.service"}, Users: []string{"root", "backup"}, Groups: []string{"root", "sudo"}, Timezones: []string{"Europe/Berlin"},
+	UserIDs: map[int]string{34: "backup"}, Programs: []string{"bash"}, Paths: map[string]setting.Entry{"/var/opt": {Directory: true}},
 }
 
 func TestReferencesThatHold(t *testing.T) {
@@ -35,7 +37,7 @@ func TestReferencesThatHold(t *testing.T) {
 [customizations]
 timezone.timezone = "Europe/Berlin"
 services = {enabled = ["getty@tty9", "own"], masked = ["agent"]}
-user = [{name = "a", groups = ["sudo", "b", "crew"]}, {name = "b"}]
+user = [{name = "a", groups = ["sudo", "b", "crew"]}, {name = "b", shell = "/bin/bash"}, {name = "backup", uid = 34}]
 group = [{name = "crew"}]
 files = [{path = "/etc/systemd/system/own.service", user = "a", group = 4321}]
 `)
@@ -48,8 +50,9 @@ func TestEveryMissingReferenceIsNamedWithItsLine(t *testing.T) {
 	bp := load(t, `[customizations]
 timezone.timezone = "Europe/Berlim"
 services.disabled = ["nginx"]
-user = [{name = "a", groups = ["sudoo"]}]
+user = [{name = "a", groups = ["sudoo"], uid = 34, shell = "/bin/zsh"}, {name = "backup", password = "x"}]
 directories = [{path = "/etc/x", user = "ghost"}]
+files = [{path = "/var/opt"}]
 `)
 	err := checkReferences(bp, someContents, nil)
 	if err == nil {
@@ -60,6 +63,10 @@ directories = [{path = "/etc/x", user = "ghost"}]
 		`bp.toml:3: customizations.services.disabled: the image has no unit "nginx.service"`,
 		`bp.toml:4: customizations.user.groups: the image has no group "sudoo": write "sudo"`,
 		`bp.toml:5: customizations.directories.user: the image has no user "ghost"`,
+		`bp.toml:4: customizations.user.uid: 34 belongs to "backup"`,
+		`bp.toml:4: customizations.user.shell: the image has no /bin/zsh`,
+		`bp.toml:4: customizations.user.name: "backup" is a system account`,
+		`bp.toml:6: customizations.files.path: /var/opt is a directory`,
 	} {
 		if !strings.Contains(err.Error(), want) {
 			t.Errorf("the error lacks %s:\n%v", want, err)

@@ -54,9 +54,9 @@ func installPackages(ctx context.Context, input packagesInput) error {
 	if err := command.Run(ctx, "cp", "--archive", "--link", kernelDir+"/usr/lib/modules", tree+"/usr/lib"); err != nil {
 		return err
 	}
-	// No image may hold a machine's identity.
+	// No image may hold a machine's identity. Configs written for CoreOS expect no localtime and no motd.
 	err := errors.Join(
-		removeInTree("etc/ssh/ssh_host_*", "etc/hostname", "var/lib/dbus/machine-id", "var/lib/systemd/random-seed",
+		removeInTree("etc/ssh/ssh_host_*", "etc/hostname", "etc/localtime", "etc/motd", "var/lib/dbus/machine-id", "var/lib/systemd/random-seed",
 			"etc/ssl/private/ssl-cert-snakeoil.key", "var/cache/*/*", "var/lib/apt", "etc/apt/sources.list"),
 		writeInTree("etc/machine-id", nil, 0o444),
 	)

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 
+	"imgbuild/pkg/internal/setting"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -38,6 +39,8 @@ type Info struct {
 	Units  []string `json:"units,omitempty"`
 	Users  []string `json:"users,omitempty"`
 	Groups []string `json:"groups,omitempty"`
+	// Paths are those in /etc and /var, which a config may collide with.
+	Paths map[string]setting.Entry `json:"paths,omitempty"`
 	// Erased is set on reading the disk of a node that has wiped its config.
 	Erased bool `json:"-"`
 }

@@ -19,9 +19,9 @@ type Need struct {
 	Place problem.Problem
 }
 
-// Needs are the units that configs enable without contents, and the users and groups that
-// they refer to.
-type Needs struct{ Units, Users, Groups []Need }
+// Needs are the units that configs enable without contents, the users and groups that they
+// refer to, and the paths that they write.
+type Needs struct{ Units, Users, Groups, Paths []Need }
 
 // Add adds the needs of a config.
 func (n *Needs) Add(c *Config) {
@@ -36,6 +36,7 @@ func (n *Needs) Add(c *Config) {
 		}
 	}
 	for at, node := range nodes(c.spec) {
+		add(&n.Paths, node.Path, at.with("path"))
 		add(&n.Users, value(node.User.Name), at.with("user", "name"))
 		add(&n.Groups, value(node.Group.Name), at.with("group", "name"))
 	}

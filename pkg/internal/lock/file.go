@@ -1,6 +1,7 @@
 package lock
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"regexp"
@@ -65,8 +66,11 @@ func (l Lock) damage() string {
 	return ""
 }
 
-// Write replaces a lock file.
+// Write replaces a lock file, even a damaged one, but no other kind of file.
 func (l Lock) Write(path string) error {
+	if old, err := textfile.Read(path, maxSize); err == nil && len(bytes.TrimSpace(old)) > 0 && bytes.TrimSpace(old)[0] != '{' {
+		return problem.Problem{File: path, Cause: "this is not a lock", Remedy: "name another file, or remove this one"}
+	}
 	text, err := json.MarshalIndent(l, "", "  ")
 	if err != nil {
 		return err

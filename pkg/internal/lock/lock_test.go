@@ -44,6 +44,17 @@ func TestStoredLockSurvivesWindowsAndRewriting(t *testing.T) {
 	}
 }
 
+func TestWriteSparesOtherFiles(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "blueprint.toml")
+	if err := os.WriteFile(path, []byte("name = 'mine'"), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	err := lock.Lock{}.Write(path)
+	if data, _ := os.ReadFile(path); err == nil || string(data) != "name = 'mine'" {
+		t.Errorf("the file holds %q: %v", data, err)
+	}
+}
+
 func TestDamageIsNamed(t *testing.T) {
 	for text, want := range map[string]string{
 		stored[:100]: "not a lock",

@@ -32,3 +32,10 @@ func RealPath(path string) string {
 func Within(path, dir string) bool {
 	return path == dir || strings.HasPrefix(path, dir+"/")
 }
+
+// Entry says what an OS has at a path. The zero value is a regular file.
+type Entry struct {
+	Directory bool `json:"directory,omitempty"`
+	// Link is the target of a symbolic link.
+	Link string `json:"link,omitempty"`
+}

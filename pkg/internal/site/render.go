@@ -50,6 +50,11 @@ func (r Result) Check(units, users, groups []string) error {
 	return problems.Err()
 }
 
+// CheckPaths holds the paths that the user's configs write against those that the built OS has.
+func (r Result) CheckPaths(paths map[string]setting.Entry) error {
+	return r.needs.CheckPaths(r.merged, paths)
+}
+
 // Render merges, in this order, the embedded config, the blueprint's part, the role's own
 // config, the user's files and the flags.
 func (s *Site) Render(target Target) (Result, error) {
