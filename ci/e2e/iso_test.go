@@ -6,8 +6,17 @@ import (
 	"encoding/pem"
 	"fmt"
 	"net/http"
+	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/google/go-containerregistry/pkg/name"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/empty"
+	"github.com/google/go-containerregistry/pkg/v1/mutate"
+	"github.com/google/go-containerregistry/pkg/v1/random"
+	"github.com/google/go-containerregistry/pkg/v1/tarball"
+	"github.com/google/go-containerregistry/pkg/v1/types"
 
 	"imgbuild/ci/internal/kube"
 	"imgbuild/ci/internal/need"
@@ -21,6 +30,10 @@ version = "1.2.3"
 
 [[packages]]
 name = "jq"
+
+[[containers]]
+source = "docker-archive:%s"
+name = "example.com/till:1"
 
 [node]
 taints = ["shop=yes:PreferNoSchedule"]
@@ -74,7 +87,7 @@ func TestISOWithSecureBootAndLateStick(t *testing.T) {
 	lan, key := newLAN(t), qemu.NewKey(t)
 	cluster, api := startNamespaceCluster(t, lan)
 	_, ca := lan.ServeTLS(t, http.NotFoundHandler())
-	blueprint := writeTemp(t, "shop.toml", fmt.Sprintf(fullBlueprint, ca, key.Public))
+	blueprint := writeTemp(t, "shop.toml", fmt.Sprintf(fullBlueprint, containerArchive(t), ca, key.Public))
 	iso := need.Build(t, "worker", "iso", "--blueprint", blueprint, "--cluster", cluster)
 	disk := qemu.Volume(t, qemu.Ext4, "data", map[string][]byte{"precious": []byte("data")})
 	stick := qemu.Volume(t, qemu.ExFAT, "JOIN", map[string][]byte{
@@ -105,9 +118,10 @@ func TestISOWithSecureBootAndLateStick(t *testing.T) {
 	block, _ := pem.Decode(ca)
 	caLine := strings.Split(string(pem.EncodeToMemory(block)), "\n")[2]
 	shell.Expect(t, map[string]string{
-		"id":                                `uid=1500\(clerk\) .*\(wheel\).*2000\(staff2\).*`,
-		"pwd; stat -c %U .":                 "/var/home/clerk\nclerk",
-		"sudo grep ^clerk /etc/shadow":      `clerk:\$2.*`,
+		"id":                           `uid=1500\(clerk\) .*\(wheel\).*2000\(staff2\).*`,
+		"pwd; stat -c %U .":            "/var/home/clerk\nclerk",
+		"sudo grep ^clerk /etc/shadow": `clerk:\$2.*`,
+		"sudo ctr -n k8s.io images ls name==example.com/till:1": ".*pinned=pinned.*",
 		"jq -n 1+1":                         "2",
 		"cat /proc/cmdline":                 `.* "shop.motto=a \$root; reboot" shop.plain .*`,
 		"date -d 2030-01-01 +%Z":            "CET",
@@ -123,6 +137,20 @@ func TestISOWithSecureBootAndLateStick(t *testing.T) {
 	if digestOf(t, disk) != diskBefore || digestOf(t, stick) != stickBefore {
 		t.Error("the live system wrote to the disk or to the join stick")
 	}
+}
+
+// containerArchive returns a file such as "docker save" writes.
+func containerArchive(t *testing.T) string {
+	t.Helper()
+	layer, err := random.Layer(1024, types.DockerLayer)
+	must(t, err)
+	image, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{OS: "linux", Architecture: "amd64", RootFS: v1.RootFS{Type: "layers"}})
+	must(t, err)
+	image, err = mutate.AppendLayers(image, layer)
+	must(t, err)
+	path := filepath.Join(t.TempDir(), "till.tar")
+	must(t, tarball.WriteToFile(path, name.MustParseReference("example.com/till:1"), image))
+	return path
 }
 
 const (
