@@ -46,7 +46,6 @@ func Doctor(ctx context.Context) []Finding {
 		{"user namespaces", func() (string, error) { return "a build sandbox starts", sandbox.Check(ctx) }},
 		{"cache", checkCache},
 		{"memory", checkMemory},
-		{"kubernetes", func() (string, error) { return "the default source is " + kubernetes.DefaultSource(), nil }},
 	} {
 		detail, err := check.run()
 		if err != nil {
@@ -64,7 +63,7 @@ func checkPrograms() (string, error) {
 			return "", fmt.Errorf("%s is not installed: install the package mmdebstrap", program)
 		}
 	}
-	return strings.Join(programs, ", "), nil
+	return strings.Join(programs, ", ") + "; Kubernetes comes from " + kubernetes.DefaultSource() + " by default", nil
 }
 
 func checkCache() (string, error) {
