@@ -65,7 +65,7 @@ func fromConda(ctx context.Context, c *cache.Cache, request Request, wanted []lo
 		return fmt.Errorf("the Kubernetes programs come from %s, which needs micromamba: install it, or set kubernetes.source = %q and run 'imgbuild lock --update'",
 			CondaForge, Upstream)
 	case err != nil:
-		return fmt.Errorf("cannot get Kubernetes %s from %s: check kubernetes.version and the network, or set kubernetes.source = %q\n%w",
+		return fmt.Errorf("cannot get Kubernetes %s from %s: check kubernetes.version, the network and the cache's free space, or set kubernetes.source = %q\n%w",
 			request.Version, CondaForge, Upstream, err)
 	}
 	return fromDirectory(ctx, c, request, prefix, wanted)
