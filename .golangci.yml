@@ -12,7 +12,7 @@ linters:
     depguard:
       rules:
         node:
-          files: ["${base-path}/firstboot/**", "${base-path}/boot/**", "${base-path}/internal/**", "${base-path}/cmd/imgbuild-*/**"]
+          files: ["${base-path}/firstboot/**", "${base-path}/boot/**", "${base-path}/controller/**", "${base-path}/routes/**", "${base-path}/internal/**", "${base-path}/cmd/imgbuild-*/**"]
           list-mode: lax
           allow: [imgbuild/pkg/nodeconfig]
           deny:
@@ -27,6 +27,7 @@ linters:
           files: ["${base-path}/pkg/**", "!${base-path}/pkg/cli/**", "!$test"]
           deny:
             - {pkg: imgbuild/pkg/internal/build, desc: only pkg/cli imports a workflow}
+            - {pkg: imgbuild/pkg/internal/fleet, desc: only pkg/cli imports a workflow}
             - {pkg: imgbuild/pkg/internal/validate, desc: only pkg/cli imports a workflow}
         leaves:
           files: ["${base-path}/pkg/**", "!${base-path}/pkg/internal/build/**", "!$test"]

@@ -10,6 +10,7 @@ package nsnode
 import (
 	"crypto/rand"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -42,6 +43,8 @@ type Options struct {
 	KernelArguments string
 	// Masked names units that must not start.
 	Masked []string
+	// Serial is the firmware's serial number, which is otherwise random.
+	Serial string
 }
 
 // hardware tells one machine from another.
@@ -61,8 +64,9 @@ func newHardware() hardware {
 
 // Node is a machine, on or off. It is switched off when its test ends.
 type Node struct {
-	lan  *testnet.Net
-	spec bootSpec
+	lan    *testnet.Net
+	spec   bootSpec
+	cutOff bool
 	// power is nil when the node is off.
 	power *power
 }
@@ -84,11 +88,32 @@ func Start(t testing.TB, lan *testnet.Net, image Image, options Options) *Node {
 		KernelArguments: options.KernelArguments,
 		Masked:          options.Masked,
 	})
-	if err := os.WriteFile(filepath.Join(n.spec.Dir, ignitionFile), image.ignition, 0o600); err != nil {
-		t.Fatal(err)
+	if options.Serial != "" {
+		n.spec.Hardware.DMI["product_serial"] = options.Serial
 	}
+	n.Reimage(t, image)
 	n.PowerOn(t)
 	return n
+}
+
+// Reimage switches the machine off and replaces all that is on its disk.
+func (n *Node) Reimage(t testing.TB, image Image) {
+	t.Helper()
+	n.PowerCut(t)
+	n.spec.Device = image.device
+	err := errors.Join(os.RemoveAll(filepath.Join(n.spec.Dir, upperDir)), os.RemoveAll(filepath.Join(n.spec.Dir, varDir)),
+		os.WriteFile(filepath.Join(n.spec.Dir, ignitionFile), image.ignition, 0o600))
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// SetCutOff parts the machine from the LAN, or joins it again. It lasts over a power cut.
+func (n *Node) SetCutOff(t testing.TB, cutOff bool) {
+	t.Helper()
+	if n.cutOff = cutOff; n.power != nil {
+		n.lan.SetCutOff(t, n.power.network, cutOff)
+	}
 }
 
 func newNode(t testing.TB, lan *testnet.Net, spec bootSpec) *Node {
@@ -130,6 +155,7 @@ func (n *Node) PowerOn(t testing.TB) {
 		need.Missing(t, "cannot make a cgroup: %v", err)
 	}
 	p := &power{ended: make(chan struct{}), network: n.lan.Attach(t, n.spec.Hardware.MAC), cgroup: cgroup}
+	n.lan.SetCutOff(t, p.network, n.cutOff)
 	if err := p.start(n.spec); err != nil {
 		t.Fatalf("cannot start a node: %v (removing its cgroup: %v)", err, removeCgroup(cgroup))
 	}

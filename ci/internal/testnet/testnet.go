@@ -90,8 +90,21 @@ func (n *Net) Attach(t testing.TB, mac net.HardwareAddr) *Namespace {
 		}
 		return netlink.LinkSetUp(cable)
 	})
+	other.port = cable
 	other.unplug = func() { _ = n.Do(func() error { return netlink.LinkDel(cable) }) }
 	return other
+}
+
+// SetCutOff parts an attached namespace from the LAN, or joins it again. Its link stays up,
+// as when a switch further on fails.
+func (n *Net) SetCutOff(t testing.TB, attached *Namespace, cutOff bool) {
+	t.Helper()
+	n.must(t, "move a port", func() error {
+		if cutOff {
+			return netlink.LinkSetNoMaster(attached.port)
+		}
+		return netlink.LinkSetMaster(attached.port, n.bridge)
+	})
 }
 
 func (n *Net) newPort(kind string) netlink.LinkAttrs {
@@ -103,7 +116,9 @@ func (n *Net) newPort(kind string) netlink.LinkAttrs {
 
 // Namespace is a network namespace.
 type Namespace struct {
-	file   *os.File
+	file *os.File
+	// port is the LAN's end of the cable.
+	port   netlink.Link
 	unplug func()
 }
 

@@ -1,0 +1,79 @@
+package clusterspec
+
+import (
+	"bytes"
+	"compress/gzip"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+)
+
+// Version is the format version of a Spec. Readers skip fields that they do not know.
+const Version = 1
+
+// Where a control plane keeps an encoded Spec.
+const (
+	// SeedPath is the one from the image. Ignition writes it.
+	SeedPath = "/etc/imgbuild/cluster.json.gz"
+	// CurrentPath is the one in force on this machine. The agent writes it.
+	CurrentPath = "/var/lib/imgbuild/cluster.json.gz"
+)
+
+const (
+	// MaxEncodedSize keeps a Spec within one Secret, so that it changes all at once.
+	MaxEncodedSize = 900 << 10
+	// MaxSize bounds the memory that a decoded Spec takes on each control plane.
+	MaxSize = 16 << 20
+)
+
+// Encode returns the stored form: gzipped JSON.
+func (s Spec) Encode() ([]byte, error) {
+	text, err := s.text()
+	if err != nil {
+		return nil, err
+	}
+	var packed bytes.Buffer
+	writer := gzip.NewWriter(&packed)
+	_, err = writer.Write(text)
+	if err := errors.Join(err, writer.Close()); err != nil {
+		return nil, err
+	}
+	if len(text) > MaxSize || packed.Len() > MaxEncodedSize {
+		return nil, fmt.Errorf("the settings, inventory and manifests take %d KiB, or %d KiB compressed, and the limits are %d and %d KiB: "+
+			"install the largest manifests with kubectl or Helm instead", len(text)>>10, packed.Len()>>10, MaxSize>>10, MaxEncodedSize>>10)
+	}
+	return packed.Bytes(), nil
+}
+
+// Digest changes whenever the Spec does.
+func (s Spec) Digest() string {
+	text, _ := s.text() // Encode reports what cannot be marshalled.
+	sum := sha256.Sum256(text)
+	return hex.EncodeToString(sum[:16])
+}
+
+func (s Spec) text() ([]byte, error) {
+	s.Version = Version
+	return json.Marshal(s)
+}
+
+// Decode reads what Encode wrote.
+func Decode(data []byte) (Spec, error) {
+	var spec Spec
+	reader, err := gzip.NewReader(bytes.NewReader(data))
+	if err == nil {
+		data, err = io.ReadAll(io.LimitReader(reader, MaxSize))
+	}
+	// The parser's message is dropped, as it may quote a Secret.
+	if err != nil || json.Unmarshal(data, &spec) != nil {
+		return Spec{}, errors.New("the cluster's stored settings are damaged: run 'imgbuild cluster apply'")
+	}
+	if spec.Version != Version {
+		return Spec{}, fmt.Errorf("the cluster's stored settings have format version %d and this release reads version %d: use the release that wrote them",
+			spec.Version, Version)
+	}
+	return spec, nil
+}

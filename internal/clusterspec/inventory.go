@@ -1,0 +1,72 @@
+package clusterspec
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"imgbuild/pkg/nodeconfig"
+)
+
+// Inventory is the machines that the user has listed. No two rows share a name, a serial
+// number, a MAC or an address.
+type Inventory []Row
+
+// Row is one machine. A row with neither Serial nor MAC is for the machine that was given
+// its Name by other means.
+type Row struct {
+	Name   string          `json:"name"`
+	Role   nodeconfig.Role `json:"role"`
+	Serial string          `json:"serial,omitempty"`
+	// MAC is in lower case, with colons.
+	MAC    string             `json:"mac,omitempty"`
+	Labels map[string]string  `json:"labels,omitempty"`
+	Taints []nodeconfig.Taint `json:"taints,omitempty"`
+	// Address is the node's own, which it holds beside any that DHCP gives. One that was
+	// written without a prefix length is a single-address prefix.
+	Address netip.Prefix `json:"address,omitzero"`
+	// Pool picks a kubelet config. Empty means the pool that is named after the role.
+	Pool string `json:"pool,omitempty"`
+}
+
+// Hardware names a machine. It does not authenticate one. Placeholders are left out.
+type Hardware struct {
+	UUID   string   `json:"uuid,omitempty"`
+	Serial string   `json:"serial,omitempty"`
+	MACs   []string `json:"macs,omitempty"`
+}
+
+// Match returns the row of a machine that calls itself name. A MAC goes first, because
+// some firmware gives one serial number to many boards.
+func (inventory Inventory) Match(hardware Hardware, name string) (Row, bool) {
+	for _, matches := range []func(Row) bool{
+		func(r Row) bool { return r.MAC != "" && slices.Contains(hardware.MACs, r.MAC) },
+		func(r Row) bool { return r.Serial != "" && strings.EqualFold(r.Serial, hardware.Serial) },
+		func(r Row) bool { return r.Name == name && !r.HasHardware() },
+	} {
+		if i := slices.IndexFunc(inventory, matches); i >= 0 {
+			return inventory[i], true
+		}
+	}
+	return Row{}, false
+}
+
+// Named returns the row with that name.
+func (inventory Inventory) Named(name string) (Row, bool) {
+	if i := slices.IndexFunc(inventory, func(r Row) bool { return r.Name == name }); i >= 0 {
+		return inventory[i], true
+	}
+	return Row{}, false
+}
+
+// ControlPlanes returns those rows in the order of their names, so that sorting the file
+// does not change who founds the cluster. When there are several, each has an Address.
+func (inventory Inventory) ControlPlanes() []Row {
+	rows := slices.DeleteFunc(slices.Clone(inventory), func(r Row) bool { return r.Role != nodeconfig.ControlPlane })
+	slices.SortFunc(rows, func(a, b Row) int { return cmp.Compare(a.Name, b.Name) })
+	return rows
+}
+
+// HasHardware reports whether the row is tied to one machine.
+func (r Row) HasHardware() bool { return r.Serial != "" || r.MAC != "" }

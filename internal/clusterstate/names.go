@@ -1,0 +1,75 @@
+// Package clusterstate is what imgbuild keeps in a cluster's Kubernetes API, for the
+// controller, the agent and the command line to share. Each record is versioned JSON in a
+// ConfigMap, and readers skip fields that they do not know.
+package clusterstate
+
+// Namespace holds the records. Only admins and the controller may read it.
+const Namespace = "imgbuild-system"
+
+// The Secret with the encoded clusterspec.Spec.
+const (
+	SpecSecret = "cluster"
+	SpecKey    = "cluster.json.gz"
+	// SpecDigestAnnotation lets a reader tell a change from the metadata alone.
+	SpecDigestAnnotation = "imgbuild/digest"
+)
+
+// The ConfigMaps in Namespace. Each has its record under RecordKey.
+const (
+	RecordKey = "record.json"
+	// KindLabel is KindMachine or KindWaiting, on those records.
+	KindLabel   = "imgbuild/record"
+	KindMachine = "machine"
+	KindWaiting = "waiting"
+
+	RevocationsName = "revocations"
+	AppliedName     = "applied"
+)
+
+// MachineName names the ConfigMap of a Machine. Creating it is what takes a node name.
+func MachineName(node string) string { return KindMachine + "." + node }
+
+// WaitingName names the ConfigMap of a Waiting.
+func WaitingName(deviceID string) string { return KindWaiting + "." + deviceID }
+
+// The ConfigMap that every node and token may read.
+const (
+	PublicNamespace = "kube-public"
+	PublicName      = "imgbuild"
+	// NodeSettingsKey holds the NodeSettings. A cluster that has it runs the controller.
+	NodeSettingsKey = "node.json"
+	// NetworkKey is NetworkBridge or NetworkNone.
+	NetworkKey    = "network"
+	NetworkBridge = "bridge"
+	NetworkNone   = "none"
+)
+
+// What the controller puts on a Node for its agent. A node can edit these, so the
+// controller decides nothing by them.
+const (
+	PoolLabel = "imgbuild/pool"
+	// SettingsAnnotation changes whenever the public ConfigMap does.
+	SettingsAnnotation = "imgbuild/settings"
+	// AddressAnnotation is the inventory's address, as a prefix.
+	AddressAnnotation = "imgbuild/address"
+	// InventoryLabelsAnnotation lists, with commas, the label keys that the agent leaves alone.
+	InventoryLabelsAnnotation = "imgbuild/inventory-labels"
+)
+
+// What a node reports on its Node: a sentence while something is wrong, and absent otherwise.
+const (
+	// KubeletProblemAnnotation says why the pool's kubelet config was rolled back.
+	KubeletProblemAnnotation = "imgbuild/kubelet-problem"
+	// NetworkProblemAnnotation says why pods on other nodes are out of reach.
+	NetworkProblemAnnotation = "imgbuild/network-problem"
+)
+
+// TokenNameAnnotation, on a bootstrap token's Secret, is the only node name that it is good for.
+const TokenNameAnnotation = "imgbuild/node-name"
+
+// ControllerUnit runs imgbuild-controller. The agent starts it once the API server is up,
+// after writing the node's name to ControllerNamePath.
+const (
+	ControllerUnit     = "imgbuild-controller.service"
+	ControllerNamePath = "/run/imgbuild/controlplane-name"
+)

@@ -1,0 +1,93 @@
+// Package kubeclient is a typed client for the few API groups that imgbuild uses. client-go's
+// own clientset links every group, which costs minutes of compiling and tens of megabytes.
+package kubeclient
+
+import (
+	"context"
+	"errors"
+	"net/http"
+
+	certificatesv1 "k8s.io/api/certificates/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/gentype"
+	"k8s.io/client-go/rest"
+)
+
+// Client is a connection to one API server.
+type Client struct {
+	core, certificates, coordination *rest.RESTClient
+	parameters                       runtime.ParameterCodec
+}
+
+// New returns a client that sends its requests through httpClient, which is made from config.
+func New(config *rest.Config, httpClient *http.Client) (*Client, error) {
+	scheme := runtime.NewScheme()
+	metav1.AddToGroupVersion(scheme, schema.GroupVersion{Version: "v1"})
+	failure := errors.Join(corev1.AddToScheme(scheme), certificatesv1.AddToScheme(scheme), coordinationv1.AddToScheme(scheme))
+	group := func(path string, version schema.GroupVersion) *rest.RESTClient {
+		own := rest.CopyConfig(config)
+		own.APIPath, own.GroupVersion = path, &version
+		own.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
+		client, err := rest.RESTClientForConfigAndClient(own, httpClient)
+		failure = errors.Join(failure, err)
+		return client
+	}
+	return &Client{
+		core:         group("/api", corev1.SchemeGroupVersion),
+		certificates: group("/apis", certificatesv1.SchemeGroupVersion),
+		coordination: group("/apis", coordinationv1.SchemeGroupVersion),
+		parameters:   runtime.NewParameterCodec(scheme),
+	}, failure
+}
+
+// REST serves for any other path, through AbsPath.
+func (c *Client) REST() *rest.RESTClient { return c.core }
+
+// Nodes is the collection of Nodes.
+func (c *Client) Nodes() *gentype.ClientWithList[*corev1.Node, *corev1.NodeList] {
+	return collection[corev1.Node, corev1.NodeList](c, c.core, "nodes", "")
+}
+
+// ConfigMaps is the collection of a namespace's ConfigMaps.
+func (c *Client) ConfigMaps(namespace string) *gentype.ClientWithList[*corev1.ConfigMap, *corev1.ConfigMapList] {
+	return collection[corev1.ConfigMap, corev1.ConfigMapList](c, c.core, "configmaps", namespace)
+}
+
+// Secrets is the collection of a namespace's Secrets.
+func (c *Client) Secrets(namespace string) *gentype.ClientWithList[*corev1.Secret, *corev1.SecretList] {
+	return collection[corev1.Secret, corev1.SecretList](c, c.core, "secrets", namespace)
+}
+
+// Leases is the collection of a namespace's Leases.
+func (c *Client) Leases(namespace string) *gentype.ClientWithList[*coordinationv1.Lease, *coordinationv1.LeaseList] {
+	return collection[coordinationv1.Lease, coordinationv1.LeaseList](c, c.coordination, "leases", namespace)
+}
+
+// CSRs is the collection of CertificateSigningRequests.
+func (c *Client) CSRs() *gentype.ClientWithList[*certificatesv1.CertificateSigningRequest, *certificatesv1.CertificateSigningRequestList] {
+	return collection[certificatesv1.CertificateSigningRequest, certificatesv1.CertificateSigningRequestList](
+		c, c.certificates, "certificatesigningrequests", "")
+}
+
+// Lister is a collection that an informer can follow.
+type Lister[L runtime.Object] interface {
+	List(context.Context, metav1.ListOptions) (L, error)
+	Watch(context.Context, metav1.ListOptions) (watch.Interface, error)
+}
+
+func collection[O, L any, PO interface {
+	*O
+	runtime.Object
+	metav1.Object
+}, PL interface {
+	*L
+	runtime.Object
+}](c *Client, group *rest.RESTClient, resource, namespace string) *gentype.ClientWithList[PO, PL] {
+	return gentype.NewClientWithList(resource, group, c.parameters, namespace, func() PO { return new(O) }, func() PL { return new(L) })
+}
