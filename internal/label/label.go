@@ -30,24 +30,33 @@ func Check(key, value string) error {
 	if err := CheckSyntax(key, value); err != nil {
 		return err
 	}
-	if restricted(key) {
+	if Restricted(key) {
 		return problem.New(
 			fmt.Sprintf("Kubernetes does not let a node give itself the label %q, and the kubelet would refuse to start", key),
-			"use a key outside kubernetes.io and k8s.io, or set this one with 'kubectl label node' after the node has joined")
+			"put it in the labels column of the cluster's inventory, or use a key outside kubernetes.io and k8s.io; "+
+				"workers of an imgbuild cluster get node-role.kubernetes.io/worker anyway")
 	}
 	return nil
 }
 
 // CheckCustom is Check for a label that a user chose, which cannot be one of the agent's.
 func CheckCustom(key, value string) error {
+	if err := CheckPrefix(key); err != nil {
+		return err
+	}
+	return Check(key, value)
+}
+
+// CheckPrefix refuses the keys that imgbuild sets itself.
+func CheckPrefix(key string) error {
 	for _, prefix := range []string{ImagePrefix, HardwarePrefix} {
 		if strings.HasPrefix(key, prefix) {
 			return problem.New(
-				fmt.Sprintf("%q starts with %s, which is kept for the labels that the node makes itself", key, prefix),
+				fmt.Sprintf("%.100q starts with %s, which is kept for the labels that the node makes itself", key, prefix),
 				"use another prefix, or none")
 		}
 	}
-	return Check(key, value)
+	return nil
 }
 
 // CheckSyntax checks only the form of a key and a value. Taints have the same.
@@ -63,7 +72,8 @@ func CheckSyntax(key, value string) error {
 	return nil
 }
 
-func restricted(key string) bool {
+// Restricted reports whether Kubernetes keeps a node from giving itself this label.
+func Restricted(key string) bool {
 	domain, _, prefixed := strings.Cut(key, "/")
 	within := func(parent string) bool { return domain == parent || strings.HasSuffix(domain, "."+parent) }
 	if !prefixed || within("kubelet.kubernetes.io") || within("node.kubernetes.io") || slices.Contains(kubeletKeys, key) {

@@ -158,4 +158,7 @@ type Network struct {
 	Gateway   string   `toml:"gateway" json:"gateway,omitempty"`
 	DNS       []string `toml:"dns" json:"dns,omitempty"`
 	Interface string   `toml:"interface" json:"interface,omitempty"`
+	// NodeCIDR picks, among the node's addresses, the one that it advertises. It needs no
+	// static address.
+	NodeCIDR string `toml:"node_cidr" json:"node_cidr,omitempty"`
 }

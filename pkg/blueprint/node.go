@@ -22,8 +22,9 @@ func (r *reader) checkNetwork(n *Network) {
 	r.optional(&n.Gateway, setting.IP)
 	r.optional(&n.Interface, setting.Interface)
 	r.each(n.DNS, setting.IP)
+	r.optional(&n.NodeCIDR, setting.NodeCIDR)
 	r.report(r.places[&n.Gateway], setting.Route(n.Address, n.Gateway))
 	if n.Address == "" && !r.places[&n.Address].broken && (n.Gateway != "" || n.Interface != "" || len(n.DNS) > 0) {
-		r.fail(n, "gateway, dns and interface belong to a static address, and there is none", "add address, or remove [network] to use DHCP")
+		r.fail(n, "gateway, dns and interface belong to a static address, and there is none", "add address, or remove them to use DHCP")
 	}
 }

@@ -48,12 +48,18 @@ var osbuildKeys = map[string]string{
 	"customizations.iso":                       "remove it; the ISO's identifiers are fixed",
 }
 
+// clusterKeys belong in cluster.toml, which also has a [network].
+var clusterKeys = []string{"network.plugin", "network.mtu", "network.kube_proxy"}
+
 // refuseKey explains a key that its table does not have. An osbuild key that asks for
 // nothing, like the "modules = []" that composer-cli saves, passes.
 func refuseKey(table, key string, v *value, valid []string) error {
 	field := strings.TrimPrefix(table+"."+key, ".")
 	if field == "install" {
 		return problem.New("imgbuild has no installer", noInstaller)
+	}
+	if slices.Contains(clusterKeys, field) {
+		return problem.New("this is a setting of the whole cluster, not of an image", "move it under [network] in the cluster's cluster.toml")
 	}
 	if remedy, known := osbuildKeys[field]; known {
 		if v.empty() {

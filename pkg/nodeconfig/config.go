@@ -59,6 +59,9 @@ type Network struct {
 	DNS     []string `json:"dns,omitempty"`
 	// Interface takes the address. Empty means the first wired one that has a link.
 	Interface string `json:"interface,omitempty"`
+	// NodeCIDR picks, among the node's addresses, the one that it advertises. It needs no
+	// static address. Empty means the source address of the route to the API server.
+	NodeCIDR string `json:"nodeCIDR,omitempty"`
 }
 
 // Cluster is what a control plane needs, beside the PKI, to found the cluster.

@@ -23,8 +23,17 @@ const (
 	publicCAFile = "ca.crt"
 	ignoreFile   = ".gitignore"
 	secretsDir   = "secrets"
-	// adminFile is in secretsDir.
-	adminFile = "admin.kubeconfig"
+
+	fleetKeysFile   = "fleet-keys.pem"
+	revocationsFile = "revocations.json"
+	manifestsDir    = "manifests"
+	poolsDir        = "pools"
+	inventoryCSV    = "inventory.csv"
+	inventoryTOML   = "inventory.toml"
+
+	// These are in secretsDir.
+	adminFile    = "admin.kubeconfig"
+	fleetKeyFile = "fleet.key"
 )
 
 // maxFileSize bounds each file in a cluster directory.
@@ -65,6 +74,9 @@ func Open(dir string) (*Cluster, error) {
 	return &Cluster{dir: dir, settings: settings, ca: ca}, nil
 }
 
+// Dir returns the directory, as it was named to Open.
+func (c *Cluster) Dir() string { return c.dir }
+
 // NodeConfig returns what a control plane needs beside ControlPlaneFiles.
 func (c *Cluster) NodeConfig() nodeconfig.Cluster { return c.settings }
 
@@ -88,13 +100,16 @@ func pin(ca *x509.Certificate) string {
 	return "sha256:" + hex.EncodeToString(sum[:])
 }
 
-// Files lists what Init makes in dir and nothing may overwrite.
+// Files lists the files of dir that no output may overwrite.
 func Files(dir string) []string {
-	secrets := []string{adminFile, serviceAccountKeys + ".key", serviceAccountKeys + ".pub"}
+	secrets := []string{adminFile, fleetKeyFile, serviceAccountKeys + ".key", serviceAccountKeys + ".pub"}
 	for _, authority := range authorities {
 		secrets = append(secrets, authority.stem+".crt", authority.stem+".key")
 	}
-	paths := []string{filepath.Join(dir, settingsFile), filepath.Join(dir, publicCAFile)}
+	var paths []string
+	for _, name := range []string{settingsFile, publicCAFile, fleetKeysFile, revocationsFile, inventoryCSV, inventoryTOML} {
+		paths = append(paths, filepath.Join(dir, name))
+	}
 	for _, name := range secrets {
 		paths = append(paths, filepath.Join(dir, secretsDir, name))
 	}

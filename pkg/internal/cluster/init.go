@@ -3,6 +3,7 @@ package cluster
 import (
 	"bytes"
 	"cmp"
+	"crypto/ed25519"
 	_ "embed"
 	"errors"
 	"fmt"
@@ -16,6 +17,7 @@ import (
 	"time"
 
 	"imgbuild/internal/atomicfile"
+	"imgbuild/internal/enrol"
 	"imgbuild/internal/problem"
 	"imgbuild/pkg/nodeconfig"
 )
@@ -65,7 +67,7 @@ func Init(dir string, settings nodeconfig.Cluster) (*Cluster, error) {
 	if info, err := os.Stat(dir); err == nil && !info.IsDir() {
 		return nil, fmt.Errorf("%s is a file: name a directory for the cluster", dir)
 	}
-	for _, name := range []string{settingsFile, secretsDir, publicCAFile} {
+	for _, name := range []string{settingsFile, secretsDir, publicCAFile, fleetKeysFile} {
 		if path := filepath.Join(dir, name); exists(path) {
 			return nil, fmt.Errorf("%s already exists, and a cluster's keys and settings are never overwritten: choose another directory", path)
 		}
@@ -94,12 +96,18 @@ func newFiles(settings nodeconfig.Cluster, now time.Time) ([]File, error) {
 	if err != nil {
 		return nil, err
 	}
+	fleetPublic, fleetPrivate, err := ed25519.GenerateKey(nil)
+	if err != nil {
+		return nil, err
+	}
+	secrets[fleetKeyFile] = enrol.EncodeKey(fleetPrivate)
 	files := []File{
 		// This one also guards a directory that already has a .gitignore of its own.
 		{Path: filepath.Join(secretsDir, ignoreFile), Data: []byte("*\n"), Mode: 0o600},
 		{Path: ignoreFile, Data: []byte("/" + secretsDir + "/\n"), Mode: 0o644},
 		{Path: settingsFile, Data: text.Bytes(), Mode: 0o644},
 		{Path: publicCAFile, Data: secrets[publicCAFile], Mode: 0o644},
+		{Path: fleetKeysFile, Data: encodeFleetKeys(fleetPublic), Mode: 0o644},
 	}
 	for name, data := range secrets {
 		files = append(files, File{Path: filepath.Join(secretsDir, name), Data: data, Mode: 0o600})
@@ -147,7 +155,7 @@ func install(dir string, files []File) error {
 // once only one goes on. The settings go last, as they make the directory a cluster.
 func moveEntries(stage, dir string) error {
 	var moved []string
-	for _, name := range []string{secretsDir, ignoreFile, publicCAFile, settingsFile} {
+	for _, name := range []string{secretsDir, ignoreFile, publicCAFile, fleetKeysFile, settingsFile} {
 		target := filepath.Join(dir, name)
 		if name == ignoreFile && exists(target) {
 			continue

@@ -25,6 +25,15 @@ func Address(text string) (string, error) {
 	return prefix.String(), nil
 }
 
+// NodeCIDR checks the network in which a node advertises its address.
+func NodeCIDR(text string) (string, error) {
+	prefix, err := netip.ParsePrefix(strings.TrimSpace(text))
+	if err != nil || !prefix.Addr().IsGlobalUnicast() || prefix.Addr().Is4In6() {
+		return "", problem.New(fmt.Sprintf("%.100q is not a network that nodes can be in", text), "write it as 192.168.1.0/24")
+	}
+	return prefix.Masked().String(), nil
+}
+
 // IP checks the address of a gateway or a name server.
 func IP(text string) (string, error) {
 	address, err := netip.ParseAddr(strings.TrimSpace(text))

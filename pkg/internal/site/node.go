@@ -96,6 +96,7 @@ func overlay(node, over nodeconfig.Config) nodeconfig.Config {
 			Gateway:   cmp.Or(over.Network.Gateway, node.Network.Gateway),
 			DNS:       firstList(over.Network.DNS, node.Network.DNS),
 			Interface: cmp.Or(over.Network.Interface, node.Network.Interface),
+			NodeCIDR:  cmp.Or(over.Network.NodeCIDR, node.Network.NodeCIDR),
 		},
 		Cluster: cmp.Or(over.Cluster, node.Cluster),
 	}
@@ -131,28 +132,16 @@ func (r *renderer) checkNode(node nodeconfig.Config) {
 	}
 }
 
-// withoutStale takes out of the embedded config what the new node config makes obsolete.
-func (r *renderer) withoutStale(embedded types.Config, old, node nodeconfig.Config) types.Config {
-	moved := len(old.Join.CAPins) > 0 && !slices.ContainsFunc(old.Join.CAPins, func(pin string) bool { return slices.Contains(node.Join.CAPins, pin) })
-	if moved && hasFile(embedded, nodeconfig.BootstrapKubeconfigPath) {
-		r.note("the image's bootstrap credential is for its old cluster, and is left out")
-		embedded = withoutFile(embedded, nodeconfig.BootstrapKubeconfigPath)
-	}
-	return embedded
-}
-
-// layerRole adds the role's own config. A cluster's files always have the same paths, so
-// those of a new cluster replace all of the old one's.
+// layerRole adds the role's own config.
 func (r *renderer) layerRole(node nodeconfig.Config) {
 	data, err := json.MarshalIndent(node, "", "  ")
 	r.problems.Add(err)
 	r.layerFile(nodeconfig.ConfigPath, append(data, '\n'), 0o600)
-	if r.cluster == nil || r.target.Role != nodeconfig.ControlPlane {
-		return
-	}
-	files, err := r.cluster.ControlPlaneFiles()
-	r.problems.Add(err)
-	for _, file := range files {
-		r.layerFile(file.Path, file.Data, int(file.Mode.Perm()))
+	switch {
+	case r.cluster == nil:
+	case r.target.Role == nodeconfig.ControlPlane:
+		r.layerControlPlane()
+	default:
+		r.layerFleetKey()
 	}
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/coreos/ignition/v2/config/v3_5/types"
 
+	"imgbuild/internal/enrol"
 	"imgbuild/internal/problem"
 	"imgbuild/pkg/blueprint"
 	"imgbuild/pkg/internal/ignition"
@@ -151,6 +152,10 @@ func (r *renderer) noteRisks(node nodeconfig.Config) {
 	if hasFile(r.merged, nodeconfig.BootstrapKubeconfigPath) {
 		r.note("this image holds a bootstrap credential: whoever has a copy can join the cluster")
 	}
+	if hasFile(r.merged, enrol.FleetKeyPath) {
+		r.note("this image holds the cluster's fleet key: whoever has a copy can enrol machines as workers, " +
+			"until the key is revoked with 'imgbuild cluster rotate-key'")
+	}
 	if r.target.Role != nodeconfig.ControlPlane {
 		return
 	}
@@ -161,6 +166,9 @@ func (r *renderer) noteRisks(node nodeconfig.Config) {
 	}
 	if r.target.Live {
 		r.note("a live control plane loses its cluster at power-off: use a raw or qcow2 image for a cluster that lasts")
+		if spec, found := seedOf(r.merged); found && len(spec.Inventory.ControlPlanes()) > 1 {
+			r.note("a live control plane cannot be one of several: it will refuse to start; use raw or qcow2")
+		}
 	}
 }
 
