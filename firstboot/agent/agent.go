@@ -36,6 +36,8 @@ type agent struct {
 	state  *state.State
 	// bootLabels come from the config, the image and the hardware.
 	bootLabels map[string]string
+	// schedulable spares a control plane its taint.
+	schedulable bool
 
 	search  search
 	kubelet kubeletState

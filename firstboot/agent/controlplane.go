@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/netip"
 
 	"imgbuild/firstboot/internal/controlplane"
 	"imgbuild/firstboot/internal/kubelet"
 	"imgbuild/firstboot/internal/nodefile"
 	"imgbuild/firstboot/internal/status"
+	"imgbuild/internal/clusterspec"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -32,10 +32,6 @@ func (a *agent) bringUpControlPlane(ctx context.Context) error {
 	if nodefile.Exists(a.root, nodeconfig.LiveMarkerPath) {
 		a.report.Notice("live control plane", errors.New("it loses its cluster at power-off: use a raw or qcow2 image to keep one"))
 	}
-	var err error
-	if a.kubelet.dns, err = ownDNS(*a.config.Cluster); err != nil {
-		return err
-	}
 	if !a.state.NameFixed {
 		if offer := a.stickProfile(a.policy()); offer != nil {
 			a.state.Stick = *offer.Profile
@@ -45,7 +41,7 @@ func (a *agent) bringUpControlPlane(ctx context.Context) error {
 		}
 	}
 	return a.host.EnsureControlPlane(ctx, controlplane.Options{
-		Name: a.state.Name, Cluster: *a.config.Cluster, Image: a.image,
+		Name: a.state.Name, Cluster: *a.config.Cluster, Image: a.image, Adopt: a.adoptSpec,
 		Progress: func(doing string) { a.report.Set(status.Joining, "%s: %s", a.state.Name, doing) },
 		StartKubelet: func(ctx context.Context) error {
 			identity, err := kubelet.LoadIdentity(a.root)
@@ -57,15 +53,13 @@ func (a *agent) bringUpControlPlane(ctx context.Context) error {
 	})
 }
 
-// ownDNS follows kubeadm, which gives DNS the tenth address of the service range.
-func ownDNS(cluster nodeconfig.Cluster) (kubelet.DNS, error) {
-	services, err := netip.ParsePrefix(cluster.ServiceSubnet)
+// adoptSpec takes from the cluster's settings what the kubelet needs to register.
+func (a *agent) adoptSpec(name string, spec clusterspec.Spec) error {
+	dns, err := spec.DNSAddress()
 	if err != nil {
-		return kubelet.DNS{}, fmt.Errorf("the service range in %s is damaged (%w): build the image again", nodeconfig.ConfigPath, err)
+		return fmt.Errorf("the cluster's service range is damaged (%w): build the image again", err)
 	}
-	address := services.Masked().Addr()
-	for range 10 {
-		address = address.Next()
-	}
-	return kubelet.DNS{Servers: []string{address.String()}, Domain: cluster.DNSDomain}, nil
+	a.kubelet.dns = kubelet.DNS{Servers: []string{dns.String()}, Domain: spec.Cluster.DNSDomain}
+	a.schedulable = spec.Schedulable
+	return a.setName(name, true)
 }

@@ -77,7 +77,7 @@ func (a *agent) checkKubelet(ctx context.Context) {
 // a key twice with one effect.
 func (a *agent) taints() []nodeconfig.Taint {
 	all := slices.Concat(a.config.Taints, a.state.Stick.Taints)
-	if a.isControlPlane() {
+	if a.isControlPlane() && !a.schedulable {
 		all = append(all, controlPlaneTaint)
 	}
 	var taints []nodeconfig.Taint

@@ -20,6 +20,7 @@ import (
 	"imgbuild/firstboot/internal/kubelet"
 	"imgbuild/firstboot/internal/nodetest"
 	"imgbuild/firstboot/internal/status"
+	"imgbuild/internal/clusterspec"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -243,6 +244,9 @@ func (n *testNode) Run(ctx context.Context, program string, args ...string) (_ s
 }
 
 func (n *testNode) EnsureControlPlane(ctx context.Context, options controlplane.Options) error {
+	if err := options.Adopt(options.Name, clusterspec.Spec{Cluster: options.Cluster}); err != nil {
+		return err
+	}
 	n.locked(func() { n.ensured++ })
 	if !n.Has(kubelet.KubeconfigPath) {
 		n.Write(kubelet.ManifestDir+"/etcd.yaml", "kind: Pod")

@@ -131,6 +131,9 @@ func newKubeadmConfig(options Options, local netip.AddrPort) kubeadmConfig {
 				{"leader-elect-renew-deadline", "40s"},
 				{"leader-elect-lease-duration", "45s"},
 				{"flex-volume-plugin-dir", "/var/lib/kubelet/volumeplugins"}, // the default is in the read-only /usr
+				{"controllers", "*,bootstrapsigner,tokencleaner,-certificatesigningrequest-approving-controller"},
+				{"kube-api-qps", "200"},
+				{"kube-api-burst", "400"},
 			}},
 			// A lone scheduler has nobody to hand over to.
 			Scheduler: component{ExtraArgs: []argument{{"leader-elect", "false"}}},

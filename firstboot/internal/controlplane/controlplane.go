@@ -8,9 +8,19 @@ package controlplane
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
+	"net"
 	"net/netip"
+	"os"
+	"strconv"
 
+	"imgbuild/firstboot/internal/address"
+	"imgbuild/firstboot/internal/nodefile"
+	"imgbuild/firstboot/internal/systemd"
+	"imgbuild/internal/clusterspec"
+	"imgbuild/internal/clusterstate"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -20,6 +30,8 @@ type Options struct {
 	Name    string
 	Cluster nodeconfig.Cluster
 	Image   nodeconfig.Image
+	// Adopt is told, before the kubelet starts, the name to go by and the Spec in force.
+	Adopt func(name string, spec clusterspec.Spec) error
 	// StartKubelet is called once /etc/kubernetes/kubelet.conf and the static pods are in
 	// place. The server in that file is this machine's own address.
 	StartKubelet func(context.Context) error
@@ -41,13 +53,22 @@ func Ensure(ctx context.Context, options Options) (err error) {
 		return err
 	}
 
+	spec, err := loadSpec(options.Cluster)
+	if err != nil {
+		return err
+	}
+	if err := options.Adopt(options.Name, spec); err != nil {
+		return err
+	}
+	options.Cluster = spec.Cluster
+
 	holding, stopHolding := context.WithCancel(ctx)
 	defer func() {
 		if err != nil {
 			stopHolding() // the next call starts again
 		}
 	}()
-	local, err := localEndpoint(holding, options)
+	local, err := localEndpoint(holding, options, spec)
 	if err != nil {
 		return err
 	}
@@ -69,25 +90,60 @@ func Ensure(ctx context.Context, options Options) (err error) {
 		return err
 	}
 	defer client.Close()
-	if founded, err := isFounded(ctx, client, config); err != nil || founded {
+	founded, err := isFounded(ctx, client, config)
+	if err == nil && !founded {
+		options.Progress("setting up the cluster for nodes to join")
+		err = found(ctx, host, config, spec.Network)
+	}
+	if err != nil {
 		return err
 	}
-	options.Progress("setting up the cluster for nodes to join")
-	return found(ctx, host, config)
+	if _, err := nodefile.Keep(clusterstate.ControllerNamePath, []byte(options.Name), 0o644); err != nil {
+		return err
+	}
+	return systemd.Manager{}.Start(ctx, clusterstate.ControllerUnit)
 }
 
 // localEndpoint returns where the API server listens on this machine.
-func localEndpoint(ctx context.Context, options Options) (netip.AddrPort, error) {
-	site, err := parseSite(options.Cluster)
-	if err != nil {
-		return netip.AddrPort{}, fmt.Errorf("the cluster's settings in %s are damaged (%w): build the image again", nodeconfig.ConfigPath, err)
+func localEndpoint(ctx context.Context, options Options, spec clusterspec.Spec) (netip.AddrPort, error) {
+	_, portText, splitErr := net.SplitHostPort(spec.Cluster.Endpoint)
+	port, portErr := strconv.ParseUint(portText, 10, 16)
+	pods, podsErr := netip.ParsePrefix(spec.Cluster.PodSubnet)
+	if err := errors.Join(splitErr, portErr, podsErr); err != nil {
+		return netip.AddrPort{}, fmt.Errorf("the cluster's settings are damaged (%w): build the image again", err)
 	}
-	address := site.endpoint
-	if address.IsGlobalUnicast() {
-		options.Progress(fmt.Sprintf("taking the address %s", address))
-		err = claimAndHold(ctx, site)
-	} else {
-		address, err = ownAddress(ctx, site)
+	own, ours := spec.VirtualIP()
+	if !ours {
+		own, err := address.Main(ctx, pods)
+		return netip.AddrPortFrom(own, uint16(port)), err
 	}
-	return netip.AddrPortFrom(address, site.port), err
+	options.Progress(fmt.Sprintf("taking the address %s", own))
+	err := address.Hold(ctx, netip.PrefixFrom(own, own.BitLen()), pods)
+	if taken, ok := errors.AsType[*address.TakenError](err); ok {
+		err = fmt.Errorf("another machine (%s) already has the cluster's endpoint %s: switch it off, or keep that address out of the DHCP pool", taken.Owner, own)
+	}
+	return netip.AddrPortFrom(own, uint16(port)), err
+}
+
+// loadSpec returns the Spec in force, which at first is the image's.
+func loadSpec(cluster nodeconfig.Cluster) (clusterspec.Spec, error) {
+	spec := clusterspec.Spec{Cluster: cluster}
+	for _, path := range []string{clusterspec.CurrentPath, clusterspec.SeedPath} {
+		data, err := os.ReadFile(path)
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		if err == nil {
+			spec, err = clusterspec.Decode(data)
+		}
+		if err != nil {
+			return spec, err
+		}
+		break
+	}
+	data, err := spec.Encode()
+	if err == nil {
+		_, err = nodefile.Keep(clusterspec.CurrentPath, data, 0o600)
+	}
+	return spec, err
 }

@@ -8,6 +8,8 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"imgbuild/firstboot/internal/api"
+	"imgbuild/internal/clusterspec"
+	"imgbuild/internal/clusterstate"
 )
 
 const (
@@ -38,7 +40,7 @@ func isFounded(ctx context.Context, client *api.Client, config kubeadmConfig) (b
 }
 
 // found fills the API with what joining nodes need.
-func found(ctx context.Context, host machine, config kubeadmConfig) error {
+func found(ctx context.Context, host machine, config kubeadmConfig, network clusterspec.Network) error {
 	// The first phase that uses the API also gives admin.conf its rights.
 	if err := host.runPhase(ctx, config, "upload-config", "all"); err != nil {
 		return err
@@ -66,7 +68,11 @@ func found(ctx context.Context, host machine, config kubeadmConfig) error {
 			return err
 		}
 	}
-	if err := host.runPhase(ctx, config, "mark-control-plane"); err != nil {
+	plugin := clusterstate.NetworkBridge
+	if network.NoPlugin {
+		plugin = clusterstate.NetworkNone
+	}
+	if err := admin.PatchConfigMap(ctx, public, settingsName, api.ConfigMapChange{Data: map[string]string{clusterstate.NetworkKey: plugin}}); err != nil {
 		return err
 	}
 	if err := host.runPhase(ctx, config, "bootstrap-token", "--skip-token-print"); err != nil {

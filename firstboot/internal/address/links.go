@@ -1,4 +1,4 @@
-package controlplane
+package address
 
 import (
 	"context"
@@ -7,35 +7,18 @@ import (
 	"net"
 	"net/netip"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/vishvananda/netlink"
 
-	"imgbuild/pkg/nodeconfig"
+	"imgbuild/firstboot/internal/backoff"
 )
 
 // leasePatience is how long to wait for DHCP before deciding that there is none.
 const leasePatience = 15 * time.Second
 
-// site is the cluster's addressing.
-type site struct {
-	// endpoint is the zero address when the endpoint is a name.
-	endpoint netip.Addr
-	port     uint16
-	pods     netip.Prefix
-}
-
-func parseSite(cluster nodeconfig.Cluster) (site, error) {
-	host, portText, splitErr := net.SplitHostPort(cluster.Endpoint)
-	port, portErr := strconv.ParseUint(portText, 10, 16)
-	pods, podsErr := netip.ParsePrefix(cluster.PodSubnet)
-	endpoint, _ := netip.ParseAddr(host)
-	return site{endpoint, uint16(port), pods}, errors.Join(splitErr, portErr, podsErr)
-}
-
-func (s site) family() int {
-	if s.pods.Addr().Is4() {
+func family(address netip.Addr) int {
+	if address.Is4() {
 		return netlink.FAMILY_V4
 	}
 	return netlink.FAMILY_V6
@@ -48,8 +31,9 @@ type link struct {
 	defaultRoute bool
 }
 
-// usableLinks returns the links that have a carrier, without those of pods.
-func usableLinks(s site) ([]link, error) {
+// usableLinks returns the links that have a carrier, without those of pods, and their
+// addresses of the same family as like.
+func usableLinks(like netip.Addr, pods netip.Prefix) ([]link, error) {
 	all, err := netlink.LinkList()
 	if err != nil {
 		return nil, fmt.Errorf("cannot list the network interfaces: %w", err)
@@ -60,8 +44,8 @@ func usableLinks(s site) ([]link, error) {
 		if attrs.Flags&net.FlagRunning == 0 || attrs.Flags&net.FlagLoopback != 0 || attrs.MasterIndex != 0 {
 			continue
 		}
-		addresses, addressErr := netlink.AddrList(device, s.family())
-		routes, routeErr := netlink.RouteList(device, s.family())
+		addresses, addressErr := netlink.AddrList(device, family(like))
+		routes, routeErr := netlink.RouteList(device, family(like))
 		if err := errors.Join(addressErr, routeErr); err != nil {
 			return nil, fmt.Errorf("cannot read the addresses of %s: %w", attrs.Name, err)
 		}
@@ -71,12 +55,12 @@ func usableLinks(s site) ([]link, error) {
 				usable.addresses = append(usable.addresses, prefix)
 			}
 		}
-		if !slices.ContainsFunc(usable.addresses, func(p netip.Prefix) bool { return s.pods.Contains(p.Addr()) }) {
+		if !slices.ContainsFunc(usable.addresses, func(p netip.Prefix) bool { return pods.Contains(p.Addr()) }) {
 			links = append(links, usable)
 		}
 	}
 	if len(links) == 0 {
-		return nil, fmt.Errorf("no network interface has a link and is outside the pod subnet %s: check the cable", s.pods)
+		return nil, fmt.Errorf("no network interface has a link and is outside the pod subnet %s: check the cable", pods)
 	}
 	return links, nil
 }
@@ -85,11 +69,11 @@ func isDefaultRoute(route netlink.Route) bool {
 	return route.Dst == nil || route.Dst.IP.IsUnspecified()
 }
 
-// ownAddress returns the address to serve on when the endpoint is not ours to claim.
-func ownAddress(ctx context.Context, s site) (netip.Addr, error) {
+// Main returns the machine's main address of the same family as pods.
+func Main(ctx context.Context, pods netip.Prefix) (netip.Addr, error) {
 	var address netip.Addr
-	err := retry(ctx, leasePatience, func() error {
-		links, err := usableLinks(s)
+	err := backoff.Poll(ctx, leasePatience, func() error {
+		links, err := usableLinks(pods.Addr(), pods)
 		if err != nil {
 			return err
 		}
