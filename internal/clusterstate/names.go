@@ -32,6 +32,9 @@ func MachineName(node string) string { return KindMachine + "." + node }
 // WaitingName names the ConfigMap of a Waiting.
 func WaitingName(deviceID string) string { return KindWaiting + "." + deviceID }
 
+// GivenName names the ConfigMap of a Given.
+func GivenName(node string) string { return "given." + node }
+
 // The ConfigMap that every node and token may read.
 const (
 	PublicNamespace = "kube-public"

@@ -74,6 +74,14 @@ type Waiting struct {
 	ApprovedAs string `json:"approvedAs,omitempty"`
 }
 
+// Given is what the controller has put on a Node from its row, and so may take off again.
+// It is not kept on the Node, where the node could edit it.
+type Given struct {
+	Version int                `json:"version"`
+	Labels  []string           `json:"labels,omitempty"`
+	Taints  []nodeconfig.Taint `json:"taints,omitempty"`
+}
+
 // Applied is how far the controller has got with manifests/ and the add-ons.
 type Applied struct {
 	Version    int    `json:"version"`
@@ -94,7 +102,7 @@ type NodeSettings struct {
 
 // Record is any of the stored types.
 type Record interface {
-	Machine | Waiting | Applied | NodeSettings | Revocations
+	Machine | Waiting | Given | Applied | NodeSettings | Revocations
 }
 
 // Encode returns a record's stored form. Its Version must be set.

@@ -1,0 +1,62 @@
+// Package controller is imgbuild-controller, which runs on every control plane.
+//
+// Its state is in the Kubernetes API, and all replicas work at once. There is no leader to
+// wait for after a failure: each write creates an object or names the version that it
+// replaces, so of two replicas one wins and the other looks again.
+package controller
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+
+	"imgbuild/controller/internal/apply"
+	"imgbuild/controller/internal/nodes"
+	"imgbuild/controller/internal/publish"
+	"imgbuild/controller/internal/view"
+)
+
+// Main returns the exit code when ctx ends, or when the controller cannot start.
+func Main(ctx context.Context, args []string, log *slog.Logger) int {
+	if len(args) > 0 {
+		log.Error("imgbuild-controller takes no arguments: a control plane's agent starts it")
+		return 2
+	}
+	slog.SetDefault(log)
+	if err := run(ctx); err != nil && ctx.Err() == nil {
+		log.Error(err.Error())
+		return 1
+	}
+	return 0
+}
+
+func run(ctx context.Context) error {
+	var parts sync.WaitGroup
+	defer parts.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+
+	self, err := loadMachine()
+	if err != nil {
+		return err
+	}
+	client, err := self.connect()
+	if err != nil {
+		return err
+	}
+	if err := view.Retry(ctx, "set up the cluster's records", func() error { return seed(ctx, client, self.spec) }); err != nil {
+		return err
+	}
+	cluster, err := view.Start(ctx, client)
+	if err != nil {
+		return err
+	}
+
+	parts.Go(func() { nodes.Register(ctx, cluster, self.name) })
+	parts.Go(func() { nodes.Run(ctx, cluster) })
+	parts.Go(func() { publish.Run(ctx, cluster) })
+	parts.Go(func() { apply.Run(ctx, cluster) })
+	slog.Info("started", "node", self.name)
+	<-ctx.Done()
+	return nil
+}

@@ -1,0 +1,79 @@
+package view
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/util/workqueue"
+)
+
+// Loop has work done for each key that is added, one at a time for a key, until it succeeds.
+type Loop struct {
+	workqueue.TypedRateLimitingInterface[string]
+	// Timeout bounds one piece of work.
+	Timeout time.Duration
+
+	what string
+	work func(ctx context.Context, key string) error
+}
+
+// NewLoop returns a loop that has not started. what completes "cannot ..." in the log.
+func NewLoop(what string, work func(ctx context.Context, key string) error) *Loop {
+	delays := workqueue.NewTypedItemExponentialFailureRateLimiter[string](50*time.Millisecond, 15*time.Second)
+	return &Loop{workqueue.NewTypedRateLimitingQueue(delays), time.Minute, what, work}
+}
+
+// Run returns when ctx ends.
+func (l *Loop) Run(ctx context.Context, workers int) {
+	context.AfterFunc(ctx, l.ShutDown)
+	var running sync.WaitGroup
+	for range workers {
+		running.Go(func() {
+			for key, over := l.Get(); !over; key, over = l.Get() {
+				l.do(ctx, key)
+			}
+		})
+	}
+	running.Wait()
+}
+
+func (l *Loop) do(ctx context.Context, key string) {
+	defer l.Done(key)
+	bounded, cancel := context.WithTimeout(ctx, l.Timeout)
+	defer cancel()
+	err := l.work(bounded, key)
+	if err == nil {
+		l.Forget(key)
+		return
+	}
+	if ctx.Err() == nil && !LostRace(err) {
+		slog.Warn("cannot "+l.what, "of", key, "cause", err)
+	}
+	l.AddRateLimited(key)
+}
+
+// LostRace reports whether a write failed only because another came first.
+func LostRace(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
+
+// Retry repeats work until it succeeds or ctx ends.
+func Retry(ctx context.Context, what string, work func() error) error {
+	var reported string
+	for {
+		err := work()
+		if err == nil {
+			return nil
+		}
+		if !LostRace(err) && err.Error() != reported {
+			reported = err.Error()
+			slog.Warn("cannot "+what+" yet", "cause", err)
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(time.Second):
+		}
+	}
+}

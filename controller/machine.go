@@ -1,0 +1,74 @@
+package controller
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/client-go/rest"
+
+	"imgbuild/internal/clusterspec"
+	"imgbuild/internal/clusterstate"
+	"imgbuild/internal/clustertls"
+	"imgbuild/internal/kubeclient"
+)
+
+const userName = "imgbuild-controller"
+
+// machine is what the agent has left for the controller on this control plane.
+type machine struct {
+	name      string
+	authority *clustertls.Authority
+	// spec seeds a cluster that has none.
+	spec clusterspec.Spec
+}
+
+func loadMachine() (machine, error) {
+	name, err := os.ReadFile(clusterstate.ControllerNamePath)
+	if err != nil {
+		return machine{}, fmt.Errorf("%w: the controller runs on a control plane, and imgbuild-firstboot starts it", err)
+	}
+	self := machine{name: strings.TrimSpace(string(name))}
+	if self.authority, err = clustertls.LoadAuthority(clustertls.PKIDir); err != nil {
+		return machine{}, err
+	}
+	encoded, err := os.ReadFile(clusterspec.CurrentPath)
+	if err == nil {
+		self.spec, err = clusterspec.Decode(encoded)
+	}
+	return self, err
+}
+
+// connect reaches this machine's own API server. Applying users' manifests takes every
+// right there is, so the controller has no role of its own to keep in step.
+func (m machine) connect() (*kubeclient.Client, error) {
+	_, port, err := net.SplitHostPort(m.spec.Cluster.Endpoint)
+	if err != nil {
+		return nil, err
+	}
+	own, err := m.authority.Issue(userName, clustertls.Masters)
+	if err != nil {
+		return nil, err
+	}
+	roots := x509.NewCertPool()
+	roots.AddCert(m.authority.Certificate())
+	config := &rest.Config{
+		Host: "https://" + net.JoinHostPort("127.0.0.1", port), UserAgent: userName, QPS: -1, WarningHandler: rest.NoWarnings{},
+		ContentConfig: rest.ContentConfig{ContentType: runtime.ContentTypeProtobuf},
+		Transport: utilnet.SetTransportDefaults(&http.Transport{
+			Proxy:           http.ProxyURL(nil),
+			TLSClientConfig: &tls.Config{RootCAs: roots, Certificates: []tls.Certificate{own}},
+		}),
+	}
+	httpClient, err := rest.HTTPClientFor(config)
+	if err != nil {
+		return nil, err
+	}
+	return kubeclient.New(config, httpClient)
+}
