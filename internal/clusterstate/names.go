@@ -70,6 +70,9 @@ const (
 // TokenNameAnnotation, on a bootstrap token's Secret, is the only node name that it is good for.
 const TokenNameAnnotation = "imgbuild/node-name"
 
+// DeniedNodeLabel, on a denied request for a client certificate, is the node name that it asked for.
+const DeniedNodeLabel = "imgbuild/denied-node"
+
 // ControllerUnit runs imgbuild-controller. The agent starts it once the API server is up,
 // after writing the node's name to ControllerNamePath.
 const (

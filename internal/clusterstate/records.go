@@ -3,6 +3,7 @@ package clusterstate
 import (
 	"encoding/json"
 	"fmt"
+	"net/netip"
 	"time"
 
 	"imgbuild/internal/clusterspec"
@@ -29,6 +30,34 @@ type Machine struct {
 	Admitted   time.Time `json:"admitted"`
 	// Readmit is the operator's leave for a new device key to take the name, once.
 	Readmit Readmit `json:"readmit,omitempty"`
+
+	// From is the address that it last enrolled from.
+	From netip.Addr `json:"from,omitzero"`
+	// NamedTokenID is the per-machine credential that it has used up, if any.
+	NamedTokenID string `json:"namedTokenID,omitempty"`
+	// Bootstrap is how its kubelet gets, or got, a first certificate.
+	Bootstrap Bootstrap `json:"bootstrap,omitzero"`
+	// Inherited says that another machine had the name before. Then only the newest
+	// Certificates of this one may ask for more.
+	Inherited    bool          `json:"inherited,omitempty"`
+	Certificates []Certificate `json:"certificates,omitempty"`
+	// Addresses are those of its last serving certificate.
+	Addresses []netip.Addr `json:"addresses,omitempty"`
+}
+
+// Bootstrap ties a bootstrap token to one key. It holds no secret.
+type Bootstrap struct {
+	// TokenID and Expires are those of the token that enrolment made.
+	TokenID string    `json:"tokenID,omitempty"`
+	Expires time.Time `json:"expires,omitzero"`
+	// KeyDigest names the first public key that was approved.
+	KeyDigest string `json:"keyDigest,omitempty"`
+}
+
+// Certificate names a kubelet's client certificate.
+type Certificate struct {
+	SHA256   string    `json:"sha256"`
+	NotAfter time.Time `json:"notAfter"`
 }
 
 // Admission is what won a machine its name.
@@ -41,6 +70,8 @@ const (
 	ByNamedToken Admission = "named-token"
 	ByApproval   Admission = "approval"
 	ByCAKey      Admission = "ca-key"
+	// ByCertificate is a node that had joined before the cluster kept records.
+	ByCertificate Admission = "certificate"
 )
 
 // Vouched reports whether an operator chose this very machine. Only then does it get its
