@@ -7,14 +7,21 @@ import (
 	"io/fs"
 )
 
-//go:embed files
+//go:embed files controlplane-files
 var embedded embed.FS
 
-// Files is laid out like the root of a node. Both roles get all of it.
-var Files fs.FS = func() fs.FS {
-	files, err := fs.Sub(embedded, "files")
+// These trees are laid out like the root of a node.
+var (
+	// Files goes to both roles.
+	Files = subtree("files")
+	// ControlPlaneFiles goes to control planes only.
+	ControlPlaneFiles = subtree("controlplane-files")
+)
+
+func subtree(dir string) fs.FS {
+	files, err := fs.Sub(embedded, dir)
 	if err != nil {
 		panic(err) // Sub fails only for a malformed constant.
 	}
 	return files
-}()
+}
