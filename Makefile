@@ -27,14 +27,17 @@ INTEGRATION := CGO_ENABLED=0 go test -trimpath -tags integration -count=1 -p 1 -
 .PHONY: build image install test lint unit integration e2e clean setup-compile setup-image setup-test
 .NOTPARALLEL:
 
-build: setup-compile $(GUEST)/ignition
+build: setup-compile $(GUEST)/ignition $(GUEST)/coredns
 	$(GO_BUILD) -ldflags '-s -w -X imgbuild/pkg/cli.version=$(VERSION)' -o bin/imgbuild ./cmd/imgbuild
-	$(GUEST_ENV) $(GO_BUILD) -ldflags '-s -w -X main.version=$(VERSION)' -o $(GUEST)/ ./cmd/imgbuild-firstboot
+	$(GUEST_ENV) $(GO_BUILD) -ldflags '-s -w -X main.version=$(VERSION)' -o $(GUEST)/ ./cmd/imgbuild-firstboot ./cmd/imgbuild-controller
 	$(GUEST_ENV) $(GO_BUILD) -ldflags '-s -w' -o $(GUEST)/ ./cmd/imgbuild-boot
 
 $(GUEST)/ignition: boot/ignition/go.mod boot/ignition/go.sum
 	cd boot/ignition && $(GUEST_ENV) CGO_ENABLED=1 go build -trimpath -buildvcs=false \
 		-ldflags '-s -w $(IGNITION_FLAGS)' -o ../../$@ $(IGNITION)
+
+$(GUEST)/coredns: $(wildcard addons/coredns/*)
+	cd addons/coredns && $(GUEST_ENV) $(GO_BUILD) -ldflags '-s -w' -o ../../$@ . && touch ../../$@
 
 image: setup-image build
 	bin/imgbuild build --role=worker

@@ -148,12 +148,12 @@ func (s *session) compose(ctx context.Context, source Source, pinned lock.Lock, 
 	if err := builder.Download(ctx); err != nil {
 		return media.Maker{}, err
 	}
-	parts, err := builder.Parts(ctx)
+	parts, err := builder.Parts(ctx, source.Role)
 	if err != nil {
 		return media.Maker{}, err
 	}
 	node, err := payload.Gather(ctx, s.cache, s.progress,
-		payload.Request{Role: source.Role, Blueprint: s.blueprint, Lock: pinned, Agent: guest.agent, Parts: parts})
+		payload.Request{Role: source.Role, Blueprint: s.blueprint, Lock: pinned, Guests: guest.node, Parts: parts})
 	if err != nil {
 		return media.Maker{}, err
 	}
@@ -161,7 +161,7 @@ func (s *session) compose(ctx context.Context, source Source, pinned lock.Lock, 
 	if err != nil {
 		return media.Maker{}, err
 	}
-	system, err := builder.System(ctx, base, s.blueprint, node, debian.BootPrograms{Boot: guest.boot, Ignition: guest.ignition})
+	system, err := builder.System(ctx, base, s.blueprint, node, guest.boot)
 	if err != nil {
 		return media.Maker{}, err
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"os/exec"
-	"path/filepath"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -41,7 +40,7 @@ func Doctor(ctx context.Context) []Finding {
 		{"archive key", func() (string, error) { return "Debian 13's signature can be verified", debian.CheckKeyring() }},
 		{"guest programs", func() (string, error) {
 			guest, err := findGuestPrograms()
-			return filepath.Dir(guest.agent), err
+			return guest.dir, err
 		}},
 		{"user namespaces", func() (string, error) { return "a build sandbox starts", sandbox.Check(ctx) }},
 		{"cache", checkCache},

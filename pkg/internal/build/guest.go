@@ -4,13 +4,22 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
+
+	"imgbuild/pkg/internal/debian"
+	"imgbuild/pkg/internal/payload"
 )
 
 // guestDirVariable overrides where the guest programs are.
 const guestDirVariable = "IMGBUILD_GUEST_DIR"
 
 // guestPrograms are the paths of our programs that go into images.
-type guestPrograms struct{ agent, boot, ignition string }
+type guestPrograms struct {
+	dir  string
+	node payload.Guests
+	boot debian.BootPrograms
+}
 
 // findGuestPrograms looks where 'make build' and 'make install' put them.
 func findGuestPrograms() (guestPrograms, error) {
@@ -26,13 +35,25 @@ func findGuestPrograms() (guestPrograms, error) {
 	if err != nil {
 		return guestPrograms{}, err
 	}
-	found := guestPrograms{
-		agent: filepath.Join(dir, "imgbuild-firstboot"), boot: filepath.Join(dir, "imgbuild-boot"), ignition: filepath.Join(dir, "ignition"),
-	}
-	for _, path := range []string{found.agent, found.boot, found.ignition} {
-		if _, err := os.Stat(path); err != nil {
-			return found, fmt.Errorf("%s, which goes into images, is missing: run 'make build' or 'make install', or set %s", path, guestDirVariable)
+	var missing []string
+	find := func(name string) string {
+		path := filepath.Join(dir, name)
+		if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+			missing = append(missing, name)
 		}
+		return path
+	}
+	found := guestPrograms{
+		dir: dir,
+		node: payload.Guests{
+			Agent: find("imgbuild-firstboot"), Controller: find("imgbuild-controller"), CoreDNS: find("coredns"),
+		},
+		boot: debian.BootPrograms{Boot: find("imgbuild-boot"), Ignition: find("ignition")},
+	}
+	if len(missing) > 0 {
+		slices.Sort(missing)
+		return found, fmt.Errorf("programs that go into images are missing from %s (%s): run 'make build' or 'make install', or set %s",
+			dir, strings.Join(missing, ", "), guestDirVariable)
 	}
 	return found, nil
 }

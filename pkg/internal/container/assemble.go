@@ -18,7 +18,7 @@ import (
 
 const defaultPath = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
-// Spec describes an image of one layer.
+// Spec describes an image of one or two layers.
 type Spec struct {
 	Name string
 	// Arch is Go's name for it, such as amd64.
@@ -26,10 +26,12 @@ type Spec struct {
 	// Created is the image's only timestamp.
 	Created    time.Time
 	Entrypoint []string
-	Files      []File
+	// Base is a layer beneath Files. A node unpacks it once for all images that have it.
+	Base  []File
+	Files []File
 }
 
-// File is a program or a library. It gets mode 0755 and belongs to root.
+// File is a program or something that one needs. It gets mode 0755 and belongs to root.
 type File struct {
 	// Path is its place in the image.
 	Path string
@@ -37,9 +39,16 @@ type File struct {
 	Source string
 }
 
+func (s Spec) layers() [][]File {
+	if len(s.Base) == 0 {
+		return [][]File{s.Files}
+	}
+	return [][]File{s.Base, s.Files}
+}
+
 // Assemble writes the image as an OCI archive in dir. The same spec and file contents
-// give the same bytes. The layer is not compressed: the medium is, and a node imports
-// it faster.
+// give the same bytes. Layers are not compressed: the medium is, and a node imports
+// them faster.
 func Assemble(spec Spec, dir string) (nodeconfig.Container, error) {
 	result, err := assemble(spec, dir)
 	if err != nil {
@@ -53,30 +62,36 @@ func assemble(spec Spec, dir string) (nodeconfig.Container, error) {
 	if err != nil {
 		return nodeconfig.Container{}, err
 	}
-	tree, err := treeOf(spec.Files)
-	if err != nil {
-		return nodeconfig.Container{}, err
-	}
 	created := time.Unix(max(0, spec.Created.Unix()), 0).UTC()
-	layer, err := newBlob(types.OCIUncompressedLayer, func(w io.Writer) error { return writeLayer(w, tree, created) })
-	if err != nil {
-		return nodeconfig.Container{}, err
+	var layers []blob
+	var descriptors []v1.Descriptor
+	var diffIDs []v1.Hash
+	for _, files := range spec.layers() {
+		tree, err := treeOf(files)
+		if err != nil {
+			return nodeconfig.Container{}, err
+		}
+		layer, err := newBlob(types.OCIUncompressedLayer, func(w io.Writer) error { return writeLayer(w, tree, created) })
+		if err != nil {
+			return nodeconfig.Container{}, err
+		}
+		layers, descriptors, diffIDs = append(layers, layer), append(descriptors, layer.Descriptor), append(diffIDs, layer.Digest)
 	}
 	config, err := jsonBlob(types.OCIConfigJSON, v1.ConfigFile{
 		Architecture: spec.Arch,
 		OS:           "linux",
 		Created:      v1.Time{Time: created},
 		Config:       v1.Config{Entrypoint: spec.Entrypoint, Env: []string{defaultPath}, WorkingDir: "/"},
-		RootFS:       v1.RootFS{Type: "layers", DiffIDs: []v1.Hash{layer.Digest}},
+		RootFS:       v1.RootFS{Type: "layers", DiffIDs: diffIDs},
 	})
 	if err != nil {
 		return nodeconfig.Container{}, err
 	}
-	manifest, err := jsonBlob(types.OCIManifestSchema1, ociManifest(config.Descriptor, layer.Descriptor))
+	manifest, err := jsonBlob(types.OCIManifestSchema1, ociManifest(config.Descriptor, descriptors...))
 	if err != nil {
 		return nodeconfig.Container{}, err
 	}
-	return writeArchive(dir, name.String(), manifest, []blob{config, layer})
+	return writeArchive(dir, name.String(), manifest, append([]blob{config}, layers...))
 }
 
 func ociManifest(config v1.Descriptor, layers ...v1.Descriptor) v1.Manifest {

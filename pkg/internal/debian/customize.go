@@ -1,7 +1,6 @@
 package debian
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/pem"
@@ -13,7 +12,6 @@ import (
 	"slices"
 	"strings"
 	"syscall"
-	"text/template"
 
 	"imgbuild/internal/command"
 	"imgbuild/pkg/blueprint"
@@ -91,24 +89,6 @@ func trustCertificates(ctx context.Context, bundles []string) error {
 		return err
 	}
 	return inTree(ctx, "update-ca-certificates")
-}
-
-// rolePorts stay open behind a firewall: SSH, the kubelet and the API server.
-var rolePorts = map[nodeconfig.Role][]uint16{nodeconfig.Worker: {22, 10250}, nodeconfig.ControlPlane: {22, 10250, 6443}}
-
-func setFirewall(ctx context.Context, firewall *blueprint.Firewall, role nodeconfig.Role) error {
-	if firewall == nil {
-		return nil
-	}
-	ports := firewall.OpenPorts()
-	for _, port := range rolePorts[role] {
-		ports = append(ports, blueprint.PortRange{First: port, Last: port, Protocol: "tcp"})
-	}
-	var rules bytes.Buffer
-	if err := template.Must(template.ParseFS(sources, "files/nftables.conf.tmpl")).Execute(&rules, ports); err != nil {
-		return err
-	}
-	return errors.Join(writeInTree("/etc/nftables.conf", rules.Bytes(), 0o755), systemctl(ctx, "enable", "nftables.service"))
 }
 
 func addFiles(ctx context.Context, dirs []blueprint.Directory, files []blueprint.File) error {

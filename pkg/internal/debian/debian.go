@@ -10,7 +10,6 @@ import (
 	"context"
 	"embed"
 	"path/filepath"
-	"slices"
 
 	"imgbuild/pkg/internal/cache"
 	"imgbuild/pkg/internal/lock"
@@ -55,8 +54,7 @@ func (b *Builder) key(digest string, packages []lock.Package, stageDirs ...strin
 
 // Download brings every package of the lock into the cache.
 func (b *Builder) Download(ctx context.Context) error {
-	d := b.Lock.Debian
-	_, err := b.debs(ctx, slices.Concat(d.Tools, d.System, d.Kernel, d.Initramfs, d.Parts))
+	_, err := b.debs(ctx, b.Lock.Debian.All())
 	return err
 }
 

@@ -42,13 +42,16 @@ func (a *Archive) Resolve(ctx context.Context, bp *blueprint.Blueprint) (lock.De
 		return packages
 	}
 	pinned := lock.Debian{
-		System:    list("install", system...),
-		Initramfs: list("install", slices.Concat(system, initramfsPackages)...),
-		Tools:     slices.Concat(list("install", toolPackages...), list("download", arch.bootLoaders...)),
-		Kernel:    list("install", arch.kernel),
-		Parts:     list("download", partPackages...),
+		System:       list("install", system...),
+		Initramfs:    list("install", slices.Concat(system, initramfsPackages)...),
+		Tools:        slices.Concat(list("install", toolPackages...), list("download", arch.bootLoaders...)),
+		Kernel:       list("install", arch.kernel),
+		Parts:        list("download", partPackages...),
+		ControlPlane: list("install", slices.Concat(system, controlPlanePackages)...),
 	}
-	pinned.Initramfs = slices.DeleteFunc(pinned.Initramfs, func(pkg lock.Package) bool { return slices.Contains(pinned.System, pkg) })
+	inSystem := func(pkg lock.Package) bool { return slices.Contains(pinned.System, pkg) }
+	pinned.Initramfs = slices.DeleteFunc(pinned.Initramfs, inSystem)
+	pinned.ControlPlane = slices.DeleteFunc(pinned.ControlPlane, inSystem)
 	// The kernel's dependencies would make an initramfs and a boot menu of their own.
 	pinned.Kernel = slices.DeleteFunc(pinned.Kernel, func(pkg lock.Package) bool { return !isKernel(pkg.Name) })
 	if index := slices.IndexFunc(pinned.System, func(pkg lock.Package) bool { return isKernel(pkg.Name) }); index >= 0 {

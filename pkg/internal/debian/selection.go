@@ -41,4 +41,10 @@ var initramfsPackages = []string{"dracut-core", "zstd", "fdisk", "gdisk", "dosfs
 // partPackages give files to the cluster's container images.
 var partPackages = []string{"libc6", "catatonit", etcdPackage}
 
-const etcdPackage = "etcd-server"
+// controlPlanePackages give files to a control plane's OS, and are not installed.
+var controlPlanePackages = []string{keepalivedPackage}
+
+const (
+	etcdPackage       = "etcd-server"
+	keepalivedPackage = "keepalived"
+)

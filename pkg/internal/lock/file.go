@@ -53,7 +53,7 @@ func (l Lock) damage() string {
 		slices.ContainsFunc(sets, func(set []Package) bool { return len(set) == 0 }) {
 		return "this is not a whole lock"
 	}
-	for _, pkg := range slices.Concat(sets...) {
+	for _, pkg := range d.All() {
 		if !packageWord.MatchString(pkg.Name) || !packageWord.MatchString(pkg.Version) || !sha256Hex.MatchString(pkg.SHA256) {
 			return fmt.Sprintf("the entry of the package %q is damaged", pkg.Name)
 		}

@@ -1,7 +1,10 @@
 // Package lock records the exact inputs of a build. It never holds a mirror's address.
 package lock
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // Version is the format version of a lock file.
 const Version = 1
@@ -32,6 +35,13 @@ type Debian struct {
 	Initramfs []Package `json:"initramfs"`
 	// Parts give single files to container images.
 	Parts []Package `json:"parts"`
+	// ControlPlane gives single files to that role's OS. It holds what they need beyond System.
+	ControlPlane []Package `json:"controlPlane,omitempty"`
+}
+
+// All returns the packages of every set. One that is in several comes several times.
+func (d Debian) All() []Package {
+	return slices.Concat(d.Tools, d.System, d.Kernel, d.Initramfs, d.Parts, d.ControlPlane)
 }
 
 // Package is one package file.

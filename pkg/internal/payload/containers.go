@@ -3,23 +3,15 @@ package payload
 import (
 	"context"
 	"encoding/json"
-	"maps"
 	"os"
 	"path"
 	"path/filepath"
-	"slices"
 
 	"imgbuild/pkg/internal/cache"
 	"imgbuild/pkg/internal/container"
 	"imgbuild/pkg/internal/progress"
 	"imgbuild/pkg/nodeconfig"
 )
-
-// pauseTag is the one that the node's containerd config names.
-const pauseTag = "3.10.1"
-
-// etcdTag tells the true version, because kubeadm picks etcd's flags by it.
-func etcdTag(parts Parts) string { return parts.EtcdVersion + "-0" }
 
 // containers adds container images to a payload.
 type containers struct {
@@ -29,19 +21,16 @@ type containers struct {
 }
 
 func (c containers) addAll(ctx context.Context, request Request, programs map[string]string) error {
-	pause := clusterImage(request, "pause", pauseTag, request.Parts.Pause)
-	pause.Entrypoint = append(pause.Entrypoint, "-P") // catatonit then does what pause does
-	specs := []container.Spec{pause}
-	for _, name := range podPrograms[request.Role] {
-		specs = append(specs, clusterImage(request, name, "v"+request.Lock.Kubernetes.Version, programs[name]))
-	}
-	if request.Role == nodeconfig.ControlPlane {
-		specs = append(specs, clusterImage(request, "etcd", etcdTag(request.Parts), request.Parts.Etcd))
-	}
-	for _, spec := range specs {
-		err := c.add(ctx, spec.Name, cache.KeyOf(spec), func(dir string) (nodeconfig.Container, error) {
-			return container.Assemble(spec, dir)
-		})
+	for _, image := range clusterImages(request, programs) {
+		spec, err := image.spec(request)
+		if err != nil {
+			return err
+		}
+		key, err := spec.Key(c.store)
+		if err != nil {
+			return err
+		}
+		err = c.add(ctx, spec.Name, key, func(dir string) (nodeconfig.Container, error) { return container.Assemble(spec, dir) })
 		if err != nil {
 			return err
 		}
@@ -56,18 +45,6 @@ func (c containers) addAll(ctx context.Context, request Request, programs map[st
 		}
 	}
 	return nil
-}
-
-func clusterImage(request Request, name, tag, program string) container.Spec {
-	entrypoint := "/usr/local/bin/" + name
-	spec := container.Spec{
-		Name: nodeconfig.ImageRepository + "/" + name + ":" + tag, Arch: request.Lock.Arch, Created: request.Lock.Created,
-		Entrypoint: []string{entrypoint}, Files: []container.File{{Path: entrypoint, Source: program}},
-	}
-	for _, library := range slices.Sorted(maps.Keys(request.Parts.Libraries)) {
-		spec.Files = append(spec.Files, container.File{Path: library, Source: request.Parts.Libraries[library]})
-	}
-	return spec
 }
 
 // add has write make the archive, unless the cache has it.

@@ -6,8 +6,10 @@ import (
 	"context"
 	"encoding/json"
 	"io/fs"
+	"maps"
 	"path"
 	"slices"
+	"strings"
 
 	"imgbuild/firstboot"
 	"imgbuild/pkg/blueprint"
@@ -41,28 +43,33 @@ type Request struct {
 	Role      nodeconfig.Role
 	Blueprint *blueprint.Blueprint
 	Lock      lock.Lock
-	// Agent is the path of imgbuild-firstboot.
-	Agent string
-	Parts Parts
+	Guests    Guests
+	Parts     Parts
 }
 
-// Parts are the files that a distribution gives to the cluster's container images. Their
-// paths change when their content does.
+// Guests are the paths of the programs that come with imgbuild.
+type Guests struct{ Agent, Controller, Routes, CoreDNS string }
+
+// Parts are the single files that a distribution gives to the payload.
 type Parts struct {
 	Pause       string
 	Etcd        string
 	EtcdVersion string
 	// Libraries are what a program linked against glibc needs, by their path in an image.
 	Libraries map[string]string
+	// NFT is the nft program and what it needs beyond Libraries, by their path in an image.
+	NFT map[string]string
+	// Host holds the role's further programs and what they need, by their path in the OS.
+	Host map[string]string
 }
 
-// hostPrograms run on the node itself, and podPrograms as static pods.
+// hostPrograms run on the node itself, and staticPodPrograms in containers.
 var (
 	hostPrograms = map[nodeconfig.Role][]string{
 		nodeconfig.Worker:       {"kubelet"},
 		nodeconfig.ControlPlane: {"kubelet", "kubeadm", "kubectl"},
 	}
-	podPrograms = map[nodeconfig.Role][]string{
+	staticPodPrograms = map[nodeconfig.Role][]string{
 		nodeconfig.ControlPlane: {"kube-apiserver", "kube-controller-manager", "kube-scheduler"},
 	}
 )
@@ -72,11 +79,7 @@ func Gather(ctx context.Context, store *cache.Cache, display *progress.Display, 
 	bp, pinned := request.Blueprint, request.Lock
 	programs, err := kubernetes.Fetch(ctx, store, pinned.Kubernetes,
 		kubernetes.Request{Version: pinned.Kubernetes.Version, Source: bp.Kubernetes.Source, Arch: pinned.Arch},
-		slices.Concat(hostPrograms[request.Role], podPrograms[request.Role])...)
-	if err != nil {
-		return Payload{}, err
-	}
-	agentDigest, err := store.Digest(request.Agent)
+		slices.Concat(hostPrograms[request.Role], staticPodPrograms[request.Role], []string{"kube-proxy"})...)
 	if err != nil {
 		return Payload{}, err
 	}
@@ -85,11 +88,21 @@ func Gather(ctx context.Context, store *cache.Cache, display *progress.Display, 
 			Version: nodeconfig.Version, Role: request.Role, Name: bp.Name, Release: bp.Version,
 			Distro: pinned.Distro, Arch: pinned.Arch, Kubernetes: pinned.Kubernetes.Version, Created: pinned.Created,
 		},
-		Files: []File{{Path: "/usr/bin/imgbuild-firstboot", Source: request.Agent, Digest: agentDigest, Executable: true}},
 		Units: []string{"containerd.service", "imgbuild-firstboot.service"},
 	}
+	own := map[string]string{"/usr/bin/imgbuild-firstboot": request.Guests.Agent}
+	maps.Copy(own, request.Parts.Host)
 	if request.Role == nodeconfig.ControlPlane {
 		payload.Image.EtcdTag = etcdTag(request.Parts)
+		own["/usr/bin/imgbuild-controller"] = request.Guests.Controller
+	}
+	for _, file := range sortedFiles(own) {
+		digest, err := store.Digest(file.Source)
+		if err != nil {
+			return Payload{}, err
+		}
+		payload.Files = append(payload.Files,
+			File{Path: file.Path, Source: file.Source, Digest: digest, Executable: strings.HasSuffix(path.Dir(file.Path), "bin")})
 	}
 	for _, name := range hostPrograms[request.Role] {
 		// A blob's name is its digest.
@@ -110,9 +123,17 @@ func texts(image nodeconfig.Image) (map[string][]byte, error) {
 		return nil, err
 	}
 	files := map[string][]byte{nodeconfig.ImagePath: append(description, '\n')}
-	return files, fs.WalkDir(firstboot.Files, ".", func(name string, entry fs.DirEntry, err error) error {
+	err = readTree(firstboot.Files, files)
+	if err == nil && image.Role == nodeconfig.ControlPlane {
+		err = readTree(firstboot.ControlPlaneFiles, files)
+	}
+	return files, err
+}
+
+func readTree(tree fs.FS, into map[string][]byte) error {
+	return fs.WalkDir(tree, ".", func(name string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() {
-			files["/"+name], err = fs.ReadFile(firstboot.Files, name)
+			into["/"+name], err = fs.ReadFile(tree, name)
 		}
 		return err
 	})
