@@ -125,6 +125,8 @@ type Applied struct {
 type NodeSettings struct {
 	Version   int    `json:"version"`
 	PodSubnet string `json:"podSubnet"`
+	// ServiceSubnet gets a route on each node, which may have no default one.
+	ServiceSubnet string `json:"serviceSubnet,omitempty"`
 	// MTU is that of pods. Zero follows the uplink.
 	MTU      int               `json:"mtu,omitempty"`
 	CABundle string            `json:"caBundle,omitempty"`

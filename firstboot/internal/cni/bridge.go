@@ -3,10 +3,10 @@ package cni
 import (
 	"bytes"
 	_ "embed"
-	"encoding/json"
 	"fmt"
 	"net/netip"
 	"path/filepath"
+	"text/template"
 
 	"imgbuild/firstboot/internal/nodefile"
 )
@@ -17,39 +17,64 @@ const (
 	loopbackPath = "/etc/cni/net.d/99-imgbuild-loopback.conf"
 )
 
+// What the plugins make of that config. The leases are kept in /run, because no pod
+// outlives a boot to release its own.
+const (
+	bridgeName = "cni0"
+	leaseDir   = "/run/cni/networks/imgbuild"
+)
+
 var (
-	// The leases are kept in /run, because no pod outlives a boot to release its own.
 	//go:embed bridge.conflist.tmpl
-	bridgeTemplate []byte
+	bridgeText     string
+	bridgeTemplate = template.Must(template.New("bridge").Parse(bridgeText))
 	//go:embed loopback.conf
 	loopbackConfig []byte
 )
 
-// WriteBridge gives pods addresses from the Node's ranges.
-func WriteBridge(root string, podCIDRs []string) error {
-	type addressRange struct {
-		Subnet netip.Prefix `json:"subnet"`
-	}
-	var ranges [][]addressRange
+// bridge is the config that gives pods addresses from the Node's ranges.
+type bridge struct {
+	Ranges []netip.Prefix
+	// MasqueradeAll hides pods behind the node's address even from other nodes' pods. It
+	// is for a cluster without routes between nodes.
+	MasqueradeAll bool
+	// MTU is the plugin's default if zero.
+	MTU int
+}
+
+func parseRanges(podCIDRs []string) (ranges []netip.Prefix, err error) {
 	for _, cidr := range podCIDRs {
 		subnet, err := netip.ParsePrefix(cidr)
 		if err != nil {
-			return fmt.Errorf("the Node's pod range is malformed: %w", err)
+			return nil, fmt.Errorf("the Node's pod range is malformed: %w", err)
 		}
-		ranges = append(ranges, []addressRange{{subnet}})
+		ranges = append(ranges, subnet)
 	}
-	encoded, err := json.Marshal(ranges)
-	if err != nil {
+	return ranges, nil
+}
+
+func (b bridge) write(root string) error {
+	var config bytes.Buffer
+	if err := bridgeTemplate.Execute(&config, b); err != nil {
 		return err
 	}
-	if _, err := nodefile.Keep(filepath.Join(root, BridgePath), bytes.Replace(bridgeTemplate, []byte("@RANGES@"), encoded, 1), 0o644); err != nil {
+	if _, err := nodefile.Keep(filepath.Join(root, BridgePath), config.Bytes(), 0o644); err != nil {
 		return err
 	}
-	_, err = nodefile.Keep(filepath.Join(root, loopbackPath), loopbackConfig, 0o644)
+	_, err := nodefile.Keep(filepath.Join(root, loopbackPath), loopbackConfig, 0o644)
 	return err
 }
 
-// RemoveBridge takes away what WriteBridge wrote, and nothing else.
+// WriteBridge gives pods addresses from the Node's ranges.
+func WriteBridge(root string, podCIDRs []string) error {
+	ranges, err := parseRanges(podCIDRs)
+	if err != nil {
+		return err
+	}
+	return bridge{Ranges: ranges, MasqueradeAll: true}.write(root)
+}
+
+// RemoveBridge takes away the config, and no other.
 func RemoveBridge(root string) error {
 	// Left alone, the loopback config would pass for the pod network.
 	if err := nodefile.Remove(filepath.Join(root, loopbackPath)); err != nil {
