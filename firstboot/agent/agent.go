@@ -30,6 +30,8 @@ type agent struct {
 	// tick is the unit of every delay.
 	tick       time.Duration
 	background sync.WaitGroup
+	// joinAddress leads from an API endpoint to its join URL.
+	joinAddress func(endpoint string) string
 
 	image  nodeconfig.Image
 	config nodeconfig.Config
@@ -42,10 +44,14 @@ type agent struct {
 	search  search
 	kubelet kubeletState
 	member  membership
+	held    heldAddress
 }
 
+// waiting is an error that is no fault of the machine's, and ends by itself.
+type waiting struct{ error }
+
 func newAgent(root string, host host, log io.Writer) *agent {
-	return &agent{root: root, host: host, report: status.NewReporter(root, log), tick: time.Second}
+	return &agent{root: root, host: host, report: status.NewReporter(root, log), tick: time.Second, joinAddress: joinAddress}
 }
 
 // run returns only when ctx ends.
@@ -84,7 +90,12 @@ func (a *agent) retry(ctx context.Context, stage func(context.Context) error) bo
 		if ctx.Err() != nil || err == nil {
 			return ctx.Err() == nil
 		}
-		a.report.Set(status.Failed, "%v", err)
+		if errors.As(err, &waiting{}) {
+			delay.Max = delay.First
+			a.report.Set(status.Waiting, "%v", err)
+		} else {
+			a.report.Set(status.Failed, "%v", err)
+		}
 		if !delay.Wait(ctx) {
 			return false
 		}

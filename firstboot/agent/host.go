@@ -2,11 +2,14 @@ package agent
 
 import (
 	"context"
+	"net"
+	"net/netip"
 	"os/exec"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"imgbuild/firstboot/internal/address"
 	"imgbuild/firstboot/internal/controlplane"
 	"imgbuild/firstboot/internal/systemd"
 	"imgbuild/internal/command"
@@ -21,6 +24,8 @@ type host interface {
 	ActiveState(ctx context.Context, unit string) (string, error)
 	Reboot(ctx context.Context) error
 	SetHostname(name string) error
+	Addresses() ([]netip.Addr, error)
+	HoldAddress(ctx context.Context, wanted, pods netip.Prefix) (release func() error, err error)
 	Run(ctx context.Context, program string, args ...string) (string, error)
 	Guestinfo(key string) (string, error)
 	EnsureControlPlane(ctx context.Context, options controlplane.Options) error
@@ -29,6 +34,35 @@ type host interface {
 type realHost struct{ systemd.Manager }
 
 func (realHost) SetHostname(name string) error { return unix.Sethostname([]byte(name)) }
+
+// Addresses lists the machine's own, in the kernel's order of links.
+func (realHost) Addresses() ([]netip.Addr, error) {
+	found, err := net.InterfaceAddrs()
+	var addresses []netip.Addr
+	for _, own := range found {
+		if prefix, err := netip.ParsePrefix(own.String()); err == nil && prefix.Addr().IsGlobalUnicast() {
+			addresses = append(addresses, prefix.Addr())
+		}
+	}
+	return addresses, err
+}
+
+// HoldAddress keeps an address on the machine until it is released. One that was there
+// before may be DHCP's, and stays.
+func (realHost) HoldAddress(ctx context.Context, wanted, pods netip.Prefix) (release func() error, err error) {
+	wasThere := address.IsLocal(wanted.Addr())
+	ctx, stop := context.WithCancel(ctx)
+	if err := address.Hold(ctx, wanted, pods); err != nil {
+		stop()
+		return nil, err
+	}
+	return func() error {
+		if stop(); wasThere {
+			return nil
+		}
+		return address.Release(wanted.Addr())
+	}, nil
+}
 
 func (realHost) Run(ctx context.Context, program string, args ...string) (string, error) {
 	cmd := exec.CommandContext(ctx, program, args...)

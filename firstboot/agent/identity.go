@@ -38,7 +38,7 @@ func (a *agent) claimDisk(ctx context.Context) error {
 	}
 	if a.isClone() {
 		former := a.state.SetAside[len(a.state.SetAside)-1]
-		a.report.Notice("copied disk", fmt.Errorf("it was %s on other hardware, so that identity is set aside (*%s) and this machine joins under a new name; "+
+		a.report.Notice("copied disk", fmt.Errorf("it was %s on other hardware, so that identity is set aside (*%s) and this machine asks to join under a new name; "+
 			"if only the mainboard was changed, run 'imgbuild-firstboot restore-identity'", former.Name, former.Suffix))
 	}
 	if moved {
@@ -49,6 +49,9 @@ func (a *agent) claimDisk(ctx context.Context) error {
 			backoff.Sleep(ctx, rebootWait*a.tick)
 		}
 	}
+	// A joined node runs without the key, so a fault here does not stop it.
+	_, err = identity.DeviceKey(a.root)
+	a.report.Notice("device key", err)
 	return nil
 }
 

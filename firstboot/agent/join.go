@@ -3,14 +3,15 @@ package agent
 import (
 	"context"
 	"errors"
+	"fmt"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"imgbuild/firstboot/internal/api"
 	"imgbuild/firstboot/internal/kubelet"
 	"imgbuild/firstboot/internal/nodefile"
 	"imgbuild/firstboot/internal/status"
-	"imgbuild/firstboot/internal/trust"
 )
 
 const (
@@ -35,7 +36,13 @@ func (a *agent) seek(ctx context.Context, reason string) error {
 	if found := a.findCandidate(ctx, false); found != nil {
 		return a.begin(ctx, found)
 	}
-	if ctx.Err() == nil {
+	switch verdict := a.firstVerdict(); {
+	case ctx.Err() != nil:
+	case verdict != nil:
+		a.report.Set(status.Waiting, "%v", verdict)
+	case a.search.trials[a.search.unaided] != nil:
+		a.report.Set(status.Waiting, "%s %s: it keeps asking its cluster at %s, and watches for a stick", a.state.Name, reason, a.ownEndpoint())
+	default:
 		a.report.Set(status.Waiting, "%s %s: plug in a stick with a bootstrap kubeconfig or a join command, or serve one at a join URL",
 			a.state.Name, reason)
 	}
@@ -51,7 +58,7 @@ func (a *agent) begin(ctx context.Context, found *candidate) error {
 		return nil // The last attempt has succeeded after all.
 	}
 	a.leave()
-	if err := a.takeProfile(found); err != nil {
+	if err := a.adopt(found); err != nil {
 		return err
 	}
 	if err := kubelet.Bootstrap(a.root, found.access); err != nil {
@@ -60,59 +67,78 @@ func (a *agent) begin(ctx context.Context, found *candidate) error {
 	a.kubelet.dns = found.dns
 	a.report.Identify(a.state.Name, found.access.Server)
 	a.report.Set(status.Joining, "%s asks %s for its certificate, with the credential from %s", a.state.Name, found.access.Server, found.offer.Source)
-	if err := a.runKubelet(ctx, found.access.Server); err != nil {
-		return err
-	}
 	a.search.trials[found.offer].used = true
 	a.search.attempt = &attempt{candidate: *found, began: time.Now(), checked: time.Now()}
-	return nil
-}
-
-// takeProfile stores the node.toml that goes with a credential, and chooses the name with it.
-func (a *agent) takeProfile(found *candidate) error {
-	if a.state.NameFixed {
-		return nil // It has been a node before, and comes back as the same one.
-	}
-	profile := found.offer.Profile
-	if other := a.stickProfile(trust.Policy{Pins: trust.Pins(found.access.CA)}); profile == nil && other != nil {
-		profile = other.Profile
-	}
-	if profile != nil {
-		a.state.Stick = *profile
-	}
-	return a.setName(a.chooseName(), false)
+	return a.runKubelet(ctx, found.access.Server)
 }
 
 // await looks after an attempt while the kubelet has no certificate.
 func (a *agent) await(ctx context.Context) error {
 	current := a.search.attempt
+	if !a.kubelet.started {
+		current.began, current.checked = time.Now(), time.Now()
+		return a.runKubelet(ctx, current.access.Server)
+	}
 	if time.Since(current.checked) < recheckTicks*a.tick {
 		return nil
 	}
 	current.checked = time.Now()
 	a.checkKubelet(ctx)
+	err := a.checkAttempt(ctx, current)
+	denied := errors.Is(err, errDenied)
+	switch {
+	case ctx.Err() != nil:
+		return nil
+	case errors.Is(err, api.ErrRejected) && current.answer != nil:
+		return a.abandon(ctx, errors.New("the token that the controller gave has run out, and is being fetched again"))
+	case errors.Is(err, api.ErrRejected), denied && current.answer != nil:
+		// A minted token is good for one key, and a kubelet that starts again makes another.
+		return a.abandon(ctx, err)
+	case denied:
+		a.report.Set(status.Waiting, "%s is refused: %v", a.state.Name, err)
+	case time.Since(current.began) < patienceTicks*a.tick:
+		return nil
+	case err != nil:
+		a.report.Set(status.Joining, "%s has no certificate yet: %v", a.state.Name, err)
+	case current.controlled:
+		a.report.Set(status.Joining, "%s has no certificate yet: see 'imgbuild cluster status' and 'journalctl -u kubelet'", a.state.Name)
+	default:
+		a.report.Set(status.Joining, "%s has no certificate yet: approve its request ('kubectl get csr'), or see 'journalctl -u kubelet'", a.state.Name)
+	}
+	// A request that waits for a person is not made anew, unless there is a new way to try.
+	if other := a.findCandidate(ctx, err == nil || denied); other != nil {
+		a.search.attempt = nil
+		return a.begin(ctx, other)
+	}
+	return nil
+}
+
+var errDenied = errors.New("its certificate request was denied")
+
+// checkAttempt returns why no certificate will come, as far as the cluster says.
+func (a *agent) checkAttempt(ctx context.Context, current *attempt) error {
 	client, err := api.New(current.access)
 	if err != nil {
 		return err
 	}
 	defer client.Close()
-	if err = checkCredential(ctx, client); errors.Is(err, api.ErrRejected) {
-		a.refuse(current.offer, err)
-		a.search.attempt = nil
-		return errors.Join(a.stopKubelet(ctx), nodefile.Remove(filepath.Join(a.root, kubelet.BootstrapPath)))
+	if err := checkCredential(ctx, client); err != nil || !current.controlled {
+		return err
 	}
-	if ctx.Err() != nil || time.Since(current.began) < patienceTicks*a.tick {
+	tokenID, _, _ := strings.Cut(current.access.Token, ".")
+	reason, err := client.Denial(ctx, a.state.Name, "system:bootstrap:"+tokenID)
+	switch {
+	case reason != "":
+		return fmt.Errorf("%w: %s", errDenied, reason)
+	case api.Withheld(err):
 		return nil
 	}
-	if err != nil {
-		a.report.Set(status.Joining, "%s has no certificate yet: %v", a.state.Name, err)
-	} else {
-		a.report.Set(status.Joining, "%s has no certificate yet: approve its request ('kubectl get csr'), or see 'journalctl -u kubelet'", a.state.Name)
-	}
-	// A request that waits for a person is not made anew, unless there is a new way to try.
-	if other := a.findCandidate(ctx, err == nil); other != nil {
-		a.search.attempt = nil
-		return a.begin(ctx, other)
-	}
-	return nil
+	return err
+}
+
+// abandon ends an attempt whose credential is spent.
+func (a *agent) abandon(ctx context.Context, cause error) error {
+	a.refuse(a.search.attempt.offer, cause)
+	a.search.attempt = nil
+	return errors.Join(a.stopKubelet(ctx), nodefile.Remove(filepath.Join(a.root, kubelet.BootstrapPath)))
 }

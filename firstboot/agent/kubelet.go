@@ -1,14 +1,10 @@
 package agent
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"net"
 	"net/netip"
-	"net/url"
 	"slices"
-	"time"
 
 	"imgbuild/firstboot/internal/cni"
 	"imgbuild/firstboot/internal/kubelet"
@@ -29,7 +25,11 @@ type kubeletState struct {
 // runKubelet starts the kubelet once, and again when its settings have changed.
 func (a *agent) runKubelet(ctx context.Context, server string) error {
 	k := &a.kubelet
-	if address := sourceAddress(ctx, server); address.IsValid() {
+	address, err := a.nodeAddress(ctx, server)
+	if err != nil {
+		return err
+	}
+	if address.IsValid() {
 		k.address = address
 	}
 	if k.dns.Domain == "" {
@@ -45,7 +45,8 @@ func (a *agent) runKubelet(ctx context.Context, server string) error {
 		}
 	}
 	changed, err := kubelet.Configure(a.root, kubelet.Settings{
-		Name: a.state.Name, Labels: k.labels, Taints: a.taints(), DNS: k.dns, Address: k.address})
+		Name: a.state.Name, Labels: k.labels, Taints: a.taints(), DNS: k.dns, Address: k.address,
+		ServingCertificate: a.underController()})
 	k.restartDue = k.restartDue || changed
 	switch {
 	case err != nil:
@@ -76,7 +77,7 @@ func (a *agent) checkKubelet(ctx context.Context) {
 // taints lets a later taint replace an earlier one, since the API refuses a Node that has
 // a key twice with one effect.
 func (a *agent) taints() []nodeconfig.Taint {
-	all := slices.Concat(a.config.Taints, a.state.Stick.Taints)
+	all := slices.Concat(a.config.Taints, a.state.Stick.Taints, a.state.Row.Taints)
 	if a.isControlPlane() && !a.schedulable {
 		all = append(all, controlPlaneTaint)
 	}
@@ -86,24 +87,4 @@ func (a *agent) taints() []nodeconfig.Taint {
 		taints = append(taints, taint)
 	}
 	return taints
-}
-
-// sourceAddress returns this machine's address on the route to the API server, if there
-// is one. The kubelet alone finds none on a network without a default route.
-func sourceAddress(ctx context.Context, server string) netip.Addr {
-	parsed, err := url.Parse(server)
-	if err != nil {
-		return netip.Addr{}
-	}
-	dialer := net.Dialer{Timeout: 5 * time.Second}
-	// Connecting a UDP socket chooses a route and sends nothing.
-	conn, err := dialer.DialContext(ctx, "udp", net.JoinHostPort(parsed.Hostname(), cmp.Or(parsed.Port(), "443")))
-	if err != nil {
-		return netip.Addr{}
-	}
-	defer conn.Close()
-	if local, err := netip.ParseAddrPort(conn.LocalAddr().String()); err == nil && local.Addr().IsGlobalUnicast() {
-		return local.Addr().Unmap()
-	}
-	return netip.Addr{}
 }

@@ -14,9 +14,14 @@ import (
 	"imgbuild/firstboot/internal/nodefile"
 	"imgbuild/firstboot/internal/status"
 	"imgbuild/firstboot/internal/trust"
+	"imgbuild/internal/clusterstate"
 	"imgbuild/internal/configarea"
+	"imgbuild/internal/enrol"
 	"imgbuild/pkg/nodeconfig"
 )
+
+// readyTicks is the time between two looks at a Node that is Ready.
+const readyTicks = 10
 
 // membership is what the agent has learnt with the kubelet's current certificate.
 type membership struct {
@@ -25,8 +30,12 @@ type membership struct {
 	// poll slows down while nothing changes.
 	poll backoff.Backoff
 
-	rejected, registered, tidied, ready bool
-	dnsRead, networkRead, bridged       bool
+	rejected, revoked, registered, tidied, ready bool
+	// missingSince is when the kubelet last had the chance to register a Node that is absent.
+	missingSince time.Time
+
+	dnsRead, networkRead, bridged bool
+	settings                      clusterstate.NodeSettings
 }
 
 // pause is the time until the next step. Files and sticks are cheap to look at, and the
@@ -35,10 +44,10 @@ func (a *agent) pause() time.Duration {
 	if a.member.client == nil {
 		return a.tick / 2
 	}
-	a.member.poll.First, a.member.poll.Max = a.tick/2, 3*a.tick
 	if a.member.ready {
-		a.member.poll.Max = 30 * a.tick
+		return readyTicks * a.tick
 	}
+	a.member.poll.First, a.member.poll.Max = a.tick/2, 3*a.tick
 	return a.member.poll.Next()
 }
 
@@ -85,8 +94,11 @@ func (a *agent) tend(ctx context.Context, identity kubelet.Identity) error {
 		m.tidied = false
 		return a.seek(ctx, "has a certificate that its cluster rejects, and needs a new credential")
 	}
+	if err == nil && node == nil && a.underController() {
+		return a.tendMissing(ctx)
+	}
 	if err == nil && node != nil {
-		m.registered = true
+		m.registered, m.revoked, m.missingSince = true, false, time.Time{}
 		a.tidy(ctx)
 		a.report.Notice("labels", a.syncLabels(ctx, node))
 		err = a.followCluster(ctx, node)
@@ -152,7 +164,11 @@ func (a *agent) tidy(ctx context.Context) {
 		err = errors.Join(
 			nodefile.Remove(filepath.Join(a.root, kubelet.BootstrapPath)),
 			nodefile.Remove(filepath.Join(a.root, nodeconfig.BootstrapKubeconfigPath)))
-		if nodefile.Exists(a.root, nodeconfig.ConfigPartitionPath) && !nodefile.Exists(a.root, nodeconfig.LiveMarkerPath) {
+		// A live machine's medium has the fleet key anyway.
+		if !a.isLive() {
+			err = errors.Join(err, nodefile.Remove(filepath.Join(a.root, enrol.FleetKeyPath)))
+		}
+		if nodefile.Exists(a.root, nodeconfig.ConfigPartitionPath) && !a.isLive() {
 			err = errors.Join(err, configarea.ErasePartition(filepath.Join(a.root, nodeconfig.ConfigPartitionPath)))
 		}
 	}

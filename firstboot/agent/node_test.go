@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"net/netip"
 	"regexp"
 	"slices"
 	"strings"
@@ -50,6 +51,8 @@ type testNode struct {
 	starts, reboots    int
 	ensured            int
 	importFailure      error
+	addresses          []netip.Addr
+	takenAddress       netip.Addr
 }
 
 func newNode(t *testing.T, clusters ...*nodetest.Cluster) *testNode {
@@ -86,7 +89,7 @@ func (n *testNode) configure(fields string, args ...any) {
 // boot cuts the power, if it is on, and starts again.
 func (n *testNode) boot() {
 	n.powerOff()
-	n.locked(func() { n.running, n.starts = false, 0; n.log.Reset() })
+	n.locked(func() { n.running, n.starts, n.addresses = false, 0, nil; n.log.Reset() })
 	n.Remove(status.Path)
 	n.Write(bootIDPath, rand.Text())
 	n.startAgent()
@@ -96,9 +99,20 @@ func (n *testNode) startAgent() {
 	ctx, cancel := context.WithCancel(context.Background())
 	a := newAgent(n.Root, n, logTo{n})
 	a.tick = 2 * time.Millisecond
+	a.joinAddress = n.joinAddress
 	var running sync.WaitGroup
 	running.Go(func() { a.run(ctx) })
 	n.powerOff = func() { cancel(); running.Wait() }
+}
+
+// joinAddress keeps the agent to the ports that the test has opened.
+func (n *testNode) joinAddress(endpoint string) string {
+	for _, cluster := range n.clusters {
+		if cluster.Endpoint() == endpoint {
+			return cluster.JoinAddress
+		}
+	}
+	return ""
 }
 
 func (n *testNode) locked(do func()) {
@@ -231,6 +245,27 @@ func (n *testNode) Reboot(context.Context) error {
 func (n *testNode) SetHostname(name string) error {
 	n.locked(func() { n.hostname = name })
 	return nil
+}
+
+func (n *testNode) Addresses() (addresses []netip.Addr, _ error) {
+	n.locked(func() { addresses = slices.Clone(n.addresses) })
+	return addresses, nil
+}
+
+func (n *testNode) HoldAddress(_ context.Context, wanted, _ netip.Prefix) (release func() error, err error) {
+	n.locked(func() {
+		if wanted.Addr() == n.takenAddress {
+			err = fmt.Errorf("another machine has %s", wanted.Addr())
+		} else {
+			n.addresses = append(n.addresses, wanted.Addr())
+		}
+	})
+	return func() error {
+		n.locked(func() {
+			n.addresses = slices.DeleteFunc(n.addresses, func(own netip.Addr) bool { return own == wanted.Addr() })
+		})
+		return nil
+	}, err
 }
 
 func (n *testNode) Guestinfo(string) (string, error) { return n.guestURL, nil }

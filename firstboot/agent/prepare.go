@@ -26,7 +26,8 @@ func (a *agent) prepare(ctx context.Context) error {
 		})
 	})
 	if !a.state.NameFixed {
-		// A stick that is already plugged in may name the node, whoever brings the credential.
+		// A stick that is already plugged in may name the node, whoever brings the credential,
+		// and its own goes before the fleet key.
 		select {
 		case <-a.search.watcher.Scanned():
 		case <-ctx.Done():

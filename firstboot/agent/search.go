@@ -1,17 +1,28 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"imgbuild/firstboot/internal/api"
 	"imgbuild/firstboot/internal/backoff"
 	"imgbuild/firstboot/internal/kubelet"
+	"imgbuild/firstboot/internal/nodefile"
 	"imgbuild/firstboot/internal/source"
 	"imgbuild/firstboot/internal/trust"
+	"imgbuild/internal/enrol"
 	"imgbuild/pkg/nodeconfig"
+)
+
+const (
+	// unaidedSource names enrolment with the machine's own keys.
+	unaidedSource = "enrolment"
+	// enrolTicks is the longest wait to ask the controller again, so that approval feels quick.
+	enrolTicks = 12
 )
 
 // search is the look-out for a credential.
@@ -21,7 +32,9 @@ type search struct {
 	wanted bool
 	// leftover is the agent's own copy of a credential, from a join that was cut short.
 	leftover *source.Offer
-	trials   map[*source.Offer]*trial
+	// unaided stands for the machine's own keys among the offers.
+	unaided *source.Offer
+	trials  map[*source.Offer]*trial
 	// attempt is the credential that the kubelet is using.
 	attempt *attempt
 }
@@ -32,13 +45,10 @@ type trial struct {
 	due   time.Time
 	// used is set once the kubelet has been given this offer.
 	used bool
-}
-
-// candidate is an offer that its cluster has accepted.
-type candidate struct {
-	offer  *source.Offer
-	access api.Access
-	dns    kubelet.DNS
+	// verdict is the controller's answer to the last try, if it gave one.
+	verdict *verdict
+	// unanswered counts the tries in a row at which the join URL was out of reach.
+	unanswered int
 }
 
 // watch sets what the sources are watched for. A joined node does not ask its URLs.
@@ -54,6 +64,7 @@ func (a *agent) watch(ctx context.Context, wantCredential bool) {
 		options.Files = []string{nodeconfig.BootstrapKubeconfigPath}
 		options.URLs = source.URLs(a.root, a.config.Join.URL, guestURL)
 		options.Pinned = len(a.policy().Pins) > 0
+		a.search.unaided = &source.Offer{Source: unaidedSource}
 		a.search.leftover, _ = source.ReadFile(a.root, kubelet.BootstrapPath) // If it is damaged, another source will do.
 	}
 	a.search.watcher, a.search.wanted = source.Watch(ctx, options), wantCredential
@@ -64,6 +75,7 @@ func (a *agent) stopWatching() {
 		a.search.watcher.Close()
 	}
 	a.report.Notice(kubelet.BootstrapPath, nil)
+	a.report.Notice(unaidedSource, nil)
 	a.search = search{}
 }
 
@@ -75,12 +87,22 @@ func (a *agent) policy() trust.Policy {
 	return policy
 }
 
-// findCandidate tries each offer that is due, and returns the first that works.
-func (a *agent) findCandidate(ctx context.Context, unusedOnly bool) *candidate {
-	offers := a.search.watcher.Offers()
+// offers returns the ways in, in the order to try them.
+func (a *agent) offers() []*source.Offer {
+	offers := slices.DeleteFunc(a.search.watcher.Offers(), func(offer *source.Offer) bool { return offer.Credential == nil })
+	// A name and taints take effect only once, so a faulty node.toml holds back the fleet key too.
+	if a.ownEndpoint() != "" && (a.state.NameFixed || !a.search.watcher.HasFaultyProfile()) {
+		offers = append(offers, a.search.unaided)
+	}
 	if a.search.leftover != nil {
 		offers = append(offers, a.search.leftover)
 	}
+	return offers
+}
+
+// findCandidate tries each offer that is due, and returns the first that works.
+func (a *agent) findCandidate(ctx context.Context, unusedOnly bool) *candidate {
+	offers := a.offers()
 	trials := map[*source.Offer]*trial{}
 	for _, offer := range offers {
 		if trials[offer] = a.search.trials[offer]; trials[offer] == nil {
@@ -88,63 +110,67 @@ func (a *agent) findCandidate(ctx context.Context, unusedOnly bool) *candidate {
 		}
 	}
 	a.search.trials = trials
+	// When the cluster comes up after the machine, a stick must still get there first.
+	unaidedDue := trials[a.search.unaided] != nil && !time.Now().Before(trials[a.search.unaided].due)
+	var listed bool
 	for _, offer := range offers {
 		t := trials[offer]
-		if offer.Credential == nil || time.Now().Before(t.due) || unusedOnly && t.used {
-			continue
-		}
-		found, err := a.admit(ctx, offer)
-		if ctx.Err() != nil {
-			return nil
-		}
-		if err == nil {
+		goesFirst := unaidedDue && t.verdict == nil && !t.used && offer != a.search.leftover
+		switch {
+		case offer == a.search.unaided && listed && !nodefile.Exists(a.root, enrol.FleetKeyPath):
+			// It has nothing to add to the token with which the machine already waits.
+			t.due = time.Now().Add(t.delay.Next())
 			a.report.Notice(offer.Source, nil)
-			return found
+		case time.Now().Before(t.due) && !goesFirst, unusedOnly && t.used:
+		default:
+			found, err := a.admit(ctx, offer, t)
+			if ctx.Err() != nil {
+				return nil
+			}
+			if err == nil {
+				t.verdict = nil
+				a.report.Notice(offer.Source, nil)
+				return found
+			}
+			a.refuse(offer, err)
 		}
-		a.refuse(offer, err)
+		listed = listed || t.verdict != nil && t.verdict.outcome == enrol.Waiting
 	}
 	return nil
 }
 
+// refuse says why an offer is of no use, and sets the time of its next try.
 func (a *agent) refuse(offer *source.Offer, cause error) {
-	if errors.Is(cause, api.ErrRejected) {
+	t := cmp.Or(a.search.trials[offer], &trial{})
+	t.verdict, t.delay.Max = nil, a.newBackoff().Max
+	switch {
+	case errors.As(cause, &t.verdict):
+		if t.verdict.outcome != enrol.Busy {
+			t.delay.Max = enrolTicks * a.tick
+		}
+	case offer == a.search.unaided:
+		t.delay.Max = enrolTicks * a.tick
+	case errors.Is(cause, api.ErrRejected):
 		cause = fmt.Errorf("%w, which has expired or was deleted: make a new one with 'imgbuild cluster token' or 'kubeadm token create'", cause)
 	}
+	t.due = time.Now().Add(t.delay.Next())
+	if t.verdict != nil && t.verdict == a.firstVerdict() {
+		cause = nil // The state says it.
+	}
 	a.report.Notice(offer.Source, cause)
-	if t := a.search.trials[offer]; t != nil {
-		t.due = time.Now().Add(t.delay.Next())
+	if t.verdict == nil || t.verdict.outcome == enrol.Refused {
+		offer.Refused()
 	}
-	offer.Refused()
 }
 
-// admit tries an offer on its cluster before the node is changed in any way.
-func (a *agent) admit(ctx context.Context, offer *source.Offer) (*candidate, error) {
-	access, err := a.policy().Resolve(ctx, offer.Credential)
-	if err != nil {
-		return nil, err
+// firstVerdict returns the controller's word on the best offer that it has had, or nil.
+func (a *agent) firstVerdict() *verdict {
+	for _, offer := range a.offers() {
+		if t := a.search.trials[offer]; t != nil && t.verdict != nil {
+			return t.verdict
+		}
 	}
-	client, err := api.New(access)
-	if err != nil {
-		return nil, err
-	}
-	defer client.Close()
-	if err := checkCredential(ctx, client); err != nil {
-		return nil, err
-	}
-	dns, err := clusterDNS(ctx, client)
-	return &candidate{offer: offer, access: access, dns: dns}, err
-}
-
-func checkCredential(ctx context.Context, client *api.Client) error {
-	allowed, err := client.MayRequestCertificate(ctx)
-	if api.Withheld(err) {
-		return nil // The cluster will not say. The kubelet will find out.
-	}
-	if err == nil && !allowed {
-		return errors.New("the credential may not request a node certificate: " +
-			"use a token of the group system:bootstrappers:kubeadm:default-node-token, or bind its group to system:node-bootstrapper")
-	}
-	return err
+	return nil
 }
 
 // stickProfile returns a stick's node.toml, unless the stick is for another cluster.

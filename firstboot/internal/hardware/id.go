@@ -10,6 +10,7 @@ import (
 	"github.com/google/uuid"
 
 	"imgbuild/firstboot/internal/nodefile"
+	"imgbuild/internal/clusterspec"
 )
 
 // ID names a machine. It does not authenticate one. What the firmware leaves blank or
@@ -89,17 +90,10 @@ func placeholderUUID(id uuid.UUID) bool {
 		slices.Contains(placeholderUUIDs, swapByteOrder(id.String()))
 }
 
-var placeholderTexts = []string{
-	"to be filled by o.e.m.", "default string", "not specified", "not applicable", "not available", "not settable",
-	"none", "n/a", "na", "unknown", "invalid", "empty", "oem", "o.e.m.", "system serial number", "system product name",
-	"system manufacturer", "system version", "base board serial number", "chassis serial number", "type2 - board serial number",
-	"serial", "123456789", "0123456789", "1234567890",
-}
-
 // dmi returns a firmware string, or "" for a placeholder.
 func dmi(root, name string) string {
 	text := nodefile.Text(root, "sys/class/dmi/id", name)
-	if text == "" || strings.Trim(text, text[:1]+"-. ") == "" || slices.Contains(placeholderTexts, strings.ToLower(text)) {
+	if clusterspec.IsPlaceholder(text) {
 		return ""
 	}
 	return text

@@ -25,7 +25,7 @@ var ErrNothingSetAside = errors.New("no identity was set aside on this disk, so 
 // identityPaths make a machine the node that it is. The manifests go first: without them
 // no etcd starts.
 var identityPaths = []string{
-	kubelet.ManifestDir, kubelet.KubeconfigPath, kubelet.CertDir, HostnamePath, machineIDPath,
+	kubelet.ManifestDir, kubelet.KubeconfigPath, kubelet.CertDir, kubelet.BootstrapPath, DeviceKeyPath, HostnamePath, machineIDPath,
 	"/var/lib/dbus/machine-id", // systemd would take the old ID back from here
 	"/etc/systemd/network/10-imgbuild-static.network",
 	"/etc/ssh/ssh_host_rsa_key", "/etc/ssh/ssh_host_rsa_key.pub",

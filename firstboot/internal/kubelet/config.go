@@ -51,6 +51,8 @@ type Settings struct {
 	DNS    DNS
 	// Address is the node's own. Without one, the kubelet goes by the default route.
 	Address netip.Addr
+	// ServingCertificate has the kubelet ask the cluster for one. Somebody must approve it.
+	ServingCertificate bool
 }
 
 type taint struct {
@@ -67,9 +69,10 @@ func Configure(root string, settings Settings) (changed bool, err error) {
 		}
 	}
 	site := struct {
-		DNS    `yaml:",inline"`
-		Taints []taint `yaml:"registerWithTaints"`
-	}{DNS: settings.DNS}
+		DNS                `yaml:",inline"`
+		Taints             []taint `yaml:"registerWithTaints"`
+		ServingCertificate bool    `yaml:"serverTLSBootstrap,omitempty"`
+	}{DNS: settings.DNS, ServingCertificate: settings.ServingCertificate}
 	for _, t := range settings.Taints {
 		site.Taints = append(site.Taints, taint(t))
 	}

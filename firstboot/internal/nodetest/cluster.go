@@ -1,6 +1,7 @@
 package nodetest
 
 import (
+	"cmp"
 	"crypto/tls"
 	"encoding/base64"
 	"encoding/json"
@@ -29,6 +30,8 @@ const (
 type Cluster struct {
 	*Authority
 	URL string
+	// JoinAddress is the HOST:PORT of the join URL, which hangs up unless Data.Controller is set.
+	JoinAddress string
 
 	mutex sync.Mutex
 	data  Data
@@ -46,6 +49,9 @@ type Data struct {
 	// PublishedCA replaces the CA in cluster-info.
 	PublishedCA     string
 	Down, DeniesCSR bool
+
+	// Controller is nil on a stock cluster.
+	Controller *Controller
 
 	// SeenTokens are those that clients have sent.
 	SeenTokens []string
@@ -66,6 +72,7 @@ func NewCluster(t testing.TB) *Cluster {
 	c.URL = "https://" + server.Listener.Addr().String()
 	server.StartTLS()
 	t.Cleanup(server.Close)
+	c.openJoinPort()
 	return c
 }
 
@@ -105,7 +112,7 @@ func (c *Cluster) serve(w http.ResponseWriter, r *http.Request) {
 	if code != http.StatusOK {
 		text := http.StatusText(code)
 		body = fmt.Sprintf(`{"kind":"Status","apiVersion":"v1","status":"Failure","code":%d,"message":%q,"reason":%q}`,
-			code, text, strings.ReplaceAll(text, " ", ""))
+			code, cmp.Or(body, text), strings.ReplaceAll(text, " ", ""))
 	}
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(code)
@@ -134,6 +141,13 @@ func (c *Cluster) answer(r *http.Request) (int, string) {
 		return http.StatusOK, `{"data":` + c.json(c.data.ConfigMaps[object]) + "}"
 	case isNode && object == "kube-system/services/kube-dns" && c.data.DNSService != "":
 		return http.StatusOK, fmt.Sprintf(`{"spec":{"clusterIP":%q}}`, c.data.DNSService)
+	case strings.HasSuffix(object, "/certificatesigningrequests") && c.data.Controller != nil:
+		return http.StatusOK, c.deniedRequests(r.URL.Query().Get("labelSelector"))
+	case isNode && object == "/api/v1/nodes" && r.URL.Query().Get("dryRun") == "All" && c.data.Controller != nil:
+		if c.data.Controller.NodesRevoked {
+			return http.StatusForbidden, "ValidatingAdmissionPolicy denied request: this node is revoked"
+		}
+		return http.StatusOK, "{}"
 	case isNode && aboutNode:
 		return c.answerNode(r, c.data.Nodes[name])
 	}

@@ -14,13 +14,14 @@ import (
 )
 
 func (w *Watcher) watchFile(ctx context.Context, path string) {
-	for {
-		offer, err := ReadFile(w.options.Root, path)
-		w.publish(path, offer, err)
-		if !backoff.Sleep(ctx, w.options.Interval) {
-			return
-		}
+	for backoff.Sleep(ctx, w.options.Interval) {
+		w.readFile(path)
 	}
+}
+
+func (w *Watcher) readFile(path string) {
+	offer, err := ReadFile(w.options.Root, path)
+	w.publish(path, offer, err)
 }
 
 // ReadFile returns the offer in a file on the node, or nil if there is no such file.

@@ -5,8 +5,10 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"path"
 	"reflect"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -68,8 +70,9 @@ type Watcher struct {
 	workers sync.WaitGroup
 	scanned chan struct{}
 
-	mutex   sync.Mutex
-	offers  map[string]*Offer
+	mutex  sync.Mutex
+	offers map[string]*Offer
+	// noticed holds each source that has been seen, and whether it is at fault.
 	noticed map[string]bool
 }
 
@@ -77,10 +80,11 @@ type Watcher struct {
 func Watch(ctx context.Context, options Options) *Watcher {
 	ctx, stop := context.WithCancel(ctx)
 	w := &Watcher{options: options, stop: stop, scanned: make(chan struct{}), offers: map[string]*Offer{}, noticed: map[string]bool{}}
-	w.workers.Go(func() { w.watchVolumes(ctx) })
-	for _, path := range options.Files {
-		w.workers.Go(func() { w.watchFile(ctx, path) })
+	for _, file := range options.Files {
+		w.readFile(file)
+		w.workers.Go(func() { w.watchFile(ctx, file) })
 	}
+	w.workers.Go(func() { w.watchVolumes(ctx) })
 	for index, address := range options.URLs {
 		w.workers.Go(func() { w.watchURL(ctx, index, address) })
 	}
@@ -99,7 +103,7 @@ func (w *Watcher) Close() {
 	clear(w.offers)
 }
 
-// Scanned is closed once the volumes that were there at the start have been read.
+// Scanned is closed once the files and volumes that were there at the start have been read.
 func (w *Watcher) Scanned() <-chan struct{} { return w.scanned }
 
 // Offers returns the current offers, in the order to try them.
@@ -109,6 +113,18 @@ func (w *Watcher) Offers() []*Offer {
 	return slices.SortedFunc(maps.Values(w.offers), func(a, b *Offer) int {
 		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Source, b.Source))
 	})
+}
+
+// HasFaultyProfile reports whether a volume holds a node.toml that cannot be used.
+func (w *Watcher) HasFaultyProfile() bool {
+	w.mutex.Lock()
+	defer w.mutex.Unlock()
+	for source, faulty := range w.noticed {
+		if _, file, _ := strings.Cut(source, ":"); faulty && profileName.MatchString(path.Base(file)) {
+			return true
+		}
+	}
+	return false
 }
 
 // publish records what source holds: an offer, a fault, or with neither nothing at all.
@@ -128,5 +144,5 @@ func (w *Watcher) publish(source string, offer *Offer, fault error) {
 	if offer == nil || offer.Kind != URL {
 		w.options.Notice(source, fault)
 	}
-	w.noticed[source] = true
+	w.noticed[source] = fault != nil
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/netip"
 	"os"
 	"path/filepath"
 
@@ -28,6 +29,8 @@ type State struct {
 	Identity
 	// CAPins are those of the cluster that the node has joined.
 	CAPins []string `json:"caPins,omitempty"`
+	// Endpoint is the HOST:PORT of that cluster's API, if the cluster runs imgbuild-controller.
+	Endpoint string `json:"endpoint,omitempty"`
 	// SetAside lists the identities that this disk had on other hardware, oldest first.
 	SetAside []SetAside `json:"setAside,omitempty"`
 }
@@ -35,10 +38,17 @@ type State struct {
 // Identity is the part of the state that a copy of the disk must not share.
 type Identity struct {
 	Name string `json:"name,omitempty"`
-	// NameFixed is set once Name is in a certificate. Until then a stick may change it.
+	// NameFixed is set once Name is enrolled or in a certificate. Until then a stick may change it.
 	NameFixed bool `json:"nameFixed,omitempty"`
 	// Stick is the last node.toml, which outlives the stick.
 	Stick Profile `json:"stick,omitzero"`
+	Row   Row     `json:"row,omitzero"`
+}
+
+// Row is what the cluster's inventory says about a node, and the node needs before it can ask.
+type Row struct {
+	Taints  []nodeconfig.Taint `json:"taints,omitempty"`
+	Address netip.Prefix       `json:"address,omitzero"`
 }
 
 // Profile is what a stick says about a node.

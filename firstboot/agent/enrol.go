@@ -1,0 +1,130 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+
+	"imgbuild/firstboot/internal/api"
+	"imgbuild/firstboot/internal/backoff"
+	"imgbuild/firstboot/internal/hardware"
+	"imgbuild/firstboot/internal/identity"
+	"imgbuild/firstboot/internal/kubelet"
+	"imgbuild/firstboot/internal/nodefile"
+	"imgbuild/firstboot/internal/source"
+	"imgbuild/firstboot/internal/trust"
+	"imgbuild/internal/clusterspec"
+	"imgbuild/internal/clustertls"
+	"imgbuild/internal/enrol"
+	"imgbuild/internal/joinfile"
+	"imgbuild/pkg/nodeconfig"
+)
+
+// tokenLagTries is how often a token that was minted just now may be unknown to an API server.
+const tokenLagTries = 20
+
+// verdict is a controller's answer that does not admit the machine.
+type verdict struct {
+	outcome enrol.Outcome
+	// name is the one that the machine asked for.
+	name, reason string
+}
+
+func (v *verdict) Error() string {
+	if v.outcome == enrol.Refused {
+		return v.name + " is refused: " + v.reason
+	}
+	return v.name + " waits to be admitted: " + v.reason
+}
+
+// errNoController means that no controller of the pinned cluster answered.
+var errNoController = errors.New("cannot reach the join URL")
+
+// joinAddress returns the HOST:PORT of the join URL beside an API server's HOST:PORT.
+func joinAddress(endpoint string) string {
+	return net.JoinHostPort((&url.URL{Host: endpoint}).Hostname(), enrol.Port)
+}
+
+// endpointOf returns the HOST:PORT of an API server's URL.
+func endpointOf(server string) string {
+	parsed, err := url.Parse(server)
+	if err != nil {
+		return ""
+	}
+	return net.JoinHostPort(parsed.Hostname(), cmp.Or(parsed.Port(), "443"))
+}
+
+// ownEndpoint is where the machine can enrol with no credential from outside, or "".
+func (a *agent) ownEndpoint() string {
+	if len(a.policy().Pins) == 0 {
+		return ""
+	}
+	return cmp.Or(a.state.Endpoint, a.config.Join.Endpoint)
+}
+
+// enrolUnaided asks with the device key, and the fleet key if the machine has it.
+func (a *agent) enrolUnaided(ctx context.Context, offer *source.Offer) (*candidate, error) {
+	fleet, err := identity.FleetKey(a.root)
+	a.report.Notice(enrol.FleetKeyPath, err)
+	return a.enrol(ctx, offer, enrol.Client{Address: a.joinAddress(a.ownEndpoint()), Pins: a.policy().Pins, Fleet: fleet}, "")
+}
+
+// enrolWithToken trades a token that works for one that is tied to this machine.
+func (a *agent) enrolWithToken(ctx context.Context, offer *source.Offer, access api.Access) (*candidate, error) {
+	return a.enrol(ctx, offer, enrol.Client{Address: a.joinAddress(endpointOf(access.Server)), Pins: trust.Pins(access.CA)}, access.Token)
+}
+
+func (a *agent) enrol(ctx context.Context, offer *source.Offer, client enrol.Client, token string) (_ *candidate, err error) {
+	if client.Device, err = identity.DeviceKey(a.root); err != nil {
+		return nil, err
+	}
+	profile, name := a.proposal(offer, client.Pins)
+	// The role is a worker's on a control plane's copied disk too.
+	answer, err := client.Enrol(ctx, enrol.Facts{Name: name, Role: nodeconfig.Worker, Token: token,
+		Hardware: clusterspec.Hardware(hardware.ReadID(a.root)), Live: a.isLive()})
+	switch {
+	case errors.Is(err, clustertls.ErrStranger):
+		return nil, fmt.Errorf("%w at %s: %w: check that the endpoint and the image's CA pin belong together", errNoController, client.Address, err)
+	case err != nil:
+		return nil, fmt.Errorf("%w at %s: %s", errNoController, client.Address, api.NetworkCause(err))
+	case answer.Outcome != enrol.Admitted:
+		return nil, &verdict{outcome: answer.Outcome, name: name, reason: answer.Reason}
+	}
+	access, err := checkAnswer(ctx, answer, client.Pins)
+	if err != nil {
+		return nil, fmt.Errorf("the controller's answer is of no use: %w", err)
+	}
+	dns, err := a.dnsWithNewToken(ctx, access)
+	return &candidate{offer: offer, access: access, dns: dns, profile: profile, name: answer.Name, controlled: true, answer: &answer}, err
+}
+
+// checkAnswer holds the controller's kubeconfig to the same rules as any other.
+func checkAnswer(ctx context.Context, answer enrol.Answer, pins []string) (api.Access, error) {
+	if err := identity.CheckName(answer.Name); err != nil {
+		return api.Access{}, err
+	}
+	credential, err := joinfile.Parse([]byte(answer.Kubeconfig), nil)
+	if err != nil {
+		return api.Access{}, err
+	}
+	return trust.Policy{Pins: pins}.Resolve(ctx, credential)
+}
+
+func (a *agent) dnsWithNewToken(ctx context.Context, access api.Access) (kubelet.DNS, error) {
+	client, err := api.New(access)
+	if err != nil {
+		return kubelet.DNS{}, err
+	}
+	defer client.Close()
+	for try := 1; ; try++ {
+		dns, err := clusterDNS(ctx, client)
+		if !errors.Is(err, api.ErrRejected) || try == tokenLagTries || !backoff.Sleep(ctx, a.tick/4) {
+			return dns, err
+		}
+	}
+}
+
+func (a *agent) isLive() bool { return nodefile.Exists(a.root, nodeconfig.LiveMarkerPath) }

@@ -1,0 +1,57 @@
+package identity
+
+import (
+	"crypto/ed25519"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"imgbuild/firstboot/internal/nodefile"
+	"imgbuild/internal/atomicfile"
+	"imgbuild/internal/enrol"
+)
+
+// DeviceKeyPath holds the key by which a cluster knows this machine again.
+const DeviceKeyPath = "/var/lib/imgbuild/device.key"
+
+// DeviceKey returns the machine's key. A new one is on the disk before it is returned, or a
+// power cut would leave the node's name with a key that nobody has.
+func DeviceKey(root string) (ed25519.PrivateKey, error) {
+	path := filepath.Join(root, DeviceKeyPath)
+	text, err := os.ReadFile(path)
+	if err == nil {
+		key, err := enrol.ParseKey(text)
+		if err != nil {
+			return nil, fmt.Errorf("%s is damaged (%w): move it away, and run 'imgbuild nodes readmit' for this node", DeviceKeyPath, err)
+		}
+		return key, nil
+	} else if !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	_, key, err := ed25519.GenerateKey(nil)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := nodefile.Keep(path, enrol.EncodeKey(key), 0o600); err != nil {
+		return nil, err
+	}
+	// On the first boot the folder is new too.
+	return key, atomicfile.SyncDir(filepath.Dir(filepath.Dir(path)))
+}
+
+// FleetKey returns the key that the image brought, or nil if there is none.
+func FleetKey(root string) (ed25519.PrivateKey, error) {
+	text, err := os.ReadFile(filepath.Join(root, enrol.FleetKeyPath))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	key, err := enrol.ParseKey(text)
+	if err != nil {
+		return nil, fmt.Errorf("%w: approve this machine with 'imgbuild nodes approve', or build its image again", err)
+	}
+	return key, nil
+}
