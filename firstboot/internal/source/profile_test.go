@@ -39,7 +39,7 @@ func TestFaultyProfileHoldsBackItsStick(t *testing.T) {
 		"[labels]\nrack = 3":                                  "line 2",
 		"[labels]\ntaints = [\"a:NoSchedule\"]":               "above [labels]",
 		"[labels]\nname = \"x\"\nrack = \"a b\"":              "not a valid value",
-		"[labels]\n\"node-role.kubernetes.io/worker\" = \"\"": "kubectl label node",
+		"[labels]\n\"node-role.kubernetes.io/worker\" = \"\"": "inventory",
 		"[labels]\n\"imgbuild/role\" = \"controlplane\"":      "kept for",
 		`taints = ["a=b"]`:                                    "no valid effect",
 		`taints = ["a b:NoSchedule"]`:                         "not a valid key",
