@@ -6,8 +6,11 @@ import (
 	"fmt"
 	"slices"
 
+	"imgbuild/controller/internal/addons"
 	"imgbuild/internal/clusterspec"
 )
+
+const addonOrigin = "add-on"
 
 // step is one object to apply or to remove.
 type step struct {
@@ -38,7 +41,12 @@ func plan(spec clusterspec.Spec) (steps []step, problems []string) {
 	for _, manifest := range spec.Manifests {
 		add("manifests/"+manifest.File, manifest.Objects, false)
 	}
-	//ADDONS
+	wanted, unwanted, err := addons.Objects(spec)
+	if err != nil {
+		problems = append(problems, fmt.Sprintf("%s: %v", addonOrigin, err))
+	}
+	add(addonOrigin, wanted, false)
+	add(addonOrigin, unwanted, true)
 
 	rank := func(s step) uint { return uint(slices.Index(firstKinds, s.object.Kind)) } // -1 becomes the last
 	slices.SortStableFunc(steps, func(a, b step) int { return cmp.Compare(rank(a), rank(b)) })

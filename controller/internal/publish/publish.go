@@ -44,7 +44,8 @@ func data(spec clusterspec.Spec) map[string]string {
 		"version":               "1",
 		clusterstate.NetworkKey: network,
 		clusterstate.NodeSettingsKey: clusterstate.Encode(clusterstate.NodeSettings{
-			Version: clusterstate.Version, PodSubnet: spec.Cluster.PodSubnet, MTU: spec.Network.MTU, CABundle: spec.CABundle, Pools: spec.Pools,
+			Version: clusterstate.Version, PodSubnet: spec.Cluster.PodSubnet, ServiceSubnet: spec.Cluster.ServiceSubnet,
+			MTU: spec.Network.MTU, CABundle: spec.CABundle, Pools: spec.Pools,
 		}),
 	}
 }
