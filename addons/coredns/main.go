@@ -1,10 +1,12 @@
 // Command coredns is CoreDNS with the plugins that a cluster's DNS uses. The stock program
-// also links the clients of several clouds, and is twice the size.
+// also links the clients of several clouds.
 package main
 
 import (
 	"github.com/coredns/coredns/coremain"
 
+	_ "github.com/coredns/coredns/plugin/acl"
+	_ "github.com/coredns/coredns/plugin/autopath"
 	_ "github.com/coredns/coredns/plugin/bind"
 	_ "github.com/coredns/coredns/plugin/bufsize"
 	_ "github.com/coredns/coredns/plugin/cache"
