@@ -27,6 +27,7 @@ func newBuildCommand() *cobra.Command {
 	addSourceFlags(command, &request.Source, &role, "")
 	flags.StringSliceVar(&request.Formats, "format", []string{"iso"}, "one or more `FORMATS` of "+strings.Join(build.Formats, ", "))
 	flags.StringVarP(&request.Output, "output", "o", "out", "the `DIR` to write ROLE.FORMAT to")
+	flags.BoolVar(&request.Frozen, "frozen", false, "fail rather than make the lock or add to it")
 	flags.BoolVar(&asJSON, "json", false, "print the result as JSON")
 	options := addConfigFlags(command)
 	_ = command.RegisterFlagCompletionFunc("format", cobra.FixedCompletions(build.Formats, cobra.ShellCompDirectiveNoFileComp))

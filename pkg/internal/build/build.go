@@ -18,6 +18,7 @@ import (
 	"imgbuild/pkg/internal/progress"
 	"imgbuild/pkg/internal/sandbox"
 	"imgbuild/pkg/internal/site"
+	"imgbuild/pkg/nodeconfig"
 )
 
 // Formats are those that Run writes.
@@ -26,6 +27,8 @@ var Formats = media.Formats
 // Request says what to build.
 type Request struct {
 	Source
+	// Frozen needs a lock file that lacks nothing, and leaves it as it is.
+	Frozen  bool
 	Formats []string
 	// Output is a folder.
 	Output string
@@ -68,7 +71,7 @@ func Run(ctx context.Context, request Request, display *progress.Display) ([]Ima
 	if err := s.preflight(ctx, request); err != nil {
 		return nil, err
 	}
-	pinned, err := s.lock(ctx, request.Lock)
+	pinned, err := s.lock(ctx, lockUse{path: request.Lock, roles: []nodeconfig.Role{request.Role}, frozen: request.Frozen})
 	if err != nil {
 		return nil, err
 	}
@@ -169,7 +172,11 @@ func (s *session) compose(ctx context.Context, source Source, pinned lock.Lock, 
 		Commit: system.Commit, Image: node.Image,
 		Units: system.Contents.Units, Users: system.Contents.Users, Groups: system.Contents.Groups, Paths: system.Contents.Paths,
 	}
-	for _, pkg := range slices.Concat(pinned.Debian.System, pinned.Debian.Kernel) {
+	packages := slices.Concat(pinned.Debian.System, pinned.Debian.Kernel)
+	if source.Role == nodeconfig.ControlPlane {
+		packages = append(packages, pinned.Debian.ControlPlane...)
+	}
+	for _, pkg := range packages {
 		info.Packages = append(info.Packages, embedarea.Package{Name: pkg.Name, Version: pkg.Version})
 	}
 	return media.Maker{Cache: s.cache, Progress: s.progress, Tools: base.Tools, System: system.Sysroot, Info: info}, nil

@@ -15,10 +15,11 @@ import (
 	"imgbuild/pkg/internal/kubernetes"
 	"imgbuild/pkg/internal/lock"
 	"imgbuild/pkg/internal/progress"
+	"imgbuild/pkg/nodeconfig"
 )
 
-// Lock writes the lock file and returns its path. Without update it keeps a lock that
-// fits the blueprint. It leaves all that the lock names in the cache.
+// Lock writes the lock file and returns its path. Without update it keeps the pins of a lock
+// that fits the blueprint. It leaves all that the lock names in the cache.
 func Lock(ctx context.Context, source Source, update bool, display *progress.Display) (string, lock.Lock, error) {
 	path := cmp.Or(source.Lock, lock.DefaultFile)
 	bp, err := source.load()
@@ -36,7 +37,7 @@ func Lock(ctx context.Context, source Source, update bool, display *progress.Dis
 			err = pinned.Write(path)
 		}
 	} else {
-		pinned, err = s.lock(ctx, path)
+		pinned, err = s.lock(ctx, lockUse{path: path, roles: []nodeconfig.Role{nodeconfig.Worker, nodeconfig.ControlPlane}, mustSave: true})
 	}
 	if err != nil {
 		return path, pinned, err
@@ -44,11 +45,15 @@ func Lock(ctx context.Context, source Source, update bool, display *progress.Dis
 	return path, pinned, s.download(ctx, pinned)
 }
 
-// lock returns the lock in the file at path, and writes that file if it is missing.
-// Without a path it uses the default file if there is one, and writes none.
-func (s *session) lock(ctx context.Context, path string) (lock.Lock, error) {
-	file := cmp.Or(path, lock.DefaultFile)
+// lock returns the lock in the user's file, and writes that file if it is missing.
+// Without one it uses the default file if there is one, and makes none.
+func (s *session) lock(ctx context.Context, use lockUse) (lock.Lock, error) {
+	path, file := use.path, cmp.Or(use.path, lock.DefaultFile)
 	if _, err := os.Stat(file); errors.Is(err, fs.ErrNotExist) {
+		if use.frozen {
+			return lock.Lock{}, problem.Problem{File: file, Cause: "there is no such lock, and --frozen needs one",
+				Remedy: "make it with 'imgbuild lock', or name another file with --lock"}
+		}
 		pinned, err := s.resolve(ctx, false)
 		if err != nil || path == "" {
 			return pinned, err
@@ -65,7 +70,7 @@ func (s *session) lock(ctx context.Context, path string) (lock.Lock, error) {
 			Cause:  "the lock was made for other packages, containers or Kubernetes programs than the blueprint names",
 			Remedy: "run 'imgbuild lock --update' with this blueprint, or name another file with --lock"}
 	}
-	return pinned, nil
+	return s.complete(ctx, file, pinned, use)
 }
 
 // requestOf digests what a blueprint asks a lock for. It leaves out local paths, so that a

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"os/exec"
 	"path"
 	"slices"
 	"strconv"
@@ -36,8 +37,11 @@ func (a *Archive) Resolve(ctx context.Context, bp *blueprint.Blueprint) (lock.De
 
 	// "install" adds dependencies and "download" does not.
 	list := func(verb string, requests ...string) (packages []lock.Package) {
-		if err == nil {
-			packages, err = a.list(ctx, verb, requests)
+		if err != nil {
+			return nil
+		}
+		if packages, err = a.list(ctx, verb, requests); errors.As(err, new(*exec.ExitError)) {
+			err = fmt.Errorf("the packages cannot be installed together: change the blueprint's packages\n%w", err)
 		}
 		return packages
 	}
@@ -112,10 +116,10 @@ func chooseVersion(pkg blueprint.Package, versions []string) (string, error) {
 		"Debian 13 has "+strings.Join(slices.Compact(versions), ", "))
 }
 
-func (a *Archive) list(ctx context.Context, verb string, requests []string) ([]lock.Package, error) {
-	output, err := a.apt(ctx, a.dir, "apt-get", append([]string{verb, "--yes", "--print-uris", "--"}, requests...)...)
+func (a *Archive) list(ctx context.Context, verb string, requests []string, options ...string) ([]lock.Package, error) {
+	output, err := a.apt(ctx, a.dir, "apt-get", slices.Concat(options, []string{verb, "--yes", "--print-uris", "--"}, requests)...)
 	if err != nil {
-		return nil, fmt.Errorf("the packages cannot be installed together: change the blueprint's packages\n%w", err)
+		return nil, err
 	}
 	return parseURIs(output)
 }
@@ -137,6 +141,8 @@ func parseURIs(output string) ([]lock.Package, error) {
 		}
 		packages = append(packages, lock.Package{Name: parts[0], Version: parts[1], Arch: parts[2], SHA256: digest, Size: size})
 	}
-	slices.SortFunc(packages, func(a, b lock.Package) int { return strings.Compare(a.Name, b.Name) })
+	slices.SortFunc(packages, byName)
 	return packages, nil
 }
+
+func byName(a, b lock.Package) int { return strings.Compare(a.Name, b.Name) }

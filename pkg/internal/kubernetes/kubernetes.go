@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"regexp"
 	"slices"
+	"strings"
 
 	"imgbuild/pkg/internal/cache"
 	"imgbuild/pkg/internal/lock"
@@ -63,6 +64,34 @@ func Resolve(ctx context.Context, c *cache.Cache, request Request) (lock.Kuberne
 		return lock.Kubernetes{}, err
 	}
 	return lock.Kubernetes{Version: request.Version, Source: kindOf(request.Source), Programs: wanted}, nil
+}
+
+// Missing names the programs that this release needs, and that a lock lacks.
+func Missing(locked lock.Kubernetes) []string {
+	return slices.DeleteFunc(slices.Clone(programs), func(name string) bool {
+		return slices.ContainsFunc(locked.Programs, func(p lock.Program) bool { return p.Name == name })
+	})
+}
+
+// Complete adds the missing programs, of the lock's version and from its source.
+func Complete(ctx context.Context, c *cache.Cache, locked lock.Kubernetes, request Request) (lock.Kubernetes, error) {
+	var wanted []lock.Program
+	for _, name := range Missing(locked) {
+		wanted = append(wanted, lock.Program{Name: name})
+	}
+	if len(wanted) == 0 {
+		return locked, nil
+	}
+	request, err := lockedRequest(locked, request)
+	if err != nil {
+		return locked, err
+	}
+	if err := obtain(ctx, c, request, wanted); err != nil {
+		return locked, err
+	}
+	locked.Programs = slices.Concat(locked.Programs, wanted)
+	slices.SortFunc(locked.Programs, func(a, b lock.Program) int { return strings.Compare(a.Name, b.Name) })
+	return locked, nil
 }
 
 // Fetch returns the path in the cache of each named program, or of all when none is named.

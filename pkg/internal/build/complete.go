@@ -1,0 +1,60 @@
+package build
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"imgbuild/internal/problem"
+	"imgbuild/pkg/internal/debian"
+	"imgbuild/pkg/internal/kubernetes"
+	"imgbuild/pkg/internal/lock"
+	"imgbuild/pkg/nodeconfig"
+)
+
+// lockUse says what a command needs of a lock file, and may do to it.
+type lockUse struct {
+	// path is the user's file. Empty means lock.DefaultFile, if it is there.
+	path  string
+	roles []nodeconfig.Role
+	// frozen forbids any change to the file.
+	frozen bool
+	// mustSave fails the command when additions cannot be written.
+	mustSave bool
+}
+
+// complete adds to the lock in file what this release needs and the one that wrote it did
+// not. Every pin stays.
+func (s *session) complete(ctx context.Context, file string, pinned lock.Lock, use lockUse) (lock.Lock, error) {
+	packages, programs := debian.Missing(pinned.Debian, arch, use.roles...), kubernetes.Missing(pinned.Kubernetes)
+	if len(packages)+len(programs) == 0 {
+		return pinned, nil
+	}
+	lacks := "the lock lacks " + strings.Join(slices.Concat(packages, programs), ", ") + ", which this release needs"
+	if use.frozen {
+		return pinned, problem.Problem{File: file, Cause: lacks + ", and --frozen forbids a change",
+			Remedy: "run 'imgbuild lock' with the same --blueprint and --lock, which adds that and keeps every pin"}
+	}
+	s.progress.Notice(fmt.Sprintf("%s: %s: adding that, and keeping every pin", file, lacks))
+	var err error
+	if len(packages) > 0 {
+		pinned.Debian, err = s.archive.Complete(ctx, pinned.Debian)
+	}
+	if err == nil {
+		pinned.Kubernetes, err = kubernetes.Complete(ctx, s.cache, pinned.Kubernetes, s.kubernetesRequest())
+	}
+	if errors.Is(err, debian.ErrPinsInTheWay) {
+		return pinned, fmt.Errorf("%s: run 'imgbuild lock --update' with the same --blueprint and --lock: %s, and %w", file, lacks, err)
+	} else if err != nil {
+		return pinned, fmt.Errorf("%s: %s: %w", file, lacks, err)
+	}
+	if err := pinned.Write(file); err != nil {
+		if use.mustSave {
+			return pinned, err
+		}
+		s.progress.Notice(fmt.Sprintf("the additions hold for this build only (%v): run 'imgbuild lock' where the file can be written", err))
+	}
+	return pinned, nil
+}
