@@ -30,7 +30,7 @@ INTEGRATION := CGO_ENABLED=0 go test -trimpath -tags integration -count=1 -p 1 -
 build: setup-compile $(GUEST)/ignition $(GUEST)/coredns
 	$(GO_BUILD) -ldflags '-s -w -X imgbuild/pkg/cli.version=$(VERSION)' -o bin/imgbuild ./cmd/imgbuild
 	$(GUEST_ENV) $(GO_BUILD) -ldflags '-s -w -X main.version=$(VERSION)' -o $(GUEST)/ ./cmd/imgbuild-firstboot ./cmd/imgbuild-controller
-	$(GUEST_ENV) $(GO_BUILD) -ldflags '-s -w' -o $(GUEST)/ ./cmd/imgbuild-boot
+	$(GUEST_ENV) $(GO_BUILD) -ldflags '-s -w' -o $(GUEST)/ ./cmd/imgbuild-boot ./cmd/imgbuild-routes
 
 $(GUEST)/ignition: boot/ignition/go.mod boot/ignition/go.sum
 	cd boot/ignition && $(GUEST_ENV) CGO_ENABLED=1 go build -trimpath -buildvcs=false \

@@ -46,7 +46,7 @@ func findGuestPrograms() (guestPrograms, error) {
 	found := guestPrograms{
 		dir: dir,
 		node: payload.Guests{
-			Agent: find("imgbuild-firstboot"), Controller: find("imgbuild-controller"), CoreDNS: find("coredns"),
+			Agent: find("imgbuild-firstboot"), Controller: find("imgbuild-controller"), Routes: find("imgbuild-routes"), CoreDNS: find("coredns"),
 		},
 		boot: debian.BootPrograms{Boot: find("imgbuild-boot"), Ignition: find("ignition")},
 	}

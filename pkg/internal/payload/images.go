@@ -33,6 +33,7 @@ func clusterImages(request Request, programs map[string]string) []clusterImage {
 	images := []clusterImage{
 		{name: "pause", tag: pauseTag, program: parts.Pause, args: []string{"-P"}}, // catatonit then does what pause does
 		{name: "kube-proxy", tag: nodeTag, program: programs["kube-proxy"], tools: parts.NFT},
+		{name: "routes", tag: nodeTag, program: request.Guests.Routes},
 		{name: "coredns", tag: nodeTag, program: request.Guests.CoreDNS},
 	}
 	for _, name := range staticPodPrograms[request.Role] {
