@@ -20,21 +20,24 @@ type plan struct {
 // routes that the host has from elsewhere, and uplink is the link with self's address.
 func makePlan(podSubnet netip.Prefix, self node, nodes []node, foreign []hostnet.Route, uplink int) plan {
 	// A route that somebody else keeps for a range stands in for ours.
-	taken := map[netip.Prefix]bool{}
+	routed := map[netip.Prefix]bool{}
 	for _, route := range foreign {
-		taken[route.To] = true
+		routed[route.To] = true
 	}
 	foreign = slices.DeleteFunc(slices.Clone(foreign), func(r hostnet.Route) bool { return within(r.To, podSubnet) })
 	slices.SortFunc(foreign, byPreference(uplink))
 
 	var p plan
+	claimed := []netip.Prefix{self.pods}
 	// A Node can name its own range when it registers, so the older claim wins.
 	for _, peer := range slices.SortedFunc(slices.Values(nodes), byAge) {
 		if peer.name == self.name || !peer.address.IsValid() || peer.address == self.address ||
-			!within(peer.pods, podSubnet) || peer.pods.Overlaps(self.pods) || taken[peer.pods] {
+			!within(peer.pods, podSubnet) || slices.ContainsFunc(claimed, peer.pods.Overlaps) {
 			continue
 		}
-		taken[peer.pods] = true
+		if claimed = append(claimed, peer.pods); routed[peer.pods] {
+			continue
+		}
 		// The routes tell what is on the link. The node's own prefix does not: it may be a
 		// single address beside one from DHCP.
 		i := slices.IndexFunc(foreign, func(r hostnet.Route) bool { return r.To.Contains(peer.address) })

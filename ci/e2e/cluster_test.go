@@ -32,10 +32,10 @@ func TestTwoVMs(t *testing.T) {
 	api := kube.Open(t, lan, cluster)
 	api.Patience = qemu.Patience
 	api.WaitNode(t, "cp", kube.Ready, kube.Labelled(map[string]string{"imgbuild/role": "controlplane"}))
-	shell := key.Login(t, lan, "root", endpoint)
-	shell.Expect(t, secureBootEnforced)
-	shell.Expect(t, healthySystem)
-	checkAgentSize(t, shell)
+	cp := key.Login(t, lan, "root", endpoint)
+	cp.Expect(t, secureBootEnforced)
+	cp.Expect(t, healthySystem)
+	checkAgentSize(t, cp)
 
 	kubeconfig := api.Token(t)
 	url := lan.Serve(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(kubeconfig) }))
@@ -44,10 +44,12 @@ func TestTwoVMs(t *testing.T) {
 	name := worker.WaitReady(t)
 	t.Logf("worker, ISO, BIOS, joined by URL: power-on to Ready in %v", worker.Uptime())
 	first := api.WaitNode(t, name, kube.Ready)
-	api.RunPod(t, name)
-	shell = key.Login(t, lan, "root", addressOf(t, first))
+	shell := key.Login(t, lan, "root", addressOf(t, first))
 	shell.Expect(t, bootedFromBIOS)
 	shell.Expect(t, healthySystem)
+	t.Run("pod network", func(t *testing.T) {
+		api.CheckNetwork(t, cp.Try, kube.Machine{Name: name, Shell: shell.Try}, kube.Machine{Name: "cp", Shell: cp.Try})
+	})
 	checkAgentSize(t, shell)
 
 	worker.PowerOff()

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"testing"
+	"time"
 
 	"imgbuild/ci/internal/need"
 	"imgbuild/ci/internal/testnet"
@@ -42,6 +43,16 @@ func (n *Node) Run(t testing.TB, args ...string) string {
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
 	return need.Output(t, n.Command(ctx, args...))
+}
+
+// Shell runs a line of bash on the node, and returns all that it printed.
+func (n *Node) Shell(line string) (string, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	command := n.Command(ctx, "bash", "-c", line)
+	command.WaitDelay = time.Second
+	output, err := command.CombinedOutput()
+	return string(output), err
 }
 
 // ReadFile returns a file of a running node.

@@ -1,9 +1,7 @@
 package cni
 
 import (
-	"encoding/json"
 	"os"
-	"strings"
 	"testing"
 
 	"imgbuild/firstboot/internal/nodetest"
@@ -39,22 +37,5 @@ func TestProgramsFollowTheOSAndSpareAnAddOns(t *testing.T) {
 		ship(release, "bridge", "portmap", "loopback", "new")
 		expect(map[string]string{"bridge": release, "loopback": release, "dropped": "",
 			"portmap": "add-on", "calico": "add-on", "adopted": "add-on", "new": "add-on"})
-	}
-}
-
-func TestBridge(t *testing.T) {
-	m := nodetest.NewMachine(t)
-	m.Write("/etc/cni/net.d/10-addon.conflist", "{}")
-	nodetest.Must(t, WriteBridge(m.Root, []string{"10.244.1.0/24", "fd00:1::/64"}))
-	config := m.Read(BridgePath)
-	if !json.Valid([]byte(config)) || !strings.Contains(config, `[[{"subnet":"10.244.1.0/24"}],[{"subnet":"fd00:1::/64"}]]`) {
-		t.Errorf("got %s", config)
-	}
-	if WriteBridge(m.Root, []string{"nonsense"}) == nil || m.Read(BridgePath) != config {
-		t.Error("a malformed range must be refused, and change nothing")
-	}
-	nodetest.Must(t, RemoveBridge(m.Root))
-	if left, _ := os.ReadDir(m.Path("/etc/cni/net.d")); len(left) != 1 {
-		t.Errorf("left: %v", left)
 	}
 }

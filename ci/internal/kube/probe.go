@@ -1,0 +1,92 @@
+//go:build integration
+
+package kube
+
+import (
+	"crypto/sha256"
+	_ "embed"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/rand"
+	"k8s.io/apimachinery/pkg/util/yaml"
+
+	"imgbuild/ci/internal/need"
+)
+
+const (
+	defaultPods = "/api/v1/namespaces/default/pods"
+	probePort   = 8080
+	// Kubectl is the real one, as a control plane's Shell runs it.
+	Kubectl = "kubectl --kubeconfig /etc/kubernetes/admin.conf "
+)
+
+//go:embed probe.yaml
+var probeManifest []byte
+
+// Shell runs a line of bash somewhere, and returns all that it printed.
+type Shell func(line string) (string, error)
+
+// Probe is a running pod with tools and a TCP server.
+type Probe struct {
+	Name, IP string
+	// Shell goes through 'kubectl exec'.
+	Shell Shell
+}
+
+// StartProbes runs a probe on each node until the test ends. It is labelled probe=NAME.
+func (c *Client) StartProbes(t testing.TB, controlPlane Shell, nodes ...string) []Probe {
+	t.Helper()
+	probes := make([]Probe, len(nodes))
+	for i, node := range nodes {
+		var pod corev1.Pod
+		if err := yaml.UnmarshalStrict(probeManifest, &pod); err != nil {
+			t.Fatal(err)
+		}
+		pod.Name = pod.GenerateName + rand.String(8)
+		pod.Labels, pod.Spec.NodeName = map[string]string{"probe": pod.Name}, node
+		// The default service account may be yet to come.
+		need.Eventually(t, c.Patience, "a pod for "+node, func() error { return c.Create(defaultPods, pod) })
+		t.Cleanup(func() { _ = c.Delete(defaultPods + "/" + pod.Name) })
+		probes[i] = Probe{Name: pod.Name, Shell: func(line string) (string, error) {
+			return controlPlane(Kubectl + "exec " + pod.Name + " -- bash -c " + shellQuote(line))
+		}}
+	}
+	for i := range probes {
+		need.Eventually(t, c.Patience, "the pod on "+nodes[i], func() error {
+			var pod corev1.Pod
+			err := c.Get(defaultPods+"/"+probes[i].Name, &pod)
+			running := slices.ContainsFunc(pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool { return s.State.Running != nil })
+			if probes[i].IP = pod.Status.PodIP; err == nil && (!running || pod.Status.PodIP == "") {
+				err = fmt.Errorf("its status is %s", &pod.Status)
+			}
+			return err
+		})
+	}
+	return probes
+}
+
+// Expect waits until a line succeeds and prints the phrase.
+func (c *Client) Expect(t testing.TB, shell Shell, line, phrase string) {
+	t.Helper()
+	need.Eventually(t, c.Patience, fmt.Sprintf("%q from %s", phrase, line), func() error {
+		if output, err := shell(line); err != nil {
+			return fmt.Errorf("%w: %s", err, output)
+		} else if !strings.Contains(output, phrase) {
+			return fmt.Errorf("it printed %s", output)
+		}
+		return nil
+	})
+}
+
+// ExpectTransfer waits until that many bytes from a shell arrive whole at a probe's server.
+func (c *Client) ExpectTransfer(t testing.TB, from Shell, host string, port, size int) {
+	t.Helper()
+	line := fmt.Sprintf("exec 3<>/dev/tcp/%s/%d && echo %d >&3 && head -c %[3]d /dev/zero >&3 && head -n 1 <&3", host, port, size)
+	c.Expect(t, from, "timeout 30 bash -c "+shellQuote(line), fmt.Sprintf("%x", sha256.Sum256(make([]byte, size))))
+}
+
+func shellQuote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
