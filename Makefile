@@ -22,7 +22,13 @@ IGNITION_FLAGS := -X $(IGNITION)/version.Raw=v2.24.0 \
 # Tests that make namespaces or boot VMs need root, and run one package at a time.
 KEPT := CI,http_proxy,https_proxy,IMGBUILD_DEBIAN_MIRROR,IMGBUILD_KUBERNETES_MIRROR,IMGBUILD_CONDA_CHANNEL
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,-exec 'sudo --preserve-env=$(KEPT)')
-INTEGRATION := CGO_ENABLED=0 go test -trimpath -tags integration -count=1 -p 1 -v $(AS_ROOT)
+# 'make lint' runs all of go vet, so go test need not run a part of it over every dependency.
+INTEGRATION := CGO_ENABLED=0 go test -trimpath -vet=off -tags integration -count=1 -p 1 -v $(AS_ROOT)
+E2E := $(INTEGRATION) -tags integration,e2e -timeout 120m -run '$(RUN)' -bench '$(RUN)'
+
+# Beside ci/e2e, these hold slow tests among those that 'make test' runs.
+SLOW_PACKAGES = $(filter-out ci/e2e/,$(sort $(dir $(shell grep -l -e '^//go:build.*e2e' -e '^func Benchmark' ci/*/*_test.go))))
+quick_tests = $(shell grep -L '^//go:build.*e2e' $(1)*_test.go | xargs -r sed -n 's/^func \(Test[^(]*\).*/\1/p' | paste -sd '|')
 
 .PHONY: build image install test lint unit integration e2e clean setup-compile setup-image setup-test
 .NOTPARALLEL:
@@ -54,14 +60,18 @@ lint:
 	CGO_ENABLED=0 go vet -trimpath -tags integration,e2e ./...
 	CGO_ENABLED=0 GOFLAGS='-trimpath -buildvcs=false' golangci-lint run ./...
 
+# The race detector compiles everything once more. Without debug tables and inlining,
+# Kubernetes' generated code takes a quarter less time.
 unit:
-	CGO_ENABLED=1 go test -race ./...
+	CGO_ENABLED=1 go test -race -vet=off -gcflags=all=-dwarf=false -gcflags='k8s.io/...=-dwarf=false -l' ./...
 
 integration: build
 	$(INTEGRATION) -timeout 40m ./ci/...
 
 e2e: setup-test build
-	$(INTEGRATION) -tags integration,e2e -timeout 120m -run '$(RUN)' -bench '$(RUN)' -benchtime 10x ./ci/e2e
+	failed=0; $(E2E) -benchtime 10x ./ci/e2e || failed=1; \
+	$(foreach package,$(SLOW_PACKAGES),$(E2E) -benchtime 1x -skip '^($(call quick_tests,$(package)))$$' ./$(package) || failed=1;) \
+	exit $$failed
 
 setup-compile setup-image setup-test:
 	@ci/setup $(@:setup-%=%)
