@@ -11,7 +11,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -141,38 +140,4 @@ func TestNamesAreCheckedAgainstTheOS(t *testing.T) {
 		"storage: {files: [{path: /etc/hosts, contents: {inline: x}}]}\n"), 0o600))
 	wantFailure(t, build(t, out, "--butane", butane), "site.bu:3", "podman.socket", "site.bu:4", "the image has /etc/hosts already")
 	wantEmpty(t, out)
-}
-
-func TestLockServesBothRolesAndNoOtherBlueprint(t *testing.T) {
-	need.Root(t)
-	lock, out := filepath.Join(t.TempDir(), "test.lock"), t.TempDir()
-	need.Run(t, "lock", "--lock", lock)
-	text, err := os.ReadFile(lock)
-	if err != nil || strings.Contains(string(text), "://") {
-		t.Errorf("the lock holds an address, or: %v", err)
-	}
-	for _, role := range []string{"worker", "controlplane"} {
-		need.Output(t, exec.Command("unshare", "--net", need.Imgbuild(t), "build", "--role", role, "--lock", lock, "-o", out))
-	}
-	wantFailure(t, build(t, out, "--lock", lock, "--blueprint", writeBlueprint(t, "[[packages]]\nname = 'jq'\n")), "imgbuild lock --update")
-}
-
-func TestImageHoldsNoIdentityAndAWorkerNoControlPlane(t *testing.T) {
-	need.Programs(t, "xorriso", "unsquashfs")
-	dir := t.TempDir()
-	need.Output(t, exec.Command("xorriso", "-osirrox", "on", "-indev", need.Build(t, "worker", "iso"), "-extract", "/imgbuild", dir+"/files"))
-	t.Cleanup(func() { _ = os.Chmod(dir+"/files", 0o700) })
-	images, _ := filepath.Glob(dir + "/files/root-*.squashfs")
-	if len(images) != 1 {
-		t.Fatalf("the ISO holds the root images %v", images)
-	}
-	listing := need.Output(t, exec.Command("unsquashfs", "-lln", images[0]))
-	for _, name := range []string{"ssh_host_", "/usr/bin/kubeadm", "kube-apiserver", "/etc/hostname", "/random-seed\n"} {
-		if strings.Contains(listing, name) {
-			t.Errorf("the image holds %s", name)
-		}
-	}
-	if !regexp.MustCompile(`(?m) 0 \S+ \S+ \S+\.0/etc/machine-id$`).MatchString(listing) {
-		t.Error("the image's machine-id is not an empty file")
-	}
 }

@@ -16,6 +16,7 @@ import (
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/layout"
 
+	"imgbuild/pkg/internal/cache"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -110,6 +111,21 @@ func TestAssembleIsReproducible(t *testing.T) {
 	}
 	if !bytes.Equal(archives[0], archives[1]) {
 		t.Error("the archives differ")
+	}
+}
+
+func TestKeyFollowsContentAndNotPlace(t *testing.T) {
+	t.Setenv("XDG_CACHE_HOME", t.TempDir())
+	store := must(cache.Open())
+	defer store.Close()
+	spec := pauseSpec(t, 0o644)
+	key := must(spec.Key(store))
+	if must(pauseSpec(t, 0o644).Key(store)) != key {
+		t.Error("the same files in another folder give another key")
+	}
+	check(t, os.WriteFile(spec.Files[0].Source, []byte("new code"), 0o644))
+	if must(spec.Key(store)) == key {
+		t.Error("a changed program gives the same key")
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -97,6 +98,18 @@ func TestDirectoryIsNeededOnlyOnAMiss(t *testing.T) {
 
 	check(t, os.RemoveAll(dir))
 	assertFetches(t, c, locked, dir, programs...)
+}
+
+func TestCompleteAddsAProgramAndKeepsTheOthers(t *testing.T) {
+	c, dir := newCache(t), writePrograms(t, t.TempDir())
+	whole := resolve(t, c, dir)
+	earlier := whole
+	earlier.Programs = slices.DeleteFunc(slices.Clone(whole.Programs), func(p lock.Program) bool { return p.Name == "kube-proxy" })
+	check(t, os.WriteFile(filepath.Join(dir, "kubelet"), content("patched"), 0o755))
+	got, err := Complete(t.Context(), c, earlier, request(dir))
+	if err != nil || !slices.Equal(got.Programs, whole.Programs) {
+		t.Errorf("got %v, %v", got.Programs, err)
+	}
 }
 
 func TestDirectoryFaultsComeAllAtOnce(t *testing.T) {
