@@ -14,8 +14,9 @@ import (
 )
 
 func newClusterCommand() *cobra.Command {
-	return newGroup("cluster", "Make a cluster's keys and admit nodes",
-		newClusterInitCommand(), newClusterKubeconfigCommand(), newClusterTokenCommand())
+	return newGroup("cluster", "Make a cluster's directory, and run the cluster",
+		newClusterInitCommand(), newClusterKubeconfigCommand(), newClusterTokenCommand(), newClusterApplyCommand(),
+		newClusterRotateKeyCommand(), newClusterRevokeKeyCommand())
 }
 
 var plainWord = regexp.MustCompile(`^[\w./+-]+$`)

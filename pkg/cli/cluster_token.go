@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -9,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"imgbuild/pkg/internal/cluster"
+	"imgbuild/pkg/internal/fleet"
 )
 
 // apiFlags choose a cluster for a command that needs only its API.
@@ -45,20 +46,10 @@ func (f *apiFlags) resolve() (dir string, kubeconfigs []string, err error) {
 	return "", nil, usageErrorf("no cluster is named: give --cluster DIR or --kubeconfig FILE, or set IMGBUILD_CLUSTER or KUBECONFIG")
 }
 
-func (f *apiFlags) connect(dir string, kubeconfigs []string) (*cluster.API, error) {
-	if dir == "" {
-		return cluster.Connect(kubeconfigs, f.context)
-	}
-	opened, err := cluster.Open(dir)
-	if err != nil {
-		return nil, err
-	}
-	return opened.API()
-}
-
 // tokenResult holds the credential only when no file does.
 type tokenResult struct {
 	ID          string    `json:"id"`
+	Name        string    `json:"name,omitempty"`
 	Server      string    `json:"server"`
 	Expires     time.Time `json:"expires,omitzero"`
 	File        string    `json:"file,omitempty"`
@@ -69,7 +60,7 @@ type tokenResult struct {
 type tokenOptions struct {
 	api                 apiFlags
 	ttl                 time.Duration
-	output              string
+	output, name        string
 	joinCommand, asJSON bool
 }
 
@@ -79,6 +70,7 @@ func newClusterTokenCommand() *cobra.Command {
 		Use:   "token",
 		Short: "Make a bootstrap kubeconfig that lets nodes join",
 		Example: "  imgbuild cluster token --cluster lab -o /media/stick/kubeconfig\n" +
+			"  imgbuild cluster token --cluster lab --name db-1 --ttl 720h -o /media/stick/kubeconfig\n" +
 			"  imgbuild cluster token --kubeconfig admin.conf --ttl 2h --print-join-command",
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error { return options.run(command) },
@@ -87,20 +79,26 @@ func newClusterTokenCommand() *cobra.Command {
 	flags := command.Flags()
 	flags.DurationVar(&options.ttl, "ttl", 24*time.Hour, "how long the token admits nodes, such as 30m or 168h; 0 is for ever")
 	flags.StringVarP(&options.output, "output", "o", "", "write to `FILE`, readable only by you")
+	flags.StringVar(&options.name, "name", "", "make the token good for the node `NAME` alone; it then wins that row's restricted labels")
 	flags.BoolVar(&options.joinCommand, "print-join-command", false, "write a 'kubeadm join' command in place of a kubeconfig")
 	flags.BoolVar(&options.asJSON, "json", false, "print the result as JSON")
 	return command
 }
 
-func (o *tokenOptions) run(command *cobra.Command) error {
+func (o *tokenOptions) run(command *cobra.Command) (err error) {
 	if o.ttl != 0 && o.ttl < time.Second {
 		return usageErrorf("--ttl %s is over before a node can use it: give a time such as 30m or 24h, or 0 for ever", o.ttl)
+	}
+	if command.Flags().Changed("name") {
+		if o.name, err = nodeName(o.name); err != nil {
+			return err
+		}
 	}
 	dir, kubeconfigs, err := o.api.resolve()
 	if err != nil {
 		return err
 	}
-	api, err := o.api.connect(dir, kubeconfigs)
+	api, directory, err := o.api.connect(dir, kubeconfigs)
 	if err != nil {
 		return err
 	}
@@ -109,12 +107,17 @@ func (o *tokenOptions) run(command *cobra.Command) error {
 		return err
 	}
 	defer destination.discard()
-	token, err := api.CreateToken(command.Context(), o.ttl)
+	if o.name != "" {
+		if err := fleet.New(api, directory, command.ErrOrStderr()).CheckTokenName(command.Context(), o.name); err != nil {
+			return err
+		}
+	}
+	token, err := api.CreateToken(command.Context(), o.ttl, o.name)
 	if err != nil {
 		return err
 	}
 
-	result := tokenResult{ID: token.ID, Server: token.Server, Expires: token.Expires}
+	result := tokenResult{ID: token.ID, Name: o.name, Server: token.Server, Expires: token.Expires}
 	credential := token.Kubeconfig
 	if o.joinCommand {
 		credential = []byte(token.JoinCommand + "\n")
@@ -138,6 +141,6 @@ func (o *tokenOptions) run(command *cobra.Command) error {
 	if !token.Expires.IsZero() {
 		expiry = "expires at " + token.Expires.Format("2006-01-02 15:04:05 MST")
 	}
-	fmt.Fprintf(command.ErrOrStderr(), "Token %s admits nodes to %s and %s.\n", token.ID, token.Server, expiry)
+	fmt.Fprintf(command.ErrOrStderr(), "Token %s admits %s to %s and %s.\n", token.ID, cmp.Or(o.name, "nodes"), token.Server, expiry)
 	return nil
 }

@@ -1,14 +1,10 @@
 package cluster
 
 import (
-	"bytes"
-	"context"
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"os"
@@ -21,6 +17,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd/api"
 	"k8s.io/client-go/util/cert"
 
+	"imgbuild/internal/kubeclient"
 	"imgbuild/internal/textfile"
 )
 
@@ -36,6 +33,9 @@ type API struct {
 	server *api.Cluster
 	cas    []*x509.Certificate
 	client *http.Client
+	kube   *kubeclient.Client
+	// own is nil for a user who logs in without a client certificate.
+	own *tls.Certificate
 }
 
 // API connects with the directory's admin kubeconfig.
@@ -119,6 +119,8 @@ func newAPI(config *api.Config, origin string) (*API, error) {
 	}
 	restConfig.Dial = (&net.Dialer{Timeout: connectTimeout}).DialContext
 	restConfig.Timeout = requestTimeout
+	restConfig.QPS = -1 // Requests go one after another, and approving a rack takes many.
+	restConfig.WarningHandler = rest.NoWarnings{}
 	client, err := rest.HTTPClientFor(restConfig)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w: check its certificate and key", origin, err)
@@ -132,35 +134,13 @@ func newAPI(config *api.Config, origin string) (*API, error) {
 		TLSServerName:            restConfig.ServerName,
 		CertificateAuthorityData: restConfig.CAData,
 	}
-	return &API{server: server, cas: cas, client: client}, nil
-}
-
-// post creates an object. Its errors say what the user can do.
-func (a *API) post(ctx context.Context, path string, object []byte) error {
-	server := a.server.Server
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, server+path, bytes.NewReader(object))
+	kube, err := kubeclient.New(restConfig, client)
 	if err != nil {
-		return err
+		return nil, fmt.Errorf("%s: %w", origin, err)
 	}
-	request.Header.Set("Content-Type", "application/json")
-	response, err := a.client.Do(request)
-	if verification := (*tls.CertificateVerificationError)(nil); errors.As(err, &verification) {
-		return fmt.Errorf("%s is not this cluster's API server (%w): check the endpoint, and the clocks of both machines", server, verification.Err)
+	connection := &API{server: server, cas: cas, client: client, kube: kube}
+	if own, err := tls.X509KeyPair(restConfig.CertData, restConfig.KeyData); err == nil {
+		connection.own = &own
 	}
-	if err != nil {
-		return fmt.Errorf("cannot reach the API server at %s (%w): check that the control plane is up and that this machine has a route to it",
-			server, errors.Unwrap(err))
-	}
-	defer response.Body.Close()
-	if response.StatusCode == http.StatusCreated {
-		return nil
-	}
-
-	var status struct{ Message string }
-	_ = json.NewDecoder(io.LimitReader(response.Body, maxFileSize)).Decode(&status) // a proxy may answer in HTML
-	remedy := "if the control plane is still starting, try again in a minute"
-	if response.StatusCode == http.StatusUnauthorized || response.StatusCode == http.StatusForbidden {
-		remedy = "use an admin's kubeconfig; " + remedy
-	}
-	return fmt.Errorf("the API server at %s answered with status %d %.300q: %s", server, response.StatusCode, status.Message, remedy)
+	return connection, nil
 }

@@ -10,6 +10,8 @@ import (
 	"k8s.io/client-go/tools/clientcmd/api"
 	bootstrapapi "k8s.io/cluster-bootstrap/token/api"
 	bootstraputil "k8s.io/cluster-bootstrap/token/util"
+
+	"imgbuild/internal/clusterstate"
 )
 
 // nodeGroup is the group whose nodes kubeadm's role bindings admit.
@@ -35,11 +37,13 @@ type secret struct {
 }
 
 type metadata struct {
-	Name string `json:"name"`
+	Name        string            `json:"name"`
+	Annotations map[string]string `json:"annotations,omitempty"`
 }
 
 // CreateToken makes a token that lets nodes join for ttl, or for ever if that is zero.
-func (a *API) CreateToken(ctx context.Context, ttl time.Duration) (Token, error) {
+// With a nodeName, it is good for that name alone.
+func (a *API) CreateToken(ctx context.Context, ttl time.Duration, nodeName string) (Token, error) {
 	text, err := bootstraputil.GenerateBootstrapToken()
 	if err != nil {
 		return Token{}, err
@@ -63,10 +67,14 @@ func (a *API) CreateToken(ctx context.Context, ttl time.Duration) (Token, error)
 		token.Expires = time.Now().Add(ttl).UTC().Truncate(time.Second)
 		data[bootstrapapi.BootstrapTokenExpirationKey] = token.Expires.Format(time.RFC3339)
 	}
+	meta := metadata{Name: bootstraputil.BootstrapTokenSecretName(id)}
+	if nodeName != "" {
+		meta.Annotations = map[string]string{clusterstate.TokenNameAnnotation: nodeName}
+	}
 	object, err := json.Marshal(secret{
 		APIVersion: "v1",
 		Kind:       "Secret",
-		Metadata:   metadata{bootstraputil.BootstrapTokenSecretName(id)},
+		Metadata:   meta,
 		Type:       string(bootstrapapi.SecretTypeBootstrapToken),
 		StringData: data,
 	})

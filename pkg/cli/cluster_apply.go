@@ -1,0 +1,108 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"imgbuild/pkg/internal/fleet"
+)
+
+type applyResult struct {
+	*fleet.Plan
+	Pushed bool `json:"pushed"`
+	// Problems are what the cluster could not do.
+	Problems []string `json:"problems,omitempty"`
+}
+
+type applyOptions struct {
+	fleetFlags
+	dryRun, noWait bool
+	timeout        time.Duration
+}
+
+func newClusterApplyCommand() *cobra.Command {
+	options := applyOptions{fleetFlags: fleetFlags{needsDirectory: true}}
+	command := &cobra.Command{
+		Use:     "apply",
+		Short:   "Show the directory's edits and push them to the running cluster",
+		Example: "  imgbuild cluster apply --cluster lab --dry-run\n  imgbuild cluster apply --cluster lab",
+		Args:    cobra.NoArgs,
+		RunE:    func(command *cobra.Command, _ []string) error { return options.run(command) },
+	}
+	options.add(command)
+	flags := command.Flags()
+	flags.BoolVar(&options.dryRun, "dry-run", false, "show the edits and push nothing")
+	flags.BoolVar(&options.noWait, "no-wait", false, "do not wait for the cluster to take the edits up")
+	flags.DurationVar(&options.timeout, "timeout", 10*time.Minute, "how long to wait for that")
+	return command
+}
+
+func checkTimeout(timeout time.Duration) error {
+	if timeout <= 0 {
+		return usageErrorf("--timeout %s leaves no time: give one such as 90s or 10m", timeout)
+	}
+	return nil
+}
+
+func (o *applyOptions) run(command *cobra.Command) error {
+	if err := checkTimeout(o.timeout); err != nil {
+		return err
+	}
+	running, err := o.open(command)
+	if err != nil {
+		return err
+	}
+	plan, err := running.Plan(command.Context())
+	if err != nil {
+		return err
+	}
+	if !o.asJSON {
+		printPlan(command, plan)
+	}
+	result := applyResult{Plan: plan}
+	err = o.carryOut(command, running, &result)
+	if o.asJSON {
+		err = cmp.Or(err, printJSON(command, result))
+	}
+	return err
+}
+
+func (o *applyOptions) carryOut(command *cobra.Command, running *fleet.Fleet, result *applyResult) (err error) {
+	if o.dryRun {
+		return result.Refusal()
+	}
+	if err := running.Apply(command.Context(), result.Plan); err != nil {
+		return err
+	}
+	if result.Pushed = len(result.Changes) > 0; result.Pushed {
+		fmt.Fprintln(command.ErrOrStderr(), "Pushed to the cluster.")
+	}
+	if o.noWait {
+		return nil
+	}
+	// With nothing to change, an earlier push may still be under way, or have failed.
+	result.Problems, err = running.Await(command.Context(), result.Plan, o.timeout)
+	if len(result.Problems) > 0 {
+		return errors.Join(fmt.Errorf("the cluster could not do all of it; mend this and apply again:\n  %s", strings.Join(result.Problems, "\n  ")), err)
+	}
+	if err == nil && result.Pushed {
+		fmt.Fprintln(command.ErrOrStderr(), "Applied.")
+	}
+	return err
+}
+
+func printPlan(command *cobra.Command, plan *fleet.Plan) {
+	out := command.OutOrStdout()
+	if len(plan.Changes) == 0 && len(plan.Refused) == 0 {
+		fmt.Fprintln(out, "Nothing to change.")
+	}
+	for _, change := range plan.Changes {
+		fmt.Fprintln(out, strings.TrimSuffix(fmt.Sprintf("%-6s %s: %s", change.Action, change.What, change.Detail), ": "))
+	}
+	printNotes(command, plan.Notes)
+}

@@ -1,0 +1,72 @@
+package cli
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"imgbuild/pkg/internal/fleet"
+)
+
+func newClusterRotateKeyCommand() *cobra.Command {
+	flags := fleetFlags{needsDirectory: true}
+	var revokeOld bool
+	command := &cobra.Command{
+		Use:     "rotate-key",
+		Short:   "Make a new fleet key for worker images",
+		Long:    "Make a new fleet key for worker images, in the directory and in the cluster.\nImages with an earlier key still join, until that key is revoked.",
+		Example: "  imgbuild cluster rotate-key --cluster lab --revoke-old",
+		Args:    cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			running, err := flags.open(command)
+			if err != nil {
+				return err
+			}
+			rotation, err := running.RotateKey(command.Context(), revokeOld)
+			if err != nil {
+				return err
+			}
+			if flags.asJSON {
+				return printJSON(command, rotation)
+			}
+			out := command.OutOrStdout()
+			fmt.Fprintf(out, "Worker images get fleet key %s from now on.\n", fleet.Short(rotation.ID))
+			for _, id := range rotation.Revoked {
+				fmt.Fprintf(out, "Revoked fleet key %s. The machines that it has admitted stay.\n", fleet.Short(id))
+			}
+			for _, id := range rotation.StillGood {
+				fmt.Fprintf(out, "Fleet key %s still admits machines, until 'imgbuild cluster revoke-key %[1]s'.\n", fleet.Short(id))
+			}
+			printNotes(command, []string{"Back up secrets/ again, and commit the rest of the directory."})
+			return nil
+		},
+	}
+	flags.add(command)
+	command.Flags().BoolVar(&revokeOld, "revoke-old", false, "revoke all earlier keys")
+	return command
+}
+
+func newClusterRevokeKeyCommand() *cobra.Command {
+	var flags fleetFlags
+	command := &cobra.Command{
+		Use:     "revoke-key ID",
+		Short:   "Stop a fleet key from admitting machines",
+		Long:    "Stop a fleet key from admitting machines, for good. Those that it has admitted stay.\n'imgbuild cluster status' lists the keys.",
+		Example: "  imgbuild cluster revoke-key --cluster lab 3f9a1c07",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(command *cobra.Command, args []string) error {
+			running, err := flags.open(command)
+			if err != nil {
+				return err
+			}
+			outcome, err := running.RevokeKey(command.Context(), args[0])
+			if err != nil {
+				return err
+			}
+			id := fleet.Short(outcome.Name)
+			return flags.printOutcome(command, outcome, "Revoked fleet key "+id+".", "Fleet key "+id+" is revoked already.")
+		},
+	}
+	flags.add(command)
+	return command
+}

@@ -1,0 +1,167 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"imgbuild/pkg/internal/fleet"
+)
+
+func newNodesCommand() *cobra.Command {
+	return newGroup("nodes", "List a cluster's machines, and let them in or shut them out",
+		newNodesListCommand(), newNodesApproveCommand(), newNodesRevokeCommand(), newNodesReadmitCommand())
+}
+
+type machinesResult struct {
+	Machines []fleet.Machine `json:"machines"`
+}
+
+func newNodesListCommand() *cobra.Command {
+	var flags fleetFlags
+	var onlyWaiting bool
+	command := &cobra.Command{
+		Use:     "list",
+		Short:   "List the machines that have joined, wait, are revoked or are expected",
+		Example: "  imgbuild nodes list --cluster lab --waiting",
+		Args:    cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			running, err := flags.open(command)
+			if err != nil {
+				return err
+			}
+			machines, err := running.Machines(command.Context())
+			if err != nil {
+				return err
+			}
+			machines = slices.DeleteFunc(machines, func(m fleet.Machine) bool { return onlyWaiting && m.State != fleet.Waiting })
+			if flags.asJSON {
+				return printJSON(command, machinesResult{machines})
+			}
+			if onlyWaiting && len(machines) == 0 {
+				fmt.Fprintln(command.ErrOrStderr(), "No machine is waiting.")
+				return nil
+			}
+			return printMachines(command.OutOrStdout(), machines)
+		},
+	}
+	flags.add(command)
+	command.Flags().BoolVar(&onlyWaiting, "waiting", false, "list only those that wait for an operator")
+	return command
+}
+
+func printMachines(out io.Writer, machines []fleet.Machine) error {
+	rows := [][]string{{"NAME", "STATE", "ROLE", "ID", "ADDRESS", "SERIAL", "MAC", "ADMITTED-BY"}}
+	reasons := ""
+	for _, m := range machines {
+		macs := m.Hardware.MACs
+		if len(macs) > 2 {
+			macs = []string{macs[0], fmt.Sprintf("+%d", len(macs)-1)}
+		}
+		rows = append(rows, []string{m.Name, string(m.State), string(m.Role), fleet.Short(m.ID), m.Address, m.Hardware.Serial,
+			strings.Join(macs, ","), string(m.AdmittedBy)})
+		if m.Reason != "" {
+			reasons += fmt.Sprintf("\n%s: %s", strings.TrimSpace(m.Name+" "+fleet.Short(m.ID)), m.Reason)
+		}
+	}
+	err := printTable(out, rows)
+	if reasons != "" {
+		fmt.Fprintln(out, reasons)
+	}
+	return err
+}
+
+func newNodesApproveCommand() *cobra.Command {
+	var flags fleetFlags
+	var name string
+	command := &cobra.Command{
+		Use:   "approve ID|NAME|SERIAL|MAC...",
+		Short: "Admit waiting machines",
+		Long: "Admit waiting machines. The first four or more characters of an ID are enough.\n" +
+			"A machine that has joined already gets the restricted labels of its row.",
+		Example: "  imgbuild nodes approve --cluster lab 7c41d09e\n  imgbuild nodes approve --cluster lab 52:54:00:12:34:56 --name box-51",
+		Args:    cobra.MinimumNArgs(1),
+		RunE: func(command *cobra.Command, args []string) (err error) {
+			if command.Flags().Changed("name") {
+				if len(args) > 1 {
+					return usageErrorf("--name is for one machine, and %d are given: approve them one by one", len(args))
+				}
+				if name, err = nodeName(name); err != nil {
+					return err
+				}
+			}
+			running, err := flags.open(command)
+			if err != nil {
+				return err
+			}
+			approved, err := running.Approve(command.Context(), args, name)
+			if flags.asJSON && len(approved) > 0 {
+				return cmp.Or(err, printJSON(command, machinesResult{approved}))
+			}
+			for _, m := range approved {
+				if m.State == fleet.Approved {
+					fmt.Fprintf(command.OutOrStdout(), "Approved %s as %s. It joins when it next asks.\n", fleet.Short(m.ID), m.Name)
+				} else {
+					fmt.Fprintf(command.OutOrStdout(), "Approved %s, which is admitted already. It gets all labels of its row.\n", m.Name)
+				}
+			}
+			return err
+		},
+	}
+	flags.add(command)
+	command.Flags().StringVar(&name, "name", "", "the node `NAME` to give it (default: the one in 'nodes list')")
+	return command
+}
+
+func newNodesRevokeCommand() *cobra.Command {
+	var flags fleetFlags
+	command := &cobra.Command{
+		Use:     "revoke NAME",
+		Short:   "Shut a worker out",
+		Long:    "Shut a worker out: its name, its device key and its hardware.\nIts Node is deleted without being drained. 'imgbuild nodes readmit' lets it back.",
+		Example: "  imgbuild nodes revoke --cluster lab box-7",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(command *cobra.Command, args []string) error {
+			running, name, err := flags.openFor(command, args[0])
+			if err != nil {
+				return err
+			}
+			outcome, err := running.Revoke(command.Context(), name)
+			if err != nil {
+				return err
+			}
+			return flags.printOutcome(command, outcome, "Revoked "+name+".", name+" is revoked already.")
+		},
+	}
+	flags.add(command)
+	return command
+}
+
+func newNodesReadmitCommand() *cobra.Command {
+	var flags fleetFlags
+	var newHardware bool
+	command := &cobra.Command{
+		Use:     "readmit NAME",
+		Short:   "Let a re-imaged or revoked worker back under its name",
+		Example: "  imgbuild nodes readmit --cluster lab box-7\n  imgbuild nodes readmit --cluster lab box-7 --new-hardware",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(command *cobra.Command, args []string) error {
+			running, name, err := flags.openFor(command, args[0])
+			if err != nil {
+				return err
+			}
+			outcome, err := running.Readmit(command.Context(), name, newHardware)
+			if err != nil {
+				return err
+			}
+			return flags.printOutcome(command, outcome, "Readmitted "+name+".", name+" is readmitted already.")
+		},
+	}
+	flags.add(command)
+	command.Flags().BoolVar(&newHardware, "new-hardware", false, "give the name to another machine; a revoked one stays shut out")
+	return command
+}

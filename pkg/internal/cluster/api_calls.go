@@ -1,0 +1,93 @@
+package cluster
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"imgbuild/internal/kubeclient"
+	"imgbuild/internal/memberapi"
+)
+
+// Kube returns the typed client. Explain puts its errors into words.
+func (a *API) Kube() *kubeclient.Client { return a.kube }
+
+// Server returns the API server's URL.
+func (a *API) Server() string { return a.server.Server }
+
+// CAs returns the certificates that the admin trusts.
+func (a *API) CAs() []*x509.Certificate { return a.cas }
+
+// Certificate returns the admin's own, or nil for one who logs in by other means.
+func (a *API) Certificate() *x509.Certificate {
+	if a.own == nil {
+		return nil
+	}
+	return a.own.Leaf
+}
+
+// Members returns a client for the control planes' member port, or nil without a Certificate.
+func (a *API) Members() *memberapi.Client {
+	if a.own == nil {
+		return nil
+	}
+	var pins []string
+	for _, ca := range a.cas {
+		pins = append(pins, pin(ca))
+	}
+	return memberapi.NewClient(*a.own, pins)
+}
+
+// Explain turns a failed request into a cause and a remedy. Other errors pass unchanged.
+func (a *API) Explain(err error) error {
+	var verification *tls.CertificateVerificationError
+	var transport *url.Error
+	var answer *apierrors.StatusError
+	switch server := a.server.Server; {
+	case errors.As(err, &verification):
+		return fmt.Errorf("%s is not this cluster's API server (%w): check the endpoint, and the clocks of both machines", server, verification.Err)
+	case errors.As(err, &transport):
+		return fmt.Errorf("cannot reach the API server at %s (%w): check that the control plane is up and that this machine has a route to it",
+			server, transport.Err)
+	case errors.As(err, &answer):
+		return a.refusal(int(answer.ErrStatus.Code), answer.ErrStatus.Message)
+	}
+	return err
+}
+
+func (a *API) refusal(code int, message string) error {
+	remedy := "if the control plane is still starting, try again in a minute"
+	if code == http.StatusUnauthorized || code == http.StatusForbidden {
+		remedy = "use an admin's kubeconfig; " + remedy
+	}
+	return fmt.Errorf("the API server at %s answered with status %d %.300q: %s", a.server.Server, code, message, remedy)
+}
+
+// post creates an object. Its errors say what the user can do.
+func (a *API) post(ctx context.Context, path string, object []byte) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, a.server.Server+path, bytes.NewReader(object))
+	if err != nil {
+		return err
+	}
+	request.Header.Set("Content-Type", "application/json")
+	response, err := a.client.Do(request)
+	if err != nil {
+		return a.Explain(err)
+	}
+	defer response.Body.Close()
+	if response.StatusCode == http.StatusCreated {
+		return nil
+	}
+	var status struct{ Message string }
+	_ = json.NewDecoder(io.LimitReader(response.Body, maxFileSize)).Decode(&status) // a proxy may answer in HTML
+	return a.refusal(response.StatusCode, status.Message)
+}

@@ -1,0 +1,176 @@
+package fleet
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"imgbuild/internal/clusterspec"
+	"imgbuild/internal/clusterstate"
+	"imgbuild/internal/memberapi"
+	"imgbuild/internal/problem"
+	"imgbuild/pkg/nodeconfig"
+)
+
+// Plan is what 'cluster apply' would do.
+type Plan struct {
+	Changes []Change `json:"changes"`
+	// Refused is what cannot change. While there is any, nothing is pushed.
+	Refused problem.List `json:"refused,omitempty"`
+	Notes   []string     `json:"notes,omitempty"`
+	Digest  string       `json:"digest"`
+
+	base          storedSpec
+	next          clusterspec.Spec
+	controlPlanes []ControlPlane
+	vouched       []clusterstate.Machine
+}
+
+// Plan compares the directory with the cluster, and changes neither.
+func (f *Fleet) Plan(ctx context.Context) (*Plan, error) {
+	next, err := f.directory.Spec()
+	if err != nil {
+		return nil, err
+	}
+	own, err := f.ownLedger()
+	if err != nil {
+		return nil, err
+	}
+	c, err := f.takeCensus(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if c.spec.secret == nil {
+		return nil, errNoController
+	}
+	controlPlanes := f.findControlPlanes(ctx, c)
+	old := c.spec.Spec
+	if c.spec.unreadable != nil {
+		if old, err = f.specInForce(ctx, controlPlanes); err != nil {
+			return nil, fmt.Errorf("%w (and no control plane gave its copy: %w)", c.spec.unreadable, err)
+		}
+	}
+	next.FleetKeys = uniteKeys(old.FleetKeys, next.FleetKeys)
+	if _, err := next.Encode(); err != nil {
+		return nil, err
+	}
+
+	e := edit{old: old, next: next, census: c, etcd: memberNames(controlPlanes, c)}
+	plan := &Plan{Refused: e.refusals(), Notes: e.notes(), Digest: next.Digest(), base: c.spec, next: next, controlPlanes: controlPlanes}
+	found := append(changes{}, diff(old, next)...)
+	switch {
+	case c.spec.unreadable != nil:
+		found.add(Modify, "the cluster's stored settings", "they are damaged, and are written anew")
+	case len(found) == 0 && len(plan.Refused) == 0 && plan.pushes():
+		found.add(Modify, "the order or spelling of entries", "")
+	}
+	for _, machine := range c.workers() {
+		if e.vouchesFor(machine) {
+			plan.vouched = append(plan.vouched, machine)
+			found.add(Add, "approval of "+machine.Name, "the machine that has that name ("+describeHardware(machine.Hardware)+") gets restricted labels")
+		}
+	}
+	for _, entry := range news(c.ledger, own) {
+		found.add(Add, "to the cluster's revocations", describeRevocation(entry))
+	}
+	for _, entry := range news(own, c.ledger) {
+		found.add(Add, "to the directory's revocations", describeRevocation(entry))
+	}
+	plan.Changes = found
+	return plan, nil
+}
+
+// Refusal returns what cannot change as an error, or nil.
+func (p *Plan) Refusal() error {
+	if err := p.Refused.Err(); err != nil {
+		return fmt.Errorf("nothing was pushed: %w", err)
+	}
+	return nil
+}
+
+func (p *Plan) pushes() bool { return p.base.unreadable != nil || p.base.Digest() != p.Digest }
+
+// memberNames returns etcd's members. Where no control plane tells, it goes by the API.
+func memberNames(controlPlanes []ControlPlane, c census) []string {
+	members := etcdMembers(controlPlanes)
+	if len(members) == 0 {
+		return slices.DeleteFunc(c.names(), func(name string) bool { return c.role(name) != nodeconfig.ControlPlane })
+	}
+	var names []string
+	for _, member := range members {
+		if member.Name != "" { // One that has never started has none.
+			names = append(names, member.Name)
+		}
+	}
+	return names
+}
+
+// Apply carries a plan out, unless the cluster's settings have changed since it was made.
+func (f *Fleet) Apply(ctx context.Context, plan *Plan) error {
+	if err := plan.Refusal(); err != nil {
+		return err
+	}
+	// Revocations go first, so that a key is never let in ahead of its revocation.
+	if err := f.editLedger(ctx, noEdit); err != nil || !plan.pushes() {
+		return err
+	}
+	for _, machine := range plan.vouched {
+		if err := f.vouch(ctx, machine); err != nil {
+			return err
+		}
+	}
+	return f.pushSpec(ctx, plan.base, plan.next)
+}
+
+// Await returns once the controller and each control plane that was running have dealt with
+// the plan. It returns a sentence for each thing that they could not do.
+func (f *Fleet) Await(ctx context.Context, plan *Plan, timeout time.Duration) (problems []string, err error) {
+	running := slices.DeleteFunc(slices.Clone(plan.controlPlanes), func(c ControlPlane) bool { return !c.Serving || c.Phase != memberapi.Member })
+	for _, other := range plan.controlPlanes {
+		if !other.Serving {
+			f.say("Not waiting for %s, which catches up when it runs: %s", other.Name, other.Summary())
+		}
+	}
+	err = f.await(ctx, timeout, func(ctx context.Context) (string, error) {
+		problems = nil
+		var behind []string
+		for _, member := range f.askAgain(ctx, running) {
+			if !member.Serving || member.SpecDigest != plan.Digest {
+				behind = append(behind, member.Name)
+			} else if member.SpecProblem != "" {
+				problems = append(problems, member.Name+": "+member.SpecProblem)
+			}
+		}
+		applied, answers, err := f.readApplied(ctx, plan.Digest)
+		if applied.SpecDigest == plan.Digest {
+			problems = append(problems, plainAll(applied.Problems)...)
+		}
+		switch {
+		case err != nil:
+			return "", err
+		case len(behind) > 0:
+			return list(behind) + " to take up the settings", nil
+		case !answers:
+			return "the API server to answer", nil
+		case applied.SpecDigest != plan.Digest:
+			return "the controller to apply the manifests", nil
+		}
+		return "", nil
+	})
+	if err != nil && !overtaken(err) {
+		err = fmt.Errorf("%w: the cluster has the settings and goes on with them; see 'imgbuild cluster status'", err)
+	}
+	return problems, err
+}
+
+// readApplied takes silence for an API server that restarts with its new arguments.
+func (f *Fleet) readApplied(ctx context.Context, digest string) (applied clusterstate.Applied, answers bool, err error) {
+	ctx, cancel := context.WithTimeout(ctx, glanceTimeout)
+	defer cancel()
+	if stored, err := f.readSpec(ctx); err == nil && stored.usable() == nil && stored.Digest() != digest {
+		return applied, true, errOvertaken
+	}
+	applied, failure := getRecord[clusterstate.Applied](ctx, f, clusterstate.AppliedName)
+	return applied, failure == nil, nil
+}

@@ -1,0 +1,154 @@
+package fleet
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"imgbuild/internal/clusterstate"
+	"imgbuild/internal/problem"
+)
+
+// Outcome is what a command has done to one machine or key, and what is left to know.
+type Outcome struct {
+	Name string `json:"name"`
+	// Changed is false if it was so already.
+	Changed bool     `json:"changed"`
+	Notes   []string `json:"notes,omitempty"`
+}
+
+func (o *Outcome) note(format string, args ...any) {
+	o.Notes = append(o.Notes, plain(fmt.Sprintf(format, args...)))
+}
+
+// mergedCensus counts the directory's revocations as made.
+func (f *Fleet) mergedCensus(ctx context.Context) (census, error) {
+	own, err := f.ownLedger()
+	if err != nil {
+		return census{}, err
+	}
+	c, err := f.managedCensus(ctx)
+	c.ledger = c.ledger.Merge(own)
+	return c, err
+}
+
+// Revoke shuts a worker out: its name, its device key and its hardware.
+func (f *Fleet) Revoke(ctx context.Context, name string) (Outcome, error) {
+	c, err := f.mergedCensus(ctx)
+	if err != nil {
+		return Outcome{}, err
+	}
+	if c.keptForControlPlane(name) {
+		return Outcome{}, problem.New(name+" is a control plane, and cannot be revoked, as it holds the CA key",
+			fmt.Sprintf("'imgbuild cluster remove-member %s' takes it out of etcd; if its disk is in other hands, make a new cluster", name))
+	}
+	if _, listed := c.spec.Inventory.Named(name); !listed && !c.holds(name) && !c.revoked(name) {
+		return Outcome{}, c.notHeld(name)
+	}
+	record, subject := c.machines[name], clusterstate.Subject{Node: name}
+	outcome := Outcome{Name: name}
+	err = f.editLedger(ctx, func(ledger clusterstate.Revocations) clusterstate.Revocations {
+		if outcome.Changed = !ledger.Holds(subject); !outcome.Changed {
+			return ledger
+		}
+		last, _ := ledger.Find(subject)
+		return ledger.With(revocationOf(record, subject, last))
+	})
+	if c.holds(name) {
+		outcome.note("Until its certificate ends, %s still authenticates to the API server, and it keeps the Secrets that it has read: change those. "+
+			"Its pods may run on while it has power.", name)
+	}
+	if id := record.FleetKeyID; id != "" && !c.ledger.Holds(clusterstate.Subject{FleetKey: id}) {
+		outcome.note("Its image held fleet key %s, with which a machine can join under another name. "+
+			"If that image may be in other hands, run 'imgbuild cluster rotate-key --revoke-old'.", Short(id))
+	}
+	f.noteMissingDirectory(&outcome)
+	return outcome, err
+}
+
+// revocationOf keeps the keys that an earlier revocation of the name has shut out for good.
+func revocationOf(record clusterstate.Machine, subject clusterstate.Subject, last clusterstate.Revocation) clusterstate.Revocation {
+	entry := clusterstate.Revocation{Subject: subject, DeviceIDs: slices.Clone(last.DeviceIDs), Time: now()}
+	if record.DeviceID != "" {
+		entry.Hardware = record.Hardware
+		entry.DeviceIDs = append(slices.DeleteFunc(entry.DeviceIDs, func(id string) bool { return id == record.DeviceID }), record.DeviceID)
+	}
+	return entry
+}
+
+// lifted lets the machine that was revoked last come back, unless other hardware replaces it.
+func lifted(entry clusterstate.Revocation, newHardware bool) clusterstate.Revocation {
+	entry.Lifted, entry.Time = true, now()
+	if !newHardware && len(entry.DeviceIDs) > 0 && (len(entry.DeviceIDs) == 1 || !isBlank(entry.Hardware)) {
+		entry.DeviceIDs = entry.DeviceIDs[:len(entry.DeviceIDs)-1]
+	}
+	return entry
+}
+
+// Readmit lifts a revocation, and opens the name to one new device key: of the same
+// hardware, or with newHardware of any.
+func (f *Fleet) Readmit(ctx context.Context, name string, newHardware bool) (Outcome, error) {
+	c, err := f.mergedCensus(ctx)
+	if err != nil {
+		return Outcome{}, err
+	}
+	subject := clusterstate.Subject{Node: name}
+	_, recorded := c.machines[name]
+	_, everRevoked := c.ledger.Find(subject)
+	switch {
+	case c.keptForControlPlane(name) && !c.revoked(name):
+		return Outcome{}, problem.New(name+" is a control plane, and joins with the CA key",
+			fmt.Sprintf("to replace it, run 'imgbuild cluster remove-member %s' and start it from a fresh image", name))
+	case !c.holds(name) && !everRevoked:
+		return Outcome{}, c.notHeld(name)
+	case c.holds(name) && !recorded && !c.revoked(name):
+		return Outcome{}, problem.New("the controller has no record of "+name, fmt.Sprintf("'kubectl delete node %s' frees the name", name))
+	}
+
+	outcome := Outcome{Name: name}
+	err = f.editLedger(ctx, func(ledger clusterstate.Revocations) clusterstate.Revocations {
+		if outcome.Changed = ledger.Holds(subject); !outcome.Changed {
+			return ledger
+		}
+		entry, _ := ledger.Find(subject)
+		return ledger.With(lifted(entry, newHardware))
+	})
+	if err != nil {
+		return outcome, err
+	}
+	leave := clusterstate.SameHardware
+	if newHardware {
+		leave = clusterstate.AnyHardware
+	}
+	_, err = updateRecord(ctx, f, clusterstate.MachineName(name), func(record *clusterstate.Machine) error {
+		outcome.Changed = outcome.Changed || record.Readmit != leave
+		record.Readmit = leave
+		return nil
+	})
+	outcome.note("The machine still needs the fleet key, a token or 'imgbuild nodes approve', like any other.")
+	if row, _ := c.spec.Inventory.Named(name); newHardware && row.HasHardware() {
+		outcome.note("Its row must have the new machine's serial number or MAC: edit the inventory and run 'imgbuild cluster apply'.")
+	}
+	if c.revoked(name) {
+		f.noteMissingDirectory(&outcome)
+	}
+	return outcome, err
+}
+
+func (f *Fleet) noteMissingDirectory(outcome *Outcome) {
+	if f.directory == nil {
+		outcome.note("The next 'imgbuild cluster apply' copies this to the cluster directory.")
+	}
+}
+
+// notHeld is the error for a name that no machine has.
+func (c census) notHeld(name string) error {
+	machines := c.listMachines()
+	if i := slices.IndexFunc(machines, func(m Machine) bool { return m.Name == name }); i >= 0 {
+		return problem.New(fmt.Sprintf("no machine has been admitted as %s: it is only %s", name, machines[i].State), "see 'imgbuild nodes list'")
+	}
+	return unknownMachine(name, machines)
+}
+
+func now() time.Time { return time.Now().UTC().Truncate(time.Second) }
