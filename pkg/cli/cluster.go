@@ -16,7 +16,8 @@ import (
 func newClusterCommand() *cobra.Command {
 	return newGroup("cluster", "Make a cluster's directory, and run the cluster",
 		newClusterInitCommand(), newClusterKubeconfigCommand(), newClusterTokenCommand(), newClusterApplyCommand(),
-		newClusterRotateKeyCommand(), newClusterRevokeKeyCommand())
+		newClusterStatusCommand(), newClusterRotateKeyCommand(), newClusterRevokeKeyCommand(),
+		newClusterFoundCommand(), newClusterRemoveMemberCommand(), newClusterSnapshotCommand(), newClusterRestoreCommand())
 }
 
 var plainWord = regexp.MustCompile(`^[\w./+-]+$`)

@@ -70,7 +70,7 @@ func (f *Fleet) findControlPlanes(ctx context.Context, c census) []ControlPlane 
 	known = append(known, unknownTo(known, targetsIn(spec))...)
 
 	// The endpoint may be the only way to a lone control plane, or the only address known.
-	answers := f.askAgain(ctx, append(known, target("", f.endpointHost())))
+	answers := f.askAgain(ctx, append(known, target("", hostOf(f.api.Server()))))
 	found, atEndpoint := answers[:len(known)], answers[len(known)]
 	i := slices.IndexFunc(found, named(atEndpoint.Name))
 	switch lone := len(atEndpoint.Listed) <= 1; {
@@ -92,8 +92,8 @@ func (f *Fleet) peersOf(ctx context.Context, found []ControlPlane, atEndpoint Co
 	witnesses := append(slices.Clone(found), atEndpoint)
 	var peers []ControlPlane
 	for _, member := range etcdMembers(witnesses) {
-		if address, err := url.Parse(member.PeerURL); err == nil && member.Name != "" {
-			peers = append(peers, target(member.Name, address.Hostname()))
+		if member.Name != "" {
+			peers = append(peers, target(member.Name, hostOf(member.PeerURL)))
 		}
 	}
 	peers = unknownTo(found, peers)
@@ -108,8 +108,8 @@ func (f *Fleet) peersOf(ctx context.Context, found []ControlPlane, atEndpoint Co
 	return peers
 }
 
-func (f *Fleet) endpointHost() string {
-	server, err := url.Parse(f.api.Server())
+func hostOf(address string) string {
+	server, err := url.Parse(address)
 	if err != nil {
 		return ""
 	}

@@ -1,0 +1,108 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"imgbuild/pkg/internal/fleet"
+)
+
+type snapshotResult struct {
+	File string `json:"file"`
+	fleet.Snapshot
+}
+
+func newClusterSnapshotCommand() *cobra.Command {
+	var flags fleetFlags
+	var output string
+	command := &cobra.Command{
+		Use:     "snapshot -o FILE",
+		Short:   "Save etcd's data to a file",
+		Example: "  imgbuild cluster snapshot --cluster lab -o lab.snapshot",
+		Args:    cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			if output == "" || output == "-" {
+				return usageErrorf("a snapshot is checked before it is kept, so it goes to a file: give -o FILE")
+			}
+			running, err := flags.open(command)
+			if err != nil {
+				return err
+			}
+			dir, kubeconfigs, _ := flags.resolve() // open has reported its error.
+			destination, err := openCredentialOutput(command, output, dir, kubeconfigs...)
+			if err != nil {
+				return err
+			}
+			defer destination.discard()
+			snapshot, err := running.Snapshot(command.Context(), destination.file)
+			if err != nil {
+				return err
+			}
+			if err := destination.file.Commit(); err != nil {
+				return err
+			}
+			printNotes(command, []string{"The file holds every Secret of the cluster: keep it as safe as secrets/, and out of git."})
+			if flags.asJSON {
+				return printJSON(command, snapshotResult{output, snapshot})
+			}
+			_, err = fmt.Fprintf(command.OutOrStdout(), "Saved %s (%.1f MiB) from %s.\n", output, float64(snapshot.Size)/(1<<20), snapshot.From)
+			return err
+		},
+	}
+	flags.add(command)
+	command.Flags().StringVarP(&output, "output", "o", "", "write to `FILE`, readable only by you")
+	return command
+}
+
+const restoreRisk = "A restore stops the API, and the cluster forgets all that has changed since the snapshot, except revocations."
+
+func newClusterRestoreCommand() *cobra.Command {
+	var flags fleetFlags
+	var consent consent
+	var options fleet.RestoreOptions
+	command := &cobra.Command{
+		Use:     "restore FILE",
+		Short:   "Take the cluster back to a snapshot",
+		Long:    "Take the cluster back to a snapshot.\n" + restoreRisk + "\nIf it is interrupted, run it again.",
+		Example: "  imgbuild cluster restore --cluster lab lab.snapshot\n  imgbuild cluster restore --cluster lab lab.snapshot --without cp-2,cp-3",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(command *cobra.Command, args []string) (err error) {
+			for i, name := range options.Without {
+				if options.Without[i], err = nodeName(name); err != nil {
+					return err
+				}
+			}
+			if err := cmp.Or(checkTimeout(options.Timeout), consent.check(command, restoreRisk)); err != nil {
+				return err
+			}
+			running, err := flags.open(command)
+			if err != nil {
+				return err
+			}
+			options.File = args[0]
+			options.Confirm = func(names []string) error {
+				return consent.ask(command, fmt.Sprintf("This replaces the data of %s. %s", strings.Join(names, ", "), restoreRisk))
+			}
+			result, err := running.Restore(command.Context(), options)
+			if err != nil {
+				return err
+			}
+			if flags.asJSON {
+				return printJSON(command, result)
+			}
+			_, err = fmt.Fprintf(command.OutOrStdout(), "Restored %s on %s. Revocations in force: %d.\n",
+				options.File, strings.Join(result.ControlPlanes, ", "), result.Revoked)
+			printNotes(command, result.Notes)
+			return err
+		},
+	}
+	flags.add(command)
+	consent.add(command)
+	command.Flags().StringSliceVar(&options.Without, "without", nil, "go on without the control plane `NAME`, which is lost")
+	command.Flags().DurationVar(&options.Timeout, "timeout", 15*time.Minute, "how long to wait for the control planes to serve again")
+	return command
+}

@@ -1,0 +1,140 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"imgbuild/internal/memberapi"
+	"imgbuild/pkg/internal/fleet"
+)
+
+func newClusterStatusCommand() *cobra.Command {
+	var flags fleetFlags
+	command := &cobra.Command{
+		Use:   "status",
+		Short: "Show nodes, control planes, etcd, certificates and waiting machines",
+		Long: "Show nodes, control planes, etcd, certificates and waiting machines.\n" +
+			"While the API is down it shows what the control planes say. It fails only if nothing answers.",
+		Example: "  imgbuild cluster status --cluster lab",
+		Args:    cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			running, err := flags.open(command)
+			if err != nil {
+				return err
+			}
+			status := running.Status(command.Context())
+			if err := command.Context().Err(); err != nil {
+				return err
+			}
+			if flags.asJSON {
+				err = printJSON(command, status)
+			} else {
+				err = printStatus(command, status)
+			}
+			answers := func(c fleet.ControlPlane) bool { return c.Unreachable == "" }
+			if status.APIProblem != "" && !slices.ContainsFunc(status.ControlPlanes, answers) {
+				return errors.New(status.APIProblem)
+			}
+			return err
+		},
+	}
+	flags.add(command)
+	return command
+}
+
+func printStatus(command *cobra.Command, status fleet.Status) error {
+	out := command.OutOrStdout()
+	fmt.Fprintf(out, "API server %s: %s\n", status.Server, either(status.APIProblem == "", "up", "no answer"))
+	var err error
+	for _, rows := range [][][]string{nodeRows(status), controlPlaneRows(status), certificateRows(status), fleetKeyRows(status)} {
+		if len(rows) > 1 {
+			fmt.Fprintln(out)
+			err = cmp.Or(err, printTable(out, rows))
+		}
+	}
+	if status.APIProblem == "" {
+		fmt.Fprintf(out, "\nWaiting machines: %d\n", len(status.Waiting))
+	}
+	if len(status.Waiting) > 0 {
+		err = cmp.Or(err, printMachines(out, status.Waiting))
+	}
+	problems := status.Problems
+	if status.APIProblem != "" {
+		problems = append([]string{status.APIProblem}, problems...)
+	}
+	if len(problems) > 0 {
+		fmt.Fprintf(out, "\nProblems:\n  %s\n", strings.Join(problems, "\n  "))
+	}
+	printNotes(command, status.Notes)
+	return err
+}
+
+func either(condition bool, yes, no string) string {
+	if condition {
+		return yes
+	}
+	return no
+}
+
+func nodeRows(status fleet.Status) [][]string {
+	rows := [][]string{{"NODE", "STATE", "ROLE", "ADDRESS", "KUBELET", "IMAGE"}}
+	for _, n := range status.Nodes {
+		state := either(n.Ready, "Ready", "NotReady") + either(n.Cordoned, ",cordoned", "")
+		rows = append(rows, []string{n.Name, state, string(n.Role), n.Address, n.KubeletVersion, n.ImageVersion})
+	}
+	return rows
+}
+
+func controlPlaneRows(status fleet.Status) [][]string {
+	rows := [][]string{{"CONTROL-PLANE", "ADDRESS", "PHASE", "ETCD", "API", "ENDPOINT"}}
+	standing := func(m memberapi.EtcdMember) string {
+		return either(m.Leader, "leader", either(m.Learner, "learner", "member"))
+	}
+	etcd := map[string]string{}
+	for _, member := range status.Etcd {
+		etcd[member.Name] = standing(member)
+	}
+	for _, c := range status.ControlPlanes {
+		rows = append(rows, []string{c.Name, c.Address, cmp.Or(string(c.Phase), "unreachable"), etcd[c.Name],
+			either(c.Serving, "serving", ""), either(c.HoldsEndpoint, "holds", "")})
+	}
+	for _, member := range status.Etcd {
+		if member.Name == "" {
+			rows = append(rows, []string{"", member.PeerURL, "unstarted", standing(member), "", ""})
+		}
+	}
+	return rows
+}
+
+// certificateRows shows only the first of each control plane's to end. The JSON has all.
+func certificateRows(status fleet.Status) [][]string {
+	rows := [][]string{{"CERTIFICATE", "EXPIRES", "DAYS-LEFT"}}
+	add := func(name string, expires time.Time) {
+		rows = append(rows, []string{name, expires.Format(time.DateOnly), strconv.Itoa(int(time.Until(expires).Hours() / 24))})
+	}
+	for _, certificate := range status.Certificates {
+		add(certificate.Name, certificate.Expires)
+	}
+	for _, c := range status.ControlPlanes {
+		if len(c.Certificates) > 0 {
+			first := slices.MinFunc(c.Certificates, func(a, b memberapi.Certificate) int { return a.Expires.Compare(b.Expires) })
+			add(fmt.Sprintf("%s: %s (first of %d)", c.Name, first.Name, len(c.Certificates)), first.Expires)
+		}
+	}
+	return rows
+}
+
+func fleetKeyRows(status fleet.Status) [][]string {
+	rows := [][]string{{"FLEET-KEY", "STATE", "MACHINES"}}
+	for _, key := range status.FleetKeys {
+		rows = append(rows, []string{fleet.Short(key.ID), either(key.Revoked, "revoked", "good"), strconv.Itoa(key.Machines)})
+	}
+	return rows
+}
