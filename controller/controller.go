@@ -57,6 +57,5 @@ func run(ctx context.Context) error {
 	parts.Go(func() { publish.Run(ctx, cluster) })
 	parts.Go(func() { apply.Run(ctx, cluster) })
 	slog.Info("started", "node", self.name)
-	<-ctx.Done()
-	return nil
+	return decide(ctx, cluster, self)
 }

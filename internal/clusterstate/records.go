@@ -56,8 +56,8 @@ type Bootstrap struct {
 
 // Certificate names a kubelet's client certificate.
 type Certificate struct {
-	SHA256   string    `json:"sha256"`
-	NotAfter time.Time `json:"notAfter"`
+	SHA256    string    `json:"sha256"`
+	NotBefore time.Time `json:"notBefore"`
 }
 
 // Admission is what won a machine its name.
