@@ -9,15 +9,14 @@ import (
 	"time"
 
 	"imgbuild/firstboot/internal/backoff"
-	"imgbuild/internal/clusterstate"
 )
 
 // heldAddress is the inventory's address, as far as the machine has it.
 type heldAddress struct {
 	prefix  netip.Prefix
 	release func() error
-	// failed could not be taken, and is tried again when due.
-	failed netip.Prefix
+	// wanted is tried again when due, if it could not be taken.
+	wanted netip.Prefix
 	delay  backoff.Backoff
 	due    time.Time
 }
@@ -43,22 +42,19 @@ func (a *agent) nodeAddress(ctx context.Context, server string) (netip.Addr, err
 func (a *agent) holdAddress(ctx context.Context) {
 	const subject = "inventory address"
 	h, wanted := &a.held, a.state.Row.Address
-	if wanted != h.failed {
-		h.failed, h.delay, h.due = netip.Prefix{}, a.newBackoff(), time.Time{}
+	if wanted != h.wanted {
+		h.wanted, h.delay, h.due = wanted, a.newBackoff(), time.Time{}
 		a.report.Notice(subject, nil)
 	}
 	if wanted.Addr() == h.prefix.Addr() || time.Now().Before(h.due) {
 		return
 	}
-	next := heldAddress{prefix: wanted}
+	next := heldAddress{prefix: wanted, wanted: wanted}
 	var err error
 	if wanted.IsValid() {
 		pods, _ := netip.ParsePrefix(a.member.settings.PodSubnet) // Unknown until the node has joined.
 		if next.release, err = a.host.HoldAddress(ctx, wanted, pods); err != nil {
-			if !h.failed.IsValid() {
-				h.delay = a.newBackoff()
-			}
-			h.failed, h.due = wanted, time.Now().Add(h.delay.Next())
+			h.due = time.Now().Add(h.delay.Next())
 			a.report.Notice(subject, err)
 			return
 		}
@@ -71,21 +67,6 @@ func (a *agent) holdAddress(ctx context.Context) {
 	}
 	*h = next
 	a.report.Notice(subject, err)
-}
-
-// followAddress stores the address that the controller has put on the Node.
-func (a *agent) followAddress(annotations map[string]string) (err error) {
-	var wanted netip.Prefix
-	if text := annotations[clusterstate.AddressAnnotation]; text != "" {
-		if wanted, err = netip.ParsePrefix(text); err != nil {
-			return fmt.Errorf("%.60q is not an address with a prefix length: run 'imgbuild cluster apply'", text)
-		}
-	}
-	if a.isControlPlane() || wanted == a.state.Row.Address {
-		return nil
-	}
-	a.state.Row.Address = wanted
-	return a.state.Save(a.root)
 }
 
 // addressInNodeCIDR returns the zero address when no range is set.

@@ -17,7 +17,9 @@ import (
 	"time"
 
 	"imgbuild/firstboot/internal/backoff"
+	"imgbuild/firstboot/internal/cni"
 	"imgbuild/firstboot/internal/kubelet"
+	"imgbuild/firstboot/internal/pool"
 	"imgbuild/firstboot/internal/state"
 	"imgbuild/firstboot/internal/status"
 	"imgbuild/pkg/nodeconfig"
@@ -44,6 +46,8 @@ type agent struct {
 	search  search
 	kubelet kubeletState
 	member  membership
+	network *cni.Network
+	pool    *pool.Ledger
 	held    heldAddress
 }
 
@@ -51,7 +55,8 @@ type agent struct {
 type waiting struct{ error }
 
 func newAgent(root string, host host, log io.Writer) *agent {
-	return &agent{root: root, host: host, report: status.NewReporter(root, log), tick: time.Second, joinAddress: joinAddress}
+	return &agent{root: root, host: host, report: status.NewReporter(root, log), tick: time.Second, joinAddress: joinAddress,
+		network: cni.NewNetwork(root)}
 }
 
 // run returns only when ctx ends.
@@ -60,6 +65,7 @@ func (a *agent) run(ctx context.Context) {
 	defer a.background.Wait()
 	defer a.stopWatching()
 	a.report.Set(status.Starting, "preparing the node")
+	a.background.Go(func() { a.network.Maintain(ctx) })
 	for _, stage := range []func(context.Context) error{a.load, a.claimDisk, a.nameNode, a.prepare, a.bringUpControlPlane} {
 		if !a.retry(ctx, stage) {
 			return
@@ -121,6 +127,8 @@ func (a *agent) load(context.Context) error {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
+	a.pool, err = pool.Load(a.root)
+	a.report.Notice(poolSubject, err)
 	a.state, err = state.Load(a.root)
 	return err
 }

@@ -8,11 +8,12 @@ import (
 	"slices"
 
 	"imgbuild/firstboot/internal/api"
-	"imgbuild/firstboot/internal/cni"
 	"imgbuild/firstboot/internal/kubelet"
+	"imgbuild/internal/clusterstate"
+	"imgbuild/pkg/nodeconfig"
 )
 
-// followCluster applies the cluster's DNS and network settings to the node.
+// followCluster applies the cluster's settings, and the node's own row, to the node.
 func (a *agent) followCluster(ctx context.Context, node *api.Node) error {
 	m := &a.member
 	// A node may read more than a bootstrap token, and the settings may have changed.
@@ -24,30 +25,33 @@ func (a *agent) followCluster(ctx context.Context, node *api.Node) error {
 		if m.dnsRead = true; len(dns.Servers) > 0 {
 			a.kubelet.dns = dns
 		}
-		if err := a.runKubelet(ctx, m.identity.Access.Server); err != nil {
-			return err
+	}
+	if err := a.readPublished(ctx, node); err != nil {
+		return err
+	}
+	if seenByController(node) && !a.isControlPlane() {
+		a.report.Notice("inventory", a.followRow(node))
+	}
+	if err := a.runKubelet(ctx, m.identity.Access.Server); err != nil {
+		return err
+	}
+	a.followSettings(ctx, node)
+	return nil
+}
+
+// followRow stores what the controller has made of the node's row.
+func (a *agent) followRow(node *api.Node) (err error) {
+	var wanted netip.Prefix
+	if text := node.Metadata.Annotations[clusterstate.AddressAnnotation]; text != "" {
+		if wanted, err = netip.ParsePrefix(text); err != nil {
+			return fmt.Errorf("%.60q is not an address with a prefix length: run 'imgbuild cluster apply'", text)
 		}
 	}
-	// The ConfigMap may come later, so a node without a network keeps asking.
-	if !m.bridged && (node.Ready().Status != "True" || !m.networkRead) {
-		settings, err := m.client.ConfigMap(ctx, "kube-public", "imgbuild")
-		if err != nil && !api.Withheld(err) {
-			return err
-		}
-		var unknown error
-		if err == nil && settings["version"] != "1" {
-			unknown = fmt.Errorf("it has version %q and this release reads version 1: use a newer image", settings["version"])
-		}
-		a.report.Notice("ConfigMap kube-public/imgbuild", unknown)
-		m.networkRead, m.bridged = true, unknown == nil && settings["network"] == "bridge"
-	}
-	switch {
-	case !m.bridged:
-		return nil
-	case len(node.Spec.PodCIDRs) == 0:
-		return cni.RemoveBridge(a.root)
-	}
-	return cni.WriteBridge(a.root, node.Spec.PodCIDRs)
+	row := &a.state.Row
+	row.Address = wanted
+	// A taint that was taken away must not come back if the node registers again.
+	row.Taints = slices.DeleteFunc(row.Taints, func(taint nodeconfig.Taint) bool { return !slices.Contains(node.Spec.Taints, taint) })
+	return a.state.Save(a.root)
 }
 
 // clusterDNS reads what kubeadm publishes for kubelets, or else looks for the DNS Service.

@@ -22,6 +22,7 @@ type host interface {
 	Restart(ctx context.Context, unit string) error
 	Stop(ctx context.Context, unit string) error
 	ActiveState(ctx context.Context, unit string) (string, error)
+	Restarts(ctx context.Context, unit string) (uint32, error)
 	Reboot(ctx context.Context) error
 	SetHostname(name string) error
 	Addresses() ([]netip.Addr, error)

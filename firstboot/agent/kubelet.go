@@ -1,12 +1,12 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/netip"
 	"slices"
 
-	"imgbuild/firstboot/internal/cni"
 	"imgbuild/firstboot/internal/kubelet"
 	"imgbuild/pkg/nodeconfig"
 )
@@ -15,9 +15,12 @@ import (
 type kubeletState struct {
 	dns     kubelet.DNS
 	address netip.Addr
-	// labels are those of its start. It reads them only to register, so later changes go
+	// labels and taints are those of its start. It reads them only to register, so later changes go
 	// to the API and cost no restart.
-	labels     map[string]string
+	labels map[string]string
+	taints []nodeconfig.Taint
+	// onTrial takes the place of the pool's good config.
+	onTrial    string
 	started    bool
 	restartDue bool
 }
@@ -36,17 +39,17 @@ func (a *agent) runKubelet(ctx context.Context, server string) error {
 		k.dns = kubelet.ConfiguredDNS(a.root)
 	}
 	if !k.started {
-		k.labels = a.labels()
+		k.labels, k.taints = a.labels(), a.taints()
 		// The Node may have another pod range by now. No pod must start on the old one.
 		if active, err := a.host.ActiveState(ctx, kubelet.Unit); err == nil && active != "active" {
-			if err := cni.RemoveBridge(a.root); err != nil {
+			if err := a.network.Forget(); err != nil {
 				return err
 			}
 		}
 	}
 	changed, err := kubelet.Configure(a.root, kubelet.Settings{
-		Name: a.state.Name, Labels: k.labels, Taints: a.taints(), DNS: k.dns, Address: k.address,
-		ServingCertificate: a.underController()})
+		Name: a.state.Name, Labels: k.labels, Taints: k.taints, DNS: k.dns, Address: k.address,
+		ServingCertificate: a.underController(), PoolConfig: cmp.Or(k.onTrial, a.pool.Good)})
 	k.restartDue = k.restartDue || changed
 	switch {
 	case err != nil:

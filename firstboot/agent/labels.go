@@ -9,6 +9,7 @@ import (
 
 	"imgbuild/firstboot/internal/api"
 	"imgbuild/firstboot/internal/hardware"
+	"imgbuild/internal/clusterstate"
 	"imgbuild/internal/label"
 )
 
@@ -63,12 +64,15 @@ func (a *agent) syncLabels(ctx context.Context, node *api.Node) error {
 }
 
 // labelChange adds and changes the wanted labels, and removes only those that it once set.
+// It leaves alone those that the controller sets.
 func labelChange(node *api.Node, wanted map[string]string) api.Metadata {
 	change := api.Metadata{Labels: map[string]*string{}}
+	theirs := append(strings.Split(node.Metadata.Annotations[clusterstate.InventoryLabelsAnnotation], ","), clusterstate.PoolLabel)
+	maps.DeleteFunc(wanted, func(key, _ string) bool { return slices.Contains(theirs, key) })
 	recorded := node.Metadata.Annotations[ownedAnnotation]
 	for key := range strings.SplitSeq(recorded, ",") {
 		_, present := node.Metadata.Labels[key]
-		if _, keep := wanted[key]; present && !keep {
+		if _, keep := wanted[key]; present && !keep && !slices.Contains(theirs, key) {
 			change.Labels[key] = nil
 		}
 	}

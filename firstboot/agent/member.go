@@ -14,7 +14,6 @@ import (
 	"imgbuild/firstboot/internal/nodefile"
 	"imgbuild/firstboot/internal/status"
 	"imgbuild/firstboot/internal/trust"
-	"imgbuild/internal/clusterstate"
 	"imgbuild/internal/configarea"
 	"imgbuild/internal/enrol"
 	"imgbuild/pkg/nodeconfig"
@@ -34,8 +33,8 @@ type membership struct {
 	// missingSince is when the kubelet last had the chance to register a Node that is absent.
 	missingSince time.Time
 
-	dnsRead, networkRead, bridged bool
-	settings                      clusterstate.NodeSettings
+	dnsRead bool
+	published
 }
 
 // pause is the time until the next step. Files and sticks are cheap to look at, and the
@@ -105,6 +104,9 @@ func (a *agent) tend(ctx context.Context, identity kubelet.Identity) error {
 	}
 	if ctx.Err() == nil {
 		a.reportNode(ctx, node, err)
+	}
+	if err == nil && node != nil && a.reportedThisBoot(node) {
+		a.followPoolOf(ctx, node)
 	}
 	return nil
 }

@@ -37,7 +37,10 @@ func (a *agent) tendMissing(ctx context.Context) error {
 	// A kubelet registers once in its life.
 	if m.registered || m.revoked || time.Since(m.missingSince) > patienceTicks*a.tick {
 		m.registered, m.revoked, m.missingSince = false, false, time.Now()
-		a.kubelet.restartDue = true
+		// The new Node may get another pod range, and takes the labels and taints of now.
+		if err := a.stopKubelet(ctx); err != nil {
+			return err
+		}
 		if err := a.runKubelet(ctx, m.identity.Access.Server); err != nil {
 			return err
 		}

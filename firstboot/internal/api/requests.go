@@ -6,6 +6,8 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
+
+	"imgbuild/pkg/nodeconfig"
 )
 
 // Withheld reports whether an object is absent or forbidden, which no retry soon changes.
@@ -53,7 +55,8 @@ type Node struct {
 		Annotations map[string]string `json:"annotations"`
 	} `json:"metadata"`
 	Spec struct {
-		PodCIDRs []string `json:"podCIDRs"`
+		PodCIDRs []string           `json:"podCIDRs"`
+		Taints   []nodeconfig.Taint `json:"taints"`
 	} `json:"spec"`
 	Status struct {
 		Conditions []Condition `json:"conditions"`

@@ -4,6 +4,7 @@ package kubelet
 
 import (
 	_ "embed"
+	"errors"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -31,6 +32,8 @@ const (
 	CAPath         = "/etc/kubernetes/pki/ca.crt"
 	ManifestDir    = "/etc/kubernetes/manifests"
 	dropInDir      = "/etc/kubernetes/kubelet.conf.d"
+	// PoolPath leaves room before and after it for the drop-ins of the machine's owner.
+	PoolPath = dropInDir + "/50-imgbuild-pool.conf"
 )
 
 //go:embed config.yaml
@@ -53,6 +56,8 @@ type Settings struct {
 	Address netip.Addr
 	// ServingCertificate has the kubelet ask the cluster for one. Somebody must approve it.
 	ServingCertificate bool
+	// PoolConfig is a KubeletConfiguration, or empty.
+	PoolConfig string
 }
 
 type taint struct {
@@ -93,7 +98,15 @@ func Configure(root string, settings Settings) (changed bool, err error) {
 		flags += " --node-ip=" + settings.Address.String()
 	}
 	flagsChanged, err := nodefile.Keep(filepath.Join(root, FlagsPath), []byte(`KUBELET_IMGBUILD_ARGS="`+flags+"\"\n"), 0o644)
-	return configChanged || flagsChanged, err
+	poolChanged, poolErr := keepPoolConfig(filepath.Join(root, PoolPath), settings.PoolConfig)
+	return configChanged || flagsChanged || poolChanged, errors.Join(err, poolErr)
+}
+
+func keepPoolConfig(path, config string) (changed bool, err error) {
+	if config == "" {
+		return nodefile.Exists(path), nodefile.Remove(path)
+	}
+	return nodefile.Keep(path, []byte(config), 0o644)
 }
 
 // ParseDNS takes the DNS settings from a KubeletConfiguration.

@@ -102,7 +102,7 @@ func (r *Reporter) Close() { r.console.close() }
 func (r *Reporter) Set(state State, format string, args ...any) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	message := oneLine(fmt.Sprintf(format, args...))
+	message := OneLine(fmt.Sprintf(format, args...))
 	if state == r.status.State && message == r.status.Message {
 		return
 	}
@@ -124,9 +124,9 @@ func (r *Reporter) Identify(name, server string) {
 func (r *Reporter) Notice(subject string, err error) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	subject, text := oneLine(subject), ""
+	subject, text := OneLine(subject), ""
 	if err != nil {
-		text = oneLine(err.Error())
+		text = OneLine(err.Error())
 	}
 	if r.status.Notices[subject] == text {
 		return
@@ -157,8 +157,8 @@ func (r *Reporter) save() {
 	}
 }
 
-// oneLine keeps text from a stick or a server from steering or flooding a terminal.
-func oneLine(text string) string {
+// OneLine keeps text from a stick or a server from steering or flooding a terminal.
+func OneLine(text string) string {
 	words := strings.FieldsFunc(text, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) })
 	return fmt.Sprintf("%.700s", strings.Join(words, " "))
 }

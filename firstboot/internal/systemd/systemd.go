@@ -44,6 +44,19 @@ func (Manager) ActiveState(ctx context.Context, unit string) (state string, err 
 	return state, err
 }
 
+// Restarts returns how often a service has been started again after an exit, since it was
+// last started by hand.
+func (Manager) Restarts(ctx context.Context, unit string) (count uint32, err error) {
+	err = connected(ctx, func(ctx context.Context, conn *dbus.Conn) error {
+		property, err := conn.GetServicePropertyContext(ctx, unit, "NRestarts")
+		if err == nil {
+			count, _ = property.Value.Value().(uint32)
+		}
+		return err
+	})
+	return count, err
+}
+
 // Reboot begins an orderly reboot.
 func (Manager) Reboot(ctx context.Context) error {
 	return connected(ctx, func(ctx context.Context, conn *dbus.Conn) error {

@@ -1,0 +1,127 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"imgbuild/firstboot/internal/api"
+	"imgbuild/firstboot/internal/cni"
+	"imgbuild/firstboot/internal/status"
+	"imgbuild/firstboot/internal/truststore"
+	"imgbuild/internal/clusterstate"
+)
+
+const (
+	containerdUnit = "containerd.service"
+	// trustRetryTicks spaces out the tries at a trust store that cannot be changed.
+	trustRetryTicks = 60
+)
+
+// published is what the node has read of the cluster's public ConfigMap.
+type published struct {
+	// asked is set once the cluster has answered, and revision is the Node's annotation of then.
+	asked    bool
+	revision string
+	// known is false until one has been understood. A stock cluster has none.
+	known, bridged bool
+	// settings are zero on a cluster without the controller.
+	settings clusterstate.NodeSettings
+
+	trusted  bool
+	trustDue time.Time
+}
+
+// readPublished fetches the ConfigMap when the Node says that it has changed. If it is gone or
+// cannot be understood, the node stays as it is.
+func (a *agent) readPublished(ctx context.Context, node *api.Node) error {
+	m := &a.member
+	revision := node.Metadata.Annotations[clusterstate.SettingsAnnotation]
+	// The ConfigMap may come later, so a node without a network keeps asking.
+	if m.asked && revision == m.revision && (m.known || node.Ready().Status == "True") {
+		return nil
+	}
+	data, err := m.client.ConfigMap(ctx, clusterstate.PublicNamespace, clusterstate.PublicName)
+	if err != nil && !api.Withheld(err) {
+		return err
+	}
+	m.asked, m.revision = true, revision
+	if err != nil {
+		return nil //nolint:nilerr // a stock cluster withholds it
+	}
+	var settings clusterstate.NodeSettings
+	text := data[clusterstate.NodeSettingsKey]
+	if data["version"] != "1" {
+		err = fmt.Errorf("it has version %q and this release reads version 1: use a newer image", data["version"])
+	} else if text != "" {
+		settings, err = clusterstate.Decode[clusterstate.NodeSettings](text)
+	}
+	if a.report.Notice("ConfigMap kube-public/imgbuild", err); err != nil {
+		return nil //nolint:nilerr // the notice says it
+	}
+	m.published = published{asked: true, revision: revision, known: true, settings: settings,
+		bridged: data[clusterstate.NetworkKey] == clusterstate.NetworkBridge}
+	if text == "" {
+		return nil
+	}
+	a.state.Endpoint = endpointOf(m.identity.Access.Server)
+	if a.isControlPlane() {
+		a.state.Endpoint = "" // Its server is itself, where a copy of this disk is not to ask.
+	}
+	return a.state.Save(a.root)
+}
+
+// followSettings does what is quick. No fault holds up the rest.
+func (a *agent) followSettings(ctx context.Context, node *api.Node) {
+	m := &a.member
+	if !m.known {
+		return
+	}
+	// Before the network, so that the first pod's image is pulled with the CAs in place.
+	if m.settings.Version != 0 && !m.trusted && !time.Now().Before(m.trustDue) {
+		store := truststore.Store{Root: a.root, Run: a.host.Run, Reload: func(ctx context.Context) error { return a.host.Restart(ctx, containerdUnit) }}
+		err := store.Sync(ctx, m.settings.CABundle)
+		m.trusted, m.trustDue = err == nil, time.Now().Add(trustRetryTicks*a.tick)
+		a.notice(ctx, "CA bundle", err)
+	}
+	a.notice(ctx, "pod network", a.network.Follow(ctx,
+		cni.Wanted{Bridge: m.bridged, PodRanges: node.Spec.PodCIDRs, Settings: m.settings, Address: a.kubelet.address}))
+	a.publishProblem(ctx, node, "pods on other nodes", clusterstate.NetworkProblemAnnotation, a.network.Problem())
+}
+
+// followPoolOf may take as long as a trial, so it comes after the state has been reported.
+func (a *agent) followPoolOf(ctx context.Context, node *api.Node) {
+	if a.member.settings.Version != 0 && seenByController(node) {
+		err := a.followPool(ctx, cmp.Or(node.Metadata.Labels[clusterstate.PoolLabel], string(a.image.Role)))
+		a.publishProblem(ctx, node, poolSubject, clusterstate.KubeletProblemAnnotation, err)
+	}
+}
+
+// seenByController tells a Node that has no pool or address from one that has none yet.
+func seenByController(node *api.Node) bool {
+	return node.Metadata.Annotations[clusterstate.SettingsAnnotation] != ""
+}
+
+// publishProblem shows a problem, or that it is over, in the status and on the Node.
+func (a *agent) publishProblem(ctx context.Context, node *api.Node, subject, annotation string, problem error) {
+	a.notice(ctx, subject, problem)
+	var text string
+	var value *string
+	if problem != nil {
+		text = status.OneLine(problem.Error())
+		value = &text
+	}
+	var err error
+	if node.Metadata.Annotations[annotation] != text {
+		err = a.member.client.PatchNode(ctx, a.state.Name, api.Metadata{Annotations: map[string]*string{annotation: value}})
+	}
+	a.notice(ctx, "annotation "+annotation, err)
+}
+
+// notice keeps quiet about work that the agent's own end has cut short.
+func (a *agent) notice(ctx context.Context, subject string, err error) {
+	if ctx.Err() == nil {
+		a.report.Notice(subject, err)
+	}
+}
