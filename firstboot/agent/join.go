@@ -40,6 +40,8 @@ func (a *agent) seek(ctx context.Context, reason string) error {
 	case ctx.Err() != nil:
 	case verdict != nil:
 		a.report.Set(status.Waiting, "%v", verdict)
+	case a.search.heldBack && a.ownEndpoint() != "":
+		a.report.Set(status.Waiting, "%s was given a faulty node.toml: plug in a corrected one, or reboot without it", a.state.Name)
 	case a.search.trials[a.search.unaided] != nil:
 		a.report.Set(status.Waiting, "%s %s: it keeps asking its cluster at %s, and watches for a stick", a.state.Name, reason, a.ownEndpoint())
 	default:

@@ -147,7 +147,7 @@ func TestControlPlane(t *testing.T) {
 	n.boot()
 	n.awaitReady()
 	n.await("loses its cluster at power-off")
-	if config := n.kubeletConfig(); !slices.Equal(config.Servers, []string{"10.96.0.10"}) || !slices.Contains(config.Taints, controlPlaneTaint) {
+	if config := n.kubeletConfig(); !slices.Equal(config.Servers, []string{"10.96.0.10"}) || !slices.Contains(config.Taints, controlPlaneTaint) || !config.ServerTLSBootstrap {
 		t.Errorf("got %+v", config)
 	}
 }

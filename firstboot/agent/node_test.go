@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"maps"
 	"net/netip"
 	"regexp"
 	"slices"
@@ -17,11 +18,10 @@ import (
 
 	"imgbuild/firstboot/internal/api"
 	"imgbuild/firstboot/internal/cni"
-	"imgbuild/firstboot/internal/controlplane"
 	"imgbuild/firstboot/internal/kubelet"
 	"imgbuild/firstboot/internal/nodetest"
 	"imgbuild/firstboot/internal/status"
-	"imgbuild/internal/clusterspec"
+	"imgbuild/internal/clusterstate"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -50,9 +50,17 @@ type testNode struct {
 	running            bool
 	starts, reboots    int
 	ensured            int
-	importFailure      error
-	addresses          []netip.Addr
-	takenAddress       netip.Addr
+	// registeredAt is the start of the kubelet that has registered.
+	registeredAt int
+	// exits counts those of the kubelet since it was last started.
+	exits uint32
+	// storeUpdates and containerdRestarts count changes to the trust store.
+	storeUpdates, containerdRestarts int
+	// rowAnnotations are what the controller puts on the Node.
+	rowAnnotations map[string]string
+	importFailure  error
+	addresses      []netip.Addr
+	takenAddress   netip.Addr
 }
 
 func newNode(t *testing.T, clusters ...*nodetest.Cluster) *testNode {
@@ -61,6 +69,7 @@ func newNode(t *testing.T, clusters ...*nodetest.Cluster) *testNode {
 	n.Write(nodeconfig.CNIDir+"/bridge", "program")
 	n.SetDMI("product_uuid", uuidA)
 	n.SetDMI("sys_vendor", "Dell Inc.")
+	n.serveHealth()
 	t.Cleanup(func() {
 		if n.powerOff(); t.Failed() {
 			t.Log("\n" + n.said())
@@ -89,7 +98,7 @@ func (n *testNode) configure(fields string, args ...any) {
 // boot cuts the power, if it is on, and starts again.
 func (n *testNode) boot() {
 	n.powerOff()
-	n.locked(func() { n.running, n.starts, n.addresses = false, 0, nil; n.log.Reset() })
+	n.locked(func() { n.running, n.starts, n.registeredAt, n.addresses = false, 0, 0, nil; n.log.Reset() })
 	n.Remove(status.Path)
 	n.Write(bootIDPath, rand.Text())
 	n.startAgent()
@@ -156,9 +165,10 @@ func (n *testNode) awaitReady() string {
 
 // kubeletConfig is what the tests read of the kubelet's config.
 type kubeletConfig struct {
-	kubelet.DNS  `yaml:",inline"`
-	CgroupDriver string             `yaml:"cgroupDriver"`
-	Taints       []nodeconfig.Taint `yaml:"registerWithTaints"`
+	kubelet.DNS        `yaml:",inline"`
+	ServerTLSBootstrap bool               `yaml:"serverTLSBootstrap"`
+	CgroupDriver       string             `yaml:"cgroupDriver"`
+	Taints             []nodeconfig.Taint `yaml:"registerWithTaints"`
 }
 
 func (n *testNode) kubeletConfig() (config kubeletConfig) {
@@ -171,7 +181,7 @@ func (n *testNode) flag(name string) string {
 }
 
 func (n *testNode) playKubelet() {
-	if !n.running {
+	if !n.running || n.crashes() {
 		return
 	}
 	if !n.Has(kubelet.KubeconfigPath) {
@@ -195,8 +205,13 @@ func (n *testNode) playKubelet() {
 
 func (n *testNode) reportNode(d *nodetest.Data, name string) {
 	node := d.Nodes[name]
+	if node == nil && (n.registeredAt == n.starts || d.Controller != nil && d.Controller.NodesRevoked) {
+		return // A kubelet registers once in its life.
+	}
+	n.registeredAt = n.starts
 	if node == nil {
 		node = &api.Node{}
+		node.Spec.Taints = n.kubeletConfig().Taints
 		node.Metadata.Labels, node.Metadata.Annotations = map[string]string{}, map[string]string{}
 		for pair := range strings.SplitSeq(n.flag("node-labels"), ",") {
 			key, value, _ := strings.Cut(pair, "=")
@@ -205,88 +220,13 @@ func (n *testNode) reportNode(d *nodetest.Data, name string) {
 		node.Spec.PodCIDRs = []string{fmt.Sprintf("10.244.%d.0/24", len(d.Nodes))}
 		d.Nodes[name] = node
 	}
+	if d.Controller != nil {
+		node.Metadata.Annotations[clusterstate.SettingsAnnotation] = fmt.Sprint(d.Controller.Revision)
+		maps.Copy(node.Metadata.Annotations, n.rowAnnotations)
+	}
 	node.Status.NodeInfo.BootID, node.Status.NodeInfo.MachineID = n.Read(bootIDPath), n.Read("/etc/machine-id")
 	node.Status.Conditions = []api.Condition{{Type: "Ready", Status: "False", Message: "NetworkReady=false reason:NetworkPluginNotReady"}}
 	if n.Has(cni.BridgePath) || n.Has(addOnConfig) {
 		node.Status.Conditions[0] = api.Condition{Type: "Ready", Status: "True"}
 	}
-}
-
-func (n *testNode) Start(context.Context, string) error {
-	n.locked(func() {
-		if !n.running {
-			n.running = true
-			n.starts++
-		}
-	})
-	return nil
-}
-
-func (n *testNode) Restart(context.Context, string) error {
-	n.locked(func() { n.running = true; n.starts++ })
-	return nil
-}
-
-func (n *testNode) Stop(context.Context, string) error {
-	n.locked(func() { n.running = false })
-	return nil
-}
-
-func (n *testNode) ActiveState(context.Context, string) (state string, _ error) {
-	n.locked(func() { state = map[bool]string{true: "active", false: "inactive"}[n.running] })
-	return state, nil
-}
-
-func (n *testNode) Reboot(context.Context) error {
-	n.locked(func() { n.reboots++ })
-	return nil
-}
-
-func (n *testNode) SetHostname(name string) error {
-	n.locked(func() { n.hostname = name })
-	return nil
-}
-
-func (n *testNode) Addresses() (addresses []netip.Addr, _ error) {
-	n.locked(func() { addresses = slices.Clone(n.addresses) })
-	return addresses, nil
-}
-
-func (n *testNode) HoldAddress(_ context.Context, wanted, _ netip.Prefix) (release func() error, err error) {
-	n.locked(func() {
-		if wanted.Addr() == n.takenAddress {
-			err = fmt.Errorf("another machine has %s", wanted.Addr())
-		} else {
-			n.addresses = append(n.addresses, wanted.Addr())
-		}
-	})
-	return func() error {
-		n.locked(func() {
-			n.addresses = slices.DeleteFunc(n.addresses, func(own netip.Addr) bool { return own == wanted.Addr() })
-		})
-		return nil
-	}, err
-}
-
-func (n *testNode) Guestinfo(string) (string, error) { return n.guestURL, nil }
-
-func (n *testNode) Run(ctx context.Context, program string, args ...string) (_ string, err error) {
-	if program != "ctr" {
-		return n.Machine.Run(ctx, program, args...)
-	}
-	n.locked(func() { err = n.importFailure })
-	return "", err
-}
-
-func (n *testNode) EnsureControlPlane(ctx context.Context, options controlplane.Options) error {
-	if err := options.Adopt(options.Name, clusterspec.Spec{Cluster: options.Cluster}); err != nil {
-		return err
-	}
-	n.locked(func() { n.ensured++ })
-	if !n.Has(kubelet.KubeconfigPath) {
-		n.Write(kubelet.ManifestDir+"/etcd.yaml", "kind: Pod")
-		n.Write(kubelet.CurrentCertPath, n.clusters[0].Issue("system:node:"+options.Name))
-		n.Write(kubelet.KubeconfigPath, n.clusters[0].Kubeconfig(""))
-	}
-	return options.StartKubelet(ctx)
 }

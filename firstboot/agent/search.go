@@ -34,7 +34,9 @@ type search struct {
 	leftover *source.Offer
 	// unaided stands for the machine's own keys among the offers.
 	unaided *source.Offer
-	trials  map[*source.Offer]*trial
+	// heldBack keeps unaided from its turn.
+	heldBack bool
+	trials   map[*source.Offer]*trial
 	// attempt is the credential that the kubelet is using.
 	attempt *attempt
 }
@@ -90,8 +92,10 @@ func (a *agent) policy() trust.Policy {
 // offers returns the ways in, in the order to try them.
 func (a *agent) offers() []*source.Offer {
 	offers := slices.DeleteFunc(a.search.watcher.Offers(), func(offer *source.Offer) bool { return offer.Credential == nil })
-	// A name and taints take effect only once, so a faulty node.toml holds back the fleet key too.
-	if a.ownEndpoint() != "" && (a.state.NameFixed || !a.search.watcher.HasFaultyProfile()) {
+	// A name and taints take effect only once, so a faulty node.toml holds back the fleet key
+	// too, also while its stick is away to be corrected.
+	a.search.heldBack = !a.state.NameFixed && (a.search.watcher.HasFaultyProfile() || a.search.heldBack && a.stickProfile(a.policy()) == nil)
+	if a.ownEndpoint() != "" && !a.search.heldBack {
 		offers = append(offers, a.search.unaided)
 	}
 	if a.search.leftover != nil {

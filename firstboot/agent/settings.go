@@ -62,13 +62,11 @@ func (a *agent) readPublished(ctx context.Context, node *api.Node) error {
 	}
 	m.published = published{asked: true, revision: revision, known: true, settings: settings,
 		bridged: data[clusterstate.NetworkKey] == clusterstate.NetworkBridge}
-	if text == "" {
+	// A control plane's server is its own machine, and not the endpoint.
+	if text == "" || a.isControlPlane() {
 		return nil
 	}
 	a.state.Endpoint = endpointOf(m.identity.Access.Server)
-	if a.isControlPlane() {
-		a.state.Endpoint = "" // Its server is itself, where a copy of this disk is not to ask.
-	}
 	return a.state.Save(a.root)
 }
 

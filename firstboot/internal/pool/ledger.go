@@ -80,8 +80,13 @@ func (l *Ledger) Begin(config string) error {
 	if l.find(config) < 0 {
 		l.Failures = append(l.Failures[max(0, len(l.Failures)+1-maxFailures):], Failure{Digest: digest(config)})
 	}
-	l.Failures[l.find(config)].Trials++
-	return l.save()
+	failure := &l.Failures[l.find(config)]
+	failure.Trials++
+	err := l.save()
+	if err != nil {
+		failure.Trials-- // No trial follows.
+	}
+	return err
 }
 
 // Pass makes a config the good one.

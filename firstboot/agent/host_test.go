@@ -1,0 +1,146 @@
+package agent
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"imgbuild/firstboot/internal/controlplane"
+	"imgbuild/firstboot/internal/kubelet"
+	"imgbuild/internal/clusterspec"
+)
+
+// A pool config with one of these words has the kubelet exit, or run and never be healthy.
+const crashing, hanging = "crashing", "hanging"
+
+// stalling is a pool config that stops the whole machine.
+const stalling = "stalling"
+
+const crashLog = `E1225 10:00:01.000000     812 run.go:72] "command failed" err="failed to validate kubelet configuration, error: invalid configuration: maxPods must not be a negative number, path: &TypeMeta{Kind:,APIVersion:,}"
+E1225 10:00:02.000000     813 kubelet.go:3117] "Container runtime network not ready"
+kubelet.service: Failed with result 'exit-code'.
+`
+
+func (n *testNode) crashes() bool { return strings.Contains(n.Read(kubelet.PoolPath), crashing) }
+
+// serveHealth moves the kubelet's health port to one of the test's, as an owner's drop-in may.
+func (n *testNode) serveHealth() {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		if strings.Contains(n.Read(kubelet.PoolPath), hanging) {
+			w.WriteHeader(http.StatusInternalServerError)
+		}
+	}))
+	n.t.Cleanup(server.Close)
+	n.Write("/etc/kubernetes/kubelet.conf.d/90-health.conf", fmt.Sprint("healthzPort: ", server.Listener.Addr().(*net.TCPAddr).Port))
+}
+
+func (n *testNode) Restarts(ctx context.Context, _ string) (count uint32, _ error) {
+	if n.Read(kubelet.PoolPath) == stalling {
+		<-ctx.Done()
+	}
+	n.locked(func() {
+		if count = n.exits; n.crashes() {
+			n.exits++
+		}
+	})
+	return count, nil
+}
+
+func (n *testNode) Start(context.Context, string) error {
+	n.locked(func() {
+		if !n.running {
+			n.running = true
+			n.starts++
+		}
+	})
+	return nil
+}
+
+func (n *testNode) Restart(_ context.Context, unit string) error {
+	n.locked(func() {
+		if unit == containerdUnit {
+			n.containerdRestarts++
+		} else {
+			n.running, n.exits = true, 0
+			n.starts++
+		}
+	})
+	return nil
+}
+
+func (n *testNode) Stop(context.Context, string) error {
+	n.locked(func() { n.running = false })
+	return nil
+}
+
+func (n *testNode) ActiveState(context.Context, string) (state string, _ error) {
+	n.locked(func() { state = map[bool]string{true: "active", false: "inactive"}[n.running] })
+	return state, nil
+}
+
+func (n *testNode) Reboot(context.Context) error {
+	n.locked(func() { n.reboots++ })
+	return nil
+}
+
+func (n *testNode) SetHostname(name string) error {
+	n.locked(func() { n.hostname = name })
+	return nil
+}
+
+func (n *testNode) Addresses() (addresses []netip.Addr, _ error) {
+	n.locked(func() { addresses = slices.Clone(n.addresses) })
+	return addresses, nil
+}
+
+func (n *testNode) HoldAddress(_ context.Context, wanted, _ netip.Prefix) (release func() error, err error) {
+	n.locked(func() {
+		if wanted.Addr() == n.takenAddress {
+			err = fmt.Errorf("another machine has %s", wanted.Addr())
+		} else {
+			n.addresses = append(n.addresses, wanted.Addr())
+		}
+	})
+	return func() error {
+		n.locked(func() {
+			n.addresses = slices.DeleteFunc(n.addresses, func(own netip.Addr) bool { return own == wanted.Addr() })
+		})
+		return nil
+	}, err
+}
+
+func (n *testNode) Guestinfo(string) (string, error) { return n.guestURL, nil }
+
+func (n *testNode) Run(ctx context.Context, program string, args ...string) (_ string, err error) {
+	switch program {
+	case "ctr":
+		n.locked(func() { err = n.importFailure })
+	case "update-ca-certificates":
+		n.locked(func() { n.storeUpdates++ })
+	case "journalctl":
+		if n.crashes() {
+			return crashLog, nil
+		}
+	default:
+		return n.Machine.Run(ctx, program, args...)
+	}
+	return "", err
+}
+
+func (n *testNode) EnsureControlPlane(ctx context.Context, options controlplane.Options) error {
+	if err := options.Adopt(options.Name, clusterspec.Spec{Cluster: options.Cluster}); err != nil {
+		return err
+	}
+	n.locked(func() { n.ensured++ })
+	if !n.Has(kubelet.KubeconfigPath) {
+		n.Write(kubelet.ManifestDir+"/etcd.yaml", "kind: Pod")
+		n.Write(kubelet.CurrentCertPath, n.clusters[0].Issue("system:node:"+options.Name))
+		n.Write(kubelet.KubeconfigPath, n.clusters[0].Kubeconfig(""))
+	}
+	return options.StartKubelet(ctx)
+}

@@ -1,0 +1,195 @@
+package agent
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+
+	"imgbuild/firstboot/internal/cni"
+	"imgbuild/firstboot/internal/kubelet"
+	"imgbuild/firstboot/internal/nodetest"
+	"imgbuild/firstboot/internal/status"
+	"imgbuild/firstboot/internal/truststore"
+	"imgbuild/internal/clusterstate"
+	"imgbuild/internal/hostnet"
+)
+
+func publish(cluster *nodetest.Cluster, settings clusterstate.NodeSettings) {
+	cluster.With(func(d *nodetest.Data) { d.Publish(clusterstate.NetworkBridge, settings) })
+}
+
+func publishPool(cluster *nodetest.Cluster, config string) {
+	publish(cluster, clusterstate.NodeSettings{Pools: map[string]string{"worker": config, "gpu": "maxPods: 7\n"}})
+}
+
+func annotationOf(cluster *nodetest.Cluster, name, key string) (value string) {
+	cluster.With(func(d *nodetest.Data) { value = d.Nodes[name].Metadata.Annotations[key] })
+	return value
+}
+
+// awaitPool waits until a config is in force, and neither on trial nor in place of another.
+func (n *testNode) awaitPool(config string) {
+	n.t.Helper()
+	n.until("the config "+config, func() bool {
+		return n.Read(kubelet.PoolPath) == config && !strings.Contains(n.Read(status.Path), poolSubject)
+	})
+}
+
+func TestPoolConfigIsFollowed(t *testing.T) {
+	cluster := controlledCluster(t, registry())
+	n, name := joinedNode(t, cluster)
+	publishPool(cluster, "maxPods: 50\n")
+	n.awaitPool("maxPods: 50\n")
+
+	n.boot()
+	n.awaitReady()
+	n.locked(func() {
+		if n.starts != 1 || n.Read(kubelet.PoolPath) == "" || strings.Contains(n.log.String(), "on trial") {
+			t.Errorf("after a reboot the kubelet started %d times", n.starts)
+		}
+	})
+	cluster.With(func(d *nodetest.Data) { d.Nodes[name].Metadata.Labels[clusterstate.PoolLabel] = "gpu" })
+	n.awaitPool("maxPods: 7\n")
+	publish(cluster, clusterstate.NodeSettings{})
+	n.until("the drop-in go", func() bool { return !n.Has(kubelet.PoolPath) })
+}
+
+func TestBadPoolConfigIsRolledBackOnce(t *testing.T) {
+	for bad, reason := range map[string]string{
+		crashing: `keeps exiting: "command failed" err="failed to validate kubelet configuration, error: invalid configuration: maxPods must not be a negative number`,
+		hanging:  "500 Internal Server Error",
+	} {
+		t.Run(bad, func(t *testing.T) {
+			cluster := controlledCluster(t, registry())
+			n, name := joinedNode(t, cluster)
+			problem := func() string { return annotationOf(cluster, name, clusterstate.KubeletProblemAnnotation) }
+			publishPool(cluster, "maxPods: 50\n")
+			n.awaitPool("maxPods: 50\n")
+
+			publishPool(cluster, bad)
+			n.until("the annotation", func() bool { return strings.Contains(problem(), reason) })
+			if n.Read(kubelet.PoolPath) != "maxPods: 50\n" || strings.Contains(problem(), "TypeMeta") {
+				t.Errorf("%q is in force, and the Node says %s", n.Read(kubelet.PoolPath), problem())
+			}
+			n.boot()
+			n.awaitStatus(status.Ready, reason)
+			if strings.Contains(n.said(), "on trial") {
+				t.Error("it was tried again")
+			}
+
+			publishPool(cluster, "maxPods: 60\n")
+			n.awaitPool("maxPods: 60\n")
+			n.until("the annotation go", func() bool { return problem() == "" })
+		})
+	}
+}
+
+func TestPowerCutInATrialLeavesTheGoodConfig(t *testing.T) {
+	cluster := controlledCluster(t, registry())
+	n, _ := joinedNode(t, cluster)
+	publishPool(cluster, "maxPods: 50\n")
+	n.awaitPool("maxPods: 50\n")
+	n.powerOff()
+	publishPool(cluster, stalling)
+	for range 2 {
+		cluster.With(func(d *nodetest.Data) { d.Down = false })
+		n.boot()
+		n.until("the trial", func() bool { return n.Read(kubelet.PoolPath) == stalling })
+		n.powerOff()
+		n.Write(kubelet.PoolPath, stalling) // A real cut gives the agent no time to tidy.
+
+		cluster.With(func(d *nodetest.Data) { d.Down = true })
+		n.boot()
+		n.until("the kubelet", func() (running bool) {
+			n.locked(func() { running = n.running })
+			return running
+		})
+		if n.powerOff(); n.Read(kubelet.PoolPath) != "maxPods: 50\n" {
+			t.Fatalf("the kubelet started with %q", n.Read(kubelet.PoolPath))
+		}
+	}
+	cluster.With(func(d *nodetest.Data) { d.Down = false })
+	n.boot()
+	n.awaitStatus(status.Ready, "stopped in each of 2 trials")
+}
+
+func TestCABundleComesAndGoes(t *testing.T) {
+	cluster := controlledCluster(t, registry())
+	n, _ := joinedNode(t, cluster)
+	first, second := nodetest.NewAuthority(t).PEM, nodetest.NewAuthority(t).PEM
+	n.Write(truststore.Dir+"/owners.crt", "theirs")
+	expect := func(bundle string, mtu, restarts int, want ...string) {
+		t.Helper()
+		// The network follows the store, so the MTU shows that the settings have been taken.
+		publish(cluster, clusterstate.NodeSettings{CABundle: bundle, MTU: mtu})
+		n.until("the settings", func() bool { return strings.Contains(n.Read(cni.BridgePath), fmt.Sprint(mtu)) })
+		got := []string{n.Read(truststore.Dir + "/imgbuild-cluster-1.crt"), n.Read(truststore.Dir + "/imgbuild-cluster-2.crt")}
+		n.locked(func() {
+			if !slices.Equal(got, want) || n.containerdRestarts != restarts || n.storeUpdates != restarts {
+				t.Errorf("at MTU %d: %d restarts, with %q", mtu, n.containerdRestarts, got)
+			}
+		})
+	}
+	expect("", 1301, 0, "", "")
+	expect(first+second, 1302, 1, first, second)
+	n.boot()
+	expect(first+second, 1303, 1, first, second)
+	expect("not PEM", 1304, 1, first, second)
+	n.awaitStatus(status.Ready, "CA bundle: it holds no PEM certificate")
+	expect(second, 1305, 2, second, "")
+	expect("", 1306, 3, "", "")
+	expect("", 1307, 3, "", "")
+	if !n.Has(truststore.Dir + "/owners.crt") {
+		t.Error("the owner's CA is gone")
+	}
+}
+
+func TestNetworkProblemIsCopiedAndTheBridgeStepsAside(t *testing.T) {
+	cluster := controlledCluster(t, registry())
+	n, name := joinedNode(t, cluster)
+	problem := func() string { return annotationOf(cluster, name, clusterstate.NetworkProblemAnnotation) }
+	n.Write(hostnet.ProblemPath, "far is behind a router\n")
+	n.awaitStatus(status.Ready, "far is behind a router")
+	n.until("the annotation", func() bool { return problem() == "far is behind a router" })
+
+	cluster.With(func(d *nodetest.Data) { d.Publish(clusterstate.NetworkNone, clusterstate.NodeSettings{}) })
+	n.await("waits for the cluster's network add-on")
+	if n.Has(cni.BridgePath) || problem() != "" {
+		t.Errorf("the bridge or the annotation %q is left", problem())
+	}
+}
+
+func TestSettingsOfALaterReleaseChangeNothing(t *testing.T) {
+	cluster := controlledCluster(t, registry())
+	n, _ := joinedNode(t, cluster)
+	publishPool(cluster, "maxPods: 50\n")
+	n.awaitPool("maxPods: 50\n")
+	cluster.With(func(d *nodetest.Data) {
+		d.Publish(clusterstate.NetworkNone, clusterstate.NodeSettings{})
+		d.ConfigMaps["kube-public/imgbuild"][clusterstate.NodeSettingsKey] = `{"version":2}`
+	})
+	n.awaitStatus(status.Ready, "format version 2")
+	if n.powerOff(); !n.Has(cni.BridgePath) || !n.Has(kubelet.PoolPath) {
+		t.Error("the node has lost its settings")
+	}
+}
+
+func TestInventoryLabelsWin(t *testing.T) {
+	cluster := controlledCluster(t, registry())
+	n, name := joinedNode(t, cluster)
+	owned := func() string { return annotationOf(cluster, name, ownedAnnotation) }
+	cluster.With(func(d *nodetest.Data) {
+		d.Nodes[name].Metadata.Annotations[clusterstate.InventoryLabelsAnnotation] = "site,zone"
+		maps.Copy(d.Nodes[name].Metadata.Labels, map[string]string{"site": "row", "zone": "row", clusterstate.PoolLabel: "gpu"})
+	})
+	n.until("the agent give up the key", func() bool { return !strings.Contains(owned(), "site") })
+	if labels := labelsOf(cluster, name); labels["site"] != "row" || labels["zone"] != "row" || labels[clusterstate.PoolLabel] != "gpu" {
+		t.Errorf("got %v", labels)
+	}
+	cluster.With(func(d *nodetest.Data) {
+		delete(d.Nodes[name].Metadata.Annotations, clusterstate.InventoryLabelsAnnotation)
+	})
+	n.until("the image's label", func() bool { return labelsOf(cluster, name)["site"] == "a" })
+}

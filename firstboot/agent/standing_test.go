@@ -1,0 +1,83 @@
+package agent
+
+import (
+	"strings"
+	"testing"
+
+	"imgbuild/firstboot/internal/kubelet"
+	"imgbuild/firstboot/internal/nodetest"
+	"imgbuild/firstboot/internal/state"
+	"imgbuild/firstboot/internal/status"
+	"imgbuild/internal/enrol"
+)
+
+func TestRevokedNodeSaysSoAndComesBack(t *testing.T) {
+	for name, readmit := range map[string]func(*nodetest.Controller){
+		"with its certificate": func(c *nodetest.Controller) { c.NodesRevoked = false },
+		"by enrolment": func(c *nodetest.Controller) {
+			c.Decide = func(e nodetest.Enrolment) enrol.Answer {
+				c.NodesRevoked = false
+				return enrol.Answer{Outcome: enrol.Admitted, Name: e.Name}
+			}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			cluster := controlledCluster(t, registry())
+			n := fleetNode(t, cluster, `"name":"till"`)
+			n.boot()
+			n.awaitReady()
+			cluster.With(func(d *nodetest.Data) {
+				d.Controller.NodesRevoked, d.Controller.Decide = true, always(enrol.Answer{Outcome: enrol.Refused, Reason: "no"})
+				clear(d.Nodes)
+			})
+			n.awaitStatus(status.Waiting, "till is revoked: 'imgbuild nodes readmit till'")
+			control(cluster, readmit)
+			n.awaitStatus(status.Ready, "till")
+		})
+	}
+}
+
+func TestMissingNodeRegistersAgain(t *testing.T) {
+	cluster := controlledCluster(t, registry())
+	n, name := joinedNode(t, cluster)
+	exists := func() (found bool) {
+		cluster.With(func(d *nodetest.Data) { found = d.Nodes[name] != nil })
+		return found
+	}
+	cluster.With(func(d *nodetest.Data) { clear(d.Nodes) })
+	n.until("the Node", exists)
+
+	// An agent that has restarted meanwhile has never seen the Node.
+	n.powerOff()
+	cluster.With(func(d *nodetest.Data) { clear(d.Nodes) })
+	n.startAgent()
+	n.until("the Node", exists)
+}
+
+func TestDeletedNodeOfAStockClusterStaysAway(t *testing.T) {
+	cluster := nodetest.NewCluster(t)
+	n := newNode(t, cluster)
+	n.Write(addOnConfig, "{}")
+	n.PlugStick("sdb", files{"kubeconfig": cluster.Kubeconfig(token)})
+	n.boot()
+	n.awaitReady()
+	cluster.With(func(d *nodetest.Data) { clear(d.Nodes) })
+	n.await("was deleted from the cluster")
+	if n.powerOff(); n.starts != 1 || n.kubeletConfig().ServerTLSBootstrap {
+		t.Errorf("%d kubelet starts, with %+v", n.starts, n.kubeletConfig())
+	}
+}
+
+func TestNodeOfTheLastReleaseMeetsTheController(t *testing.T) {
+	cluster := controlledCluster(t, always(enrol.Answer{Outcome: enrol.Admitted, Name: "till"}))
+	n := newNode(t, cluster)
+	n.Write(state.Path, `{"version":1,"machine":{"uuid":"`+uuidA+`"},"name":"till","nameFixed":true,
+		"stick":{"name":"till","labels":{"rack":"r1"}},"caPins":["`+cluster.Pin+`"]}`)
+	n.Write(kubelet.KubeconfigPath, cluster.Kubeconfig(""))
+	n.Write(kubelet.CurrentCertPath, cluster.Issue("system:node:till"))
+	n.boot()
+	n.awaitReady()
+	if !n.kubeletConfig().ServerTLSBootstrap || labelsOf(cluster, "till")["rack"] != "r1" || !strings.Contains(n.Read(state.Path), cluster.Endpoint()) {
+		t.Errorf("%+v, with %s", n.kubeletConfig(), n.Read(state.Path))
+	}
+}
