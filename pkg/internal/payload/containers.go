@@ -1,12 +1,15 @@
 package payload
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 
+	"imgbuild/internal/problem"
 	"imgbuild/pkg/internal/cache"
 	"imgbuild/pkg/internal/container"
 	"imgbuild/pkg/internal/progress"
@@ -37,6 +40,13 @@ func (c containers) addAll(ctx context.Context, request Request, programs map[st
 	}
 	// A lock that fits the blueprint has its containers in the same order.
 	for index, pinned := range request.Lock.Containers {
+		// Two spellings can be one name, and a node has room for one image of each.
+		if slices.ContainsFunc(c.payload.Image.Containers, func(other nodeconfig.Container) bool { return other.Name == pinned.Name }) {
+			wanted := request.Blueprint.Containers[index]
+			file, line := request.Blueprint.Where("containers", cmp.Or(wanted.Name, wanted.Source))
+			return problem.Problem{File: file, Line: line, Field: "containers",
+				Cause: "the OS already has an image named " + pinned.Name, Remedy: "give this one another name, or remove it"}
+		}
 		err := c.add(ctx, pinned.Name, cache.KeyOf(pinned), func(dir string) (nodeconfig.Container, error) {
 			return container.Export(ctx, c.store, request.Blueprint.Containers[index], pinned, request.Lock.Arch, dir)
 		})
