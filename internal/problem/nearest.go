@@ -12,7 +12,7 @@ func Nearest(word string, candidates []string) (string, bool) {
 		if len(word) > len(folded)+bestDistance {
 			continue
 		}
-		if distance := editDistance(word, folded); distance < bestDistance {
+		if distance := EditDistance(word, folded); distance < bestDistance {
 			best, bestDistance = candidate, distance
 		}
 	}
@@ -27,8 +27,8 @@ func KeyRemedy(key string, valid []string) string {
 	return "remove it; the keys here are " + strings.Join(valid, ", ")
 }
 
-// editDistance counts insertions, deletions, changes and swaps of neighbours.
-func editDistance(a, b string) int {
+// EditDistance counts insertions, deletions, changes and swaps of neighbours.
+func EditDistance(a, b string) int {
 	rows := make([][]int, len(a)+1)
 	for i := range rows {
 		rows[i] = make([]int, len(b)+1)

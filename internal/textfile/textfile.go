@@ -10,6 +10,7 @@ import (
 	"os"
 	"unicode/utf8"
 
+	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
 )
 
@@ -18,6 +19,19 @@ var utf8BOM = []byte("\xef\xbb\xbf")
 // Read returns the decoded text of a file of at most limit bytes. It reads no further
 // than the limit, so a pipe or a device that never ends is refused too. Errors name path.
 func Read(path string, limit int64) ([]byte, error) {
+	data, err := ReadBytes(path, limit)
+	if err != nil {
+		return nil, err
+	}
+	text, err := Decode(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return text, nil
+}
+
+// ReadBytes is Read without the decoding.
+func ReadBytes(path string, limit int64) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, readError(path, err)
@@ -33,11 +47,7 @@ func Read(path string, limit int64) ([]byte, error) {
 	if int64(len(data)) > limit {
 		return nil, fmt.Errorf("%s is larger than the limit of %s: check that it is the file you meant", path, Size(limit))
 	}
-	text, err := Decode(data)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return text, nil
+	return data, nil
 }
 
 func readError(path string, err error) error {
@@ -75,6 +85,18 @@ func Decode(data []byte) ([]byte, error) {
 		return nil, fmt.Errorf("line %d is not valid UTF-8: save the file as UTF-8", firstInvalidLine(data))
 	}
 	return data, nil
+}
+
+// DecodeLegacy is Decode for the CSV that Excel saves in the machine's code page. What is
+// not Unicode is read as Windows-1252, so only the ASCII in the result is sure to be right.
+func DecodeLegacy(data []byte) ([]byte, error) {
+	if _, wide := utf16Order(data); !wide && !utf8.Valid(data) {
+		var err error
+		if data, err = charmap.Windows1252.NewDecoder().Bytes(bytes.TrimPrefix(data, utf8BOM)); err != nil {
+			return nil, err
+		}
+	}
+	return Decode(data)
 }
 
 // utf16Order recognises UTF-16 by its mark, or by the zero bytes that ASCII characters

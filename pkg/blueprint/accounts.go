@@ -9,50 +9,51 @@ import (
 
 	"imgbuild/internal/problem"
 	"imgbuild/pkg/internal/setting"
+	"imgbuild/pkg/internal/tomlfile"
 )
 
 func (r *reader) checkAccounts(c *Customizations) {
-	names, ids := map[string]place{}, map[string]place{}
+	names, ids := tomlfile.Seen{}, tomlfile.Seen{}
 	for i := range c.Groups {
 		group := &c.Groups[i]
-		if r.required(group, "name", &group.Name, setting.AccountName) {
-			r.unique(names, "the group "+group.Name, &group.Name)
+		if r.Required(group, "name", &group.Name, setting.AccountName) {
+			r.Unique(names, "the group "+group.Name, &group.Name)
 		}
 		if r.checkID(group.GID) {
-			r.unique(ids, fmt.Sprint("the gid ", *group.GID), group.GID)
+			r.Unique(ids, fmt.Sprint("the gid ", *group.GID), group.GID)
 		}
 	}
 	for i := range c.Users {
 		user := &c.Users[i]
-		if r.required(user, "name", &user.Name, setting.AccountName) {
-			r.unique(names, "the user "+user.Name, &user.Name)
+		if r.Required(user, "name", &user.Name, setting.AccountName) {
+			r.Unique(names, "the user "+user.Name, &user.Name)
 		}
 		if r.checkID(user.UID) {
-			r.unique(ids, fmt.Sprint("the uid ", *user.UID), user.UID)
+			r.Unique(ids, fmt.Sprint("the uid ", *user.UID), user.UID)
 			if (*user.UID == 0) != (user.Name == "root") {
-				r.fail(user.UID, "root, and only root, has the uid 0", "remove the key, or choose a uid from 1000 up")
+				r.Fail(user.UID, "root, and only root, has the uid 0", "remove the key, or choose a uid from 1000 up")
 			}
 		}
 		r.checkUser(user)
 	}
 	for i := range c.SSHKeys {
 		key := &c.SSHKeys[i]
-		r.required(key, "user", &key.User, setting.AccountName)
-		r.required(key, "key", &key.Key, sshKeys)
+		r.Required(key, "user", &key.User, setting.AccountName)
+		r.Required(key, "key", &key.Key, sshKeys)
 	}
 }
 
 func (r *reader) checkUser(user *User) {
 	r.checkID(user.GID)
-	r.each(user.Groups, setting.AccountName)
-	r.optional(&user.Key, sshKeys)
-	r.optional(&user.Password, password)
-	r.optional(&user.Shell, accountPath)
-	if r.optional(&user.Home, accountPath) && user.Key != "" && !setting.Within(setting.RealPath(user.Home), "/var") {
-		r.fail(&user.Home, "the user's SSH key cannot be kept in "+user.Home, "choose a home under /home, /srv or /var")
+	r.Each(user.Groups, setting.AccountName)
+	r.Optional(&user.Key, sshKeys)
+	r.Optional(&user.Password, password)
+	r.Optional(&user.Shell, accountPath)
+	if r.Optional(&user.Home, accountPath) && user.Key != "" && !setting.Within(setting.RealPath(user.Home), "/var") {
+		r.Fail(&user.Home, "the user's SSH key cannot be kept in "+user.Home, "choose a home under /home, /srv or /var")
 	}
 	if strings.Contains(user.Description, ":") || strings.ContainsFunc(user.Description, unicode.IsControl) {
-		r.fail(&user.Description, "/etc/passwd cannot hold a ':' or a line break", "remove it")
+		r.Fail(&user.Description, "/etc/passwd cannot hold a ':' or a line break", "remove it")
 	}
 }
 
@@ -61,11 +62,11 @@ func validID(id int) bool { return id >= 0 && id != 1<<16-1 && int64(id) < 1<<32
 
 // checkID says whether there is an ID and it is valid.
 func (r *reader) checkID(id *int) bool {
-	if id == nil || r.places[id].broken {
+	if id == nil || r.Places[id].Broken {
 		return false
 	}
 	if !validID(*id) {
-		r.fail(id, fmt.Sprintf("%d is not a valid ID", *id), "choose one from 1000 to 60000")
+		r.Fail(id, fmt.Sprintf("%d is not a valid ID", *id), "choose one from 1000 to 60000")
 	}
 	return validID(*id)
 }

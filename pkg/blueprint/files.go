@@ -10,6 +10,7 @@ import (
 
 	"imgbuild/internal/problem"
 	"imgbuild/pkg/internal/setting"
+	"imgbuild/pkg/internal/tomlfile"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -47,20 +48,20 @@ func (o Owner) ID() (id int, ok bool) {
 }
 
 func (r *reader) checkFiles(c *Customizations) {
-	seen := map[string]place{}
+	seen := tomlfile.Seen{}
 	var valid []*string
-	check := func(entry any, path, mode *string, user, group *Owner, pathRule rule) bool {
-		r.optional(mode, octalMode)
+	check := func(entry any, path, mode *string, user, group *Owner, pathRule tomlfile.Rule) bool {
+		r.Optional(mode, octalMode)
 		r.checkOwner(user)
 		r.checkOwner(group)
-		if !r.required(entry, "path", path, pathRule) {
+		if !r.Required(entry, "path", path, pathRule) {
 			return false
 		}
 		if !inOS(*path) && unixMode(*mode, 0) > 0o777 {
-			r.fail(mode, "Ignition writes "+*path+" at first boot, and cannot set setuid, setgid or sticky bits",
+			r.Fail(mode, "Ignition writes "+*path+" at first boot, and cannot set setuid, setgid or sticky bits",
 				"use a mode up to 0777, or set the bits with a line in /etc/tmpfiles.d")
 		}
-		r.unique(seen, setting.RealPath(*path), path)
+		r.Unique(seen, setting.RealPath(*path), path)
 		valid = append(valid, path)
 		return true
 	}
@@ -77,7 +78,7 @@ func (r *reader) checkFiles(c *Customizations) {
 	for _, entry := range valid {
 		for parent := path.Dir(setting.RealPath(*entry)); parent != "/"; parent = path.Dir(parent) {
 			if files[parent] {
-				r.fail(entry, fmt.Sprintf("%s cannot lie inside the file on line %d", *entry, seen[parent].line), "change one of the paths")
+				r.Fail(entry, fmt.Sprintf("%s cannot lie inside the file on line %d", *entry, seen[parent].Line), "change one of the paths")
 			}
 		}
 	}
@@ -86,9 +87,9 @@ func (r *reader) checkFiles(c *Customizations) {
 func (r *reader) checkOwner(owner *Owner) {
 	if id, numeric := owner.ID(); !numeric {
 		_, err := setting.AccountName(string(*owner))
-		r.report(r.places[owner], err)
+		r.Report(r.Places[owner], err)
 	} else if !validID(id) {
-		r.fail(owner, fmt.Sprintf("%d is not a valid ID", id), "give the name or the ID of a user or a group")
+		r.Fail(owner, fmt.Sprintf("%d is not a valid ID", id), "give the name or the ID of a user or a group")
 	}
 }
 

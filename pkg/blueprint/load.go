@@ -3,17 +3,20 @@ package blueprint
 import (
 	"bytes"
 	"path/filepath"
-	"reflect"
 	"strings"
 
 	"imgbuild/blueprints"
 	"imgbuild/internal/problem"
 	"imgbuild/internal/textfile"
+	"imgbuild/pkg/internal/tomlfile"
 	"imgbuild/pkg/nodeconfig"
 )
 
 // maxSize is the size of the largest blueprint file.
 const maxSize = 4 << 20
+
+// maxValues is the most keys and values in one.
+const maxValues = 20_000
 
 // Load returns the role's blueprint with the one at path, if any, laid over it. Its error
 // lists all that is wrong with the file.
@@ -50,15 +53,15 @@ func Parse(path string, text []byte) (*Blueprint, error) {
 	if err != nil {
 		return nil, err
 	}
-	document, err := parseTOML(path, text)
+	document, err := tomlfile.Parse(path, text, tomlfile.Limits{Values: maxValues, Keys: maxValues})
 	if err != nil {
 		return nil, err
 	}
 	blueprint := &Blueprint{}
-	r := &reader{file: path, dir: dir, places: map[any]place{}}
-	r.decode(document, reflect.ValueOf(blueprint).Elem(), place{})
+	r := newReader(path, dir)
+	r.Decode(document, blueprint)
 	r.check(blueprint)
-	if err := r.problems.Err(); err != nil {
+	if err := r.Problems.Err(); err != nil {
 		return nil, err
 	}
 	blueprint.origins = r.origins()

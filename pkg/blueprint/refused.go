@@ -1,12 +1,10 @@
 package blueprint
 
 import (
-	"fmt"
-	"reflect"
 	"slices"
-	"strings"
 
 	"imgbuild/internal/problem"
+	"imgbuild/pkg/internal/tomlfile"
 )
 
 const (
@@ -53,8 +51,7 @@ var clusterKeys = []string{"network.plugin", "network.mtu", "network.kube_proxy"
 
 // refuseKey explains a key that its table does not have. An osbuild key that asks for
 // nothing, like the "modules = []" that composer-cli saves, passes.
-func refuseKey(table, key string, v *value, valid []string) error {
-	field := strings.TrimPrefix(table+"."+key, ".")
+func refuseKey(field string, v *tomlfile.Value, unknown error) error {
 	if field == "install" {
 		return problem.New("imgbuild has no installer", noInstaller)
 	}
@@ -62,44 +59,10 @@ func refuseKey(table, key string, v *value, valid []string) error {
 		return problem.New("this is a setting of the whole cluster, not of an image", "move it under [network] in the cluster's cluster.toml")
 	}
 	if remedy, known := osbuildKeys[field]; known {
-		if v.empty() {
+		if v.Empty() {
 			return nil
 		}
 		return problem.New("imgbuild does not apply this osbuild key", remedy)
 	}
-	if _, near := problem.Nearest(key, valid); !near {
-		if home, found := tableOf(key); found {
-			return problem.New("this key is in the wrong table", "move it "+home)
-		}
-	}
-	return problem.New("unknown key", problem.KeyRemedy(key, valid))
-}
-
-// tableOf finds the outermost table that has the key. In TOML a key belongs to the last
-// header above it, which makes a misplaced one a common slip.
-func tableOf(key string) (string, bool) {
-	type table struct {
-		name string
-		typ  reflect.Type
-	}
-	for queue := []table{{typ: reflect.TypeFor[Blueprint]()}}; len(queue) > 0; queue = queue[1:] {
-		next := queue[0]
-		keys := tomlKeys(next.typ)
-		if slices.Contains(keys, key) {
-			if next.name == "" {
-				return "to the top level, above the first [table]", true
-			}
-			return fmt.Sprintf("under [%s]", next.name), true
-		}
-		for i, name := range keys {
-			typ := next.typ.Field(i).Type
-			if typ.Kind() == reflect.Pointer {
-				typ = typ.Elem()
-			}
-			if typ.Kind() == reflect.Struct {
-				queue = append(queue, table{strings.TrimPrefix(next.name+"."+name, "."), typ})
-			}
-		}
-	}
-	return "", false
+	return unknown
 }

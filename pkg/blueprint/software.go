@@ -12,6 +12,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/name"
 
 	"imgbuild/internal/problem"
+	"imgbuild/pkg/internal/tomlfile"
 )
 
 func (r *reader) checkPackages(packages []Package) {
@@ -22,30 +23,30 @@ func (r *reader) checkPackages(packages []Package) {
 	first := map[string]*Package{}
 	for i := range packages {
 		p := &packages[i]
-		if r.optional(&p.Version, versionRule) && p.Version == "*" {
+		if r.Optional(&p.Version, versionRule) && p.Version == "*" {
 			p.Version = ""
 		}
-		if !r.required(p, "name", &p.Name, nameRule) {
+		if !r.Required(p, "name", &p.Name, nameRule) {
 			continue
 		}
 		if earlier := first[p.Name]; earlier == nil {
 			first[p.Name] = p
 		} else if earlier.Version != p.Version {
-			r.fail(&p.Name, fmt.Sprintf("%s is also on line %d, with another version", p.Name, r.places[&earlier.Name].line), "keep one of the two")
+			r.Fail(&p.Name, fmt.Sprintf("%s is also on line %d, with another version", p.Name, r.Places[&earlier.Name].Line), "keep one of the two")
 		}
 	}
 }
 
 func (r *reader) checkContainers(containers []Container) {
-	seen := map[string]place{}
+	seen := tomlfile.Seen{}
 	for i := range containers {
 		c := &containers[i]
-		r.optional(&c.Name, imageReference)
+		r.Optional(&c.Name, imageReference)
 		if _, _, local := localImage(c.Source); local && c.Name == "" {
-			r.fail(c, "an image from a file or a folder has no name that pods could use", `add one, as in name = "example.com/app:1.0"`)
+			r.Fail(c, "an image from a file or a folder has no name that pods could use", `add one, as in name = "example.com/app:1.0"`)
 		}
-		if r.required(c, "source", &c.Source, r.containerSource) {
-			r.unique(seen, cmp.Or(c.Name, c.Source), c)
+		if r.Required(c, "source", &c.Source, r.containerSource) {
+			r.Unique(seen, cmp.Or(c.Name, c.Source), c)
 		}
 	}
 }
@@ -92,7 +93,7 @@ const oldestMinor = 33
 var kubernetesRelease = regexp.MustCompile(`^1\.([1-9]\d{0,3})\.(0|[1-9]\d{0,3})$`)
 
 func (r *reader) checkKubernetes(k *Kubernetes) {
-	r.optional(&k.Version, func(text string) (string, error) {
+	r.Optional(&k.Version, func(text string) (string, error) {
 		version := strings.TrimPrefix(strings.TrimSpace(text), "v")
 		parts := kubernetesRelease.FindStringSubmatch(version)
 		if parts == nil {
@@ -103,7 +104,7 @@ func (r *reader) checkKubernetes(k *Kubernetes) {
 		}
 		return version, nil
 	})
-	r.optional(&k.Source, func(text string) (string, error) {
+	r.Optional(&k.Source, func(text string) (string, error) {
 		if text == "upstream" || text == "conda-forge" {
 			return text, nil
 		}

@@ -18,15 +18,15 @@ import (
 )
 
 func (r *reader) checkSystem(c *Customizations) {
-	r.optional(&c.Hostname, setting.NodeName)
-	r.optional(&c.Kernel.Append, kernelArguments)
-	r.optional(&c.Timezone.Timezone, matching(`^[A-Z][A-Za-z0-9_+-]*(/[A-Za-z0-9][A-Za-z0-9_+-]*){0,2}$`,
+	r.Optional(&c.Hostname, setting.NodeName)
+	r.Optional(&c.Kernel.Append, kernelArguments)
+	r.Optional(&c.Timezone.Timezone, matching(`^[A-Z][A-Za-z0-9_+-]*(/[A-Za-z0-9][A-Za-z0-9_+-]*){0,2}$`,
 		"the name of a time zone", `write it as in "Europe/Lisbon" or "UTC"`))
-	r.each(c.Timezone.NTPServers, timeServer)
-	r.each(c.CACerts.PEMCerts, certificates)
+	r.Each(c.Timezone.NTPServers, timeServer)
+	r.Each(c.CACerts.PEMCerts, certificates)
 	r.checkServices(&c.Services)
 	if c.Firewall != nil {
-		r.each(c.Firewall.Ports, func(text string) (string, error) {
+		r.Each(c.Firewall.Ports, func(text string) (string, error) {
 			_, err := parsePorts(text)
 			return strings.ToLower(strings.TrimSpace(text)), err
 		})
@@ -108,15 +108,15 @@ func (r *reader) checkServices(s *Services) {
 	}
 	enabled := map[string]bool{}
 	for i := range s.Enabled {
-		if name := &s.Enabled[i]; r.apply(name, unit) {
+		if name := &s.Enabled[i]; r.Apply(name, unit) {
 			enabled[*name] = true
-			r.report(r.places[name], setting.EnabledUnit(*name))
+			r.Report(r.Places[name], setting.EnabledUnit(*name))
 		}
 	}
 	for _, names := range [][]string{s.Disabled, s.Masked} {
 		for i := range names {
-			if name := &names[i]; r.apply(name, unit) && enabled[*name] {
-				r.fail(name, *name+" is also in enabled", "keep it in one list")
+			if name := &names[i]; r.Apply(name, unit) && enabled[*name] {
+				r.Fail(name, *name+" is also in enabled", "keep it in one list")
 			}
 		}
 	}

@@ -33,16 +33,18 @@ func shellWord(text string) string {
 type clusterInitResult struct {
 	Directory string `json:"directory"`
 	nodeconfig.Cluster
+	cluster.Options
 	CAPins []string `json:"caPins"`
 }
 
 func newClusterInitCommand() *cobra.Command {
 	var given nodeconfig.Cluster
+	var options cluster.Options
 	var asJSON bool
 	command := &cobra.Command{
 		Use:     "init DIR --endpoint HOST[:PORT]",
-		Short:   "Make a cluster directory: settings, keys and an admin kubeconfig",
-		Long:    "Make a cluster directory: settings, keys and an admin kubeconfig.\nIt needs no network and overwrites nothing.",
+		Short:   "Make a cluster directory: settings, an inventory, manifests and keys",
+		Long:    "Make a cluster directory: settings, an inventory, manifests and keys.\nIt needs no network and overwrites nothing.",
 		Example: "  imgbuild cluster init lab --endpoint 192.168.1.10",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
@@ -54,14 +56,15 @@ func newClusterInitCommand() *cobra.Command {
 			if err != nil {
 				return usageError{err}
 			}
-			made, err := cluster.Init(dir, settings)
+			made, err := cluster.InitWith(dir, settings, options)
 			if err != nil {
 				return err
 			}
 			if asJSON {
-				return printJSON(command, clusterInitResult{dir, settings, made.Join().CAPins})
+				return printJSON(command, clusterInitResult{dir, settings, options, made.Join().CAPins})
 			}
 			fmt.Fprintf(command.ErrOrStderr(), "Back up %[1]s/secrets: it is the only copy of the keys, and git ignores it.\n"+
+				"To have three or five control planes, list them in %[1]s/inventory.csv first.\n"+
 				"Next: imgbuild build --role=controlplane --format=qcow2 --cluster %[2]s\n", dir, shellWord(dir))
 			_, err = fmt.Fprintf(command.OutOrStdout(), "Made cluster %s in %s\n  endpoint  %s\n  CA pin    %s\n",
 				settings.Name, dir, settings.Endpoint, made.Join().CAPins[0])
@@ -69,11 +72,13 @@ func newClusterInitCommand() *cobra.Command {
 		},
 	}
 	flags := command.Flags()
-	flags.StringVar(&given.Endpoint, "endpoint", "", "the API server's `HOST[:PORT]`; the control plane takes an IP address as its own")
+	flags.StringVar(&given.Endpoint, "endpoint", "", "the API server's `HOST[:PORT]`; the control planes hold an IP address themselves")
 	flags.StringVar(&given.Name, "name", "", "the cluster's `NAME` (default: that of DIR)")
 	flags.StringVar(&given.PodSubnet, "pod-subnet", "", "the `CIDR` for pods (default 10.244.0.0/16)")
 	flags.StringVar(&given.ServiceSubnet, "service-subnet", "", "the `CIDR` for Services (default 10.96.0.0/12)")
 	flags.StringVar(&given.DNSDomain, "dns-domain", "", "the `DOMAIN` of Services (default cluster.local)")
+	flags.BoolVar(&options.Schedulable, "schedulable", false, "let ordinary pods run on control planes")
+	flags.BoolVar(&options.LoadBalancer, "load-balancer", false, "the endpoint's IP address is your own load balancer's")
 	flags.BoolVar(&asJSON, "json", false, "print the result as JSON")
 	_ = command.MarkFlagRequired("endpoint")
 	return command

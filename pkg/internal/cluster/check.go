@@ -4,16 +4,22 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"slices"
 	"strconv"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"imgbuild/internal/enrol"
+	"imgbuild/internal/memberapi"
 	"imgbuild/internal/problem"
 	"imgbuild/pkg/nodeconfig"
 )
 
-const defaultPort = "6443"
+const (
+	defaultPort = "6443"
+	metricsPort = "10445"
+)
 
 // prefixRange is the shortest and the longest prefix that Kubernetes can work with.
 type prefixRange struct{ shortest, longest int }
@@ -95,6 +101,20 @@ func parseEndpoint(text string) (string, error) {
 		return "", problem.New(fmt.Sprintf("another part of the control plane listens on port %d", number), "choose another, such as "+defaultPort)
 	}
 	return net.JoinHostPort(host, strconv.FormatUint(number, 10)), nil
+}
+
+// checkPortIsFree is for the ports that a directory made by an earlier release may have.
+func checkPortIsFree(endpoint string) error {
+	_, port, _ := net.SplitHostPort(endpoint)
+	if slices.Contains([]string{enrol.Port, memberapi.Port, metricsPort, "10249", "10256"}, port) {
+		return problem.New("another part of the control plane listens on port "+port, "choose another, such as "+defaultPort)
+	}
+	return nil
+}
+
+func isIPv6(subnet string) bool {
+	prefix, _ := netip.ParsePrefix(subnet)
+	return prefix.Addr().Is6()
 }
 
 // isHostName refuses a name that ends in a number: that is a mistyped address.

@@ -14,6 +14,7 @@ import (
 
 	"imgbuild/internal/problem"
 	"imgbuild/internal/textfile"
+	"imgbuild/pkg/internal/inventory"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -28,8 +29,6 @@ const (
 	revocationsFile = "revocations.json"
 	manifestsDir    = "manifests"
 	poolsDir        = "pools"
-	inventoryCSV    = "inventory.csv"
-	inventoryTOML   = "inventory.toml"
 
 	// These are in secretsDir.
 	adminFile    = "admin.kubeconfig"
@@ -43,12 +42,21 @@ const maxFileSize = 1 << 20
 // checkout without them serves for workers.
 type Cluster struct {
 	dir      string
-	settings nodeconfig.Cluster
+	settings settings
 	ca       *x509.Certificate
 }
 
-// Open reads and checks a directory that Init made.
+// Open reads cluster.toml and the CA of a directory that Init made. Spec reads the rest.
 func Open(dir string) (*Cluster, error) {
+	c, err := open(dir)
+	if err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+// open returns what it understood along with the problems, unless dir is no cluster's.
+func open(dir string) (*Cluster, error) {
 	path := filepath.Join(dir, settingsFile)
 	if info, err := os.Stat(dir); err == nil && !info.IsDir() {
 		return nil, fmt.Errorf("%s is a file: name the cluster's directory, which holds %s", dir, settingsFile)
@@ -68,21 +76,18 @@ func Open(dir string) (*Cluster, error) {
 	if err != nil {
 		problems.Add(fmt.Errorf("%w (it is a copy of %s/%s)", err, secretsDir, publicCAFile))
 	}
-	if err := problems.Err(); err != nil {
-		return nil, err
-	}
-	return &Cluster{dir: dir, settings: settings, ca: ca}, nil
+	return &Cluster{dir: dir, settings: settings, ca: ca}, problems.Err()
 }
 
 // Dir returns the directory, as it was named to Open.
 func (c *Cluster) Dir() string { return c.dir }
 
 // NodeConfig returns what a control plane needs beside ControlPlaneFiles.
-func (c *Cluster) NodeConfig() nodeconfig.Cluster { return c.settings }
+func (c *Cluster) NodeConfig() nodeconfig.Cluster { return c.settings.spec.Cluster }
 
 // Join returns what makes a node find this cluster and refuse all others.
 func (c *Cluster) Join() nodeconfig.Join {
-	return nodeconfig.Join{Endpoint: c.settings.Endpoint, CAPins: []string{pin(c.ca)}}
+	return nodeconfig.Join{Endpoint: c.NodeConfig().Endpoint, CAPins: []string{pin(c.ca)}}
 }
 
 // secretPath returns the place of a secret, or says why this checkout has none.
@@ -107,7 +112,7 @@ func Files(dir string) []string {
 		secrets = append(secrets, authority.stem+".crt", authority.stem+".key")
 	}
 	var paths []string
-	for _, name := range []string{settingsFile, publicCAFile, fleetKeysFile, revocationsFile, inventoryCSV, inventoryTOML} {
+	for _, name := range []string{settingsFile, publicCAFile, fleetKeysFile, revocationsFile, inventory.CSVName, inventory.TOMLName} {
 		paths = append(paths, filepath.Join(dir, name))
 	}
 	for _, name := range secrets {

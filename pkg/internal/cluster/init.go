@@ -5,9 +5,7 @@ import (
 	"cmp"
 	"crypto/ed25519"
 	_ "embed"
-	"errors"
 	"fmt"
-	"io/fs"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -16,14 +14,19 @@ import (
 	"text/template"
 	"time"
 
-	"imgbuild/internal/atomicfile"
 	"imgbuild/internal/enrol"
 	"imgbuild/internal/problem"
+	"imgbuild/pkg/internal/inventory"
 	"imgbuild/pkg/nodeconfig"
 )
 
 //go:embed cluster.toml.tmpl
 var settingsTemplate string
+
+// manifestsReadme makes git keep the folder.
+//
+//go:embed manifests-readme.md
+var manifestsReadme []byte
 
 // NewSettings completes and checks the settings for a new cluster in dir. Only the
 // endpoint must be given. Problems name the flag, which is the key with hyphens.
@@ -39,6 +42,9 @@ func NewSettings(dir string, given nodeconfig.Cluster) (nodeconfig.Cluster, erro
 	settings := checkSettings(given, func(key string, err error) {
 		problems.Add(problem.At("", 0, "--"+strings.ReplaceAll(key, "_", "-"), err))
 	})
+	if err := checkPortIsFree(settings.Endpoint); err != nil {
+		problems.Add(problem.At("", 0, "--"+keyEndpoint, err))
+	}
 	return settings, problems.Err()
 }
 
@@ -53,16 +59,24 @@ func defaultSubnet(endpoint netip.Addr, usual, spare, ipv6 string) string {
 }
 
 func nameOf(dir string) string {
-	if absolute, err := filepath.Abs(dir); err == nil {
-		dir = absolute
-	}
-	name := regexp.MustCompile(`[^a-z0-9]+`).ReplaceAllString(strings.ToLower(filepath.Base(dir)), "-")
+	name := regexp.MustCompile(`[^a-z0-9]+`).ReplaceAllString(strings.ToLower(filepath.Base(absolute(dir))), "-")
 	return cmp.Or(strings.Trim(name[:min(len(name), 63)], "-"), "kubernetes")
 }
 
 // Init makes a cluster directory, offline, with settings from NewSettings. dir may exist
 // and hold other files. Init replaces none, and leaves no part of a cluster if it fails.
 func Init(dir string, settings nodeconfig.Cluster) (*Cluster, error) {
+	return InitWith(dir, settings, Options{})
+}
+
+// Options are the keys of cluster.toml that a new directory may start with.
+type Options struct {
+	Schedulable  bool `json:"schedulable,omitempty"`
+	LoadBalancer bool `json:"loadBalancer,omitempty"`
+}
+
+// InitWith is Init with options.
+func InitWith(dir string, settings nodeconfig.Cluster, options Options) (*Cluster, error) {
 	dir = filepath.Clean(dir)
 	if info, err := os.Stat(dir); err == nil && !info.IsDir() {
 		return nil, fmt.Errorf("%s is a file: name a directory for the cluster", dir)
@@ -72,7 +86,7 @@ func Init(dir string, settings nodeconfig.Cluster) (*Cluster, error) {
 			return nil, fmt.Errorf("%s already exists, and a cluster's keys and settings are never overwritten: choose another directory", path)
 		}
 	}
-	files, err := newFiles(settings, time.Now())
+	files, err := newFiles(settings, options, time.Now())
 	if err != nil {
 		return nil, err
 	}
@@ -83,12 +97,13 @@ func Init(dir string, settings nodeconfig.Cluster) (*Cluster, error) {
 }
 
 // newFiles returns the content of a new directory, with paths relative to it.
-func newFiles(settings nodeconfig.Cluster, now time.Time) ([]File, error) {
+func newFiles(settings nodeconfig.Cluster, options Options, now time.Time) ([]File, error) {
 	var text bytes.Buffer
 	err := template.Must(template.New(settingsFile).Parse(settingsTemplate)).Execute(&text, struct {
 		nodeconfig.Cluster
+		Options
 		Version int
-	}{settings, formatVersion})
+	}{settings, options, formatVersion})
 	if err != nil {
 		return nil, err
 	}
@@ -108,77 +123,11 @@ func newFiles(settings nodeconfig.Cluster, now time.Time) ([]File, error) {
 		{Path: settingsFile, Data: text.Bytes(), Mode: 0o644},
 		{Path: publicCAFile, Data: secrets[publicCAFile], Mode: 0o644},
 		{Path: fleetKeysFile, Data: encodeFleetKeys(fleetPublic), Mode: 0o644},
+		{Path: inventory.CSVName, Data: []byte(inventory.Header), Mode: 0o644},
+		{Path: filepath.Join(manifestsDir, "README.md"), Data: manifestsReadme, Mode: 0o644},
 	}
 	for name, data := range secrets {
 		files = append(files, File{Path: filepath.Join(secretsDir, name), Data: data, Mode: 0o600})
 	}
 	return files, nil
-}
-
-// install writes files under a temporary name on dir's file system, then moves them in.
-func install(dir string, files []File) error {
-	merge := exists(dir)
-	parent := dir
-	if !merge {
-		parent = filepath.Dir(dir)
-	}
-	if err := os.MkdirAll(parent, 0o755); err != nil {
-		return err
-	}
-	temp, err := os.MkdirTemp(parent, ".imgbuild-init-")
-	if err != nil {
-		return err
-	}
-	defer func() { _ = os.RemoveAll(temp) }()
-
-	stage := filepath.Join(temp, "cluster")
-	if err := errors.Join(os.Mkdir(stage, 0o755), os.Mkdir(filepath.Join(stage, secretsDir), 0o700)); err != nil {
-		return err
-	}
-	for _, file := range files {
-		if err := atomicfile.Write(filepath.Join(stage, file.Path), file.Data, file.Mode); err != nil {
-			return err
-		}
-	}
-	if merge {
-		err = moveEntries(stage, dir)
-	} else {
-		err = os.Rename(stage, dir)
-	}
-	if err != nil {
-		return err
-	}
-	return atomicfile.SyncDir(parent)
-}
-
-// moveEntries moves the secrets first: a rename onto a directory fails, so of two runs at
-// once only one goes on. The settings go last, as they make the directory a cluster.
-func moveEntries(stage, dir string) error {
-	var moved []string
-	for _, name := range []string{secretsDir, ignoreFile, publicCAFile, fleetKeysFile, settingsFile} {
-		target := filepath.Join(dir, name)
-		if name == ignoreFile && exists(target) {
-			continue
-		}
-		if err := os.Rename(filepath.Join(stage, name), target); err != nil {
-			for _, path := range moved {
-				_ = os.RemoveAll(path)
-			}
-			return err
-		}
-		moved = append(moved, target)
-	}
-	return nil
-}
-
-func exists(path string) bool {
-	_, err := os.Lstat(path)
-	return err == nil
-}
-
-// File is a file to write.
-type File struct {
-	Path string
-	Data []byte
-	Mode fs.FileMode
 }

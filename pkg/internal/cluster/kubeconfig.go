@@ -37,8 +37,8 @@ func (c *Cluster) AdminKubeconfig() ([]byte, error) {
 	if !slices.ContainsFunc(cas, func(ca *x509.Certificate) bool { return pin(ca) == pin(c.ca) }) {
 		return nil, c.foreignSecret(path)
 	}
-	server.Server = "https://" + c.settings.Endpoint
-	return writeKubeconfig(c.settings.Name, server, c.settings.Name+"-admin", user)
+	server.Server = "https://" + c.NodeConfig().Endpoint
+	return writeKubeconfig(c.NodeConfig().Name, server, c.NodeConfig().Name+"-admin", user)
 }
 
 func writeKubeconfig(clusterName string, server *api.Cluster, userName string, user *api.AuthInfo) ([]byte, error) {

@@ -1,23 +1,19 @@
 package cluster
 
 import (
-	"errors"
 	"fmt"
-	"slices"
-	"strconv"
-	"strings"
+	"regexp"
 
-	"github.com/pelletier/go-toml/v2"
-	"github.com/pelletier/go-toml/v2/unstable"
-
+	"imgbuild/internal/clusterspec"
 	"imgbuild/internal/problem"
+	"imgbuild/pkg/internal/tomlfile"
 	"imgbuild/pkg/nodeconfig"
 )
 
 // formatVersion is the version of cluster.toml, and of the directory's layout.
 const formatVersion = 1
 
-// The keys of cluster.toml.
+// The keys that every cluster.toml has.
 const (
 	keyVersion       = "version"
 	keyName          = "name"
@@ -27,99 +23,124 @@ const (
 	keyDNSDomain     = "dns_domain"
 )
 
-var settingKeys = []string{keyVersion, keyName, keyEndpoint, keyPodSubnet, keyServiceSubnet, keyDNSDomain}
+var settingsLimits = tomlfile.Limits{Values: 5000, Keys: 5000}
 
-// entry is a key or a table at the top of the file.
-type entry struct {
-	key, value string
-	kind       unstable.Kind
-	line       int
+// settingsDocument is cluster.toml as it is written.
+type settingsDocument struct {
+	Version           int                    `toml:"version"`
+	Name              string                 `toml:"name"`
+	Endpoint          string                 `toml:"endpoint"`
+	PodSubnet         string                 `toml:"pod_subnet"`
+	ServiceSubnet     string                 `toml:"service_subnet"`
+	DNSDomain         string                 `toml:"dns_domain"`
+	LoadBalancer      bool                   `toml:"load_balancer"`
+	Schedulable       bool                   `toml:"schedulable"`
+	CABundle          string                 `toml:"ca_bundle"`
+	APIServer         apiServerTable         `toml:"api_server"`
+	ControllerManager controllerManagerTable `toml:"controller_manager"`
+	Network           networkTable           `toml:"network"`
+	Enrolment         enrolmentTable         `toml:"enrolment"`
 }
 
-// parseSettings reads the text of cluster.toml and reports all its mistakes at once.
-func parseSettings(path string, text []byte) (nodeconfig.Cluster, error) {
-	entries, err := topEntries(path, text)
+type networkTable struct {
+	Plugin    string `toml:"plugin"`
+	MTU       int    `toml:"mtu"`
+	KubeProxy *bool  `toml:"kube_proxy"`
+}
+
+type enrolmentTable struct {
+	InventoryOnly bool `toml:"inventory_only"`
+}
+
+// settings is cluster.toml, checked.
+type settings struct {
+	// spec lacks what comes from other files.
+	spec clusterspec.Spec
+
+	path string
+	// caBundle is the name of a file, which only compile reads.
+	caBundle                   string
+	caBundleLine, endpointLine int
+}
+
+var settingsKey = regexp.MustCompile(`(?m)^[ \t]*["']?(endpoint|pod_subnet|service_subnet|dns_domain)["']?[ \t]*=`)
+
+// RecognizeSettings reports whether TOML text is meant as a cluster.toml. Only the keys
+// above the first table or long string tell, since a blueprint can hold any file.
+func RecognizeSettings(text []byte) bool {
+	if end := regexp.MustCompile(`(?m)^[ \t]*\[|"""|'''`).FindIndex(text); end != nil {
+		text = text[:end[0]]
+	}
+	return settingsKey.Match(text)
+}
+
+// parseSettings reports all mistakes at once, and returns what it understood along with them.
+func parseSettings(path string, text []byte) (settings, error) {
+	tree, err := tomlfile.Parse(path, text, settingsLimits)
+	if err == nil {
+		err = tomlfile.CheckVersion(path, tree, formatVersion)
+	}
 	if err != nil {
-		return nodeconfig.Cluster{}, err
+		return settings{}, err
 	}
-	var problems problem.List
-	valid := map[string]entry{}
-	report := func(at entry, cause, remedy string) {
-		problems.Add(problem.Problem{File: path, Line: at.line, Field: at.key, Cause: cause, Remedy: remedy})
-	}
-	for _, e := range entries {
-		switch {
-		case !slices.Contains(settingKeys, e.key):
-			report(e, "unknown key", problem.KeyRemedy(e.key, settingKeys))
-		case e.key == keyVersion && e.kind != unstable.Integer:
-			report(e, "the value is not a whole number", fmt.Sprintf("write version = %d", formatVersion))
-		case e.key == keyVersion && e.value != strconv.Itoa(formatVersion):
-			// The other keys of another version are not ours to judge.
-			return nodeconfig.Cluster{}, problem.Problem{File: path, Line: e.line, Field: e.key,
-				Cause:  fmt.Sprintf("the file has format version %.20s and this release reads version %d", e.value, formatVersion),
-				Remedy: "use the imgbuild release that wrote it"}
-		case e.key != keyVersion && e.kind != unstable.String:
-			report(e, "the value is not text", fmt.Sprintf(`write %s = "..."`, e.key))
-		default:
-			valid[e.key] = e
-		}
-	}
-	for _, key := range settingKeys {
-		if !slices.ContainsFunc(entries, func(e entry) bool { return e.key == key }) {
-			report(entry{key: key}, "the key is missing", "add it, or restore the file from git")
-		}
-	}
+	d := &tomlfile.Decoder{File: path, Pair: checkArg}
+	var file settingsDocument
+	d.Decode(tree, &file)
 
-	settings := checkSettings(nodeconfig.Cluster{
-		Name:          valid[keyName].value,
-		Endpoint:      valid[keyEndpoint].value,
-		PodSubnet:     valid[keyPodSubnet].value,
-		ServiceSubnet: valid[keyServiceSubnet].value,
-		DNSDomain:     valid[keyDNSDomain].value,
-	}, func(key string, err error) {
-		if e, ok := valid[key]; ok { // the others have been reported
-			problems.Add(problem.At(path, e.line, key, err))
-		}
-	})
-	return settings, problems.Err()
+	spec := clusterspec.Spec{
+		Version:           clusterspec.Version,
+		Cluster:           file.cluster(d),
+		LoadBalancer:      file.LoadBalancer,
+		Schedulable:       file.Schedulable,
+		SANs:              checkSANs(d, &file.APIServer.SANs),
+		APIServer:         component(d, &file.APIServer.Args, file.APIServer.Mounts),
+		ControllerManager: component(d, &file.ControllerManager.Args, file.ControllerManager.Mounts),
+		InventoryOnly:     file.Enrolment.InventoryOnly,
+	}
+	spec.Network = file.Network.check(d, spec.Cluster)
+	return settings{
+		spec: spec, path: path, caBundle: file.CABundle,
+		caBundleLine: d.Places[&file.CABundle].Line, endpointLine: d.Places[&file.Endpoint].Line,
+	}, d.Problems.Err()
 }
 
-// topEntries walks the syntax tree, because decoding into a struct would stop at the
-// first wrong type and forget the lines.
-func topEntries(path string, text []byte) ([]entry, error) {
-	if err := toml.Unmarshal(text, &struct{}{}); err != nil {
-		line := 0
-		if decodeErr := (*toml.DecodeError)(nil); errors.As(err, &decodeErr) {
-			line, _ = decodeErr.Position()
+func (f *settingsDocument) cluster(d *tomlfile.Decoder) nodeconfig.Cluster {
+	places := map[string]tomlfile.Place{}
+	for i, pointer := range []any{&f.Version, &f.Name, &f.Endpoint, &f.PodSubnet, &f.ServiceSubnet, &f.DNSDomain} {
+		key := []string{keyVersion, keyName, keyEndpoint, keyPodSubnet, keyServiceSubnet, keyDNSDomain}[i]
+		place, written := d.Places[pointer]
+		if !written {
+			d.Report(tomlfile.Place{Field: key}, problem.New("the key is missing", "add it above the first [table], or restore the file from git"))
+			place.Broken = true
 		}
-		return nil, problem.Problem{File: path, Line: line, Cause: strings.TrimPrefix(err.Error(), "toml: "),
-			Remedy: `write each key once, as key = "value"`}
+		places[key] = place
 	}
+	given := nodeconfig.Cluster{Name: f.Name, Endpoint: f.Endpoint, PodSubnet: f.PodSubnet, ServiceSubnet: f.ServiceSubnet, DNSDomain: f.DNSDomain}
+	return checkSettings(given, func(key string, err error) { d.Report(places[key], err) })
+}
 
-	var entries []entry
-	var parser unstable.Parser
-	parser.Reset(text)
-	inTable := false
-	line, counted := 1, uint32(0)
-	for parser.NextExpression() {
-		expression := parser.Expression()
-		if expression.Kind == unstable.KeyValue && inTable {
-			continue
-		}
-		var parts []string
-		for key := expression.Key(); key.Next(); {
-			parts = append(parts, string(key.Node().Data))
-			offset := key.Node().Raw.Offset
-			line += strings.Count(string(text[counted:offset]), "\n")
-			counted = offset
-		}
-		e := entry{key: strings.Join(parts, "."), kind: expression.Kind, line: line}
-		if expression.Kind == unstable.KeyValue {
-			e.kind, e.value = expression.Value().Kind, string(expression.Value().Data)
-		} else {
-			inTable = true
-		}
-		entries = append(entries, e)
+// The least that IPv4 and IPv6 need, and the most that a veth pair takes.
+const (
+	minMTU4 = 576
+	minMTU6 = 1280
+	maxMTU  = 65535
+)
+
+func (n *networkTable) check(d *tomlfile.Decoder, cluster nodeconfig.Cluster) clusterspec.Network {
+	network := clusterspec.Network{NoPlugin: n.Plugin == "none", NoKubeProxy: n.KubeProxy != nil && !*n.KubeProxy, MTU: n.MTU}
+	if n.Plugin != "" && n.Plugin != "bridge" && !network.NoPlugin {
+		d.Fail(&n.Plugin, fmt.Sprintf("%.80q is not built in", n.Plugin), `write "bridge", or write "none" and put your own plugin into manifests/`)
 	}
-	return entries, parser.Error()
+	least := minMTU4
+	if isIPv6(cluster.PodSubnet) {
+		least = minMTU6
+	}
+	switch {
+	case n.MTU == 0:
+	case n.MTU < least || n.MTU > maxMTU:
+		d.Fail(&n.MTU, fmt.Sprintf("pods cannot have an MTU of %d", n.MTU), fmt.Sprintf("give one from %d to %d, or none to follow each node's uplink", least, maxMTU))
+	case network.NoPlugin:
+		d.Fail(&n.MTU, `with plugin = "none", the MTU is your plugin's to set`, "remove it")
+	}
+	return network
 }

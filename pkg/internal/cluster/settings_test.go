@@ -20,10 +20,10 @@ dns_domain = "cluster.local"
 func TestMistakesHaveAPlaceAndARemedy(t *testing.T) {
 	for _, test := range []struct{ from, to, want string }{
 		{"version = 1", "version = 2\nnew = true", "f:1: version: the file has format version 2"},
-		{"version = 1", `version = "1"`, "f:1: version: the value is not a whole number"},
+		{"version = 1", `version = "1"`, "f:1: version: this must be a whole number"},
 		{"version = 1", "", "f: version: the key is missing"},
 		{`"lab"`, `"My Lab"`, "f:2: name: "},
-		{`"lab"`, `["lab"]`, "f:2: name: the value is not text"},
+		{`"lab"`, `["lab"]`, "f:2: name: this must be text"},
 		{`"lab"`, `lab`, "f:2: "},
 		{`"lab"`, "\"lab\"\nname = \"two\"", "f:3: "},
 		{":6443", ":99999", `f:3: endpoint: "99999" is not a port`},
@@ -34,7 +34,7 @@ func TestMistakesHaveAPlaceAndARemedy(t *testing.T) {
 		{"10.244.0.0/16", "fd00::/56", "f:4: pod_subnet: fd00::/56 and the endpoint 192.0.2.10 mix"},
 		{"10.244.0.0/16", "10.100.0.0/16", "f:5: service_subnet: 10.96.0.0/12 overlaps the pod subnet"},
 		{`"cluster.local"`, `""`, "f:6: dns_domain: "},
-		{`"cluster.local"`, "'cluster.local'\n\n[network]\nmtu = 1400", "f:8: network: unknown key"},
+		{`"cluster.local"`, "'cluster.local'\n\n[netwrok]\nmtu = 1400", "f:8: netwrok: unknown key: did you mean network?"},
 	} {
 		_, err := parseSettings("f", []byte(strings.Replace(goodSettings, test.from, test.to, 1)))
 		wantError(t, err, test.want)

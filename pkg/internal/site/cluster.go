@@ -2,6 +2,7 @@ package site
 
 import (
 	"crypto/ed25519"
+	"net"
 	"slices"
 
 	"github.com/coreos/ignition/v2/config/v3_5/types"
@@ -40,6 +41,7 @@ func (r *renderer) layerControlPlane() {
 	for _, file := range files {
 		r.layerFile(file.Path, file.Data, int(file.Mode.Perm()))
 	}
+	r.layerAPIPort()
 	revocations, err := r.cluster.Revocations()
 	r.problems.Add(err)
 	r.layerFile(clusterstate.RevocationsSeedPath, []byte(clusterstate.Encode(revocations)), 0o600)
@@ -52,6 +54,17 @@ func (r *renderer) layerControlPlane() {
 	seed, err := spec.Encode()
 	r.problems.Add(err)
 	r.layerFile(clusterspec.SeedPath, seed, 0o600)
+}
+
+// apiRulePath is read only by a blueprint's firewall.
+const apiRulePath = "/etc/nftables.d/imgbuild-api.nft"
+
+// layerAPIPort opens the endpoint's port in the firewall, which was built knowing only the usual one.
+func (r *renderer) layerAPIPort() {
+	r.merged = withoutFile(r.merged, apiRulePath)
+	if _, port, _ := net.SplitHostPort(r.cluster.NodeConfig().Endpoint); port != "6443" {
+		r.layerFile(apiRulePath, []byte("add rule inet imgbuild input tcp dport "+port+" accept\n"), 0o644)
+	}
 }
 
 // layerFleetKey adds the directory's fleet key. A checkout without one leaves the image the
@@ -85,13 +98,12 @@ type ClusterData struct {
 	Seed *Seed `json:"seed,omitempty"`
 }
 
-// Seed sums up a clusterspec.Spec.
+// Seed sums up a clusterspec.Spec. It has no digest, from which a short secret could be found.
 type Seed struct {
-	Digest        string `json:"digest"`
-	Machines      int    `json:"machines"`
-	ControlPlanes int    `json:"controlPlanes"`
-	Manifests     int    `json:"manifests"`
-	Pools         int    `json:"pools"`
+	Machines      int `json:"machines"`
+	ControlPlanes int `json:"controlPlanes"`
+	Manifests     int `json:"manifests"`
+	Pools         int `json:"pools"`
 	// Size is that of the encoded form, in bytes.
 	Size int `json:"size"`
 }
@@ -108,7 +120,7 @@ func ClusterDataOf(embedded []byte) (ClusterData, error) {
 	}
 	if spec, found := seedOf(config); found {
 		data.Seed = &Seed{
-			Digest: spec.Digest(), Machines: len(spec.Inventory), ControlPlanes: len(spec.Inventory.ControlPlanes()),
+			Machines: len(spec.Inventory), ControlPlanes: len(spec.Inventory.ControlPlanes()),
 			Manifests: len(spec.Manifests), Pools: len(spec.Pools), Size: len(contentsOf(config, clusterspec.SeedPath)),
 		}
 	}

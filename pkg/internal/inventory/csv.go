@@ -1,0 +1,130 @@
+package inventory
+
+import (
+	"bytes"
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+
+	"imgbuild/internal/problem"
+)
+
+// newCSVReader takes a quote inside a cell, as in 19" rack, as text.
+func newCSVReader(text []byte, delimiter rune) *csv.Reader {
+	records := csv.NewReader(bytes.NewReader(text))
+	records.Comma, records.FieldsPerRecord, records.LazyQuotes = delimiter, -1, true
+	records.TrimLeadingSpace = delimiter != '\t'
+	return records
+}
+
+func (r *reader) readCSV(text []byte) {
+	h := findHeader(text)
+	if h.known == 0 {
+		r.report(0, "", problem.New("no row names the columns", "start with the row "+strings.TrimSpace(Header)))
+		return
+	}
+	columns, usable := r.columns(h)
+	if !usable || !r.checkQuotes(text, h) {
+		return
+	}
+	for records := newCSVReader(text, h.delimiter); len(r.entries) <= maxRows && len(r.problems) <= maxRows; {
+		cells, err := records.Read()
+		if err != nil { // With lazy quotes, only the end of the file is one.
+			return
+		}
+		line, _ := records.FieldPos(0)
+		if line <= h.line || isComment(cells, columns) || slices.Equal(cells, h.cells) {
+			continue
+		}
+		if spilled(cells, columns) {
+			r.report(line, "", problem.New(fmt.Sprintf("this row has %d cells and the header has %d", len(cells), len(columns)),
+				fmt.Sprintf("put a cell that holds %q in double quotes", h.delimiter)))
+		} else if e := csvEntry(line, cells, columns); len(e.cells) > 0 {
+			r.entries = append(r.entries, e)
+		} else if !isEmpty(cells) {
+			r.Notices.Add(problem.Problem{File: r.Path, Line: line, Cause: "this row has nothing in the columns that are read, and is skipped"})
+		}
+	}
+}
+
+// checkQuotes finds a quote that is never closed, which would swallow the rows below it.
+func (r *reader) checkQuotes(text []byte, h header) bool {
+	records := newCSVReader(text, h.delimiter)
+	records.LazyQuotes = false
+	for {
+		_, err := records.Read()
+		var parseErr *csv.ParseError
+		switch {
+		case errors.Is(err, io.EOF):
+			return true
+		case errors.As(err, &parseErr) && errors.Is(err, csv.ErrQuote) && parseErr.StartLine >= h.line:
+			r.report(parseErr.StartLine, "", problem.New("a cell starts with a double quote and does not end with one",
+				`close the quote right before the next delimiter, and write a quote inside it as ""`))
+			return false
+		}
+	}
+}
+
+func isEmpty(cells []string) bool {
+	return !slices.ContainsFunc(cells, func(text string) bool { return trim(text) != "" })
+}
+
+// isComment does not take "#3" in a column of the user's own for one.
+func isComment(cells, columns []string) bool {
+	first := trim(cells[0])
+	return strings.HasPrefix(first, "#") && !mangled.MatchString(first) && (columns[0] != "" || isEmpty(cells[1:]))
+}
+
+// spilled reports whether a cell has a delimiter in it and no quotes round it.
+func spilled(cells, columns []string) bool {
+	if len(cells) <= len(columns) {
+		return false
+	}
+	// A second label would vanish in a column of notes.
+	next := slices.Index(columns, columnLabels) + 1
+	return !isEmpty(cells[len(columns):]) || next > 0 && next < len(columns) && columns[next] == "" && strings.Contains(cells[next], "=")
+}
+
+func csvEntry(line int, cells, columns []string) entry {
+	e := entry{line: line, cells: map[string]cell{}}
+	for i, text := range cells[:min(len(cells), len(columns))] {
+		if text = plain(text); text != "" && columns[i] != "" {
+			e.cells[columns[i]] = cell{text, line}
+		}
+	}
+	e.labels, e.taints = split(e.cells[columnLabels]), split(e.cells[columnTaints])
+	return e
+}
+
+// plain takes off the two guards that keep a spreadsheet from reading text as a number.
+func plain(text string) string {
+	text = trim(text)
+	if inner, guarded := strings.CutPrefix(text, `="`); guarded && strings.HasSuffix(inner, `"`) {
+		return trim(strings.TrimSuffix(inner, `"`))
+	}
+	return strings.TrimPrefix(text, "'")
+}
+
+var (
+	spaceBefore = regexp.MustCompile(` +([=:])`)
+	// spaceAfter does not match "a= b=1" or "a= example.com/b", which are two labels each.
+	spaceAfter = regexp.MustCompile(`([=:]) +([\w.-]+(?:[\s,;:]|$))`)
+)
+
+// split parts the labels or taints of one cell. "rack = a1" is one.
+func split(c cell) []cell {
+	text := spaceBefore.ReplaceAllString(c.text, "$1")
+	for range 2 { // In "a= b: NoSchedule" the first match takes the second one's colon.
+		text = spaceAfter.ReplaceAllString(text, "$1$2")
+	}
+	var parts []cell
+	for part := range strings.FieldsFuncSeq(text, func(r rune) bool { return unicode.IsSpace(r) || r == ',' || r == ';' }) {
+		parts = append(parts, cell{part, c.line})
+	}
+	return parts
+}

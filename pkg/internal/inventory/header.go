@@ -1,0 +1,126 @@
+package inventory
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"imgbuild/internal/problem"
+)
+
+// headings holds the folded headings of each column, its own name first.
+var headings = [][]string{
+	{columnName, "hostname", "nodename", "machinename", "computername", "servername", "host", "node"},
+	{columnRole, "roles", "noderole"},
+	{columnSerial, "serialnumber", "serialno", "serialnr", "serialnum", "servicetag", "sn"},
+	{columnMAC, "macaddress", "macaddr", "hardwareaddress", "ethernetaddress", "physicaladdress", "hwaddr"},
+	{columnAddress, "ipaddress", "ipaddr", "ipv4address", "ipv6address", "staticaddress", "staticipaddress", "staticip", "nodeip", "ip", "ipv4", "ipv6"},
+	{columnLabels, "label", "nodelabels"},
+	{columnTaints, "taint", "nodetaints"},
+	{columnPool, "nodepool"},
+}
+
+const (
+	// maxTitleRows is how far down the header may be, empty rows aside.
+	maxTitleRows = 100
+	// maxTitleSize keeps the search short in a file that is no CSV at all.
+	maxTitleSize = 256 << 10
+)
+
+// header is the row that names the columns.
+type header struct {
+	delimiter rune
+	line      int
+	cells     []string
+	// known counts the different columns of ours among the cells.
+	known int
+}
+
+// findHeader returns the row, and the delimiter, that give the most known columns. That
+// also passes over a "sep=" line, and a title that happens to be a heading.
+func findHeader(text []byte) header {
+	var best header
+	for _, delimiter := range ",;\t|" {
+		records := newCSVReader(text[:min(len(text), maxTitleSize)], delimiter)
+		for rows := 0; rows < maxTitleRows; {
+			cells, err := records.Read()
+			if err != nil {
+				break
+			}
+			if !isEmpty(cells) {
+				rows++
+			}
+			found := map[string]bool{"": true}
+			for _, heading := range cells {
+				found[columnOf(heading)] = true
+			}
+			if line, _ := records.FieldPos(0); len(found)-1 > best.known {
+				best = header{delimiter: delimiter, line: line, cells: cells, known: len(found) - 1}
+			}
+		}
+	}
+	return best
+}
+
+// columnOf returns "" for a heading that is not one of ours.
+func columnOf(heading string) string {
+	folded := strings.TrimSuffix(strings.TrimSuffix(fold(heading), "optional"), "required")
+	for _, names := range headings {
+		if slices.Contains(names, folded) {
+			return names[0]
+		}
+	}
+	return ""
+}
+
+// columns returns the column of each cell, or "" for one that is passed over.
+func (r *reader) columns(h header) (columns []string, usable bool) {
+	for _, heading := range h.cells {
+		column := columnOf(heading)
+		if first := slices.Index(columns, column); column != "" && first >= 0 {
+			r.report(h.line, "", problem.New(fmt.Sprintf("the columns %.60q and %.60q both give the %s", trim(h.cells[first]), trim(heading), column),
+				`remove one, or start its heading with "note"`))
+		}
+		columns = append(columns, column)
+	}
+	for i, heading := range h.cells {
+		if heading = trim(heading); columns[i] != "" || heading == "" {
+			continue
+		}
+		if meant := likelyMeant(heading); meant != "" && !slices.Contains(columns, meant) {
+			r.report(h.line, "", problem.New(fmt.Sprintf("%.60q is not a column, but close to one", heading),
+				fmt.Sprintf(`did you mean %s? If it is only for you, start its heading with "note"`, meant)))
+		} else {
+			r.Notices.Add(problem.Problem{File: r.Path, Line: h.line, Cause: fmt.Sprintf("the column %.60q is not read", heading)})
+		}
+	}
+	if len(r.problems) == 0 && !slices.Contains(columns, columnName) {
+		r.report(h.line, "", problem.New("there is no column for the name", "add one with the heading name"))
+	}
+	return columns, len(r.problems) == 0
+}
+
+// likelyMeant is stricter than problem.Nearest, to which "rack" is a slip for "mac" and
+// "notes" one for "roles".
+func likelyMeant(heading string) string {
+	folded := fold(heading)
+	if folded == "" {
+		return ""
+	}
+	// "MAC (eth0)" is probably ours, and "Node type" is not.
+	if column := columnOf(words(heading)[0]); column != "" && column != columnName {
+		return column
+	}
+	for _, names := range headings {
+		for i, name := range names {
+			slips := 1
+			if len(name) >= 10 {
+				slips = 2
+			}
+			if (i == 0 || len(name) >= 8) && len(folded) <= len(name)+slips && problem.EditDistance(folded, name) <= slips {
+				return names[0]
+			}
+		}
+	}
+	return ""
+}
