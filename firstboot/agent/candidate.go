@@ -100,7 +100,7 @@ func (a *agent) proposal(offer *source.Offer, pins []string) (state.Profile, str
 
 // adopt stores what a candidate makes of the node.
 func (a *agent) adopt(found *candidate) error {
-	a.state.Stick, a.state.Endpoint = found.profile, ""
+	a.state.Stick, a.state.Endpoint, a.state.Revoked = found.profile, "", false
 	if found.controlled {
 		a.state.Endpoint = endpointOf(found.access.Server)
 	}

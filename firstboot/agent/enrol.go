@@ -16,7 +16,6 @@ import (
 	"imgbuild/firstboot/internal/nodefile"
 	"imgbuild/firstboot/internal/source"
 	"imgbuild/firstboot/internal/trust"
-	"imgbuild/internal/clusterspec"
 	"imgbuild/internal/clustertls"
 	"imgbuild/internal/enrol"
 	"imgbuild/internal/joinfile"
@@ -84,7 +83,7 @@ func (a *agent) enrol(ctx context.Context, offer *source.Offer, client enrol.Cli
 	profile, name := a.proposal(offer, client.Pins)
 	// The role is a worker's on a control plane's copied disk too.
 	answer, err := client.Enrol(ctx, enrol.Facts{Name: name, Role: nodeconfig.Worker, Token: token,
-		Hardware: clusterspec.Hardware(hardware.ReadID(a.root)), Live: a.isLive()})
+		Hardware: hardware.ReadID(a.root).Facts(), Live: a.isLive()})
 	switch {
 	case errors.Is(err, clustertls.ErrStranger):
 		return nil, fmt.Errorf("%w at %s: %w: check that the endpoint and the image's CA pin belong together", errNoController, client.Address, err)

@@ -29,7 +29,9 @@ type membership struct {
 	// poll slows down while nothing changes.
 	poll backoff.Backoff
 
-	rejected, revoked, registered, tidied, ready bool
+	rejected, registered, tidied, ready bool
+	// lifted says that the name of a revoked node is open again.
+	lifted bool
 	// missingSince is when the kubelet last had the chance to register a Node that is absent.
 	missingSince time.Time
 
@@ -82,6 +84,9 @@ func (a *agent) tend(ctx context.Context, identity kubelet.Identity) error {
 			return err
 		}
 	}
+	if a.state.Revoked {
+		return a.tendRevoked(ctx)
+	}
 	a.takeStickLabels()
 	// Before any request: pods run, and the kubelet keeps trying, while the API is down.
 	if err := a.runKubelet(ctx, identity.Access.Server); err != nil {
@@ -97,7 +102,7 @@ func (a *agent) tend(ctx context.Context, identity kubelet.Identity) error {
 		return a.tendMissing(ctx)
 	}
 	if err == nil && node != nil {
-		m.registered, m.revoked, m.missingSince = true, false, time.Time{}
+		m.registered, m.missingSince = true, time.Time{}
 		a.tidy(ctx)
 		a.report.Notice("labels", a.syncLabels(ctx, node))
 		err = a.followCluster(ctx, node)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"imgbuild/firstboot/internal/status"
+	"imgbuild/internal/enrol"
 )
 
 // underController reports whether the node's cluster runs imgbuild-controller.
@@ -15,51 +16,70 @@ func (a *agent) underController() bool { return a.isControlPlane() || a.state.En
 // tendMissing is a step of a node whose certificate works, and which has no Node: it is new,
 // it was revoked, or the cluster was restored to a time before it came.
 func (a *agent) tendMissing(ctx context.Context) error {
-	m, name := &a.member, a.state.Name
+	m := &a.member
 	if m.missingSince.IsZero() {
 		m.missingSince = time.Now()
 	}
-	refusal, err := m.client.RegistrationRefusal(ctx, name)
+	refusal, err := m.client.RegistrationRefusal(ctx, a.state.Name)
 	switch {
 	case ctx.Err() != nil:
 		return nil
 	case err != nil:
-		a.reportNode(ctx, nil, err)
-		return nil
-	case strings.Contains(refusal, "revoked"):
-		m.revoked, m.tidied = true, false
-		a.report.Set(status.Waiting, "%s is revoked: 'imgbuild nodes readmit %s' lets it back", name, name)
-		return a.enrolAgain(ctx)
+	case strings.Contains(refusal, "revoked") && !a.isControlPlane():
+		return a.setRevoked(ctx, true)
 	case refusal != "":
-		a.reportNode(ctx, nil, fmt.Errorf("the cluster refuses its Node: %s", refusal))
-		return nil
-	}
-	// A kubelet registers once in its life.
-	if m.registered || m.revoked || time.Since(m.missingSince) > patienceTicks*a.tick {
-		m.registered, m.revoked, m.missingSince = false, false, time.Now()
-		// The new Node may get another pod range, and takes the labels and taints of now.
+		err = fmt.Errorf("the cluster refuses its Node: %s", refusal)
+	case m.registered || time.Since(m.missingSince) > patienceTicks*a.tick:
+		// A kubelet registers once in its life, so the next step starts another.
+		m.registered, m.missingSince = false, time.Now()
 		if err := a.stopKubelet(ctx); err != nil {
 			return err
 		}
-		if err := a.runKubelet(ctx, m.identity.Access.Server); err != nil {
-			return err
-		}
 	}
-	a.reportNode(ctx, nil, nil)
+	a.reportNode(ctx, nil, err)
 	return nil
 }
 
-// enrolAgain looks for a way back in for a revoked worker, and leaves the state as it is
-// until there is one.
-func (a *agent) enrolAgain(ctx context.Context) error {
-	if a.isControlPlane() {
+// setRevoked stores the fact, because the certificate works again once the name is readmitted,
+// even if that is for other hardware. A kubelet that has yet to register would then take it.
+func (a *agent) setRevoked(ctx context.Context, revoked bool) error {
+	a.state.Revoked = revoked
+	if err := a.state.Save(a.root); err != nil {
+		return err
+	}
+	// One that has registered runs on, and ends the pods that the cluster deletes.
+	keepKubelet := revoked && a.member.registered
+	if a.leave(); keepKubelet {
 		return nil
 	}
+	return a.stopKubelet(ctx)
+}
+
+// tendRevoked is a step of a worker that is shut out. It comes back by enrolment, or with its
+// certificate if the controller does not know its device key or is out of reach.
+func (a *agent) tendRevoked(ctx context.Context) error {
+	m, name := &a.member, a.state.Name
+	refusal, err := m.client.RegistrationRefusal(ctx, name)
+	lifted := err == nil && refusal == ""
 	a.watch(ctx, true)
-	// A token that does not go through enrolment would only buy a certificate like this one.
-	if found := a.findCandidate(ctx, false); found != nil && found.answer != nil {
-		a.member.rejected = true
+	if lifted && !m.lifted {
+		clear(a.search.trials) // The verdicts are out of date.
+	}
+	m.lifted = lifted
+	if found := a.findCandidate(ctx, true); found != nil && found.answer != nil {
+		m.rejected = true
 		return a.begin(ctx, found)
+	} else if found != nil {
+		a.search.trials[found.offer].used = true // It would only buy a certificate like this one.
+	}
+	switch verdict := a.firstVerdict(); {
+	case ctx.Err() != nil:
+	case !lifted:
+		a.report.Set(status.Waiting, "%s is revoked: 'imgbuild nodes readmit %[1]s' lets it back", name)
+	case verdict == nil || verdict.outcome == enrol.Waiting:
+		return a.setRevoked(ctx, false)
+	default:
+		a.report.Set(status.Waiting, "%v", verdict)
 	}
 	return nil
 }

@@ -11,29 +11,43 @@ import (
 	"imgbuild/internal/enrol"
 )
 
+func revokedNode(t *testing.T) (*testNode, *nodetest.Cluster) {
+	cluster := controlledCluster(t, registry())
+	n := fleetNode(t, cluster, `"name":"till"`)
+	n.boot()
+	n.awaitReady()
+	cluster.With(func(d *nodetest.Data) {
+		d.Controller.NodesRevoked, d.Controller.Decide = true, always(enrol.Answer{Outcome: enrol.Refused, Reason: "its key is shut out"})
+		clear(d.Nodes)
+	})
+	n.awaitStatus(status.Waiting, "till is revoked: 'imgbuild nodes readmit till'")
+	return n, cluster
+}
+
 func TestRevokedNodeSaysSoAndComesBack(t *testing.T) {
-	for name, readmit := range map[string]func(*nodetest.Controller){
-		"with its certificate": func(c *nodetest.Controller) { c.NodesRevoked = false },
-		"by enrolment": func(c *nodetest.Controller) {
-			c.Decide = func(e nodetest.Enrolment) enrol.Answer {
-				c.NodesRevoked = false
-				return enrol.Answer{Outcome: enrol.Admitted, Name: e.Name}
-			}
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			cluster := controlledCluster(t, registry())
-			n := fleetNode(t, cluster, `"name":"till"`)
-			n.boot()
-			n.awaitReady()
-			cluster.With(func(d *nodetest.Data) {
-				d.Controller.NodesRevoked, d.Controller.Decide = true, always(enrol.Answer{Outcome: enrol.Refused, Reason: "no"})
-				clear(d.Nodes)
+	for _, outcome := range []enrol.Outcome{enrol.Admitted, enrol.Waiting} {
+		t.Run(string(outcome), func(t *testing.T) {
+			n, cluster := revokedNode(t)
+			old := n.Read(kubelet.CurrentCertPath)
+			control(cluster, func(c *nodetest.Controller) {
+				c.NodesRevoked, c.Decide = false, always(enrol.Answer{Outcome: outcome, Name: "till"})
 			})
-			n.awaitStatus(status.Waiting, "till is revoked: 'imgbuild nodes readmit till'")
-			control(cluster, readmit)
 			n.awaitStatus(status.Ready, "till")
+			if renewed := n.Read(kubelet.CurrentCertPath) != old; renewed != (outcome == enrol.Admitted) {
+				t.Errorf("a new certificate: %t", renewed)
+			}
 		})
+	}
+}
+
+func TestRevokedNodeLeavesItsNameToNewHardware(t *testing.T) {
+	n, cluster := revokedNode(t)
+	control(cluster, func(c *nodetest.Controller) { c.NodesRevoked = false })
+	n.await("till is refused: its key is shut out")
+	n.boot()
+	n.await("till is refused: its key is shut out")
+	if n.powerOff(); n.starts != 0 {
+		t.Error("the kubelet has started")
 	}
 }
 

@@ -8,10 +8,9 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-)
 
-// deniedLabel is on each certificate request that the controller has denied.
-const deniedLabel = "imgbuild/denied-node"
+	"imgbuild/internal/clusterstate"
+)
 
 // Denial returns why the latest denied certificate request that user made for a node was
 // denied, or "" if there is none.
@@ -31,7 +30,7 @@ func (c *Client) Denial(ctx context.Context, node, user string) (string, error) 
 		Items []request `json:"items"`
 	}
 	err := c.do(ctx, c.rest.Get().AbsPath("/apis/certificates.k8s.io/v1/certificatesigningrequests").
-		Param("labelSelector", deniedLabel+"="+node), &list)
+		Param("labelSelector", clusterstate.DeniedNodeLabel+"="+node), &list)
 	var reason, latest string
 	for _, item := range list.Items {
 		i := slices.IndexFunc(item.Status.Conditions, func(c Condition) bool { return c.Type == "Denied" })

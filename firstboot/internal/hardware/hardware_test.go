@@ -4,6 +4,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	"imgbuild/firstboot/internal/nodetest"
@@ -106,6 +107,14 @@ func TestAnyTextBecomesAValidLabel(t *testing.T) {
 		}
 		if err := label.Check("key", LabelValue(string(text))); err != nil {
 			t.Fatalf("%q: %v", string(text), err)
+		}
+	}
+}
+
+func TestFactsLeaveOutASerialThatIsNoText(t *testing.T) {
+	for serial, want := range map[string]string{"SN 77-ü": "SN 77-ü", "SN\x01": "", "\xff\xfe": "", strings.Repeat("ab", 65): ""} {
+		if got := (ID{Serial: serial}).Facts().Serial; got != want {
+			t.Errorf("%q: got %q", serial, got)
 		}
 	}
 }

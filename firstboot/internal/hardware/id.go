@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/google/uuid"
 
@@ -44,6 +46,17 @@ func (id ID) Key() string {
 		return id.MACs[0]
 	}
 	return id.Serial
+}
+
+// Facts returns the ID within the limits of what a controller takes. Firmware that was
+// never programmed can give any bytes as a serial number.
+func (id ID) Facts() clusterspec.Hardware {
+	const limit = 128
+	facts := clusterspec.Hardware{UUID: id.UUID, Serial: id.Serial, MACs: id.MACs[:min(len(id.MACs), limit)]}
+	if len(id.Serial) > limit || !utf8.ValidString(id.Serial) || strings.ContainsFunc(id.Serial, func(r rune) bool { return !unicode.IsGraphic(r) }) {
+		facts.Serial = ""
+	}
+	return facts
 }
 
 // SameMachine reports false only on evidence of other hardware. Network interfaces come

@@ -96,7 +96,7 @@ func (c *Cluster) serveEnrolment(w http.ResponseWriter, r *http.Request) {
 func (c *Cluster) deniedRequests(selector string) string {
 	var items []string
 	for _, denial := range c.data.Controller.Denials {
-		if id, _, _ := strings.Cut(denial.Token, "."); selector == "imgbuild/denied-node="+denial.Node {
+		if id, _, _ := strings.Cut(denial.Token, "."); selector == clusterstate.DeniedNodeLabel+"="+denial.Node {
 			items = append(items, fmt.Sprintf(`{"spec":{"username":"system:bootstrap:%s"},"status":{"conditions":[{"type":"Denied","message":%q}]}}`, id, denial.Reason))
 		}
 	}

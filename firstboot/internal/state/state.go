@@ -42,7 +42,9 @@ type Identity struct {
 	NameFixed bool `json:"nameFixed,omitempty"`
 	// Stick is the last node.toml, which outlives the stick.
 	Stick Profile `json:"stick,omitzero"`
-	Row   Row     `json:"row,omitzero"`
+	// Revoked keeps the kubelet from starting until the node is let back.
+	Revoked bool `json:"revoked,omitempty"`
+	Row     Row  `json:"row,omitzero"`
 }
 
 // Row is what the cluster's inventory says about a node, and the node needs before it can ask.
