@@ -29,7 +29,7 @@ type Plan struct {
 
 // Plan compares the directory with the cluster, and changes neither.
 func (f *Fleet) Plan(ctx context.Context) (*Plan, error) {
-	next, err := f.directory.Spec()
+	next, notices, err := f.directory.Compile()
 	if err != nil {
 		return nil, err
 	}
@@ -58,6 +58,9 @@ func (f *Fleet) Plan(ctx context.Context) (*Plan, error) {
 
 	e := edit{old: old, next: next, census: c, etcd: memberNames(controlPlanes, c)}
 	plan := &Plan{Refused: e.refusals(), Notes: e.notes(), Digest: next.Digest(), base: c.spec, next: next, controlPlanes: controlPlanes}
+	for _, notice := range notices {
+		plan.Notes = append(plan.Notes, notice.Error())
+	}
 	found := append(changes{}, diff(old, next)...)
 	switch {
 	case c.spec.unreadable != nil:

@@ -80,7 +80,7 @@ func revocationOf(record clusterstate.Machine, subject clusterstate.Subject, las
 // lifted lets the machine that was revoked last come back, unless other hardware replaces it.
 func lifted(entry clusterstate.Revocation, newHardware bool) clusterstate.Revocation {
 	entry.Lifted, entry.Time = true, now()
-	if !newHardware && len(entry.DeviceIDs) > 0 && (len(entry.DeviceIDs) == 1 || !isBlank(entry.Hardware)) {
+	if !newHardware && len(entry.DeviceIDs) > 0 && !isBlank(entry.Hardware) {
 		entry.DeviceIDs = entry.DeviceIDs[:len(entry.DeviceIDs)-1]
 	}
 	return entry
@@ -129,6 +129,9 @@ func (f *Fleet) Readmit(ctx context.Context, name string, newHardware bool) (Out
 	outcome.note("The machine still needs the fleet key, a token or 'imgbuild nodes approve', like any other.")
 	if row, _ := c.spec.Inventory.Named(name); newHardware && row.HasHardware() {
 		outcome.note("Its row must have the new machine's serial number or MAC: edit the inventory and run 'imgbuild cluster apply'.")
+	}
+	if newHardware {
+		outcome.note("The earlier machine's certificate acts as %s until it ends. If that machine is in other hands, revoke the name and use a new one.", name)
 	}
 	if c.revoked(name) {
 		f.noteMissingDirectory(&outcome)
