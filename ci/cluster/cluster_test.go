@@ -50,6 +50,7 @@ func TestCluster(t *testing.T) {
 			})
 		}
 	})
+	t.Run("enrolment", s.testEnrolment)
 	t.Run("a second control plane leaves the endpoint alone", s.testEndpointTaken)
 	t.Run("the endpoint outlasts the network manager", s.testEndpointHeld)
 	t.Run("the control plane reboots", s.testControlPlaneReboot)

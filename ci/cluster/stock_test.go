@@ -35,14 +35,14 @@ func TestJoinStockCluster(t *testing.T) {
 
 	var running struct {
 		KubeletConfig struct {
-			ClusterDNS         []string
-			ClusterDomain      string
-			RotateCertificates bool
+			ClusterDNS                             []string
+			ClusterDomain                          string
+			RotateCertificates, ServerTLSBootstrap bool
 		}
 	}
 	must(t, api.Get("/api/v1/nodes/guest/proxy/configz", &running))
 	if config := running.KubeletConfig; !slices.Equal(config.ClusterDNS, []string{nsnode.KubeadmDNSServer}) ||
-		config.ClusterDomain != nsnode.KubeadmDNSDomain || !config.RotateCertificates {
+		config.ClusterDomain != nsnode.KubeadmDNSDomain || !config.RotateCertificates || config.ServerTLSBootstrap {
 		t.Errorf("the kubelet runs with %+v", config)
 	}
 }

@@ -34,10 +34,11 @@ taints = ["example.com/pool=batch:NoSchedule"]
 
 var tokenPattern = regexp.MustCompile(`\b([a-z0-9]{6})\.([a-z0-9]{16})\b`)
 
-// startWorker boots a worker that is pinned to the cluster.
+// startWorker boots a worker that is pinned to the cluster. It has no fleet key, so that the
+// test's credential is its only way in.
 func (s *site) startWorker(t *testing.T, flags ...string) *nsnode.Node {
 	t.Helper()
-	return nsnode.Start(t, s.lan, s.workerImage.Personalize(t, append(flags, "--cluster", s.dir)...), nsnode.Options{})
+	return nsnode.Start(t, s.lan, s.workerImage.Personalize(t, append(flags, "--cluster", need.Checkout(t, s.dir))...), nsnode.Options{})
 }
 
 func (s *site) testJoinByFile(t *testing.T) {
@@ -45,11 +46,12 @@ func (s *site) testJoinByFile(t *testing.T) {
 	worker := s.startWorker(t, "--name", "by-file", "--label", "example.com/rack=r1", "--butane", butaneFor(t, credential))
 
 	node := s.api.WaitNode(t, "by-file", kube.Ready, kube.Labelled(map[string]string{
-		"example.com/zone":         "cellar",
-		"example.com/rack":         "r1",
-		"imgbuild/role":            "worker",
-		"hardware.imgbuild/vendor": nsnode.Vendor,
-		"hardware.imgbuild/model":  nsnode.Model,
+		"example.com/zone":               "cellar",
+		"example.com/rack":               "r1",
+		"node-role.kubernetes.io/worker": "",
+		"imgbuild/role":                  "worker",
+		"hardware.imgbuild/vendor":       nsnode.Vendor,
+		"hardware.imgbuild/model":        nsnode.Model,
 	}))
 	taint := corev1.Taint{Key: "example.com/pool", Value: "batch", Effect: corev1.TaintEffectNoSchedule}
 	if !slices.Contains(node.Spec.Taints, taint) {
@@ -85,12 +87,17 @@ func (s *site) testJoinByURL(t *testing.T) {
 	s.api.WaitNode(t, name, kube.Ready)
 }
 
+// testJoinByCommand has a second interface with the default route, as under Vagrant.
 func (s *site) testJoinByCommand(t *testing.T) {
 	command := s.controlPlane.Run(t, "kubeadm", "token", "create", "--print-join-command")
 	worker := nsnode.Start(t, s.lan, s.workerImage.Personalize(t, "--name", "by-command"), nsnode.Options{})
 	waitStatus(t, worker, "Waiting", "no credential")
+	worker.Run(t, "sh", "-ec", `ip link add nat up type veth peer name nat-peer; ip link set nat-peer up
+		ip address add 10.0.2.15/24 dev nat; ip route add default via 10.0.2.2`)
 	worker.WriteFile(t, nodeconfig.BootstrapKubeconfigPath, []byte(command))
-	s.api.WaitNode(t, "by-command", kube.Ready)
+	if address := kube.InternalIP(t, s.api.WaitNode(t, "by-command", kube.Ready)); address == "10.0.2.15" {
+		t.Errorf("it advertises %s, which its API server cannot reach", address)
+	}
 }
 
 // testForeignCA offers a working credential to a worker that is pinned to another cluster.
@@ -174,6 +181,7 @@ func (s *site) testWorkerClone(t *testing.T) {
 	clone.PowerOn(t)
 	clone.AwaitReboot(t)
 	waitStatus(t, clone, "Waiting", "copied disk")
+	waitStatus(t, clone, "Waiting", "imgbuild nodes approve")
 	if bytes.Equal(clone.ReadFile(t, "/etc/machine-id"), machineID) {
 		t.Error("the clone has the original's machine ID")
 	}

@@ -88,7 +88,8 @@ func TestISOWithSecureBootAndLateStick(t *testing.T) {
 	cluster, api := startNamespaceCluster(t, lan)
 	_, ca := lan.ServeTLS(t, http.NotFoundHandler())
 	blueprint := writeTemp(t, "shop.toml", fmt.Sprintf(fullBlueprint, containerArchive(t), ca, key.Public))
-	iso := need.Build(t, "worker", "iso", "--blueprint", blueprint, "--cluster", cluster)
+	// With the fleet key, it would not wait for the stick.
+	iso := need.Build(t, "worker", "iso", "--blueprint", blueprint, "--cluster", need.Checkout(t, cluster))
 	disk := qemu.Volume(t, qemu.Ext4, "data", map[string][]byte{"precious": []byte("data")})
 	stick := qemu.Volume(t, qemu.ExFAT, "JOIN", map[string][]byte{
 		"imgbuild/Kubeconfig.yaml.txt": append([]byte("\ufeff"), api.Token(t)...),

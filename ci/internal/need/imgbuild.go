@@ -2,6 +2,7 @@ package need
 
 import (
 	"bytes"
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -70,4 +71,15 @@ func Output(t testing.TB, command *exec.Cmd) string {
 		t.Fatalf("%s: %v\n%s%s", command, err, &stdout, &stderr)
 	}
 	return stdout.String()
+}
+
+// Checkout copies a cluster directory as git would, without secrets/. A worker that is built
+// from the copy is pinned to the cluster, and has no fleet key.
+func Checkout(t testing.TB, clusterDir string) string {
+	t.Helper()
+	dir := filepath.Join(t.TempDir(), filepath.Base(clusterDir))
+	if err := errors.Join(os.CopyFS(dir, os.DirFS(clusterDir)), os.RemoveAll(filepath.Join(dir, "secrets"))); err != nil {
+		t.Fatal(err)
+	}
+	return dir
 }
