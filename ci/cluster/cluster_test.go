@@ -54,5 +54,6 @@ func TestCluster(t *testing.T) {
 	t.Run("a second control plane leaves the endpoint alone", s.testEndpointTaken)
 	t.Run("the endpoint outlasts the network manager", s.testEndpointHeld)
 	t.Run("the control plane reboots", s.testControlPlaneReboot)
+	t.Run("operating", s.testOperating)
 	t.Run("a clone of the control plane starts no etcd", s.testControlPlaneClone)
 }
