@@ -8,6 +8,8 @@ import (
 	"strings"
 	"unicode"
 
+	"imgbuild/internal/clusterspec"
+	"imgbuild/internal/enrol"
 	"imgbuild/internal/problem"
 	"imgbuild/pkg/internal/setting"
 	"imgbuild/pkg/internal/tomlfile"
@@ -132,6 +134,9 @@ func nodePath(text string) (string, error) {
 		if setting.Within(text, managed) {
 			return "", problem.New(managed+" is written by imgbuild", remedy)
 		}
+	}
+	if text == enrol.FleetKeyPath || text == clusterspec.SeedPath {
+		return "", problem.New(text+" is a secret, and a blueprint's files are kept in the cache", "remove it; --cluster puts it into the image")
 	}
 	if text == nodeconfig.BootstrapKubeconfigPath {
 		return "", problem.New("a credential in the OS would stay in the cache and on every node", "deliver the file with --butane")

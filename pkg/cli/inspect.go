@@ -2,12 +2,6 @@ package cli
 
 import (
 	"fmt"
-	"io"
-	"maps"
-	"slices"
-	"strings"
-	"text/tabwriter"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -29,6 +23,7 @@ type inspection struct {
 	Config       string             `json:"config"`
 	HoldsSecrets bool               `json:"holdsSecrets"`
 	Node         *nodeconfig.Config `json:"node,omitempty"`
+	site.ClusterData
 }
 
 func newInspectCommand() *cobra.Command {
@@ -95,6 +90,9 @@ func inspectImage(info embedarea.Info, embedded []byte) (inspection, error) {
 		}
 		report.Node = &node
 	}
+	if report.ClusterData, err = site.ClusterDataOf(embedded); err != nil {
+		return inspection{}, err
+	}
 	report.HoldsSecrets, err = holdsSecrets(info, embedded)
 	return report, err
 }
@@ -110,84 +108,4 @@ func holdsSecrets(info embedarea.Info, embedded []byte) (bool, error) {
 	}
 	result, err := noFlags.Render(site.Target{Role: info.Image.Role, Embedded: embedded})
 	return result.Secret, err
-}
-
-// fieldTable prints names and values, and leaves out the empty ones.
-type fieldTable struct{ *tabwriter.Writer }
-
-func (t fieldTable) add(name string, values ...string) {
-	for _, value := range values {
-		if value != "" {
-			fmt.Fprintf(t, "%s\t%s\n", name, value)
-			name = ""
-		}
-	}
-}
-
-func (r inspection) print(out io.Writer, showPackages bool) error {
-	table := fieldTable{tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)}
-	table.add("format", r.Format)
-	if r.Image == nil {
-		table.add("origin", "not built by imgbuild")
-	} else {
-		r.addImage(table, showPackages)
-	}
-	table.add("config", r.Config)
-	if r.Node != nil {
-		addNodeFields(table, *r.Node)
-	}
-	switch {
-	case r.Config == "erased":
-		table.add("secrets", "yes: the disk has booted, so it holds the node's keys")
-	case r.HoldsSecrets:
-		table.add("secrets", "yes, or files that may hold some: keep the image private")
-	default:
-		table.add("secrets", "no")
-	}
-	return table.Flush()
-}
-
-func (r inspection) addImage(table fieldTable, showPackages bool) {
-	table.add("role", string(r.Role))
-	table.add("release", strings.TrimSpace(r.Name+" "+r.Release))
-	table.add("distro", strings.TrimSpace(r.Distro+" "+r.Arch))
-	table.add("created", r.Created.UTC().Format(time.RFC3339))
-	table.add("commit", r.Commit)
-	table.add("kubernetes", r.Kubernetes)
-	packages := []string{fmt.Sprint(len(r.Packages))}
-	if showPackages {
-		for _, p := range r.Packages {
-			packages = append(packages, p.Name+" "+p.Version)
-		}
-	}
-	table.add("packages", packages...)
-	var containers []string
-	for _, container := range r.Containers {
-		containers = append(containers, container.Name)
-	}
-	table.add("containers", containers...)
-}
-
-func addNodeFields(table fieldTable, node nodeconfig.Config) {
-	var labels, taints []string
-	for _, key := range slices.Sorted(maps.Keys(node.Labels)) {
-		labels = append(labels, key+"="+node.Labels[key])
-	}
-	for _, taint := range node.Taints {
-		taints = append(taints, strings.TrimSuffix(taint.Key+"="+taint.Value, "=")+":"+taint.Effect)
-	}
-	table.add("name", node.Name)
-	table.add("labels", labels...)
-	table.add("taints", taints...)
-	table.add("address", node.Network.Address)
-	table.add("gateway", node.Network.Gateway)
-	table.add("dns", node.Network.DNS...)
-	endpoint := node.Join.Endpoint
-	if node.Cluster != nil {
-		table.add("cluster", node.Cluster.Name)
-		endpoint = node.Cluster.Endpoint
-	}
-	table.add("endpoint", endpoint)
-	table.add("ca pins", node.Join.CAPins...)
-	table.add("join url", node.Join.URL)
 }

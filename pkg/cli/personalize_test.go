@@ -67,10 +67,15 @@ func (s imageShell) write(path, content string) {
 
 func (s imageShell) makeISO(path string, leaveOut string) {
 	s.Helper()
+	s.makeISOOf(workerInfo, path, leaveOut)
+}
+
+func (s imageShell) makeISOOf(info embedarea.Info, path string, leaveOut string) {
+	s.Helper()
 	if _, err := exec.LookPath("xorriso"); err != nil && os.Getenv("CI") != "true" {
 		s.Skip("xorriso is not installed")
 	}
-	files, err := embedarea.ISOFiles(workerInfo)
+	files, err := embedarea.ISOFiles(info)
 	s.check(err)
 	delete(files, leaveOut)
 	tree := s.TempDir()
@@ -101,7 +106,9 @@ func TestPersonalizeAddsToWhatInspectShows(t *testing.T) {
 	s.run("personalize node.iso -o node.iso --name node7 --label rack=2 --json", exitDone, `"format": "iso"`)
 	s.run("inspect node.iso --packages", exitDone,
 		"worker 1.2.3", "c0ffee", "1.34.3", "systemd 257.8", "pause:3.10.1", "node7", "rack=2", "row=a", "192.0.2.10:6443", "sha256:")
-	s.assertSecrecy("node.iso", false, 0o644)
+	s.assertSecrecy("node.iso", true, 0o600)
+	s.run("personalize worker.iso -o plain.iso --label rack=1", exitDone)
+	s.assertSecrecy("plain.iso", false, 0o644)
 	s.run("inspect worker.iso --json", exitDone, `"config": "none"`, `"role": "worker"`)
 	s.run("inspect worker.iso --ignition", exitFailed, "holds no Ignition config")
 }

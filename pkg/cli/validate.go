@@ -13,8 +13,9 @@ func newValidateCommand() *cobra.Command {
 	var asJSON bool
 	command := &cobra.Command{
 		Use:   "validate FILE...",
-		Short: "Check blueprints, Butane and Ignition configs, kubeconfigs and join commands",
-		Long: "Check blueprints, Butane and Ignition configs, kubeconfigs and join commands.\n\n" +
+		Short: "Check blueprints, Butane and Ignition configs, credentials and cluster directories",
+		Long: "Check blueprints, Butane and Ignition configs, kubeconfigs and join commands, a cluster\n" +
+			"directory, or its cluster.toml, inventory, manifests and pools one by one.\n\n" +
 			"The content tells which is which. Whether a package, a unit or a user exists shows only in a build.",
 		Args: cobra.MinimumNArgs(1),
 		RunE: func(command *cobra.Command, paths []string) error { return runValidate(command, paths, asJSON) },

@@ -63,12 +63,14 @@ type settings struct {
 	caBundleLine, endpointLine int
 }
 
+var endOfTopKeys = regexp.MustCompile(`(?m)^[ \t]*\[|"""|'''`)
+
 var settingsKey = regexp.MustCompile(`(?m)^[ \t]*["']?(endpoint|pod_subnet|service_subnet|dns_domain)["']?[ \t]*=`)
 
 // RecognizeSettings reports whether TOML text is meant as a cluster.toml. Only the keys
 // above the first table or long string tell, since a blueprint can hold any file.
 func RecognizeSettings(text []byte) bool {
-	if end := regexp.MustCompile(`(?m)^[ \t]*\[|"""|'''`).FindIndex(text); end != nil {
+	if end := endOfTopKeys.FindIndex(text); end != nil {
 		text = text[:end[0]]
 	}
 	return settingsKey.Match(text)

@@ -2,6 +2,8 @@ package cluster
 
 import (
 	"errors"
+	"maps"
+	"slices"
 	"strings"
 	"testing"
 
@@ -82,5 +84,56 @@ func TestDefaultSubnetsAvoidTheEndpoint(t *testing.T) {
 		if _, err := NewSettings("/", nodeconfig.Cluster{Endpoint: endpoint}); err != nil {
 			t.Errorf("%s: %v", endpoint, err)
 		}
+	}
+}
+
+func TestWhatWouldBreakTheClusterIsRefused(t *testing.T) {
+	const mount = "[[api_server.mounts]]\n"
+	// The mistake is on the last line of each text.
+	for text, want := range map[string]string{
+		"api_server.sans = ['https://a.test']":                                  "neither an IP address nor a DNS name",
+		"api_server.sans = ['192.0.2.300']":                                     "neither an IP address nor a DNS name",
+		"api_server.args.advertise-address = '192.0.2.1'":                       "this cannot be set",
+		"api_server.args.--etcd_servers = 'a'":                                  "imgbuild runs etcd",
+		"api_server.args.authorization-mode = 'RBAC'":                           "Node and RBAC",
+		"api_server.args.disable-admission-plugins = 'A,NodeRestriction'":       "any label",
+		"api_server.args.enable-admission-plugins = 'AlwaysPullImages'":         "add-ons",
+		"api_server.args.'v=1' = ''":                                            "not the name of a flag",
+		"api_server.args.a = ['b']":                                             "one value",
+		"api_server.args.a = \"b\\nc\"":                                         "line break",
+		"api_server.args = { a-b = 1, a_b = 2 }":                                "given twice",
+		"controller_manager.args.cluster-cidr = '10.0.0.0/8'":                   "change pod_subnet",
+		"controller_manager.args.cluster-signing-kubelet-client-key-file = 'a'": "keys of the cluster directory",
+		"[[api_server.mounts]]":                                                 "host_path is missing",
+		mount + "host_path = 'a/b'":                                             "not an absolute path",
+		mount + "host_path = '/etc/kubernetes/'":                                "would hide /etc/kubernetes/pki",
+		mount + "host_path = '/usr/share/a'\nwritable = true":                   "read-only",
+		mount + "host_path = '/a'\n" + mount + "host_path = '/a/'":              "also on line 8",
+		"network.plugin = 'cilium'":                                             `write "none"`,
+		"network.mtu = 100":                                                     "from 576 to 65535",
+		"[network]\nplugin = 'none'\nmtu = 1400":                                "your plugin's to set",
+		"[network]\nschedulable = true":                                         "move it to the top level",
+		"inventory_only = true":                                                 "move it under [enrolment]",
+		"[enrollment]":                                                          "did you mean enrolment?",
+	} {
+		_, err := parseSettings("f", []byte(goodSettings+text))
+		var problems problem.List
+		problems.Add(err)
+		if len(problems) != 1 || problems[0].Line != 1+strings.Count(goodSettings+text, "\n") || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: got %v, want %q", text, err, want)
+		}
+	}
+}
+
+func TestSettingsAreNormalised(t *testing.T) {
+	got, err := parseSettings("f", []byte(goodSettings+`network = { plugin = "none", kube_proxy = false }
+[api_server]
+sans = ["API.example.com.", "api.example.com", "*.example.com", "2001:DB8::0:1"]
+args = { --event_ttl = "2h", v = 2, profiling = false, enable-admission-plugins = "PodNodeSelector" }`))
+	must(t, err)
+	args := map[string]string{"event-ttl": "2h", "v": "2", "profiling": "false", "enable-admission-plugins": "NodeRestriction,PodNodeSelector"}
+	if spec := got.spec; !maps.Equal(spec.APIServer.Args, args) || !spec.Network.NoPlugin || !spec.Network.NoKubeProxy ||
+		!slices.Equal(spec.SANs, []string{"api.example.com", "*.example.com", "2001:db8::1"}) {
+		t.Errorf("got %+v", spec)
 	}
 }

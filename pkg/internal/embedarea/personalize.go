@@ -28,7 +28,7 @@ func checkRoom(format string, archive []byte, capacity int) error {
 	if len(archive) <= capacity {
 		return nil
 	}
-	remedy := "have Ignition fetch large files from a URL, or put them in the blueprint"
+	remedy := "move large files out of the cluster's manifests/, have Ignition fetch others from a URL, or put them in the blueprint"
 	if format == ISO && len(archive) <= configarea.SlotCapacity {
 		remedy += ", or use a disk format"
 	}

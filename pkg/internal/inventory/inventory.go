@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	"imgbuild/internal/clusterspec"
@@ -23,7 +24,7 @@ const (
 const Header = "name,role,serial,mac,address,labels,taints,pool\n"
 
 const (
-	maxSize = 8 << 20
+	maxSize = 4 << 20
 	maxRows = 10_000
 )
 
@@ -66,10 +67,25 @@ func ReadDir(dir string) (File, error) {
 	return Parse(paths[0], data)
 }
 
-// Recognize reports whether data, in any encoding, is meant as an inventory.
-func Recognize(data []byte) bool {
-	text, err := textfile.DecodeLegacy(data)
-	return err == nil && (machineTable.Match(text) || findHeader(text).known > 1)
+// Announced reports whether a file is surely an inventory. Its name counts only where the
+// content leaves doubt: a title row may look like TOML, and a TOML inventory may be empty.
+func Announced(path string, text []byte) bool {
+	switch {
+	case firstMachine.Match(text) || separatorLine.Match(text):
+		return true
+	case strings.EqualFold(filepath.Ext(path), ".csv"):
+		return findHeader(text).known > 1
+	}
+	return strings.EqualFold(filepath.Base(path), TOMLName) && !bytes.Contains(text, []byte("[")) && !bytes.Contains(text, []byte("name"))
+}
+
+var separatorLine = regexp.MustCompile(`(?i)^"?sep=[,;\t|]`)
+
+// Recognize reports whether data, in any encoding, may be a CSV inventory. Another kind of
+// file could hold a row like its header, so ask last.
+func Recognize(path string, data []byte) bool {
+	text, _ := textfile.DecodeLegacy(data) // What is not text has no header.
+	return findHeader(text).known > 1 || strings.EqualFold(filepath.Ext(path), ".csv")
 }
 
 // Parse reads an inventory in any encoding, and checks all that needs no cluster.
@@ -85,7 +101,7 @@ func Parse(path string, data []byte) (File, error) {
 	switch extension := strings.ToLower(filepath.Ext(path)); {
 	case len(bytes.TrimSpace(text)) == 0:
 		r.report(0, "", problem.New("the file is empty", "check that it was saved; a cluster needs no inventory, so you may remove it"))
-	case machineTable.Match(text) || extension == ".toml" && findHeader(text).known < 2:
+	case firstMachine.Match(text) || extension == ".toml" && findHeader(text).known < 2:
 		r.readTOML(text)
 	default:
 		r.readCSV(text)

@@ -13,8 +13,9 @@ import (
 // formatVersion is the version of the TOML form.
 const formatVersion = 1
 
-// machineTable matches the start of a machine, also under the names that one might guess.
-var machineTable = regexp.MustCompile(`(?m)^[ \t]*(\[\[[ \t]*["']?(machine|node|host)s?["']?[ \t]*\]\]|\[machines?\]|machines?[ \t]*=[ \t]*\[)`)
+// firstMachine matches a file whose first table is a machine, also under a name that one might guess.
+var firstMachine = regexp.MustCompile(`^(\s*(#|\x60{3}|["']?version\W).*\n)*\s*` +
+	`(\[\[[ \t]*["']?(machine|node|host)s?["']?[ \t]*\]\]|\[machines?[].]|["']?machines?["']?[ \t]*=[ \t]*\[)`)
 
 var tomlLimits = tomlfile.Limits{Values: 50 * maxRows, Keys: 1000}
 
@@ -60,7 +61,7 @@ func (r *reader) readTOML(text []byte) {
 }
 
 func explainKey(field string, _ *tomlfile.Value, usual error) error {
-	if machineTable.MatchString("[[" + field + "]]") {
+	if firstMachine.MatchString("[[" + field + "]]") {
 		return problem.New("unknown key", "start each machine with [[machine]]")
 	}
 	return usual

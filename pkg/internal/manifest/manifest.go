@@ -33,10 +33,21 @@ type reader struct {
 	size int
 }
 
-var topKeys = regexp.MustCompile(`(?m)^apiVersion\s*:|^\s*[\[{][\s\S]*"apiVersion"\s*:`)
+var (
+	yamlKind  = regexp.MustCompile(`(?m)^ {0,4}["']?kind["']?[ \t]*:[ \t]*["']?([A-Z]\w*)`)
+	jsonKind  = regexp.MustCompile(`"kind"\s*:\s*"([A-Z]\w*)`)
+	jsonStart = regexp.MustCompile(`^\s*[\[{]`)
+)
 
-// Recognize reports whether text is meant as Kubernetes objects.
-func Recognize(text []byte) bool { return topKeys.Match(text) }
+// Recognize reports whether text is meant as Kubernetes objects, which a kubeconfig is not.
+func Recognize(text []byte) bool {
+	pattern := yamlKind
+	if jsonStart.Match(text) {
+		pattern = jsonKind
+	}
+	kind := pattern.FindSubmatch(text)
+	return kind != nil && string(kind[1]) != "Config"
+}
 
 // Parse returns the objects in the UTF-8 text of one file, with lists flattened.
 func Parse(path string, text []byte) ([]json.RawMessage, error) {

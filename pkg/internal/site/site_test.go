@@ -4,10 +4,12 @@ import (
 	"bytes"
 	"encoding/pem"
 	"fmt"
+	"maps"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -15,6 +17,7 @@ import (
 	"github.com/coreos/ignition/v2/config/v3_5/types"
 	"golang.org/x/crypto/bcrypt"
 
+	"imgbuild/internal/enrol"
 	"imgbuild/internal/problem"
 	"imgbuild/pkg/blueprint"
 	"imgbuild/pkg/internal/cluster"
@@ -163,9 +166,7 @@ func TestOnlyAControlPlaneGetsTheClustersKeys(t *testing.T) {
 	dir, lab := newCluster(t, "10.0.0.1")
 	w := render(t, Options{Cluster: dir}, Target{Role: nodeconfig.Worker})
 	equal(t, w.node, nodeconfig.Config{Version: nodeconfig.Version, Join: lab.Join()})
-	if len(w.files) != 1 || w.Secret {
-		t.Errorf("the worker has %d files, secret %v", len(w.files), w.Secret)
-	}
+	equal(t, slices.Sorted(maps.Keys(w.files)), []string{enrol.FleetKeyPath, nodeconfig.ConfigPath})
 
 	cp := render(t, Options{Cluster: dir}, Target{Role: nodeconfig.ControlPlane, Live: true})
 	equal(t, *cp.node.Cluster, lab.NodeConfig())
@@ -181,7 +182,7 @@ func TestOnlyAControlPlaneGetsTheClustersKeys(t *testing.T) {
 }
 
 func TestANewClusterReplacesTheOldOneWholly(t *testing.T) {
-	oldDir, _ := newCluster(t, "10.0.0.1")
+	oldDir, _ := newCluster(t, "10.0.0.1:7443")
 	newDir, _ := newCluster(t, "10.0.0.2")
 	credential := write(t, "c.bu", header+"storage: {files: [{path: "+nodeconfig.BootstrapKubeconfigPath+", contents: {inline: old}}]}")
 	target := Target{Role: nodeconfig.ControlPlane}

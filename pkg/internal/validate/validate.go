@@ -4,43 +4,69 @@ package validate
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
 
+	"imgbuild/internal/clusterspec"
 	"imgbuild/internal/joinfile"
 	"imgbuild/internal/problem"
 	"imgbuild/internal/textfile"
 	"imgbuild/pkg/blueprint"
+	"imgbuild/pkg/internal/cluster"
 	"imgbuild/pkg/internal/ignition"
+	"imgbuild/pkg/internal/inventory"
+	"imgbuild/pkg/internal/manifest"
 )
 
 // Report is what was understood of one file, normalised, with secrets masked.
 type Report struct {
 	File string `json:"file"`
-	// Kind is "blueprint", an ignition.Kind, a joinfile.Kind, or "credential" for a broken
-	// one of those. It is empty when the file is of no known kind.
+	// Kind is "blueprint", "cluster", "cluster-settings", "inventory", "pool", "manifest", an
+	// ignition.Kind, a joinfile.Kind, or "credential" for a broken one of those. It
+	// is empty when the file is of no known kind.
 	Kind     string       `json:"kind,omitempty"`
 	Valid    bool         `json:"valid"`
 	Problems problem.List `json:"problems,omitempty"`
 	Notices  problem.List `json:"notices,omitempty"`
 
 	// A valid file has one of these.
-	Blueprint  *blueprint.Blueprint `json:"blueprint,omitempty"`
-	Ignition   json.RawMessage      `json:"ignition,omitempty"`
-	Credential *joinfile.Summary    `json:"credential,omitempty"`
+	Blueprint  *blueprint.Blueprint  `json:"blueprint,omitempty"`
+	Ignition   json.RawMessage       `json:"ignition,omitempty"`
+	Credential *joinfile.Summary     `json:"credential,omitempty"`
+	Cluster    *Cluster              `json:"cluster,omitempty"`
+	Inventory  clusterspec.Inventory `json:"inventory,omitzero"`
+	Pool       string                `json:"pool,omitempty"`
+	Objects    []Object              `json:"objects,omitempty"`
 }
 
-// File checks the file at path, whose kind it tells by content.
+// File checks the file at path, whose kind it tells by content, or the cluster directory there.
 func File(path string) Report {
 	report := Report{File: path}
-	text, err := textfile.Read(path, ignition.MaxSize)
-	if err == nil {
-		err = report.check(text)
-	}
+	err := report.read()
 	report.Problems.Add(err)
 	report.Valid = err == nil
 	return report
+}
+
+func (r *Report) read() error {
+	if info, err := os.Stat(r.File); err == nil && info.IsDir() {
+		return r.checkDirectory()
+	}
+	data, err := textfile.ReadBytes(r.File, ignition.MaxSize)
+	if err != nil {
+		return err
+	}
+	text, err := textfile.Decode(data)
+	if err == nil {
+		return r.check(text)
+	}
+	// Of all the kinds, only a spreadsheet's comes in a code page.
+	if inventory.Recognize(r.File, data) {
+		return r.checkInventory(data)
+	}
+	return fmt.Errorf("%s: %w", r.File, err)
 }
 
 // tomlStart matches a file whose first statement is a TOML header or assignment. Only the
@@ -52,17 +78,27 @@ func (r *Report) check(text []byte) error {
 	switch {
 	case len(bytes.TrimSpace(text)) == 0:
 		return problem.Problem{File: r.File, Cause: "the file is empty", Remedy: "check that it was saved"}
+	case inventory.Announced(r.File, text):
+		return r.checkInventory(text)
+	case tomlStart.Match(text) && cluster.RecognizeSettings(text):
+		return r.checkSettings(text)
 	case tomlStart.Match(text):
 		return r.checkBlueprint(text)
+	case cluster.RecognizePool(r.File, text):
+		return r.checkPool(text)
+	case manifest.Recognize(text):
+		return r.checkManifest(text)
 	case ignition.Recognize(text):
 		return r.checkIgnition(text)
 	case joinfile.Recognize(text):
 		return r.checkCredential(text)
+	case inventory.Recognize(r.File, text):
+		return r.checkInventory(text)
 	}
 	return problem.Problem{
 		File:   r.File,
-		Cause:  "this is not a blueprint, a Butane or Ignition config, a kubeconfig or a kubeadm join command",
-		Remedy: `a blueprint is TOML, Butane is YAML with 'variant:', and Ignition is JSON with "ignition"`,
+		Cause:  "this is not a blueprint, a Butane or Ignition config, a kubeconfig, a kubeadm join command or a file of a cluster directory",
+		Remedy: `a blueprint is TOML, Butane is YAML with 'variant:', Ignition is JSON with "ignition", and an inventory has a row that names its columns`,
 	}
 }
 

@@ -1,0 +1,106 @@
+package validate
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+
+	"imgbuild/internal/clusterspec"
+	"imgbuild/pkg/internal/cluster"
+	"imgbuild/pkg/internal/inventory"
+	"imgbuild/pkg/internal/manifest"
+)
+
+// Cluster is a Spec that names the objects of its manifests in place of showing them.
+type Cluster struct {
+	clusterspec.Spec
+	Manifests []Manifest `json:"manifests,omitempty"`
+}
+
+// Manifest is one file of manifests/.
+type Manifest struct {
+	File    string   `json:"file"`
+	Objects []Object `json:"objects"`
+}
+
+// Object stands for a Kubernetes object, any of which may hold a secret.
+type Object struct {
+	APIVersion string `json:"apiVersion"`
+	Kind       string `json:"kind"`
+	Metadata   struct {
+		Namespace string `json:"namespace,omitempty"`
+		Name      string `json:"name"`
+	} `json:"metadata"`
+	// Digest changes with the content. A Secret has none, as a short one could be found from it.
+	Digest string `json:"digest,omitempty"`
+}
+
+func (r *Report) checkDirectory() error {
+	r.Kind = "cluster"
+	spec, notices, err := cluster.Check(r.File)
+	if r.Notices = notices; err != nil {
+		return err
+	}
+	summary := Cluster{Spec: spec}
+	for _, file := range spec.Manifests {
+		objects, err := summarize(file.Objects)
+		if err != nil {
+			return err
+		}
+		summary.Manifests = append(summary.Manifests, Manifest{File: file.File, Objects: objects})
+	}
+	summary.Spec.Manifests = nil
+	r.Cluster = &summary
+	return nil
+}
+
+func (r *Report) checkSettings(text []byte) error {
+	r.Kind = "cluster-settings"
+	spec, err := cluster.CheckSettings(r.File, text)
+	if err == nil {
+		r.Cluster = &Cluster{Spec: spec}
+	}
+	return err
+}
+
+func (r *Report) checkInventory(data []byte) error {
+	r.Kind = "inventory"
+	file, err := inventory.Parse(r.File, data)
+	if r.Notices = file.Notices; err == nil {
+		r.Inventory = append(clusterspec.Inventory{}, file.Rows...)
+	}
+	return err
+}
+
+func (r *Report) checkPool(text []byte) error {
+	r.Kind = "pool"
+	config, notices, err := cluster.ParsePool(r.File, text)
+	if r.Notices = notices; err == nil {
+		r.Pool = config
+	}
+	return err
+}
+
+func (r *Report) checkManifest(text []byte) error {
+	r.Kind = "manifest"
+	objects, err := manifest.Parse(r.File, text)
+	if err == nil {
+		r.Objects, err = summarize(objects)
+	}
+	return err
+}
+
+func summarize(objects []json.RawMessage) ([]Object, error) {
+	summaries := make([]Object, len(objects))
+	for i, raw := range objects {
+		object := &summaries[i]
+		if err := json.Unmarshal(raw, object); err != nil {
+			return nil, err
+		}
+		if object.Digest = ""; object.Kind != "Secret" {
+			sum := sha256.Sum256(raw)
+			object.Digest = hex.EncodeToString(sum[:8])
+		}
+	}
+	return summaries, nil
+}
