@@ -34,6 +34,9 @@ func (a *agent) followPool(ctx context.Context, name string) error {
 		a.report.Notice(poolSubject, fmt.Errorf("that of the pool %s is on trial", name))
 		err = a.tryPoolConfig(ctx, wanted)
 	}
+	if ctx.Err() != nil {
+		return ctx.Err() // The next agent finds the trial's drop-in, and restarts the kubelet without it.
+	}
 	// This is also what rolls a failed one back.
 	if err = errors.Join(err, a.runKubelet(ctx, a.member.identity.Access.Server)); err != nil {
 		return err

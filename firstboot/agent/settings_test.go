@@ -98,7 +98,6 @@ func TestPowerCutInATrialLeavesTheGoodConfig(t *testing.T) {
 		n.boot()
 		n.until("the trial", func() bool { return n.Read(kubelet.PoolPath) == stalling })
 		n.powerOff()
-		n.Write(kubelet.PoolPath, stalling) // A real cut gives the agent no time to tidy.
 
 		cluster.With(func(d *nodetest.Data) { d.Down = true })
 		n.boot()
