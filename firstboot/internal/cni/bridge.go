@@ -65,17 +65,8 @@ func (b bridge) write(root string) error {
 	return err
 }
 
-// WriteBridge gives pods addresses from the Node's ranges.
-func WriteBridge(root string, podCIDRs []string) error {
-	ranges, err := parseRanges(podCIDRs)
-	if err != nil {
-		return err
-	}
-	return bridge{Ranges: ranges, MasqueradeAll: true}.write(root)
-}
-
-// RemoveBridge takes away the config, and no other.
-func RemoveBridge(root string) error {
+// removeConfig takes away the config, and no other.
+func removeConfig(root string) error {
 	// Left alone, the loopback config would pass for the pod network.
 	if err := nodefile.Remove(filepath.Join(root, loopbackPath)); err != nil {
 		return err

@@ -78,7 +78,7 @@ func (n *Network) Forget() error {
 	n.mutex.Lock()
 	defer n.mutex.Unlock()
 	n.wanted = nil
-	return RemoveBridge(n.root)
+	return removeConfig(n.root)
 }
 
 // Problem returns why imgbuild-routes cannot reach pods on some other node, or nil.
@@ -110,7 +110,7 @@ func (n *Network) apply(ctx context.Context) error {
 	case !w.Bridge:
 		return errors.Join(err, n.stepAside(ctx))
 	case len(ranges) == 0:
-		return errors.Join(err, RemoveBridge(n.root))
+		return errors.Join(err, removeConfig(n.root))
 	case n.kernel != nil:
 		err = errors.Join(err, n.kernel.masquerade(ctx, pods))
 	}
@@ -119,7 +119,7 @@ func (n *Network) apply(ctx context.Context) error {
 
 // stepAside removes all that could be in the way of an add-on's network.
 func (n *Network) stepAside(ctx context.Context) error {
-	err := errors.Join(RemoveBridge(n.root), nodefile.Remove(filepath.Join(n.root, hostnet.ProblemPath)))
+	err := errors.Join(removeConfig(n.root), nodefile.Remove(filepath.Join(n.root, hostnet.ProblemPath)))
 	if n.kernel == nil {
 		return err
 	}
