@@ -33,6 +33,7 @@ func TestCluster(t *testing.T) {
 	s.api.WaitFounded(t)
 
 	t.Run("the control plane is Ready", s.testFounded)
+	t.Run("pod network", s.testNetwork)
 	t.Run("workers", func(t *testing.T) {
 		for name, test := range map[string]func(*testing.T){
 			"join by Ignition file":        s.testJoinByFile,

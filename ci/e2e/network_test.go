@@ -32,7 +32,7 @@ func TestTheNetworkStepsAsideForAnAddOn(t *testing.T) {
 	settings, err := os.ReadFile(settingsPath)
 	must(t, err)
 	setNetwork := func(lines string) {
-		must(t, os.WriteFile(settingsPath, []byte(strings.Replace(string(settings), "\n[network]\n", "\n[network]\n"+lines+"\n", 1)), 0o644))
+		must(t, os.WriteFile(settingsPath, []byte(string(settings)+"\n[network]\n"+lines+"\n"), 0o644))
 	}
 	setNetwork("mtu = 1300")
 	node := nsnode.Start(t, lan, nsnode.Build(t, "controlplane", "--cluster", dir, "--name", "cp"), nsnode.Options{})
