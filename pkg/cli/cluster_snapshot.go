@@ -32,6 +32,9 @@ func newClusterSnapshotCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if err := running.CheckSnapshotPath(output); err != nil {
+				return err
+			}
 			dir, kubeconfigs, _ := flags.resolve() // open has reported its error.
 			destination, err := openCredentialOutput(command, output, dir, kubeconfigs...)
 			if err != nil {

@@ -76,6 +76,10 @@ func TestOnlyAWholeSnapshotReplacesTheLast(t *testing.T) {
 	path := filepath.Join(dir, "lab.snapshot")
 	s.members["cp-1"].snapshot = good
 	s.says(1, "would overwrite", "cluster snapshot -o", filepath.Join(s.dir, "secrets", "fleet.key"))
+	s.write("manifests/app.yaml", "")
+	s.says(1, "would overwrite", "cluster snapshot -o", filepath.Join(s.dir, "manifests", "app.yaml"))
+	s.write("last.snapshot", string(good))
+	s.says(0, "Saved", "cluster snapshot -o", filepath.Join(s.dir, "last.snapshot"))
 	s.says(0, "every Secret", "cluster snapshot -o", path)
 	s.members["cp-1"].snapshot = good[:2000]
 	s.says(1, "cut short", "cluster snapshot -o", path)

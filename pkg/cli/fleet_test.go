@@ -2,6 +2,7 @@ package cli_test
 
 import (
 	"bytes"
+	"crypto/tls"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -74,6 +75,14 @@ func TestApplyPushesAllOrNothing(t *testing.T) {
 	s.says(1, `"field": "pod_subnet"`, "cluster apply --dry-run --json")
 
 	s.setSpec(before)
+	settings, err := os.ReadFile(filepath.Join(s.dir, "cluster.toml"))
+	s.must(err)
+	elsewhere := s.listen(s.network+"9", "0")
+	s.serve(elsewhere, tls.Certificate{}, nil) // It is no API server.
+	s.write("cluster.toml", strings.Replace(string(settings), before.Cluster.Endpoint, elsewhere.Addr().String(), 1))
+	s.says(1, "endpoint: it cannot change", "cluster apply")
+	s.write("cluster.toml", string(settings))
+
 	s.fault = func(r *http.Request) int {
 		if r.Method == http.MethodPut {
 			s.setSpec(before)

@@ -51,6 +51,11 @@ func (c *Cluster) API() (*API, error) {
 	return newAPI(config, filepath.Join(c.dir, secretsDir, adminFile))
 }
 
+// InitialAPI connects to the endpoint that Init was given, whatever the settings say now.
+func (c *Cluster) InitialAPI() (*API, error) {
+	return Connect([]string{filepath.Join(c.dir, secretsDir, adminFile)}, "")
+}
+
 // Connect uses the user's kubeconfig files. As with kubectl, the first to set a value
 // wins, and an empty context means the current one.
 func Connect(paths []string, contextName string) (*API, error) {

@@ -2,7 +2,6 @@ package fleet
 
 import (
 	"context"
-	"errors"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -61,5 +60,3 @@ func (f *Fleet) pushSpec(ctx context.Context, base storedSpec, next clusterspec.
 	}
 	return f.api.Explain(err)
 }
-
-func overtaken(err error) bool { return errors.Is(err, errOvertaken) }
