@@ -28,7 +28,7 @@ E2E := $(INTEGRATION) -tags integration,e2e -timeout 120m -run '$(RUN)' -bench '
 
 # Beside ci/e2e, these hold slow tests among those that 'make test' runs.
 SLOW_PACKAGES = $(filter-out ci/e2e/,$(sort $(dir $(shell grep -l -e '^//go:build.*e2e' -e '^func Benchmark' ci/*/*_test.go))))
-quick_tests = $(shell grep -L '^//go:build.*e2e' $(1)*_test.go | xargs -r sed -n 's/^func \(Test[^(]*\).*/\1/p' | paste -sd '|')
+quick_tests = $(shell grep -L '^//go:build.*e2e' $(1)*_test.go | xargs -r sed -n 's/^func \(Test\w*\).*/\1/p' | paste -sd '|')
 
 .PHONY: build image install test lint unit integration e2e clean setup-compile setup-image setup-test
 .NOTPARALLEL:

@@ -89,6 +89,6 @@ require (
 	sigs.k8s.io/yaml v1.6.0 // indirect
 )
 
-// Every library that the main module has too is at the main module's version, so Go compiles
-// the Kubernetes types once for both. They all import this one.
+// The Kubernetes libraries, and this one that they all import, are at the main module's
+// versions, so Go compiles them once for both.
 exclude github.com/go-logr/logr v1.4.4
