@@ -5,6 +5,7 @@ package enrolment
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -25,6 +26,12 @@ const (
 	allowed   = "allowed"
 	byPolicy  = "denied as revoked"
 	forbidden = "forbidden"
+	unknown   = "unauthorised"
+)
+
+const (
+	tokenPath    = "/api/v1/namespaces/default/serviceaccounts/default/token"
+	tokenRequest = `{"spec":{"boundObjectRef":{"apiVersion":"v1","kind":"Pod","name":"tenant","uid":"UID"}}}`
 )
 
 // revokedRights is the table of docs/enrolment.md, for the node "stolen" while its pod exists.
@@ -34,7 +41,7 @@ var revokedRights = []struct{ method, path, body, want string }{
 	{"POST", "/api/v1/namespaces/default/events", `{"metadata":{"name":"e"},"involvedObject":{"namespace":"default"}}`, byPolicy},
 	{"PATCH", "/api/v1/namespaces/default/pods/tenant/status", `{"status":{"message":"mine"}}`, byPolicy},
 	{"DELETE", "/api/v1/namespaces/default/pods/tenant", ``, byPolicy},
-	{"POST", "/api/v1/namespaces/default/serviceaccounts/default/token", `{"spec":{"boundObjectRef":{"apiVersion":"v1","kind":"Pod","name":"tenant","uid":"UID"}}}`, byPolicy},
+	{"POST", tokenPath, tokenRequest, byPolicy},
 
 	{"GET", "/api/v1/pods?fieldSelector=spec.nodeName=stolen", ``, allowed},
 	{"GET", "/api/v1/namespaces/default/secrets/mounted", ``, allowed},
@@ -72,6 +79,8 @@ func (k *kubelet) try(ctx context.Context, method, target, body string) string {
 	switch err := request.Do(ctx).Error(); {
 	case err == nil:
 		return allowed
+	case apierrors.IsUnauthorized(err):
+		return unknown
 	case !apierrors.IsForbidden(err):
 		return err.Error()
 	case strings.Contains(err.Error(), "this node is revoked"):
@@ -95,6 +104,15 @@ func (s *site) placePod(t *testing.T, node string) string {
 	return string(pod.UID)
 }
 
+// podToken returns the service account token of the pod.
+func (k *kubelet) podToken(t *testing.T, uid string) string {
+	body, err := k.REST().Post().AbsPath(tokenPath).SetHeader("Content-Type", "application/json").
+		Body([]byte(strings.Replace(tokenRequest, "UID", uid, 1))).DoRaw(t.Context())
+	var reply struct{ Status struct{ Token string } }
+	must(t, errors.Join(err, json.Unmarshal(body, &reply)))
+	return reply.Status.Token
+}
+
 func (k *kubelet) await(t *testing.T, method, path, body, want string) {
 	t.Helper()
 	need.Eventually(t, patience, method+" "+path+" to be "+want, func() error {
@@ -110,6 +128,10 @@ func (s *site) testRevokedNode(t *testing.T) {
 	node := s.join(t, d)
 	uid := s.placePod(t, "stolen")
 	node.await(t, "GET", "/api/v1/namespaces/default/secrets/mounted", "", allowed)
+	watch, err := node.Secrets("default").Watch(t.Context(), metav1.ListOptions{FieldSelector: "metadata.name=mounted"})
+	must(t, err)
+	defer watch.Stop()
+	pod := s.withToken(t, node.podToken(t, uid))
 	token := s.record(t, "stolen").Bootstrap.TokenID
 
 	s.run(t, "nodes", "revoke", "stolen")
@@ -132,9 +154,23 @@ func (s *site) testRevokedNode(t *testing.T) {
 	if _, err := submit(t.Context(), node.Client, clientRequest("stolen", newKey())); err == nil || !strings.Contains(err.Error(), "revoked") {
 		t.Errorf("its renewal meets %v", err)
 	}
+	pod.await(t, "GET", "/api", "", allowed)
 	must(t, s.api.Patch("/api/v1/namespaces/default/pods/tenant", `{"metadata":{"finalizers":null}}`))
 	_ = s.api.Delete("/api/v1/namespaces/default/pods/tenant?gracePeriodSeconds=0") // It may have been collected.
 	node.await(t, "GET", "/api/v1/namespaces/default/secrets/mounted", "", forbidden)
+	// The API server checks a watch only when it begins.
+	must(t, s.api.Patch("/api/v1/namespaces/default/secrets/mounted", `{"stringData":{"password":"new"}}`))
+	need.Eventually(t, patience, "the new password on the old watch", func() error {
+		select {
+		case event := <-watch.ResultChan():
+			if secret, ok := event.Object.(*corev1.Secret); ok && string(secret.Data["password"]) == "new" {
+				return nil
+			}
+		default:
+		}
+		return errors.New("it has not come")
+	})
+	pod.await(t, "GET", "/api", "", unknown)
 
 	s.run(t, "nodes", "readmit", "stolen")
 	node.register(t)

@@ -20,6 +20,8 @@ type Policy struct {
 	Spec        clusterspec.Spec
 	Revocations clusterstate.Revocations
 	Now         time.Time
+	// Machines is how many names are held.
+	Machines int
 }
 
 // Claim is a request whose proofs hold, with what the cluster knows of its sender.

@@ -11,6 +11,10 @@ import (
 	"imgbuild/pkg/nodeconfig"
 )
 
+// maxMachines is the most nodes that Kubernetes is made for. It bounds what a leaked fleet key
+// can put into etcd.
+const maxMachines = 5000
+
 // Decision is the answer to a Claim.
 type Decision struct {
 	Outcome enrol.Outcome
@@ -62,6 +66,7 @@ func (p Policy) Decide(claim Claim, holder Holder) Decision {
 		}
 		reason = verdict.Reason
 	}
+	hardwareRow, _ := p.Spec.Inventory.Match(claim.Hardware, name)
 	switch {
 	case by == "":
 		return p.withoutCredential(claim)
@@ -71,6 +76,13 @@ func (p Policy) Decide(claim Claim, holder Holder) Decision {
 	case NeedsVouching(row) && !by.Vouched():
 		return wait("restricted-labels", "the row of %s has restricted labels, which take an operator's word for this very machine: "+
 			"run 'imgbuild nodes approve %s', or give it a token from 'imgbuild cluster token --name %[1]s'", name, claim.DeviceID)
+	// A joined machine without a row of its name gets that of its hardware, which it could forge.
+	case NeedsVouching(hardwareRow) && !listed && by.Vouched() && claim.ApprovedAs() != name:
+		return wait("restricted-labels", "it would join as %s, but its hardware is that of the row %s, which has restricted labels: "+
+			"correct the inventory, or run 'imgbuild nodes approve %s'", name, hardwareRow.Name, claim.DeviceID)
+	case p.Machines >= maxMachines && !holder.Taken() && !by.Vouched():
+		return wait("cluster-full", "the cluster has %d machines, the most that join unaided: "+
+			"run 'imgbuild nodes approve %s', and see 'imgbuild nodes list' for strangers", maxMachines, claim.DeviceID)
 	}
 	return Decision{Outcome: enrol.Admitted, Reason: reason, Record: p.newRecord(claim, name, holder, by)}
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -33,7 +34,8 @@ type desk struct {
 	policy  func() admission.Policy
 	list    *waitingList
 	// ca is PEM.
-	ca []byte
+	ca       []byte
+	machines atomic.Int64
 }
 
 func (d *desk) decide(ctx context.Context, claim admission.Claim) (res result, err error) {
@@ -51,6 +53,7 @@ func (d *desk) decide(ctx context.Context, claim admission.Claim) (res result, e
 
 func (d *desk) try(ctx context.Context, claim admission.Claim) (result, error) {
 	policy := d.policy()
+	policy.Machines = int(d.machines.Load())
 	waiting, err := view.Read[clusterstate.Waiting](d.cluster, clusterstate.WaitingName(claim.DeviceID))
 	if err != nil {
 		return result{}, err

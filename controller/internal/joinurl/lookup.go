@@ -2,6 +2,7 @@ package joinurl
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -23,6 +24,8 @@ const (
 	deviceKey      = "device "
 	openKey        = "open "
 )
+
+var machineKeyPrefix = clusterstate.Namespace + "/" + clusterstate.MachineName("")
 
 func addIndex(cluster *view.View) error {
 	return cluster.Records.AddIndexers(cache.Indexers{enrolmentIndex: func(item any) (keys []string, _ error) {
@@ -47,10 +50,24 @@ func addIndex(cluster *view.View) error {
 	}})
 }
 
+// countMachines keeps d.machines, so that no request has to count the records.
+func (d *desk) countMachines() error {
+	count := func(item any, step int64) {
+		if key, err := cache.DeletionHandlingMetaNamespaceKeyFunc(item); err == nil && strings.HasPrefix(key, machineKeyPrefix) {
+			d.machines.Add(step)
+		}
+	}
+	_, err := d.cluster.Records.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc: func(item any) { count(item, 1) }, DeleteFunc: func(item any) { count(item, -1) },
+	})
+	return err
+}
+
+// indexed returns the node names with a key.
 func (d *desk) indexed(key string) []string {
 	found, _ := d.cluster.Records.GetIndexer().IndexKeys(enrolmentIndex, key) // It fails only on an unknown index.
 	for i := range found {
-		found[i] = found[i][len(clusterstate.Namespace+"/"+clusterstate.MachineName("")):]
+		found[i] = strings.TrimPrefix(found[i], machineKeyPrefix)
 	}
 	return found
 }
