@@ -18,6 +18,8 @@ const usage = `Usage: imgbuild-firstboot COMMAND
 
   status [--json]    show what the node is doing, or why it cannot
   restore-identity   after a change of mainboard, be the node that this disk was before
+  rejoin             on a control plane that was removed, join again as a new member
+  check-api IP:PORT  fail unless that API server is ready (keepalived runs this)
   version            show the version
   run                join the cluster and stay in it (the systemd unit runs this)
 `
@@ -35,7 +37,7 @@ type program struct {
 
 func (p program) main(ctx context.Context, args []string) int {
 	var err error
-	switch strings.Join(args, " ") {
+	switch line := strings.Join(args, " "); line {
 	case "run":
 		if err = p.checkIsNode(); err == nil {
 			newAgent(p.root, p.host, p.stdout).run(ctx)
@@ -43,6 +45,10 @@ func (p program) main(ctx context.Context, args []string) int {
 	case "restore-identity":
 		if err = p.checkIsNode(); err == nil {
 			err = restoreIdentity(ctx, p.root, p.host, p.stdout)
+		}
+	case "rejoin":
+		if err = p.checkIsNode(); err == nil {
+			err = rejoin(ctx, p.root, p.host, p.stdout)
 		}
 	case "status":
 		err = p.showStatus(false)
@@ -53,8 +59,12 @@ func (p program) main(ctx context.Context, args []string) int {
 	case "help", "--help", "-h":
 		fmt.Fprint(p.stdout, usage)
 	default:
-		fmt.Fprint(p.stderr, usage)
-		return 2
+		server, isCheck := strings.CutPrefix(line, "check-api ")
+		if !isCheck {
+			fmt.Fprint(p.stderr, usage)
+			return 2
+		}
+		err = checkAPI(ctx, server)
 	}
 	if err != nil {
 		fmt.Fprintln(p.stderr, "imgbuild-firstboot:", err)

@@ -4,11 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"net/netip"
 
 	"imgbuild/firstboot/internal/controlplane"
+	"imgbuild/firstboot/internal/hardware"
 	"imgbuild/firstboot/internal/kubelet"
-	"imgbuild/firstboot/internal/nodefile"
-	"imgbuild/firstboot/internal/status"
 	"imgbuild/internal/clusterspec"
 	"imgbuild/pkg/nodeconfig"
 )
@@ -29,7 +30,7 @@ func (a *agent) bringUpControlPlane(ctx context.Context) error {
 		return errors.New("this controlplane image has no cluster: run 'imgbuild cluster init DIR', " +
 			"then build or personalize the image with --cluster DIR")
 	}
-	if nodefile.Exists(a.root, nodeconfig.LiveMarkerPath) {
+	if a.isLive() {
 		a.report.Notice("live control plane", errors.New("it loses its cluster at power-off: use a raw or qcow2 image to keep one"))
 	}
 	if !a.state.NameFixed {
@@ -40,9 +41,10 @@ func (a *agent) bringUpControlPlane(ctx context.Context) error {
 			return err
 		}
 	}
+	nodeCIDR, _ := netip.ParsePrefix(a.config.Network.NodeCIDR) // It is usually unset.
 	return a.host.EnsureControlPlane(ctx, controlplane.Options{
-		Name: a.state.Name, Cluster: *a.config.Cluster, Image: a.image, Adopt: a.adoptSpec,
-		Progress: func(doing string) { a.report.Set(status.Joining, "%s: %s", a.state.Name, doing) },
+		Name: a.state.Name, Hardware: clusterspec.Hardware(hardware.ReadID(a.root)), Live: a.isLive(), NodeCIDR: nodeCIDR,
+		Cluster: *a.config.Cluster, Image: a.image, Report: a.report, Adopt: a.adoptSpec,
 		StartKubelet: func(ctx context.Context) error {
 			identity, err := kubelet.LoadIdentity(a.root)
 			if err != nil {
@@ -62,4 +64,27 @@ func (a *agent) adoptSpec(name string, spec clusterspec.Spec) error {
 	a.kubelet.dns = kubelet.DNS{Servers: []string{dns.String()}, Domain: spec.Cluster.DNSDomain}
 	a.schedulable = spec.Schedulable
 	return a.setName(name, true)
+}
+
+// rejoin keeps the agent from acting on its record while that changes.
+func rejoin(ctx context.Context, root string, host host, out io.Writer) error {
+	if err := controlplane.CheckRemoved(root); err != nil {
+		return err
+	}
+	if err := host.Stop(ctx, agentUnit); err != nil {
+		return err
+	}
+	if err := errors.Join(controlplane.Rejoin(root), host.Start(ctx, agentUnit)); err != nil {
+		return err
+	}
+	_, err := fmt.Fprintln(out, "The old etcd data is set aside, and this machine joins as a new member. 'imgbuild-firstboot status' shows how far it is.")
+	return err
+}
+
+func checkAPI(ctx context.Context, server string) error {
+	address, err := netip.ParseAddrPort(server)
+	if err != nil {
+		return fmt.Errorf("%q is not an IP address with a port: give one like 192.168.1.11:6443", server)
+	}
+	return controlplane.CheckAPI(ctx, address)
 }

@@ -75,6 +75,10 @@ type Status struct {
 	// it had to roll that one back.
 	SpecDigest  string `json:"specDigest,omitempty"`
 	SpecProblem string `json:"specProblem,omitempty"`
+	// ClusterID is etcd's, once it has run. Each founding and each restore makes a new one.
+	ClusterID string `json:"clusterID,omitempty"`
+	// Restored is zero for a cluster that was never restored, and rises with each restore.
+	Restored int64 `json:"restored,omitempty"`
 	// Etcd lists the members as its own etcd knows them.
 	Etcd         []EtcdMember  `json:"etcd,omitempty"`
 	Certificates []Certificate `json:"certificates,omitempty"`

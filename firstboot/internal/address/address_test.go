@@ -52,3 +52,23 @@ func TestAGivenSizeReplacesTheGuess(t *testing.T) {
 		}
 	}
 }
+
+func TestTheNetworksSizeOutlivesTheAddressThatHadIt(t *testing.T) {
+	addresses := func(texts ...string) (all []netlink.Addr) {
+		for _, text := range texts {
+			parsed, err := netlink.ParseAddr(text)
+			if err != nil {
+				t.Fatal(err)
+			}
+			all = append(all, *parsed)
+		}
+		return all
+	}
+	all := addresses("192.0.2.10/24", "10.1.0.5/32", "192.0.2.11/32", "192.0.2.77/24")
+	if heir, found := heirOf(all[0], all[:3]); !found || heir.IP.String() != "192.0.2.11" {
+		t.Errorf("without a lease: got %v, %t", heir, found)
+	}
+	if heir, found := heirOf(all[0], all); found {
+		t.Errorf("beside a lease: got %v", heir)
+	}
+}

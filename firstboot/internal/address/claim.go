@@ -82,25 +82,6 @@ func Place(ctx context.Context, address, pods netip.Prefix) (Placement, error) {
 	return place, nil
 }
 
-// IsLocal reports whether this machine has the address now.
-func IsLocal(address netip.Addr) bool {
-	routes, err := netlink.RouteGet(address.AsSlice())
-	return err == nil && len(routes) > 0 && routes[0].Type == unix.RTN_LOCAL
-}
-
-// Release takes an address off whichever link has it. Nothing may be keeping it.
-func Release(address netip.Addr) error {
-	all, err := netlink.AddrList(nil, family(address))
-	for _, held := range all {
-		if held.IP.Equal(address.AsSlice()) {
-			device := &netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: held.LinkIndex}}
-			held.Label = ""
-			err = errors.Join(err, netlink.AddrDel(device, &held))
-		}
-	}
-	return err
-}
-
 // choosePlacement picks among one or more links. It is sure when a link is on the
 // address's network; otherwise a DHCP lease may yet bring a better choice.
 func choosePlacement(links []link, wanted netip.Prefix) (place Placement, sure bool) {

@@ -69,15 +69,23 @@ func isDefaultRoute(route netlink.Route) bool {
 	return route.Dst == nil || route.Dst.IP.IsUnspecified()
 }
 
-// Main returns the machine's main address of the same family as pods.
-func Main(ctx context.Context, pods netip.Prefix) (netip.Addr, error) {
+// Main returns the machine's main address of the same family as pods, and within that range
+// unless it is the zero prefix.
+func Main(ctx context.Context, pods, within netip.Prefix) (netip.Addr, error) {
 	var address netip.Addr
 	err := backoff.Poll(ctx, leasePatience, func() error {
 		links, err := usableLinks(pods.Addr(), pods)
 		if err != nil {
 			return err
 		}
-		if address = mainAddress(links); !address.IsValid() {
+		if within.IsValid() {
+			for i := range links {
+				links[i].addresses = slices.DeleteFunc(links[i].addresses, func(p netip.Prefix) bool { return !within.Contains(p.Addr()) })
+			}
+		}
+		if address = mainAddress(links); !address.IsValid() && within.IsValid() {
+			return fmt.Errorf("this machine has no address in %s, its node_cidr: check that network's cable and DHCP server", within)
+		} else if !address.IsValid() {
 			return errors.New("this machine has no network address: check DHCP, or build the image with --address")
 		}
 		return nil

@@ -8,12 +8,34 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// CheckReady fails until the API server has started and reaches etcd.
-func (c *Client) CheckReady(ctx context.Context) error {
-	if err := c.rest.Get().AbsPath("/readyz").MaxRetries(0).Do(ctx).Error(); err != nil {
-		return c.explain(err)
+// Get decodes the object at path into reply.
+func (c *Client) Get(ctx context.Context, path string, reply any) error {
+	return c.do(ctx, c.rest.Get().AbsPath(path), reply)
+}
+
+// Create adds an object to the collection at path.
+func (c *Client) Create(ctx context.Context, path string, object any) error {
+	body, err := json.Marshal(object)
+	if err != nil {
+		return err
 	}
-	return nil
+	return c.do(ctx, c.rest.Post().AbsPath(path).SetHeader("Content-Type", "application/json").Body(body), &struct{}{})
+}
+
+// Patch applies a JSON merge patch to the object at path.
+func (c *Client) Patch(ctx context.Context, path string, patch []byte) error {
+	return c.do(ctx, c.rest.Patch(types.MergePatchType).AbsPath(path).Body(patch), &struct{}{})
+}
+
+// Delete removes the object at path.
+func (c *Client) Delete(ctx context.Context, path string) error {
+	return c.do(ctx, c.rest.Delete().AbsPath(path), &struct{}{})
+}
+
+// CheckMayWriteSecrets passes a Secret through authorisation and admission, and stores nothing.
+func (c *Client) CheckMayWriteSecrets(ctx context.Context) error {
+	return c.do(ctx, c.rest.Post().AbsPath("/api/v1/namespaces/kube-system/secrets").Param("dryRun", "All").
+		SetHeader("Content-Type", "application/json").Body([]byte(`{"metadata":{"generateName":"imgbuild-"}}`)), &struct{}{})
 }
 
 // CreateIfAbsent adds an object, given as YAML, to the collection at path.
@@ -25,15 +47,15 @@ func (c *Client) CreateIfAbsent(ctx context.Context, path string, object []byte)
 	return err
 }
 
-// ConfigMapAnnotation returns one annotation of a ConfigMap, or "".
-func (c *Client) ConfigMapAnnotation(ctx context.Context, namespace, name, key string) (string, error) {
-	var configMap struct {
+// Annotation returns one annotation of the object at path, or "". Only metadata is sent.
+func (c *Client) Annotation(ctx context.Context, path, key string) (string, error) {
+	var object struct {
 		Metadata struct {
 			Annotations map[string]string `json:"annotations"`
 		} `json:"metadata"`
 	}
-	err := c.do(ctx, c.rest.Get().AbsPath("/api/v1/namespaces", namespace, "configmaps", name), &configMap)
-	return configMap.Metadata.Annotations[key], err
+	err := c.do(ctx, c.rest.Get().AbsPath(path).SetHeader("Accept", "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"), &object)
+	return object.Metadata.Annotations[key], err
 }
 
 // ConfigMapChange leaves the keys that it does not name as they are.

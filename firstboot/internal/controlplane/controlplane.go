@@ -1,149 +1,104 @@
-// Package controlplane founds a cluster on this machine, and brings it back at each boot.
+// Package controlplane makes this machine a control plane and keeps it one: it founds the
+// cluster or joins it, follows the cluster's settings, and obeys the member port.
 //
-// Apart from the CAs and etcd's data, which it never writes or removes, everything on a
-// control plane follows from one kubeadm config. So there are two steps, making the files
-// and filling the API, and each ends by recording the config that it was done for. A step
-// without that record is done again from its start, which is all that a power cut needs.
+// One goroutine does all of it, a step at a time. Which step is in a record on disk, and each
+// step can be repeated from its start, so a power cut or an operator's order may end any of
+// them at any point. Nothing here deletes etcd's data.
 package controlplane
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net"
 	"net/netip"
-	"os"
-	"strconv"
+	"path/filepath"
 
-	"imgbuild/firstboot/internal/address"
-	"imgbuild/firstboot/internal/nodefile"
-	"imgbuild/firstboot/internal/systemd"
+	"imgbuild/firstboot/internal/etcd"
+	"imgbuild/firstboot/internal/kubeadm"
+	"imgbuild/firstboot/internal/memberport"
+	"imgbuild/firstboot/internal/status"
 	"imgbuild/internal/clusterspec"
-	"imgbuild/internal/clusterstate"
+	"imgbuild/internal/clustertls"
+	"imgbuild/internal/joinfile"
+	"imgbuild/internal/memberapi"
 	"imgbuild/pkg/nodeconfig"
 )
 
-// Options describes this control plane.
+// Options describes this machine. Its functions are not called once Ensure has returned.
 type Options struct {
-	// Name is the node's name.
-	Name    string
+	// Name is what the machine calls itself. Its row's name wins until it has held etcd data.
+	Name     string
+	Hardware clusterspec.Hardware
+	// Live machines keep nothing.
+	Live bool
+	// NodeCIDR, if set, has the address to serve on when neither row nor endpoint gives one.
+	NodeCIDR netip.Prefix
+	// Cluster serves for an image that has no Spec.
 	Cluster nodeconfig.Cluster
 	Image   nodeconfig.Image
+	Report  *status.Reporter
 	// Adopt is told, before the kubelet starts, the name to go by and the Spec in force.
 	Adopt func(name string, spec clusterspec.Spec) error
-	// StartKubelet is called once /etc/kubernetes/kubelet.conf and the static pods are in
-	// place. The server in that file is this machine's own address.
+	// StartKubelet is called once /etc/kubernetes/kubelet.conf is in place. The server in
+	// that file is this machine's own address.
 	StartKubelet func(context.Context) error
-	// Progress receives a phrase for each step that takes time. It may be nil.
-	Progress func(string)
 }
 
-// Ensure returns once the API server answers and nodes can join. The container images
-// must have been imported. After an error it may be called again.
+// Ensure returns once the API server answers and nodes can join, however long that takes, and
+// reports meanwhile what it waits for. The container images must have been imported. After an
+// error it may be called again.
 //
-// After a success it keeps an IP endpoint on this machine until ctx ends, so ctx must
-// last as long as the program.
-func Ensure(ctx context.Context, options Options) (err error) {
-	if options.Progress == nil {
-		options.Progress = func(string) {}
-	}
-	host := machine{root: "/"}
-	if err := host.checkAuthorities(); err != nil {
-		return err
-	}
-
-	spec, err := loadSpec(options.Cluster)
+// After a success it goes on in the background until ctx ends, and reports through notices.
+func Ensure(ctx context.Context, options Options) error {
+	s, err := newSupervisor(options)
 	if err != nil {
 		return err
 	}
-	if err := options.Adopt(options.Name, spec); err != nil {
-		return err
+	listener, err := net.Listen("tcp", ":"+memberapi.Port)
+	if err != nil {
+		return fmt.Errorf("cannot serve the member port (%w): stop the program that has it", err)
 	}
-	options.Cluster = spec.Cluster
-
-	holding, stopHolding := context.WithCancel(ctx)
-	defer func() {
-		if err != nil {
-			stopHolding() // the next call starts again
-		}
+	go func() {
+		options.Report.Notice("member port", memberport.Serve(ctx, listener, s.authority, s.backend()))
 	}()
-	local, err := localEndpoint(holding, options, spec)
-	if err != nil {
-		return err
-	}
-	config := newKubeadmConfig(options, local)
 
-	if !host.hasFilesFor(config) {
-		options.Progress("making the control plane's certificates and static pods")
-		if err := host.makeFiles(ctx, config); err != nil {
-			return err
-		}
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		s.run(ctx)
+	}()
+	select {
+	case <-s.cameUp:
+	case <-ended:
 	}
-	if err := options.StartKubelet(ctx); err != nil {
-		return err
-	}
-
-	options.Progress(fmt.Sprintf("waiting for the API server on %s", local))
-	client, err := waitForAPI(ctx, host)
-	if err != nil {
-		return err
-	}
-	defer client.Close()
-	founded, err := isFounded(ctx, client, config)
-	if err == nil && !founded {
-		options.Progress("setting up the cluster for nodes to join")
-		err = found(ctx, host, config, spec.Network)
-	}
-	if err != nil {
-		return err
-	}
-	if _, err := nodefile.Keep(clusterstate.ControllerNamePath, []byte(options.Name), 0o644); err != nil {
-		return err
-	}
-	return systemd.Manager{}.Start(ctx, clusterstate.ControllerUnit)
+	return ctx.Err()
 }
 
-// localEndpoint returns where the API server listens on this machine.
-func localEndpoint(ctx context.Context, options Options, spec clusterspec.Spec) (netip.AddrPort, error) {
-	_, portText, splitErr := net.SplitHostPort(spec.Cluster.Endpoint)
-	port, portErr := strconv.ParseUint(portText, 10, 16)
-	pods, podsErr := netip.ParsePrefix(spec.Cluster.PodSubnet)
-	if err := errors.Join(splitErr, portErr, podsErr); err != nil {
-		return netip.AddrPort{}, fmt.Errorf("the cluster's settings are damaged (%w): build the image again", err)
+func newSupervisor(options Options) (*supervisor, error) {
+	s := &supervisor{options: options, orders: make(chan order), cameUp: make(chan struct{})}
+	s.name, s.rollout.mayHaveTurn = options.Name, true
+	var err error
+	if s.machine, err = kubeadm.Open("/"); err != nil {
+		return nil, err
 	}
-	own, ours := spec.VirtualIP()
-	if !ours {
-		own, err := address.Main(ctx, pods)
-		return netip.AddrPortFrom(own, uint16(port)), err
+	if s.record, err = loadRecord(recordPath, etcd.DataDir); err != nil {
+		return nil, err
 	}
-	options.Progress(fmt.Sprintf("taking the address %s", own))
-	err := address.Hold(ctx, netip.PrefixFrom(own, own.BitLen()), pods)
-	if taken, ok := errors.AsType[*address.TakenError](err); ok {
-		err = fmt.Errorf("another machine (%s) already has the cluster's endpoint %s: switch it off, or keep that address out of the DHCP pool", taken.Owner, own)
+	if err := s.loadSpec(); err != nil {
+		return nil, err
 	}
-	return netip.AddrPortFrom(own, uint16(port)), err
-}
-
-// loadSpec returns the Spec in force, which at first is the image's.
-func loadSpec(cluster nodeconfig.Cluster) (clusterspec.Spec, error) {
-	spec := clusterspec.Spec{Cluster: cluster}
-	for _, path := range []string{clusterspec.CurrentPath, clusterspec.SeedPath} {
-		data, err := os.ReadFile(path)
-		if errors.Is(err, fs.ErrNotExist) {
-			continue
-		}
-		if err == nil {
-			spec, err = clusterspec.Decode(data)
-		}
-		if err != nil {
-			return spec, err
-		}
-		break
+	if s.authority, err = clustertls.LoadAuthority(clustertls.PKIDir); err != nil {
+		return nil, err
 	}
-	data, err := spec.Encode()
-	if err == nil {
-		_, err = nodefile.Keep(clusterspec.CurrentPath, data, 0o600)
+	etcdAuthority, err := clustertls.LoadAuthority(filepath.Join(clustertls.PKIDir, "etcd"))
+	if err != nil {
+		return nil, err
 	}
-	return spec, err
+	forPeers, peersErr := s.authority.Issue(userName, clustertls.ControlPlanes)
+	forEtcd, etcdErr := etcdAuthority.Issue(userName, clustertls.ControlPlanes)
+	s.peers = memberapi.NewClient(forPeers, []string{joinfile.Pin(s.authority.Certificate())})
+	s.etcd = etcd.NewClient(forEtcd, etcdAuthority.Certificate())
+	s.api, err = connect(s.authority, clustertls.Masters, netip.AddrPortFrom(etcd.Local, s.spec.port))
+	return s, errors.Join(peersErr, etcdErr, err)
 }

@@ -3,19 +3,22 @@ package controlplane
 import (
 	"context"
 	_ "embed"
+	"errors"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"imgbuild/firstboot/internal/api"
-	"imgbuild/internal/clusterspec"
+	"imgbuild/firstboot/internal/kubeadm"
+	"imgbuild/firstboot/internal/status"
 	"imgbuild/internal/clusterstate"
 )
 
 const (
-	public           = "kube-public"
-	settingsName     = "imgbuild"
+	public           = clusterstate.PublicNamespace
 	publicConfigMaps = "/api/v1/namespaces/" + public + "/configmaps"
+	publicSettings   = publicConfigMaps + "/" + clusterstate.PublicName
 	publicRBAC       = "/apis/rbac.authorization.k8s.io/v1/namespaces/" + public
 	// foundedAnnotation, on our ConfigMap, is the digest of the config that filled the API.
 	// It is kept in etcd so that it cannot outlive what it describes.
@@ -31,67 +34,50 @@ var (
 	settingsRoleBinding []byte
 )
 
-func isFounded(ctx context.Context, client *api.Client, config kubeadmConfig) (bool, error) {
-	digest, err := client.ConfigMapAnnotation(ctx, public, settingsName, foundedAnnotation)
-	if api.Withheld(err) {
-		return false, nil
+// fillAPI gives the API what joining nodes need, unless it has that from this release already.
+func (s *supervisor) fillAPI(ctx context.Context, settings kubeadm.Settings) error {
+	founded, err := s.api.Annotation(ctx, publicSettings, foundedAnnotation)
+	if founded == settings.ClusterDigest() || err != nil && !apierrors.IsNotFound(err) {
+		return err
 	}
-	return digest == config.digest(), err
+	s.say(status.Joining, "setting up the cluster for nodes to join")
+	if err := s.machine.Upload(ctx, settings); err != nil {
+		return err
+	}
+	// This precedes the rights to join, or an early node would take this for a stock cluster.
+	if err := s.publishSettings(ctx, founded == ""); err != nil {
+		return err
+	}
+	if err := s.machine.AllowTokens(ctx, settings); err != nil {
+		return err
+	}
+	if err := s.publishEndpoint(ctx); err != nil {
+		return err
+	}
+	record := api.Metadata{Annotations: map[string]*string{foundedAnnotation: new(settings.ClusterDigest())}}
+	return s.api.PatchConfigMap(ctx, public, clusterstate.PublicName, api.ConfigMapChange{Metadata: record})
 }
 
-// found fills the API with what joining nodes need.
-func found(ctx context.Context, host machine, config kubeadmConfig, network clusterspec.Network) error {
-	// The first phase that uses the API also gives admin.conf its rights.
-	if err := host.runPhase(ctx, config, "upload-config", "all"); err != nil {
+// publishSettings names the network only at first. Then the ConfigMap is the controller's.
+func (s *supervisor) publishSettings(ctx context.Context, first bool) error {
+	err := errors.Join(
+		s.api.CreateIfAbsent(ctx, publicConfigMaps, settingsConfigMap),
+		s.api.CreateIfAbsent(ctx, publicRBAC+"/roles", settingsRole),
+		s.api.CreateIfAbsent(ctx, publicRBAC+"/rolebindings", settingsRoleBinding))
+	if err != nil || !first || !s.spec.Network.NoPlugin {
 		return err
 	}
-	access, err := clientcmd.BuildConfigFromFlags("", host.path(adminKubeconfig))
-	if err != nil {
-		return err
-	}
-	admin, err := api.New(api.Access{Server: access.Host, CA: access.CAData, ClientCert: access.CertData, ClientKey: access.KeyData})
-	if err != nil {
-		return err
-	}
-	defer admin.Close()
-
-	// This precedes the rights to join, or an early node would take this for a stock cluster.
-	for _, object := range []struct {
-		collection string
-		text       []byte
-	}{
-		{publicConfigMaps, settingsConfigMap},
-		{publicRBAC + "/roles", settingsRole},
-		{publicRBAC + "/rolebindings", settingsRoleBinding},
-	} {
-		if err := admin.CreateIfAbsent(ctx, object.collection, object.text); err != nil {
-			return err
-		}
-	}
-	plugin := clusterstate.NetworkBridge
-	if network.NoPlugin {
-		plugin = clusterstate.NetworkNone
-	}
-	if err := admin.PatchConfigMap(ctx, public, settingsName, api.ConfigMapChange{Data: map[string]string{clusterstate.NetworkKey: plugin}}); err != nil {
-		return err
-	}
-	if err := host.runPhase(ctx, config, "bootstrap-token", "--skip-token-print"); err != nil {
-		return err
-	}
-	if err := publishEndpoint(ctx, admin, config.cluster.ControlPlaneEndpoint, access.CAData); err != nil {
-		return err
-	}
-	record := api.Metadata{Annotations: map[string]*string{foundedAnnotation: new(config.digest())}}
-	return admin.PatchConfigMap(ctx, public, settingsName, api.ConfigMapChange{Metadata: record})
+	return s.api.PatchConfigMap(ctx, public, clusterstate.PublicName,
+		api.ConfigMapChange{Data: map[string]string{clusterstate.NetworkKey: clusterstate.NetworkNone}})
 }
 
 // publishEndpoint corrects cluster-info, where kubeadm puts the server of admin.conf.
-func publishEndpoint(ctx context.Context, admin *api.Client, endpoint string, ca []byte) error {
+func (s *supervisor) publishEndpoint(ctx context.Context) error {
 	text, err := clientcmd.Write(clientcmdapi.Config{Clusters: map[string]*clientcmdapi.Cluster{
-		"": {Server: "https://" + endpoint, CertificateAuthorityData: ca},
+		"": {Server: "https://" + s.spec.Cluster.Endpoint, CertificateAuthorityData: certificatePEM(s.authority.Certificate())},
 	}})
 	if err != nil {
 		return err
 	}
-	return admin.PatchConfigMap(ctx, public, "cluster-info", api.ConfigMapChange{Data: map[string]string{"kubeconfig": string(text)}})
+	return s.api.PatchConfigMap(ctx, public, "cluster-info", api.ConfigMapChange{Data: map[string]string{"kubeconfig": string(text)}})
 }

@@ -1,4 +1,4 @@
-package controlplane
+package kubeadm
 
 import (
 	"bytes"
@@ -16,8 +16,20 @@ import (
 // phaseTimeout ends a kubeadm that hangs. Its own timeouts are shorter.
 const phaseTimeout = 20 * time.Minute
 
+// Upload stores the settings where kubeadm's own commands and joining kubelets look for them.
+// The first call also gives admin.conf its rights.
+func (m *Machine) Upload(ctx context.Context, settings Settings) error {
+	settings.Etcd = EtcdStart{} // It is this machine's alone.
+	return m.runPhase(ctx, settings.config(), "upload-config", "all")
+}
+
+// AllowTokens makes the roles for bootstrap tokens, and cluster-info.
+func (m *Machine) AllowTokens(ctx context.Context, settings Settings) error {
+	return m.runPhase(ctx, settings.config(), "bootstrap-token", "--skip-token-print")
+}
+
 // runPhase runs one phase of "kubeadm init".
-func (m machine) runPhase(ctx context.Context, config kubeadmConfig, phase ...string) error {
+func (m *Machine) runPhase(ctx context.Context, config config, phase ...string) error {
 	const dir = "/run/imgbuild"
 	path := m.path(dir, "kubeadm.yaml")
 	if err := os.MkdirAll(m.path(dir), 0o755); err != nil {

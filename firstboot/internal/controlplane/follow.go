@@ -1,0 +1,192 @@
+package controlplane
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"imgbuild/firstboot/internal/etcd"
+	"imgbuild/firstboot/internal/kubeadm"
+	"imgbuild/firstboot/internal/nodefile"
+	"imgbuild/internal/clusterspec"
+	"imgbuild/internal/clusterstate"
+)
+
+const (
+	specSecret = "/api/v1/namespaces/" + clusterstate.Namespace + "/secrets/" + clusterstate.SpecSecret
+	// staticNetworkPath has the address from 'imgbuild build --address'.
+	staticNetworkPath = "/etc/systemd/network/10-imgbuild-static.network"
+)
+
+// rollout is how far the machine has got with the Spec in the API.
+type rollout struct {
+	// seen is the digest on the Secret that was last read.
+	seen string
+	// offer is that Secret's Spec until it is in force, and damage why it cannot be read.
+	offer       *offer
+	damage      error
+	mayHaveTurn bool
+}
+
+type offer struct {
+	spec    spec
+	encoded []byte
+}
+
+type secret struct {
+	Metadata struct {
+		Annotations map[string]string `json:"annotations"`
+	} `json:"metadata"`
+	Data map[string][]byte `json:"data"`
+}
+
+// refusal is why a Spec is not wholly in force. The control plane itself is well.
+type refusal struct{ error }
+
+// follow brings a serving control plane in step with the Spec in the API.
+func (s *supervisor) follow(ctx context.Context, members []etcd.Member) error {
+	if err := s.readOffer(ctx); err != nil {
+		return fmt.Errorf("cannot read the cluster's settings: %w", err)
+	}
+	err := s.takeOffer(ctx, members)
+	if err == nil {
+		err = s.retune(ctx, members)
+	}
+	refused, isRefusal := errors.AsType[refusal](err)
+	if err != nil && !isRefusal {
+		return err
+	}
+	if err := s.endTurn(ctx); err != nil {
+		return err
+	}
+	s.update(func() {
+		s.dealtWith, s.specProblem = s.rollout.seen, ""
+		if isRefusal {
+			s.specProblem = refused.Error()
+		}
+	})
+	s.options.Report.Notice("cluster settings", refused.error)
+	return nil
+}
+
+// readOffer fetches the Secret only when its metadata shows a change.
+func (s *supervisor) readOffer(ctx context.Context) error {
+	digest, err := s.api.Annotation(ctx, specSecret, clusterstate.SpecDigestAnnotation)
+	if apierrors.IsNotFound(err) { // The controller has yet to make it from this machine's own.
+		s.rollout = rollout{seen: s.spec.digest, mayHaveTurn: s.rollout.mayHaveTurn}
+		return nil
+	}
+	if err != nil || digest == s.rollout.seen {
+		return err
+	}
+	stored, found, err := s.fetchSpec(ctx)
+	if !found {
+		return err
+	}
+	r, next := &s.rollout, offer{encoded: stored.Data[clusterstate.SpecKey]}
+	whole, damage := clusterspec.Decode(next.encoded)
+	if damage == nil {
+		next.spec, damage = newSpec(whole)
+	}
+	r.seen, r.offer, r.damage = stored.Metadata.Annotations[clusterstate.SpecDigestAnnotation], &next, damage
+	return nil
+}
+
+func (s *supervisor) fetchSpec(ctx context.Context) (stored secret, found bool, err error) {
+	err = s.api.Get(ctx, specSecret, &stored)
+	if apierrors.IsNotFound(err) {
+		return stored, false, nil
+	}
+	return stored, err == nil, err
+}
+
+func (s *supervisor) replaceSpec(ctx context.Context, whole clusterspec.Spec) error {
+	encoded, err := whole.Encode()
+	if err != nil {
+		return err
+	}
+	change := secret{Data: map[string][]byte{clusterstate.SpecKey: encoded}}
+	change.Metadata.Annotations = map[string]string{clusterstate.SpecDigestAnnotation: whole.Digest()}
+	patch, err := json.Marshal(change)
+	if err != nil {
+		return err
+	}
+	return s.api.Patch(ctx, specSecret, patch)
+}
+
+// takeOffer stores the new Spec. A refusal is weighed again at each step, since a change of
+// the members or the network may end it.
+func (s *supervisor) takeOffer(ctx context.Context, members []etcd.Member) error {
+	next := s.rollout.offer
+	switch {
+	case next == nil:
+		return nil
+	case s.rollout.damage != nil:
+		return refusal{s.rollout.damage}
+	}
+	row, err := s.checkOffer(next.spec, members)
+	if err != nil {
+		return refusal{err}
+	}
+	if current, _ := s.rowIn(s.spec); row.Address.Addr() != current.Address.Addr() {
+		if err := s.takeTurn(ctx, members); err != nil {
+			return err
+		}
+		// The new address has to be free before the old one is given up.
+		if virtual, _ := next.spec.VirtualIP(); row.Address.IsValid() && row.Address.Addr() != virtual {
+			if err := s.holder.Hold(ctx, row.Address, s.spec.pods); err != nil {
+				return refusal{err}
+			}
+		}
+	}
+	if _, err := nodefile.Keep(clusterspec.CurrentPath, next.encoded, 0o600); err != nil {
+		return err
+	}
+	s.update(func() { s.spec = next.spec })
+	s.rollout.offer = nil
+	return errAgain
+}
+
+// checkOffer returns this machine's row in next, unless next would break the control planes.
+func (s *supervisor) checkOffer(next spec, members []etcd.Member) (clusterspec.Row, error) {
+	if next.Cluster != s.spec.Cluster {
+		return clusterspec.Row{}, errors.New("the cluster's name, endpoint, ranges and domain cannot change: put them back in cluster.toml")
+	}
+	for _, member := range members {
+		if name := s.spec.nameOf(member); len(members) > 1 && !member.Learner && !slices.Contains(next.names(), name) {
+			return clusterspec.Row{}, fmt.Errorf("%s is a member of etcd and no control plane in the inventory: list it again, "+
+				"or run 'imgbuild cluster remove-member %s'", name, name)
+		}
+	}
+	if virtual, ours := next.VirtualIP(); ours && next.several() && strings.Contains(nodefile.Text(staticNetworkPath), "Address="+virtual.String()+"/") {
+		return clusterspec.Row{}, fmt.Errorf("the endpoint %s is to move between control planes, and is the fixed address of %s: "+
+			"put the address of its row into %s, and reboot it", virtual, s.name, staticNetworkPath)
+	}
+	return s.rowIn(next)
+}
+
+// retune tries the Spec's Tuning, unless it is in force or has failed before.
+func (s *supervisor) retune(ctx context.Context, members []etcd.Member) error {
+	wanted := kubeadm.TuningOf(s.spec.Spec)
+	switch wanted.Digest() {
+	case s.record.Good.Digest():
+		if s.record.Rejected == (rejection{}) {
+			return nil
+		}
+		return s.save(func(r *record) { r.Rejected = rejection{} })
+	case s.record.Rejected.Digest:
+		return refusal{errors.New(s.record.Rejected.Problem)}
+	}
+	if err := s.machine.MakeMounts(wanted); err != nil {
+		return refusal{err}
+	}
+	if err := s.takeTurn(ctx, members); err != nil {
+		return err
+	}
+	return s.try(ctx, wanted, len(members))
+}

@@ -1,0 +1,101 @@
+package controlplane
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+
+	"imgbuild/firstboot/internal/etcd"
+	"imgbuild/firstboot/internal/memberport"
+	"imgbuild/internal/clusterspec"
+	"imgbuild/internal/memberapi"
+)
+
+// backend's functions run beside the supervisor, so they observe it or interrupt it.
+func (s *supervisor) backend() memberport.Backend {
+	return memberport.Backend{
+		Name:         func() string { return s.observe().name },
+		Status:       s.status,
+		Spec:         func() ([]byte, error) { return os.ReadFile(clusterspec.CurrentPath) },
+		Revocations:  revocations,
+		Found:        s.obeyFound,
+		RemoveMember: s.removeMember,
+		Snapshot:     s.snapshot,
+		Stage:        s.stage,
+		Stop:         s.obeyStop,
+		Restore:      s.obeyRestore,
+	}
+}
+
+func (s *supervisor) obeyFound(ctx context.Context) error {
+	checkWaiting := func() error {
+		if now := s.observe(); now.record.Step != stepWaiting {
+			return fmt.Errorf("%s is not waiting, but %s: see 'imgbuild cluster status'", now.name, now.phase())
+		}
+		return nil
+	}
+	if err := checkWaiting(); err != nil {
+		return err
+	}
+	return s.interrupt(ctx, func(ctx context.Context) error {
+		if err := checkWaiting(); err != nil {
+			return err
+		}
+		err := s.takePlace(ctx)
+		if err == nil {
+			err = s.beginFounding(ctx, true, s.allHosts())
+		}
+		if err != nil {
+			return fmt.Errorf("%s founds nothing: %w", s.name, err)
+		}
+		return nil
+	})
+}
+
+func (s *supervisor) removeMember(ctx context.Context, removal memberapi.Removal) error {
+	now := s.observe()
+	list, err := s.etcd.Members(ctx, etcd.Local)
+	if err != nil {
+		return fmt.Errorf("etcd on %s has no quorum, and so cannot change its members: start the control planes that are off, "+
+			"or run 'imgbuild cluster restore'", now.name)
+	}
+	i := slices.IndexFunc(list.Members, func(m etcd.Member) bool { return now.spec.nameOf(m) == removal.Name })
+	if i < 0 {
+		return fmt.Errorf("etcd has no member %.63q: see 'imgbuild cluster status'", removal.Name)
+	}
+	leaving := list.Members[i]
+	voters := slices.DeleteFunc(list.Members, func(m etcd.Member) bool { return m.Learner || m.ID == leaving.ID })
+	up, down := s.sortByHealth(ctx, voters)
+	switch {
+	case len(voters) == 0:
+		return fmt.Errorf("%s is etcd's only member: add others first", removal.Name)
+	case len(up) <= len(voters)/2:
+		return fmt.Errorf("without %s etcd would lose its quorum, as %s is down: start or remove that first", removal.Name, strings.Join(down, ", "))
+	}
+	// Through one that stays, since a member that removes itself may exit before it answers.
+	if err := s.etcd.Remove(ctx, up[0].Address(), leaving.ID); err != nil {
+		return fmt.Errorf("etcd does not remove %s (%w): try again when all members have been up for some seconds", removal.Name, err)
+	}
+	return nil
+}
+
+// sortByHealth returns the members that take part in the quorum, and the names of the others.
+func (s *supervisor) sortByHealth(ctx context.Context, members []etcd.Member) (up []etcd.Member, down []string) {
+	failures := make([]error, len(members))
+	var group sync.WaitGroup
+	for i, member := range members {
+		group.Go(func() { _, failures[i] = s.etcd.Members(ctx, member.Address()) })
+	}
+	group.Wait()
+	for i, member := range members {
+		if failures[i] == nil {
+			up = append(up, member)
+		} else {
+			down = append(down, member.Name)
+		}
+	}
+	return up, down
+}

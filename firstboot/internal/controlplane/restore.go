@@ -1,0 +1,149 @@
+package controlplane
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"slices"
+	"time"
+
+	"imgbuild/firstboot/internal/etcd"
+	"imgbuild/firstboot/internal/nodefile"
+	"imgbuild/firstboot/internal/status"
+	"imgbuild/internal/clusterspec"
+	"imgbuild/internal/clusterstate"
+	"imgbuild/internal/memberapi"
+)
+
+func (s *supervisor) snapshot(ctx context.Context, out io.Writer) error {
+	switch now := s.observe(); now.record.Step {
+	case stepMember:
+		if _, err := s.etcd.KnownMembers(ctx, etcd.Local); err == nil {
+			return s.etcd.Snapshot(ctx, out)
+		}
+		return etcd.DataDir.Snapshot(out)
+	case stepStopped:
+		return etcd.DataDir.Snapshot(out)
+	default:
+		return fmt.Errorf("%s is %s, and so has no data that counts: ask another control plane", now.name, now.phase())
+	}
+}
+
+func (s *supervisor) stage(ctx context.Context, snapshot io.Reader) error {
+	if !s.staging.TryLock() {
+		return errors.New("another snapshot is being sent or restored: try again when that has ended")
+	}
+	defer s.staging.Unlock()
+	return etcd.DataDir.Stage(ctx, snapshot)
+}
+
+func (s *supervisor) obeyStop(ctx context.Context) error {
+	return s.interrupt(ctx, func(ctx context.Context) error {
+		if err := s.save(func(r *record) { r.Step = stepStopped }); err != nil {
+			return err
+		}
+		return s.halt(ctx)
+	})
+}
+
+func (s *supervisor) obeyRestore(ctx context.Context, restore memberapi.Restore) error {
+	if now := s.observe(); now.record.Step != stepStopped {
+		return fmt.Errorf("%s is not stopped: run 'imgbuild cluster restore' again", now.name)
+	}
+	return s.interrupt(ctx, func(ctx context.Context) error {
+		switch err := s.takePlace(ctx); {
+		case err != nil:
+			return err
+		case s.record.Step != stepStopped:
+			return fmt.Errorf("%s has its order already: let one restore run at a time", s.name)
+		case restore.From == s.name && !etcd.DataDir.HasStaged():
+			return fmt.Errorf("%s has no snapshot: run 'imgbuild cluster restore' again", s.name)
+		case restore.From != s.name && !slices.Contains(s.spec.names(), restore.From):
+			return fmt.Errorf("%s does not list %.63q as a control plane: re-image it from the present inventory", s.name, restore.From)
+		}
+		if err := keepRevocations(restore.Revocations); err != nil {
+			return err
+		}
+		if restore.From == s.name {
+			return s.save(func(r *record) {
+				r.begin(stepRestoring)
+				r.Etcd.Token = rand.Text()
+			})
+		}
+		if err := s.startOver(ctx, restore.From); !errors.Is(err, errAgain) {
+			return err
+		}
+		return nil
+	})
+}
+
+// restoreData is the step of the machine that has the snapshot.
+func (s *supervisor) restoreData(ctx context.Context) error {
+	s.staging.Lock()
+	defer s.staging.Unlock()
+	if err := errors.Join(s.halt(ctx), s.takePlace(ctx)); err != nil {
+		return err
+	}
+	s.say(status.Joining, "restoring etcd from the snapshot")
+	// The clock puts this restore after one that only a silent machine remembers.
+	mark := max(s.record.Restored+1, time.Now().Unix())
+	for _, peer := range s.ask(ctx, s.listedHosts()).answers {
+		mark = max(mark, peer.Restored+1)
+	}
+	if err := etcd.DataDir.Restore(ctx, s.name, s.own, s.record.Etcd.Token); err != nil {
+		return fmt.Errorf("cannot restore the snapshot, and the former data is kept: run 'imgbuild cluster restore' again (%w)", err)
+	}
+	if err := s.save(func(r *record) { r.Step, r.Restored = stepRestored, mark }); err != nil {
+		return err
+	}
+	s.options.Report.Notice("removing the staged snapshot", etcd.DataDir.DropStaged())
+	return errAgain
+}
+
+// correctRestoredSpec lists the control planes of today in the snapshot's Spec, which may be
+// from when there were fewer or others.
+func (s *supervisor) correctRestoredSpec(ctx context.Context) error {
+	stored, found, err := s.fetchSpec(ctx)
+	if err != nil || !found {
+		return err
+	}
+	// One that cannot be read is reported when it is followed, and the next apply replaces it.
+	if old, err := clusterspec.Decode(stored.Data[clusterstate.SpecKey]); err == nil {
+		if corrected := withControlPlanesOf(s.spec, old); corrected.Digest() != old.Digest() {
+			return s.replaceSpec(ctx, corrected)
+		}
+	}
+	return nil
+}
+
+// revocations returns all that this machine knows of outside etcd.
+func revocations() (clusterstate.Revocations, error) {
+	all := clusterstate.Revocations{Version: clusterstate.Version}
+	for _, path := range []string{clusterstate.RevocationsSeedPath, clusterstate.RevocationsPath} {
+		text, err := os.ReadFile(path)
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		} else if err != nil {
+			return all, err
+		}
+		some, err := clusterstate.Decode[clusterstate.Revocations](string(text))
+		if err != nil {
+			return all, fmt.Errorf("%s: %w: move it away, as the cluster directory and the other control planes have copies", path, err)
+		}
+		all = all.Merge(some)
+	}
+	return all, nil
+}
+
+// keepRevocations leaves them where the controller reads them before it serves.
+func keepRevocations(more clusterstate.Revocations) error {
+	known, err := revocations()
+	if err == nil {
+		_, err = nodefile.Keep(clusterstate.RevocationsPath, []byte(clusterstate.Encode(known.Merge(more))), 0o600)
+	}
+	return err
+}

@@ -1,0 +1,96 @@
+package controlplane
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"imgbuild/firstboot/internal/etcd"
+	"imgbuild/internal/memberapi"
+)
+
+// How often a member asks its peers whether it still belongs.
+const (
+	standingInterval        = 30 * time.Second
+	standingIntervalInDoubt = 5 * time.Second
+)
+
+// checkStanding notices that the cluster has gone on without this machine. Its own etcd cannot
+// tell it: a removed member exits, and one from before a restore only hears nobody.
+func (s *supervisor) checkStanding(ctx context.Context) error {
+	interval := standingInterval
+	if !s.running.noQuorumSince.IsZero() {
+		interval = standingIntervalInDoubt
+	}
+	if !s.spec.several() || s.record.Step != stepMember || s.record.Member == "" || time.Since(s.running.checked) < interval {
+		return nil
+	}
+	hosts := s.listedHosts()
+	if interval == standingIntervalInDoubt {
+		hosts = s.allHosts()
+	}
+	peers := s.ask(ctx, hosts)
+	s.running.checked = time.Now()
+
+	var rival error
+	for _, peer := range peers.answers {
+		switch {
+		case !peer.Serving || peer.Phase != memberapi.Member || peer.ClusterID == "":
+		case peer.ClusterID == string(s.record.Cluster):
+			if s.isRemoved(ctx, peer) {
+				return s.moveOn(func(r *record) { r.Step = stepRemoved })
+			}
+		case peer.Restored > s.record.Restored:
+			return s.startOver(ctx, peer.Name)
+		default:
+			rival = fmt.Errorf("%s serves another cluster with the same keys: re-image the control planes of the one that should go", peer.Name)
+		}
+	}
+	s.options.Report.Notice("second cluster", rival)
+	return nil
+}
+
+// isRemoved believes only a quorum. One member's list may be behind.
+func (s *supervisor) isRemoved(ctx context.Context, peer memberapi.Status) bool {
+	for _, known := range peer.Etcd {
+		if known.Name == peer.Name {
+			list, err := s.etcd.Members(ctx, etcd.Member{PeerURLs: []string{known.PeerURL}}.Address())
+			return err == nil && list.Header.Cluster == s.record.Cluster &&
+				!slices.ContainsFunc(list.Members, func(m etcd.Member) bool { return m.ID == s.record.Member })
+		}
+	}
+	return false
+}
+
+// startOver sets the data aside and has the machine join anew. follows names the machine with
+// the restored cluster, if that is the reason.
+func (s *supervisor) startOver(ctx context.Context, follows string) error {
+	if err := s.halt(ctx); err != nil {
+		return err
+	}
+	if err := etcd.DataDir.SetAside(); err != nil {
+		return err
+	}
+	return s.moveOn(func(r *record) {
+		r.begin(stepWaiting)
+		r.Follows = follows
+	})
+}
+
+// standStill is the step of a machine that must not run with its data. It keeps its address,
+// so that the operator can reach it.
+func (s *supervisor) standStill(ctx context.Context) error {
+	if err := s.halt(ctx); err != nil {
+		return err
+	}
+	placeErr := s.takePlace(ctx)
+	switch {
+	case s.record.Step == stepRemoved:
+		return waitingf("was removed from the cluster, and keeps its data in %s: switch it off, or to join again "+
+			"re-image it or run 'imgbuild-firstboot rejoin' on it", etcd.DataDir)
+	case placeErr != nil:
+		return placeErr
+	}
+	return waitingf("is stopped for a restore: if that was cut short, run 'imgbuild cluster restore' again")
+}

@@ -1,0 +1,85 @@
+package etcd
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"io/fs"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"imgbuild/firstboot/internal/nodefile"
+	"imgbuild/internal/atomicfile"
+	"imgbuild/internal/command"
+)
+
+// Data is etcd's folder. It may be a mount point, so everything moves within it.
+type Data string
+
+// DataDir is where kubeadm puts it.
+const DataDir Data = "/var/lib/etcd"
+
+// revisionBump is above the writes of a week at a thousand a second. Without it, a watcher
+// that has seen later revisions than the snapshot's would keep its stale cache.
+const revisionBump = "1000000000"
+
+func (d Data) member() string { return filepath.Join(string(d), "member") }
+func (d Data) staged() string { return filepath.Join(string(d), "staged-snapshot.db") }
+
+// Exists reports whether etcd would start as the member that it was.
+func (d Data) Exists() bool { return nodefile.Exists(d.member(), "wal") }
+
+// HasStaged reports whether Stage has kept a snapshot.
+func (d Data) HasStaged() bool { return nodefile.Exists(d.staged()) }
+
+// DropStaged removes the copy that Stage kept.
+func (d Data) DropStaged() error { return nodefile.Remove(d.staged()) }
+
+// SetAside renames the data, if there is any. etcd must have stopped.
+func (d Data) SetAside() error {
+	if !nodefile.Exists(d.member()) {
+		return nil
+	}
+	suffix := ".aside-" + time.Now().UTC().Format("20060102T150405") + "-" + strings.ToLower(rand.Text()[:4])
+	if err := os.Rename(d.member(), d.member()+suffix); err != nil {
+		return err
+	}
+	return atomicfile.SyncDir(string(d))
+}
+
+// Restore turns the staged snapshot into the data of a new cluster of one member. The old
+// data is set aside only once that has worked. It can be repeated.
+func (d Data) Restore(ctx context.Context, name string, address netip.Addr, token string) error {
+	work := filepath.Join(string(d), "restoring")
+	if err := os.RemoveAll(work); err != nil {
+		return err
+	}
+	defer os.RemoveAll(work)
+	err := command.Run(ctx, "etcdutl", "snapshot", "restore", d.staged(), "--data-dir="+work, "--name="+name,
+		"--initial-cluster="+name+"="+PeerURL(address), "--initial-advertise-peer-urls="+PeerURL(address),
+		"--initial-cluster-token="+token, "--bump-revision="+revisionBump, "--mark-compacted")
+	if err == nil {
+		err = filepath.WalkDir(work, syncEntry)
+	}
+	if err == nil {
+		err = d.SetAside()
+	}
+	if err == nil {
+		err = os.Rename(filepath.Join(work, "member"), d.member())
+	}
+	return errors.Join(err, atomicfile.SyncDir(string(d)))
+}
+
+func syncEntry(path string, _ fs.DirEntry, err error) error {
+	if err != nil {
+		return err
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(file.Sync(), file.Close())
+}
