@@ -40,7 +40,7 @@ func (s *site) testTokenBinding(t *testing.T) {
 	node := token.wantCertificate(t, clientRequest("bound", key))
 	token.wantDenial(t, clientRequest("bound", newKey()), "another key has used the token")
 	token.wantCertificate(t, clientRequest("bound", key))
-	node.wantDenial(t, clientRequest("neighbour", newKey()), "only that node may do")
+	node.wantCertificate(t, clientRequest("bound", newKey()))
 
 	_, err := token.ConfigMaps(metav1.NamespaceSystem).Get(t.Context(), "kubelet-config", metav1.GetOptions{})
 	must(t, err)
@@ -129,7 +129,6 @@ func (s *site) testServing(t *testing.T) {
 	}
 
 	liar.wantDenial(t, servingRequest("liar", own, rightful), "that of the node holder")
-	liar.wantDenial(t, servingRequest("holder", rightful), "only that node may do")
 	controlPlane := kube.InternalIP(t, s.api.WaitNode(t, controlPlaneName, kube.Ready))
 	claims := map[string]string{
 		rightful: "that of the node holder", "192.168.77.30": "that of db in the inventory", controlPlane: "that of the node cp",

@@ -5,10 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"net/http"
-	"sync/atomic"
-	"time"
 
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
@@ -30,12 +27,12 @@ type storedMachine = view.Stored[clusterstate.Machine]
 
 // desk carries out admission's decisions.
 type desk struct {
-	cluster *view.View
-	policy  func() admission.Policy
-	list    *waitingList
+	cluster  *view.View
+	policy   func() admission.Policy
+	register *register
+	list     *waitingList
 	// ca is PEM.
-	ca       []byte
-	machines atomic.Int64
+	ca []byte
 }
 
 func (d *desk) decide(ctx context.Context, claim admission.Claim) (res result, err error) {
@@ -53,7 +50,7 @@ func (d *desk) decide(ctx context.Context, claim admission.Claim) (res result, e
 
 func (d *desk) try(ctx context.Context, claim admission.Claim) (result, error) {
 	policy := d.policy()
-	policy.Machines = int(d.machines.Load())
+	policy.Machines = d.register.count()
 	waiting, err := view.Read[clusterstate.Waiting](d.cluster, clusterstate.WaitingName(claim.DeviceID))
 	if err != nil {
 		return result{}, err
@@ -61,9 +58,7 @@ func (d *desk) try(ctx context.Context, claim admission.Claim) (result, error) {
 	if waiting.Exists() {
 		claim.Waiting = &waiting.Record
 	}
-	if names := d.indexed(deviceKey + claim.DeviceID); len(names) > 0 {
-		claim.KnownAs = names[0]
-	} else {
+	if claim.KnownAs = d.register.nameOf(claim.DeviceID); claim.KnownAs == "" {
 		claim.ReadmittedAs = d.readmittedAs(claim.Hardware)
 	}
 
@@ -113,10 +108,8 @@ func (d *desk) admit(ctx context.Context, policy admission.Policy, before stored
 			return enrol.Answer{}, false, err
 		}
 	}
-	if record.DeviceID != before.Record.DeviceID {
-		if err := d.keepIfOnlyName(ctx, before, stored); err != nil {
-			return enrol.Answer{}, false, err
-		}
+	if err := d.keepIfFirstName(ctx, before, stored); err != nil {
+		return enrol.Answer{}, false, err
 	}
 	if old := before.Record.Bootstrap; old.TokenID != record.Bootstrap.TokenID && old.Expires.After(policy.Now) {
 		if err := tokens.Delete(ctx, d.cluster.Client, old.TokenID); err != nil {
@@ -143,31 +136,19 @@ func (d *desk) write(ctx context.Context, stored storedMachine) (storedMachine, 
 	return view.Write(ctx, d.cluster, clusterstate.MachineName(stored.Record.Name), clusterstate.KindMachine, stored)
 }
 
-// keepIfOnlyName undoes a write that gave a device a second name, as when it asked two
-// replicas for different ones. The watch is in order: once it has brought this write, it has
-// brought every earlier one. So of two rivals at least the later one sees the other.
-func (d *desk) keepIfOnlyName(ctx context.Context, before, written storedMachine) error {
+// keepIfFirstName undoes a write that has given a device a second name.
+func (d *desk) keepIfFirstName(ctx context.Context, before, written storedMachine) error {
 	record := written.Record
-	err := wait.PollUntilContextCancel(ctx, 5*time.Millisecond, true, func(context.Context) (bool, error) {
-		seen, err := d.cluster.Machine(record.Name)
-		return seen.Record.DeviceID == record.DeviceID, err
-	})
-	if err != nil || len(d.indexed(deviceKey+record.DeviceID)) <= 1 {
+	first, err := d.register.awaitName(ctx, record.DeviceID)
+	switch {
+	case err != nil || first == record.Name:
 		return err
-	}
-	if before.Exists() {
+	case before.Exists() && before.Record.DeviceID != record.DeviceID:
 		_, err = d.write(ctx, storedMachine{Record: before.Record, ResourceVersion: written.ResourceVersion})
-	} else {
+	default:
 		err = view.Delete(ctx, d.cluster, clusterstate.MachineName(record.Name), written.ResourceVersion)
 	}
-	if err != nil {
-		return err
-	}
-	// The next try must not take the undone record for the device's own.
-	return errors.Join(errSecondName, wait.PollUntilContextCancel(ctx, 5*time.Millisecond, true, func(context.Context) (bool, error) {
-		seen, err := d.cluster.Machine(record.Name)
-		return seen.ResourceVersion != written.ResourceVersion, err
-	}))
+	return errors.Join(errSecondName, err)
 }
 
 func (d *desk) kubeconfig(spec clusterspec.Spec, token string) ([]byte, error) {

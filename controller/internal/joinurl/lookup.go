@@ -17,27 +17,22 @@ import (
 	"imgbuild/internal/clusterstate"
 )
 
-// enrolmentIndex finds Machines by device key, by UUID and, if they are open to readmission,
-// by any of their hardware.
+// hardwareIndex finds Machines by UUID and, if they are open to readmission, by any of their hardware.
 const (
-	enrolmentIndex = "enrolment"
-	deviceKey      = "device "
-	openKey        = "open "
+	hardwareIndex = "hardware"
+	openKey       = "open "
 )
 
 var machineKeyPrefix = clusterstate.Namespace + "/" + clusterstate.MachineName("")
 
 func addIndex(cluster *view.View) error {
-	return cluster.Records.AddIndexers(cache.Indexers{enrolmentIndex: func(item any) (keys []string, _ error) {
+	return cluster.Records.AddIndexers(cache.Indexers{hardwareIndex: func(item any) (keys []string, _ error) {
 		configMap := item.(*corev1.ConfigMap)
 		if configMap.Labels[clusterstate.KindLabel] != clusterstate.KindMachine {
 			return nil, nil
 		}
 		machine, _ := view.Decode[clusterstate.Machine](configMap) // A damaged record is reported when its name is asked for.
 		record := machine.Record
-		if record.DeviceID != "" {
-			keys = append(keys, deviceKey+record.DeviceID)
-		}
 		if record.Hardware.UUID != "" {
 			keys = append(keys, admission.UUIDKey(record.Hardware))
 		}
@@ -50,22 +45,9 @@ func addIndex(cluster *view.View) error {
 	}})
 }
 
-// countMachines keeps d.machines, so that no request has to count the records.
-func (d *desk) countMachines() error {
-	count := func(item any, step int64) {
-		if key, err := cache.DeletionHandlingMetaNamespaceKeyFunc(item); err == nil && strings.HasPrefix(key, machineKeyPrefix) {
-			d.machines.Add(step)
-		}
-	}
-	_, err := d.cluster.Records.AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc: func(item any) { count(item, 1) }, DeleteFunc: func(item any) { count(item, -1) },
-	})
-	return err
-}
-
 // indexed returns the node names with a key.
 func (d *desk) indexed(key string) []string {
-	found, _ := d.cluster.Records.GetIndexer().IndexKeys(enrolmentIndex, key) // It fails only on an unknown index.
+	found, _ := d.cluster.Records.GetIndexer().IndexKeys(hardwareIndex, key) // It fails only on an unknown index.
 	for i := range found {
 		found[i] = strings.TrimPrefix(found[i], machineKeyPrefix)
 	}

@@ -30,14 +30,15 @@ func Serve(ctx context.Context, cluster *view.View, policy func() admission.Poli
 	if err != nil {
 		return err
 	}
-	d := &desk{
-		cluster: cluster, policy: policy, list: newWaitingList(cluster),
-		ca: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: authority.Certificate().Raw}),
-	}
-	if err := errors.Join(addIndex(cluster), d.countMachines()); err != nil {
+	register, err := newRegister(ctx, cluster)
+	if err := errors.Join(err, addIndex(cluster)); err != nil {
 		return err
 	}
-	trail.Gauge("machines", "Machines that hold a node name.", func() int { return int(d.machines.Load()) })
+	d := &desk{
+		cluster: cluster, policy: policy, register: register, list: newWaitingList(cluster),
+		ca: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: authority.Certificate().Raw}),
+	}
+	trail.Gauge("machines", "Machines that hold a node name.", register.count)
 	trail.Gauge("waiting_machines", "Machines that wait for an operator.", func() int { return len(cluster.OfKind(clusterstate.KindWaiting)) })
 
 	var sweeper sync.WaitGroup
