@@ -36,7 +36,7 @@ func TestMistakesHaveAPlaceAndARemedy(t *testing.T) {
 		{"10.244.0.0/16", "fd00::/56", "f:4: pod_subnet: fd00::/56 and the endpoint 192.0.2.10 mix"},
 		{"10.244.0.0/16", "10.100.0.0/16", "f:5: service_subnet: 10.96.0.0/12 overlaps the pod subnet"},
 		{`"cluster.local"`, `""`, "f:6: dns_domain: "},
-		{`"cluster.local"`, "'cluster.local'\n\n[netwrok]\nmtu = 1400", "f:8: netwrok: unknown key: did you mean network?"},
+		{`"cluster.local"`, "'cluster.local'\n\n[networks]\nmtu = 1400", "f:8: networks: unknown key: did you mean network?"},
 	} {
 		_, err := parseSettings("f", []byte(strings.Replace(goodSettings, test.from, test.to, 1)))
 		wantError(t, err, test.want)

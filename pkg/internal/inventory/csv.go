@@ -32,7 +32,11 @@ func (r *reader) readCSV(text []byte) {
 	if !usable || !r.checkQuotes(text, h) {
 		return
 	}
-	for records := newCSVReader(text, h.delimiter); len(r.entries) <= maxRows && len(r.problems) <= maxRows; {
+	for records := newCSVReader(text, h.delimiter); len(r.entries) <= maxRows; {
+		if len(r.problems)+len(r.Notices) > maxRows {
+			r.report(0, "", problem.New(fmt.Sprintf("more than %d rows are not machines", maxRows), "check that it is the file you meant"))
+			return
+		}
 		cells, err := records.Read()
 		if err != nil { // With lazy quotes, only the end of the file is one.
 			return
@@ -77,6 +81,9 @@ func isEmpty(cells []string) bool {
 // isComment does not take "#3" in a column of the user's own for one.
 func isComment(cells, columns []string) bool {
 	first := trim(cells[0])
+	if first == "```" { // The fence above the header has passed as a title.
+		return true
+	}
 	return strings.HasPrefix(first, "#") && !mangled.MatchString(first) && (columns[0] != "" || isEmpty(cells[1:]))
 }
 

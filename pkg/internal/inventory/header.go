@@ -23,6 +23,8 @@ var headings = [][]string{
 const (
 	// maxTitleRows is how far down the header may be, empty rows aside.
 	maxTitleRows = 100
+	// maxColumns is the width of a sheet, all of which a spreadsheet may save.
+	maxColumns = 16384
 	// maxTitleSize keeps the search short in a file that is no CSV at all.
 	maxTitleSize = 256 << 10
 )
@@ -75,6 +77,10 @@ func columnOf(heading string) string {
 
 // columns returns the column of each cell, or "" for one that is passed over.
 func (r *reader) columns(h header) (columns []string, usable bool) {
+	if len(h.cells) > maxColumns {
+		r.report(h.line, "", problem.New(fmt.Sprintf("the header is past the limit of %d columns", maxColumns), "check that it is the file you meant"))
+		return nil, false
+	}
 	for _, heading := range h.cells {
 		column := columnOf(heading)
 		if first := slices.Index(columns, column); column != "" && first >= 0 {

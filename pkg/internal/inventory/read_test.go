@@ -57,6 +57,7 @@ func TestEverySpellingGivesTheSameRows(t *testing.T) {
 		"titles":         "Node,,\n\"Racks, 19\"\"\",,\n,,\n\n" + cleanCSV + ",,,,,,,\n \n",
 		"comments":       "# the \"old\" lab\n" + cleanCSV + "#box9,worker\n" + Header,
 		"synonyms":       edit(Header, "Host Name,ROLE,S/N,MAC Address,IP,Labels (optional),Taint,\"Node\nPool\"\n"),
+		"fenced":         "```csv\n" + cleanCSV + "```\n",
 		"padding":        edit(",", " ,\u00a0"),
 		"own columns":    edit(Header, "#,Rack,Notes,"+Header, "cp1,", "#1,a,\"two\nlines\",cp1,", "box1,", "#2,b,19\" deep,box1,"),
 		"offset":         edit("name,", ",name,", "cp1,", ",cp1,", "box1,", ",box1,"),

@@ -28,7 +28,7 @@ func TestEachMistakeIsOneProblemOnItsLine(t *testing.T) {
 		"a,worker\n":           "no row names the columns",
 		"serial,mac\n":         "f:1: there is no column for the name",
 		"Lab\nname,lables\n":   `f:2: "lables" is not a column, but close to one: did you mean labels?`,
-		"nmae,role\n":          "did you mean name?",
+		"namr,role\n":          "did you mean name?",
 		"name,Serial Numbr\n":  "did you mean serial?",
 		"name,MAC (eth0)\n":    "did you mean mac?",
 		"name,IP,address\n":    `the columns "IP" and "address" both give the address`,
@@ -70,6 +70,9 @@ func TestEachMistakeIsOneProblemOnItsLine(t *testing.T) {
 		threePlanes + "d,controlplane,192.0.2.4":                     "f:5: role: there are 4 control planes",
 		strings.Replace(threePlanes, "192.0.2.2", "", 1):             "f:3: address: each of several control planes needs a static address",
 		strings.Replace(threePlanes, "controlplane", "ctrlplane", 1): "f:2: role: ",
+
+		"name" + strings.Repeat(",", maxColumns):    "limit of 16384 columns",
+		"x,name" + strings.Repeat("\nx", maxRows+1): "rows are not machines",
 
 		"version = 2\n[[machine]]\nnew = 1":                    "f:1: version: the file has format version 2",
 		"[[machines]]\nname = 'a'":                             "start each machine with [[machine]]",

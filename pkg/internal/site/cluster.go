@@ -46,7 +46,10 @@ func (r *renderer) layerControlPlane() {
 	r.problems.Add(err)
 	r.layerFile(clusterstate.RevocationsSeedPath, []byte(clusterstate.Encode(revocations)), 0o600)
 
-	spec, err := r.cluster.Spec()
+	spec, notices, err := r.cluster.Compile()
+	for _, notice := range notices {
+		r.note(notice.Error())
+	}
 	if err != nil {
 		r.problems.Add(err)
 		return

@@ -74,11 +74,14 @@ func TestAControlPlaneGetsTheDirectory(t *testing.T) {
 	revoked := clusterstate.Revocations{}.With(clusterstate.Revocation{Subject: clusterstate.Subject{Node: "gone"}})
 	succeed(t, lab.SaveRevocations(revoked))
 
+	succeed(t, os.WriteFile(filepath.Join(dir, "manifests/a.yaml.txt"), nil, 0o644))
+
 	disk := render(t, Options{Cluster: dir}, Target{Role: nodeconfig.ControlPlane})
 	equal(t, must(clusterspec.Decode([]byte(disk.files[clusterspec.SeedPath]))), must(lab.Spec()))
 	equal(t, must(clusterstate.Decode[clusterstate.Revocations](disk.files[clusterstate.RevocationsSeedPath])), revoked)
 	equal(t, []int{disk.mode(clusterspec.SeedPath), disk.mode(clusterstate.RevocationsSeedPath), disk.mode(enrol.FleetKeyPath)}, []int{0o600, 0o600, 0})
 	equal(t, disk.files[apiRulePath], "add rule inet imgbuild input tcp dport 7443 accept\n")
+	equal(t, disk.tells("a.yaml.txt: this file is skipped"), true)
 	equal(t, disk.tells("one of several"), false)
 	equal(t, render(t, Options{}, Target{Role: nodeconfig.ControlPlane, Live: true, Embedded: disk.Ignition}).tells("one of several"), true)
 
