@@ -42,6 +42,8 @@ func (s *site) testNetwork(t *testing.T) {
 	})
 
 	probe := s.api.CheckNetwork(t, s.controlPlane.Shell, workers[0], workers[1])
+	memory, _ := nodes[0].Shell("grep -E 'VmHWM|RssAnon' /proc/$(pidof routes)/status")
+	t.Logf("imgbuild-routes takes %s", strings.Fields(memory))
 	t.Run("changes", func(t *testing.T) {
 		t.Run("name servers and own zones", func(t *testing.T) { t.Parallel(); s.testOutsideNames(t, probe) })
 		t.Run("a node on another network", func(t *testing.T) { t.Parallel(); s.testDistantNode(t, nodes[0], workers[0].Name) })
@@ -60,6 +62,9 @@ func (s *site) testNetwork(t *testing.T) {
 
 // testOutsideNames starts from a CoreDNS that has run without any name server.
 func (s *site) testOutsideNames(t *testing.T, probe kube.Probe) {
+	if servers := s.controlPlane.Run(t, "resolvectl", "dns"); strings.Contains(servers, ".") {
+		t.Errorf("the LAN was to have no name server so far: %s", servers)
+	}
 	upstream := s.lan.Command(t.Context(), "dnsmasq", "--no-daemon", "--conf-file=/dev/null", "--no-resolv", "--no-hosts",
 		"--listen-address="+testnet.Host, "--bind-interfaces", "--local=/#/", "--host-record=printer.site.test,192.0.2.1")
 	must(t, upstream.Start())
@@ -106,7 +111,7 @@ func (s *site) logNetwork(t *testing.T, nodes []*nsnode.Node) {
 	t.Log(pods)
 	for _, node := range nodes {
 		state, _ := node.Shell("ip -brief address; ip route; nft list table inet imgbuild-pods; " +
-			"tail -n 12 /var/log/pods/*_{kube-proxy,imgbuild-routes,coredns,probe}-*/*/*.log")
+			"tail -n 6 /var/log/pods/*_{kube-proxy,imgbuild-routes,coredns,probe}-*/*/*.log")
 		t.Log(state)
 	}
 }

@@ -29,7 +29,8 @@ func (c *Client) CheckNetwork(t *testing.T, controlPlane Shell, first, second Ma
 	client, server := probes[0], probes[1]
 	const services = "/api/v1/namespaces/default/services"
 	service := corev1.Service{
-		ObjectMeta: metav1.ObjectMeta{Name: server.Name},
+		// Not the pod's own name, which its /etc/hosts would answer.
+		ObjectMeta: metav1.ObjectMeta{Name: "to-" + server.Name},
 		Spec: corev1.ServiceSpec{
 			Type:     corev1.ServiceTypeNodePort,
 			Selector: map[string]string{"probe": server.Name},
@@ -39,8 +40,8 @@ func (c *Client) CheckNetwork(t *testing.T, controlPlane Shell, first, second Ma
 	if err := c.Create(services, service); err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() { _ = c.Delete(services + "/" + server.Name) })
-	if err := c.Get(services+"/"+server.Name, &service); err != nil {
+	t.Cleanup(func() { _ = c.Delete(services + "/" + service.Name) })
+	if err := c.Get(services+"/"+service.Name, &service); err != nil {
 		t.Fatal(err)
 	}
 	clusterIP := service.Spec.ClusterIP
@@ -64,7 +65,7 @@ func (c *Client) CheckNetwork(t *testing.T, controlPlane Shell, first, second Ma
 		}},
 		{"DNS", func(t *testing.T) {
 			for _, probe := range probes {
-				c.Expect(t, probe.Shell, "getent ahostsv4 "+server.Name, clusterIP+" ")
+				c.Expect(t, probe.Shell, "getent ahostsv4 "+service.Name, clusterIP+" ")
 			}
 		}},
 		// The LAN's host has no route to pods, so its answer arrives only by masquerading.
