@@ -45,6 +45,7 @@ func (s *site) testEnrolment(t *testing.T) {
 	// Meanwhile the first machine tries its pool's config.
 	t.Run("a second claimant is told so, and keeps to its node_cidr", s.testSecondClaimant)
 	t.Run("settings", func(t *testing.T) { s.testSettings(t, till) })
+	// Last, because the machine's cable goes with the test that has switched it on.
 	t.Run("a lost certificate is replaced", func(t *testing.T) { s.testLostCertificate(t, till) })
 }
 

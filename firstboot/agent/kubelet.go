@@ -47,9 +47,19 @@ func (a *agent) runKubelet(ctx context.Context, server string) error {
 			}
 		}
 	}
+	poolConfig := cmp.Or(k.onTrial, a.pool.Good)
+	if kubelet.OutdatesCheckpoints(a.root, poolConfig) {
+		if err := a.host.Stop(ctx, kubelet.Unit); err != nil {
+			return err
+		}
+		k.restartDue = true
+		if err := kubelet.RemoveCheckpoints(a.root); err != nil {
+			return err
+		}
+	}
 	changed, err := kubelet.Configure(a.root, kubelet.Settings{
 		Name: a.state.Name, Labels: k.labels, Taints: k.taints, DNS: k.dns, Address: k.address,
-		ServingCertificate: a.underController(), PoolConfig: cmp.Or(k.onTrial, a.pool.Good)})
+		ServingCertificate: a.underController(), PoolConfig: poolConfig})
 	k.restartDue = k.restartDue || changed
 	switch {
 	case err != nil:

@@ -56,6 +56,22 @@ func TestPoolConfigIsFollowed(t *testing.T) {
 	n.until("the drop-in go", func() bool { return !n.Has(kubelet.PoolPath) })
 }
 
+func TestCheckpointGoesOnlyWithTheCPUPolicy(t *testing.T) {
+	const checkpoint = "/var/lib/kubelet/cpu_manager_state"
+	cluster := controlledCluster(t, registry())
+	n, _ := joinedNode(t, cluster)
+	for _, step := range []struct {
+		config string
+		kept   bool
+	}{{"maxPods: 50\n", true}, {"cpuManagerPolicy: static\n", false}, {"cpuManagerPolicy: static\nmaxPods: 9\n", true}, {"maxPods: 50\n", false}} {
+		n.Write(checkpoint, "{}")
+		publishPool(cluster, step.config)
+		if n.awaitPool(step.config); n.Has(checkpoint) != step.kept {
+			t.Errorf("with %q the checkpoint is kept: %t", step.config, !step.kept)
+		}
+	}
+}
+
 func TestBadPoolConfigIsRolledBackOnce(t *testing.T) {
 	for bad, reason := range map[string]string{
 		crashing: `keeps exiting: "command failed" err="failed to validate kubelet configuration, error: invalid configuration: maxPods must not be a negative number`,
