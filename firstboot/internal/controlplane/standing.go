@@ -23,7 +23,8 @@ func (s *supervisor) checkStanding(ctx context.Context) error {
 	if !s.running.noQuorumSince.IsZero() {
 		interval = standingIntervalInDoubt
 	}
-	if !s.spec.several() || s.record.Step != stepMember || s.record.Member == "" || time.Since(s.running.checked) < interval {
+	known := s.record.Step == stepFounding || s.record.Step == stepMember && s.record.Member != ""
+	if !s.spec.several() || !known || time.Since(s.running.checked) < interval {
 		return nil
 	}
 	hosts := s.listedHosts()
@@ -37,6 +38,8 @@ func (s *supervisor) checkStanding(ctx context.Context) error {
 	for _, peer := range peers.answers {
 		switch {
 		case !peer.Serving || peer.Phase != memberapi.Member || peer.ClusterID == "":
+		case s.record.Step == stepFounding: // It lost power while founding, and another was ordered to.
+			return s.startOver(ctx, "")
 		case peer.ClusterID == string(s.record.Cluster):
 			if s.isRemoved(ctx, peer) {
 				return s.moveOn(func(r *record) { r.Step = stepRemoved })
