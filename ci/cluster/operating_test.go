@@ -47,22 +47,20 @@ func (s *site) testOperating(t *testing.T) {
 	boxImage := s.workerImage.Personalize(t, "--cluster", s.dir, "--name", boxName)
 	box := nsnode.Start(t, s.lan, boxImage, nsnode.Options{Serial: boxSerial})
 
-	for _, step := range []struct {
-		name string
-		test func(*testing.T)
-	}{
-		{"a machine without the fleet key waits for approval", s.testApproval},
-		{"rows and manifests are applied", s.testApplyRows},
-		{"what cannot change is named", s.testImmutable},
-		{"settings are applied", s.testApplySettings},
-		{"a re-imaged box waits for readmit", func(t *testing.T) { s.testReadmit(t, box, boxImage) }},
-		{"a restore keeps a revoked node out", func(t *testing.T) { s.testRestore(t, guest) }},
-	} {
-		if !t.Run(step.name, step.test) {
+	step := func(name string, test func(*testing.T)) {
+		if !t.Run(name, test) {
 			status, _ := s.tryOperating(t, "cluster status")
 			t.Fatalf("the cluster's status:\n%s", status)
 		}
 	}
+	step("a machine without the fleet key waits for approval", s.testApproval)
+	step("rows and manifests are applied", s.testApplyRows)
+	step("what cannot change is named", s.testImmutable)
+	step("settings are applied", s.testApplySettings)
+	box.Reimage(t, boxImage)
+	box.PowerOn(t)
+	step("a re-imaged box waits for readmit", s.testReadmit)
+	step("a restore keeps a revoked node out", func(t *testing.T) { s.testRestore(t, guest) })
 }
 
 func (s *site) testApproval(t *testing.T) {
@@ -151,13 +149,11 @@ func (s *site) testApplySettings(t *testing.T) {
 	s.operate(t, 0, "cluster apply", "stays in the cluster")
 }
 
-func (s *site) testReadmit(t *testing.T, box *nsnode.Node, image nsnode.Image) {
+func (s *site) testReadmit(t *testing.T) {
 	// Nothing is applied meanwhile, so only the controller's own rounds can bring this back.
 	must(t, s.api.Delete(shopSettings))
 
 	before := s.api.WaitNode(t, boxName)
-	box.Reimage(t, image)
-	box.PowerOn(t)
 	if waiting := s.waitListed(t, boxSerial, "waiting"); !strings.Contains(waiting.Reason, "nodes readmit "+boxName) {
 		t.Errorf("it waits because %s", waiting.Reason)
 	}

@@ -32,6 +32,8 @@ func (s *stage) grow() {
 
 func (s *stage) wantOrders(want string) {
 	s.t.Helper()
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
 	// Stops are sent side by side.
 	if i := slices.IndexFunc(s.orders, func(order string) bool { return strings.HasPrefix(order, "stop") }); i >= 0 {
 		slices.Sort(s.orders[i : i+strings.Count(strings.Join(s.orders, " "), "stop")])

@@ -56,8 +56,8 @@ func (f *Fleet) Revoke(ctx context.Context, name string) (Outcome, error) {
 		return ledger.With(revocationOf(record, subject, last))
 	})
 	if c.holds(name) {
-		outcome.note("Until its certificate ends, %s still authenticates to the API server, and it keeps the Secrets that it has read: change those. "+
-			"Its pods may run on while it has power.", name)
+		outcome.note("%s can write nothing more, but until its certificate ends it can still read Services, Endpoints and the like, and follow watches that it has open. "+
+			"Its containers may run on. Change the Secrets that its pods used.", name)
 	}
 	if id := record.FleetKeyID; id != "" && !c.ledger.Holds(clusterstate.Subject{FleetKey: id}) {
 		outcome.note("Its image held fleet key %s, with which a machine can join under another name. "+

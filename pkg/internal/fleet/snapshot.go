@@ -95,11 +95,11 @@ func snapshotSource(controlPlanes []ControlPlane) (ControlPlane, error) {
 			return c.Serving && slices.ContainsFunc(members, func(m memberapi.EtcdMember) bool { return m.Leader && m.Name == c.Name })
 		},
 		func(c ControlPlane) bool { return c.Serving },
-		func(c ControlPlane) bool { return c.Phase == memberapi.Member },
+		func(c ControlPlane) bool { return c.Phase == memberapi.Member || c.Phase == memberapi.Stopped },
 	} {
 		if i := slices.IndexFunc(controlPlanes, suits); i >= 0 {
 			return controlPlanes[i], nil
 		}
 	}
-	return ControlPlane{}, problem.New("no control plane runs etcd ("+summaries(controlPlanes)+")", "see 'imgbuild cluster status'")
+	return ControlPlane{}, problem.New("no control plane has etcd data that counts ("+summaries(controlPlanes)+")", "see 'imgbuild cluster status'")
 }
