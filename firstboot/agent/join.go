@@ -38,6 +38,7 @@ func (a *agent) seek(ctx context.Context, reason string) error {
 	}
 	switch verdict := a.firstVerdict(); {
 	case ctx.Err() != nil:
+		return ctx.Err()
 	case verdict != nil:
 		a.report.Set(status.Waiting, "%v", verdict)
 	case a.search.heldBack && a.ownEndpoint() != "":
@@ -90,7 +91,7 @@ func (a *agent) await(ctx context.Context) error {
 	denied := errors.Is(err, errDenied)
 	switch {
 	case ctx.Err() != nil:
-		return nil
+		return ctx.Err()
 	case errors.Is(err, api.ErrRejected) && current.answer != nil:
 		return a.abandon(ctx, errors.New("the token that the controller gave has run out, and is being fetched again"))
 	case errors.Is(err, api.ErrRejected), denied && current.answer != nil:

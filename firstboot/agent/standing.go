@@ -23,18 +23,16 @@ func (a *agent) tendMissing(ctx context.Context) error {
 	refusal, err := m.client.RegistrationRefusal(ctx, a.state.Name)
 	switch {
 	case ctx.Err() != nil:
-		return nil
-	case err != nil:
+		return ctx.Err()
 	case strings.Contains(refusal, "revoked") && !a.isControlPlane():
 		return a.setRevoked(ctx, true)
 	case refusal != "":
 		err = fmt.Errorf("the cluster refuses its Node: %s", refusal)
-	case m.registered || time.Since(m.missingSince) > patienceTicks*a.tick:
+	case err == nil && (m.registered || time.Since(m.missingSince) > patienceTicks*a.tick):
 		// A kubelet registers once in its life, so the next step starts another.
 		m.registered, m.missingSince = false, time.Now()
-		if err := a.stopKubelet(ctx); err != nil {
-			return err
-		}
+		a.report.Set(status.Joined, "%s has no Node, and registers again", a.state.Name)
+		return a.stopKubelet(ctx)
 	}
 	a.reportNode(ctx, nil, err)
 	return nil
@@ -74,6 +72,7 @@ func (a *agent) tendRevoked(ctx context.Context) error {
 	}
 	switch verdict := a.firstVerdict(); {
 	case ctx.Err() != nil:
+		return ctx.Err()
 	case !lifted:
 		a.report.Set(status.Waiting, "%s is revoked: 'imgbuild nodes readmit %[1]s' lets it back", name)
 	case verdict == nil || verdict.outcome == enrol.Waiting:

@@ -48,11 +48,11 @@ func TestExpiredStickStillNamesAMachineWithTheFleetKey(t *testing.T) {
 func TestFaultyProfileHoldsBackTheFleetKey(t *testing.T) {
 	cluster := controlledCluster(t, registry())
 	n := fleetNode(t, cluster)
-	n.PlugStick("sdb", files{"node.toml": "nmae = 'till-3'"})
+	n.PlugStick("sdb", files{"node.toml": "nodename = 'till-3'"})
 	n.boot()
-	n.awaitStatus(status.Waiting, "nmae")
+	n.awaitStatus(status.Waiting, "nodename")
 	n.Unplug("sdb")
-	n.until("the notice go", func() bool { return !strings.Contains(n.Read(status.Path), "nmae") })
+	n.until("the notice go", func() bool { return !strings.Contains(n.Read(status.Path), "nodename") })
 	n.awaitStatus(status.Waiting, "plug in a corrected one")
 	if seen := enrolments(cluster); len(seen) > 0 {
 		t.Errorf("the controller saw %+v", seen)
