@@ -253,6 +253,27 @@ func TestDigestIsRememberedUntilTheFileChanges(t *testing.T) {
 	}
 }
 
+func TestBlobHasItsDigestWhileAnotherBuildUsesIt(t *testing.T) {
+	c, other := newCache(t), openAgain(t)
+	want, err := c.PutBlob(strings.NewReader(strings.Repeat("x", 8<<20)), "")
+	must(t, err)
+	path, _ := c.Blob(want)
+	ctx, stop := context.WithCancel(t.Context())
+	var using sync.WaitGroup
+	defer using.Wait()
+	defer stop()
+	using.Go(func() {
+		for ctx.Err() == nil {
+			other.Blob(want)
+		}
+	})
+	for range 20 {
+		if digest, err := c.Digest(path); err != nil || digest != want {
+			t.Fatalf("Digest = %s, %v", digest, err)
+		}
+	}
+}
+
 func TestPruneGoesByLastUse(t *testing.T) {
 	c := newCache(t)
 	longAgo := time.Now().Add(-48 * time.Hour)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -20,9 +21,15 @@ type fileState struct {
 	Modified, Changed int64
 }
 
-// Digest returns the SHA-256 of a file outside the cache. It reads the file only if it
-// has changed since the last time.
+// Digest returns the SHA-256 of a file. It reads the file only if it has changed since the
+// last time.
 func (c *Cache) Digest(path string) (string, error) {
+	// Every use of a blob, by any build, moves its ctime, which would look like a change.
+	if name := filepath.Base(path); path == c.path(blobsDir, name) {
+		if _, ok := c.Blob(name); ok {
+			return name, nil
+		}
+	}
 	return c.digestAt(path, time.Now())
 }
 
