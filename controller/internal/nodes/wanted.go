@@ -65,16 +65,16 @@ func want(spec clusterspec.Spec, machine clusterstate.Machine, row clusterspec.R
 	}
 
 	w.labels[clusterstate.PoolLabel] = cmp.Or(row.Pool, string(machine.Role))
+	if _, fromRow := w.labels[workerRole]; !fromRow && (machine.Role != nodeconfig.ControlPlane || spec.Schedulable) {
+		w.labels[workerRole] = ""
+	}
 	if machine.Role != nodeconfig.ControlPlane {
-		w.labels[workerRole] = w.labels[workerRole]
 		w.former.Labels = []string{controlPlaneRole}
 		return w
 	}
 	w.labels[controlPlaneRole] = ""
 	w.former = clusterstate.Given{Labels: []string{workerRole, corev1.LabelNodeExcludeBalancers}, Taints: []nodeconfig.Taint{controlPlaneTaint}}
-	if spec.Schedulable {
-		w.labels[workerRole] = w.labels[workerRole]
-	} else {
+	if !spec.Schedulable {
 		w.labels[corev1.LabelNodeExcludeBalancers] = ""
 		w.taints = append(w.taints, controlPlaneTaint)
 	}
