@@ -14,7 +14,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"imgbuild/ci/internal/kube"
-	"imgbuild/ci/internal/need"
 	"imgbuild/ci/internal/nsnode"
 	"imgbuild/ci/internal/testnet"
 	"imgbuild/internal/clusterstate"
@@ -29,23 +28,27 @@ const (
 
 	tillInventory = "name,role,serial,labels,taints,address,pool\n" +
 		tillName + ",worker," + tillSerial + ",example.com/zone=shop,example.com/till=yes:NoSchedule,%s,tills\n"
+
+	goodPool, goodMaxPods = "maxPods: 77\n", 77
 )
 
-// testEnrolment follows one machine of the inventory, and leaves the cluster's settings as they were.
-func (s *site) testEnrolment(t *testing.T) {
-	defer s.applyEdits(t)
-	defer s.putFile(t, "pools/tills.yaml", goodPool)()
-	defer s.putFile(t, "inventory.csv", fmt.Sprintf(tillInventory, tillAddress))()
+// startTill lists a machine in a pool of its own, and switches it on with the fleet key.
+func (s *site) startTill(t *testing.T) *nsnode.Node {
+	s.putFile(t, "pools/tills.yaml", goodPool)
+	s.putFile(t, "inventory.csv", fmt.Sprintf(tillInventory, tillAddress))
 	s.applyEdits(t)
-	till := nsnode.Start(t, s.lan, s.workerImage.Personalize(t, "--cluster", s.dir), nsnode.Options{Serial: tillSerial})
+	return nsnode.Start(t, s.lan, s.workerImage.Personalize(t, "--cluster", s.dir), nsnode.Options{Serial: tillSerial})
+}
 
+// testEnrolment follows one machine of the inventory.
+func (s *site) testEnrolment(t *testing.T) {
+	till := s.startTill(t)
 	if !t.Run("the fleet key wins the row", func(t *testing.T) { s.testFleetKey(t, till) }) {
 		return
 	}
 	// Meanwhile the first machine tries its pool's config.
 	t.Run("a second claimant is told so, and keeps to its node_cidr", s.testSecondClaimant)
-	t.Run("settings", func(t *testing.T) { s.testSettings(t, till) })
-	// Last, because the machine's cable goes with the test that has switched it on.
+	s.waitKubeletConfig(t, tillName, func(c kubeletConfig) bool { return c.MaxPods == goodMaxPods })
 	t.Run("a lost certificate is replaced", func(t *testing.T) { s.testLostCertificate(t, till) })
 }
 
@@ -113,10 +116,4 @@ func advertises(address string) kube.Check {
 		}
 		return nil
 	}
-}
-
-// runImgbuild runs a command on the cluster's directory, from within the LAN.
-func (s *site) runImgbuild(t *testing.T, args ...string) {
-	t.Helper()
-	need.Output(t, s.lan.Command(t.Context(), need.Imgbuild(t), append(args, "--cluster", s.dir)...))
 }

@@ -1,4 +1,4 @@
-//go:build integration
+//go:build integration && e2e
 
 package cluster
 
@@ -36,12 +36,11 @@ const (
 `
 )
 
-// testOperating is an operator's day. It revokes the fleet key and restores etcd, so it runs after the tests that join workers.
-func (s *site) testOperating(t *testing.T) {
-	checkout := t.TempDir()
-	must(t, os.CopyFS(checkout, os.DirFS(s.dir)))
-	must(t, os.RemoveAll(filepath.Join(checkout, "secrets")))
-	guest := nsnode.Start(t, s.lan, s.workerImage.Personalize(t, "--cluster", checkout), nsnode.Options{Serial: guestSerial})
+// TestOperating is an operator's day.
+func TestOperating(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	guest := nsnode.Start(t, s.lan, s.workerImage.Personalize(t, "--cluster", need.Checkout(t, s.dir)), nsnode.Options{Serial: guestSerial})
 
 	s.operate(t, 0, "cluster rotate-key --revoke-old", "Revoked fleet key")
 	boxImage := s.workerImage.Personalize(t, "--cluster", s.dir, "--name", boxName)

@@ -1,11 +1,10 @@
-//go:build integration
+//go:build integration && e2e
 
 package cluster
 
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -18,17 +17,16 @@ import (
 
 	"imgbuild/ci/internal/kube"
 	"imgbuild/ci/internal/need"
-	"imgbuild/ci/internal/nsnode"
 	"imgbuild/internal/clusterstate"
 )
 
-const (
-	goodPool, goodMaxPods = "maxPods: 77\n", 77
-	badPool               = "maxPods: -1\n"
-)
+const badPool = "maxPods: -1\n"
 
-// testSettings edits the directory twice, under a node that runs.
-func (s *site) testSettings(t *testing.T, till *nsnode.Node) {
+// TestSettingsReachARunningNode edits the directory twice.
+func TestSettingsReachARunningNode(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	till := s.startTill(t)
 	s.waitKubeletConfig(t, tillName, func(c kubeletConfig) bool { return c.MaxPods == goodMaxPods })
 
 	var pulled atomic.Bool
@@ -47,9 +45,8 @@ func (s *site) testSettings(t *testing.T, till *nsnode.Node) {
 	}
 	settings, err := os.ReadFile(filepath.Join(s.dir, "cluster.toml"))
 	must(t, err)
-	defer s.putFile(t, "private-ca.pem", string(ca))()
+	s.putFile(t, "private-ca.pem", string(ca))
 	dropBundle := s.putFile(t, "cluster.toml", "ca_bundle = \"private-ca.pem\"\n"+string(settings))
-	defer dropBundle()
 	s.putFile(t, "pools/tills.yaml", badPool)
 	s.applyEdits(t)
 
@@ -88,40 +85,4 @@ func kubeletProblem(phrase string) kube.Check {
 		}
 		return nil
 	}
-}
-
-type kubeletConfig struct {
-	MaxPods            int
-	ServerTLSBootstrap bool
-}
-
-// waitKubeletConfig asks the running kubelet, through the API server.
-func (s *site) waitKubeletConfig(t *testing.T, name string, holds func(kubeletConfig) bool) {
-	t.Helper()
-	need.Eventually(t, patience, "the kubelet config of "+name, func() error {
-		var running struct{ KubeletConfig kubeletConfig }
-		err := s.api.Get("/api/v1/nodes/"+name+"/proxy/configz", &running)
-		if err == nil && !holds(running.KubeletConfig) {
-			err = fmt.Errorf("it is %+v", running.KubeletConfig)
-		}
-		return err
-	})
-}
-
-// putFile writes a file of the cluster's directory, and returns what undoes that.
-func (s *site) putFile(t *testing.T, name, text string) (undo func()) {
-	t.Helper()
-	path := filepath.Join(s.dir, name)
-	before, err := os.ReadFile(path)
-	must(t, errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(text), 0o644)))
-	if errors.Is(err, fs.ErrNotExist) {
-		return func() { must(t, os.Remove(path)) }
-	}
-	must(t, err)
-	return func() { must(t, os.WriteFile(path, before, 0o644)) }
-}
-
-func (s *site) applyEdits(t *testing.T) {
-	t.Helper()
-	s.runImgbuild(t, "cluster", "apply")
 }

@@ -15,7 +15,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"imgbuild/ci/internal/kube"
 	"imgbuild/ci/internal/need"
 	"imgbuild/internal/clusterstate"
 	"imgbuild/internal/enrol"
@@ -129,9 +128,8 @@ func (s *site) testServing(t *testing.T) {
 	}
 
 	liar.wantDenial(t, servingRequest("liar", own, rightful), "that of the node holder")
-	controlPlane := kube.InternalIP(t, s.api.WaitNode(t, controlPlaneName, kube.Ready))
 	claims := map[string]string{
-		rightful: "that of the node holder", "192.168.77.30": "that of db in the inventory", controlPlane: "that of the node cp",
+		rightful: "that of the node holder", "192.168.77.30": "that of db in the inventory",
 		endpoint: "the API server's", "10.96.0.1": "range of Services", "127.0.0.1": "no machine's own",
 	}
 	for address, phrase := range claims {

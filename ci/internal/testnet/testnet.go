@@ -44,6 +44,7 @@ type Net struct {
 func New(t testing.TB) *Net {
 	t.Helper()
 	n := &Net{Namespace: newNamespace(t)}
+	t.Cleanup(n.Close)
 	n.must(t, "make the bridge", func() error {
 		attrs := netlink.NewLinkAttrs()
 		attrs.Name = bridgeName
@@ -78,7 +79,7 @@ func (n *Net) Tap(t testing.TB) string {
 }
 
 // Attach makes another namespace with an eth0, still down, that is plugged into the LAN.
-// Closing the namespace unplugs it.
+// It may outlast t, as a machine outlasts the subtest that reboots it, so the caller closes it.
 func (n *Net) Attach(t testing.TB, mac net.HardwareAddr) *Namespace {
 	t.Helper()
 	other := newNamespace(t)
@@ -138,11 +139,10 @@ func newNamespace(t testing.TB) *Namespace {
 	if err != nil {
 		need.Missing(t, "cannot make a network namespace: %v", err)
 	}
-	t.Cleanup(ns.Close)
 	return ns
 }
 
-// Close lets go of the namespace before the test ends.
+// Close unplugs the namespace and lets go of it.
 func (ns *Namespace) Close() {
 	if ns.unplug != nil {
 		ns.unplug()

@@ -18,6 +18,7 @@ func TestMachinesReachTheHostAndNothingElse(t *testing.T) {
 	lan.StartDHCP(t, DHCP{})
 	url := lan.Serve(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "hello") }))
 	machine := lan.Attach(t, net.HardwareAddr{2, 0, 0, 0, 0, 2})
+	defer machine.Close()
 	need.Output(t, machine.Command(t.Context(), "ip", "address", "add", "192.168.77.2"+PrefixLength, "dev", "eth0"))
 	need.Output(t, machine.Command(t.Context(), "ip", "link", "set", "eth0", "up"))
 
