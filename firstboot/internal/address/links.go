@@ -106,3 +106,14 @@ func mainAddress(links []link) netip.Addr {
 	}
 	return first
 }
+
+// LinkWith returns the interface that has an address.
+func LinkWith(address netip.Addr) (*net.Interface, error) {
+	all, err := netlink.AddrList(nil, family(address))
+	for _, held := range all {
+		if held.IP.Equal(address.AsSlice()) {
+			return net.InterfaceByIndex(held.LinkIndex)
+		}
+	}
+	return nil, errors.Join(fmt.Errorf("no interface has %s", address), err)
+}

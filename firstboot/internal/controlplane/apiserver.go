@@ -7,6 +7,7 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/netip"
 	"os"
@@ -34,28 +35,44 @@ func CheckAPI(ctx context.Context, server netip.AddrPort) error {
 	if err != nil {
 		return err
 	}
+	checker := newAPIChecker(ca)
+	defer checker.CloseIdleConnections()
+	return checker.check(ctx, server)
+}
+
+// apiChecker keeps its connection, since a handshake costs a slow machine more than the check.
+type apiChecker struct{ *http.Client }
+
+func newAPIChecker(ca []byte) apiChecker {
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(ca)
-	return probe(ctx, "https://"+server.String()+"/readyz", &tls.Config{RootCAs: roots})
+	return apiChecker{&http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, IdleConnTimeout: time.Minute}}}
+}
+
+func (c apiChecker) check(ctx context.Context, server netip.AddrPort) error {
+	return probe(ctx, c.Client, "https://"+server.String()+"/readyz")
 }
 
 // checkControllerManager cannot verify the server, whose certificate is its own. It is on
 // this machine's loopback, and is sent nothing.
 func checkControllerManager(ctx context.Context) error {
-	return probe(ctx, "https://127.0.0.1:10257/healthz", &tls.Config{InsecureSkipVerify: true})
+	client := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}, DisableKeepAlives: true}}
+	return probe(ctx, client, "https://127.0.0.1:10257/healthz")
 }
 
-func probe(ctx context.Context, url string, trust *tls.Config) error {
+func probe(ctx context.Context, client *http.Client, url string) error {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {
 		return err
 	}
-	client := http.Client{Timeout: probeTimeout, Transport: &http.Transport{TLSClientConfig: trust, DisableKeepAlives: true}}
 	response, err := client.Do(request)
 	if err != nil {
 		return fmt.Errorf("%s: %w", url, errors.Unwrap(err))
 	}
 	defer response.Body.Close()
+	_, _ = io.Copy(io.Discard, response.Body) // Only then is the connection kept.
 	switch response.StatusCode {
 	case http.StatusOK:
 		return nil

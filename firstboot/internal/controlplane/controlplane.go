@@ -99,6 +99,7 @@ func newSupervisor(options Options) (*supervisor, error) {
 	forEtcd, etcdErr := etcdAuthority.Issue(userName, clustertls.ControlPlanes)
 	s.peers = memberapi.NewClient(forPeers, []string{joinfile.Pin(s.authority.Certificate())})
 	s.etcd = etcd.NewClient(forEtcd, etcdAuthority.Certificate())
+	s.checker = newAPIChecker(certificatePEM(s.authority.Certificate()))
 	s.api, err = connect(s.authority, clustertls.Masters, netip.AddrPortFrom(etcd.Local, s.spec.port))
 	return s, errors.Join(peersErr, etcdErr, err)
 }

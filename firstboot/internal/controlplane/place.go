@@ -54,7 +54,7 @@ func (s *supervisor) takePlace(ctx context.Context) error {
 	}
 	own, err := s.takeAddress(ctx, row)
 	if err == nil && !s.spec.several() {
-		err = s.endpoint.Own(ctx, s.spec.Spec, own, s.spec.pods)
+		err = s.takeEndpoint(ctx, own)
 	}
 	if err != nil {
 		return err
@@ -68,6 +68,16 @@ func (s *supervisor) takePlace(ctx context.Context) error {
 	}
 	s.adopted = s.name + s.spec.digest
 	return nil
+}
+
+// takeEndpoint looks for another holder of an mDNS name first, since afterwards the name leads here.
+func (s *supervisor) takeEndpoint(ctx context.Context, own netip.Addr) error {
+	if s.spec.UsesMDNS() && !s.record.HeldData && !s.endpoint.Answers() {
+		if holders := s.ask(ctx, []string{s.spec.EndpointHost()}); len(holders.answers) > 0 {
+			return endpointTaken(holders.answers[0].Name, s.spec)
+		}
+	}
+	return s.endpoint.Own(ctx, s.spec.Spec, own, s.spec.pods)
 }
 
 func (s *supervisor) takeAddress(ctx context.Context, row clusterspec.Row) (netip.Addr, error) {

@@ -44,9 +44,10 @@ type supervisor struct {
 	peers     *memberapi.Client
 	etcd      *etcd.Client
 	// api is the server on this machine.
-	api    *api.Client
-	orders chan order
-	cameUp chan struct{}
+	api     *api.Client
+	checker apiChecker
+	orders  chan order
+	cameUp  chan struct{}
 
 	mutex sync.Mutex
 	facts

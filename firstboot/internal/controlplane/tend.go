@@ -77,11 +77,17 @@ func (s *supervisor) startPods(ctx context.Context, settings kubeadm.Settings, p
 	if !s.machine.HasCredentials(settings) {
 		s.say(status.Joining, "making the control plane's certificates and static pods")
 	}
-	if err := s.machine.Start(ctx, settings, pods...); err != nil || s.kubeletStarted {
-		return err
+	err := s.machine.Start(ctx, settings, pods...)
+	if err == nil && !s.kubeletStarted {
+		err = s.options.StartKubelet(ctx)
+		s.kubeletStarted = err == nil
 	}
-	err := s.options.StartKubelet(ctx)
-	s.kubeletStarted = err == nil
+	// A kubelet that has never reached an API server lets go of no pod, and so would not start
+	// the one that takes its place.
+	if err == nil && s.machine.Stopped {
+		err = systemd.Manager{}.Restart(ctx, kubelet.Unit)
+		s.machine.Stopped = err != nil
+	}
 	return err
 }
 
@@ -115,7 +121,7 @@ func (s *supervisor) awaitQuorum(ctx context.Context) ([]etcd.Member, error) {
 
 func (s *supervisor) awaitAPI(ctx context.Context) error {
 	r := &s.running
-	err := CheckAPI(ctx, s.local())
+	err := s.checker.check(ctx, s.local())
 	if err == nil {
 		r.unreadySince = time.Time{}
 		return nil

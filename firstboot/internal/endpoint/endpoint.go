@@ -20,8 +20,8 @@ type Keeper struct {
 	holder  address.Holder
 	sharing *vrrp
 
-	responder io.Closer
-	answer    netip.Addr
+	responders []io.Closer
+	answer     netip.Addr
 }
 
 func alone(a netip.Addr) netip.Prefix { return netip.PrefixFrom(a, a.BitLen()) }

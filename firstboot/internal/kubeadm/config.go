@@ -79,6 +79,7 @@ func (s Settings) config() config {
 			},
 			// The first also sets how long the static pods' startup probes wait.
 			Timeouts: timeouts{ControlPlaneComponentHealthCheck: "15m", KubernetesAPICall: "5m"},
+			Patches:  patches{"/usr/share/imgbuild/kubeadm-patches"},
 		},
 		cluster: clusterConfiguration{
 			APIVersion:           apiVersion,

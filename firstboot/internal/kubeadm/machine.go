@@ -33,6 +33,9 @@ const (
 
 // Machine is the files of one control plane.
 type Machine struct {
+	// Stopped says that a pod has been taken from the kubelet. It is for the caller to clear.
+	Stopped bool
+
 	root   string
 	stamps stamps
 }

@@ -137,6 +137,7 @@ func (m *Machine) Stop(ctx context.Context, node string, pods ...Pod) error {
 	if len(filters) == 0 {
 		return nil
 	}
+	m.Stopped = true
 	start := time.Now()
 	err := backoff.Poll(ctx, stopTimeout, func() error { return checkEnded(ctx, filters, time.Since(start) > stopGrace) })
 	for _, pod := range pods {

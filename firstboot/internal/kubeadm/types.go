@@ -21,6 +21,11 @@ type initConfiguration struct {
 	LocalAPIEndpoint apiEndpoint      `json:"localAPIEndpoint"`
 	NodeRegistration nodeRegistration `json:"nodeRegistration"`
 	Timeouts         timeouts         `json:"timeouts"`
+	Patches          patches          `json:"patches"`
+}
+
+type patches struct {
+	Directory string `json:"directory"`
 }
 
 type bootstrapToken struct {

@@ -10,11 +10,18 @@ import (
 	"slices"
 	"strings"
 
-	bootstrapapi "k8s.io/cluster-bootstrap/token/api"
 	"k8s.io/cluster-bootstrap/token/jws"
 
 	"imgbuild/firstboot/internal/api"
 	"imgbuild/internal/joinfile"
+)
+
+// The names in signed discovery. Kubernetes' package of them would link all of the core API
+// into the agent, which costs megabytes of memory.
+const (
+	discoveryName   = "cluster-info"
+	kubeconfigKey   = "kubeconfig"
+	signaturePrefix = "jws-kubeconfig-"
 )
 
 // Policy is what the node knows of its cluster before it has a credential.
@@ -100,7 +107,7 @@ func (p Policy) discover(ctx context.Context, server string, credential *joinfil
 	if err != nil {
 		return nil, err
 	}
-	kubeconfig := info[bootstrapapi.KubeConfigKey]
+	kubeconfig := info[kubeconfigKey]
 	cas, err := joinfile.ClusterCAs([]byte(kubeconfig))
 	if err != nil {
 		return nil, fmt.Errorf("the cluster-info of %s names no single CA: use a kubeconfig", server)
@@ -110,7 +117,7 @@ func (p Policy) discover(ctx context.Context, server string, credential *joinfil
 		return nil, err
 	}
 	id, secret, _ := strings.Cut(credential.DiscoveryToken, ".")
-	signature, signed := info[bootstrapapi.JWSSignatureKeyPrefix+id]
+	signature, signed := info[signaturePrefix+id]
 	if !signed {
 		return nil, fmt.Errorf("%s does not know the token %s, which has expired or was made just now: if this lasts, make a new token", server, id)
 	}
@@ -124,7 +131,7 @@ func (p Policy) discover(ctx context.Context, server string, credential *joinfil
 	if info, err = clusterInfo(ctx, verified); err != nil {
 		return nil, err
 	}
-	if info[bootstrapapi.KubeConfigKey] != kubeconfig {
+	if info[kubeconfigKey] != kubeconfig {
 		return nil, fmt.Errorf("the cluster-info of %s changed between two reads: if this lasts, check what lies between the node and the server", server)
 	}
 	return bundle, nil
@@ -132,7 +139,7 @@ func (p Policy) discover(ctx context.Context, server string, credential *joinfil
 
 func clusterInfo(ctx context.Context, client *api.Client) (map[string]string, error) {
 	defer client.Close()
-	info, err := client.ConfigMap(ctx, "kube-public", bootstrapapi.ConfigMapClusterInfo)
+	info, err := client.ConfigMap(ctx, "kube-public", discoveryName)
 	if api.Withheld(err) || errors.Is(err, api.ErrRejected) {
 		return nil, errors.New("the cluster does not publish cluster-info, which a token needs to find the CA: if this lasts, use a kubeconfig")
 	}
