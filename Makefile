@@ -30,7 +30,7 @@ E2E := $(INTEGRATION) -tags integration,e2e -timeout 120m -run '$(RUN)' -bench '
 SLOW_PACKAGES = $(filter-out ci/e2e/,$(sort $(dir $(shell grep -l -e '^//go:build.*e2e' -e '^func Benchmark' ci/*/*_test.go))))
 quick_tests = $(shell grep -L '^//go:build.*e2e' $(1)*_test.go | xargs -r sed -n 's/^func \(Test\w*\).*/\1/p' | paste -sd '|')
 
-.PHONY: build image install test lint unit integration e2e clean setup-compile setup-image setup-test
+.PHONY: build image install test lint unit race integration e2e clean setup-compile setup-image setup-test setup-e2e
 .NOTPARALLEL:
 
 build: setup-compile $(GUEST)/ignition $(GUEST)/coredns
@@ -60,20 +60,25 @@ lint:
 	CGO_ENABLED=0 go vet -trimpath -tags integration,e2e ./...
 	CGO_ENABLED=0 GOFLAGS='-trimpath -buildvcs=false' golangci-lint run ./...
 
+# With the flags of 'build', so that the two share what they compile.
+unit:
+	CGO_ENABLED=0 go test -trimpath -vet=off ./...
+
 # The race detector compiles everything once more. Without debug tables and inlining,
 # Kubernetes' generated code takes a quarter less time.
-unit:
+race:
 	CGO_ENABLED=1 go test -race -vet=off -gcflags=all=-dwarf=false -gcflags='k8s.io/...=-dwarf=false -l' ./...
 
 integration: build
 	$(INTEGRATION) -timeout 40m ./ci/...
 
-e2e: setup-test build
-	failed=0; $(E2E) -benchtime 10x ./ci/e2e || failed=1; \
+e2e: setup-e2e build
+	failed=0; $(if $(filter .,$(RUN)),$(MAKE) race || failed=1;) \
+	$(E2E) -benchtime 10x ./ci/e2e || failed=1; \
 	$(foreach package,$(SLOW_PACKAGES),$(E2E) -benchtime 1x -skip '^($(call quick_tests,$(package)))$$' ./$(package) || failed=1;) \
 	exit $$failed
 
-setup-compile setup-image setup-test:
+setup-compile setup-image setup-test setup-e2e:
 	@ci/setup $(@:setup-%=%)
 
 clean:
