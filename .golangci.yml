@@ -28,12 +28,24 @@ linters:
           deny:
             - {pkg: imgbuild/pkg/internal/build, desc: only pkg/cli imports a workflow}
             - {pkg: imgbuild/pkg/internal/fleet, desc: only pkg/cli imports a workflow}
+            - {pkg: imgbuild/pkg/internal/lab, desc: only pkg/cli imports a workflow}
+            - {pkg: imgbuild/pkg/internal/pool$, desc: only pkg/cli imports a workflow}
             - {pkg: imgbuild/pkg/internal/validate, desc: only pkg/cli imports a workflow}
         leaves:
           files: ["${base-path}/pkg/**", "!${base-path}/pkg/internal/build/**", "!$test"]
           deny:
             - {pkg: imgbuild/pkg/internal/debian, desc: only a workflow imports a back end}
             - {pkg: imgbuild/pkg/internal/media, desc: only a workflow imports a back end}
+        providers:
+          files: ["${base-path}/pkg/**", "!${base-path}/pkg/internal/lab/**", "!${base-path}/pkg/internal/pool/**", "!$test"]
+          deny:
+            - {pkg: imgbuild/pkg/internal/libvirt, desc: only a workflow imports a back end}
+            - {pkg: imgbuild/pkg/internal/local, desc: only a workflow imports a back end}
+            - {pkg: imgbuild/pkg/internal/vsphere, desc: only a workflow imports a back end}
+        govmomi:
+          files: [$all, "!${base-path}/pkg/internal/vsphere/**", "!$test"]
+          deny:
+            - {pkg: github.com/vmware/govmomi, desc: one package imports govmomi}
   exclusions:
     presets: [std-error-handling]
 formatters:

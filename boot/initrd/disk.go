@@ -13,6 +13,7 @@ import (
 
 	"imgbuild/internal/bootlayout"
 	"imgbuild/internal/command"
+	"imgbuild/internal/guestinfo"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -55,6 +56,10 @@ func bootDisk(ctx context.Context, args cmdline, bootUUID string) error {
 		if err := finishFirstBoot(ctx, ignition, disk); err != nil {
 			return err
 		}
+	}
+	// At every boot, since the host writes the OVF environment anew at each power-on.
+	if err := guestinfo.EraseIgnition(); err != nil {
+		say("cannot erase the Ignition config in VMware's guestinfo: %v", err)
 	}
 	// Read-only, /boot needs no repair after a power cut. ostree remounts it when it deploys.
 	if err := mount(ctx, boot, bootDir, "-o", "remount,ro"); err != nil {

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"imgbuild/boot/spec2"
 	"imgbuild/internal/command"
 	"imgbuild/internal/guestinfo"
 	"imgbuild/internal/textfile"
@@ -42,6 +43,9 @@ func platformConfigs(ctx context.Context) ([][]byte, error) {
 		}
 		if config[0] != '{' {
 			return nil, fmt.Errorf("%s holds something other than an Ignition config: give it JSON, not Butane or cloud-init", source.name)
+		}
+		if config, err = spec2.Translate(config); err != nil {
+			return nil, fmt.Errorf("the Ignition config in %s: %w", source.name, err)
 		}
 		say("applying the Ignition config in %s", source.name)
 		configs = append(configs, config)

@@ -40,7 +40,7 @@ func TestTwoVMs(t *testing.T) {
 	kubeconfig := api.Token(t)
 	url := lan.Serve(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(kubeconfig) }))
 	need.Run(t, "personalize", blank, "-o", blank, "--cluster", cluster, "--join-url", url+"/join", "--ssh-key", key.File)
-	worker := qemu.Start(t, lan, qemu.Machine{CDROM: blank})
+	worker := qemu.Start(t, lan, qemu.Machine{CDROM: blank, CPUs: 1}) // An emulated control plane needs a core to itself.
 	name := worker.WaitReady(t)
 	t.Logf("worker, ISO, BIOS, joined by URL: power-on to Ready in %v", worker.Uptime())
 	first := api.WaitNode(t, name, kube.Ready)

@@ -44,7 +44,6 @@ type host struct {
 func newHost(t *testing.T, addresses ...string) *host {
 	need.Programs(t, "ip")
 	h := &host{t: t, network: testnet.New(t).Attach(t, net.HardwareAddr{2, 0, 0, 0, 0, 2}), problemPath: filepath.Join(t.TempDir(), "problem")}
-	t.Cleanup(h.network.Close)
 	h.ip("link set eth0 up")
 	for _, address := range addresses {
 		h.ip("address add dev eth0 " + address)

@@ -20,6 +20,7 @@ const usage = `Usage: imgbuild-firstboot COMMAND
   restore-identity   after a change of mainboard, be the node that this disk was before
   rejoin             on a control plane that was removed, join again as a new member
   check-api IP:PORT  fail unless that API server is ready (keepalived runs this)
+  prepare            put the CNI programs and container images in place, for kubeadm to take over
   version            show the version
   run                join the cluster and stay in it (the systemd unit runs this)
 `
@@ -41,6 +42,10 @@ func (p program) main(ctx context.Context, args []string) int {
 	case "run":
 		if err = p.checkIsNode(); err == nil {
 			newAgent(p.root, p.host, p.stdout).run(ctx)
+		}
+	case "prepare":
+		if err = p.checkIsNode(); err == nil {
+			err = newAgent(p.root, p.host, p.stdout).prepareOnly(ctx)
 		}
 	case "restore-identity":
 		if err = p.checkIsNode(); err == nil {

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"errors"
 
 	"imgbuild/firstboot/internal/cni"
 	"imgbuild/firstboot/internal/images"
@@ -34,6 +35,15 @@ func (a *agent) prepare(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// prepareOnly is for a node that something else joins, and so runs without the agent.
+func (a *agent) prepareOnly(ctx context.Context) error {
+	defer a.report.Close()
+	if err := a.load(ctx); err != nil {
+		return err
+	}
+	return errors.Join(cni.SyncPrograms(a.root), images.Sync(ctx, a.root, a.host.Run, a.image.Containers, func(string) {}))
 }
 
 // insist repeats work until it succeeds, but after a few tries in the background: a full

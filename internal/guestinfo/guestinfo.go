@@ -1,4 +1,4 @@
-// Package guestinfo reads the settings that a VMware host gives to its guest.
+// Package guestinfo reads and clears the settings that a VMware host gives to its guest.
 package guestinfo
 
 import (
@@ -73,6 +73,9 @@ func (h host) ignition() ([]byte, error) {
 	encoding, err := h.get(encodingKey)
 	if err != nil {
 		return nil, err
+	}
+	if data == erased {
+		return nil, nil
 	}
 	config, err := decode(data, encoding)
 	if err != nil {

@@ -64,6 +64,16 @@ func (c *Client) Secrets(namespace string) *gentype.ClientWithList[*corev1.Secre
 	return collection[corev1.Secret, corev1.SecretList](c, c.core, "secrets", namespace)
 }
 
+// Pods is the collection of a namespace's pods, or with "" of all.
+func (c *Client) Pods(namespace string) *gentype.ClientWithList[*corev1.Pod, *corev1.PodList] {
+	return collection[corev1.Pod, corev1.PodList](c, c.core, "pods", namespace)
+}
+
+// Events is the collection of every namespace's events.
+func (c *Client) Events() *gentype.ClientWithList[*corev1.Event, *corev1.EventList] {
+	return collection[corev1.Event, corev1.EventList](c, c.core, "events", "")
+}
+
 // Leases is the collection of a namespace's Leases.
 func (c *Client) Leases(namespace string) *gentype.ClientWithList[*coordinationv1.Lease, *coordinationv1.LeaseList] {
 	return collection[coordinationv1.Lease, coordinationv1.LeaseList](c, c.coordination, "leases", namespace)
@@ -90,4 +100,14 @@ func collection[O, L any, PO interface {
 	runtime.Object
 }](c *Client, group *rest.RESTClient, resource, namespace string) *gentype.ClientWithList[PO, PL] {
 	return gentype.NewClientWithList(resource, group, c.parameters, namespace, func() PO { return new(O) }, func() PL { return new(L) })
+}
+
+// ReadyCondition returns a Node's, which is zero if it has none.
+func ReadyCondition(node corev1.Node) corev1.NodeCondition {
+	for _, condition := range node.Status.Conditions {
+		if condition.Type == corev1.NodeReady {
+			return condition
+		}
+	}
+	return corev1.NodeCondition{}
 }

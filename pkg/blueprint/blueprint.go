@@ -137,6 +137,8 @@ type Kubernetes struct {
 	// Source is "upstream", "conda-forge" or a directory, which is absolute once loaded.
 	// Empty means conda-forge where micromamba is installed, and upstream elsewhere.
 	Source string `toml:"source" json:"source,omitempty"`
+	// Kubeadm gives a worker kubeadm and kubectl, which a control plane has anyway.
+	Kubeadm bool `toml:"kubeadm" json:"kubeadm,omitempty"`
 }
 
 // Node describes the Node object.

@@ -61,7 +61,7 @@ func newRootCommand() *cobra.Command {
 	}
 	root.AddCommand(
 		newBuildCommand(), newPersonalizeCommand(), newLockCommand(), newInspectCommand(), newValidateCommand(),
-		newClusterCommand(), newNodesCommand(), newDoctorCommand(), newCacheCommand(), newVersionCommand(),
+		newClusterCommand(), newNodesCommand(), newLabCommand(), newPoolCommand(), newDoctorCommand(), newCacheCommand(), newVersionCommand(),
 	)
 	root.SetVersionTemplate("imgbuild {{.Version}}\n")
 	return root

@@ -31,7 +31,7 @@ func newInspectCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "inspect IMAGE",
 		Short: "Show what an image holds, without its secrets",
-		Long:  "Show what an image holds, without its secrets.\nIMAGE is an ISO, a raw or qcow2 disk, a device that holds one, or an ostree output folder.",
+		Long:  "Show what an image holds, without its secrets.\nIMAGE is an ISO, a raw or qcow2 disk, a device that holds one, a box, an OVA or an ostree output folder.",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
 			info, embedded, err := embedarea.Read(args[0])

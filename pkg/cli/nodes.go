@@ -14,7 +14,7 @@ import (
 
 func newNodesCommand() *cobra.Command {
 	return newGroup("nodes", "List a cluster's machines, and let them in or shut them out",
-		newNodesListCommand(), newNodesApproveCommand(), newNodesRevokeCommand(), newNodesReadmitCommand())
+		newNodesListCommand(), newNodesApproveCommand(), newNodesRevokeCommand(), newNodesReadmitCommand(), newNodesGatherCommand())
 }
 
 type machinesResult struct {

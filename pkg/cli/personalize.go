@@ -10,6 +10,7 @@ import (
 
 	"imgbuild/pkg/internal/embedarea"
 	"imgbuild/pkg/internal/site"
+	"imgbuild/pkg/internal/vagrant"
 )
 
 // personalized is the result of personalize.
@@ -25,7 +26,7 @@ func newPersonalizeCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "personalize IMAGE -o FILE",
 		Short: "Copy an image and add to its embedded config",
-		Long: "Copy an ISO, raw or qcow2 image and add to its embedded config.\n" +
+		Long: "Copy an ISO, a raw or qcow2 disk, a box or an OVA, and add to its embedded config.\n" +
 			"What the image already holds stays, unless a flag or a file overrides it. FILE may be IMAGE.",
 		Example: "  imgbuild personalize out/worker.iso -o rack1.iso --cluster lab --label rack=1",
 		Args:    cobra.ExactArgs(1),
@@ -69,6 +70,11 @@ func personalizeImage(command *cobra.Command, image, output string, options site
 	}
 	if err := embedarea.Personalize(command.Context(), image, output, result.Ignition, mode); err != nil {
 		return personalized{}, err
+	}
+	if info.Format == embedarea.Vagrant {
+		if err := vagrant.WriteCatalogue(output, info.Image); err != nil {
+			return personalized{}, err
+		}
 	}
 	for _, notice := range result.Notices {
 		fmt.Fprintln(command.ErrOrStderr(), "notice:", notice)

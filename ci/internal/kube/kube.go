@@ -63,6 +63,13 @@ func New(t testing.TB, lan *testnet.Net, kubeconfig []byte) *Client {
 	if err := os.WriteFile(path, kubeconfig, 0o600); err != nil {
 		t.Fatal(err)
 	}
+	imgbuild := need.Imgbuild(t)
+	t.Cleanup(func() {
+		if t.Failed() { // The test's context has ended.
+			said, _ := lan.Command(context.Background(), imgbuild, "nodes", "gather", "--no-ssh", "--kubeconfig", path, "-o", need.Evidence(t, "cluster.tar.gz")).CombinedOutput()
+			t.Logf("%.500s", said)
+		}
+	})
 	return &Client{Patience: 3 * time.Minute, Kubeconfig: path, lan: lan, server: config.Host, http: client}
 }
 

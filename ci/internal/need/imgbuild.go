@@ -14,6 +14,15 @@ import (
 // returns its absolute path.
 func Built(t testing.TB, name string) string {
 	t.Helper()
+	path := filepath.Join(checkout(t), name)
+	if _, err := os.Stat(path); err != nil {
+		Missing(t, "%s is not there: run 'make build'", name)
+	}
+	return path
+}
+
+func checkout(t testing.TB) string {
+	t.Helper()
 	dir, err := os.Getwd()
 	if err != nil {
 		t.Fatal(err)
@@ -24,11 +33,7 @@ func Built(t testing.TB, name string) string {
 		}
 		dir = filepath.Dir(dir)
 	}
-	path := filepath.Join(dir, name)
-	if _, err := os.Stat(path); err != nil {
-		Missing(t, "%s is not there: run 'make build'", name)
-	}
-	return path
+	return dir
 }
 
 // Imgbuild needs bin/imgbuild and returns its path.

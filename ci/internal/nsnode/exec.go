@@ -4,6 +4,7 @@ package nsnode
 
 import (
 	"context"
+	"encoding/hex"
 	"fmt"
 	"os"
 	"os/exec"
@@ -16,24 +17,23 @@ import (
 	"imgbuild/ci/internal/need"
 	"imgbuild/ci/internal/testnet"
 	"imgbuild/internal/atomicfile"
+	"imgbuild/internal/nsnode"
 )
-
-const nodePath = "/usr/sbin:/usr/bin"
 
 // Path returns where the test finds a file of a running node. A link to an absolute path
 // leads out of the node.
 func (n *Node) Path(path string) string {
-	return fmt.Sprintf("/proc/%d/root%s", n.power.init.Process.Pid, path)
+	return fmt.Sprintf("/proc/%d/root%s", n.boot.PID(), path)
 }
 
 // Network returns the network namespace of a running node.
-func (n *Node) Network() *testnet.Namespace { return n.power.network }
+func (n *Node) Network() *testnet.Namespace { return &testnet.Namespace{Namespace: n.boot.Network} }
 
 // Command is exec.CommandContext on a running node.
 func (n *Node) Command(ctx context.Context, args ...string) *exec.Cmd {
-	enter := []string{"--target", strconv.Itoa(n.power.init.Process.Pid), "--mount", "--uts", "--ipc", "--net", "--pid", "--"}
+	enter := []string{"--target", strconv.Itoa(n.boot.PID()), "--mount", "--uts", "--ipc", "--net", "--pid", "--"}
 	command := exec.CommandContext(ctx, "nsenter", slices.Concat(enter, args)...)
-	command.Env = []string{"PATH=" + nodePath}
+	command.Env = []string{"PATH=" + nsnode.Path}
 	return command
 }
 
@@ -77,19 +77,15 @@ func (n *Node) WriteFile(t testing.TB, path string, data []byte) {
 	}
 }
 
-func (n *Node) recentLog() string {
-	log, _ := os.ReadFile(filepath.Join(n.spec.Dir, bootLog))
-	if n.power == nil {
-		return string(log)
+// gather keeps the node's logs, and shows their end.
+func (n *Node) gather(t testing.TB) {
+	console, _ := os.ReadFile(nsnode.ConsolePath(n.machine.Dir))
+	name := "node-" + hex.EncodeToString(n.machine.Hardware.MAC)
+	if n.boot != nil {
+		logs, _ := n.Shell("journalctl --no-pager; tail -v -n 300 /var/log/pods/*/*/*.log")
+		need.Keep(t, name+".log", logs)
+		end, _ := n.Shell("journalctl --no-pager --no-hostname --unit=kubelet --lines=10")
+		console = append(console, end...)
 	}
-	for _, filter := range [][]string{
-		{"--priority=warning", "--lines=15"},
-		{"--unit=kubelet", "--lines=25"},
-		{"--unit=imgbuild-firstboot", "--lines=40"},
-	} {
-		args := append([]string{"journalctl", "--no-pager", "--no-hostname"}, filter...)
-		output, _ := n.Command(context.Background(), args...).CombinedOutput()
-		log = append(log, output...)
-	}
-	return string(log)
+	t.Logf("the console of %s:\n%s", name, console)
 }

@@ -3,18 +3,15 @@
 package nsnode
 
 import (
-	"errors"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"testing"
 
-	"golang.org/x/sys/unix"
-
 	"imgbuild/ci/internal/need"
 	"imgbuild/internal/configarea"
+	"imgbuild/internal/nsnode"
 )
 
 // Image is the root tree and the embedded Ignition config of an ISO.
@@ -42,7 +39,7 @@ func Open(t testing.TB, iso string) Image {
 	if len(roots) != 1 {
 		t.Fatalf("%s has the root images %q, want one", iso, roots)
 	}
-	loop, err := attachLoop(roots[0])
+	loop, err := nsnode.AttachLoop(roots[0], 0, 0)
 	if err != nil {
 		need.Missing(t, "cannot make a loop device: %v", err)
 	}
@@ -81,36 +78,8 @@ func extract(t testing.TB, iso, path string) string {
 	return target
 }
 
-// attachLoop returns a read-only loop device that goes away with its last user.
-func attachLoop(path string) (*os.File, error) {
-	backing, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer backing.Close()
-	control, err := os.Open("/dev/loop-control")
-	if err != nil {
-		return nil, err
-	}
-	defer control.Close()
-
-	config := unix.LoopConfig{Fd: uint32(backing.Fd()), Info: unix.LoopInfo64{Flags: unix.LO_FLAGS_READ_ONLY | unix.LO_FLAGS_AUTOCLEAR}}
-	for range 10 {
-		number, err := unix.IoctlRetInt(int(control.Fd()), unix.LOOP_CTL_GET_FREE)
-		if err != nil {
-			return nil, err
-		}
-		loop, err := os.Open(fmt.Sprintf("/dev/loop%d", number))
-		if err != nil {
-			return nil, err
-		}
-		if err = unix.IoctlLoopConfigure(int(loop.Fd()), &config); err == nil {
-			return loop, nil
-		}
-		_ = loop.Close()
-		if !errors.Is(err, unix.EBUSY) {
-			return nil, err
-		}
-	}
-	return nil, errors.New("other programs keep taking the free one")
+// WithConfig returns the image with another Ignition config in place of its own.
+func (i Image) WithConfig(ignition []byte) Image {
+	i.ignition = ignition
+	return i
 }

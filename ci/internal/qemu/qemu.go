@@ -44,11 +44,13 @@ type Machine struct {
 	SecureBoot bool
 	// CDROM and Stick are read-only. Disk is raw or qcow2, by its name.
 	CDROM, Stick, Disk string
+	// VMware gives it the disk controller and the network card of an OVA.
+	VMware bool
 	// ConfigDrive is a second CD-ROM.
 	ConfigDrive string
 	// FirmwareConfig is a file to offer as the Ignition config in fw_cfg.
-	FirmwareConfig string
-	MemoryMiB      int
+	FirmwareConfig  string
+	CPUs, MemoryMiB int
 }
 
 // VM is a guest that can be switched off and on.
@@ -71,18 +73,25 @@ func Start(t testing.TB, lan *testnet.Net, machine Machine) *VM {
 	need.Programs(t, "qemu-system-x86_64")
 	vm := &VM{lan: lan, dir: t.TempDir()}
 	mac := fmt.Sprintf("52:54:00:%02x:%02x:%02x", rand.IntN(256), rand.IntN(256), rand.IntN(256))
+	card, disk := "virtio-net-pci", "virtio-blk-pci"
+	if machine.VMware {
+		card, disk = "vmxnet3", "scsi-hd"
+	}
 	vm.args = []string{
 		"-nodefaults", "-display", "none", "-vga", "std", "-monitor", "stdio",
-		"-machine", "q35,smm=on", "-accel", "tcg,thread=multi", "-cpu", "qemu64", "-smp", "2",
+		"-machine", "q35,smm=on", "-accel", "tcg,thread=multi", "-cpu", "qemu64", "-smp", strconv.Itoa(cmp.Or(machine.CPUs, 2)),
 		"-m", strconv.Itoa(cmp.Or(machine.MemoryMiB, 1536)),
 		"-uuid", uuid.NewString(), "-smbios", "type=1,manufacturer=" + Vendor + ",product=" + Model,
-		"-netdev", "tap,id=lan,script=no,downscript=no,ifname=" + lan.Tap(t), "-device", "virtio-net-pci,netdev=lan,romfile=,mac=" + mac,
+		"-netdev", "tap,id=lan,script=no,downscript=no,ifname=" + lan.Tap(t), "-device", card + ",netdev=lan,romfile=,mac=" + mac,
 		"-device", "qemu-xhci", "-device", "virtio-rng-pci",
+	}
+	if machine.VMware {
+		vm.args = append(vm.args, "-device", "pvscsi")
 	}
 	for index, drive := range []struct{ file, device, options string }{
 		{machine.CDROM, "ide-cd,bus=ide.0", "readonly=on"},
 		{machine.Stick, "usb-storage,removable=on", "readonly=on"},
-		{machine.Disk, "virtio-blk-pci", "cache=unsafe"},
+		{machine.Disk, disk, "cache=unsafe"},
 		{machine.ConfigDrive, "ide-cd,bus=ide.1", "readonly=on"},
 	} {
 		if drive.file != "" {
@@ -100,6 +109,7 @@ func Start(t testing.TB, lan *testnet.Net, machine Machine) *VM {
 	t.Cleanup(func() {
 		vm.PowerOff()
 		if t.Failed() {
+			need.Keep(t, "console-"+mac+".log", vm.Console())
 			t.Logf("the end of the console:\n%s", tail(vm.Console(), 30))
 		}
 	})

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"imgbuild/ci/internal/need"
+	"imgbuild/internal/netns"
 )
 
 // DHCP describes the leases of a LAN.
@@ -36,7 +37,7 @@ func (n *Net) StartDHCP(t testing.TB, dhcp DHCP) {
 	}
 	network := strings.TrimSuffix(Host, "1")
 	command := n.Command(t.Context(), "dnsmasq", "--no-daemon", "--conf-file=/dev/null", "--log-facility=-",
-		"--port=0", "--interface="+bridgeName, "--bind-interfaces", "--no-ping", "--dhcp-authoritative",
+		"--port=0", "--interface="+netns.BridgeName, "--bind-interfaces", "--no-ping", "--dhcp-authoritative",
 		"--dhcp-range="+network+"100,"+network+"250,12h", "--dhcp-option="+router,
 		"--dhcp-leasefile="+filepath.Join(dir, "leases"))
 	command.Stderr = log

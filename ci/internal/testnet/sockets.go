@@ -32,10 +32,10 @@ func (ns *Namespace) DialContext(ctx context.Context, network, address string) (
 // Listen listens on a free TCP port of Host until the test ends.
 func (n *Net) Listen(t testing.TB) (listener net.Listener) {
 	t.Helper()
-	n.must(t, "listen", func() (err error) {
+	must(t, "listen", n.Do(func() (err error) {
 		listener, err = net.Listen("tcp", Host+":0")
 		return err
-	})
+	}))
 	t.Cleanup(func() { _ = listener.Close() })
 	return listener
 }

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"imgbuild/ci/internal/need"
+	"imgbuild/internal/netns"
 )
 
 func TestMachinesReachTheHostAndNothingElse(t *testing.T) {
@@ -18,7 +19,6 @@ func TestMachinesReachTheHostAndNothingElse(t *testing.T) {
 	lan.StartDHCP(t, DHCP{})
 	url := lan.Serve(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "hello") }))
 	machine := lan.Attach(t, net.HardwareAddr{2, 0, 0, 0, 0, 2})
-	defer machine.Close()
 	need.Output(t, machine.Command(t.Context(), "ip", "address", "add", "192.168.77.2"+PrefixLength, "dev", "eth0"))
 	need.Output(t, machine.Command(t.Context(), "ip", "link", "set", "eth0", "up"))
 
@@ -33,7 +33,7 @@ func TestMachinesReachTheHostAndNothingElse(t *testing.T) {
 	}
 
 	tap := lan.Tap(t)
-	if ports := need.Output(t, lan.Command(t.Context(), "ip", "link", "show", "master", bridgeName)); !strings.Contains(ports, tap) {
+	if ports := need.Output(t, lan.Command(t.Context(), "ip", "link", "show", "master", netns.BridgeName)); !strings.Contains(ports, tap) {
 		t.Errorf("%s is not among the bridge's ports:\n%s", tap, ports)
 	}
 	if routes := need.Output(t, lan.Command(t.Context(), "ip", "-4", "route")); strings.Count(routes, "\n") != 1 {

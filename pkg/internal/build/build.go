@@ -33,6 +33,8 @@ type Request struct {
 	// Output is a folder.
 	Output string
 	Site   site.Options
+	// Blank says that the caller gives each machine its config, so what this one lacks is no news.
+	Blank bool
 }
 
 // Image is a finished medium.
@@ -53,7 +55,7 @@ func Run(ctx context.Context, request Request, display *progress.Display) ([]Ima
 	var notices []string
 	for _, format := range request.Formats {
 		for _, notice := range configs[format].Notices {
-			if !slices.Contains(notices, notice) {
+			if !request.Blank && !slices.Contains(notices, notice) {
 				notices = append(notices, notice)
 				display.Notice(notice)
 			}
@@ -71,21 +73,27 @@ func Run(ctx context.Context, request Request, display *progress.Display) ([]Ima
 	if err := s.preflight(ctx, request); err != nil {
 		return nil, err
 	}
-	pinned, err := s.lock(ctx, lockUse{path: request.Lock, roles: []nodeconfig.Role{request.Role}, frozen: request.Frozen})
+	pinned, err := s.lock(ctx, lockUse{path: request.Lock, uses: request.uses(), frozen: request.Frozen})
 	if err != nil {
 		return nil, err
 	}
-	maker, err := s.compose(ctx, request.Source, pinned, guest)
-	if err != nil {
-		return nil, err
-	}
-	for _, config := range configs {
-		if err := checkAgainstOS(config, maker.Info); err != nil {
+	// Every config is checked against its OS before any image is written.
+	makers := map[string]media.Maker{}
+	for _, format := range request.Formats {
+		packages := pinned
+		if format == embedarea.OVA {
+			packages.Debian = debian.ForVMware(pinned.Debian)
+		}
+		if makers[format], err = s.compose(ctx, request.Source, packages, guest); err != nil {
+			return nil, err
+		}
+		if err := checkAgainstOS(configs[format], makers[format].Info); err != nil {
 			return nil, err
 		}
 	}
 	var images []Image
 	for _, format := range request.Formats {
+		maker := makers[format]
 		blank, err := maker.Make(ctx, format)
 		if err != nil {
 			return nil, err
@@ -101,7 +109,17 @@ func Run(ctx context.Context, request Request, display *progress.Display) ([]Ima
 }
 
 func (r Request) path(format string) string {
-	return filepath.Join(r.Output, string(r.Role)+"."+format)
+	return filepath.Join(r.Output, string(r.Role)+embedarea.Suffix(format))
+}
+
+func (r Request) uses() (uses []debian.Use) {
+	if r.Role == nodeconfig.ControlPlane {
+		uses = append(uses, debian.ControlPlane)
+	}
+	if slices.Contains(r.Formats, embedarea.OVA) {
+		uses = append(uses, debian.VMware)
+	}
+	return uses
 }
 
 // checkInput reads all of the user's files, and returns the Ignition config of each format.
@@ -116,7 +134,7 @@ func checkInput(request Request) (*blueprint.Blueprint, map[string]site.Result, 
 	}
 	configs := map[string]site.Result{}
 	for _, format := range request.Formats {
-		config, err := data.Render(site.Target{Role: request.Role, Live: format == embedarea.ISO, Blueprint: bp})
+		config, err := data.Render(site.Target{Role: request.Role, Live: format == embedarea.ISO, Vagrant: format == embedarea.Vagrant, Blueprint: bp})
 		if err == nil {
 			err = embedarea.Fits(format, config.Ignition)
 		}

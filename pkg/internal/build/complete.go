@@ -11,14 +11,13 @@ import (
 	"imgbuild/pkg/internal/debian"
 	"imgbuild/pkg/internal/kubernetes"
 	"imgbuild/pkg/internal/lock"
-	"imgbuild/pkg/nodeconfig"
 )
 
 // lockUse says what a command needs of a lock file, and may do to it.
 type lockUse struct {
 	// path is the user's file. Empty means lock.DefaultFile, if it is there.
-	path  string
-	roles []nodeconfig.Role
+	path string
+	uses []debian.Use
 	// frozen forbids any change to the file.
 	frozen bool
 	// mustSave fails the command when additions cannot be written.
@@ -28,7 +27,7 @@ type lockUse struct {
 // complete adds to the lock in file what this release needs and the one that wrote it did
 // not. Every pin stays.
 func (s *session) complete(ctx context.Context, file string, pinned lock.Lock, use lockUse) (lock.Lock, error) {
-	packages, programs := debian.Missing(pinned.Debian, arch, use.roles...), kubernetes.Missing(pinned.Kubernetes)
+	packages, programs := debian.Missing(pinned.Debian, arch, use.uses...), kubernetes.Missing(pinned.Kubernetes)
 	if len(packages)+len(programs) == 0 {
 		return pinned, nil
 	}

@@ -12,6 +12,7 @@ import (
 	"imgbuild/internal/command"
 	"imgbuild/internal/problem"
 	"imgbuild/pkg/internal/embedarea"
+	"imgbuild/pkg/internal/vagrant"
 )
 
 // checkDestination refuses to replace anything but an earlier output of the same kind.
@@ -37,9 +38,16 @@ func deliver(ctx context.Context, blank string, image Image, info embedarea.Info
 	if image.Secret {
 		mode = 0o600
 	}
-	if image.Format != embedarea.OSTree {
-		return embedarea.Personalize(ctx, blank, image.Path, ignition, mode)
+	if image.Format == embedarea.OSTree {
+		return deliverRepository(ctx, blank, image, info, ignition, mode)
 	}
+	if err := embedarea.Personalize(ctx, blank, image.Path, ignition, mode); err != nil || image.Format != embedarea.Vagrant {
+		return err
+	}
+	return vagrant.WriteCatalogue(image.Path, info.Image)
+}
+
+func deliverRepository(ctx context.Context, blank string, image Image, info embedarea.Info, ignition []byte, mode fs.FileMode) error {
 	temp, err := os.MkdirTemp(filepath.Dir(image.Path), "."+filepath.Base(image.Path)+".*.partial")
 	if err != nil {
 		return err

@@ -15,7 +15,6 @@ import (
 	"imgbuild/pkg/internal/kubernetes"
 	"imgbuild/pkg/internal/lock"
 	"imgbuild/pkg/internal/progress"
-	"imgbuild/pkg/nodeconfig"
 )
 
 // Lock writes the lock file and returns its path. Without update it keeps the pins of a lock
@@ -37,7 +36,7 @@ func Lock(ctx context.Context, source Source, update bool, display *progress.Dis
 			err = pinned.Write(path)
 		}
 	} else {
-		pinned, err = s.lock(ctx, lockUse{path: path, roles: []nodeconfig.Role{nodeconfig.Worker, nodeconfig.ControlPlane}, mustSave: true})
+		pinned, err = s.lock(ctx, lockUse{path: path, uses: []debian.Use{debian.ControlPlane, debian.VMware}, mustSave: true})
 	}
 	if err != nil {
 		return path, pinned, err

@@ -79,6 +79,15 @@ func Connect(paths []string, contextName string) (*API, error) {
 	return newAPI(merged, strings.Join(paths, string(os.PathListSeparator)))
 }
 
+// ConnectDirectly is Connect for a server inside this host, which no proxy could reach.
+func ConnectDirectly(path string) (*API, error) {
+	config, err := readKubeconfig(path)
+	if err != nil {
+		return nil, err
+	}
+	return newAPI(config, path, func(c *rest.Config) { c.Proxy = http.ProxyURL(nil) })
+}
+
 func addMissing[T any](to, from map[string]T) {
 	for name, value := range from {
 		if _, ok := to[name]; !ok {
@@ -106,7 +115,7 @@ func readKubeconfig(path string) (*api.Config, error) {
 	return config, clientcmd.ResolveLocalPaths(config)
 }
 
-func newAPI(config *api.Config, origin string) (*API, error) {
+func newAPI(config *api.Config, origin string, changes ...func(*rest.Config)) (*API, error) {
 	if err := errors.Join(api.MinifyConfig(config), clientcmd.ConfirmUsable(*config, "")); err != nil {
 		cause, _, _ := strings.Cut(err.Error(), "\n")
 		return nil, fmt.Errorf("%s: %s: choose a working context with --context", origin, cause)
@@ -126,6 +135,9 @@ func newAPI(config *api.Config, origin string) (*API, error) {
 	restConfig.Timeout = requestTimeout
 	restConfig.QPS = -1 // Requests go one after another, and approving a rack takes many.
 	restConfig.WarningHandler = rest.NoWarnings{}
+	for _, change := range changes {
+		change(restConfig)
+	}
 	client, err := rest.HTTPClientFor(restConfig)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w: check its certificate and key", origin, err)

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -9,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 
@@ -16,6 +18,7 @@ import (
 
 	"imgbuild/internal/kubeclient"
 	"imgbuild/internal/memberapi"
+	"imgbuild/pkg/nodeconfig"
 )
 
 // Kube returns the typed client. Explain puts its errors into words.
@@ -40,11 +43,19 @@ func (a *API) Members() *memberapi.Client {
 	if a.own == nil {
 		return nil
 	}
-	var pins []string
-	for _, ca := range a.cas {
-		pins = append(pins, pin(ca))
+	return memberapi.NewClient(*a.own, a.Join().CAPins)
+}
+
+// Join returns what makes a node find this cluster and refuse all others.
+func (a *API) Join() nodeconfig.Join {
+	var join nodeconfig.Join
+	if server, err := url.Parse(a.server.Server); err == nil {
+		join.Endpoint = net.JoinHostPort(server.Hostname(), cmp.Or(server.Port(), "443"))
 	}
-	return memberapi.NewClient(*a.own, pins)
+	for _, ca := range a.cas {
+		join.CAPins = append(join.CAPins, pin(ca))
+	}
+	return join
 }
 
 // Explain turns a failed request into a cause and a remedy. Other errors pass unchanged.

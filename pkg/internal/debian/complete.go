@@ -11,7 +11,6 @@ import (
 
 	"imgbuild/internal/command"
 	"imgbuild/pkg/internal/lock"
-	"imgbuild/pkg/nodeconfig"
 )
 
 // ErrPinsInTheWay says that a package cannot be added to a lock that keeps its versions.
@@ -24,16 +23,26 @@ type demand struct {
 	installed, unpacked []string
 	// onSystem says that the set holds only what System does not.
 	onSystem bool
-	// role is the only one that needs the set, if any is.
-	role nodeconfig.Role
+	// only is the one use that needs the set, if any is.
+	only Use
 }
+
+// Use is a purpose that needs packages of its own.
+type Use string
+
+// The uses.
+const (
+	ControlPlane Use = "control plane"
+	VMware       Use = "VMware"
+)
 
 // demandsOn lists System before the sets that lie on it.
 func demandsOn(pinned *lock.Debian, arch string) []demand {
 	return []demand{
 		{set: &pinned.System, installed: systemPackages},
 		{set: &pinned.Initramfs, installed: initramfsPackages, onSystem: true},
-		{set: &pinned.ControlPlane, installed: controlPlanePackages, onSystem: true, role: nodeconfig.ControlPlane},
+		{set: &pinned.ControlPlane, installed: controlPlanePackages, onSystem: true, only: ControlPlane},
+		{set: &pinned.VMware, installed: vmwarePackages, onSystem: true, only: VMware},
 		{set: &pinned.Tools, installed: toolPackages, unpacked: architectures[arch].bootLoaders},
 		{set: &pinned.Parts, unpacked: partPackages},
 	}
@@ -53,12 +62,12 @@ func absentFrom(packages []lock.Package, names []string) []string {
 	})
 }
 
-// Missing names the packages that this release needs for any of roles, and that a lock
+// Missing names the packages that this release needs for any image or for uses, and that a lock
 // from an earlier one lacks.
-func Missing(pinned lock.Debian, arch string, roles ...nodeconfig.Role) []string {
+func Missing(pinned lock.Debian, arch string, uses ...Use) []string {
 	var names []string
 	for _, d := range demandsOn(&pinned, arch) {
-		if d.role == "" || slices.Contains(roles, d.role) {
+		if d.only == "" || slices.Contains(uses, d.only) {
 			names = append(names, absentFrom(d.present(pinned), slices.Concat(d.installed, d.unpacked))...)
 		}
 	}

@@ -15,7 +15,6 @@ import (
 	"imgbuild/pkg/internal/cache"
 	"imgbuild/pkg/internal/lock"
 	"imgbuild/pkg/internal/progress"
-	"imgbuild/pkg/nodeconfig"
 )
 
 // mirror is a folder of empty packages, which the host's apt reads as an Archive.
@@ -57,7 +56,7 @@ func newMirror(t *testing.T) mirror {
 	}
 	m := mirror{&Archive{Cache: store, Progress: progress.New(io.Discard), Arch: "amd64", dir: dir}, map[string]string{}}
 	arch := architectures[m.Arch]
-	for _, name := range slices.Concat(systemPackages, toolPackages, initramfsPackages, partPackages, controlPlanePackages, arch.bootLoaders) {
+	for _, name := range slices.Concat(systemPackages, toolPackages, initramfsPackages, partPackages, controlPlanePackages, vmwarePackages, arch.bootLoaders) {
 		if name != essential {
 			m.add(t, name, "1", "")
 		}
@@ -98,7 +97,7 @@ func (m mirror) oldLock(t *testing.T, without ...string) lock.Debian {
 	m.publish(t)
 	pinned, _, err := m.Resolve(t.Context(), &blueprint.Blueprint{})
 	must(t, err)
-	if missing := Missing(pinned, m.Arch, nodeconfig.ControlPlane); len(missing) > 0 {
+	if missing := Missing(pinned, m.Arch, ControlPlane); len(missing) > 0 {
 		t.Fatalf("a new lock lacks %v", missing)
 	}
 	for _, d := range demandsOn(&pinned, m.Arch) {
@@ -112,10 +111,10 @@ func TestCompleteKeepsPinsThatTheMirrorHasDropped(t *testing.T) {
 	m := newMirror(t)
 	gone := []string{"catatonit", "conntrack", "keepalived", "mtools", "shim-signed", "xfsprogs"}
 	old := m.oldLock(t, gone...)
-	if missing := Missing(old, m.Arch, nodeconfig.ControlPlane); !slices.Equal(missing, gone) {
+	if missing := Missing(old, m.Arch, ControlPlane); !slices.Equal(missing, gone) {
 		t.Errorf("the lock is said to lack %v", missing)
 	}
-	if slices.Contains(Missing(old, m.Arch, nodeconfig.Worker), "keepalived") {
+	if slices.Contains(Missing(old, m.Arch), "keepalived") {
 		t.Error("a worker is said to need keepalived")
 	}
 	for _, name := range []string{"libc6", "systemd", "zstd", "libnl"} {

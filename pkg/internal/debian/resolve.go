@@ -52,10 +52,12 @@ func (a *Archive) Resolve(ctx context.Context, bp *blueprint.Blueprint) (lock.De
 		Kernel:       list("install", arch.kernel),
 		Parts:        list("download", partPackages...),
 		ControlPlane: list("install", slices.Concat(system, controlPlanePackages)...),
+		VMware:       list("install", slices.Concat(system, vmwarePackages)...),
 	}
 	inSystem := func(pkg lock.Package) bool { return slices.Contains(pinned.System, pkg) }
 	pinned.Initramfs = slices.DeleteFunc(pinned.Initramfs, inSystem)
 	pinned.ControlPlane = slices.DeleteFunc(pinned.ControlPlane, inSystem)
+	pinned.VMware = slices.DeleteFunc(pinned.VMware, inSystem)
 	// The kernel's dependencies would make an initramfs and a boot menu of their own.
 	pinned.Kernel = slices.DeleteFunc(pinned.Kernel, func(pkg lock.Package) bool { return !isKernel(pkg.Name) })
 	if index := slices.IndexFunc(pinned.System, func(pkg lock.Package) bool { return isKernel(pkg.Name) }); index >= 0 {
@@ -146,3 +148,12 @@ func parseURIs(output string) ([]lock.Package, error) {
 }
 
 func byName(a, b lock.Package) int { return strings.Compare(a.Name, b.Name) }
+
+// ForVMware returns the packages of an OS that has VMware's tools installed.
+func ForVMware(pinned lock.Debian) lock.Debian {
+	installed := func(pkg lock.Package) bool { return slices.Contains(pinned.VMware, pkg) }
+	pinned.System = slices.SortedFunc(slices.Values(slices.Concat(pinned.System, pinned.VMware)), byName)
+	pinned.Initramfs = slices.DeleteFunc(slices.Clone(pinned.Initramfs), installed)
+	pinned.ControlPlane = slices.DeleteFunc(slices.Clone(pinned.ControlPlane), installed)
+	return pinned
+}

@@ -44,6 +44,9 @@ var partPackages = []string{"libc6", "catatonit", etcdPackage}
 // controlPlanePackages give files to a control plane's OS, and are not installed.
 var controlPlanePackages = []string{keepalivedPackage}
 
+// vmwarePackages are installed in an OVA alone.
+var vmwarePackages = []string{"open-vm-tools"}
+
 const (
 	etcdPackage       = "etcd-server"
 	keepalivedPackage = "keepalived"

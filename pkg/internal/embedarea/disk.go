@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
+	"os"
 	"slices"
 	"strings"
 	"unicode/utf16"
@@ -134,4 +135,18 @@ func readGPTHeader(disk *io.SectionReader) (gptHeader, error) {
 		return gptHeader{}, errCutShort
 	}
 	return header, nil
+}
+
+// DiskSize returns how large the disk in a raw or qcow2 file is.
+func DiskSize(image string) (int64, error) {
+	file, err := os.Open(image)
+	if err != nil {
+		return 0, err
+	}
+	defer file.Close()
+	var header qcow2Header
+	if binary.Read(file, binary.BigEndian, &header) == nil && string(header.Magic[:]) == qcow2Magic {
+		return int64(header.Size), nil
+	}
+	return file.Seek(0, io.SeekEnd)
 }

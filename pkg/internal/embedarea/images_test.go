@@ -32,9 +32,11 @@ var (
 	}
 	// builders make a blank image of each format.
 	builders = map[string]func(*testing.T) string{
-		ISO:   func(t *testing.T) string { return newISO(t, must(ISOFiles(info))) },
-		Raw:   newDisk,
-		QCOW2: func(t *testing.T) string { return convert(t, newDisk(t), QCOW2) },
+		ISO:     func(t *testing.T) string { return newISO(t, must(ISOFiles(info))) },
+		Raw:     newDisk,
+		QCOW2:   func(t *testing.T) string { return convert(t, newDisk(t), QCOW2) },
+		Vagrant: func(t *testing.T) string { return newArchive(t, nil, BoxDisk, convert(t, newDisk(t), QCOW2)) },
+		OVA:     newOVA,
 	}
 )
 
@@ -100,11 +102,13 @@ func newISO(t *testing.T, files map[string][]byte, options ...string) string {
 }
 
 // newDisk makes a sparse disk with a config partition and some data behind it.
-func newDisk(t *testing.T) string {
+func newDisk(t *testing.T) string { return newDiskWithPartitionAt(t, partitionOffset) }
+
+func newDiskWithPartitionAt(t *testing.T, partitionOffset int64) string {
 	t.Helper()
 	entries := make([]gptEntry, 128)
 	entry := &entries[PartitionNumber-1]
-	entry.Type[0], entry.First, entry.Last = 1, partitionOffset/sectorSize, (partitionOffset+PartitionSize)/sectorSize-1
+	entry.Type[0], entry.First, entry.Last = 1, uint64(partitionOffset/sectorSize), uint64(partitionOffset+PartitionSize)/sectorSize-1
 	copy(entry.Name[:], utf16.Encode([]rune(PartitionName)))
 	table := must(binary.Append(nil, binary.LittleEndian, entries))
 	header := gptHeader{

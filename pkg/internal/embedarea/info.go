@@ -18,11 +18,21 @@ const maxInfoSize = 1000 << 10
 
 // The formats of an image.
 const (
-	ISO    = "iso"
-	Raw    = "raw"
-	QCOW2  = "qcow2"
-	OSTree = "ostree"
+	ISO     = "iso"
+	Raw     = "raw"
+	QCOW2   = "qcow2"
+	OSTree  = "ostree"
+	Vagrant = "vagrant"
+	OVA     = "ova"
 )
+
+// Suffix returns how the name of an image of this format ends.
+func Suffix(format string) string {
+	if format == Vagrant {
+		return ".box"
+	}
+	return "." + format
+}
 
 // Info describes an image to inspect and personalize, which do not open its filesystems.
 // It holds nothing about a site.

@@ -3,7 +3,9 @@ package embedarea
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
+	"math"
 )
 
 // ISOAreaPath is the embed area, which the boot loader must load as an initrd.
@@ -94,4 +96,23 @@ func findISOArea(volume isoVolume) (extent, error) {
 	}
 	area.offset += file.offset
 	return area, nil
+}
+
+// LiveRootPath is where the ISO of a commit has its root file system. The name ties the
+// kernel to its own root, whatever other media are plugged in.
+func LiveRootPath(commit string) string { return fmt.Sprintf("/imgbuild/root-%.16s.squashfs", commit) }
+
+// FindLiveRoot returns where in an ISO's file its root file system lies.
+func FindLiveRoot(iso string) (offset, length int64, err error) {
+	file, m, err := open(iso)
+	if err != nil {
+		return 0, 0, err
+	}
+	defer file.Close()
+	volume, err := openVolume(io.NewSectionReader(file, 0, math.MaxInt64))
+	if err != nil {
+		return 0, 0, err
+	}
+	root, err := volume.find(LiveRootPath(m.info.Commit))
+	return root.offset, root.length, err
 }

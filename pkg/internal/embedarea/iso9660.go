@@ -120,5 +120,6 @@ func isPlainNameOf(stored, name string) bool {
 	stored = strings.TrimSuffix(stored, ".")
 	base, suffix, _ := strings.Cut(name, ".")
 	short := strings.TrimSuffix(base[:min(len(base), 8)]+"."+suffix[:min(len(suffix), 3)], ".")
+	short = strings.ReplaceAll(short, "-", "_")
 	return strings.EqualFold(stored, name) || strings.EqualFold(stored, short)
 }

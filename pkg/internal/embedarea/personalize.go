@@ -1,9 +1,11 @@
 package embedarea
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io/fs"
+	"os"
 
 	"imgbuild/internal/atomicfile"
 	"imgbuild/internal/configarea"
@@ -57,16 +59,28 @@ func Personalize(ctx context.Context, src, dst string, ignition []byte, mode fs.
 	if err := copyFile(ctx, out.File, source); err != nil {
 		return fmt.Errorf("cannot copy %s to %s: %w", src, dst, err)
 	}
+	if err := cmp.Or(m.writeArea(out.File, patch), ctx.Err()); err != nil {
+		return err
+	}
+	return out.Commit()
+}
+
+func (m medium) writeArea(file *os.File, patch []byte) (err error) {
+	if m.encode != nil {
+		if patch, err = m.encode(patch); err != nil {
+			return err
+		}
+	}
 	for _, part := range m.area {
-		if _, err := out.WriteAt(patch[:part.length], part.offset); err != nil {
+		if _, err := file.WriteAt(patch[:part.length], part.offset); err != nil {
 			return err
 		}
 		patch = patch[part.length:]
 	}
-	if err := ctx.Err(); err != nil {
-		return err
+	if m.seal != nil {
+		return m.seal(file)
 	}
-	return out.Commit()
+	return nil
 }
 
 // patchFor returns new content for the whole area, so that nothing of an old config stays.

@@ -173,7 +173,7 @@ func (s *spy) ReadAt(p []byte, offset int64) (int, error) {
 }
 
 func TestDamageNeverPanicsNorPointsOutsideTheFile(t *testing.T) {
-	openers := map[string]func(*io.SectionReader) (medium, error){ISO: openISO, Raw: openRaw, QCOW2: openQCOW2}
+	openers := map[string]func(*io.SectionReader) (medium, error){ISO: openISO, Raw: openRaw, QCOW2: openQCOW2, Vagrant: openArchive, OVA: openArchive}
 	eachFormat(t, func(t *testing.T, format, blank string) {
 		clean := &spy{data: must(os.ReadFile(personalized(t, blank, config)))}
 		size := int64(len(clean.data))

@@ -29,6 +29,10 @@ type medium struct {
 	area []extent
 	// unpatchable says why the area may not be written, if so.
 	unpatchable error
+	// encode, if set, turns a slot into what the area holds.
+	encode func(slot []byte) ([]byte, error)
+	// seal, if set, corrects the checksums of a file whose area has changed.
+	seal func(*os.File) error
 }
 
 // Read returns an image's description and its Ignition config, which is nil if it has
@@ -80,6 +84,8 @@ func probe(file *os.File) (medium, error) {
 	switch {
 	case hasMagic(content, 0, qcow2Magic):
 		return openQCOW2(content)
+	case hasMagic(content, tarMagicOffset, tarMagic):
+		return openArchive(content)
 	case hasMagic(content, isoDescriptorOffset, isoMagic):
 		return openISO(content)
 	case hasMagic(content, sectorSize, gptMagic):
@@ -87,7 +93,7 @@ func probe(file *os.File) (medium, error) {
 	case hasMagic(content, 0, "\x1f\x8b"), hasMagic(content, 0, "\xfd7zXZ\x00"), hasMagic(content, 0, "\x28\xb5\x2f\xfd"):
 		return medium{}, errors.New("this is a compressed file: unpack it first")
 	default:
-		return medium{}, errors.New("this is not an ISO, a raw disk or a qcow2 disk: name an image that 'imgbuild build' wrote")
+		return medium{}, errors.New("this is not an ISO, a raw disk or a qcow2 disk, nor a box or an OVA: name an image that 'imgbuild build' wrote")
 	}
 }
 

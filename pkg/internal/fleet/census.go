@@ -11,6 +11,7 @@ import (
 
 	"imgbuild/internal/clusterspec"
 	"imgbuild/internal/clusterstate"
+	"imgbuild/internal/kubeclient"
 	"imgbuild/internal/label"
 	"imgbuild/pkg/nodeconfig"
 )
@@ -170,9 +171,7 @@ func withheldLabels(row clusterspec.Row, machine clusterstate.Machine) []string 
 }
 
 func ready(node corev1.Node) bool {
-	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-	})
+	return kubeclient.ReadyCondition(node).Status == corev1.ConditionTrue
 }
 
 func addressOf(node corev1.Node) string {

@@ -6,11 +6,9 @@ import (
 	"slices"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"imgbuild/internal/clusterstate"
 	"imgbuild/internal/memberapi"
 	"imgbuild/internal/problem"
+	"imgbuild/pkg/internal/retire"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -116,11 +114,7 @@ func (f *Fleet) forget(ctx context.Context, name string) error {
 	return f.await(ctx, orderTimeout, func(ctx context.Context) (string, error) {
 		ctx, cancel := context.WithTimeout(ctx, glanceTimeout)
 		defer cancel()
-		err := ignoreNotFound(f.kube.Nodes().Delete(ctx, name, metav1.DeleteOptions{}))
-		if err == nil {
-			err = ignoreNotFound(f.kube.ConfigMaps(clusterstate.Namespace).Delete(ctx, clusterstate.MachineName(name), metav1.DeleteOptions{}))
-		}
-		return pendingOn(f.api.Explain(err)), nil
+		return pendingOn(f.api.Explain(retire.Forget(ctx, f.kube, name))), nil
 	})
 }
 

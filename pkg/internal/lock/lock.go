@@ -37,11 +37,13 @@ type Debian struct {
 	Parts []Package `json:"parts"`
 	// ControlPlane gives single files to that role's OS. It holds what they need beyond System.
 	ControlPlane []Package `json:"controlPlane,omitempty"`
+	// VMware is installed too in the OS of an OVA. It holds what that needs beyond System.
+	VMware []Package `json:"vmware,omitempty"`
 }
 
 // All returns the packages of every set. One that is in several comes several times.
 func (d Debian) All() []Package {
-	return slices.Concat(d.Tools, d.System, d.Kernel, d.Initramfs, d.Parts, d.ControlPlane)
+	return slices.Concat(d.Tools, d.System, d.Kernel, d.Initramfs, d.Parts, d.ControlPlane, d.VMware)
 }
 
 // Package is one package file.

@@ -27,8 +27,8 @@ const (
 	bootSize = 512 * mebibyte
 	// rootSpare lets a control plane run on a disk that is no larger than the image.
 	rootSpare = 2048 * mebibyte
-	// qcow2Room is added to a qcow2 disk, where unused room costs nothing.
-	qcow2Room = "+16G"
+	// spareRoom is added to a virtual machine's disk, where unused room costs nothing.
+	spareRoom = "+16G"
 
 	linuxData = "0FC63DAF-8483-4772-8E79-3D69D8477DE4"
 )
@@ -169,9 +169,9 @@ func installBIOSGRUB(ctx context.Context, disk *os.File, p partition) error {
 	return errors.Join(bootErr, coreErr)
 }
 
-func writeQCOW2(ctx context.Context) error {
-	if err := command.Run(ctx, "qemu-img", "convert", "-f", "raw", "-O", "qcow2", rawInput, output); err != nil {
+func writeQCOW2(ctx context.Context, path string) error {
+	if err := command.Run(ctx, "qemu-img", "convert", "-f", "raw", "-O", "qcow2", rawInput, path); err != nil {
 		return err
 	}
-	return command.Run(ctx, "qemu-img", "resize", "-f", "qcow2", output, qcow2Room)
+	return command.Run(ctx, "qemu-img", "resize", "-f", "qcow2", path, spareRoom)
 }

@@ -25,8 +25,7 @@ func writeISO(ctx context.Context, system sysroot.Sysroot, embedArea map[string]
 		dir = sandbox.WorkDir + "/iso"
 		esp = sandbox.WorkDir + "/esp.img"
 	)
-	// The name ties the kernel to its own root, whatever other media are plugged in.
-	rootImage := "/imgbuild/root-" + system.Commit[:16] + ".squashfs"
+	rootImage := embedarea.LiveRootPath(system.Commit)
 	menu := bootmenu.Render([]bootmenu.Entry{{Title: system.Title, Kernel: isoKernel, Initramfs: isoInitramfs, Args: system.KernelArgs}})
 	grubConfig, grubErr := config(struct{ RootImage, EmbedArea, Menu string }{rootImage, embedarea.ISOAreaPath, menu}, "console.cfg", "iso.cfg.tmpl")
 	espConfig, espErr := config(rootImage, "iso-esp.cfg.tmpl")

@@ -1,5 +1,5 @@
-// Package media turns a deployed system into an ISO, a disk or an ostree repository. What
-// it makes is blank: it holds no Ignition config, and so no secret.
+// Package media turns a deployed system into an ISO, a disk, an appliance or an ostree
+// repository. What it makes is blank: it holds no Ignition config, and so no secret.
 package media
 
 import (
@@ -14,10 +14,11 @@ import (
 	"imgbuild/pkg/internal/recipe"
 	"imgbuild/pkg/internal/sandbox"
 	"imgbuild/pkg/internal/sysroot"
+	"imgbuild/pkg/nodeconfig"
 )
 
 // Formats are those that Make makes.
-var Formats = []string{embedarea.ISO, embedarea.Raw, embedarea.QCOW2, embedarea.OSTree}
+var Formats = []string{embedarea.ISO, embedarea.Raw, embedarea.QCOW2, embedarea.OSTree, embedarea.Vagrant, embedarea.OVA}
 
 // Paths in the sandbox.
 const (
@@ -45,6 +46,7 @@ type Maker struct {
 type input struct {
 	Format string
 	System sysroot.Sysroot
+	Image  nodeconfig.Image
 	// Blank holds the files of the ISO's embed area, or the disk's config partition.
 	Blank map[string][]byte
 }
@@ -60,7 +62,7 @@ func (m Maker) Make(ctx context.Context, format string) (string, error) {
 		Info                   embedarea.Info
 	}{format, recipe.Digest(sources, "."), filepath.Base(m.System.Dir), m.Info})
 	dir, err := m.Cache.Entry(ctx, "media", key, func(dir string) (err error) {
-		work := input{Format: format, System: m.System}
+		work := input{Format: format, System: m.System, Image: m.Info.Image}
 		inputs := map[string]string{"system": m.System.Dir}
 		switch format {
 		case embedarea.ISO:
@@ -68,7 +70,7 @@ func (m Maker) Make(ctx context.Context, format string) (string, error) {
 		case embedarea.Raw:
 			work.Blank = map[string][]byte{}
 			work.Blank[embedarea.PartitionName], err = embedarea.BlankPartition(m.Info)
-		case embedarea.QCOW2:
+		case embedarea.QCOW2, embedarea.Vagrant, embedarea.OVA:
 			inputs["raw"], err = m.Make(ctx, embedarea.Raw)
 		}
 		if err != nil {
@@ -88,7 +90,11 @@ func write(ctx context.Context, in input) error {
 	case embedarea.Raw:
 		return writeDisk(ctx, in.System, in.Blank[embedarea.PartitionName])
 	case embedarea.QCOW2:
-		return writeQCOW2(ctx)
+		return writeQCOW2(ctx, output)
+	case embedarea.Vagrant:
+		return writeBox(ctx, in.Image)
+	case embedarea.OVA:
+		return writeOVA(ctx, in.Image)
 	case embedarea.OSTree:
 		return writeRepository(ctx, in.System)
 	}

@@ -77,9 +77,13 @@ var (
 // Gather returns the payload, with its large files in the cache.
 func Gather(ctx context.Context, store *cache.Cache, display *progress.Display, request Request) (Payload, error) {
 	bp, pinned := request.Blueprint, request.Lock
+	onHost := hostPrograms[request.Role]
+	if bp.Kubernetes.Kubeadm {
+		onHost = hostPrograms[nodeconfig.ControlPlane]
+	}
 	programs, err := kubernetes.Fetch(ctx, store, pinned.Kubernetes,
 		kubernetes.Request{Version: pinned.Kubernetes.Version, Source: bp.Kubernetes.Source, Arch: pinned.Arch},
-		slices.Concat(hostPrograms[request.Role], staticPodPrograms[request.Role], []string{"kube-proxy"})...)
+		slices.Concat(onHost, staticPodPrograms[request.Role], []string{"kube-proxy"})...)
 	if err != nil {
 		return Payload{}, err
 	}
@@ -104,7 +108,7 @@ func Gather(ctx context.Context, store *cache.Cache, display *progress.Display, 
 		payload.Files = append(payload.Files,
 			File{Path: file.Path, Source: file.Source, Digest: digest, Executable: strings.HasSuffix(path.Dir(file.Path), "bin")})
 	}
-	for _, name := range hostPrograms[request.Role] {
+	for _, name := range onHost {
 		// A blob's name is its digest.
 		payload.Files = append(payload.Files,
 			File{Path: "/usr/bin/" + name, Source: programs[name], Digest: path.Base(programs[name]), Executable: true})

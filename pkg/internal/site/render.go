@@ -10,6 +10,7 @@ import (
 	"imgbuild/pkg/blueprint"
 	"imgbuild/pkg/internal/ignition"
 	"imgbuild/pkg/internal/setting"
+	"imgbuild/pkg/internal/vagrant"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -18,10 +19,14 @@ type Target struct {
 	Role nodeconfig.Role
 	// Live is set for an ISO.
 	Live bool
+	// Vagrant is set for a box that is being built.
+	Vagrant bool
 	// Blueprint is set when the image is being built.
 	Blueprint *blueprint.Blueprint
 	// Embedded is the config that the image has already, when it is being personalised.
 	Embedded []byte
+	// Outside asks for a config that a platform lays over Embedded, in place of the two merged.
+	Outside bool
 }
 
 // Result is the config of an image.
@@ -69,12 +74,20 @@ func (s *Site) Render(target Target) (Result, error) {
 		return Result{}, err
 	}
 	node := r.layerNode(old)
-	r.merged = r.withoutStale(embedded, old, node)
+	if !target.Outside {
+		r.merged = r.withoutStale(embedded, old, node)
+	}
+	if target.Vagrant {
+		r.layerVagrantUser()
+	}
 	if target.Blueprint != nil {
 		r.layerBlueprint(target.Blueprint)
 	}
 	r.layerRole(node)
 	r.layerConfigs()
+	for _, file := range s.files {
+		r.layerFile(file.Path, file.Data, int(file.Mode))
+	}
 	if len(s.sshKeys) > 0 {
 		r.layerKeys("root", s.sshKeys)
 	}
@@ -84,6 +97,9 @@ func (s *Site) Render(target Target) (Result, error) {
 	}
 	if r.Ignition, err = ignition.Encode(r.merged); err != nil {
 		return Result{}, err
+	}
+	if target.Outside { // What it counts on may come from beneath.
+		r.merged = ignition.Merge(embedded, r.merged)
 	}
 	if r.Secret, err = mayHoldSecret(r.merged, node); err != nil {
 		return Result{}, err
@@ -126,6 +142,12 @@ func (r *renderer) layerKeys(user string, keys []string) {
 		}
 	}
 	r.layer(types.Config{Passwd: types.Passwd{Users: []types.PasswdUser{account}}})
+}
+
+func (r *renderer) layerVagrantUser() {
+	r.layer(types.Config{Passwd: types.Passwd{Users: []types.PasswdUser{{Name: vagrant.User, Groups: []types.Group{"sudo"}, Shell: new("/bin/bash")}}}})
+	r.layerKeys(vagrant.User, vagrant.InsecureKeys)
+	r.note("anyone can log in to this box with Vagrant's published key, and become root, until Vagrant has replaced the key")
 }
 
 func (r *renderer) layerFile(path string, data []byte, mode int) {

@@ -42,6 +42,19 @@ type Site struct {
 	cluster *cluster.Cluster
 	configs []*ignition.Config
 	sshKeys []string
+	files   []cluster.File
+}
+
+// ForMachine returns the site of one machine among many: with its name, and further files.
+func (s Site) ForMachine(name string, files ...cluster.File) *Site {
+	s.node.Name, s.files = name, files
+	return &s
+}
+
+// Joining returns the site of workers that are pinned to a cluster and have no fleet key.
+func (s Site) Joining(join nodeconfig.Join, taints []nodeconfig.Taint) *Site {
+	s.node.Join, s.node.Taints = join, taints
+	return &s
 }
 
 // Load reads and checks all that the options name. Its error lists every problem.

@@ -18,12 +18,13 @@ import (
 	"imgbuild/pkg/internal/ignition"
 	"imgbuild/pkg/internal/inventory"
 	"imgbuild/pkg/internal/manifest"
+	"imgbuild/pkg/internal/poolfile"
 )
 
 // Report is what was understood of one file, normalised, with secrets masked.
 type Report struct {
 	File string `json:"file"`
-	// Kind is "blueprint", "cluster", "cluster-settings", "inventory", "pool", "manifest", an
+	// Kind is "blueprint", "cluster", "cluster-settings", "inventory", "pool", "worker-pool", "manifest", an
 	// ignition.Kind, a joinfile.Kind, or "credential" for a broken one of those. It
 	// is empty when the file is of no known kind.
 	Kind     string       `json:"kind,omitempty"`
@@ -38,6 +39,7 @@ type Report struct {
 	Cluster    *Cluster              `json:"cluster,omitempty"`
 	Inventory  clusterspec.Inventory `json:"inventory,omitzero"`
 	Pool       string                `json:"pool,omitempty"`
+	WorkerPool *poolfile.Pool        `json:"workerPool,omitempty"`
 	Objects    []Object              `json:"objects,omitempty"`
 }
 
@@ -82,6 +84,8 @@ func (r *Report) check(text []byte) error {
 		return r.checkInventory(text)
 	case tomlStart.Match(text) && cluster.RecognizeSettings(text):
 		return r.checkSettings(text)
+	case tomlStart.Match(text) && poolfile.Recognize(text):
+		return r.checkWorkerPool(text)
 	case tomlStart.Match(text):
 		return r.checkBlueprint(text)
 	case cluster.RecognizePool(r.File, text):
@@ -100,6 +104,15 @@ func (r *Report) check(text []byte) error {
 		Cause:  "this is not a blueprint, a Butane or Ignition config, a kubeconfig, a kubeadm join command or a file of a cluster directory",
 		Remedy: `a blueprint is TOML, Butane is YAML with 'variant:', Ignition is JSON with "ignition", and an inventory has a row that names its columns`,
 	}
+}
+
+func (r *Report) checkWorkerPool(text []byte) error {
+	r.Kind = "worker-pool"
+	pool, err := poolfile.Parse(r.File, text)
+	if err == nil {
+		r.WorkerPool = &pool
+	}
+	return err
 }
 
 func (r *Report) checkIgnition(text []byte) error {

@@ -1,5 +1,3 @@
-//go:build integration
-
 package nsnode
 
 import (
@@ -23,8 +21,8 @@ var kubeletSysctls = []string{
 var devices = map[string]uint64{
 	"null": unix.Mkdev(1, 3), "zero": unix.Mkdev(1, 5), "full": unix.Mkdev(1, 7),
 	"random": unix.Mkdev(1, 8), "urandom": unix.Mkdev(1, 9), "tty": unix.Mkdev(5, 0),
-	// These two are the null device too: the real ones are the host's.
-	"console": unix.Mkdev(1, 3), "kmsg": unix.Mkdev(1, 3),
+	// This is the null device too: the real one is the host's.
+	"kmsg": unix.Mkdev(1, 3),
 }
 
 // mounter builds a root. After its first error it does nothing.
@@ -35,7 +33,7 @@ type mounter struct {
 
 // enterRoot mounts a node's file systems and makes them the root. All of it happens in the
 // node's own mount namespace, so nothing is left to unmount.
-func enterRoot(spec bootSpec) error {
+func enterRoot(spec Machine) error {
 	m := &mounter{root: "/"}
 	m.mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, "")
 	m.root = spec.Dir
@@ -57,6 +55,8 @@ func enterRoot(spec bootSpec) error {
 	m.write(ignitionProgram, "")
 	m.bind(spec.IgnitionProgram, ignitionProgram, unix.MS_RDONLY)
 	m.mountDev()
+	m.write("dev/console", "")
+	m.bind(ConsolePath(spec.Dir), "dev/console", 0)
 	m.mountProc(spec.KernelArguments)
 	m.mountSys(spec.Hardware)
 
@@ -93,7 +93,7 @@ func (m *mounter) mountProc(kernelArguments string) {
 }
 
 // mountSys shows the node its own network interfaces and identity, and none of the host's disks.
-func (m *mounter) mountSys(identity hardware) {
+func (m *mounter) mountSys(identity Hardware) {
 	const interfaces = "run/nsnode/net"
 	m.mount("sysfs", "sys", "sysfs", 0, "")
 	m.mkdir(interfaces)

@@ -1,5 +1,3 @@
-//go:build integration
-
 package nsnode
 
 import (
@@ -15,9 +13,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const cgroupPrefix = "imgbuild-test-"
+const cgroupPrefix = "imgbuild-node-"
 
-// newCgroup makes a cgroup v2 directory below the test's own. No controller is delegated
+// newCgroup makes a cgroup v2 directory below this process's own. No controller is delegated
 // to it, so a node is the same on a hybrid host, where v1 has them all.
 func newCgroup() (string, error) {
 	parent, err := ownCgroup()
@@ -27,6 +25,13 @@ func newCgroup() (string, error) {
 	removeOrphans(parent)
 	path := filepath.Join(parent, fmt.Sprintf("%s%d-%s", cgroupPrefix, os.Getpid(), rand.Text()[:8]))
 	return path, os.Mkdir(path, 0o755)
+}
+
+// Tidy removes what the machines of a killed program have left in the kernel.
+func Tidy() {
+	if parent, err := ownCgroup(); err == nil {
+		removeOrphans(parent)
+	}
 }
 
 func ownCgroup() (string, error) {
@@ -45,7 +50,7 @@ func ownCgroup() (string, error) {
 	return "", errors.New("cgroup v2 is not mounted")
 }
 
-// removeOrphans removes the empty cgroups of test programs that were killed.
+// removeOrphans removes the empty cgroups of programs that were killed.
 func removeOrphans(parent string) {
 	entries, _ := os.ReadDir(parent)
 	for _, entry := range entries {

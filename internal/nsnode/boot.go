@@ -1,5 +1,3 @@
-//go:build integration
-
 package nsnode
 
 import (
@@ -16,7 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// bootVariable makes the test program stand in for a node's initramfs. It holds a bootSpec.
+// bootVariable makes this program stand in for a node's initramfs. It holds a Machine.
 const bootVariable = "IMGBUILD_NSNODE_BOOT"
 
 // The entries of a node's directory.
@@ -24,7 +22,7 @@ const (
 	upperDir     = "upper" // changes to the root tree
 	varDir       = "var"
 	ignitionFile = "config.ign" // there until a boot has applied it
-	bootLog      = "boot.log"
+	consoleFile  = "console.log"
 )
 
 // differences holds what a namespace needs and a machine does not, laid out like the root.
@@ -48,15 +46,6 @@ var droppedCapabilities = []uintptr{
 	unix.CAP_AUDIT_CONTROL, unix.CAP_AUDIT_READ, unix.CAP_MAC_ADMIN,
 }
 
-type bootSpec struct {
-	Dir             string
-	Device          string
-	IgnitionProgram string
-	Hardware        hardware
-	KernelArguments string
-	Masked          []string
-}
-
 // init runs on the main thread, so the death signal and the capabilities survive the exec.
 func init() {
 	if text := os.Getenv(bootVariable); text != "" && os.Getpid() == 1 {
@@ -67,7 +56,7 @@ func init() {
 
 // boot becomes systemd, or returns an error.
 func boot(text string) error {
-	var spec bootSpec
+	var spec Machine
 	if err := json.Unmarshal([]byte(text), &spec); err != nil {
 		return err
 	}
@@ -92,7 +81,7 @@ func boot(text string) error {
 			return err
 		}
 	}
-	return unix.Exec("/usr/lib/systemd/systemd", []string{"systemd"}, []string{"container=imgbuild-test"})
+	return unix.Exec("/usr/lib/systemd/systemd", []string{"systemd"}, []string{"container=imgbuild"})
 }
 
 // runIgnition does what the initramfs does on a first boot, but for the stages that need a disk.
@@ -111,7 +100,7 @@ func runIgnition(config []byte) error {
 		{"/usr/bin/systemctl", "--root=/", "preset-all"},
 	} {
 		command := exec.Command(args[0], args[1:]...)
-		command.Env = []string{"PATH=" + nodePath, "IGNITION_CONFIG_FILE=" + configPath}
+		command.Env = []string{"PATH=" + Path, "IGNITION_CONFIG_FILE=" + configPath}
 		if output, err := command.CombinedOutput(); err != nil {
 			return fmt.Errorf("%s: %w\n%s", command, err, output)
 		}

@@ -1,0 +1,27 @@
+package need
+
+import (
+	"net/url"
+	"os"
+	"path/filepath"
+	"testing"
+)
+
+// Evidence returns a path for what a failed test has gathered, which outlasts the test.
+func Evidence(t testing.TB, name string) string {
+	t.Helper()
+	dir := filepath.Join(checkout(t), "out", "evidence", url.PathEscape(t.Name()))
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		t.Log(err)
+	}
+	t.Logf("gathering into %s", filepath.Join(dir, name))
+	return filepath.Join(dir, name)
+}
+
+// Keep writes text as Evidence.
+func Keep(t testing.TB, name, text string) {
+	t.Helper()
+	if err := os.WriteFile(Evidence(t, name), []byte(text), 0o644); err != nil {
+		t.Log(err)
+	}
+}

@@ -1,0 +1,178 @@
+package cli
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"imgbuild/internal/atomicfile"
+	"imgbuild/pkg/internal/lab"
+	"imgbuild/vagrant"
+)
+
+// labTimeout suits emulated machines that share few cores.
+const labTimeout = 30 * time.Minute
+
+// addLabFlags returns what reads the flags, and makes of them a change to a lab's settings. Only
+// the flags that were given count, so that a second 'up' needs none.
+func addLabFlags(command *cobra.Command) func() (func(*lab.Settings), error) {
+	given := lab.Defaults()
+	flags := command.Flags()
+	flags.StringVar(&given.Provider, "provider", given.Provider, "the `NAME` of what runs the machines: qemu, libvirt or namespace")
+	flags.StringVar(&given.URI, "uri", "", "libvirt's `URI` (default $LIBVIRT_DEFAULT_URI, or else qemu:///system)")
+	flags.StringVar(&given.Accelerator, "accelerator", given.Accelerator, "kvm, emulation, or auto for KVM where it works")
+	flags.IntVar(&given.ControlPlanes, "controlplanes", given.ControlPlanes, "the `NUMBER` of control planes: 1, 3 or 5")
+	flags.IntVar(&given.Workers, "workers", given.Workers, "the `NUMBER` of workers")
+	flags.IntVar(&given.Size.CPUs, "cpus", 0, "the `NUMBER` of each machine's CPUs (default 2)")
+	flags.IntVar(&given.Size.MemoryMiB, "memory", 0, "each machine's memory in `MIB` (default 2560, and 1536 for a worker)")
+	flags.IntVar(&given.Size.DiskGiB, "disk", 0, "enlarge each machine's disk to `GIB`")
+	flags.StringVar(&given.Blueprint, "blueprint", "", "a blueprint `FILE` to lay over both roles' own")
+	flags.StringVar(&given.Lock, "lock", "", "the lock `FILE` (default imgbuild.lock)")
+	flags.StringArrayVar(&given.Images, "image", nil, "boot this `FILE` in place of building its role (repeatable)")
+	flags.Var(configFiles{&given.Configs}, "butane", "give every node a Butane `FILE` (repeatable)")
+	flags.Var(configFiles{&given.Configs}, "ignition", "give every node an Ignition `FILE` (repeatable, in one order with --butane)")
+	flags.StringArrayVar(&given.Labels, "label", nil, "label every node with `KEY=VALUE` (repeatable)")
+	_ = command.RegisterFlagCompletionFunc("provider", cobra.FixedCompletions([]string{lab.QEMU, lab.Libvirt, lab.Namespace}, cobra.ShellCompDirectiveNoFileComp))
+
+	return func() (func(*lab.Settings), error) {
+		if err := given.Check(); err != nil {
+			return nil, usageError{err}
+		}
+		paths := []*string{&given.Blueprint, &given.Lock}
+		for _, list := range [][]string{given.Images, given.Configs} {
+			for i := range list {
+				paths = append(paths, &list[i])
+			}
+		}
+		for _, path := range paths {
+			if absolute, err := filepath.Abs(*path); *path != "" && err == nil {
+				*path = absolute
+			}
+		}
+		return func(s *lab.Settings) {
+			take(flags, "provider", &s.Provider, given.Provider)
+			take(flags, "uri", &s.URI, given.URI)
+			take(flags, "accelerator", &s.Accelerator, given.Accelerator)
+			take(flags, "controlplanes", &s.ControlPlanes, given.ControlPlanes)
+			take(flags, "workers", &s.Workers, given.Workers)
+			take(flags, "cpus", &s.Size.CPUs, given.Size.CPUs)
+			take(flags, "memory", &s.Size.MemoryMiB, given.Size.MemoryMiB)
+			take(flags, "disk", &s.Size.DiskGiB, given.Size.DiskGiB)
+			take(flags, "blueprint", &s.Blueprint, given.Blueprint)
+			take(flags, "lock", &s.Lock, given.Lock)
+			take(flags, "image", &s.Images, given.Images)
+			take(flags, "butane", &s.Configs, given.Configs)
+			take(flags, "ignition", &s.Configs, given.Configs)
+			take(flags, "label", &s.Labels, given.Labels)
+		}, nil
+	}
+}
+
+func take[T any](flags *pflag.FlagSet, name string, setting *T, value T) {
+	if flags.Changed(name) {
+		*setting = value
+	}
+}
+
+func addWaitFlags(command *cobra.Command) (timeout *time.Duration, asJSON *bool) {
+	return command.Flags().Duration("timeout", labTimeout, "how long to wait for the nodes to be Ready"),
+		command.Flags().Bool("json", false, "print the result as JSON")
+}
+
+func newLabUpCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "up",
+		Short: "Make a lab, or start what is missing of it, and wait until every node is Ready",
+		Example: `  imgbuild lab up
+  imgbuild lab up --provider=libvirt --controlplanes 3 --workers 2 --blueprint shop.toml
+  imgbuild lab up --name trial --image out/worker.qcow2`,
+	}
+	readFlags := addLabFlags(command)
+	timeout, asJSON := addWaitFlags(command)
+	return onLab(command, func(command *cobra.Command, l *lab.Lab, _ []string) error {
+		edit, err := readFlags()
+		if err == nil {
+			err = l.Up(command.Context(), edit, *timeout)
+		}
+		if err != nil {
+			return err
+		}
+		return printLab(command, l, *asJSON)
+	})
+}
+
+func newLabScaleCommand() *cobra.Command {
+	command := &cobra.Command{Use: "scale --workers N", Short: "Add workers to a lab, or drain and remove its last ones"}
+	settings := lab.Defaults()
+	command.Flags().IntVar(&settings.Workers, "workers", 0, "the `NUMBER` of workers")
+	_ = command.MarkFlagRequired("workers")
+	timeout, asJSON := addWaitFlags(command)
+	return onLab(command, func(command *cobra.Command, l *lab.Lab, _ []string) error {
+		if err := settings.Check(); err != nil {
+			return usageError{err}
+		}
+		if err := l.Scale(command.Context(), settings.Workers, *timeout); err != nil {
+			return err
+		}
+		return printLab(command, l, *asJSON)
+	})
+}
+
+func newLabInitCommand() *cobra.Command {
+	command := &cobra.Command{Use: "init --provider=vagrant [DIR]", Short: "Write the Vagrantfile of a lab", Args: cobra.MaximumNArgs(1)}
+	provider := command.Flags().String("provider", lab.Vagrant, "the `NAME` of the provider; only vagrant needs a file")
+	command.RunE = func(command *cobra.Command, args []string) error {
+		if *provider != lab.Vagrant {
+			return usageErrorf("only --provider=vagrant needs a file: for the others, run 'imgbuild lab up'")
+		}
+		path := filepath.Join(append(args, "Vagrantfile")...)
+		if old, err := os.ReadFile(path); err == nil && !bytes.Equal(old, vagrant.File) {
+			return fmt.Errorf("%s exists, and is never overwritten: remove it, or name another folder", path)
+		}
+		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), atomicfile.Write(path, vagrant.File, 0o644)); err != nil {
+			return err
+		}
+		fmt.Fprintln(command.ErrOrStderr(), "Next: run 'vagrant up' beside it. Keep .vagrant/ and kubeconfig out of git.")
+		_, err := fmt.Fprintln(command.OutOrStdout(), path)
+		return err
+	}
+	return command
+}
+
+// newLabVagrantCommand holds what the Vagrantfile calls. Users keep their copies of that file, so these stay.
+func newLabVagrantCommand() *cobra.Command {
+	prepare := &cobra.Command{Use: "prepare", Short: "Make all of a lab but its machines, and print their plan"}
+	readFlags := addLabFlags(prepare)
+	group := newGroup("vagrant", "The steps of a lab's Vagrantfile",
+		onLab(prepare, func(command *cobra.Command, l *lab.Lab, _ []string) error {
+			edit, err := readFlags()
+			if err != nil {
+				return err
+			}
+			plan, err := l.PrepareForVagrant(command.Context(), edit)
+			if err != nil {
+				return err
+			}
+			return printJSON(command, plan)
+		}),
+		onLab(&cobra.Command{Use: "wait", Short: "Wait until the nodes that run are Ready"}, func(command *cobra.Command, l *lab.Lab, _ []string) error {
+			return l.AwaitVagrant(command.Context(), labTimeout)
+		}),
+		onLab(&cobra.Command{Use: "release", Short: "Remove a lab that has no machines"}, func(command *cobra.Command, l *lab.Lab, _ []string) error {
+			gone, err := l.DownIfEmpty(command.Context())
+			if err != nil {
+				return err
+			}
+			return printJSON(command, struct {
+				Gone bool `json:"gone"`
+			}{gone})
+		}))
+	group.Hidden = true
+	return group
+}

@@ -1,0 +1,185 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"imgbuild/pkg/internal/cluster"
+	"imgbuild/pkg/internal/pool"
+	"imgbuild/pkg/internal/poolfile"
+)
+
+func newPoolCommand() *cobra.Command {
+	return newGroup("pool", "Keep a number of workers on libvirt or vSphere", newPoolApplyCommand(), newPoolStatusCommand(), newPoolDestroyCommand())
+}
+
+func (f *apiFlags) api() (*cluster.API, error) {
+	dir, kubeconfigs, err := f.resolve()
+	if err != nil {
+		return nil, err
+	}
+	api, _, err := f.connect(dir, kubeconfigs)
+	return api, err
+}
+
+// withPool reads the file and connects anew each time. With an id it needs no cluster.
+func (f *apiFlags) withPool(command *cobra.Command, path, id string, work func(*pool.Pool) error) (err error) {
+	var api *cluster.API
+	if id == "" {
+		if api, err = f.api(); err != nil {
+			return err
+		}
+	}
+	file, err := poolfile.Read(path)
+	if err != nil {
+		return err
+	}
+	p, err := pool.Open(command.Context(), file, api, id, command.ErrOrStderr())
+	if err != nil {
+		return err
+	}
+	defer p.Close()
+	return work(p)
+}
+
+type poolApplyOptions struct {
+	fleetFlags
+	pool.Options
+	watch    bool
+	interval time.Duration
+}
+
+func newPoolApplyCommand() *cobra.Command {
+	var o poolApplyOptions
+	command := &cobra.Command{
+		Use:     "apply FILE",
+		Short:   "Make, replace and remove machines until the pool is as its file says",
+		Example: "  imgbuild pool apply batch.toml --cluster lab --dry-run\n  imgbuild pool apply batch.toml --cluster lab --watch",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(command *cobra.Command, args []string) error {
+			if o.watch {
+				return o.keepApplying(command, args[0])
+			}
+			return o.apply(command, args[0])
+		},
+	}
+	o.add(command)
+	flags := command.Flags()
+	flags.BoolVar(&o.DryRun, "dry-run", false, "show the plan and change nothing")
+	flags.BoolVar(&o.Force, "force", false, "replace failed machines even when they are most of the pool")
+	flags.BoolVar(&o.watch, "watch", false, "apply again and again, until interrupted")
+	flags.DurationVar(&o.interval, "interval", 30*time.Second, "the pause between two rounds of --watch")
+	command.MarkFlagsMutuallyExclusive("watch", "dry-run")
+	command.MarkFlagsMutuallyExclusive("watch", "force")
+	return command
+}
+
+func (o *poolApplyOptions) apply(command *cobra.Command, path string) error {
+	return o.withPool(command, path, "", func(p *pool.Pool) error {
+		steps, err := p.Apply(command.Context(), o.Options)
+		out := command.OutOrStdout()
+		switch {
+		case len(steps) == 0 && (err != nil || o.watch):
+		case o.asJSON:
+			return errors.Join(err, printJSON(command, struct {
+				DryRun bool        `json:"dryRun"`
+				Steps  []pool.Step `json:"steps"`
+			}{o.DryRun, append([]pool.Step{}, steps...)}))
+		case len(steps) == 0:
+			fmt.Fprintln(out, "Nothing to change.")
+		default:
+			var rows [][]string
+			for _, step := range steps {
+				if step.Drain {
+					step.Action = "drain, " + step.Action
+				}
+				rows = append(rows, []string{step.Action, step.Machine, step.Reason})
+			}
+			return errors.Join(err, printTable(out, rows))
+		}
+		return err
+	})
+}
+
+// keepApplying outlasts any failure but a mistake in what it was first given, and says each once.
+func (o *poolApplyOptions) keepApplying(command *cobra.Command, path string) error {
+	if o.interval < time.Second {
+		return usageErrorf("--interval %s would flood the provider: use 1s or more", o.interval)
+	}
+	if err := o.withPool(command, path, "", func(*pool.Pool) error { return nil }); err != nil {
+		return err
+	}
+	ctx := command.Context()
+	for last := ""; ; {
+		if err := o.apply(command, path); ctx.Err() != nil {
+			return nil //nolint:nilerr // that is how a watch ends
+		} else if err == nil {
+			last = ""
+		} else if err.Error() != last {
+			last = err.Error()
+			fmt.Fprintln(command.ErrOrStderr(), "imgbuild:", err)
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(o.interval):
+		}
+	}
+}
+
+func newPoolStatusCommand() *cobra.Command {
+	var flags fleetFlags
+	command := &cobra.Command{Use: "status FILE", Short: "Show each machine of a pool", Args: cobra.ExactArgs(1)}
+	flags.add(command)
+	command.RunE = func(command *cobra.Command, args []string) error {
+		return flags.withPool(command, args[0], "", func(p *pool.Pool) error {
+			status, err := p.Status(command.Context())
+			if err != nil {
+				return err
+			}
+			if flags.asJSON {
+				return printJSON(command, status)
+			}
+			fmt.Fprintf(command.OutOrStdout(), "Pool %s (%s) has %d of %d machines.\n\n", status.Name, status.ID, len(status.Machines), status.Replicas)
+			rows := [][]string{{"NAME", "HEALTH", "OUTDATED", "CREATED", "REASON"}}
+			for _, m := range status.Machines {
+				rows = append(rows, []string{m.Name, string(m.Health), yesOrNo(m.Outdated), m.Created.Format(time.RFC3339), m.Reason})
+			}
+			printNotes(command, status.Problems)
+			return printTable(command.OutOrStdout(), rows)
+		})
+	}
+	return command
+}
+
+var poolID = regexp.MustCompile(`^[0-9a-f]{8}$`)
+
+func newPoolDestroyCommand() *cobra.Command {
+	var flags fleetFlags
+	command := &cobra.Command{Use: "destroy FILE", Short: "Remove a pool's machines, disks and Nodes, without draining", Args: cobra.ExactArgs(1)}
+	flags.add(command)
+	id := command.Flags().String("id", "", "for a cluster that is gone: the pool's `ID`, which is in its machines' names")
+	command.RunE = func(command *cobra.Command, args []string) error {
+		if command.Flags().Changed("id") && !poolID.MatchString(*id) {
+			return usageErrorf("--id %.20q is not a pool's: give the eight hex digits after its name in a machine's name", *id)
+		}
+		return flags.withPool(command, args[0], *id, func(p *pool.Pool) error {
+			count, err := p.Destroy(command.Context())
+			if err != nil {
+				return err
+			}
+			if flags.asJSON {
+				return printJSON(command, struct {
+					Removed int `json:"removed"`
+				}{count})
+			}
+			_, err = fmt.Fprintf(command.OutOrStdout(), "Machines removed: %d. Nothing of the pool is left at the provider.\n", count)
+			return err
+		})
+	}
+	return command
+}

@@ -1,0 +1,125 @@
+// Package lab runs a whole cluster on one host, from the images that will be shipped.
+//
+// A lab is a folder with its settings, keys and images, and the machines that carry its tag at
+// a provider. Each step looks at what is there, so any command may be run again after it was killed.
+package lab
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/netip"
+	"os"
+	"path/filepath"
+
+	"imgbuild/pkg/internal/cluster"
+	"imgbuild/pkg/internal/embedarea"
+	"imgbuild/pkg/internal/libvirt"
+	"imgbuild/pkg/internal/local"
+	"imgbuild/pkg/internal/machine"
+	"imgbuild/pkg/nodeconfig"
+)
+
+// The providers. Vagrant makes its own machines, on a network and drives that a lab prepares in libvirt.
+const (
+	Libvirt   = "libvirt"
+	QEMU      = "qemu"
+	Namespace = "namespace"
+	Vagrant   = "vagrant"
+)
+
+// formats are those that each provider boots. A lab builds the first.
+var formats = map[string][]string{
+	Libvirt:   {embedarea.QCOW2, embedarea.Raw},
+	QEMU:      {embedarea.QCOW2, embedarea.Raw},
+	Namespace: {embedarea.ISO},
+	Vagrant:   {embedarea.Vagrant},
+}
+
+type provider interface {
+	Check(context.Context, []machine.Size) error
+	Connect(ctx context.Context, subnet netip.Prefix, seats []machine.Spec) error
+	Reach(netip.AddrPort) netip.AddrPort
+	Machines(context.Context) ([]machine.Machine, error)
+	Create(context.Context, machine.Spec) error
+	Start(ctx context.Context, name string) error
+	Console(ctx context.Context, name string) ([]byte, error)
+	Remove(ctx context.Context, name string) error
+	Destroy(context.Context) error
+	Close()
+}
+
+// Builder is what a lab needs of the build workflow.
+type Builder struct {
+	// Build writes an image into dir, and returns its path.
+	Build           func(ctx context.Context, role nodeconfig.Role, format string, settings Settings, dir string) (string, error)
+	IgnitionProgram func() (string, error)
+}
+
+// Lab is one by its name. It need not exist.
+type Lab struct {
+	dir      string
+	owner    machine.Owner
+	state    state
+	builder  Builder
+	progress io.Writer
+	provider provider
+	api      *cluster.API
+}
+
+// Named returns this user's lab of that name.
+func Named(name string, builder Builder, progress io.Writer) (*Lab, error) {
+	home, err := Home()
+	if err != nil {
+		return nil, err
+	}
+	host, _ := os.Hostname() // It matters only where several hosts share one libvirt.
+	return &Lab{dir: filepath.Join(home, name), owner: machine.NewOwner("lab", name, host+":"+home), builder: builder, progress: progress}, nil
+}
+
+// Name returns the lab's.
+func (l *Lab) Name() string { return l.owner.Name }
+
+// Close lets go of the provider. The machines run on.
+func (l *Lab) Close() {
+	if l.provider != nil {
+		l.provider.Close()
+		l.provider = nil
+	}
+}
+
+func (l *Lab) connect(ctx context.Context, name string) error {
+	l.Close()
+	switch name {
+	case QEMU:
+		l.provider = local.QEMU(l.owner, l.path(machinesDir), l.state.KVM != nil && *l.state.KVM)
+	case Namespace:
+		l.provider = local.Namespaces(l.owner, l.path(machinesDir), l.builder.IgnitionProgram)
+	default:
+		host, err := libvirt.Open(ctx, l.owner, machine.Libvirt{URI: l.state.URI})
+		if err != nil {
+			return err
+		}
+		host.KVM, l.provider = l.state.KVM, host
+	}
+	return nil
+}
+
+// open is for the commands that need a lab to be there.
+func (l *Lab) open(ctx context.Context) error {
+	if err := l.mustExist(); err != nil {
+		return err
+	}
+	return l.connect(ctx, l.state.Provider)
+}
+
+func (l *Lab) say(format string, args ...any) { fmt.Fprintf(l.progress, format+"\n", args...) }
+
+func (l *Lab) machines(ctx context.Context) (map[string]machine.Machine, error) {
+	list, err := l.provider.Machines(ctx)
+	byName := map[string]machine.Machine{}
+	for _, m := range list {
+		byName[m.Name] = m
+	}
+	return byName, err
+}

@@ -1,0 +1,161 @@
+package lab
+
+import (
+	"context"
+	"crypto/ed25519"
+	_ "embed"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+
+	"imgbuild/internal/atomicfile"
+	"imgbuild/internal/command"
+	"imgbuild/internal/problem"
+	"imgbuild/pkg/blueprint"
+	"imgbuild/pkg/internal/cluster"
+	"imgbuild/pkg/internal/inventory"
+	"imgbuild/pkg/internal/machine"
+	"imgbuild/pkg/internal/site"
+	"imgbuild/pkg/nodeconfig"
+)
+
+var roles = []nodeconfig.Role{nodeconfig.ControlPlane, nodeconfig.Worker}
+
+// networkFile gives a machine its address where the provider has no DHCP server.
+//
+//go:embed lab.network
+var networkFile string
+
+// checkFiles reads all of the user's files that are still needed, and returns the images by role.
+func (l *Lab) checkFiles() (map[nodeconfig.Role]string, error) {
+	var problems problem.List
+	_, err := site.Load(site.Options{Configs: l.state.Configs, Labels: l.state.Labels})
+	problems.Add(err)
+	given := map[nodeconfig.Role]string{}
+	if len(l.state.Copies) == len(roles) {
+		return given, problems.Err()
+	}
+	bp, err := blueprint.Load(nodeconfig.Worker, l.state.Blueprint)
+	if problems.Add(err); err == nil && bp.Network.Address != "" {
+		file, line := bp.Where("network.address", "")
+		problems.Add(problem.Problem{File: file, Line: line, Field: "network.address", Cause: "a lab's machines cannot share one address", Remedy: "leave it out"})
+	}
+	for _, path := range l.state.Images {
+		image, err := site.OpenShared(path, formats[l.state.Provider]...)
+		if role := image.Info.Image.Role; err == nil && given[role] != "" {
+			err = fmt.Errorf("%s and %s both have the role %s: give one image for each role", given[role], path, role)
+		} else if err == nil {
+			given[role] = path
+		}
+		problems.Add(err)
+	}
+	return given, problems.Err()
+}
+
+// makeImages builds or copies those that the lab lacks.
+func (l *Lab) makeImages(ctx context.Context, given map[nodeconfig.Role]string) error {
+	if len(l.state.Copies) == len(roles) {
+		return nil
+	}
+	if err := errors.Join(os.RemoveAll(l.path(imagesDir)), os.MkdirAll(l.path(imagesDir), 0o700)); err != nil {
+		return err
+	}
+	copies := map[nodeconfig.Role]machine.Image{}
+	for _, role := range roles {
+		path, err := l.makeImage(ctx, role, given[role])
+		if err != nil {
+			return err
+		}
+		image, err := site.OpenShared(path, formats[l.state.Provider]...)
+		if err != nil {
+			return err
+		}
+		image.ID = fmt.Sprintf("%s-%d", role, time.Now().Unix()) // The copy never changes, so it needs no digest.
+		copies[role] = image.Image
+	}
+	l.state.Copies = copies
+	return l.save()
+}
+
+func (l *Lab) makeImage(ctx context.Context, role nodeconfig.Role, given string) (string, error) {
+	format := formats[l.state.Provider][0]
+	if given == "" {
+		return l.builder.Build(ctx, role, format, l.state.Settings, l.path(imagesDir))
+	}
+	path := l.path(imagesDir, string(role)+filepath.Ext(given))
+	return path, command.Run(ctx, "cp", "--reflink=auto", "--dereference", "--no-target-directory", "--", given, path)
+}
+
+// makeKeys makes what is missing of the SSH key and the cluster directory.
+func (l *Lab) makeKeys() error {
+	if _, err := os.Stat(l.path(keyFile + ".pub")); err != nil {
+		if err := writeSSHKey(l.path(keyFile)); err != nil {
+			return err
+		}
+	}
+	if _, err := os.Stat(l.path(clusterDir)); err == nil {
+		return nil
+	}
+	// It takes its name once it is whole.
+	partial := l.path(clusterDir + ".partial")
+	settings, err := cluster.NewSettings(partial, nodeconfig.Cluster{Name: l.owner.Name, Endpoint: l.address(endpointHost).String()})
+	if err = errors.Join(err, os.RemoveAll(partial)); err != nil {
+		return err
+	}
+	if _, err := cluster.InitWith(partial, settings, cluster.Options{Schedulable: l.state.Workers == 0}); err != nil {
+		return err
+	}
+	rows := "name,role,address\n"
+	for _, s := range l.seats(0) {
+		rows += fmt.Sprintf("%s,%s,%s\n", s.Name, s.role, netip.PrefixFrom(s.Address, l.state.Subnet.Bits()))
+	}
+	if err := atomicfile.Write(filepath.Join(partial, inventory.CSVName), []byte(rows), 0o644); err != nil {
+		return err
+	}
+	return os.Rename(partial, l.path(clusterDir))
+}
+
+func writeSSHKey(path string) error {
+	public, private, err := ed25519.GenerateKey(nil)
+	if err != nil {
+		return err
+	}
+	block, blockErr := ssh.MarshalPrivateKey(private, "")
+	line, lineErr := ssh.NewPublicKey(public)
+	if err := errors.Join(blockErr, lineErr); err != nil {
+		return err
+	}
+	if err := atomicfile.Write(path, pem.EncodeToMemory(block), 0o600); err != nil {
+		return err
+	}
+	return atomicfile.Write(path+".pub", ssh.MarshalAuthorizedKey(line), 0o644)
+}
+
+// withConfigs gives each seat its Ignition config.
+func (l *Lab) withConfigs(seats []seat) error {
+	shared, err := site.Load(site.Options{Cluster: l.path(clusterDir), Configs: l.state.Configs, Labels: l.state.Labels, SSHKeys: []string{l.path(keyFile + ".pub")}})
+	if err != nil {
+		return err
+	}
+	for i, s := range seats {
+		var files []cluster.File
+		if !l.state.usesLibvirt() {
+			text := fmt.Appendf(nil, networkFile, s.MAC, netip.PrefixFrom(s.Address, l.state.Subnet.Bits()))
+			files = append(files, cluster.File{Path: "/etc/systemd/network/10-imgbuild-lab.network", Data: text, Mode: 0o644})
+		}
+		image, err := site.OpenShared(s.Image.Path, s.Image.Format)
+		if err == nil {
+			seats[i].Ignition, err = shared.ForMachine(s.Name, files...).RenderOver(image)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,87 @@
+package lab
+
+import (
+	"fmt"
+	"slices"
+
+	"imgbuild/internal/problem"
+	"imgbuild/pkg/internal/machine"
+	"imgbuild/pkg/nodeconfig"
+)
+
+// MaxWorkers is how many addresses a lab's network keeps for them.
+const MaxWorkers = 50
+
+// The accelerators.
+const (
+	Auto      = "auto"
+	KVM       = "kvm"
+	Emulation = "emulation"
+)
+
+// Settings are what the user has asked for. Paths are absolute.
+type Settings struct {
+	Provider string `json:"provider"`
+	// URI is libvirt's.
+	URI           string `json:"uri,omitempty"`
+	Accelerator   string `json:"accelerator"`
+	ControlPlanes int    `json:"controlPlanes"`
+	Workers       int    `json:"workers"`
+	// Size is for both roles. A zero in it stands for the role's default.
+	Size      machine.Size `json:"size"`
+	Blueprint string       `json:"blueprint,omitempty"`
+	Lock      string       `json:"lock,omitempty"`
+	// Images take the place of building their roles.
+	Images  []string `json:"images,omitempty"`
+	Configs []string `json:"configs,omitempty"`
+	Labels  []string `json:"labels,omitempty"`
+}
+
+// Defaults are those of a new lab.
+func Defaults() Settings {
+	return Settings{Provider: QEMU, Accelerator: Auto, ControlPlanes: 1, Workers: 2}
+}
+
+// Check names each problem by its flag.
+func (s Settings) Check() error {
+	var problems problem.List
+	need := func(holds bool, flag, remedy string, args ...any) {
+		if !holds {
+			problems.Add(problem.Problem{Field: flag, Cause: "the value is out of range", Remedy: fmt.Sprintf(remedy, args...)})
+		}
+	}
+	need(formats[s.Provider] != nil, "--provider", "use %s, %s or %s", QEMU, Libvirt, Namespace)
+	need(slices.Contains([]string{Auto, KVM, Emulation}, s.Accelerator), "--accelerator", "use %s, %s or %s", Auto, KVM, Emulation)
+	need(slices.Contains([]int{1, 3, 5}, s.ControlPlanes), "--controlplanes", "use 1, 3 or 5")
+	need(s.Workers >= 0 && s.Workers <= MaxWorkers, "--workers", "use 0 to %d", MaxWorkers)
+	need(s.Size.CPUs >= 0 && s.Size.CPUs <= machine.MaxCPUs, "--cpus", "use 1 to %d", machine.MaxCPUs)
+	need(s.Size.MemoryMiB == 0 || s.Size.MemoryMiB >= machine.MinMemoryMiB && s.Size.MemoryMiB <= machine.MaxMemoryMiB,
+		"--memory", "give it in MiB, from %d to %d", machine.MinMemoryMiB, machine.MaxMemoryMiB)
+	need(s.Size.DiskGiB >= 0 && s.Size.DiskGiB <= machine.MaxDiskGiB, "--disk", "give it in GiB, up to %d", machine.MaxDiskGiB)
+	return problems.Err()
+}
+
+// checkChange refuses what a lab cannot follow once it has machines.
+func (s Settings) checkChange(next Settings, name string) error {
+	var problems problem.List
+	for _, fixed := range []struct {
+		flag string
+		same bool
+	}{
+		{"--provider", s.Provider == next.Provider}, {"--uri", s.URI == next.URI}, {"--accelerator", s.Accelerator == next.Accelerator},
+		{"--controlplanes", s.ControlPlanes == next.ControlPlanes},
+		{"--blueprint", s.Blueprint == next.Blueprint}, {"--lock", s.Lock == next.Lock}, {"--image", slices.Equal(s.Images, next.Images)},
+	} {
+		if !fixed.same {
+			problems.Add(problem.Problem{Field: fixed.flag, Cause: "the lab " + name + " was made with another value",
+				Remedy: "leave the flag out, choose another --name, or run 'imgbuild lab down --name " + name + "' first"})
+		}
+	}
+	return problems.Err()
+}
+
+func (s Settings) sizeOf(role nodeconfig.Role) machine.Size {
+	return s.Size.Or(machine.DefaultSize(role))
+}
+
+func (s Settings) usesLibvirt() bool { return s.Provider == Libvirt || s.Provider == Vagrant }

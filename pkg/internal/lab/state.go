@@ -1,0 +1,122 @@
+package lab
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/netip"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+
+	"imgbuild/internal/atomicfile"
+	"imgbuild/pkg/internal/machine"
+	"imgbuild/pkg/nodeconfig"
+)
+
+const stateVersion = 1
+
+// The entries of a lab's folder.
+const (
+	stateFile      = "lab.json"
+	clusterDir     = "cluster"
+	keyFile        = "id_ed25519"
+	kubeconfigFile = "kubeconfig"
+	imagesDir      = "images"
+	machinesDir    = "machines"
+)
+
+// state is stored before anything is made at the provider.
+type state struct {
+	Version int `json:"version"`
+	// OwnerID is kept, so that it outlasts a move of the folder or a new host name.
+	OwnerID string `json:"ownerID"`
+	Settings
+	Subnet netip.Prefix `json:"subnet"`
+	// KVM is nil until it has been tried.
+	KVM *bool `json:"kvm,omitempty"`
+	// Copies are the lab's own images, which nothing changes under its disks.
+	Copies map[nodeconfig.Role]machine.Image `json:"copies,omitempty"`
+}
+
+// Home returns the folder of this user's labs.
+func Home() (string, error) {
+	base := os.Getenv("XDG_STATE_HOME")
+	if !filepath.IsAbs(base) {
+		home, err := os.UserHomeDir()
+		if err != nil {
+			return "", fmt.Errorf("%w: set it, or XDG_STATE_HOME", err)
+		}
+		base = filepath.Join(home, ".local", "state")
+	}
+	return filepath.Join(base, "imgbuild", "labs"), nil
+}
+
+// Names lists this user's labs.
+func Names() (names []string, err error) {
+	home, err := Home()
+	states, _ := fs.Glob(os.DirFS(home), "*/"+stateFile) // The pattern is sound.
+	for _, path := range states {
+		names = append(names, filepath.Dir(path))
+	}
+	return names, err
+}
+
+func (l *Lab) path(names ...string) string {
+	return filepath.Join(append([]string{l.dir}, names...)...)
+}
+
+// load leaves the state empty for a lab that does not exist.
+func (l *Lab) load() error {
+	text, err := os.ReadFile(l.path(stateFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	var stored state
+	switch err := json.Unmarshal(text, &stored); {
+	case stored.Version > stateVersion:
+		return fmt.Errorf("%s has format version %d and this release reads version %d: use the release that wrote it", l.path(stateFile), stored.Version, stateVersion)
+	case err != nil || stored.Version < 1 || !stored.Subnet.Addr().Is4() || len(stored.OwnerID) != len(l.owner.ID):
+		return fmt.Errorf("%s is %w: run 'imgbuild lab down --name %s'", l.path(stateFile), errDamaged, l.owner.Name)
+	}
+	l.state, l.owner.ID = stored, stored.OwnerID
+	return nil
+}
+
+var errDamaged = errors.New("damaged")
+
+func (l *Lab) exists() bool { return l.state.Version != 0 }
+
+func (l *Lab) mustExist() error {
+	if err := l.load(); err != nil || l.exists() {
+		return err
+	}
+	return fmt.Errorf("there is no lab named %s: see 'imgbuild lab list', or make it with 'imgbuild lab up'", l.owner.Name)
+}
+
+func (l *Lab) save() error {
+	l.state.Version, l.state.OwnerID = stateVersion, l.owner.ID
+	text, err := json.MarshalIndent(l.state, "", "  ")
+	if err = cmp.Or(err, os.MkdirAll(l.dir, 0o700)); err != nil {
+		return err
+	}
+	return atomicfile.Write(l.path(stateFile), append(text, '\n'), 0o600)
+}
+
+// lockHome is held while a subnet is chosen and stored.
+func lockHome(home string) (unlock func(), err error) {
+	if err := os.MkdirAll(home, 0o700); err != nil {
+		return nil, err
+	}
+	dir, err := os.Open(home)
+	if err != nil {
+		return nil, err
+	}
+	_ = unix.Flock(int(dir.Fd()), unix.LOCK_EX) // Without it, two labs could only choose alike by chance.
+	return func() { _ = dir.Close() }, nil
+}

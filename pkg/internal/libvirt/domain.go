@@ -1,0 +1,190 @@
+package libvirt
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	golibvirt "github.com/digitalocean/go-libvirt"
+	"libvirt.org/go/libvirtxml"
+
+	"imgbuild/pkg/internal/machine"
+)
+
+const architecture = "x86_64"
+
+type domain struct {
+	machine.Machine
+	handle golibvirt.Domain
+}
+
+// domains finds the owner's by the tag in their description, or else by their names.
+func (h *Host) domains() (owned []domain, err error) {
+	all, _, err := h.daemon.ConnectListAllDomains(1, 0)
+	if err != nil {
+		return nil, err
+	}
+	for _, handle := range all {
+		description, err := h.daemon.DomainGetMetadata(handle, int32(golibvirt.DomainMetadataDescription), nil, 0)
+		if unlessSo(err) != nil && !is(err, golibvirt.ErrNoDomainMetadata) {
+			return nil, err
+		}
+		m, found := h.owner.Owns(description)
+		if !found {
+			m.Name, found = strings.CutPrefix(handle.Name, h.owner.Prefix())
+		}
+		if !found {
+			continue
+		}
+		state, _, err := h.daemon.DomainGetState(handle, 0)
+		if unlessSo(err) != nil {
+			return nil, err
+		}
+		// One that is paused, as on a full disk, has not died.
+		m.Running = err == nil && state != int32(golibvirt.DomainShutoff) && state != int32(golibvirt.DomainCrashed)
+		owned = append(owned, domain{m, handle})
+	}
+	return owned, nil
+}
+
+// Machines returns the owner's.
+func (h *Host) Machines(context.Context) (machines []machine.Machine, err error) {
+	domains, err := h.domains()
+	for _, d := range domains {
+		machines = append(machines, d.Machine)
+	}
+	return machines, err
+}
+
+func (h *Host) eachNamed(name string, do func(golibvirt.Domain) error) error {
+	domains, err := h.domains()
+	for _, d := range domains {
+		if d.Name == name {
+			err = errors.Join(err, do(d.handle))
+		}
+	}
+	return err
+}
+
+// Create makes a machine in place of what an interrupted try has left, and starts it. The domain
+// comes last, so a machine that is listed is whole.
+func (h *Host) Create(ctx context.Context, spec machine.Spec) error {
+	drives, err := h.MakeDrives(spec)
+	if err != nil {
+		return err
+	}
+	disk, err := h.makeDisk(spec)
+	if err != nil {
+		return err
+	}
+	if h.KVM == nil {
+		h.KVM = new(h.KVMWorks(ctx))
+	}
+	handle, err := define(h.describe(spec, disk, drives), h.daemon.DomainDefineXML)
+	if err == nil && h.Autostart {
+		err = h.daemon.DomainSetAutostart(handle, 1)
+	}
+	if err != nil {
+		return err
+	}
+	return h.daemon.DomainCreate(handle)
+}
+
+// Start switches on a machine that is off.
+func (h *Host) Start(_ context.Context, name string) error {
+	if _, err := h.storage(); err != nil {
+		return err
+	}
+	return h.eachNamed(name, h.daemon.DomainCreate)
+}
+
+// Remove switches a machine off, and deletes it and its disks.
+func (h *Host) Remove(_ context.Context, name string) error {
+	if err := h.eachNamed(name, h.removeDomain); err != nil {
+		return err
+	}
+	return h.removeVolumes(func(owner, _ string) bool { return owner == name })
+}
+
+func (h *Host) removeDomain(handle golibvirt.Domain) error {
+	if err := unlessSo(h.daemon.DomainDestroy(handle)); err != nil {
+		return err
+	}
+	return unlessSo(h.daemon.DomainUndefineFlags(handle, golibvirt.DomainUndefineManagedSave|golibvirt.DomainUndefineSnapshotsMetadata|
+		golibvirt.DomainUndefineCheckpointsMetadata|golibvirt.DomainUndefineNvram))
+}
+
+func bareDomain(name string, kvm bool, size machine.Size) *libvirtxml.Domain {
+	d := &libvirtxml.Domain{
+		Type: "qemu", Name: name,
+		Memory:   &libvirtxml.DomainMemory{Value: uint(size.MemoryMiB), Unit: "MiB"},
+		VCPU:     &libvirtxml.DomainVCPU{Value: uint(size.CPUs)},
+		CPU:      &libvirtxml.DomainCPU{Mode: "custom", Check: "none", Model: &libvirtxml.DomainCPUModel{Value: machine.EmulatedCPU}},
+		OS:       &libvirtxml.DomainOS{Type: &libvirtxml.DomainOSType{Type: "hvm", Arch: architecture, Machine: "q35"}},
+		Features: &libvirtxml.DomainFeatureList{ACPI: &libvirtxml.DomainFeature{}, APIC: &libvirtxml.DomainFeatureAPIC{}},
+	}
+	if kvm {
+		d.Type, d.CPU = "kvm", &libvirtxml.DomainCPU{Mode: "host-passthrough"}
+	}
+	return d
+}
+
+func (h *Host) describe(spec machine.Spec, disk string, drives Drives) *libvirtxml.Domain {
+	drive := func(device, format, path string) libvirtxml.DomainDisk {
+		return libvirtxml.DomainDisk{Device: "disk",
+			Driver: &libvirtxml.DomainDiskDriver{Name: "qemu", Type: format},
+			Source: &libvirtxml.DomainDiskSource{File: &libvirtxml.DomainDiskSourceFile{File: path}},
+			Target: &libvirtxml.DomainDiskTarget{Dev: device, Bus: "virtio"}}
+	}
+	config := drive("vdb", "raw", drives.Config)
+	config.ReadOnly = &libvirtxml.DomainDiskReadOnly{}
+	cable := libvirtxml.DomainInterface{
+		Model:  &libvirtxml.DomainInterfaceModel{Type: "virtio"},
+		Source: &libvirtxml.DomainInterfaceSource{Network: &libvirtxml.DomainInterfaceSourceNetwork{Network: cmp.Or(h.settings.Network, h.owner.String())}},
+		ROM:    &libvirtxml.DomainROM{Enabled: "no"},
+	}
+	if h.settings.Bridge != "" {
+		cable.Source = &libvirtxml.DomainInterfaceSource{Bridge: &libvirtxml.DomainInterfaceSourceBridge{Bridge: h.settings.Bridge}}
+	}
+	if spec.MAC != "" {
+		cable.MAC = &libvirtxml.DomainInterfaceMAC{Address: spec.MAC}
+	}
+	d := bareDomain(h.owner.Prefix()+spec.Name, *h.KVM, spec.Size)
+	d.Description = h.owner.Tag(machine.Machine{Name: spec.Name, Revision: spec.Revision, Created: time.Now()})
+	d.Devices = &libvirtxml.DomainDeviceList{
+		Disks:      []libvirtxml.DomainDisk{drive("vda", "qcow2", disk), config},
+		Interfaces: []libvirtxml.DomainInterface{cable},
+		Serials: []libvirtxml.DomainSerial{{
+			Source: &libvirtxml.DomainChardevSource{Pty: &libvirtxml.DomainChardevSourcePty{}},
+			Log:    &libvirtxml.DomainChardevLog{File: drives.Console, Append: "off"},
+		}},
+		Videos: []libvirtxml.DomainVideo{{Model: libvirtxml.DomainVideoModel{Type: "vga"}}},
+		RNGs:   []libvirtxml.DomainRNG{{Model: "virtio", Backend: &libvirtxml.DomainRNGBackend{Random: &libvirtxml.DomainRNGBackendRandom{Device: "/dev/urandom"}}}},
+	}
+	return d
+}
+
+// KVMWorks runs a guest whose BIOS finds no disk and so ends it. Where KVM is there but broken, as
+// in some nested machines, that guest stalls. It cannot outlast the connection.
+func (h *Host) KVMWorks(ctx context.Context) bool {
+	probe := bareDomain(fmt.Sprintf("imgbuild-kvm-probe-%.8s", rand.Text()), true, machine.Size{CPUs: 1, MemoryMiB: 64})
+	probe.OS.BIOS = &libvirtxml.DomainBIOS{RebootTimeout: new(0)}
+	probe.OnReboot, probe.OnPoweroff, probe.OnCrash = "destroy", "destroy", "destroy"
+	handle, err := define(probe, func(text string) (golibvirt.Domain, error) {
+		return h.daemon.DomainCreateXML(text, golibvirt.DomainStartAutodestroy)
+	})
+	if err != nil {
+		return false
+	}
+	for start := time.Now(); time.Since(start) < machine.ProbeTimeout && ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
+		if _, _, err := h.daemon.DomainGetState(handle, 0); is(err, golibvirt.ErrNoDomain) {
+			return true
+		}
+	}
+	_ = h.daemon.DomainDestroy(handle)
+	return false
+}

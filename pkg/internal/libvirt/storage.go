@@ -1,0 +1,256 @@
+package libvirt
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	golibvirt "github.com/digitalocean/go-libvirt"
+	"libvirt.org/go/libvirtxml"
+
+	"imgbuild/pkg/internal/embedarea"
+	"imgbuild/pkg/internal/machine"
+)
+
+// A volume is named PREFIX MACHINE.PART, or for an image PREFIX image.ID.PART.
+const (
+	imageOwner  = "image"
+	diskPart    = "qcow2"
+	configPart  = "config.iso"
+	consolePart = "console.log"
+	// wholePart is empty. It says that an image's upload has ended.
+	wholePart = "whole"
+
+	// imagesDir is where security policies let QEMU have disks.
+	imagesDir = "/var/lib/libvirt/images/"
+	// leastRoom is what a machine writes before it runs any pod of the user's.
+	leastRoom = 2 << 30
+)
+
+// StoragePool names the one that has the owner's volumes.
+func (h *Host) StoragePool() string { return cmp.Or(h.settings.StoragePool, h.owner.String()) }
+
+func (h *Host) checkStorage(machines int) error {
+	pool, err := h.daemon.StoragePoolLookupByName(h.StoragePool())
+	if is(err, golibvirt.ErrNoStoragePool) && h.settings.StoragePool == "" {
+		return nil // It is made with the first volume.
+	} else if err != nil {
+		return fmt.Errorf("libvirt has no storage pool %q (%w): name one from 'virsh pool-list', or none", h.StoragePool(), err)
+	}
+	state, _, _, free, err := h.daemon.StoragePoolGetInfo(pool)
+	switch running := golibvirt.StoragePoolState(state) == golibvirt.StoragePoolRunning; {
+	case err != nil:
+		return err
+	case !running && h.settings.StoragePool != "":
+		return fmt.Errorf("libvirt's storage pool %q is not active: run 'virsh pool-start' on it", pool.Name)
+	case running && free < uint64(machines)*leastRoom:
+		return fmt.Errorf("libvirt's storage pool %q has %d GiB free, and %d machines need %d: free some, or ask for fewer",
+			pool.Name, free>>30, machines, machines*leastRoom>>30)
+	}
+	return nil
+}
+
+// storage returns the pool, and makes or starts the owner's own.
+func (h *Host) storage() (golibvirt.StoragePool, error) {
+	pool, err := h.daemon.StoragePoolLookupByName(h.StoragePool())
+	if h.settings.StoragePool != "" {
+		return pool, err
+	}
+	if is(err, golibvirt.ErrNoStoragePool) {
+		pool, err = define(&libvirtxml.StoragePool{Type: "dir", Name: h.StoragePool(), Target: &libvirtxml.StoragePoolTarget{Path: imagesDir + h.StoragePool()}},
+			func(text string) (golibvirt.StoragePool, error) { return h.daemon.StoragePoolDefineXML(text, 0) })
+	}
+	if err != nil {
+		return pool, err
+	}
+	if active, err := h.daemon.StoragePoolIsActive(pool); err != nil || active == 1 {
+		return pool, err
+	}
+	return pool, errors.Join(h.daemon.StoragePoolSetAutostart(pool, 1), h.daemon.StoragePoolCreate(pool, golibvirt.StoragePoolCreateWithBuild))
+}
+
+func (h *Host) findVolume(name string) (golibvirt.StorageVol, error) {
+	pool, err := h.daemon.StoragePoolLookupByName(h.StoragePool())
+	if err != nil {
+		return golibvirt.StorageVol{}, err
+	}
+	return h.daemon.StorageVolLookupByName(pool, h.owner.Prefix()+name)
+}
+
+// putVolume replaces a volume, and returns its path. Only the daemon and QEMU can read it.
+func (h *Host) putVolume(name, format string, size int64, backing *libvirtxml.StorageVolumeBackingStore, content io.Reader) (string, error) {
+	pool, err := h.storage()
+	if err != nil {
+		return "", err
+	}
+	if old, err := h.findVolume(name); err == nil {
+		if err := h.daemon.StorageVolDelete(old, 0); err != nil {
+			return "", err
+		}
+	}
+	volume, err := define(&libvirtxml.StorageVolume{
+		Name: h.owner.Prefix() + name, BackingStore: backing,
+		Capacity: &libvirtxml.StorageVolumeSize{Value: uint64(size)}, Allocation: &libvirtxml.StorageVolumeSize{},
+		Target: &libvirtxml.StorageVolumeTarget{
+			Format:      &libvirtxml.StorageVolumeTargetFormat{Type: format},
+			Permissions: &libvirtxml.StorageVolumeTargetPermissions{Mode: "0600"},
+		},
+	}, func(text string) (golibvirt.StorageVol, error) { return h.daemon.StorageVolCreateXML(pool, text, 0) })
+	if err == nil && content != nil {
+		err = h.daemon.StorageVolUpload(volume, content, 0, uint64(size), 0)
+	}
+	if err != nil {
+		return "", fmt.Errorf("cannot make the volume %s: %w", name, err)
+	}
+	return h.daemon.StorageVolGetPath(volume)
+}
+
+// Drives are the paths of what a machine has beside its disk.
+type Drives struct {
+	Config  string `json:"configDrive"`
+	Console string `json:"console"`
+}
+
+// MakeDrives replaces all volumes of a machine that has no domain.
+func (h *Host) MakeDrives(spec machine.Spec) (drives Drives, err error) {
+	image, err := machine.ConfigDrive(spec.Ignition)
+	if err == nil {
+		err = h.removeVolumes(func(owner, _ string) bool { return owner == spec.Name })
+	}
+	if err == nil {
+		drives.Config, err = h.putVolume(spec.Name+"."+configPart, "raw", int64(len(image)), nil, bytes.NewReader(image))
+	}
+	if err == nil {
+		drives.Console, err = h.putVolume(spec.Name+"."+consolePart, "raw", 0, nil, nil)
+	}
+	return drives, err
+}
+
+// FindDrives returns what MakeDrives did.
+func (h *Host) FindDrives(name string) (Drives, error) {
+	config, configErr := h.pathOf(name + "." + configPart)
+	console, consoleErr := h.pathOf(name + "." + consolePart)
+	return Drives{config, console}, errors.Join(configErr, consoleErr)
+}
+
+func (h *Host) pathOf(name string) (string, error) {
+	volume, err := h.findVolume(name)
+	if err != nil {
+		return "", err
+	}
+	return h.daemon.StorageVolGetPath(volume)
+}
+
+// makeDisk makes a disk that holds only what differs from the image.
+func (h *Host) makeDisk(spec machine.Spec) (string, error) {
+	base, uploadErr := h.upload(spec.Image)
+	size, sizeErr := embedarea.DiskSize(spec.Image.Path)
+	if err := cmp.Or(uploadErr, sizeErr); err != nil {
+		return "", err
+	}
+	backing := &libvirtxml.StorageVolumeBackingStore{Path: base, Format: &libvirtxml.StorageVolumeTargetFormat{Type: spec.Image.Format}}
+	return h.putVolume(spec.Name+"."+diskPart, "qcow2", spec.DiskBytes(size), backing, nil)
+}
+
+// upload sends an image once.
+func (h *Host) upload(image machine.Image) (string, error) {
+	stem := imageOwner + "." + image.ID + "."
+	if _, err := h.findVolume(stem + wholePart); err == nil {
+		return h.pathOf(stem + image.Format)
+	}
+	file, err := os.Open(image.Path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	stat, err := file.Stat()
+	if err != nil {
+		return "", err
+	}
+	path, err := h.putVolume(stem+image.Format, "raw", stat.Size(), nil, file)
+	if err == nil {
+		_, err = h.putVolume(stem+wholePart, "raw", 0, nil, nil)
+	}
+	return path, err
+}
+
+// Console returns what a machine's serial port has shown since it was switched on.
+func (h *Host) Console(_ context.Context, name string) ([]byte, error) {
+	volume, err := h.findVolume(name + "." + consolePart)
+	if err != nil {
+		return nil, err
+	}
+	var text bytes.Buffer
+	err = h.daemon.StorageVolDownload(volume, &text, 0, 0, 0)
+	return text.Bytes(), err
+}
+
+// Prune removes the images but this one, which no machine may still use, and the volumes that have no machine.
+func (h *Host) Prune(ctx context.Context, keep machine.Image) error {
+	machines, err := h.Machines(ctx)
+	if err != nil {
+		return err
+	}
+	return h.removeVolumes(func(owner, part string) bool {
+		if owner == imageOwner {
+			return !strings.HasPrefix(part, keep.ID+".")
+		}
+		return !slices.ContainsFunc(machines, func(m machine.Machine) bool { return m.Name == owner })
+	})
+}
+
+// removeVolumes looks in every pool, as the settings may have named another before.
+func (h *Host) removeVolumes(chosen func(owner, part string) bool) error {
+	pools, _, err := h.daemon.ConnectListAllStoragePools(1, golibvirt.ConnectListStoragePoolsActive)
+	for _, pool := range pools {
+		volumes, _, listErr := h.daemon.StoragePoolListAllVolumes(pool, 1, 0)
+		err = errors.Join(err, unlessSo(listErr))
+		// An image's mark goes before the image does.
+		slices.SortFunc(volumes, func(a, b golibvirt.StorageVol) int { return strings.Compare(b.Name, a.Name) })
+		for _, volume := range volumes {
+			name, ours := strings.CutPrefix(volume.Name, h.owner.Prefix())
+			if owner, part, _ := strings.Cut(name, "."); ours && chosen(owner, part) {
+				err = errors.Join(err, unlessGone(h.daemon.StorageVolDelete(volume, 0)))
+			}
+		}
+	}
+	return err
+}
+
+func unlessGone(err error) error {
+	if is(err, golibvirt.ErrNoStorageVol) {
+		return nil
+	}
+	return err
+}
+
+func (h *Host) destroyStorage() error {
+	if err := h.removeVolumes(func(string, string) bool { return true }); err != nil {
+		return err
+	}
+	pool, err := h.daemon.StoragePoolLookupByName(h.owner.String())
+	if err != nil {
+		return unlessSo(err)
+	}
+	// Its own pool also has what Vagrant and the console's log rotation have put there.
+	if err := cmp.Or(unlessSo(h.daemon.StoragePoolCreate(pool, golibvirt.StoragePoolCreateWithBuild)), h.daemon.StoragePoolRefresh(pool, 0)); err != nil {
+		return err
+	}
+	volumes, _, err := h.daemon.StoragePoolListAllVolumes(pool, 1, 0)
+	for _, volume := range volumes {
+		err = errors.Join(err, unlessGone(h.daemon.StorageVolDelete(volume, 0)))
+	}
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(h.daemon.StoragePoolDestroy(pool), h.daemon.StoragePoolDelete(pool, 0)); err != nil {
+		return err
+	}
+	return h.daemon.StoragePoolUndefine(pool)
+}

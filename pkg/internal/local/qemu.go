@@ -1,0 +1,109 @@
+package local
+
+import (
+	"context"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"net/netip"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"imgbuild/internal/command"
+	"imgbuild/internal/nsnode"
+	"imgbuild/pkg/internal/embedarea"
+	"imgbuild/pkg/internal/machine"
+)
+
+const (
+	qemuProgram = "qemu-system-x86_64"
+	diskFile    = "disk.qcow2"
+	configFile  = "config.iso"
+	// portShift takes a forwarded port away from those that the host's own servers use.
+	portShift = 20000
+)
+
+// forwarded are the ports of SSH and the API server.
+var forwarded = []uint16{22, 6443}
+
+// qemu needs no root. Each machine has two interfaces: the lab's LAN, which is multicast on the
+// host's loopback, and QEMU's own NAT, through which the host reaches it.
+type qemu struct {
+	id  []byte
+	kvm bool
+}
+
+// QEMU returns a host of virtual machines, which are kept in dir.
+func QEMU(owner machine.Owner, dir string, kvm bool) *Host {
+	id, _ := hex.DecodeString(owner.ID) // It is four bytes of a digest.
+	return &Host{owner, dir, qemu{id, kvm}}
+}
+
+// KVMWorks runs a guest whose BIOS finds no disk and so ends it. Where KVM is there but broken, as
+// in some nested machines, that guest stalls.
+func KVMWorks(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, machine.ProbeTimeout)
+	defer cancel()
+	return command.Run(ctx, qemuProgram, "-accel", "kvm", "-cpu", "host", "-m", "64", "-nodefaults", "-display", "none",
+		"-no-reboot", "-boot", "reboot-timeout=0") == nil
+}
+
+func (qemu) check() error {
+	for _, need := range [][2]string{{qemuProgram, "qemu-system-x86"}, {"qemu-img", "qemu-utils"}} {
+		if _, err := exec.LookPath(need[0]); err != nil {
+			return fmt.Errorf("%s is not installed: install the package %s", need[0], need[1])
+		}
+	}
+	return nil
+}
+
+func (qemu) footprint(size machine.Size) machine.Size { return size }
+func (qemu) connect(netip.Prefix) error               { return nil }
+func (qemu) disconnect() error                        { return nil }
+
+// reach gives each machine a loopback address of its own, so that no port has to be chosen.
+func (q qemu) reach(at netip.AddrPort) netip.AddrPort {
+	return netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 1 + q.id[0]%254, q.id[1], at.Addr().As4()[3]}), at.Port()+portShift)
+}
+
+func (qemu) install(ctx context.Context, dir string, r record, ignition []byte) error {
+	drive, driveErr := machine.ConfigDrive(ignition)
+	size, sizeErr := embedarea.DiskSize(r.Image.Path)
+	if err := errors.Join(driveErr, sizeErr); err != nil {
+		return err
+	}
+	return errors.Join(os.WriteFile(filepath.Join(dir, configFile), drive, 0o600),
+		command.Run(ctx, "qemu-img", "create", "-f", "qcow2", "-F", r.Image.Format, "-b", r.Image.Path,
+			filepath.Join(dir, diskFile), strconv.FormatInt(r.Size.DiskBytes(size), 10)))
+}
+
+func (q qemu) start(ctx context.Context, dir string, r record, tag string) error {
+	quoted := func(path string) string { return strings.ReplaceAll(path, ",", ",,") }
+	processor := []string{"-accel", "tcg,thread=multi", "-cpu", machine.EmulatedCPU}
+	if q.kvm {
+		processor = []string{"-accel", "kvm", "-cpu", "host"}
+	}
+	nat := "user,id=nat,ipv6=off"
+	for _, port := range forwarded {
+		nat += fmt.Sprintf(",hostfwd=tcp:%s-:%d", q.reach(netip.AddrPortFrom(r.Address, port)), port)
+	}
+	lan := fmt.Sprintf("socket,id=lan,localaddr=127.0.0.1,mcast=239.255.%d.%d:%d", q.id[0], q.id[1], portShift+1000+int(q.id[2]))
+	process := exec.CommandContext(ctx, qemuProgram, slices.Concat(processor, []string{
+		"-name", r.Name, "-uuid", r.DMI["product_uuid"], "-daemonize", "-nodefaults", "-display", "none", "-vga", "std", "-machine", "q35",
+		"-smp", strconv.Itoa(r.Size.CPUs), "-m", strconv.Itoa(r.Size.MemoryMiB), "-device", "virtio-rng-pci",
+		"-drive", "if=virtio,format=qcow2,file=" + quoted(filepath.Join(dir, diskFile)),
+		"-drive", "if=virtio,format=raw,readonly=on,file=" + quoted(filepath.Join(dir, configFile)),
+		"-chardev", "file,id=console,path=" + quoted(nsnode.ConsolePath(dir)), "-serial", "chardev:console",
+		"-netdev", lan, "-device", "virtio-net-pci,netdev=lan,romfile=,mac=" + r.MAC,
+		"-netdev", nat, "-device", "virtio-net-pci,netdev=nat,romfile=,mac=56" + r.MAC[2:],
+	})...)
+	process.Env = append(os.Environ(), tagVariable+"="+tag)
+	process.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	_, err := command.Output(process)
+	return err
+}

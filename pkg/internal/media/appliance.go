@@ -1,0 +1,135 @@
+package media
+
+import (
+	"archive/tar"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"os"
+	"slices"
+
+	"imgbuild/internal/bootlayout"
+	"imgbuild/internal/command"
+	"imgbuild/internal/configarea"
+	"imgbuild/pkg/internal/embedarea"
+	"imgbuild/pkg/internal/machine"
+	"imgbuild/pkg/internal/sandbox"
+	"imgbuild/pkg/nodeconfig"
+)
+
+const (
+	gibibyte = 1 << 30
+	// applianceDisk is the disk before it goes into the archive.
+	applianceDisk = sandbox.OutputDir + "/disk"
+)
+
+// appliance is what the descriptions of a box and an OVA say.
+type appliance struct {
+	nodeconfig.Image
+	machine.Size
+	// Capacity is the size of the disk, and DiskFileSize that of its file, in bytes.
+	Capacity, DiskFileSize int64
+}
+
+// writeBox writes a box of vagrant-libvirt's first format.
+func writeBox(ctx context.Context, image nodeconfig.Image) error {
+	if err := writeQCOW2(ctx, applianceDisk); err != nil {
+		return err
+	}
+	capacity, sizeErr := embedarea.DiskSize(applianceDisk)
+	box := appliance{Image: image, Size: machine.DefaultSize(image.Role)}
+	box.DiskGiB = int((capacity + gibibyte - 1) / gibibyte)
+	metadata, metadataErr := config(box, "box-metadata.json.tmpl")
+	vagrantfile, vagrantfileErr := config(box, "box-Vagrantfile.tmpl")
+	if err := errors.Join(sizeErr, metadataErr, vagrantfileErr); err != nil {
+		return err
+	}
+	return writeArchive(image, []member{{"metadata.json", metadata}, {"Vagrantfile", vagrantfile}}, embedarea.BoxDisk)
+}
+
+func writeOVA(ctx context.Context, image nodeconfig.Image) error {
+	const descriptorName = "imgbuild.ovf"
+	capacity, err := writeVMDK(ctx)
+	if err != nil {
+		return err
+	}
+	disk, err := os.Open(applianceDisk)
+	if err != nil {
+		return err
+	}
+	defer disk.Close()
+	diskLine, diskErr := embedarea.ManifestLine(embedarea.OVADisk, disk)
+	size, sizeErr := disk.Seek(0, io.SeekEnd)
+	descriptor, descriptorErr := config(appliance{image, machine.DefaultSize(image.Role), capacity, size}, "ova.ovf.tmpl")
+	descriptorLine, lineErr := embedarea.ManifestLine(descriptorName, bytes.NewReader(descriptor))
+	if err := errors.Join(diskErr, sizeErr, descriptorErr, lineErr); err != nil {
+		return err
+	}
+	return writeArchive(image, []member{{descriptorName, descriptor}, {embedarea.OVAManifest, slices.Concat(descriptorLine, diskLine)}}, embedarea.OVADisk)
+}
+
+// writeVMDK converts the disk with noise in its config slot. Noise does not compress, which
+// leaves room there for any config.
+func writeVMDK(ctx context.Context) (capacity int64, err error) {
+	const overlay, noisePath = sandbox.WorkDir + "/overlay.qcow2", sandbox.WorkDir + "/noise"
+	noise := make([]byte, configarea.SlotSize)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(noise) // It never fails.
+	if err := writeFile(noisePath, noise); err != nil {
+		return 0, err
+	}
+	partitions, _ := layout(0)
+	slot := partitions[bootlayout.ConfigPartition].start + configarea.SlotOffset
+	for _, line := range [][]string{
+		{"qemu-img", "create", "-f", "qcow2", "-F", "raw", "-b", rawInput, overlay},
+		{"qemu-img", "resize", "-f", "qcow2", overlay, spareRoom},
+		{"qemu-io", "-f", "qcow2", "-c", fmt.Sprintf("write -s %s %d %d", noisePath, slot, len(noise)), overlay},
+		{"qemu-img", "convert", "-f", "qcow2", "-O", "vmdk", "-o", "subformat=streamOptimized,adapter_type=lsilogic,compat6", overlay, applianceDisk},
+	} {
+		if err := command.Run(ctx, line[0], line[1:]...); err != nil {
+			return 0, err
+		}
+	}
+	if err := embedarea.BlankVMDK(applianceDisk); err != nil {
+		return 0, err
+	}
+	return embedarea.DiskSize(overlay)
+}
+
+type member struct {
+	name string
+	data []byte
+}
+
+// writeArchive writes the members and then applianceDisk, which it removes.
+func writeArchive(image nodeconfig.Image, members []member, diskName string) (err error) {
+	disk, err := os.Open(applianceDisk)
+	if err != nil {
+		return err
+	}
+	defer disk.Close()
+	stat, err := disk.Stat()
+	if err != nil {
+		return err
+	}
+	file, err := os.Create(output)
+	if err != nil {
+		return err
+	}
+	archive := tar.NewWriter(file)
+	add := func(name string, size int64, content io.Reader) {
+		if err == nil {
+			err = archive.WriteHeader(&tar.Header{Name: name, Size: size, Mode: 0o644, ModTime: image.Created, Format: tar.FormatUSTAR})
+		}
+		if err == nil {
+			_, err = io.Copy(archive, content)
+		}
+	}
+	for _, m := range members {
+		add(m.name, int64(len(m.data)), bytes.NewReader(m.data))
+	}
+	add(diskName, stat.Size(), disk)
+	return errors.Join(err, archive.Close(), file.Close(), os.Remove(applianceDisk))
+}

@@ -1,0 +1,146 @@
+package pool
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"imgbuild/internal/kubeclient"
+	"imgbuild/pkg/internal/machine"
+)
+
+// Health is how a machine is.
+type Health string
+
+// The healths, in the order in which machines are given up.
+const (
+	// Failed is off, has not joined in time, or has been unready for too long.
+	Failed   Health = "failed"
+	Starting Health = "starting"
+	Unready  Health = "unready"
+	Ready    Health = "ready"
+	// unknown is only ever shown.
+	unknown Health = "unknown"
+)
+
+const switchedOff = "it is switched off"
+
+var healths = []Health{Failed, Starting, Unready, Ready}
+
+// Member is a machine of the pool.
+type Member struct {
+	Name    string    `json:"name"`
+	Health  Health    `json:"health"`
+	Reason  string    `json:"reason,omitempty"`
+	Created time.Time `json:"created"`
+	// Outdated says that it was made from another image or other settings than the file has now.
+	Outdated bool `json:"outdated"`
+}
+
+type patience struct{ join, unready time.Duration }
+
+// judge takes a zero node for one that does not exist.
+func judge(m machine.Machine, node corev1.Node, limit patience, now time.Time) (Health, string) {
+	condition := kubeclient.ReadyCondition(node)
+	switch young := now.Sub(m.Created) < limit.join; {
+	case !m.Running:
+		return Failed, switchedOff
+	case condition.Status == corev1.ConditionTrue:
+		return Ready, ""
+	// A kubelet that has fallen silent is no longer starting.
+	case young && condition.Status != corev1.ConditionUnknown:
+		return Starting, ""
+	case node.Name == "":
+		return Failed, fmt.Sprintf("it has not joined in %s", limit.join)
+	case now.Sub(condition.LastTransitionTime.Time) > limit.unready:
+		return Failed, fmt.Sprintf("it has not been Ready for %s", limit.unready)
+	}
+	return Unready, fmt.Sprintf("%.200q", condition.Message)
+}
+
+// The actions of a Step.
+const (
+	Create = "create"
+	Remove = "remove"
+	// wait is for machines that are starting.
+	wait = "wait"
+)
+
+// Step is one change. The zero value means that none is due.
+type Step struct {
+	Action  string `json:"action"`
+	Machine string `json:"machine,omitempty"`
+	// Drain says that its pods are evicted first.
+	Drain  bool   `json:"drain,omitempty"`
+	Reason string `json:"reason"`
+}
+
+func those(members []Member, holds func(Member) bool) []Member {
+	return slices.DeleteFunc(slices.Clone(members), func(m Member) bool { return !holds(m) })
+}
+
+func with(members []Member, health Health) []Member {
+	return those(members, func(m Member) bool { return m.Health == health })
+}
+
+// checkMostWork keeps a fault of the network, the cluster or the image from being answered by
+// throwing the machines away. One machine alone is never "most".
+func checkMostWork(members []Member, replicas int) error {
+	failing := len(with(members, Failed)) + len(with(members, Unready))
+	if failing < 2 || 2*failing <= len(members) || replicas == 0 {
+		return nil
+	}
+	return fmt.Errorf("%d of %d machines are failing, which new ones are unlikely to mend, so nothing is changed: "+
+		"see 'imgbuild pool status' and 'imgbuild nodes gather --pool', or give --force", failing, len(members))
+}
+
+// next never has more than one machine beyond replicas, and gives up a working one only when
+// replicas others are Ready or there are too many.
+func next(members []Member, replicas int) Step {
+	remove := func(from []Member, reason string) Step {
+		m := slices.MinFunc(from, func(a, b Member) int {
+			return cmp.Or(slices.Index(healths, a.Health)-slices.Index(healths, b.Health), b.Created.Compare(a.Created), cmp.Compare(a.Name, b.Name))
+		})
+		return Step{Action: Remove, Machine: m.Name, Drain: m.Health == Ready, Reason: cmp.Or(reason, m.Reason)}
+	}
+	current := those(members, func(m Member) bool { return !m.Outdated })
+	outdated := those(members, func(m Member) bool { return m.Outdated })
+	switch failed := with(members, Failed); {
+	case len(failed) > 0:
+		return remove(failed, "")
+	case len(current) > replicas:
+		return remove(current, "there are too many")
+	case len(members) < replicas:
+		return Step{Action: Create, Reason: "there are too few"}
+	case len(outdated) > 0 && len(members) > replicas && len(with(current, Ready)) == len(current):
+		return remove(outdated, "it is outdated")
+	case len(with(current, Starting)) > 0, len(outdated) > 0 && len(with(current, Unready)) > 0:
+		return Step{Action: wait}
+	case len(outdated) > 0:
+		return Step{Action: Create, Reason: "it replaces an outdated one"}
+	}
+	return Step{}
+}
+
+// foresee returns the steps to the end, if every machine becomes Ready.
+func foresee(members []Member, replicas int) (steps []Step) {
+	members = slices.Clone(members)
+	for step := next(members, replicas); step.Action != ""; step = next(members, replicas) {
+		switch step.Action {
+		case Create:
+			members = append(members, Member{Health: Starting})
+		case Remove:
+			members = those(members, func(m Member) bool { return m.Name != step.Machine })
+		case wait:
+			for i := range members {
+				members[i].Health = Ready
+			}
+			continue
+		}
+		steps = append(steps, step)
+	}
+	return steps
+}

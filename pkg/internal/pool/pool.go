@@ -1,0 +1,195 @@
+// Package pool keeps a number of workers on libvirt or vSphere.
+//
+// It stores nothing. The machines carry their pool and their revision in a tag, so any admin of
+// the cluster may go on where another command was killed.
+package pool
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"imgbuild/internal/clusterstate"
+	"imgbuild/pkg/internal/cluster"
+	"imgbuild/pkg/internal/gather"
+	"imgbuild/pkg/internal/libvirt"
+	"imgbuild/pkg/internal/machine"
+	"imgbuild/pkg/internal/poolfile"
+	"imgbuild/pkg/internal/retire"
+	"imgbuild/pkg/internal/vsphere"
+)
+
+type provider interface {
+	Check(context.Context, []machine.Size) error
+	Machines(context.Context) ([]machine.Machine, error)
+	Create(context.Context, machine.Spec) error
+	Console(ctx context.Context, name string) ([]byte, error)
+	Remove(ctx context.Context, name string) error
+	Prune(ctx context.Context, keep machine.Image) error
+	Destroy(context.Context) error
+	Close()
+}
+
+// Pool is a file's machines in one cluster.
+type Pool struct {
+	file  poolfile.Pool
+	owner machine.Owner
+	// api is nil for a pool that was opened by its ID.
+	api      *cluster.API
+	provider provider
+	progress io.Writer
+}
+
+// Open connects to the provider. The pool is told from namesakes by its cluster's CA, or
+// without an api by id.
+func Open(ctx context.Context, file poolfile.Pool, api *cluster.API, id string, progress io.Writer) (*Pool, error) {
+	p := &Pool{file: file, owner: machine.Owner{Kind: "pool", Name: file.Name, ID: id}, api: api, progress: progress}
+	if api != nil {
+		p.owner = machine.NewOwner(p.owner.Kind, file.Name, api.Join().CAPins[0])
+	}
+	if file.Provider == poolfile.VSphere {
+		site, err := vsphere.Open(ctx, p.owner, file.VSphere)
+		p.provider = site
+		return p, err
+	}
+	host, err := libvirt.Open(ctx, p.owner, file.Libvirt)
+	if err != nil {
+		return nil, err
+	}
+	host.Autostart, p.provider = true, host
+	return p, nil
+}
+
+// Close lets go of the provider. The machines run on.
+func (p *Pool) Close() { p.provider.Close() }
+
+func (p *Pool) say(format string, args ...any) { fmt.Fprintf(p.progress, format+"\n", args...) }
+
+// nodePrefix starts the names of the pool's nodes.
+func (p *Pool) nodePrefix() string { return p.owner.Name + "-" + p.owner.ID + "-" }
+
+func (p *Pool) owns(node string) bool { return strings.HasPrefix(node, p.nodePrefix()) }
+
+// Status is a pool as it is now.
+type Status struct {
+	Name     string   `json:"name"`
+	ID       string   `json:"id"`
+	Replicas int      `json:"replicas"`
+	Machines []Member `json:"machines"`
+	// Problems say what could not be asked, and so is left out of each machine's health.
+	Problems []string `json:"problems,omitempty"`
+}
+
+// Status works without the API and without the image.
+func (p *Pool) Status(ctx context.Context) (Status, error) {
+	status := Status{Name: p.owner.Name, ID: p.owner.ID, Replicas: p.file.Replicas}
+	machines, err := p.provider.Machines(ctx)
+	if err != nil {
+		return status, err
+	}
+	nodes, apiErr := p.nodes(ctx)
+	recipe, recipeErr := p.readRecipe()
+	status.Machines = p.members(machines, nodes, recipe.revision)
+	for i := range status.Machines {
+		m := &status.Machines[i]
+		if m.Outdated = m.Outdated && recipeErr == nil; apiErr != nil && m.Reason != switchedOff {
+			m.Health, m.Reason = unknown, ""
+		}
+	}
+	for _, err := range []error{apiErr, recipeErr} {
+		if err != nil {
+			status.Problems = append(status.Problems, err.Error())
+		}
+	}
+	return status, nil
+}
+
+func (p *Pool) nodes(ctx context.Context) (map[string]corev1.Node, error) {
+	list, err := p.api.Kube().Nodes().List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, p.api.Explain(err)
+	}
+	nodes := map[string]corev1.Node{}
+	for _, node := range list.Items {
+		if p.owns(node.Name) {
+			nodes[node.Name] = node
+		}
+	}
+	return nodes, nil
+}
+
+func (p *Pool) members(machines []machine.Machine, nodes map[string]corev1.Node, revision string) []Member {
+	limit := patience{poolfile.Duration(p.file.Timeouts.Join), poolfile.Duration(p.file.Timeouts.Unready)}
+	members := []Member{}
+	for _, m := range machines {
+		health, reason := judge(m, nodes[m.Name], limit, time.Now())
+		members = append(members, Member{Name: m.Name, Health: health, Reason: reason, Created: m.Created.UTC(), Outdated: m.Revision != revision})
+	}
+	slices.SortFunc(members, func(a, b Member) int { return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.Name, b.Name)) })
+	return members
+}
+
+// Consoles returns how to ask each machine for its console.
+func (p *Pool) Consoles(ctx context.Context) (sources []gather.Machine, err error) {
+	machines, err := p.provider.Machines(ctx)
+	for _, m := range machines {
+		sources = append(sources, gather.Machine{Name: m.Name, Console: func(ctx context.Context) ([]byte, error) { return p.provider.Console(ctx, m.Name) }})
+	}
+	return sources, err
+}
+
+// Destroy removes all of the pool without draining, and returns how many machines it had. An
+// API server that does not answer is only noted.
+func (p *Pool) Destroy(ctx context.Context) (int, error) {
+	release, err := p.owner.Claim()
+	if err != nil {
+		return 0, err
+	}
+	defer release()
+	machines, err := p.provider.Machines(ctx)
+	if err = errors.Join(err, p.provider.Destroy(ctx)); err != nil {
+		return 0, fmt.Errorf("%w: run 'imgbuild pool destroy' again when that is mended", err)
+	}
+	if p.api == nil {
+		return len(machines), nil
+	}
+	if err := p.tidyCluster(ctx, nil); err != nil {
+		p.say("notice: the pool's Nodes and tokens stay in the cluster until you run this again: %v", err)
+	}
+	return len(machines), nil
+}
+
+// tidyCluster deletes the Nodes and records that have no machine, and the tokens that no machine still needs.
+func (p *Pool) tidyCluster(ctx context.Context, members []Member) error {
+	kube := p.api.Kube()
+	nodes, err := p.nodes(ctx)
+	if err != nil {
+		return err
+	}
+	records, err := kube.ConfigMaps(clusterstate.Namespace).List(ctx, metav1.ListOptions{LabelSelector: clusterstate.KindLabel + "=" + clusterstate.KindMachine})
+	if err != nil {
+		return p.api.Explain(err)
+	}
+	names := slices.Collect(maps.Keys(nodes))
+	for _, record := range records.Items {
+		names = append(names, strings.TrimPrefix(record.Name, clusterstate.MachineName("")))
+	}
+	among := func(some []Member, name string) bool {
+		return slices.ContainsFunc(some, func(m Member) bool { return m.Name == name })
+	}
+	for _, name := range names {
+		if p.owns(name) && !among(members, name) {
+			err = cmp.Or(err, retire.Forget(ctx, kube, name))
+		}
+	}
+	return p.api.Explain(cmp.Or(err, retire.DeleteTokens(ctx, kube, func(name string) bool { return p.owns(name) && !among(with(members, Starting), name) })))
+}

@@ -1,0 +1,79 @@
+package pool
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+
+	"imgbuild/internal/guestinfo"
+	"imgbuild/pkg/internal/cluster"
+	"imgbuild/pkg/internal/embedarea"
+	"imgbuild/pkg/internal/machine"
+	"imgbuild/pkg/internal/poolfile"
+	"imgbuild/pkg/internal/setting"
+	"imgbuild/pkg/internal/site"
+	"imgbuild/pkg/nodeconfig"
+)
+
+// recipe is what the pool's machines are made from.
+type recipe struct {
+	image site.Shared
+	site  *site.Site
+	// revision changes with all that a machine cannot take up while it runs.
+	revision string
+}
+
+func (p *Pool) readRecipe() (r recipe, err error) {
+	formats := []string{embedarea.QCOW2, embedarea.Raw}
+	if p.file.Provider == poolfile.VSphere {
+		formats = []string{embedarea.OVA}
+	}
+	options := site.Options{Configs: p.file.Butane, SSHKeys: p.file.SSHKeys}
+	for key, value := range p.file.Labels {
+		options.Labels = append(options.Labels, key+"="+value)
+	}
+	var taints []nodeconfig.Taint
+	for _, text := range p.file.Taints {
+		taint, _ := setting.Taint(text) // The file's reader has checked it.
+		taints = append(taints, taint)
+	}
+	loaded, siteErr := site.Load(options)
+	r.image, err = site.OpenShared(p.file.Image, formats...)
+	if role := r.image.Info.Image.Role; err == nil && role != nodeconfig.Worker {
+		err = fmt.Errorf("%s has the role %s, and a pool is of workers: build it with --role=worker", p.file.Image, role)
+	}
+	if err := errors.Join(siteErr, err); err != nil {
+		return r, err
+	}
+	// The endpoint is left out of the revision, as admins may reach one cluster by several names.
+	config, err := loaded.Joining(nodeconfig.Join{CAPins: p.api.Join().CAPins}, taints).RenderOver(r.image)
+	if err = errors.Join(err, r.image.Identify()); err != nil {
+		return r, err
+	}
+	place := p.file.Libvirt.Network + p.file.Libvirt.Bridge + p.file.VSphere.Network
+	r.revision = fmt.Sprintf("%.6x", sha256.Sum256(fmt.Appendf(config, "%s %d %d %d %s", r.image.ID, p.file.Size.CPUs, p.file.Size.MemoryMiB, p.file.Size.DiskGiB, place)))
+	r.site = loaded.Joining(p.api.Join(), taints)
+	return r, p.checkFits(r)
+}
+
+// checkFits tries a config with a stand-in credential, before any is made.
+func (p *Pool) checkFits(r recipe) error {
+	if p.file.Provider != poolfile.VSphere {
+		return nil
+	}
+	var credential [][]byte
+	for _, ca := range p.api.CAs() {
+		credential = append(credential, ca.Raw, ca.Signature)
+	}
+	spec, err := r.machine(p.nodePrefix()+"xxxxx", p.file.Size, bytes.Join(credential, nil))
+	if err == nil {
+		_, err = guestinfo.Encode(spec.Ignition)
+	}
+	return err
+}
+
+func (r recipe) machine(name string, size machine.Size, credential []byte) (machine.Spec, error) {
+	config, err := r.site.ForMachine(name, cluster.File{Path: nodeconfig.BootstrapKubeconfigPath, Data: credential, Mode: 0o600}).RenderOver(r.image)
+	return machine.Spec{Name: name, Size: size, Image: r.image.Image, Ignition: config, Revision: r.revision}, err
+}
