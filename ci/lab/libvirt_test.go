@@ -5,6 +5,7 @@ package lab
 import (
 	"fmt"
 	"os"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -30,7 +31,7 @@ func (h *host) startLibvirt(t *testing.T) (wantUntouched func()) {
 		}
 		return nil
 	})
-	h.enter = []string{"nsenter", "--mount", "--target", fmt.Sprint(daemon.Process.Pid), "--wd=" + t.TempDir()}
+	h.enter = []string{"nsenter", "--mount", "--target", fmt.Sprint(daemon.Process.Pid), "env", "--chdir", t.TempDir()}
 	need.Eventually(t, patience, "libvirt", func() error { return h.command(t.Context(), "virsh", "-c", "qemu:///system", "version").Run() })
 	h.virsh(t, "define", writeTemp(t, "bystander.xml", fmt.Sprintf(bystander, labName)))
 
@@ -78,8 +79,8 @@ func TestLibvirtLab(t *testing.T) {
 	h.run(t, "lab down"+lab, "There is no lab")
 }
 
-// vmWorkers are as many as fit beside an emulated control plane on two cores.
-var vmWorkers = []string{"worker-1", "worker-2"}
+// vmWorkers are as many as fit: an emulated control plane and one worker keep two cores busy.
+var vmWorkers = []string{"worker-1", "worker-2"}[:min(2, max(1, runtime.NumCPU()/2))]
 
 // The control plane runs in namespaces, which leaves the cores to the pool.
 func TestLibvirtPool(t *testing.T) {

@@ -9,4 +9,4 @@ mount -t sysfs sysfs /sys
 mount -t tmpfs tmpfs /sys/fs/cgroup
 printf '%s\n' 'user = "root"' 'group = "root"' 'security_driver = "none"' 'namespaces = []' 'cgroup_controllers = []' >/etc/libvirt/qemu.conf
 printf '%s\n' 'auth_unix_rw = "none"' 'auth_unix_ro = "none"' >/etc/libvirt/libvirtd.conf
-exec unshare --pid --fork --kill-child --mount-proc bash -c 'virtlogd -p /run/libvirt/log.pid & libvirtd -p /run/libvirt/daemon.pid & wait'
+exec unshare --pid --fork --kill-child unshare --mount-proc bash -c 'virtlogd -p /run/libvirt/log.pid & libvirtd -p /run/libvirt/daemon.pid & wait'

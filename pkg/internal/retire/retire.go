@@ -89,10 +89,12 @@ func evictAll(ctx context.Context, kube *kubeclient.Client, name string) (hindra
 	return hindrance, nil
 }
 
-// endsWithNode holds for a pod that has finished, or that would only come back.
+// endsWithNode holds for a pod that has finished by itself, or that would only come back. An
+// evicted one shows as finished while the kubelet still has its volumes to unmount.
 func endsWithNode(pod corev1.Pod) bool {
 	owner := metav1.GetControllerOf(&pod)
-	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed ||
+	finished := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+	return finished && pod.DeletionTimestamp == nil ||
 		pod.Annotations[corev1.MirrorPodAnnotationKey] != "" || owner != nil && owner.Kind == "DaemonSet"
 }
 
