@@ -57,7 +57,7 @@ func Open(ctx context.Context, owner machine.Owner, settings machine.VSphere) (*
 	if settings.Thumbprint != "" {
 		transport.SetThumbprint(address.Host, settings.Thumbprint)
 	}
-	if s.client, err = vim25.NewClient(ctx, transport); soap.IsCertificateUntrusted(err) {
+	if s.client, err = vim25.NewClient(ctx, transport); err != nil && soap.IsCertificateUntrusted(err) {
 		return nil, fmt.Errorf("the certificate of %s is not trusted (%w): give its CA as ca_file or GOVC_TLS_CA_CERTS, "+
 			"or its thumbprint, which 'govc about.cert -k -thumbprint' shows; GOVC_INSECURE has no effect", address.Host, errors.Unwrap(err))
 	} else if err != nil {
