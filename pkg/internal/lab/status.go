@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"regexp"
@@ -125,7 +126,7 @@ func (l *Lab) await(ctx context.Context, seats []seat, started map[string]time.T
 			case ready:
 				line = "Ready"
 			case line == "":
-				line = "booting"
+				line = cmp.Or(shown[node.Name], "booting")
 				fallthrough
 			default:
 				behind = append(behind, node.Name+": "+line)

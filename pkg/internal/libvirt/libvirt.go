@@ -28,6 +28,7 @@ const (
 // Host has the machines of one owner.
 type Host struct {
 	daemon   *golibvirt.Libvirt
+	uri      *url.URL
 	owner    machine.Owner
 	settings machine.Libvirt
 	// KVM says whether new machines use it. Nil leaves that to a trial.
@@ -60,7 +61,7 @@ func Open(ctx context.Context, owner machine.Owner, settings machine.Libvirt) (*
 	} else if err != nil {
 		return nil, fmt.Errorf("libvirt does not answer at %s (%w): install libvirt-daemon-system, and start libvirtd", shown, err)
 	}
-	return &Host{daemon: daemon, owner: owner, settings: settings, unwatch: context.AfterFunc(ctx, func() { _ = daemon.Disconnect() })}, nil
+	return &Host{daemon: daemon, uri: uri, owner: owner, settings: settings, unwatch: context.AfterFunc(ctx, func() { _ = daemon.Disconnect() })}, nil
 }
 
 // Close ends the connection. The machines run on.

@@ -180,17 +180,6 @@ func (h *Host) upload(image machine.Image) (string, error) {
 	return path, err
 }
 
-// Console returns what a machine's serial port has shown since it was switched on.
-func (h *Host) Console(_ context.Context, name string) ([]byte, error) {
-	volume, err := h.findVolume(name + "." + consolePart)
-	if err != nil {
-		return nil, err
-	}
-	var text bytes.Buffer
-	err = h.daemon.StorageVolDownload(volume, &text, 0, 0, 0)
-	return text.Bytes(), err
-}
-
 // Prune removes the images but this one, which no machine may still use, and the volumes that have no machine.
 func (h *Host) Prune(ctx context.Context, keep machine.Image) error {
 	machines, err := h.Machines(ctx)
