@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/netip"
 	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -135,6 +136,7 @@ func (s *site) testPowerCutInJoin(t *testing.T) {
 	worker.PowerCut(t)
 	link := worker.Disk(kubeletCertificate)
 	must(t, os.RemoveAll(link))
+	must(t, os.MkdirAll(filepath.Dir(link), 0o755)) // The kubelet may not have come that far.
 	must(t, os.WriteFile(worker.Disk("/var/lib/kubelet/pki/kubelet-client-cut.pem"), nil, 0o600))
 	must(t, os.Symlink("kubelet-client-cut.pem", link))
 

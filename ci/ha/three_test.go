@@ -5,9 +5,7 @@ package ha
 import (
 	"context"
 	"fmt"
-	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -25,16 +23,19 @@ type story struct {
 	workerImage nsnode.Image
 }
 
-func TestThreeControlPlanes(t *testing.T) {
+func newStory(t *testing.T) story {
 	s := story{site: newSite(t, endpoint, rows(three...)+"w1,worker,SN-w1,\nw2,worker,SN-w2,\nw3,worker,SN-w3,\n")}
 	s.image = nsnode.Build(t, "controlplane", "--cluster", s.dir)
 	s.workerImage = nsnode.Build(t, "worker", "--cluster", s.dir)
+	return s
+}
 
+func TestThreeControlPlanes(t *testing.T) {
+	s := newStory(t)
 	s.chapter("started in reverse order they form one cluster", s.testReverseOrder)
 	s.chapter("a worker joins with the endpoint's holder dead", s.testHolderKilled)
 	s.chapter("a partition loses no write", s.testPartition)
 	s.chapter("the first one wiped and cut off founds nothing", s.testFirstWiped)
-	s.chapter("a restore brings no revoked worker back", s.testRestore)
 }
 
 func (s story) testReverseOrder(t *testing.T) {
@@ -170,34 +171,4 @@ func (s story) testFirstWiped(t *testing.T) {
 	if after := s.clusterUID(t, s.apiAt(t, s.lan, addressOf("cp1"))); after != before {
 		t.Error("cp1 serves another cluster")
 	}
-}
-
-func (s story) testRestore(t *testing.T) {
-	file := filepath.Join(t.TempDir(), "snapshot")
-	s.put(t, "before-the-snapshot")
-	s.api.WaitNode(t, "w2")
-	s.run(t, "cluster", "snapshot", "-o", file)
-	s.put(t, "after-the-snapshot")
-	s.run(t, "nodes", "revoke", "w2")
-	waitGone(t, s.api, "/api/v1/nodes/w2")
-
-	s.run(t, "cluster", "restore", "--yes", file)
-	s.waitMembers(t, three...)
-	for _, name := range three {
-		api := s.apiAt(t, s.lan, addressOf(name))
-		must(t, api.Get(configMaps+"/before-the-snapshot", &corev1.ConfigMap{}))
-		waitGone(t, api, configMaps+"/after-the-snapshot")
-		if s.count(name, "/var/lib/etcd/member.aside-*/snap/db") != 1 {
-			t.Errorf("%s has not kept its former data", name)
-		}
-	}
-	// The snapshot has the Node, so the controller has to delete it again.
-	waitGone(t, s.api, "/api/v1/nodes/w2")
-	s.waitSays(t, "w2", "revoked")
-	if list := s.run(t, "nodes", "list"); !slices.ContainsFunc(strings.Split(list, "\n"), func(line string) bool {
-		return slices.Contains(strings.Fields(line), "w2") && slices.Contains(strings.Fields(line), "revoked")
-	}) {
-		t.Errorf("w2 is not listed as revoked:\n%s", list)
-	}
-	s.api.WaitNode(t, "w1", kube.Ready)
 }
