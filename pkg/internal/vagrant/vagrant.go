@@ -19,11 +19,10 @@ import (
 // User is the account that Vagrant logs in to.
 const User = "vagrant"
 
-// InsecureKeys are the public halves of the keys that every Vagrant has. It replaces them at
-// its first login.
+// InsecureKeys are the public halves of the keys that every Vagrant has, and replaces at its
+// first login. Its ed25519 key is left out, as a Vagrant before 2.4 would leave that one in place.
 var InsecureKeys = []string{
 	"ssh-rsa AAAAB3NzaC1yc2EAAAABIwAAAQEA6NF8iallvQVp22WDkTkyrtvp9eWW6A8YVr+kz4TjGYe7gHzIw+niNltGEFHzD8+v1I2YJ6oXevct1YeS0o9HZyN1Q9qgCgzUFtdOKLv6IedplqoPkcmF0aYet2PkEDo3MlTBckFXPITAMzF8dJSIFo9D8HfdOV0IAdx4O7PtixWKn5y2hMNG0zQPyUecp4pzC6kivAIhyfHilFR61RGL+GPXQ2MWZWFYbAGjyiYJnAmCP3NOTd0jMZEnDkbUvxhMmBYSdETk1rRgm+R4LOzFUGaHqHDLKLX+FIPKcF96hrucXzcWyLbIbEgE98OHlnVYCzRdK8jlqm8tehUc9c9WhQ== vagrant insecure public key",
-	"ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIN1YdxBpNlzxDqfJyw/QKow1F+wvG9hXGoqiysfJOn5Y vagrant insecure public key",
 }
 
 // catalogue gives a box a name and a version. Vagrant takes it in place of the box.
