@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"unicode"
 
 	"golang.org/x/sys/unix"
 )
@@ -11,7 +12,13 @@ import (
 // say writes a line to the journal and to every console; /dev/console is only the last of
 // them. A console that is absent or stalled is skipped.
 func say(format string, args ...any) {
-	line := fmt.Sprintf(format, args...)
+	// Part of it may be a server's text, which must not steer the terminal.
+	line := strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) {
+			return ' '
+		}
+		return r
+	}, fmt.Sprintf(format, args...))
 	fmt.Println(line)
 	active, _ := os.ReadFile("/sys/class/tty/console/active")
 	for name := range strings.FieldsSeq(string(active)) {

@@ -46,8 +46,7 @@ func prepareFirstBoot(ctx context.Context, args cmdline, disk disk) (ignition, e
 	}
 	if exists(rebootRequest) {
 		say("restarting with the kernel arguments of the Ignition config")
-		unix.Sync()
-		return ignition{}, unix.Reboot(unix.LINUX_REBOOT_CMD_RESTART)
+		return ignition{}, restart()
 	}
 	if err := disk.linkAsCoreOSBootDisk(ctx); err != nil {
 		return ignition{}, err

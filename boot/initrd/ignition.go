@@ -26,7 +26,7 @@ type ignition struct{ platform string }
 func fetchConfig(ctx context.Context, args cmdline, embedded []byte) (ignition, error) {
 	say("first boot: running Ignition")
 	platform, _ := args.value("ignition.platform.id")
-	url, _ := args.value("ignition.config.url")
+	url, _ := args.value(configURLArg)
 	run, file, config := ignition{platform: "metal"}, "user.ign", embedded
 	if url == "" && !slices.Contains(detectedPlatforms, platform) {
 		// Only Ignition can read this platform, and it does so only without a user.ign.

@@ -1,5 +1,6 @@
 // Package initrd is what the initramfs does: it finds the medium that was booted, runs
-// Ignition on a first boot, and leaves the ostree deployment at /sysroot.
+// Ignition on a first boot, and leaves the ostree deployment at /sysroot. A live medium may
+// install itself instead.
 package initrd
 
 import (
@@ -7,6 +8,8 @@ import (
 	"errors"
 	"os"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"imgbuild/internal/bootlayout"
 	"imgbuild/internal/command"
@@ -38,8 +41,17 @@ func mountRoot(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if image, live := args.value(bootlayout.LiveArg); live {
-		return bootLive(ctx, args, image)
+	if server, served := args.value(bootlayout.ServerArg); served {
+		return bootServed(ctx, args, server)
+	}
+	if from, remote := args.value(bootlayout.FromArg); remote {
+		return bootLive(ctx, args, &remoteRoot{from: from})
+	}
+	if file, local := args.value(bootlayout.LiveArg); local {
+		if err := waitFor(ctx, "the medium that holds "+file, func() bool { return mountMediumWith(ctx, file) }); err != nil {
+			return err
+		}
+		return bootLive(ctx, args, localRoot(mediumDir+file))
 	}
 	if uuid, installed := args.value(bootlayout.BootArg); installed {
 		return bootDisk(ctx, args, uuid)
@@ -79,4 +91,9 @@ func waitFor(ctx context.Context, what string, found func() bool) error {
 func exists(path string) bool {
 	_, err := os.Stat(path)
 	return err == nil
+}
+
+func restart() error {
+	unix.Sync()
+	return unix.Reboot(unix.LINUX_REBOOT_CMD_RESTART)
 }

@@ -118,20 +118,6 @@ func TestKernelArgumentsChangeOnce(t *testing.T) {
 	}
 }
 
-func TestStaticAddress(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "static.network")
-	config := []byte(`{"version": 1, "network": {"address": "192.0.2.2/24", "gateway": "192.0.2.1", "dns": ["192.0.2.3"], "interface": "eno1"}}`)
-	if err := writeStaticAddress(t.Context(), config, path); err != nil {
-		t.Fatal(err)
-	}
-	file, _ := os.ReadFile(path)
-	for _, want := range []string{"[Match]\nName=eno1\n", "\nAddress=192.0.2.2/24\nDNS=192.0.2.3\n", "[Route]\nGateway=192.0.2.1\n"} {
-		if !strings.Contains(string(file), want) {
-			t.Errorf("the file lacks %q:\n%s", want, file)
-		}
-	}
-}
-
 func TestCmdlineTakesTheLastValue(t *testing.T) {
 	args := cmdline(bootmenu.SplitArgs(`a=1 flag "a=2 3" url=http://x/?k=v`))
 	for name, want := range map[string]string{"a": "2 3", "flag": "", "url": "http://x/?k=v"} {

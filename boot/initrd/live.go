@@ -5,47 +5,72 @@ import (
 	"errors"
 	"io/fs"
 	"os"
-	"os/exec"
-	"path/filepath"
-	"strings"
 
-	"golang.org/x/sys/unix"
-
-	"imgbuild/internal/command"
 	"imgbuild/pkg/nodeconfig"
 )
 
 const (
-	// liveConfig is unpacked by the kernel: GRUB loads the ISO's embed area as an initramfs.
+	// liveConfig is unpacked by the kernel: the boot loader loads the embed area as an initramfs.
 	liveConfig = "/config.ign"
 
-	mediumDir = runDir + "/medium"
 	imageDir  = runDir + "/image"
 	memoryDir = runDir + "/memory"
+
+	configURLArg = "ignition.config.url"
 )
 
-// bootLive runs the root image of a live medium under a layer of memory. Every live boot
-// is a first boot.
-func bootLive(ctx context.Context, args cmdline, image string) error {
-	err := waitFor(ctx, "the medium that holds "+image, func() bool { return mountMediumWith(ctx, image) })
+// rootImage is where a live boot gets its system from.
+type rootImage interface {
+	// path brings the image within reach. With verified set, its digest has been checked.
+	path(ctx context.Context, embedded []byte, verified bool) (string, error)
+}
+
+// bootLive runs or installs a live medium, as its configs and the kernel's arguments say.
+func bootLive(ctx context.Context, args cmdline, root rootImage) error {
+	embedded, err := os.ReadFile(liveConfig)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	// Without Ignition, an installed machine starts even while what its config refers to is away.
+	_, hasURL := args.value(configURLArg)
+	if wanted, err := wantedInstall(args, embedded); err != nil {
+		return err
+	} else if wanted.To != "" && !hasURL {
+		return installFromMedium(ctx, args, root, wanted, embedded, embedded)
+	}
+	ignition, err := fetchConfig(ctx, args, embedded)
+	if err != nil {
+		return err
+	}
+	merged, err := os.ReadFile(fetchedConfig)
+	if err != nil {
+		return err
+	}
+	switch wanted, err := wantedInstall(args, merged); {
+	case err != nil:
+		return err
+	case wanted.To == "":
+		return runLive(ctx, ignition, root, embedded)
+	case hasURL:
+		return installFromMedium(ctx, args, root, wanted, embedded, merged)
+	default: // The platform gives its config again at the disk's first boot.
+		return installFromMedium(ctx, args, root, wanted, embedded, embedded)
+	}
+}
+
+// runLive runs the root image under a layer of memory. Every live boot is a first boot.
+func runLive(ctx context.Context, ignition ignition, root rootImage, embedded []byte) error {
+	image, err := root.path(ctx, embedded, false)
 	if err != nil {
 		return err
 	}
 	if err := os.WriteFile(nodeconfig.LiveMarkerPath, nil, 0o644); err != nil {
 		return err
 	}
-	embedded, err := os.ReadFile(liveConfig)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	ignition, err := fetchConfig(ctx, args, embedded)
-	if err != nil {
-		return err
-	}
 	if err := ignition.run(ctx, "kargs", "disks"); err != nil {
 		return err
 	}
-	if err := mountLiveRoot(ctx, filepath.Join(mediumDir, image)); err != nil {
+	if err := mountLiveRoot(ctx, image); err != nil {
 		return err
 	}
 	if err := enterDeployment(ctx); err != nil {
@@ -54,32 +79,12 @@ func bootLive(ctx context.Context, args cmdline, image string) error {
 	return provision(ctx, ignition, func() error { return nil })
 }
 
-// mountMediumWith mounts the volume that holds file, if one is there. It tries only
-// filesystems that a read-only mount cannot change.
-func mountMediumWith(ctx context.Context, file string) bool {
-	for _, filesystem := range []string{"iso9660", "vfat", "exfat"} {
-		for _, device := range findVolumes(ctx, "TYPE="+filesystem) {
-			if mount(ctx, device, mediumDir, "-t", filesystem, "-o", "ro") != nil {
-				continue
-			}
-			if exists(filepath.Join(mediumDir, file)) {
-				return true
-			}
-			_ = unix.Unmount(mediumDir, 0)
-		}
-	}
-	return false
-}
-
-// findVolumes returns the devices that have a blkid tag, such as "LABEL=config-2".
-func findVolumes(ctx context.Context, tag string) []string {
-	// blkid fails when there is none.
-	devices, _ := command.Output(exec.CommandContext(ctx, "blkid", "--cache-file", "/dev/null", "--output", "device", "--match-token", tag))
-	return strings.Fields(devices)
+func mountImage(ctx context.Context, image string) error {
+	return mount(ctx, image, imageDir, "-t", "squashfs", "-o", "ro,loop")
 }
 
 func mountLiveRoot(ctx context.Context, image string) error {
-	if err := mount(ctx, image, imageDir, "-t", "squashfs", "-o", "ro,loop"); err != nil {
+	if err := mountImage(ctx, image); err != nil {
 		return err
 	}
 	if err := mount(ctx, "tmpfs", memoryDir, "-t", "tmpfs", "-o", "mode=0755"); err != nil {

@@ -36,7 +36,7 @@ func provision(ctx context.Context, ignition ignition, beforeFiles func() error)
 		}
 	}
 	return errors.Join(
-		keepStaticAddress(ctx),
+		keepNetwork(ctx),
 		stopNetwork(ctx),
 		os.RemoveAll(ignitionDir),
 		unix.Unmount(sysroot+"/var", 0),

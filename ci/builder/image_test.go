@@ -85,6 +85,8 @@ func TestWorkerHoldsTheAddOnsAndNoIdentityOrControlPlane(t *testing.T) {
 		t.Error("the image has a machine ID")
 	}
 
+	wantEdgeDrivers(t, root)
+
 	proxy, _ := unpackContainer(t, root, "kube-proxy:node")
 	wantRuns(t, proxy, "Kubernetes v", "/usr/local/bin/kube-proxy", "--version")
 	// kube-proxy compares what nft lists with what it wrote, so protocols must keep their names.

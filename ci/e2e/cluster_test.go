@@ -26,7 +26,7 @@ func TestTwoVMs(t *testing.T) {
 	disk := need.Build(t, "controlplane", "qcow2", "--cluster", cluster, "--name", "cp", "--ssh-key", key.File)
 	blank := need.Build(t, "worker", "iso")
 
-	controlPlane := qemu.Start(t, lan, qemu.Machine{Disk: disk, SecureBoot: true, MemoryMiB: 2560})
+	controlPlane := qemu.Start(t, lan, qemu.Machine{Disk: disk, Firmware: qemu.SecureBoot, MemoryMiB: 2560})
 	controlPlane.WaitReady(t)
 	t.Logf("control plane, qcow2, Secure Boot: power-on to Ready in %v", controlPlane.Uptime())
 	api := kube.Open(t, lan, cluster)

@@ -97,7 +97,7 @@ func TestISOWithSecureBootAndLateStick(t *testing.T) {
 	})
 	diskBefore, stickBefore := digestOf(t, disk), digestOf(t, stick)
 
-	vm := qemu.Start(t, lan, qemu.Machine{Stick: iso, Disk: disk, SecureBoot: true})
+	vm := qemu.Start(t, lan, qemu.Machine{Stick: iso, Disk: disk, Firmware: qemu.SecureBoot})
 	vm.WaitConsole(t, "imgbuild: Waiting: ")
 	plugged := vm.Uptime()
 	vm.Plug(t, stick)
@@ -189,7 +189,7 @@ func TestISOLayersOutsideConfigs(t *testing.T) {
 		"--butane", writeTemp(t, "embedded.bu", fmt.Sprintf(embeddedButane, ca, url+"/file")))
 	drive := qemu.Volume(t, qemu.ISO9660, "config-2", map[string][]byte{"openstack/latest/user_data": fmt.Appendf(nil, outsideConfig, "drive")})
 
-	vm := qemu.Start(t, lan, qemu.Machine{CDROM: iso, ConfigDrive: drive, SecureBoot: true})
+	vm := qemu.Start(t, lan, qemu.Machine{CDROM: iso, ConfigDrive: drive, Firmware: qemu.SecureBoot})
 	vm.WaitConsole(t, "imgbuild: Waiting: ")
 	shell := key.Login(t, lan, "root", address)
 	shell.Expect(t, secureBootEnforced)

@@ -40,8 +40,10 @@ func TestOVADiskBootsAndJoins(t *testing.T) {
 	shell := key.Login(t, lan, "root", addressOf(t, api.WaitNode(t, name, kube.Ready)))
 	shell.Expect(t, healthySystem)
 	shell.Expect(t, map[string]string{
-		"systemctl is-enabled open-vm-tools; vmtoolsd --version": "enabled\nVMware Tools daemon.*",
-		"lsmod | grep -o -e ^vmxnet3 -e ^vmw_pvscsi | sort":      "vmw_pvscsi\nvmxnet3",
+		"systemctl is-enabled open-vm-tools": "enabled",
+		// The daemon says nothing outside VMware. This program loads the same libraries.
+		"vmware-toolbox-cmd --version":                      ".*must be run inside a virtual machine.*",
+		"lsmod | grep -o -e ^vmxnet3 -e ^vmw_pvscsi | sort": "vmw_pvscsi\nvmxnet3",
 		"id vagrant": ".*no such user",
 	})
 }

@@ -20,6 +20,7 @@ import (
 	"imgbuild/firstboot/internal/cni"
 	"imgbuild/firstboot/internal/kubelet"
 	"imgbuild/firstboot/internal/pool"
+	"imgbuild/firstboot/internal/source"
 	"imgbuild/firstboot/internal/state"
 	"imgbuild/firstboot/internal/status"
 	"imgbuild/pkg/nodeconfig"
@@ -49,6 +50,10 @@ type agent struct {
 	network *cni.Network
 	pool    *pool.Ledger
 	held    heldAddress
+	// networkFrom is the node.toml whose network the machine has. networkStale says that
+	// systemd-networkd has yet to read the files.
+	networkFrom  *source.Offer
+	networkStale bool
 }
 
 // waiting is an error that is no fault of the machine's, and ends by itself.

@@ -33,6 +33,7 @@ func (a *agent) bringUpControlPlane(ctx context.Context) error {
 	if a.isLive() {
 		a.report.Notice("live control plane", errors.New("it loses its cluster at power-off: use a raw or qcow2 image to keep one"))
 	}
+	a.takeStickNetwork(ctx)
 	if !a.state.NameFixed {
 		if offer := a.stickProfile(a.policy()); offer != nil {
 			a.state.Stick = *offer.Profile

@@ -30,6 +30,7 @@ type attempt struct {
 // seek is a step of a node that needs a certificate, for the reason given.
 func (a *agent) seek(ctx context.Context, reason string) error {
 	a.watch(ctx, true)
+	a.takeStickNetwork(ctx)
 	if a.search.attempt != nil {
 		return a.await(ctx)
 	}

@@ -233,3 +233,25 @@ func TestFailedImportIsShownAndRepeatedWhileTheNodeJoins(t *testing.T) {
 	n.locked(func() { n.importFailure = nil })
 	n.until("the notice go", func() bool { return !strings.Contains(n.Read(status.Path), "no space left") })
 }
+
+func TestAStickGivesTheNetworkToANewNodeOrToTheOneThatItNames(t *testing.T) {
+	const file = "/etc/systemd/network/10-imgbuild-static.network"
+	network := func(address string) string { return "[network]\ninterface = 'eno1'\naddress = '" + address + "'" }
+	cluster := imgbuildCluster(t)
+	n := newNode(t, cluster)
+	n.configure(`"name":"till-3"`)
+	n.PlugStick("sdb", files{"kubeconfig": cluster.Kubeconfig(token), "node.toml": network("192.0.2.5/24")})
+	n.boot()
+	n.awaitReady()
+	n.powerOff()
+	n.PlugStick("sdb", files{"node.toml": network("192.0.2.6/24")})
+	n.boot()
+	n.await(`takes it only from a node.toml with name = "till-3"`)
+	n.powerOff()
+	if !strings.Contains(n.Read(file), "Address=192.0.2.5/24") {
+		t.Errorf("the network is\n%s", n.Read(file))
+	}
+	n.PlugStick("sdb", files{"node.toml": "name = 'till-3'\n" + network("192.0.2.7/24")})
+	n.boot()
+	n.until("the new address", func() bool { return n.Has(file) && strings.Contains(n.Read(file), "Address=192.0.2.7/24") })
+}

@@ -88,6 +88,7 @@ func (a *agent) tend(ctx context.Context, identity kubelet.Identity) error {
 		return a.tendRevoked(ctx)
 	}
 	a.takeStickLabels()
+	a.takeStickNetwork(ctx)
 	// Before any request: pods run, and the kubelet keeps trying, while the API is down.
 	if err := a.runKubelet(ctx, identity.Access.Server); err != nil {
 		return err

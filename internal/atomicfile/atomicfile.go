@@ -26,7 +26,8 @@ func Create(path string, mode fs.FileMode) (*File, error) {
 		return nil, fmt.Errorf("cannot write %s: %w", path, errors.Unwrap(err))
 	}
 	file := &File{File: temp, path: path}
-	if err := temp.Chmod(mode); err != nil {
+	// FAT has no modes. The file stays as private as it was made.
+	if err := temp.Chmod(mode); err != nil && (mode != 0o600 || !errors.Is(err, fs.ErrPermission) && !errors.Is(err, errors.ErrUnsupported)) {
 		file.Discard()
 		return nil, err
 	}

@@ -16,12 +16,16 @@ const StateRoot = "imgbuild"
 // FirstBootFlag is the file in /boot that makes GRUB ask for Ignition.
 const FirstBootFlag = "ignition.firstboot"
 
-// Kernel arguments that GRUB adds.
+// Kernel arguments that a boot loader adds.
 const (
 	// BootArg gives the filesystem UUID of /boot on the disk that GRUB came from.
 	BootArg = "imgbuild.boot"
 	// LiveArg gives the path of the root image on a live medium.
 	LiveArg = "imgbuild.live"
+	// FromArg gives the URL of a PXE image's folder, or of any file in it.
+	FromArg = "imgbuild.from"
+	// ServerArg gives the URL of 'imgbuild serve', which says what the machine is to do.
+	ServerArg = "imgbuild.server"
 	// FirstBootArg has no value.
 	FirstBootArg = "ignition.firstboot"
 )

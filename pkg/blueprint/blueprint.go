@@ -15,6 +15,7 @@ type Blueprint struct {
 	Node           Node           `toml:"node" json:"node,omitzero"`
 	Join           Join           `toml:"join" json:"join,omitzero"`
 	Network        Network        `toml:"network" json:"network,omitzero"`
+	Install        Install        `toml:"install" json:"install,omitzero"`
 
 	// origins says where each value was written, the user's file first.
 	origins []origin
@@ -154,13 +155,28 @@ type Join struct {
 	CAPins []string `toml:"ca_pins" json:"ca_pins,omitempty"`
 }
 
-// Network is a static address. The zero value means DHCP.
+// Network is a machine's link to its network. The zero value means DHCP on every wired interface.
 type Network struct {
-	Address   string   `toml:"address" json:"address,omitempty"`
-	Gateway   string   `toml:"gateway" json:"gateway,omitempty"`
-	DNS       []string `toml:"dns" json:"dns,omitempty"`
-	Interface string   `toml:"interface" json:"interface,omitempty"`
+	Address string   `toml:"address" json:"address,omitempty"`
+	Gateway string   `toml:"gateway" json:"gateway,omitempty"`
+	DNS     []string `toml:"dns" json:"dns,omitempty"`
+	// Interface is a name or a MAC.
+	Interface string `toml:"interface" json:"interface,omitempty"`
 	// NodeCIDR picks, among the node's addresses, the one that it advertises. It needs no
 	// static address.
 	NodeCIDR string `toml:"node_cidr" json:"node_cidr,omitempty"`
+	VLAN     int    `toml:"vlan" json:"vlan,omitempty"`
+	// Bond lists interfaces to use as one, or is "all".
+	Bond     []string `toml:"bond" json:"bond,omitempty"`
+	BondMode string   `toml:"bond_mode" json:"bond_mode,omitempty"`
+	// KeepDHCP takes a lease beside Address.
+	KeepDHCP bool `toml:"keep_dhcp" json:"keep_dhcp,omitempty"`
+}
+
+// Install makes an ISO or a PXE image install itself.
+type Install struct {
+	// To is a disk selector, such as "bus=nvme,size>=100G".
+	To string `toml:"to" json:"to,omitempty"`
+	// Wipe allows a disk that holds other data.
+	Wipe bool `toml:"wipe" json:"wipe,omitempty"`
 }

@@ -24,6 +24,7 @@ func (r *reader) check(b *Blueprint) {
 	r.checkKubernetes(&b.Kubernetes)
 	r.checkNode(b)
 	r.checkNetwork(&b.Network)
+	r.checkInstall(&b.Install)
 }
 
 func matching(pattern, what, remedy string) tomlfile.Rule {

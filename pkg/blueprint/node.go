@@ -1,8 +1,11 @@
 package blueprint
 
 import (
+	"imgbuild/internal/blockdev"
+	"imgbuild/internal/netconf"
 	"imgbuild/pkg/internal/setting"
 	"imgbuild/pkg/internal/tomlfile"
+	"imgbuild/pkg/nodeconfig"
 )
 
 // checkNode leaves the labels out: they are checked as they are decoded.
@@ -21,13 +24,21 @@ func (r *reader) checkNode(b *Blueprint) {
 }
 
 func (r *reader) checkNetwork(n *Network) {
-	r.Optional(&n.Address, setting.Address)
-	r.Optional(&n.Gateway, setting.IP)
-	r.Optional(&n.Interface, setting.Interface)
-	r.Each(n.DNS, setting.IP)
-	r.Optional(&n.NodeCIDR, setting.NodeCIDR)
-	r.Report(r.Places[&n.Gateway], setting.Route(n.Address, n.Gateway))
-	if n.Address == "" && !r.Places[&n.Address].Broken && (n.Gateway != "" || n.Interface != "" || len(n.DNS) > 0) {
-		r.Fail(n, "gateway, dns and interface belong to a static address, and there is none", "add address, or remove them to use DHCP")
+	places := map[string]tomlfile.Place{
+		"address": r.Places[&n.Address], "gateway": r.Places[&n.Gateway], "dns": r.Places[&n.DNS], "interface": r.Places[&n.Interface],
+		"node_cidr": r.Places[&n.NodeCIDR], "vlan": r.Places[&n.VLAN], "bond": r.Places[&n.Bond], "bond_mode": r.Places[&n.BondMode],
+	}
+	normal, problems := netconf.Check(nodeconfig.Network(*n))
+	for _, p := range problems {
+		if !places["address"].Broken || p.Field != "gateway" && p.Field != "interface" { // Those follow from that.
+			r.Report(places[p.Field], p)
+		}
+	}
+	*n = Network(normal)
+}
+
+func (r *reader) checkInstall(install *Install) {
+	if at, written := r.Places[install]; written && !at.Broken {
+		r.Required(install, "to", &install.To, blockdev.NormalSelector)
 	}
 }

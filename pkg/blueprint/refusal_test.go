@@ -30,7 +30,9 @@ func TestEachMistakeIsOneProblemOnItsLine(t *testing.T) {
 		"[[pakages]]":                                                        "pakages: unknown key: did you mean packages?",
 		"hostname = 'a'":                                                     "move it under [customizations]",
 		"[customizations]\ndistro = 'debian-13'":                             "move it to the top level",
-		"[install]":                                                          "install: imgbuild has no installer",
+		"[install]":                                                          "install: the key to is missing",
+		"install.to = '/dev/sda'":                                            "may be another disk",
+		"install = {to = 'any', disk = 'nvme'}":                              "a disk selector such as",
 		"modules = [{name = 'a'}]":                                           "modules: imgbuild does not apply this osbuild key",
 		"[customizations.kernel]\nname = 'kernel-rt'":                        "customizations.kernel.name: imgbuild does not apply",
 		"customizations.fips = true":                                         "no FIPS mode",
@@ -105,7 +107,8 @@ func TestEachMistakeIsOneProblemOnItsLine(t *testing.T) {
 		"network.mtu = 1400":                                                 "cluster.toml",
 		"[node.labels]\n'node-role.kubernetes.io/worker' = ''":               "inventory",
 		file + "path = '/etc/imgbuild/fleet.key'":                            "kept in the cache",
-		"network.dns = ['10.0.0.1']":                                         "add address",
+		"network.vlan = 5000":                                                "use 1 to 4094",
+		"network.gateway = '10.0.0.1'":                                       "add address",
 		"[network]\naddress = '10.0.0.5/24'\ngateway = '10.0.1.1'":           "outside the machine's network",
 	} {
 		list := problemsOf(t, text)

@@ -2,14 +2,15 @@ package blueprint
 
 import (
 	"slices"
+	"strings"
 
 	"imgbuild/internal/problem"
 	"imgbuild/pkg/internal/tomlfile"
 )
 
 const (
-	noInstaller = "remove it; write the raw image to the disk, or boot the ISO live"
-	useButane   = "declare partitions and file systems in a Butane file, and pass it with --butane"
+	useInstall = `pick the disk under [install], as in to = "bus=nvme"`
+	useButane  = "declare partitions and file systems in a Butane file, and pass it with --butane"
 )
 
 // osbuildKeys are the keys of osbuild's blueprints that imgbuild does not apply, with what
@@ -31,8 +32,8 @@ var osbuildKeys = map[string]string{
 	"customizations.filesystem":                useButane,
 	"customizations.disk":                      useButane,
 	"customizations.partitioning_mode":         useButane,
-	"customizations.installation_device":       noInstaller,
-	"customizations.installer":                 noInstaller,
+	"customizations.installation_device":       useInstall,
+	"customizations.installer":                 useInstall,
 	"customizations.ignition":                  "pass the config with --ignition or --butane",
 	"customizations.firstboot":                 "run it from a unit in a Butane file, and pass that with --butane",
 	"customizations.fdo":                       "remove it; a node finds its cluster through [join] or a stick",
@@ -52,8 +53,8 @@ var clusterKeys = []string{"network.plugin", "network.mtu", "network.kube_proxy"
 // refuseKey explains a key that its table does not have. An osbuild key that asks for
 // nothing, like the "modules = []" that composer-cli saves, passes.
 func refuseKey(field string, v *tomlfile.Value, unknown error) error {
-	if field == "install" {
-		return problem.New("imgbuild has no installer", noInstaller)
+	if strings.HasPrefix(field, "install.") {
+		return problem.New("unknown key", `[install] has wipe = true, and a disk selector such as to = "serial=S4EV*,size>=100G"`)
 	}
 	if slices.Contains(clusterKeys, field) {
 		return problem.New("this is a setting of the whole cluster, not of an image", "move it under [network] in the cluster's cluster.toml")

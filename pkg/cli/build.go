@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"imgbuild/pkg/internal/build"
+	"imgbuild/pkg/internal/embedarea"
 	"imgbuild/pkg/internal/progress"
 	"imgbuild/pkg/nodeconfig"
 )
@@ -28,6 +29,7 @@ func newBuildCommand() *cobra.Command {
 	flags.StringSliceVar(&request.Formats, "format", []string{"iso"}, "one or more `FORMATS` of "+strings.Join(build.Formats, ", "))
 	flags.StringVarP(&request.Output, "output", "o", "out", "the `DIR` to write ROLE.FORMAT to")
 	flags.BoolVar(&request.Frozen, "frozen", false, "fail rather than make the lock or add to it")
+	flags.BoolVar(&request.Compress, "compress", false, "also write ROLE.raw.zst, a zstd copy of the raw disk")
 	flags.BoolVar(&asJSON, "json", false, "print the result as JSON")
 	options := addConfigFlags(command)
 	_ = command.RegisterFlagCompletionFunc("format", cobra.FixedCompletions(build.Formats, cobra.ShellCompDirectiveNoFileComp))
@@ -39,6 +41,9 @@ func newBuildCommand() *cobra.Command {
 		}
 		if request.Formats, err = parseFormats(request.Formats); err != nil {
 			return err
+		}
+		if request.Compress && !slices.Contains(request.Formats, embedarea.Raw) {
+			return usageErrorf("--compress is for a raw disk: add --format=raw")
 		}
 		request.Site = *options
 		images, err := build.Run(command.Context(), request, progress.New(command.ErrOrStderr()))
@@ -52,7 +57,7 @@ func newBuildCommand() *cobra.Command {
 			}{request.Role, images})
 		}
 		for _, image := range images {
-			fmt.Fprintln(command.OutOrStdout(), image.Path)
+			fmt.Fprintln(command.OutOrStdout(), strings.TrimSuffix(image.Path+"\n"+image.Compressed, "\n"))
 		}
 		return nil
 	}

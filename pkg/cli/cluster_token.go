@@ -86,8 +86,8 @@ func newClusterTokenCommand() *cobra.Command {
 }
 
 func (o *tokenOptions) run(command *cobra.Command) (err error) {
-	if o.ttl != 0 && o.ttl < time.Second {
-		return usageErrorf("--ttl %s is over before a node can use it: give a time such as 30m or 24h, or 0 for ever", o.ttl)
+	if err := checkTTL(o.ttl); err != nil {
+		return err
 	}
 	if command.Flags().Changed("name") {
 		if o.name, err = nodeName(o.name); err != nil {
@@ -137,10 +137,20 @@ func (o *tokenOptions) run(command *cobra.Command) (err error) {
 	if o.asJSON {
 		return printJSON(command, result)
 	}
-	expiry := "never expires"
-	if !token.Expires.IsZero() {
-		expiry = "expires at " + token.Expires.Format("2006-01-02 15:04:05 MST")
-	}
-	fmt.Fprintf(command.ErrOrStderr(), "Token %s admits %s to %s and %s.\n", token.ID, cmp.Or(o.name, "nodes"), token.Server, expiry)
+	fmt.Fprintf(command.ErrOrStderr(), "Token %s admits %s to %s and %s.\n", token.ID, cmp.Or(o.name, "nodes"), token.Server, expiry(token.Expires))
 	return nil
+}
+
+func checkTTL(ttl time.Duration) error {
+	if ttl != 0 && ttl < time.Second {
+		return usageErrorf("--ttl %s is over before a node can use it: give a time such as 30m or 24h, or 0 for ever", ttl)
+	}
+	return nil
+}
+
+func expiry(at time.Time) string {
+	if at.IsZero() {
+		return "never expires"
+	}
+	return "expires at " + at.Format("2006-01-02 15:04:05 MST")
 }

@@ -15,15 +15,12 @@ func addConfigFlags(command *cobra.Command) *site.Options {
 	opts := &site.Options{}
 	flags := command.Flags()
 	flags.StringVar(&opts.Cluster, "cluster", os.Getenv("IMGBUILD_CLUSTER"), "the cluster's `DIR`, from 'imgbuild cluster init' (or set IMGBUILD_CLUSTER)")
-	flags.Var(configFiles{&opts.Configs}, "butane", "merge a Butane `FILE` (repeatable; a later file overrides an earlier one)")
-	flags.Var(configFiles{&opts.Configs}, "ignition", "merge an Ignition `FILE` (repeatable, in one order with --butane)")
-	flags.StringArrayVar(&opts.Labels, "label", nil, "label the node with `KEY=VALUE` (repeatable)")
 	flags.StringVar(&opts.JoinURL, "join-url", "", "the `URL` from which the node fetches its bootstrap kubeconfig")
 	flags.StringVar(&opts.Name, "name", "", "the node's `NAME` (default: the node chooses)")
 	flags.StringVar(&opts.Address, "address", "", "a static address, as `CIDR` (default: DHCP)")
 	flags.StringVar(&opts.Gateway, "gateway", "", "the `IP` of the static address's gateway")
-	flags.StringSliceVar(&opts.DNS, "dns", nil, "the `IP` of a name server for the static address (repeatable)")
-	flags.StringArrayVar(&opts.SSHKeys, "ssh-key", nil, "let the public keys in `FILE` log in as root (repeatable)")
+	flags.StringSliceVar(&opts.DNS, "dns", nil, "the `IP` of a name server, in place of those from DHCP (repeatable)")
+	addSharedConfigFlags(command, opts)
 
 	// These fail only for a flag that does not exist.
 	_ = command.MarkFlagDirname("cluster")
@@ -31,6 +28,18 @@ func addConfigFlags(command *cobra.Command) *site.Options {
 		_ = command.RegisterFlagCompletionFunc(name, cobra.NoFileCompletions)
 	}
 	return opts
+}
+
+// addSharedConfigFlags adds those that hold for any number of machines.
+func addSharedConfigFlags(command *cobra.Command, opts *site.Options) {
+	flags := command.Flags()
+	flags.Var(configFiles{&opts.Configs}, "butane", "merge a Butane `FILE` (repeatable; a later file overrides an earlier one)")
+	flags.Var(configFiles{&opts.Configs}, "ignition", "merge an Ignition `FILE` (repeatable, in one order with --butane)")
+	flags.StringArrayVar(&opts.Labels, "label", nil, "label the node with `KEY=VALUE` (repeatable)")
+	flags.StringArrayVar(&opts.SSHKeys, "ssh-key", nil, "let the public keys in `FILE` log in as root (repeatable)")
+	flags.StringVar(&opts.InstallTo, "install-to", "", "install unattended to the disk that `SELECTOR` picks, such as 'bus=nvme,size>=100G' or any; none runs live")
+	flags.BoolVar(&opts.Wipe, "wipe", false, "let the installation erase a disk that holds other data")
+	_ = command.RegisterFlagCompletionFunc("install-to", cobra.NoFileCompletions)
 }
 
 // configFiles lets two flags add to one list, which keeps their order on the command line.

@@ -18,6 +18,8 @@ import (
 	"imgbuild/pkg/internal/setting"
 )
 
+var errNoClusterDir = usageErrorf("no cluster is named: give --cluster DIR or set IMGBUILD_CLUSTER")
+
 // fleetFlags are those of every command that acts on a running cluster.
 type fleetFlags struct {
 	apiFlags
@@ -37,7 +39,7 @@ func (f *fleetFlags) add(command *cobra.Command) {
 
 func (f *fleetFlags) open(command *cobra.Command) (*fleet.Fleet, error) {
 	if f.needsDirectory && cmp.Or(f.dir, os.Getenv("IMGBUILD_CLUSTER")) == "" {
-		return nil, usageErrorf("no cluster is named: give --cluster DIR or set IMGBUILD_CLUSTER")
+		return nil, errNoClusterDir
 	}
 	dir, kubeconfigs, err := f.resolve()
 	if err != nil {
@@ -108,6 +110,14 @@ func (c *consent) check(command *cobra.Command, risk string) error {
 		return nil
 	}
 	return usageErrorf("%s\nGive --yes to go ahead.", risk)
+}
+
+// get is check and ask at once.
+func (c *consent) get(command *cobra.Command, risk string) error {
+	if err := c.check(command, risk); err != nil {
+		return err
+	}
+	return c.ask(command, risk)
 }
 
 func (c *consent) ask(command *cobra.Command, risk string) error {

@@ -31,7 +31,7 @@ func newInspectCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "inspect IMAGE",
 		Short: "Show what an image holds, without its secrets",
-		Long:  "Show what an image holds, without its secrets.\nIMAGE is an ISO, a raw or qcow2 disk, a device that holds one, a box, an OVA or an ostree output folder.",
+		Long:  "Show what an image holds, without its secrets.\nIMAGE is an ISO, a raw or qcow2 disk, a device that holds one, a box, an OVA or an ostree or PXE output folder.",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
 			info, embedded, err := embedarea.Read(args[0])
@@ -102,10 +102,5 @@ func holdsSecrets(info embedarea.Info, embedded []byte) (bool, error) {
 	if info.Foreign() {
 		return ignition.MayHoldSecret(embedded)
 	}
-	noFlags, err := site.Load(site.Options{})
-	if err != nil {
-		return false, err
-	}
-	result, err := noFlags.Render(site.Target{Role: info.Image.Role, Embedded: embedded})
-	return result.Secret, err
+	return site.MayHoldSecret(embedded)
 }

@@ -84,6 +84,15 @@ func addNodeFields(table fieldTable, node nodeconfig.Config) {
 	table.add("address", node.Network.Address)
 	table.add("gateway", node.Network.Gateway)
 	table.add("dns", node.Network.DNS...)
+	table.add("interface", node.Network.Interface)
+	table.add("bond", strings.TrimSpace(strings.Join(node.Network.Bond, " ")+" "+node.Network.BondMode))
+	if node.Network.VLAN != 0 {
+		table.add("vlan", fmt.Sprint(node.Network.VLAN))
+	}
+	table.add("installs to", node.Install.To)
+	if node.Install.Wipe {
+		table.add("wipes", "yes, whatever that disk holds")
+	}
 	table.add("node cidr", node.Network.NodeCIDR)
 	endpoint := node.Join.Endpoint
 	if node.Cluster != nil {

@@ -14,7 +14,8 @@ import (
 
 func newNodesCommand() *cobra.Command {
 	return newGroup("nodes", "List a cluster's machines, and let them in or shut them out",
-		newNodesListCommand(), newNodesApproveCommand(), newNodesRevokeCommand(), newNodesReadmitCommand(), newNodesGatherCommand())
+		newNodesListCommand(), newNodesApproveCommand(), newNodesRevokeCommand(), newNodesReadmitCommand(),
+		newNodesReinstallCommand(), newNodesResumeCommand(), newNodesGatherCommand())
 }
 
 type machinesResult struct {
@@ -34,11 +35,17 @@ func newNodesListCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			booting := flags.bootingMachines(command)
 			machines, err := running.Machines(command.Context())
-			if err != nil {
+			if err != nil && booting == nil {
 				return err
+			} else if err != nil {
+				printNotes(command, []string{"These are only the machines that 'imgbuild serve' knows: " + err.Error()})
 			}
-			machines = slices.DeleteFunc(machines, func(m fleet.Machine) bool { return onlyWaiting && m.State != fleet.Waiting })
+			machines = slices.DeleteFunc(machines, func(m fleet.Machine) bool {
+				return m.State == fleet.Expected && slices.ContainsFunc(booting, func(b fleet.Machine) bool { return b.Name == m.Name })
+			})
+			machines = slices.DeleteFunc(append(machines, booting...), func(m fleet.Machine) bool { return onlyWaiting && m.State != fleet.Waiting })
 			if flags.asJSON {
 				return printJSON(command, machinesResult{machines})
 			}
@@ -79,10 +86,11 @@ func newNodesApproveCommand() *cobra.Command {
 	var flags fleetFlags
 	var name string
 	command := &cobra.Command{
-		Use:   "approve ID|NAME|SERIAL|MAC...",
+		Use:   "approve ID|NAME|SERIAL|MAC|FINGERPRINT...",
 		Short: "Admit waiting machines",
 		Long: "Admit waiting machines. The first four or more characters of an ID are enough.\n" +
-			"A machine that has joined already gets the restricted labels of its row.",
+			"A machine that has joined already gets the restricted labels of its row.\n" +
+			"A machine that waits for 'imgbuild serve' takes the whole fingerprint on its console.",
 		Example: "  imgbuild nodes approve --cluster lab 7c41d09e\n  imgbuild nodes approve --cluster lab 52:54:00:12:34:56 --name box-51",
 		Args:    cobra.MinimumNArgs(1),
 		RunE: func(command *cobra.Command, args []string) (err error) {
@@ -94,13 +102,19 @@ func newNodesApproveCommand() *cobra.Command {
 					return err
 				}
 			}
-			running, err := flags.open(command)
-			if err != nil {
-				return err
+			booting, rest, err := flags.approveBooting(command, args)
+			var approved []fleet.Machine
+			if len(rest) > 0 {
+				var running *fleet.Fleet
+				if running, err = flags.open(command); err == nil {
+					approved, err = running.Approve(command.Context(), rest, name)
+				}
 			}
-			approved, err := running.Approve(command.Context(), args, name)
-			if flags.asJSON && len(approved) > 0 {
-				return cmp.Or(err, printJSON(command, machinesResult{approved}))
+			if all := slices.Concat(booting, approved); flags.asJSON && len(all) > 0 {
+				return cmp.Or(err, printJSON(command, machinesResult{all}))
+			}
+			for _, m := range booting {
+				fmt.Fprintf(command.OutOrStdout(), "Approved %s as %s. It gets its config when it next asks.\n", m.ID, m.Name)
 			}
 			for _, m := range approved {
 				if m.State == fleet.Approved {

@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"imgbuild/pkg/internal/build"
 	"imgbuild/pkg/internal/embedarea"
 	"imgbuild/pkg/internal/site"
-	"imgbuild/pkg/internal/vagrant"
 )
 
 // personalized is the result of personalize.
@@ -57,11 +57,8 @@ func personalizeImage(command *cobra.Command, image, output string, options site
 	if err := errors.Join(imageErr, siteErr, checkReplaceable(output)); err != nil {
 		return personalized{}, err
 	}
-	result, err := loaded.Render(site.Target{Role: info.Image.Role, Live: info.Format == embedarea.ISO, Embedded: embedded})
+	result, err := loaded.RenderFor(info, embedded)
 	if err != nil {
-		return personalized{}, err
-	}
-	if err := errors.Join(result.Check(info.Units, info.Users, info.Groups), result.CheckPaths(info.Paths)); err != nil {
 		return personalized{}, err
 	}
 	mode := fs.FileMode(0o644)
@@ -71,10 +68,8 @@ func personalizeImage(command *cobra.Command, image, output string, options site
 	if err := embedarea.Personalize(command.Context(), image, output, result.Ignition, mode); err != nil {
 		return personalized{}, err
 	}
-	if info.Format == embedarea.Vagrant {
-		if err := vagrant.WriteCatalogue(output, info.Image); err != nil {
-			return personalized{}, err
-		}
+	if err := build.WriteCompanions(command.Context(), output, info.Format, info.Image); err != nil {
+		return personalized{}, err
 	}
 	for _, notice := range result.Notices {
 		fmt.Fprintln(command.ErrOrStderr(), "notice:", notice)
@@ -88,6 +83,8 @@ func readImageToPersonalize(image string) (embedarea.Info, []byte, error) {
 	case err != nil:
 	case info.Foreign():
 		err = fmt.Errorf("%s was not built by imgbuild: for a CoreOS ISO, use 'coreos-installer iso customize'", image)
+	case info.Format == embedarea.PXE:
+		err = fmt.Errorf("%s is a PXE image, which has no embed area: give these flags to 'imgbuild serve', or run 'imgbuild build' again with them", image)
 	case info.Format == embedarea.OSTree:
 		err = fmt.Errorf("%s is an ostree repository, which has no embed area: run 'imgbuild build' again with these flags", image)
 	}

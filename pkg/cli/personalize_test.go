@@ -146,7 +146,7 @@ func TestPersonalizeRefusesBadInputAndWritesNothing(t *testing.T) {
 
 func TestInspectReadsAnOSTreeFolder(t *testing.T) {
 	s := newImageShell(t)
-	s.check(embedarea.WriteOSTreeInfo(".", workerInfo, []byte(`{"ignition":{"version":"3.5.0"}}`), 0o644))
+	s.check(embedarea.WriteFolderInfo(".", embedarea.OSTree, workerInfo, []byte(`{"ignition":{"version":"3.5.0"}}`), 0o644))
 	s.run("inspect .", exitDone, "ostree", "c0ffee", "embedded")
 	s.run("inspect . --ignition", exitDone, `"version": "3.5.0"`)
 	s.run("personalize . -o out", exitFailed, "imgbuild build")

@@ -30,6 +30,8 @@ type Config struct {
 	Taints  []Taint           `json:"taints,omitempty"`
 	Join    Join              `json:"join,omitzero"`
 	Network Network           `json:"network,omitzero"`
+	// Install makes a live medium install itself. An installed system passes over it.
+	Install Install `json:"install,omitzero"`
 	// Cluster is set on a control plane that holds the cluster's keys.
 	Cluster *Cluster `json:"cluster,omitempty"`
 }
@@ -51,17 +53,34 @@ type Join struct {
 	CAPins []string `json:"caPins,omitempty"`
 }
 
-// Network is a static address. The zero value means DHCP.
+// Network is a machine's link to its network. The zero value means DHCP on every wired interface.
 type Network struct {
-	// Address is in CIDR notation.
-	Address string   `json:"address,omitempty"`
-	Gateway string   `json:"gateway,omitempty"`
-	DNS     []string `json:"dns,omitempty"`
-	// Interface takes the address. Empty means the first wired one that has a link.
+	// Address is static, in CIDR notation. Empty means DHCP.
+	Address string `json:"address,omitempty"`
+	Gateway string `json:"gateway,omitempty"`
+	// DNS replaces the name servers that DHCP gives.
+	DNS []string `json:"dns,omitempty"`
+	// Interface is a name or a MAC. Empty means the first wired one that has a link.
 	Interface string `json:"interface,omitempty"`
 	// NodeCIDR picks, among the node's addresses, the one that it advertises. It needs no
 	// static address. Empty means the source address of the route to the API server.
 	NodeCIDR string `json:"nodeCIDR,omitempty"`
+	// VLAN is the tag of the machine's traffic, or 0.
+	VLAN int `json:"vlan,omitempty"`
+	// Bond lists interfaces to use as one, by name or MAC, or is "all". BondMode is the kernel's
+	// name for how. Empty means active-backup.
+	Bond     []string `json:"bond,omitempty"`
+	BondMode string   `json:"bondMode,omitempty"`
+	// KeepDHCP takes a lease beside Address.
+	KeepDHCP bool `json:"keepDHCP,omitempty"`
+}
+
+// Install says where a live medium installs itself. The zero value means nowhere.
+type Install struct {
+	// To is a disk selector, such as "bus=nvme,size>=100G".
+	To string `json:"to,omitempty"`
+	// Wipe allows a disk that holds other data.
+	Wipe bool `json:"wipe,omitempty"`
 }
 
 // Cluster is what a control plane needs, beside the PKI, to found the cluster.

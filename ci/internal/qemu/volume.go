@@ -3,9 +3,11 @@
 package qemu
 
 import (
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -45,7 +47,11 @@ func Volume(t testing.TB, filesystem Filesystem, label string, files map[string]
 		run("xorriso", "-as", "mkisofs", "-volid", label, "-rational-rock", "-joliet", "-output", image, dir)
 		return image
 	}
-	run("truncate", "--size=16M", image)
+	size := 16 << 20
+	for _, data := range files {
+		size += len(data)
+	}
+	run("truncate", "--size="+strconv.Itoa(size>>20)+"M", image)
 	switch filesystem {
 	case FAT:
 		run("mkfs.fat", "-n", label, image)
@@ -63,4 +69,23 @@ func Volume(t testing.TB, filesystem Filesystem, label string, files map[string]
 		run("cp", "--recursive", dir+"/.", mountPoint)
 	}
 	return image
+}
+
+// Blank returns a sparse file of that size.
+func Blank(t testing.TB, size int64) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "disk.img")
+	if err := errors.Join(os.WriteFile(path, nil, 0o600), os.Truncate(path, size)); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+// Loop returns a loop device over a file, until the test ends.
+func Loop(t testing.TB, file string, flags ...string) string {
+	t.Helper()
+	need.Root(t)
+	device := strings.TrimSpace(need.Output(t, exec.Command("losetup", append(flags, "--find", "--show", file)...)))
+	t.Cleanup(func() { need.Output(t, exec.Command("losetup", "--detach", device)) })
+	return device
 }

@@ -18,6 +18,8 @@ import (
 type DHCP struct {
 	// Router names Host as the default route, as most LANs have one. It forwards nothing.
 	Router bool
+	// Config holds further lines for dnsmasq.
+	Config string
 }
 
 // StartDHCP runs dnsmasq, without DNS, until the test ends.
@@ -35,8 +37,10 @@ func (n *Net) StartDHCP(t testing.TB, dhcp DHCP) {
 	if dhcp.Router {
 		router += "," + Host
 	}
+	config := filepath.Join(dir, "config")
+	must(t, "write dnsmasq's config", os.WriteFile(config, []byte(dhcp.Config), 0o644))
 	network := strings.TrimSuffix(Host, "1")
-	command := n.Command(t.Context(), "dnsmasq", "--no-daemon", "--conf-file=/dev/null", "--log-facility=-",
+	command := n.Command(t.Context(), "dnsmasq", "--no-daemon", "--conf-file="+config, "--log-facility=-",
 		"--port=0", "--interface="+netns.BridgeName, "--bind-interfaces", "--no-ping", "--dhcp-authoritative",
 		"--dhcp-range="+network+"100,"+network+"250,12h", "--dhcp-option="+router,
 		"--dhcp-leasefile="+filepath.Join(dir, "leases"))

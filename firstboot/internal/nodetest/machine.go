@@ -171,6 +171,8 @@ func (m *Machine) Run(_ context.Context, program string, args ...string) (string
 			m.Write(filepath.Join(target, name), content)
 		}
 		return "", err
+	case "networkctl":
+		return "", nil
 	case "umount":
 		return "", os.RemoveAll(last)
 	}

@@ -15,6 +15,7 @@ import (
 	"imgbuild/firstboot/internal/state"
 	"imgbuild/internal/joinfile"
 	"imgbuild/internal/label"
+	"imgbuild/internal/netconf"
 	"imgbuild/internal/problem"
 	"imgbuild/internal/textfile"
 	"imgbuild/pkg/nodeconfig"
@@ -23,12 +24,9 @@ import (
 // maxProfileSize also bounds how deep the TOML reader can recurse.
 const maxProfileSize = 16 << 10
 
-// profileFile is node.toml.
-type profileFile struct {
-	Version *int              `toml:"version"`
-	Name    string            `toml:"name"`
-	Taints  []string          `toml:"taints"`
-	Labels  map[string]string `toml:"labels"`
+var profileKeys = []string{
+	"version", "name", "taints", "labels", "network.address", "network.gateway", "network.dns", "network.interface",
+	"network.vlan", "network.bond", "network.bond_mode", "network.keep_dhcp",
 }
 
 var taintEffects = []string{"NoSchedule", "PreferNoSchedule", "NoExecute"}
@@ -44,9 +42,9 @@ func readProfile(volume fs.FS, name string) (*state.Profile, error) {
 	if len(data) > maxProfileSize {
 		return nil, problem.New("the file is larger than the limit of "+textfile.Size(maxProfileSize), "check that it is the file you meant")
 	}
-	var file profileFile
+	var file joinfile.Profile
 	err = toml.NewDecoder(bytes.NewReader(data)).DisallowUnknownFields().Decode(&file)
-	if file.Version != nil && *file.Version != 1 {
+	if file.Version != nil && *file.Version != joinfile.ProfileVersion {
 		return nil, fmt.Errorf("version: this release reads version 1, not %d: use a newer image", *file.Version)
 	}
 	if err != nil {
@@ -70,6 +68,13 @@ func readProfile(volume fs.FS, name string) (*state.Profile, error) {
 		check("taints", err)
 		profile.Taints = append(profile.Taints, taint)
 	}
+	if file.Network != nil {
+		network, faults := netconf.Check(nodeconfig.Network(*file.Network))
+		for _, fault := range faults {
+			check("network."+fault.Field, fault)
+		}
+		profile.Network = &network
+	}
 	return profile, problems.Err()
 }
 
@@ -83,7 +88,7 @@ func explainTOML(err error) error {
 			line, _ := e.Position()
 			key := strings.Join(e.Key(), ".")
 			problems.Add(problem.Problem{File: fmt.Sprint("line ", line), Field: key, Cause: "unknown key",
-				Remedy: problem.KeyRemedy(key, []string{"version", "name", "taints", "labels"})})
+				Remedy: problem.KeyRemedy(key, profileKeys)})
 		}
 		return problems
 	case errors.As(err, &malformed):

@@ -58,6 +58,8 @@ type Profile struct {
 	Name   string             `json:"name,omitempty"`
 	Labels map[string]string  `json:"labels,omitempty"`
 	Taints []nodeconfig.Taint `json:"taints,omitempty"`
+	// Network is kept in systemd-networkd's files.
+	Network *nodeconfig.Network `json:"-"`
 }
 
 // SetAside is an identity whose files were renamed.

@@ -12,6 +12,7 @@ import (
 	"imgbuild/pkg/blueprint"
 	"imgbuild/pkg/internal/debian"
 	"imgbuild/pkg/internal/embedarea"
+	"imgbuild/pkg/internal/ipxe"
 	"imgbuild/pkg/internal/lock"
 	"imgbuild/pkg/internal/media"
 	"imgbuild/pkg/internal/payload"
@@ -30,6 +31,8 @@ type Request struct {
 	// Frozen needs a lock file that lacks nothing, and leaves it as it is.
 	Frozen  bool
 	Formats []string
+	// Compress adds a zstd copy of a raw disk.
+	Compress bool
 	// Output is a folder.
 	Output string
 	Site   site.Options
@@ -44,6 +47,8 @@ type Image struct {
 	Commit string `json:"commit"`
 	// Secret says that its config holds a secret, or content of the user's that may be one.
 	Secret bool `json:"secret"`
+	// Compressed is the path of its zstd copy.
+	Compressed string `json:"compressed,omitempty"`
 }
 
 // Run builds an image for each format.
@@ -84,7 +89,7 @@ func Run(ctx context.Context, request Request, display *progress.Display) ([]Ima
 		if format == embedarea.OVA {
 			packages.Debian = debian.ForVMware(pinned.Debian)
 		}
-		if makers[format], err = s.compose(ctx, request.Source, packages, guest); err != nil {
+		if makers[format], err = s.compose(ctx, request.Source, format, packages, guest); err != nil {
 			return nil, err
 		}
 		if err := checkAgainstOS(configs[format], makers[format].Info); err != nil {
@@ -100,6 +105,10 @@ func Run(ctx context.Context, request Request, display *progress.Display) ([]Ima
 		}
 		image := Image{Format: format, Path: request.path(format), Commit: maker.Info.Commit, Secret: configs[format].Secret}
 		err = display.Step("Writing "+image.Path, func() error { return deliver(ctx, blank, image, maker.Info, configs[format].Ignition) })
+		if err == nil && request.Compress && format == embedarea.Raw {
+			image.Compressed = image.Path + compressedSuffix
+			err = display.Step("Writing "+image.Compressed, func() error { return compress(ctx, image.Path) })
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -119,6 +128,9 @@ func (r Request) uses() (uses []debian.Use) {
 	if slices.Contains(r.Formats, embedarea.OVA) {
 		uses = append(uses, debian.VMware)
 	}
+	if slices.Contains(r.Formats, embedarea.PXE) {
+		uses = append(uses, debian.Netboot)
+	}
 	return uses
 }
 
@@ -134,11 +146,16 @@ func checkInput(request Request) (*blueprint.Blueprint, map[string]site.Result, 
 	}
 	configs := map[string]site.Result{}
 	for _, format := range request.Formats {
-		config, err := data.Render(site.Target{Role: request.Role, Live: format == embedarea.ISO, Vagrant: format == embedarea.Vagrant, Blueprint: bp})
+		config, err := data.Render(site.Target{Role: request.Role, Live: embedarea.IsLive(format), Vagrant: format == embedarea.Vagrant, Blueprint: bp})
 		if err == nil {
 			err = embedarea.Fits(format, config.Ignition)
 		}
 		problems.Add(err)
+		if err := ipxe.CheckArgs(bp.Customizations.Kernel.Args()); err != nil && format == embedarea.PXE {
+			const field = "customizations.kernel.append"
+			file, line := bp.Where(field, "")
+			problems.Add(problem.At(file, line, field, err))
+		}
 		problems.Add(checkDestination(format, request.path(format)))
 		configs[format] = config
 	}
@@ -164,7 +181,7 @@ func (s *session) preflight(ctx context.Context, request Request) error {
 }
 
 // compose builds the OS, and returns what makes its media.
-func (s *session) compose(ctx context.Context, source Source, pinned lock.Lock, guest guestPrograms) (media.Maker, error) {
+func (s *session) compose(ctx context.Context, source Source, format string, pinned lock.Lock, guest guestPrograms) (media.Maker, error) {
 	builder := debian.Builder{Cache: s.cache, Progress: s.progress, Archive: s.archive, Lock: pinned}
 	if err := builder.Download(ctx); err != nil {
 		return media.Maker{}, err
@@ -190,12 +207,17 @@ func (s *session) compose(ctx context.Context, source Source, pinned lock.Lock, 
 		Commit: system.Commit, Image: node.Image,
 		Units: system.Contents.Units, Users: system.Contents.Users, Groups: system.Contents.Groups, Paths: system.Contents.Paths,
 	}
-	packages := slices.Concat(pinned.Debian.System, pinned.Debian.Kernel)
+	packages := slices.Concat(pinned.Debian.System, pinned.Debian.Kernel, pinned.Debian.Firmware)
 	if source.Role == nodeconfig.ControlPlane {
 		packages = append(packages, pinned.Debian.ControlPlane...)
 	}
 	for _, pkg := range packages {
 		info.Packages = append(info.Packages, embedarea.Package{Name: pkg.Name, Version: pkg.Version})
 	}
-	return media.Maker{Cache: s.cache, Progress: s.progress, Tools: base.Tools, System: system.Sysroot, Info: info}, nil
+	maker := media.Maker{Cache: s.cache, Progress: s.progress, Tools: base.Tools, System: system.Sysroot, Info: info}
+	if format == embedarea.PXE {
+		maker.Info.KernelArgs = system.KernelArgs
+		maker.Loaders, err = builder.NetworkLoaders(ctx)
+	}
+	return maker, err
 }

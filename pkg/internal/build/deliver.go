@@ -11,8 +11,10 @@ import (
 
 	"imgbuild/internal/command"
 	"imgbuild/internal/problem"
+	"imgbuild/pkg/internal/blockmap"
 	"imgbuild/pkg/internal/embedarea"
 	"imgbuild/pkg/internal/vagrant"
+	"imgbuild/pkg/nodeconfig"
 )
 
 // checkDestination refuses to replace anything but an earlier output of the same kind.
@@ -22,8 +24,8 @@ func checkDestination(format, path string) error {
 		return nil //nolint:nilerr // nothing is in the way, or preflight says why not
 	}
 	replaceable := info.Mode().IsRegular()
-	if format == embedarea.OSTree {
-		_, err := os.Stat(filepath.Join(path, embedarea.OSTreeInfoFile))
+	if embedarea.IsFolder(format) {
+		_, err := os.Stat(filepath.Join(path, embedarea.FolderInfoFile))
 		replaceable = err == nil
 	}
 	if !replaceable {
@@ -38,36 +40,47 @@ func deliver(ctx context.Context, blank string, image Image, info embedarea.Info
 	if image.Secret {
 		mode = 0o600
 	}
-	if image.Format == embedarea.OSTree {
-		return deliverRepository(ctx, blank, image, info, ignition, mode)
+	if embedarea.IsFolder(image.Format) {
+		return deliverFolder(ctx, blank, image, info, ignition, mode)
 	}
-	if err := embedarea.Personalize(ctx, blank, image.Path, ignition, mode); err != nil || image.Format != embedarea.Vagrant {
+	if err := embedarea.Personalize(ctx, blank, image.Path, ignition, mode); err != nil {
 		return err
 	}
-	return vagrant.WriteCatalogue(image.Path, info.Image)
+	return WriteCompanions(ctx, image.Path, image.Format, info.Image)
 }
 
-func deliverRepository(ctx context.Context, blank string, image Image, info embedarea.Info, ignition []byte, mode fs.FileMode) error {
+// WriteCompanions writes the files that lie beside an image, and change with it.
+func WriteCompanions(ctx context.Context, path, format string, image nodeconfig.Image) error {
+	switch format {
+	case embedarea.Vagrant:
+		return vagrant.WriteCatalogue(path, image)
+	case embedarea.Raw:
+		return blockmap.WriteBeside(ctx, path)
+	}
+	return nil
+}
+
+func deliverFolder(ctx context.Context, blank string, image Image, info embedarea.Info, ignition []byte, mode fs.FileMode) error {
 	temp, err := os.MkdirTemp(filepath.Dir(image.Path), "."+filepath.Base(image.Path)+".*.partial")
 	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(temp)
-	repository := filepath.Join(temp, "repository")
-	if err := command.Run(ctx, "cp", "--recursive", "--reflink=auto", "--", blank, repository); err != nil {
+	folder := filepath.Join(temp, "whole")
+	if err := command.Run(ctx, "cp", "--recursive", "--reflink=auto", "--", blank, folder); err != nil {
 		return err
 	}
-	if err := embedarea.WriteOSTreeInfo(repository, info, ignition, mode); err != nil {
+	if err := embedarea.WriteFolderInfo(folder, image.Format, info, ignition, mode); err != nil {
 		return err
 	}
-	if err := command.Run(ctx, "sync", "--file-system", "--", repository); err != nil {
+	if err := command.Run(ctx, "sync", "--file-system", "--", folder); err != nil {
 		return err
 	}
-	err = unix.Renameat2(unix.AT_FDCWD, repository, unix.AT_FDCWD, image.Path, unix.RENAME_EXCHANGE)
+	err = unix.Renameat2(unix.AT_FDCWD, folder, unix.AT_FDCWD, image.Path, unix.RENAME_EXCHANGE)
 	if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.EINVAL) {
 		// There is no earlier output, or the filesystem cannot exchange two names.
 		_ = os.Rename(image.Path, filepath.Join(temp, "earlier"))
-		return os.Rename(repository, image.Path)
+		return os.Rename(folder, image.Path)
 	}
 	return err
 }

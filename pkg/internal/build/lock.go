@@ -36,7 +36,7 @@ func Lock(ctx context.Context, source Source, update bool, display *progress.Dis
 			err = pinned.Write(path)
 		}
 	} else {
-		pinned, err = s.lock(ctx, lockUse{path: path, uses: []debian.Use{debian.ControlPlane, debian.VMware}, mustSave: true})
+		pinned, err = s.lock(ctx, lockUse{path: path, uses: []debian.Use{debian.ControlPlane, debian.VMware, debian.Netboot}, mustSave: true})
 	}
 	if err != nil {
 		return path, pinned, err

@@ -46,6 +46,18 @@ func (c *Cluster) Compile() (spec clusterspec.Spec, notices problem.List, err er
 	return spec, notices, nil
 }
 
+// Inventory reads that alone, and holds it against the cluster's settings.
+func (c *Cluster) Inventory() (inventory.File, error) {
+	var problems problem.List
+	machines, err := inventory.ReadDir(c.dir)
+	problems.Add(err)
+	spec := c.settings.spec
+	spec.Pools, _, err = readPools(filepath.Join(c.dir, poolsDir))
+	problems.Add(err)
+	problems.Add(machines.CheckAgainst(spec))
+	return machines, problems.Err()
+}
+
 // complete adds what Open leaves out, so that it cannot keep an admin from a running cluster.
 func (s settings) complete() (clusterspec.Spec, error) {
 	var problems problem.List

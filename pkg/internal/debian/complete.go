@@ -34,6 +34,7 @@ type Use string
 const (
 	ControlPlane Use = "control plane"
 	VMware       Use = "VMware"
+	Netboot      Use = "network boot"
 )
 
 // demandsOn lists System before the sets that lie on it.
@@ -45,6 +46,8 @@ func demandsOn(pinned *lock.Debian, arch string) []demand {
 		{set: &pinned.VMware, installed: vmwarePackages, onSystem: true, only: VMware},
 		{set: &pinned.Tools, installed: toolPackages, unpacked: architectures[arch].bootLoaders},
 		{set: &pinned.Parts, unpacked: partPackages},
+		{set: &pinned.Firmware, unpacked: firmwarePackages},
+		{set: &pinned.Netboot, unpacked: netbootPackages, only: Netboot},
 	}
 }
 

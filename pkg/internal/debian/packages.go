@@ -20,8 +20,8 @@ import (
 )
 
 type packagesInput struct {
-	Arch           string
-	System, Kernel []lock.Package
+	Arch                     string
+	System, Kernel, Firmware []lock.Package
 }
 
 var packagesJob = sandbox.Job[packagesInput]{Name: "packages", Work: installPackages}
@@ -30,8 +30,9 @@ func init() { packagesJob.Serve() }
 
 // packages returns the stage that holds the installed packages.
 func (b *Builder) packages(ctx context.Context, tools string) (string, error) {
-	input := packagesInput{Arch: b.Lock.Arch, System: b.Lock.Debian.System, Kernel: b.Lock.Debian.Kernel}
-	key := b.key(recipe.Digest(sources, "packages.go", "tree.go", "unpack.go", "contents.go", "files/bootstrap"), slices.Concat(input.System, input.Kernel), tools)
+	input := packagesInput{Arch: b.Lock.Arch, System: b.Lock.Debian.System, Kernel: b.Lock.Debian.Kernel, Firmware: b.Lock.Debian.Firmware}
+	key := b.key(recipe.Digest(sources, "packages.go", "tree.go", "unpack.go", "contents.go", "files/bootstrap")+strings.Join(firmwarePaths, " "),
+		slices.Concat(input.System, input.Kernel, input.Firmware), tools)
 	return b.Cache.Entry(ctx, "packages", cache.KeyOf(key), func(dir string) error {
 		debs, err := b.debs(ctx, key.Packages)
 		if err != nil {
@@ -52,6 +53,9 @@ func installPackages(ctx context.Context, input packagesInput) error {
 		return err
 	}
 	if err := command.Run(ctx, "cp", "--archive", "--link", kernelDir+"/usr/lib/modules", tree+"/usr/lib"); err != nil {
+		return err
+	}
+	if err := addFirmware(ctx, input.Firmware); err != nil {
 		return err
 	}
 	// No image may hold a machine's identity. Configs written for CoreOS expect no localtime and no motd.
@@ -112,8 +116,25 @@ func unpackKernel(ctx context.Context, packages []lock.Package, dir string) erro
 		return fmt.Errorf("the lock holds %d kernels, and needs one: run 'imgbuild lock --update'", len(kernels))
 	}
 	version := strings.TrimPrefix(filepath.Base(kernels[0]), "vmlinuz-")
-	if err := os.Rename(kernels[0], filepath.Join(dir, "usr/lib/modules", version, "vmlinuz")); err != nil {
-		return err
+	// kubeadm's preflight check reads the config.
+	for _, name := range []string{"vmlinuz", "config"} {
+		if err := os.Rename(filepath.Join(dir, "boot", name+"-"+version), filepath.Join(dir, "usr/lib/modules", version, name)); err != nil {
+			return err
+		}
 	}
 	return command.Run(ctx, "depmod", "--basedir", dir+"/usr", "--moduledir", "/lib/modules", version)
+}
+
+// addFirmware leaves out the rest of these packages, which is for wireless cards.
+func addFirmware(ctx context.Context, packages []lock.Package) error {
+	const dir = sandbox.WorkDir + "/firmware"
+	for _, deb := range inputDebs(packages) {
+		if err := command.Run(ctx, "dpkg-deb", "--extract", deb, dir); err != nil {
+			return err
+		}
+	}
+	copyOver := exec.CommandContext(ctx, "cp", slices.Concat([]string{"--archive", "--parents", "--update=none"}, firmwarePaths, []string{tree})...)
+	copyOver.Dir = dir
+	_, err := command.Output(copyOver)
+	return err
 }

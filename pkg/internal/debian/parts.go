@@ -92,6 +92,12 @@ func (b *Builder) keepalivedFiles(ctx context.Context, arch architecture) (map[s
 	return files, err
 }
 
+// NetworkLoaders returns the folder that holds iPXE's programs.
+func (b *Builder) NetworkLoaders(ctx context.Context) (string, error) {
+	dir, err := b.unpacked(ctx, "Unpacking iPXE", b.Lock.Debian.Netboot)
+	return filepath.Join(dir, "usr/lib/ipxe"), err
+}
+
 // unpacked returns a folder of the cache that holds the files of packages.
 func (b *Builder) unpacked(ctx context.Context, step string, packages []lock.Package) (string, error) {
 	key := stageKey{Recipe: recipe.Digest(sources, "unpack.go"), Packages: packages}

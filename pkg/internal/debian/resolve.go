@@ -51,6 +51,8 @@ func (a *Archive) Resolve(ctx context.Context, bp *blueprint.Blueprint) (lock.De
 		Tools:        slices.Concat(list("install", toolPackages...), list("download", arch.bootLoaders...)),
 		Kernel:       list("install", arch.kernel),
 		Parts:        list("download", partPackages...),
+		Firmware:     list("download", firmwarePackages...),
+		Netboot:      list("download", netbootPackages...),
 		ControlPlane: list("install", slices.Concat(system, controlPlanePackages)...),
 		VMware:       list("install", slices.Concat(system, vmwarePackages)...),
 	}

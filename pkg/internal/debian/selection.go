@@ -47,6 +47,15 @@ var controlPlanePackages = []string{keepalivedPackage}
 // vmwarePackages are installed in an OVA alone.
 var vmwarePackages = []string{"open-vm-tools"}
 
+// firmwarePackages give firmwarePaths to the OS. Intel's wired cards need no firmware.
+var (
+	firmwarePackages = []string{"firmware-realtek"}
+	firmwarePaths    = []string{"usr/lib/firmware/rtl_nic", "usr/share/doc/firmware-realtek/copyright"}
+)
+
+// netbootPackages give a PXE image its boot loaders.
+var netbootPackages = []string{"ipxe"}
+
 const (
 	etcdPackage       = "etcd-server"
 	keepalivedPackage = "keepalived"

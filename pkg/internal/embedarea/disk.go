@@ -12,13 +12,14 @@ import (
 	"strings"
 	"unicode/utf16"
 
+	"imgbuild/internal/bootlayout"
 	"imgbuild/internal/configarea"
 )
 
 // The config partition of a disk. It is found by its name.
 const (
-	PartitionName   = "imgbuild-config"
-	PartitionNumber = 3
+	PartitionName   = bootlayout.ConfigPartitionName
+	PartitionNumber = bootlayout.ConfigPartition
 	PartitionSize   = configarea.PartitionSize
 )
 
@@ -82,35 +83,54 @@ func readDisk(disk *io.SectionReader) (m medium, slot extent, err error) {
 	return m, extent{offset + configarea.SlotOffset, configarea.SlotSize}, nil
 }
 
-func findConfigPartition(disk *io.SectionReader) (offset int64, err error) {
+// Partition is where a part of a disk lies, in bytes.
+type Partition struct {
+	Name        string
+	Start, Size int64
+}
+
+// Partitions reads a disk's GPT. It leaves out an entry that does not lie on the disk.
+func Partitions(disk *io.SectionReader) (partitions []Partition, err error) {
 	header, err := readGPTHeader(disk)
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
 	sectors := uint64(disk.Size() / sectorSize)
 	tableSize := uint64(header.Entries) * uint64(header.EntrySize)
 	if int(header.EntrySize) < binary.Size(gptEntry{}) || tableSize > maxGPTTableSize || header.TableSector >= sectors {
-		return 0, damaged("its partition table has an impossible size")
+		return nil, damaged("its partition table has an impossible size")
 	}
 	table, err := readExtent(disk, extent{int64(header.TableSector) * sectorSize, int64(tableSize)})
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
 	if crc32.ChecksumIEEE(table) != header.TableChecksum {
-		return 0, damaged("the checksum of its partition table is wrong")
+		return nil, damaged("the checksum of its partition table is wrong")
 	}
 	for data := range slices.Chunk(table, int(header.EntrySize)) {
 		var entry gptEntry
 		if _, err := binary.Decode(data, binary.LittleEndian, &entry); err != nil {
-			return 0, err
+			return nil, err
 		}
-		if name, _, _ := strings.Cut(string(utf16.Decode(entry.Name[:])), "\x00"); name != PartitionName {
-			continue
+		name, _, _ := strings.Cut(string(utf16.Decode(entry.Name[:])), "\x00")
+		possible := entry.First > 0 && entry.First <= entry.Last && entry.Last < sectors
+		p := Partition{name, int64(entry.First) * sectorSize, int64(entry.Last-entry.First+1) * sectorSize}
+		if name == PartitionName && (!possible || p.Size < PartitionSize) {
+			return nil, damaged("its config partition has an impossible size")
+		} else if possible {
+			partitions = append(partitions, p)
 		}
-		if entry.First > entry.Last || entry.Last >= sectors || (entry.Last-entry.First+1)*sectorSize < PartitionSize {
-			return 0, damaged("its config partition has an impossible size")
-		}
-		return int64(entry.First) * sectorSize, nil
+	}
+	return partitions, nil
+}
+
+func findConfigPartition(disk *io.SectionReader) (offset int64, err error) {
+	partitions, err := Partitions(disk)
+	if err != nil {
+		return 0, err
+	}
+	if i := slices.IndexFunc(partitions, func(p Partition) bool { return p.Name == PartitionName }); i >= 0 {
+		return partitions[i].Start, nil
 	}
 	return 0, fmt.Errorf("this disk has no %s partition: name an image that 'imgbuild build' wrote", PartitionName)
 }

@@ -22,6 +22,7 @@ const (
 	Raw     = "raw"
 	QCOW2   = "qcow2"
 	OSTree  = "ostree"
+	PXE     = "pxe"
 	Vagrant = "vagrant"
 	OVA     = "ova"
 )
@@ -33,6 +34,12 @@ func Suffix(format string) string {
 	}
 	return "." + format
 }
+
+// IsFolder holds for the formats that are no single file.
+func IsFolder(format string) bool { return format == OSTree || format == PXE }
+
+// IsLive holds for the formats that run in memory, or install themselves.
+func IsLive(format string) bool { return format == ISO || format == PXE }
 
 // Info describes an image to inspect and personalize, which do not open its filesystems.
 // It holds nothing about a site.
@@ -51,6 +58,8 @@ type Info struct {
 	Groups []string `json:"groups,omitempty"`
 	// Paths are those in /etc and /var, which a config may collide with.
 	Paths map[string]setting.Entry `json:"paths,omitempty"`
+	// KernelArgs are set for a PXE image, which has no boot menu to hold them.
+	KernelArgs []string `json:"kernelArgs,omitempty"`
 	// Erased is set on reading the disk of a node that has wiped its config.
 	Erased bool `json:"-"`
 }

@@ -13,7 +13,7 @@ import (
 
 // Fits says whether an image of this format, once built, could embed the config.
 func Fits(format string, ignition []byte) error {
-	if format == OSTree {
+	if IsFolder(format) {
 		return nil
 	}
 	archive, err := configarea.Pack(ignition)
@@ -63,6 +63,20 @@ func Personalize(ctx context.Context, src, dst string, ignition []byte, mode fs.
 		return err
 	}
 	return out.Commit()
+}
+
+// Patch returns the bytes that give an ISO or a raw disk this config, and where they go.
+func Patch(image string, ignition []byte) (offset int64, data []byte, err error) {
+	file, m, err := open(image)
+	if err != nil {
+		return 0, nil, err
+	}
+	defer file.Close()
+	if m.info.Format != ISO && m.info.Format != Raw {
+		return 0, nil, fmt.Errorf("the config of a %s image is not in one piece", m.info.Format)
+	}
+	data, err = m.patchFor(ignition)
+	return m.area[0].offset, data, err
 }
 
 func (m medium) writeArea(file *os.File, patch []byte) (err error) {

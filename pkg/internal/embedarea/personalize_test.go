@@ -126,11 +126,11 @@ func TestOSTreeFolderIsRead(t *testing.T) {
 	dir := t.TempDir()
 	_, _, err := Read(dir)
 	wantError(t, err, "folder without imgbuild.json")
-	check(t, WriteOSTreeInfo(dir, info, config, 0o600))
+	check(t, WriteFolderInfo(dir, OSTree, info, config, 0o600))
 	if got := assertConfig(t, dir, config); got.Format != OSTree || got.Commit != info.Commit {
 		t.Errorf("got %+v", got)
 	}
-	check(t, os.WriteFile(filepath.Join(dir, OSTreeInfoFile), []byte(`{"version":2,"commit":{}}`), 0o644))
+	check(t, os.WriteFile(filepath.Join(dir, FolderInfoFile), []byte(`{"version":2,"commit":{}}`), 0o644))
 	_, _, err = Read(dir)
 	wantError(t, err, "format version 2")
 }

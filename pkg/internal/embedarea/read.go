@@ -36,10 +36,10 @@ type medium struct {
 }
 
 // Read returns an image's description and its Ignition config, which is nil if it has
-// none. The image is a file, a block device or an ostree output folder.
+// none. The image is a file, a block device or an output folder.
 func Read(image string) (Info, []byte, error) {
 	if stat, err := os.Stat(image); err == nil && stat.IsDir() {
-		return readOSTree(image)
+		return readFolder(image)
 	}
 	file, m, err := open(image)
 	if err != nil {

@@ -72,6 +72,12 @@ func (f *Fleet) takeCensus(ctx context.Context) (census, error) {
 	return c, nil
 }
 
+// Managed is false only for a cluster that surely runs no imgbuild-controller.
+func (f *Fleet) Managed(ctx context.Context) bool {
+	spec, err := f.readSpec(ctx)
+	return err != nil || spec.usable() == nil
+}
+
 // managedCensus is for commands that would have no effect without the controller.
 func (f *Fleet) managedCensus(ctx context.Context) (census, error) {
 	c, err := f.takeCensus(ctx)

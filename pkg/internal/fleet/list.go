@@ -28,6 +28,8 @@ const (
 	Revoked  State = "revoked"
 	// Expected is a row whose machine has not been seen.
 	Expected State = "expected"
+	// Unknown machines have asked to boot from the network, and have no row.
+	Unknown State = "unknown"
 )
 
 // Machine is one that the cluster knows of, in any way.

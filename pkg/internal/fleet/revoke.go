@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -137,6 +138,16 @@ func (f *Fleet) Readmit(ctx context.Context, name string, newHardware bool) (Out
 		f.noteMissingDirectory(&outcome)
 	}
 	return outcome, err
+}
+
+// Reopen lets the machine that holds a name take it again after a new installation. Unlike
+// Readmit, it lifts no revocation.
+func (f *Fleet) Reopen(ctx context.Context, name string) error {
+	_, err := updateRecord(ctx, f, clusterstate.MachineName(name), func(record *clusterstate.Machine) error {
+		record.Readmit = cmp.Or(record.Readmit, clusterstate.SameHardware)
+		return nil
+	})
+	return err
 }
 
 func (f *Fleet) noteMissingDirectory(outcome *Outcome) {

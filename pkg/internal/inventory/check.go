@@ -16,7 +16,7 @@ func (r *reader) checkEntries() {
 	seen := map[[2]string]int{}
 	for _, e := range r.entries {
 		row := r.row(e)
-		r.Rows = append(r.Rows, row)
+		r.Rows, r.setups = append(r.Rows, row), append(r.setups, r.setup(e, row))
 		allRead = allRead && row.Role != ""
 		unique := func(column, value string) {
 			key := [2]string{column, strings.ToLower(value)}

@@ -20,6 +20,13 @@ var headings = [][]string{
 	{columnPool, "nodepool"},
 }
 
+// setupHeadings count only as they are written: "Plan" and "DNS name" are no slips for them.
+var setupHeadings = map[string]string{
+	"gateway": columnGateway, "defaultgateway": columnGateway, "dns": columnDNS, "dnsserver": columnDNS, "dnsservers": columnDNS,
+	"nameserver": columnDNS, "nameservers": columnDNS, "vlan": columnVLAN, "vlanid": columnVLAN, "bond": columnBond, "bondmode": columnBondMode,
+	"installto": columnInstallTo, "installdisk": columnInstallTo, "butane": columnButane,
+}
+
 const (
 	// maxTitleRows is how far down the header may be, empty rows aside.
 	maxTitleRows = 100
@@ -72,7 +79,7 @@ func columnOf(heading string) string {
 			return names[0]
 		}
 	}
-	return ""
+	return setupHeadings[folded]
 }
 
 // columns returns the column of each cell, or "" for one that is passed over.
@@ -114,8 +121,13 @@ func likelyMeant(heading string) string {
 		return ""
 	}
 	// "MAC (eth0)" is probably ours, and "Node type" is not.
-	if column := columnOf(words(heading)[0]); column != "" && column != columnName {
+	if column := columnOf(words(heading)[0]); column != "" && column != columnName && setupHeadings[column] == "" {
 		return column
+	}
+	for _, column := range []string{columnGateway, columnInstallTo, columnButane} {
+		if len(folded) < 2*len(column) && problem.EditDistance(folded, fold(column)) <= 1 {
+			return column
+		}
 	}
 	for _, names := range headings {
 		for i, name := range names {

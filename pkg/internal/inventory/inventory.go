@@ -36,6 +36,7 @@ type File struct {
 	Notices problem.List
 
 	entries []entry
+	setups  []Setup
 }
 
 // Find returns the inventories in dir, whatever the case of their names.

@@ -23,6 +23,14 @@ const (
 	columnLabels  = "labels"
 	columnTaints  = "taints"
 	columnPool    = "pool"
+
+	columnGateway   = "gateway"
+	columnDNS       = "dns"
+	columnVLAN      = "vlan"
+	columnBond      = "bond"
+	columnBondMode  = "bond_mode"
+	columnInstallTo = "install_to"
+	columnButane    = "butane"
 )
 
 // maxMarks is the most labels, and the most taints, of one machine.

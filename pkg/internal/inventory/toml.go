@@ -4,6 +4,8 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strconv"
+	"strings"
 
 	"imgbuild/internal/label"
 	"imgbuild/internal/problem"
@@ -33,6 +35,14 @@ type tomlMachine struct {
 	Labels  map[string]string `toml:"labels"`
 	Taints  []string          `toml:"taints"`
 	Pool    string            `toml:"pool"`
+
+	Gateway   string   `toml:"gateway"`
+	DNS       []string `toml:"dns"`
+	VLAN      int      `toml:"vlan"`
+	Bond      []string `toml:"bond"`
+	BondMode  string   `toml:"bond_mode"`
+	InstallTo string   `toml:"install_to"`
+	Butane    []string `toml:"butane"`
 }
 
 func (r *reader) readTOML(text []byte) {
@@ -69,9 +79,13 @@ func explainKey(field string, _ *tomlfile.Value, usual error) error {
 
 func (m *tomlMachine) entry(places map[any]tomlfile.Place) entry {
 	cellOf := func(text *string) cell { return cell{trim(*text), places[text].Line} }
+	cellOfList := func(texts *[]string) cell { return cell{strings.Join(*texts, ","), places[texts].Line} }
 	e := entry{line: places[m].Line, cells: map[string]cell{
 		columnName: cellOf(&m.Name), columnRole: cellOf(&m.Role), columnSerial: cellOf(&m.Serial),
 		columnMAC: cellOf(&m.MAC), columnAddress: cellOf(&m.Address), columnPool: cellOf(&m.Pool),
+		columnGateway: cellOf(&m.Gateway), columnBondMode: cellOf(&m.BondMode), columnInstallTo: cellOf(&m.InstallTo),
+		columnDNS: cellOfList(&m.DNS), columnBond: cellOfList(&m.Bond), columnButane: cellOfList(&m.Butane),
+		columnVLAN: {strconv.Itoa(m.VLAN), places[&m.VLAN].Line},
 	}}
 	for _, key := range slices.Sorted(maps.Keys(m.Labels)) {
 		e.labels = append(e.labels, cell{key + "=" + m.Labels[key], places[&m.Labels].Line})

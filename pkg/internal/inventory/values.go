@@ -12,8 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"imgbuild/internal/clusterspec"
+	"imgbuild/internal/netconf"
 	"imgbuild/internal/problem"
-	"imgbuild/pkg/internal/setting"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -94,7 +94,7 @@ func parseAddress(text string) (netip.Prefix, error) {
 		return prefix, problem.New(fmt.Sprintf("%.100q is not the address of a machine", text),
 			"write it as 192.168.1.11/24 or 192.168.1.11, or leave it empty for DHCP alone")
 	}
-	_, err = setting.Address(prefix.String())
+	_, err = netconf.Address(prefix.String())
 	return prefix, err
 }
 

@@ -31,6 +31,8 @@ type Debian struct {
 	System []Package `json:"system"`
 	// Kernel is unpacked into the OS.
 	Kernel []Package `json:"kernel"`
+	// Firmware gives the OS the files that its network drivers load.
+	Firmware []Package `json:"firmware,omitempty"`
 	// Initramfs is what the initramfs is made with, beyond System.
 	Initramfs []Package `json:"initramfs"`
 	// Parts give single files to container images.
@@ -39,11 +41,13 @@ type Debian struct {
 	ControlPlane []Package `json:"controlPlane,omitempty"`
 	// VMware is installed too in the OS of an OVA. It holds what that needs beyond System.
 	VMware []Package `json:"vmware,omitempty"`
+	// Netboot gives a PXE image its boot loaders.
+	Netboot []Package `json:"netboot,omitempty"`
 }
 
 // All returns the packages of every set. One that is in several comes several times.
 func (d Debian) All() []Package {
-	return slices.Concat(d.Tools, d.System, d.Kernel, d.Initramfs, d.Parts, d.ControlPlane, d.VMware)
+	return slices.Concat(d.Tools, d.System, d.Kernel, d.Firmware, d.Initramfs, d.Parts, d.ControlPlane, d.VMware, d.Netboot)
 }
 
 // Package is one package file.

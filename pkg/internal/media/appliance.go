@@ -80,8 +80,7 @@ func writeVMDK(ctx context.Context) (capacity int64, err error) {
 	if err := writeFile(noisePath, noise); err != nil {
 		return 0, err
 	}
-	partitions, _ := layout(0)
-	slot := partitions[bootlayout.ConfigPartition].start + configarea.SlotOffset
+	slot := bootlayout.ForSystem(0).Partitions[bootlayout.ConfigPartition].Start + configarea.SlotOffset
 	for _, line := range [][]string{
 		{"qemu-img", "create", "-f", "qcow2", "-F", "raw", "-b", rawInput, overlay},
 		{"qemu-img", "resize", "-f", "qcow2", overlay, spareRoom},

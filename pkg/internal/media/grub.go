@@ -45,8 +45,8 @@ func config[T any](data T, names ...string) ([]byte, error) {
 
 // stageESP returns a folder with the content of an EFI system partition. Shim is at the
 // path for removable media, which boots without an entry in the firmware.
-func stageESP(ctx context.Context, grubConfig []byte) (string, error) {
-	const dir = sandbox.WorkDir + "/esp"
+func stageESP(ctx context.Context, name string, grubConfig []byte) (string, error) {
+	dir := sandbox.WorkDir + "/" + name
 	return dir, errors.Join(
 		command.Run(ctx, "install", "-D", signedShim, dir+"/EFI/BOOT/BOOTX64.EFI"),
 		command.Run(ctx, "install", "-D", signedGRUB, dir+"/EFI/BOOT/grubx64.efi"),

@@ -20,7 +20,8 @@ const (
 
 // writeISO writes a hybrid ISO: El Torito entries for a drive, and a partition table for
 // a stick, each for BIOS and for UEFI.
-func writeISO(ctx context.Context, system sysroot.Sysroot, embedArea map[string][]byte) error {
+func writeISO(ctx context.Context, in input) error {
+	system := in.System
 	const (
 		dir = sandbox.WorkDir + "/iso"
 		esp = sandbox.WorkDir + "/esp.img"
@@ -29,14 +30,15 @@ func writeISO(ctx context.Context, system sysroot.Sysroot, embedArea map[string]
 	menu := bootmenu.Render([]bootmenu.Entry{{Title: system.Title, Kernel: isoKernel, Initramfs: isoInitramfs, Args: system.KernelArgs}})
 	grubConfig, grubErr := config(struct{ RootImage, EmbedArea, Menu string }{rootImage, embedarea.ISOAreaPath, menu}, "console.cfg", "iso.cfg.tmpl")
 	espConfig, espErr := config(rootImage, "iso-esp.cfg.tmpl")
-	espDir, stageErr := stageESP(ctx, espConfig)
+	espDir, stageErr := stageESP(ctx, "iso-esp", espConfig)
 	errs := []error{
 		grubErr, espErr, stageErr,
 		makeESP(ctx, espDir, esp, isoESPSize),
 		writeFile(dir+"/boot/grub/grub.cfg", grubConfig),
+		writeLiveInitramfs(ctx, dir+isoInitramfs, in),
 		makeBIOSImage(ctx, "i386-pc-eltorito", "/boot/grub", dir+isoBIOSImage),
 	}
-	for path, data := range embedArea {
+	for path, data := range in.ISOFiles {
 		errs = append(errs, writeFile(dir+path, data))
 	}
 	if err := errors.Join(errs...); err != nil {
@@ -51,6 +53,5 @@ func writeISO(ctx context.Context, system sysroot.Sysroot, embedArea map[string]
 		// Started from a drive, GRUB looks for its config in the ISO and not in the ESP.
 		"/EFI="+espDir+"/EFI",
 		isoKernel+"="+systemDir+"/"+sysroot.KernelFile,
-		isoInitramfs+"="+systemDir+"/"+sysroot.InitramfsFile,
 		rootImage+"="+systemDir+"/"+sysroot.ImageFile)
 }

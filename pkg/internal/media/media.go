@@ -1,5 +1,5 @@
-// Package media turns a deployed system into an ISO, a disk, an appliance or an ostree
-// repository. What it makes is blank: it holds no Ignition config, and so no secret.
+// Package media turns a deployed system into an ISO, a PXE image, a disk, an appliance or an
+// ostree repository. What it makes is blank: it holds no Ignition config, and so no secret.
 package media
 
 import (
@@ -7,9 +7,11 @@ import (
 	"embed"
 	"fmt"
 	"path/filepath"
+	"strings"
 
 	"imgbuild/pkg/internal/cache"
 	"imgbuild/pkg/internal/embedarea"
+	"imgbuild/pkg/internal/ipxe"
 	"imgbuild/pkg/internal/progress"
 	"imgbuild/pkg/internal/recipe"
 	"imgbuild/pkg/internal/sandbox"
@@ -18,7 +20,7 @@ import (
 )
 
 // Formats are those that Make makes.
-var Formats = []string{embedarea.ISO, embedarea.Raw, embedarea.QCOW2, embedarea.OSTree, embedarea.Vagrant, embedarea.OVA}
+var Formats = []string{embedarea.ISO, embedarea.Raw, embedarea.QCOW2, embedarea.OSTree, embedarea.PXE, embedarea.Vagrant, embedarea.OVA}
 
 // Paths in the sandbox.
 const (
@@ -41,14 +43,17 @@ type Maker struct {
 	Tools    string
 	System   sysroot.Sysroot
 	Info     embedarea.Info
+	// Loaders is the folder of iPXE's programs, for a PXE image.
+	Loaders string
 }
 
 type input struct {
 	Format string
 	System sysroot.Sysroot
 	Image  nodeconfig.Image
-	// Blank holds the files of the ISO's embed area, or the disk's config partition.
-	Blank map[string][]byte
+	// ISOFiles make an embed area. Like ConfigPartition, they hold no config.
+	ISOFiles        map[string][]byte
+	ConfigPartition []byte
 }
 
 var job = sandbox.Job[input]{Name: "medium", Work: write}
@@ -58,18 +63,20 @@ func init() { job.Serve() }
 // Make returns the path of a blank medium in the cache.
 func (m Maker) Make(ctx context.Context, format string) (string, error) {
 	key := cache.KeyOf(struct {
-		Format, Recipe, System string
-		Info                   embedarea.Info
-	}{format, recipe.Digest(sources, "."), filepath.Base(m.System.Dir), m.Info})
+		Format, Recipe, System, Loaders string
+		Info                            embedarea.Info
+	}{format, recipe.Digest(sources, ".") + ipxe.Recipe(), filepath.Base(m.System.Dir), strings.TrimPrefix(m.Loaders, m.Cache.Dir()), m.Info})
 	dir, err := m.Cache.Entry(ctx, "media", key, func(dir string) (err error) {
 		work := input{Format: format, System: m.System, Image: m.Info.Image}
 		inputs := map[string]string{"system": m.System.Dir}
+		if work.ConfigPartition, err = embedarea.BlankPartition(m.Info); err != nil {
+			return err
+		}
 		switch format {
 		case embedarea.ISO:
-			work.Blank, err = embedarea.ISOFiles(m.Info)
-		case embedarea.Raw:
-			work.Blank = map[string][]byte{}
-			work.Blank[embedarea.PartitionName], err = embedarea.BlankPartition(m.Info)
+			work.ISOFiles, err = embedarea.ISOFiles(m.Info)
+		case embedarea.PXE:
+			inputs["loaders"] = m.Loaders
 		case embedarea.QCOW2, embedarea.Vagrant, embedarea.OVA:
 			inputs["raw"], err = m.Make(ctx, embedarea.Raw)
 		}
@@ -86,9 +93,11 @@ func (m Maker) Make(ctx context.Context, format string) (string, error) {
 func write(ctx context.Context, in input) error {
 	switch in.Format {
 	case embedarea.ISO:
-		return writeISO(ctx, in.System, in.Blank)
+		return writeISO(ctx, in)
+	case embedarea.PXE:
+		return writePXE(ctx, in)
 	case embedarea.Raw:
-		return writeDisk(ctx, in.System, in.Blank[embedarea.PartitionName])
+		return writeDisk(ctx, in.System, in.ConfigPartition)
 	case embedarea.QCOW2:
 		return writeQCOW2(ctx, output)
 	case embedarea.Vagrant:

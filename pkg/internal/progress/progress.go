@@ -117,6 +117,11 @@ func (d *Display) draw(s *step) {
 		bar = strings.Repeat(" ", d.frame%(barWidth-2)) + "==="
 	}
 	line := fmt.Sprintf("[%-*s] %3.0f s  %s", barWidth, bar, time.Since(s.started).Seconds(), s.name)
+	for _, other := range d.running[1:] {
+		if other.fraction != nil {
+			line += fmt.Sprintf(", %s %.0f%%", other.name, 100*other.fraction())
+		}
+	}
 	// A line that wraps could not be redrawn.
 	if width, _, err := term.GetSize(int(d.terminal.Fd())); err == nil && width > 0 && len(line) >= width {
 		line = line[:width-1]

@@ -56,7 +56,7 @@ func AccountName(name string) (string, error) {
 }
 
 // reservedKernelArguments tell the initramfs what to boot and how.
-var reservedKernelArguments = []string{"ostree", "ignition.firstboot", "imgbuild.boot", "imgbuild.live", "--"}
+var reservedKernelArguments = []string{"ostree", "ignition.firstboot", "imgbuild.boot", "imgbuild.live", "imgbuild.from", "imgbuild.server", "--"}
 
 // KernelArgument refuses an argument that would interfere with imgbuild's own, or arrive changed.
 func KernelArgument(argument string) error {

@@ -52,6 +52,15 @@ func (s *Shared) Identify() error {
 	return err
 }
 
+// RenderFor returns the config to embed in a finished image, in place of the one that it has.
+func (s *Site) RenderFor(info embedarea.Info, embedded []byte) (Result, error) {
+	result, err := s.Render(Target{Role: info.Image.Role, Live: embedarea.IsLive(info.Format), Embedded: embedded})
+	if err != nil {
+		return result, err
+	}
+	return result, errors.Join(result.Check(info.Units, info.Users, info.Groups), result.CheckPaths(info.Paths))
+}
+
 // RenderOver returns the config to lay over a shared image.
 func (s *Site) RenderOver(image Shared) ([]byte, error) {
 	result, err := s.Render(Target{Role: image.Info.Image.Role, Embedded: image.embedded, Outside: true})

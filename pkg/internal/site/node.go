@@ -10,6 +10,7 @@ import (
 
 	"github.com/coreos/ignition/v2/config/v3_5/types"
 
+	"imgbuild/internal/netconf"
 	"imgbuild/internal/problem"
 	"imgbuild/pkg/blueprint"
 	"imgbuild/pkg/internal/ignition"
@@ -46,7 +47,9 @@ func (r *renderer) layerNode(node nodeconfig.Config) nodeconfig.Config {
 	if r.target.Blueprint != nil {
 		node = overlay(node, r.blueprintNode(r.target.Blueprint))
 	}
-	node = overlay(node, r.node)
+	install := node.Install
+	node = overlay(overlay(node, r.row), r.node)
+	node.Install = r.settleInstall(install)
 	if r.cluster != nil {
 		join := r.cluster.Join()
 		if bp := r.target.Blueprint; bp != nil && len(bp.Join.CAPins) > 0 && !slices.Equal(bp.Join.CAPins, join.CAPins) {
@@ -67,6 +70,7 @@ func (r *renderer) blueprintNode(bp *blueprint.Blueprint) nodeconfig.Config {
 		Labels:  bp.Node.Labels,
 		Join:    nodeconfig.Join{URL: bp.Join.URL, CAPins: bp.Join.CAPins},
 		Network: nodeconfig.Network(bp.Network),
+		Install: nodeconfig.Install(bp.Install),
 	}
 	for _, text := range bp.Node.Taints {
 		taint, err := setting.Taint(text)
@@ -91,13 +95,8 @@ func overlay(node, over nodeconfig.Config) nodeconfig.Config {
 			Endpoint: cmp.Or(over.Join.Endpoint, node.Join.Endpoint),
 			CAPins:   firstList(over.Join.CAPins, node.Join.CAPins),
 		},
-		Network: nodeconfig.Network{
-			Address:   cmp.Or(over.Network.Address, node.Network.Address),
-			Gateway:   cmp.Or(over.Network.Gateway, node.Network.Gateway),
-			DNS:       firstList(over.Network.DNS, node.Network.DNS),
-			Interface: cmp.Or(over.Network.Interface, node.Network.Interface),
-			NodeCIDR:  cmp.Or(over.Network.NodeCIDR, node.Network.NodeCIDR),
-		},
+		Network: netconf.Overlay(node.Network, over.Network),
+		Install: overlayInstall(node.Install, over.Install),
 		Cluster: cmp.Or(over.Cluster, node.Cluster),
 	}
 }
@@ -124,10 +123,10 @@ func (r *renderer) checkNode(node nodeconfig.Config) {
 		r.problems.Add(unpinned)
 	}
 	network := node.Network
-	if network.Address == "" && (network.Gateway != "" || len(network.DNS) > 0) {
-		r.problems.Add(problem.New("--gateway and --dns belong to a static address, and there is none", "add --address, or leave them out to use DHCP"))
+	if network.Address == "" && network.Gateway != "" {
+		r.problems.Add(problem.New("--gateway belongs to a static address, and there is none", "add --address, or leave it out to use DHCP"))
 	}
-	if err := setting.Route(network.Address, network.Gateway); err != nil {
+	if err := netconf.Route(network.Address, network.Gateway); err != nil {
 		r.problems.Add(problem.At("", 0, "--gateway", err))
 	}
 }

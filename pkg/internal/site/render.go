@@ -17,7 +17,7 @@ import (
 // Target is the image that a config is rendered for.
 type Target struct {
 	Role nodeconfig.Role
-	// Live is set for an ISO.
+	// Live is set for an ISO and a PXE image, also if they install themselves.
 	Live bool
 	// Vagrant is set for a box that is being built.
 	Vagrant bool
@@ -38,6 +38,8 @@ type Result struct {
 	Notices []string
 	// Secret says that the config holds a secret, or content of the user's that may be one.
 	Secret bool
+	// Node is the node config in it.
+	Node nodeconfig.Config
 
 	needs ignition.Needs
 	// accounts are the users that the blueprint gives a key to. They need a check of their
@@ -74,6 +76,7 @@ func (s *Site) Render(target Target) (Result, error) {
 		return Result{}, err
 	}
 	node := r.layerNode(old)
+	r.Node = node
 	if !target.Outside {
 		r.merged = r.withoutStale(embedded, old, node)
 	}
@@ -117,11 +120,13 @@ type renderer struct {
 
 func (r *renderer) layer(spec types.Config) { r.merged = ignition.Merge(r.merged, spec) }
 
+func (r *renderer) runsLive() bool { return r.target.Live && r.Node.Install.To == "" }
+
 func (r *renderer) note(notice string) { r.Notices = append(r.Notices, notice) }
 
 func (r *renderer) layerConfigs() {
 	for _, config := range r.configs {
-		if r.target.Live {
+		if r.runsLive() {
 			r.problems.Add(config.CheckLive())
 		}
 		for _, notice := range config.Notices {
@@ -171,6 +176,9 @@ func withoutFile(spec types.Config, path string) types.Config {
 }
 
 func (r *renderer) noteRisks(node nodeconfig.Config) {
+	if node.Install.Wipe {
+		r.note("a machine that boots this image loses all data on the disk that matches " + node.Install.To + ", with no question asked")
+	}
 	if hasFile(r.merged, nodeconfig.BootstrapKubeconfigPath) {
 		r.note("this image holds a bootstrap credential: whoever has a copy can join the cluster")
 	}
@@ -186,12 +194,25 @@ func (r *renderer) noteRisks(node nodeconfig.Config) {
 	} else {
 		r.note("this image holds the CA keys of the cluster " + node.Cluster.Name + ": whoever has a copy is a cluster admin, so keep it secret")
 	}
-	if r.target.Live {
-		r.note("a live control plane loses its cluster at power-off: use a raw or qcow2 image for a cluster that lasts")
+	if r.runsLive() {
+		r.note("a live control plane loses its cluster at power-off: use --install-to, or a raw or qcow2 image for a cluster that lasts")
 		if spec, found := seedOf(r.merged); found && len(spec.Inventory.ControlPlanes()) > 1 {
 			r.note("a live control plane cannot be one of several: it will refuse to start; use raw or qcow2")
 		}
 	}
+}
+
+// MayHoldSecret is Result.Secret for the config that an image has.
+func MayHoldSecret(embedded []byte) (bool, error) {
+	spec, err := ignition.Decode(embedded)
+	if err != nil {
+		return false, err
+	}
+	node, _, err := nodeConfigOf(spec)
+	if err != nil {
+		return false, err
+	}
+	return mayHoldSecret(spec, node)
 }
 
 // mayHoldSecret leaves out the node config, whose only secret can be its join URL.

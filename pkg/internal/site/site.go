@@ -4,9 +4,12 @@ package site
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
+	"imgbuild/internal/blockdev"
 	"imgbuild/internal/label"
+	"imgbuild/internal/netconf"
 	"imgbuild/internal/problem"
 	"imgbuild/internal/textfile"
 	"imgbuild/pkg/internal/cluster"
@@ -33,7 +36,13 @@ type Options struct {
 	DNS     []string
 	// SSHKeys are files of public keys for root.
 	SSHKeys []string
+	// InstallTo is a disk selector, or "none" to take the image's own away.
+	InstallTo string
+	Wipe      bool
 }
+
+// noDisk as a selector runs an image live.
+const noDisk = "none"
 
 // Site is the checked content of Options.
 type Site struct {
@@ -43,11 +52,28 @@ type Site struct {
 	configs []*ignition.Config
 	sshKeys []string
 	files   []cluster.File
+	// row is what the inventory says about the one machine, if it is known.
+	row nodeconfig.Config
 }
+
+// Flags returns what they say about the node.
+func (s *Site) Flags() nodeconfig.Config { return s.node }
 
 // ForMachine returns the site of one machine among many: with its name, and further files.
 func (s Site) ForMachine(name string, files ...cluster.File) *Site {
 	s.node.Name, s.files = name, files
+	return &s
+}
+
+// WithFile returns the site with one more file.
+func (s Site) WithFile(file cluster.File) *Site {
+	s.files = append(slices.Clone(s.files), file)
+	return &s
+}
+
+// InCluster returns the site of machines that get what --cluster gives.
+func (s Site) InCluster(c *cluster.Cluster) *Site {
+	s.cluster = c
 	return &s
 }
 
@@ -71,19 +97,20 @@ func Load(opts Options) (*Site, error) {
 		return normal
 	}
 	s := &Site{node: nodeconfig.Config{
-		Name: check("--name", opts.Name, setting.NodeName),
-		Join: nodeconfig.Join{URL: check("--join-url", opts.JoinURL, setting.JoinURL)},
+		Name:    check("--name", opts.Name, setting.NodeName),
+		Install: nodeconfig.Install{To: check("--install-to", opts.InstallTo, selector), Wipe: opts.Wipe},
+		Join:    nodeconfig.Join{URL: check("--join-url", opts.JoinURL, setting.JoinURL)},
 		Network: nodeconfig.Network{
-			Address: check("--address", opts.Address, setting.Address),
-			Gateway: check("--gateway", opts.Gateway, setting.IP),
+			Address: check("--address", opts.Address, netconf.Address),
+			Gateway: check("--gateway", opts.Gateway, netconf.IP),
 		},
 	}}
 	for _, server := range opts.DNS {
 		if server != "" {
-			s.node.Network.DNS = append(s.node.Network.DNS, check("--dns", server, setting.IP))
+			s.node.Network.DNS = append(s.node.Network.DNS, check("--dns", server, netconf.IP))
 		}
 	}
-	if err := setting.Route(s.node.Network.Address, s.node.Network.Gateway); err != nil {
+	if err := netconf.Route(s.node.Network.Address, s.node.Network.Gateway); err != nil {
 		problems.Add(problem.At("", 0, "--gateway", err))
 	}
 	problems.Add(s.loadLabels(opts.Labels))
@@ -104,6 +131,13 @@ func Load(opts Options) (*Site, error) {
 		return nil, err
 	}
 	return s, nil
+}
+
+func selector(text string) (string, error) {
+	if strings.EqualFold(strings.TrimSpace(text), noDisk) {
+		return noDisk, nil
+	}
+	return blockdev.NormalSelector(text)
 }
 
 func (s *Site) loadLabels(flags []string) error {

@@ -7,6 +7,7 @@ import (
 	"embed"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -37,6 +38,8 @@ type Sysroot struct {
 	// Title and KernelArgs are those of its boot entry.
 	Title      string
 	KernelArgs []string
+	// Unpacked is the size of the files in ImageFile.
+	Unpacked int64
 }
 
 //go:embed sysroot.go
@@ -103,6 +106,13 @@ func save(ctx context.Context, root string, deployed Sysroot) error {
 	}
 	entry := entries[0]
 	deployed.Title, deployed.KernelArgs = entry.Title, entry.Args
+	usage, err := command.Output(exec.CommandContext(ctx, "du", "--summarize", "--block-size=1", root))
+	if err == nil {
+		_, err = fmt.Sscan(usage, &deployed.Unpacked)
+	}
+	if err != nil {
+		return err
+	}
 	info, err := json.Marshal(deployed)
 	if err != nil {
 		return err

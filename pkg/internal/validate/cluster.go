@@ -67,7 +67,7 @@ func (r *Report) checkInventory(data []byte) error {
 	r.Kind = "inventory"
 	file, err := inventory.Parse(r.File, data)
 	if r.Notices = file.Notices; err == nil {
-		r.Inventory = append(clusterspec.Inventory{}, file.Rows...)
+		r.Inventory = file.Machines()
 	}
 	return err
 }

@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"regexp"
 
-	"imgbuild/internal/clusterspec"
 	"imgbuild/internal/joinfile"
 	"imgbuild/internal/problem"
 	"imgbuild/internal/textfile"
@@ -33,14 +32,14 @@ type Report struct {
 	Notices  problem.List `json:"notices,omitempty"`
 
 	// A valid file has one of these.
-	Blueprint  *blueprint.Blueprint  `json:"blueprint,omitempty"`
-	Ignition   json.RawMessage       `json:"ignition,omitempty"`
-	Credential *joinfile.Summary     `json:"credential,omitempty"`
-	Cluster    *Cluster              `json:"cluster,omitempty"`
-	Inventory  clusterspec.Inventory `json:"inventory,omitzero"`
-	Pool       string                `json:"pool,omitempty"`
-	WorkerPool *poolfile.Pool        `json:"workerPool,omitempty"`
-	Objects    []Object              `json:"objects,omitempty"`
+	Blueprint  *blueprint.Blueprint `json:"blueprint,omitempty"`
+	Ignition   json.RawMessage      `json:"ignition,omitempty"`
+	Credential *joinfile.Summary    `json:"credential,omitempty"`
+	Cluster    *Cluster             `json:"cluster,omitempty"`
+	Inventory  []inventory.Machine  `json:"inventory,omitzero"`
+	Pool       string               `json:"pool,omitempty"`
+	WorkerPool *poolfile.Pool       `json:"workerPool,omitempty"`
+	Objects    []Object             `json:"objects,omitempty"`
 }
 
 // File checks the file at path, whose kind it tells by content, or the cluster directory there.

@@ -11,7 +11,7 @@ depends() {
 }
 
 installkernel() {
-    instmods ext4 xfs vfat exfat isofs squashfs overlay loop nls_cp437 nls_ascii nls_utf8 qemu_fw_cfg
+    instmods ext4 xfs vfat exfat ntfs3 isofs squashfs overlay loop nls_cp437 nls_ascii nls_utf8 qemu_fw_cfg
     instmods virtio_net vmxnet3 hv_netvsc xen-netfront 8021q bonding bridge \
         =drivers/net/ethernet/{amazon,aquantia,broadcom,google,intel,marvell,mellanox,realtek,stmicro} \
         =drivers/net/phy =drivers/net/usb

@@ -1,9 +1,11 @@
-package setting
+package netconf
 
 import (
 	"fmt"
+	"net"
 	"net/netip"
 	"regexp"
+	"slices"
 	"strings"
 
 	"imgbuild/internal/problem"
@@ -66,11 +68,27 @@ func Route(address, gateway string) error {
 
 var interfaceName = regexp.MustCompile(`^[a-zA-Z0-9_][a-zA-Z0-9_.-]{0,14}$`)
 
-// Interface checks the name of a network interface.
-func Interface(name string) (string, error) {
-	if !interfaceName.MatchString(name) {
-		return "", problem.New(fmt.Sprintf("%.100q is not the name of a network interface", name),
-			"use the name that 'ip link' shows, such as enp1s0")
+// Interface checks the name or the MAC of a network interface.
+func Interface(text string) (string, error) {
+	text = strings.TrimSpace(text)
+	if mac, err := net.ParseMAC(text); err == nil && len(mac) == 6 {
+		return mac.String(), nil
 	}
-	return name, nil
+	if !interfaceName.MatchString(text) {
+		return "", problem.New(fmt.Sprintf("%.100q is not the name of a network interface", text),
+			"use the name that 'ip link' shows, such as enp1s0, or its MAC")
+	}
+	return text, nil
+}
+
+func isMAC(checked string) bool { return strings.Contains(checked, ":") }
+
+var bondModes = []string{"active-backup", "802.3ad", "balance-xor", "balance-rr", "balance-tlb", "balance-alb"}
+
+func bondMode(text string) (string, error) {
+	mode := strings.Replace(strings.ToLower(strings.TrimSpace(text)), "lacp", "802.3ad", 1)
+	if !slices.Contains(bondModes, mode) {
+		return "", problem.New(fmt.Sprintf("%.100q is not a mode of a bond", text), "use one of "+strings.Join(bondModes, ", "))
+	}
+	return mode, nil
 }

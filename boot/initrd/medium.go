@@ -1,0 +1,109 @@
+package initrd
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"imgbuild/internal/bootlayout"
+	"imgbuild/internal/command"
+)
+
+const (
+	mediumDir = runDir + "/medium"
+	// holderDir is the volume on which the ISO is a file.
+	holderDir = runDir + "/holder"
+	// maxISODepth is how many folders down an ISO file is looked for.
+	maxISODepth = 3
+)
+
+// readOnlyMounts are the filesystems that a medium may have, with options that change nothing.
+var readOnlyMounts = []struct{ blkid, driver, options string }{
+	{"iso9660", "iso9660", "ro"}, {"vfat", "vfat", "ro"}, {"exfat", "exfat", "ro"}, {"ntfs", "ntfs3", "ro"}, {"ext4", "ext4", "ro,noload"},
+}
+
+// mountMediumWith mounts what holds file, if it is there: the ISO, a copy of its files, or
+// else the ISO as a file, which is how Ventoy keeps it.
+func mountMediumWith(ctx context.Context, file string) bool {
+	holds := func() bool { return exists(filepath.Join(mediumDir, file)) }
+	return mountFirst(ctx, mediumDir, holds) || mountFirst(ctx, holderDir, func() bool { return mountISOFile(ctx, holds) })
+}
+
+// mountFirst leaves the first volume mounted for which wanted holds.
+func mountFirst(ctx context.Context, dir string, wanted func() bool) bool {
+	for _, filesystem := range readOnlyMounts {
+		for _, device := range findVolumes(ctx, "TYPE="+filesystem.blkid) {
+			if mount(ctx, device, dir, "-t", filesystem.driver, "-o", filesystem.options) != nil {
+				continue
+			}
+			if wanted() {
+				return true
+			}
+			_ = unix.Unmount(dir, 0)
+		}
+	}
+	return false
+}
+
+func mountISOFile(ctx context.Context, wanted func() bool) (found bool) {
+	_ = fs.WalkDir(os.DirFS(holderDir), ".", func(path string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil, entry.IsDir() && strings.Count(path, "/") >= maxISODepth:
+			return fs.SkipDir
+		case !entry.Type().IsRegular() || !strings.EqualFold(filepath.Ext(path), ".iso"):
+		case mount(ctx, filepath.Join(holderDir, path), mediumDir, "-t", "iso9660", "-o", "ro,loop") == nil:
+			if found = wanted(); found {
+				return fs.SkipAll
+			}
+			_ = unix.Unmount(mediumDir, 0)
+		}
+		return nil
+	})
+	return found
+}
+
+// findVolumes returns the devices that have a blkid tag, such as "LABEL=config-2".
+func findVolumes(ctx context.Context, tag string) []string {
+	// blkid fails when there is none.
+	devices, _ := command.Output(exec.CommandContext(ctx, "blkid", "--cache-file", "/dev/null", "--output", "device", "--match-token", tag))
+	return strings.Fields(devices)
+}
+
+// localRoot is the root image on a mounted medium.
+type localRoot string
+
+func (l localRoot) path(_ context.Context, _ []byte, verified bool) (string, error) {
+	if !verified {
+		return string(l), nil
+	}
+	live, liveErr := readLive()
+	file, err := os.Open(string(l))
+	if err := errors.Join(liveErr, err); err != nil {
+		return "", err
+	}
+	defer file.Close()
+	hash := sha256.New()
+	if _, err := io.CopyBuffer(hash, struct{ io.Reader }{file}, make([]byte, bootlayout.Mebibyte)); err != nil || hex.EncodeToString(hash.Sum(nil)) != live.SHA256 {
+		return "", errors.Join(errors.New("the system on the boot medium is damaged: write the medium again"), err)
+	}
+	return string(l), nil
+}
+
+func readLive() (live bootlayout.Live, err error) {
+	text, err := os.ReadFile(bootlayout.LivePath)
+	if err != nil {
+		return live, errors.New("this is the initramfs of a disk: boot that of an ISO or a PXE image")
+	}
+	err = json.Unmarshal(text, &live)
+	return live, err
+}

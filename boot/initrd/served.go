@@ -1,0 +1,129 @@
+package initrd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"strings"
+	"time"
+
+	"filippo.io/age"
+
+	"imgbuild/boot/install"
+	"imgbuild/internal/bootlayout"
+	"imgbuild/internal/clusterspec"
+	"imgbuild/internal/netboot"
+	"imgbuild/internal/netconf"
+)
+
+const (
+	askInterval = 5 * time.Second
+	// serverPatience without an answer restarts the machine, which then finds a new server or its disk.
+	serverPatience = 10 * time.Minute
+	// reportTries is how often the end of an order is reported. A server that has missed it learns
+	// it from the cluster, or at the machine's next boot.
+	reportTries  = 12
+	liveBootTime = 20 * time.Minute
+)
+
+// bootServed does what 'imgbuild serve' says.
+func bootServed(ctx context.Context, args cmdline, server string) error {
+	live, err := readLive()
+	if err != nil {
+		return err
+	}
+	if err := startNetwork(ctx, nil); err != nil {
+		return err
+	}
+	client := netboot.Client{URL: server, HTTP: http.DefaultClient}
+	order, err := awaitOrder(ctx, client, live)
+	if err != nil {
+		return err
+	}
+	report := func(progress netboot.Progress, message string, tries int) {
+		for try := 1; try <= tries; try++ {
+			err := client.Report(ctx, netboot.Report{Name: order.Name, Ticket: order.Ticket, Progress: progress, Message: fmt.Sprintf("%.1000s", message)})
+			if err == nil || errors.Is(err, netboot.ErrRefused) || try == tries {
+				return
+			}
+			time.Sleep(askInterval)
+		}
+	}
+	working := func(message string) { report(netboot.Working, message, 1) }
+	done := func() { report(netboot.Done, "", reportTries) }
+	root := &remoteRoot{from: server + netboot.ImagePath(live.Commit)}
+	if order.Install.To != "" {
+		plan := install.Plan{Install: order.Install, Installation: order.Installation, Replace: order.Replace, Ignition: order.Ignition, Live: live}
+		err = runInstall(ctx, plan, root, nil, working, done)
+	} else {
+		working("fetching the system")
+		err = runDiskless(ctx, args, root, order.Ignition, done)
+	}
+	if err != nil {
+		report(netboot.Failed, err.Error(), reportTries)
+	}
+	return err
+}
+
+func runDiskless(ctx context.Context, args cmdline, root rootImage, config []byte, done func()) error {
+	if err := setTimeLimit(ctx, liveBootTime); err != nil {
+		return err
+	}
+	if _, err := root.path(ctx, nil, true); err != nil {
+		return err
+	}
+	done() // The system's own network may not reach the server.
+	ignition, err := fetchConfig(ctx, args, config)
+	if err != nil {
+		return err
+	}
+	return runLive(ctx, ignition, root, config)
+}
+
+func awaitOrder(ctx context.Context, client netboot.Client, live bootlayout.Live) (netboot.Order, error) {
+	key, err := age.GenerateX25519Identity()
+	if err != nil {
+		return netboot.Order{}, err
+	}
+	claim := netboot.Claim{HasSystem: install.HasSystem(install.Disks(ctx)), Hardware: readHardware(), Commit: live.Commit, Key: key.Recipient().String()}
+	// The machine says this itself, as the server's words may be anybody's.
+	say("the fingerprint of this machine is %s", netboot.Fingerprint(claim.Key))
+	var said string
+	for answered, unlimited := time.Now(), false; ; time.Sleep(askInterval) {
+		answer, err := client.Claim(ctx, claim)
+		switch {
+		case errors.Is(err, netboot.ErrRefused), err != nil && time.Since(answered) > serverPatience:
+			return netboot.Order{}, fmt.Errorf("'imgbuild serve' gives no order: %w", err)
+		case err != nil:
+			answer.Message = fmt.Sprintf("'imgbuild serve' does not answer: %v", err)
+		case answer.Verdict == netboot.Go:
+			return netboot.Open(answer.Order, key)
+		case answer.Verdict == netboot.Restart:
+			say("restarting: %s", answer.Message)
+			return netboot.Order{}, restart()
+		default:
+			answered = time.Now()
+		}
+		// An operator may take days, and a restart would change the fingerprint.
+		unlimited = unlimited || setTimeLimit(ctx, 0) == nil
+		if answer.Message != said {
+			said = answer.Message
+			say("waiting: %s", said)
+		}
+	}
+}
+
+func readHardware() (hardware clusterspec.Hardware) {
+	for _, link := range netconf.WiredLinks() {
+		hardware.MACs = append(hardware.MACs, link.Attrs().HardwareAddr.String())
+	}
+	for _, name := range []string{"board_serial", "product_serial"} {
+		text, _ := os.ReadFile("/sys/class/dmi/id/" + name)
+		if serial := strings.TrimSpace(string(text)); !clusterspec.IsPlaceholder(serial) {
+			hardware.Serial = serial
+		}
+	}
+	return hardware
+}

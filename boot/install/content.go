@@ -1,0 +1,147 @@
+package install
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"imgbuild/internal/blockdev"
+	"imgbuild/internal/bootlayout"
+	"imgbuild/internal/command"
+	"imgbuild/internal/configarea"
+	"imgbuild/internal/joinfile"
+	"imgbuild/pkg/nodeconfig"
+)
+
+// system is one of imgbuild's on a disk.
+type system struct {
+	role   nodeconfig.Role
+	booted bool
+}
+
+func readSystem(disk blockdev.Disk) (found system, ok bool) {
+	file, err := os.Open(disk.Partition(bootlayout.ConfigPartition))
+	if err != nil {
+		return found, false
+	}
+	defer file.Close()
+	var info struct{ Image nodeconfig.Image }
+	partition, err := configarea.ParsePartition(file)
+	if err != nil || json.Unmarshal(partition.Info, &info) != nil || disk.Partition(bootlayout.RootPartition) == "" {
+		return found, false
+	}
+	return system{info.Image.Role, partition.Booted}, true
+}
+
+// signatures returns what blkid knows a device by: TYPE, LABEL, PTTYPE and others.
+func signatures(ctx context.Context, device string) (map[string]string, error) {
+	const foundNothing = 2
+	var exit *exec.ExitError
+	text, err := command.Output(exec.CommandContext(ctx, "blkid", "--probe", "--output", "export", device))
+	if errors.As(err, &exit) && exit.ExitCode() == foundNothing {
+		err = nil
+	}
+	found := map[string]string{}
+	for line := range strings.Lines(text) {
+		key, value, _ := strings.Cut(strings.TrimSpace(line), "=")
+		found[key] = value
+	}
+	return found, err
+}
+
+// otherData says what would be lost with the disk, or "" if nothing would.
+func otherData(ctx context.Context, disk blockdev.Disk, device string, replace bool) string {
+	if found, ok := readSystem(disk); ok {
+		switch {
+		case replace:
+		case len(disk.Partitions) > bootlayout.RootPartition:
+			return "an earlier installation with partitions of its own"
+		case found.booted && found.role == nodeconfig.ControlPlane:
+			return "a control plane, and perhaps its cluster's data"
+		}
+		return ""
+	}
+	found, err := signatures(ctx, device)
+	_, cutShort := readMarker(device)
+	switch {
+	case len(disk.Partitions) > 0:
+		return fmt.Sprintf("partitions (%d)", len(disk.Partitions))
+	case found["TYPE"] != "":
+		return "a volume of the type " + found["TYPE"]
+	case err != nil:
+		return "the marks of several volumes"
+	case cutShort || isBlank(device, disk.Size, found["PTTYPE"] != ""):
+		return ""
+	}
+	return "data of no known kind"
+}
+
+// isBlank looks at both ends of a disk, where any user of it writes. Flash reads as ones when it is erased.
+func isBlank(device string, size int64, hasTable bool) bool {
+	const end = 4 * bootlayout.Mebibyte
+	var table int64
+	if hasTable {
+		table = 34 * bootlayout.SectorSize
+	}
+	file, err := os.Open(device)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	data := make([]byte, end-table)
+	for _, offset := range []int64{table, size - end} {
+		if _, err := file.ReadAt(data, offset); err != nil || bytes.Count(data, []byte{0}) < len(data) && bytes.Count(data, []byte{0xff}) < len(data) {
+			return false
+		}
+	}
+	return true
+}
+
+// isMedium holds for what a machine boots from or is told things by: no selector picks it.
+func isMedium(ctx context.Context, disk blockdev.Disk) bool {
+	if len(disk.Use().Mounts) > 0 {
+		return true
+	}
+	for _, name := range append([]string{disk.Name}, disk.Partitions...) {
+		found, _ := signatures(ctx, "/dev/"+name) // What blkid cannot tell is other data.
+		label, filesystem := strings.ToUpper(found["LABEL"]), found["TYPE"]
+		if filesystem == "iso9660" || label == "CONFIG-2" || label == joinfile.StickLabel || disk.Removable && holdsJoinFile(ctx, "/dev/"+name, filesystem) {
+			return true
+		}
+	}
+	return false
+}
+
+func holdsJoinFile(ctx context.Context, device, filesystem string) bool {
+	options, known := map[string]string{"vfat": "ro", "exfat": "ro", "ext2": "ro", "ext3": "ro,noload", "ext4": "ro,noload"}[filesystem]
+	if !known {
+		return false
+	}
+	if mount(ctx, device, scratchDir, "-t", filesystem, "-o", options) != nil {
+		return true // Nobody can say that it does not.
+	}
+	defer func() { _ = unix.Unmount(scratchDir, 0) }()
+	volume := os.DirFS(scratchDir)
+	for _, dir := range []string{".", "imgbuild"} {
+		entries, _ := fs.ReadDir(volume, dir)
+		for _, entry := range entries {
+			if !entry.Type().IsRegular() {
+				continue
+			}
+			data, _ := joinfile.ReadFile(volume, path.Join(dir, entry.Name()))
+			if strings.HasPrefix(strings.ToLower(entry.Name()), "node.toml") || joinfile.Recognize(data) {
+				return true
+			}
+		}
+	}
+	return false
+}

@@ -1,0 +1,100 @@
+// Package install puts the system of a live medium on a disk. It runs in the initramfs.
+package install
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"imgbuild/internal/blockdev"
+	"imgbuild/internal/bootlayout"
+	"imgbuild/internal/command"
+	"imgbuild/pkg/nodeconfig"
+)
+
+const (
+	scratchDir = "/run/imgbuild/install"
+	// quietTime without a new disk is taken to mean that all have appeared.
+	quietTime = 3 * time.Second
+	// diskPatience covers a controller that is slow to show the wanted disk.
+	diskPatience = 30 * time.Second
+)
+
+// Plan is one installation.
+type Plan struct {
+	nodeconfig.Install
+	// Installation is the same whenever the same system is asked for.
+	Installation string
+	// Replace allows a disk that holds any system of imgbuild's.
+	Replace bool
+	// Ignition is the config of the system's first boot.
+	Ignition []byte
+	Live     bootlayout.Live
+}
+
+// Disks returns the machine's disks once no more appear, without its media.
+func Disks(ctx context.Context) []blockdev.Disk {
+	var disks []blockdev.Disk
+	for start, changed := time.Now(), time.Now(); time.Since(changed) < quietTime && time.Since(start) < diskPatience; time.Sleep(quietTime / 6) {
+		_ = command.Run(ctx, "udevadm", "settle", "--timeout=30") // A device that hangs must not stop the others.
+		if now := blockdev.List("/"); fmt.Sprint(now) != fmt.Sprint(disks) {
+			disks, changed = now, time.Now()
+		}
+	}
+	return slices.DeleteFunc(disks, func(disk blockdev.Disk) bool { return isMedium(ctx, disk) })
+}
+
+// HasSystem reports whether a disk holds a system of imgbuild's that has run.
+func HasSystem(disks []blockdev.Disk) bool {
+	return slices.ContainsFunc(disks, func(disk blockdev.Disk) bool {
+		found, ok := readSystem(disk)
+		return ok && found.booted
+	})
+}
+
+// Choose returns the disk that already has this installation, or else the one to write.
+func (p Plan) Choose(ctx context.Context) (disk blockdev.Disk, finished bool, err error) {
+	selector, err := blockdev.ParseSelector(p.To)
+	if err != nil {
+		return disk, false, err
+	}
+	var disks []blockdev.Disk
+	for start := time.Now(); len(selector.Matching(disks)) == 0 && time.Since(start) < diskPatience; {
+		disks = Disks(ctx)
+		if i := slices.IndexFunc(disks, p.isFinishedOn); i >= 0 {
+			return disks[i], true, nil
+		}
+	}
+	if disk, err = selector.Pick(disks); err != nil {
+		return disk, false, err
+	}
+	return disk, false, p.check(ctx, disk)
+}
+
+func (p Plan) isFinishedOn(disk blockdev.Disk) bool {
+	m, _ := readMarker(disk.Path())
+	_, whole := readSystem(disk)
+	return m.Written && m.Installation == p.Installation && whole
+}
+
+func (p Plan) check(ctx context.Context, disk blockdev.Disk) error {
+	if needed := bootlayout.ForSystem(p.Live.Unpacked).Size; disk.Size < needed {
+		return fmt.Errorf("%s is too small, as the system takes %s: pick another disk", disk, blockdev.Size(needed))
+	}
+	if disk.SectorSize != bootlayout.SectorSize {
+		return fmt.Errorf("%s has sectors of %d bytes, and the system needs %d: pick another disk, or format this one so", disk, disk.SectorSize, bootlayout.SectorSize)
+	}
+	if data := otherData(ctx, disk, disk.Path(), p.Replace); data != "" && !p.Wipe {
+		return fmt.Errorf("%s holds %s, and is left alone: to erase it, use --wipe, or wipe = true under [install]", disk, data)
+	}
+	return nil
+}
+
+func mount(ctx context.Context, source, target string, flags ...string) error {
+	if err := os.MkdirAll(target, 0o755); err != nil {
+		return err
+	}
+	return command.Run(ctx, "mount", append(flags, source, target)...)
+}

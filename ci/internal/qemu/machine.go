@@ -1,0 +1,140 @@
+//go:build integration
+
+package qemu
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/google/uuid"
+
+	"imgbuild/ci/internal/need"
+)
+
+// Firmware is how a guest starts.
+type Firmware int
+
+// The kinds of firmware. The two without Secure Boot differ in how they boot from the network.
+const (
+	BIOS Firmware = iota
+	UEFI
+	UEFIWithHTTPBoot
+	// SecureBoot has Microsoft's keys enrolled, and enforces them.
+	SecureBoot
+)
+
+// The devices of a disk, beside virtio's.
+const (
+	NVMe = "nvme"
+	SATA = "ide-hd,bus=ide.2"
+	USB  = "usb-storage,removable=on"
+)
+
+// Machine is a guest's hardware. It boots from the first of the network, CDROM, Stick and Disk.
+type Machine struct {
+	Firmware Firmware
+	Netboot  bool
+	// Kernel, Initramfs and Args take the place of a boot loader.
+	Kernel, Initramfs, Args string
+	// CDROM and Stick are read-only. Disk is raw or qcow2, by its name.
+	CDROM, Stick, Disk string
+	// DiskDevice and Card are QEMU's names for others than virtio's.
+	DiskDevice, Card string
+	// Others are further disks, by their devices.
+	Others map[string]string
+	// VMware gives it the disk controller and the network card of an OVA.
+	VMware bool
+	// ConfigDrive is a second CD-ROM.
+	ConfigDrive string
+	// FirmwareConfig is a file to offer as the Ignition config in fw_cfg.
+	FirmwareConfig string
+	MAC, Serial    string
+	// VLAN puts it on a port that passes only frames with this tag.
+	VLAN            int
+	CPUs, MemoryMiB int
+}
+
+// DiskSerial is the serial number of every guest's Disk.
+const DiskSerial = "SYSTEM-1"
+
+func (m Machine) args(t testing.TB, dir string) []string {
+	args := []string{
+		"-nodefaults", "-display", "none", "-vga", "std", "-monitor", "stdio",
+		"-machine", "q35,smm=on", "-accel", "tcg,thread=multi", "-cpu", "qemu64", "-smp", strconv.Itoa(cmp.Or(m.CPUs, 2)),
+		"-m", strconv.Itoa(cmp.Or(m.MemoryMiB, 1536)),
+		"-uuid", uuid.NewString(), "-smbios", "type=1,manufacturer=" + Vendor + ",product=" + Model + ",serial=" + escape(m.Serial),
+		"-device", "qemu-xhci", "-device", "virtio-rng-pci",
+	}
+	if m.VMware {
+		m.Card, m.DiskDevice, args = "vmxnet3", "scsi-hd", append(args, "-device", "pvscsi")
+	}
+	card := cmp.Or(m.Card, "virtio-net-pci") + ",netdev=lan,mac=" + m.MAC
+	if m.Netboot {
+		card += ",bootindex=0"
+	}
+	// UEFI has a network stack of its own, and QEMU's ROM would put iPXE in its place.
+	if !m.Netboot || m.Firmware != BIOS {
+		card += ",romfile="
+	}
+	args = append(args, "-device", card)
+	type drive struct{ file, device, options string }
+	drives := []drive{
+		{m.CDROM, "ide-cd,bus=ide.0", "readonly=on"},
+		{m.Stick, USB, "readonly=on"},
+		{m.Disk, cmp.Or(m.DiskDevice, "virtio-blk-pci") + ",serial=" + DiskSerial, "cache=unsafe"},
+		{m.ConfigDrive, "ide-cd,bus=ide.1", "readonly=on"},
+	}
+	for device, file := range m.Others {
+		drives = append(drives, drive{file, device, "cache=unsafe"})
+	}
+	for index, d := range drives {
+		if id := fmt.Sprint("drive", index); d.file != "" {
+			args = append(args, "-drive", driveSpec(id, d.file)+","+d.options, "-device", fmt.Sprintf("%s,drive=%s,bootindex=%d", d.device, id, index+1))
+		}
+	}
+	if m.FirmwareConfig != "" {
+		args = append(args, "-fw_cfg", "name=opt/com.coreos/config,file="+escape(m.FirmwareConfig))
+	}
+	if m.Kernel != "" {
+		args = append(args, "-kernel", m.Kernel, "-initrd", m.Initramfs, "-append", m.Args)
+	}
+	return append(args, m.Firmware.args(t, dir)...)
+}
+
+func (f Firmware) args(t testing.TB, dir string) (args []string) {
+	t.Helper()
+	code, variables := "/usr/share/OVMF/OVMF_CODE_4M.fd", "/usr/share/OVMF/OVMF_VARS_4M.fd"
+	switch f {
+	case BIOS:
+		return nil
+	case SecureBoot:
+		code, variables = "/usr/share/OVMF/OVMF_CODE_4M.secboot.fd", "/usr/share/OVMF/OVMF_VARS_4M.ms.fd"
+		args = []string{"-global", "driver=cfi.pflash01,property=secure,value=on"}
+	case UEFIWithHTTPBoot:
+		args = []string{"-fw_cfg", "name=opt/org.tianocore/IPv4PXESupport,string=n", "-fw_cfg", "name=opt/org.tianocore/IPv6PXESupport,string=n"}
+	}
+	blank, err := os.ReadFile(variables)
+	if err != nil {
+		need.Missing(t, "the package ovmf is not installed: %v", err)
+	}
+	own := filepath.Join(dir, "variables.fd")
+	if err := os.WriteFile(own, blank, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return append(args, "-drive", "if=pflash,format=raw,readonly=on,file="+code, "-drive", "if=pflash,format=raw,file="+escape(own))
+}
+
+func driveSpec(id, file string) string {
+	format := "raw"
+	if filepath.Ext(file) == ".qcow2" {
+		format = "qcow2"
+	}
+	return fmt.Sprintf("if=none,id=%s,format=%s,file=%s", id, format, escape(file))
+}
+
+func escape(value string) string { return strings.ReplaceAll(value, ",", ",,") }

@@ -1,0 +1,2 @@
+// Package rollout tests the ways onto real machines: flash, sticks, the installer and network boot.
+package rollout

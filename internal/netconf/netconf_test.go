@@ -1,0 +1,63 @@
+package netconf
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"imgbuild/pkg/nodeconfig"
+)
+
+const firstMAC = "52:54:00:00:00:01"
+
+func TestFilesFollowTheSettings(t *testing.T) {
+	root := t.TempDir() // One for all cases, so that each must clear the last one's files away.
+	for _, c := range []struct {
+		network nodeconfig.Network
+		want    map[string]string
+	}{
+		{nodeconfig.Network{Bond: []string{"eno1", "52-54-00-AA-00-02", "eno2"}, BondMode: "LACP", VLAN: 20}, map[string]string{
+			bondFile: "Mode=802.3ad", portsByNameFile: "Name=eno1\nName=eno2\n", portsByMACFile: "PermanentMACAddress=52:54:00:aa:00:02\n",
+			vlanFile: "Id=20", trunkFile: "Name=uplink\n\n[Network]\nVLAN=vlan20", addressFile: "Name=vlan20\n"}},
+		{nodeconfig.Network{Bond: []string{"All"}}, map[string]string{bondFile: "Mode=active-backup", portsByNameFile: matchWired, addressFile: "DHCP=yes"}},
+		{nodeconfig.Network{VLAN: 7}, map[string]string{vlanFile: "Id=7", trunkFile: firstMAC, addressFile: "DHCP=yes"}},
+		{nodeconfig.Network{Address: "192.0.2.2/24", Gateway: "192.0.2.1", DNS: []string{"192.0.2.3"}, Interface: "eno1"},
+			map[string]string{addressFile: "Address=192.0.2.2/24\nDNS=192.0.2.3\n\n[Route]\nGateway=192.0.2.1\n"}},
+		{nodeconfig.Network{Address: "192.0.2.2/24", KeepDHCP: true}, map[string]string{addressFile: "Address=192.0.2.2/24\nDHCP=yes"}},
+		{nodeconfig.Network{DNS: []string{"192.0.2.3"}}, map[string]string{addressFile: "UseDNS=no"}},
+		{nodeconfig.Network{NodeCIDR: "192.0.2.0/24"}, nil},
+	} {
+		for _, wantChange := range []bool{true, false} {
+			if changed, err := Write(root, c.network, func() string { return firstMAC }); err != nil || changed != wantChange {
+				t.Fatalf("%+v: changed: %v, %v", c.network, changed, err)
+			}
+		}
+		for _, path := range Paths {
+			text, err := os.ReadFile(filepath.Join(root, path))
+			if (err == nil) != (c.want[path] != "") || !strings.Contains(string(text), c.want[path]) {
+				t.Errorf("%+v: %s lacks %q:\n%s", c.network, path, c.want[path], text)
+			}
+		}
+	}
+}
+
+func TestBadSettingsAreNamedAndNeverWritten(t *testing.T) {
+	for key, networks := range map[string][]nodeconfig.Network{
+		"vlan":      {{VLAN: 4095}, {VLAN: -1}},
+		"gateway":   {{Gateway: "192.0.2.1"}, {Address: "192.0.2.2/24", Gateway: "192.0.3.1"}},
+		"interface": {{Interface: "eno1"}, {Interface: "eno1", Bond: []string{"all"}}, {VLAN: 2, Interface: "a\n[Link]"}},
+		"bond":      {{Bond: []string{"all", "eno1"}}, {Bond: []string{"en*"}}},
+		"bond_mode": {{BondMode: "802.3ad"}, {Bond: []string{"all"}, BondMode: "fast"}},
+		"dns":       {{DNS: []string{"192.0.2.3\nDHCP=no"}}},
+	} {
+		for _, network := range networks {
+			if _, problems := Check(network); len(problems) != 1 || problems[0].Field != key {
+				t.Errorf("%+v: %v", network, problems)
+			}
+			if changed, err := Write(t.TempDir(), network, nil); changed || err == nil {
+				t.Errorf("%+v is written", network)
+			}
+		}
+	}
+}

@@ -1,0 +1,186 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"imgbuild/internal/blockdev"
+	"imgbuild/pkg/internal/embedarea"
+	"imgbuild/pkg/internal/flash"
+	"imgbuild/pkg/internal/progress"
+	"imgbuild/pkg/internal/site"
+	"imgbuild/pkg/nodeconfig"
+)
+
+type flashOptions struct {
+	site                      *site.Options
+	consent                   consent
+	nextRow, noVerify, asJSON bool
+}
+
+// flashed is what became of one device.
+type flashed struct {
+	Device   string `json:"device"`
+	Name     string `json:"name,omitempty"`
+	Written  int64  `json:"written"`
+	Verified bool   `json:"verified"`
+	Error    string `json:"error,omitempty"`
+}
+
+func newFlashCommand() *cobra.Command {
+	var options flashOptions
+	command := &cobra.Command{
+		Use:   "flash IMAGE DEVICE...",
+		Short: "Write an image to disks or sticks",
+		Long: "Write an ISO or a raw disk, which may be compressed, to one or more devices, and read it back.\n" +
+			"The config flags personalise each copy. With no device, list the removable ones.",
+		Example: "  imgbuild flash\n  sudo imgbuild flash out/worker.raw /dev/sdb --cluster shop --name till-3\n" +
+			"  sudo imgbuild flash out/worker.raw.zst /dev/sdb /dev/sdc --cluster shop --next-row",
+		RunE: func(command *cobra.Command, args []string) error {
+			if len(args) < 2 {
+				return listRemovable(command, options.asJSON)
+			}
+			return options.run(command, args[0], args[1:])
+		},
+	}
+	options.site = addConfigFlags(command)
+	options.consent.add(command)
+	flags := command.Flags()
+	flags.BoolVar(&options.nextRow, "next-row", false, "give each device the next unused row of the cluster's inventory")
+	flags.BoolVar(&options.noVerify, "no-verify", false, "do not read back")
+	flags.BoolVar(&options.asJSON, "json", false, "print the result as JSON")
+	command.MarkFlagsMutuallyExclusive("next-row", "name")
+	command.MarkFlagsMutuallyExclusive("next-row", "address")
+	return command
+}
+
+func listRemovable(command *cobra.Command, asJSON bool) error {
+	type listed struct {
+		Device string `json:"device"`
+		blockdev.Disk
+		Mounts []string `json:"mounts,omitempty"`
+	}
+	devices, rows := []listed{}, [][]string{{"DEVICE", "SIZE", "BUS", "MODEL", "SERIAL", "MOUNTED"}}
+	for _, disk := range flash.Removable() {
+		mounts := disk.Use().Mounts
+		devices = append(devices, listed{disk.Path(), disk, mounts})
+		rows = append(rows, []string{disk.Path(), blockdev.Size(disk.Size), disk.Bus, disk.Model, disk.Serial, strings.Join(mounts, " ")})
+	}
+	switch {
+	case asJSON:
+		return printJSON(command, struct {
+			Devices []listed `json:"devices"`
+		}{devices})
+	case len(devices) == 0:
+		fmt.Fprintln(command.ErrOrStderr(), "No removable disk is plugged in.")
+		return nil
+	}
+	defer fmt.Fprintln(command.ErrOrStderr(), "Nothing was written. Run 'imgbuild flash IMAGE DEVICE'.")
+	return printTable(command.OutOrStdout(), rows)
+}
+
+func (o *flashOptions) run(command *cobra.Command, path string, devices []string) error {
+	switch {
+	case o.nextRow && o.site.Cluster == "":
+		return usageErrorf("--next-row needs an inventory: give --cluster DIR")
+	case len(devices) > 1 && (o.site.Name != "" || o.site.Address != ""):
+		return usageErrorf("--name and --address are for one machine, and %d devices are given: flash them one by one, or use --next-row", len(devices))
+	}
+	ctx, display := command.Context(), progress.New(command.ErrOrStderr())
+	image, err := flash.Open(ctx, path, display)
+	if err != nil {
+		return err
+	}
+	defer image.Close()
+	info, embedded, imageErr := readImageToFlash(image, path)
+	targets, err := flash.OpenTargets(devices, image)
+	defer flash.CloseAll(targets)
+	if err := errors.Join(imageErr, err); err != nil {
+		return err
+	}
+	batch, err := o.newBatch(ctx, image, info, embedded, len(targets))
+	if err != nil {
+		return err
+	}
+	for _, notice := range batch.notices {
+		display.Notice(notice)
+	}
+	summary := describeFlash(path, info, image, targets, batch.nodes)
+	if o.consent.yes {
+		fmt.Fprintln(command.ErrOrStderr(), summary)
+	} else if err := o.consent.get(command, summary); err != nil {
+		return err
+	}
+	if err := batch.reserve(); err != nil {
+		return err
+	}
+	errs := flash.Run(ctx, image, targets, batch.patches, !o.noVerify, display)
+	var results []flashed
+	for i, target := range targets {
+		result := flashed{Device: target.Path, Name: batch.nodes[i].Name, Written: image.Used(), Verified: !o.noVerify}
+		if errs[i] != nil {
+			result.Written, result.Verified, result.Error = 0, false, errs[i].Error()
+		}
+		results = append(results, result)
+	}
+	return errors.Join(o.print(command, results), errors.Join(errs...), batch.release(errs))
+}
+
+func readImageToFlash(image *flash.Image, path string) (embedarea.Info, []byte, error) {
+	info, embedded, err := embedarea.Read(image.Path())
+	if err != nil {
+		return info, nil, errors.New(strings.ReplaceAll(err.Error(), image.Path(), path))
+	}
+	if info.Format != embedarea.ISO && info.Format != embedarea.Raw {
+		return info, nil, fmt.Errorf("%s has the format %s, which only a virtual machine can boot: build it with --format=raw or --format=iso", path, info.Format)
+	}
+	return info, embedded, nil
+}
+
+func describeFlash(path string, info embedarea.Info, image *flash.Image, targets []*flash.Target, nodes []nodeconfig.Config) string {
+	what := "a CoreOS ISO"
+	if !info.Foreign() {
+		what = fmt.Sprintf("a %s image (%s %s)", info.Image.Role, info.Image.Name, info.Image.Release)
+	}
+	text := fmt.Sprintf("%s is %s, with %s to write. All data is lost on:", path, what, blockdev.Size(image.Used()))
+	for i, target := range targets {
+		effect := "It runs live, and touches no disk."
+		switch install := nodes[i].Install; {
+		case info.Format == embedarea.Raw:
+			effect = "It is the system itself: the machine runs from this disk."
+		case install.Wipe:
+			effect = fmt.Sprintf("It installs unattended to the disk that matches %q, and ERASES what that holds.", install.To)
+		case install.To != "":
+			effect = fmt.Sprintf("It installs unattended to the disk that matches %q, unless that holds other data.", install.To)
+		case info.Foreign():
+			effect = "It does what its config says."
+		}
+		if text += "\n  " + target.String(); nodes[i].Name != "" {
+			text += ", as " + nodes[i].Name
+		}
+		text += "\n    " + effect
+	}
+	return text
+}
+
+func (o *flashOptions) print(command *cobra.Command, results []flashed) error {
+	if o.asJSON {
+		return printJSON(command, struct {
+			Devices []flashed `json:"devices"`
+		}{results})
+	}
+	rows := [][]string{{"DEVICE", "NAME", "RESULT"}}
+	for _, result := range results {
+		word := "written"
+		if result.Error != "" {
+			word = "FAILED"
+		} else if result.Verified {
+			word = "verified"
+		}
+		rows = append(rows, []string{result.Device, result.Name, word})
+	}
+	return printTable(command.OutOrStdout(), rows)
+}

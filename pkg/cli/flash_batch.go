@@ -1,0 +1,174 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"imgbuild/pkg/internal/cluster"
+	"imgbuild/pkg/internal/embedarea"
+	"imgbuild/pkg/internal/flash"
+	"imgbuild/pkg/internal/inventory"
+	"imgbuild/pkg/internal/site"
+	"imgbuild/pkg/nodeconfig"
+)
+
+// clusterGlance is how long flash waits for a cluster that may well be out of reach.
+const clusterGlance = 2 * time.Second
+
+// batch is the config of each device of one flash.
+type batch struct {
+	patches []flash.Patch
+	nodes   []nodeconfig.Config
+	notices []string
+
+	directory *cluster.Cluster
+	// rows has one for each device, or none.
+	rows []inventory.Machine
+	// exclusive says that the rows must still be unused.
+	exclusive bool
+	// taken are the names that reserve has added to the list.
+	taken []string
+}
+
+func (o *flashOptions) newBatch(ctx context.Context, image *flash.Image, info embedarea.Info, embedded []byte, count int) (*batch, error) {
+	b := &batch{patches: make([]flash.Patch, count), exclusive: o.nextRow}
+	asItIs := reflect.DeepEqual(*o.site, site.Options{})
+	if asItIs {
+		node, _, err := site.NodeConfig(embedded)
+		if b.nodes = slices.Repeat([]nodeconfig.Config{node}, count); info.Foreign() {
+			err = nil
+		}
+		return b, errors.Join(err, b.checkDistinct())
+	} else if info.Foreign() {
+		return nil, errors.New("this ISO was not built by imgbuild, and cannot be personalised: leave the config flags out, and unset IMGBUILD_CLUSTER")
+	}
+	shared, err := site.Load(*o.site)
+	if err == nil && (o.nextRow || o.site.Cluster != "" && o.site.Name != "") {
+		err = b.findRows(ctx, *o.site, info.Image.Role, count)
+	}
+	if err != nil {
+		return nil, err
+	}
+	for i := range count {
+		own := shared
+		if b.rows != nil {
+			if own, err = shared.ForRow(o.site.Cluster, b.rows[i]); err != nil {
+				return nil, err
+			}
+		}
+		result, err := own.RenderFor(info, embedded)
+		if err == nil {
+			b.patches[i].Offset, b.patches[i].Data, err = embedarea.Patch(image.Path(), result.Ignition)
+		}
+		if err != nil {
+			return nil, err
+		}
+		b.nodes = append(b.nodes, result.Node)
+		b.notices = append(b.notices, slices.DeleteFunc(result.Notices, func(notice string) bool { return slices.Contains(b.notices, notice) })...)
+	}
+	return b, b.checkDistinct()
+}
+
+// checkDistinct finds a name or an address that came with the image.
+func (b *batch) checkDistinct() error {
+	for i, node := range b.nodes {
+		for _, other := range b.nodes[:i] {
+			if node.Name != "" && node.Name == other.Name || node.Network.Address != "" && node.Network.Address == other.Network.Address {
+				return errors.New("the image has a name or an address of its own, which several machines cannot share: flash one device, or start from an image without")
+			}
+		}
+	}
+	return nil
+}
+
+func (b *batch) findRows(ctx context.Context, options site.Options, role nodeconfig.Role, count int) (err error) {
+	if b.directory, err = cluster.Open(options.Cluster); err != nil {
+		return err
+	}
+	if !b.exclusive {
+		row, found, err := inventory.Named(options.Cluster, options.Name)
+		if found && row.Role != role {
+			return fmt.Errorf("the inventory lists %s as a %s, and this is a %s image: use the other image, or another name", row.Name, row.Role, role)
+		} else if found {
+			b.rows = []inventory.Machine{row}
+		}
+		return err
+	}
+	file, err := inventory.ReadDir(options.Cluster)
+	if err != nil {
+		return err
+	}
+	used, err := b.directory.Flashed()
+	if err != nil {
+		return err
+	}
+	joined := nodeNames(ctx, b.directory)
+	b.rows = slices.DeleteFunc(file.Machines(), func(m inventory.Machine) bool {
+		_, flashed := used[m.Name]
+		return m.Role != role || m.Diskless || flashed || joined[m.Name]
+	})
+	if len(b.rows) < count {
+		return fmt.Errorf("the inventory has %d unused rows with the role %s, for %d devices: add rows, or flash a used one again with --name", len(b.rows), role, count)
+	}
+	b.rows = b.rows[:count]
+	for _, row := range b.rows {
+		if row.HasHardware() {
+			b.notices = append(b.notices, fmt.Sprintf("%s is for the machine with %s alone: mark its disk", row.Name, row.HardwareText()))
+		}
+	}
+	return nil
+}
+
+// nodeNames returns none if the cluster cannot be asked.
+func nodeNames(ctx context.Context, directory *cluster.Cluster) map[string]bool {
+	names := map[string]bool{}
+	ctx, cancel := context.WithTimeout(ctx, clusterGlance)
+	defer cancel()
+	if api, err := directory.API(); err == nil {
+		if nodes, err := api.Kube().Nodes().List(ctx, metav1.ListOptions{}); err == nil {
+			for _, node := range nodes.Items {
+				names[node.Name] = true
+			}
+		}
+	}
+	return names
+}
+
+// reserve marks the rows as used before a disk is touched, so that no crash can give a name out twice.
+func (b *batch) reserve() error {
+	if b.rows == nil {
+		return nil
+	}
+	return b.directory.EditFlashed(func(used cluster.Flashed) error {
+		for _, row := range b.rows {
+			if _, flashed := used[row.Name]; flashed && b.exclusive {
+				return fmt.Errorf("another flash has taken the row %s meanwhile: run the command again", row.Name)
+			} else if !flashed {
+				b.taken = append(b.taken, row.Name)
+			}
+			used[row.Name] = time.Now().UTC().Truncate(time.Second)
+		}
+		return nil
+	})
+}
+
+// release frees the rows of the devices that have failed.
+func (b *batch) release(errs []error) error {
+	if b.rows == nil || errors.Join(errs...) == nil {
+		return nil
+	}
+	return b.directory.EditFlashed(func(used cluster.Flashed) error {
+		for i, row := range b.rows {
+			if errs[i] != nil && slices.Contains(b.taken, row.Name) {
+				delete(used, row.Name)
+			}
+		}
+		return nil
+	})
+}

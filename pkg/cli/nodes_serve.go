@@ -1,0 +1,140 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"imgbuild/internal/clusterspec"
+	"imgbuild/pkg/internal/cluster"
+	"imgbuild/pkg/internal/fleet"
+	"imgbuild/pkg/internal/rollout"
+	"imgbuild/pkg/internal/serve"
+	"imgbuild/pkg/nodeconfig"
+)
+
+// tellServer gives an order to 'imgbuild serve', which knows machines before their cluster does.
+func (f *fleetFlags) tellServer(command *cobra.Command, verb serve.Verb, word string) (serve.Outcome, error) {
+	dir, _, err := f.resolve()
+	if dir == "" && f.needsDirectory {
+		return serve.Outcome{}, errNoClusterDir
+	} else if dir == "" {
+		return serve.Outcome{}, errors.Join(err, serve.ErrNeverServed)
+	}
+	directory, err := cluster.Open(dir)
+	if err == nil {
+		dir, err = directory.PrivateDir()
+	}
+	if err != nil {
+		return serve.Outcome{}, err
+	}
+	return serve.Tell(command.Context(), dir, verb, word)
+}
+
+// bootingMachines returns those that only a running server knows: the unknown, and those that wait for approval.
+func (f *fleetFlags) bootingMachines(command *cobra.Command) (machines []fleet.Machine) {
+	outcome, err := f.tellServer(command, serve.List, "")
+	if err != nil || outcome.Stopped {
+		return nil // The cluster's own list does not depend on it.
+	}
+	for _, m := range outcome.Status.Machines {
+		listed := fleet.Machine{Name: m.Name, State: fleet.Waiting, Role: m.Role, Address: m.Address, Since: m.Since, Reason: m.Message,
+			Hardware: clusterspec.Hardware{Serial: m.Serial, MACs: strings.Fields(m.MAC)}}
+		if m.Name == "" {
+			listed.State, listed.Reason = fleet.Unknown, ""
+		}
+		if m.Name == "" || len(m.Fingerprints) > 0 {
+			machines = append(machines, listed)
+		}
+	}
+	return machines
+}
+
+// approveBooting returns the words that the server does not know, which are for the cluster.
+func (f *fleetFlags) approveBooting(command *cobra.Command, words []string) (approved []fleet.Machine, rest []string, err error) {
+	if f.bootingMachines(command) == nil {
+		return nil, words, nil
+	}
+	for _, word := range words {
+		outcome, err := f.tellServer(command, serve.Approve, word)
+		if err != nil {
+			return approved, nil, err
+		} else if outcome.Unknown {
+			rest = append(rest, word)
+		} else {
+			approved = append(approved, fleet.Machine{Name: outcome.Name, State: fleet.Approved, ID: word})
+		}
+	}
+	return approved, rest, nil
+}
+
+func newNodesReinstallCommand() *cobra.Command {
+	flags := fleetFlags{needsDirectory: true}
+	var consent consent
+	command := &cobra.Command{
+		Use:   "reinstall NAME",
+		Short: "Have 'imgbuild serve' install a machine anew",
+		Long: "Have 'imgbuild serve' install a machine anew when it next boots from the network. That erases its system and its data.\n" +
+			"It also gives a machine that has failed another try. Drain and restart the machine yourself.",
+		Example: "  imgbuild nodes reinstall --cluster shop box-7",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(command *cobra.Command, args []string) error {
+			name, err := nodeName(args[0])
+			if err != nil {
+				return err
+			}
+			listed, err := flags.tellServer(command, serve.List, "")
+			if err != nil {
+				return err
+			}
+			holdsData := func(m rollout.Machine) bool {
+				return m.Name == name && m.Role == nodeconfig.ControlPlane && m.Installed
+			}
+			if slices.ContainsFunc(listed.Status.Machines, holdsData) {
+				risk := fmt.Sprintf("%s is a control plane, and loses its etcd data. If it is the only one, take a snapshot first. "+
+					"If there are others, run 'imgbuild cluster remove-member %[1]s' first.", name)
+				if err := consent.get(command, risk); err != nil {
+					return err
+				}
+			}
+			outcome, err := flags.tellServer(command, serve.Reinstall, name)
+			if err != nil {
+				return err
+			}
+			return flags.printOutcome(command, fleet.Outcome{Name: name, Changed: true, Notes: stoppedNote(outcome)},
+				name+" is installed anew when it next boots from the network.", "")
+		},
+	}
+	flags.add(command)
+	consent.add(command)
+	return command
+}
+
+func newNodesResumeCommand() *cobra.Command {
+	flags := fleetFlags{needsDirectory: true}
+	command := &cobra.Command{
+		Use:   "resume",
+		Short: "Let 'imgbuild serve' go on in spite of the machines that have failed",
+		Args:  cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			outcome, err := flags.tellServer(command, serve.Resume, "")
+			if err != nil {
+				return err
+			}
+			return flags.printOutcome(command, fleet.Outcome{Changed: outcome.Excused > 0, Notes: stoppedNote(outcome)},
+				fmt.Sprintf("The rollout goes on. Failures that no longer count: %d.", outcome.Excused), "No failure holds the rollout up.")
+		},
+	}
+	flags.add(command)
+	return command
+}
+
+func stoppedNote(outcome serve.Outcome) []string {
+	if outcome.Stopped {
+		return []string{"'imgbuild serve' is not running. This holds when it next does."}
+	}
+	return nil
+}

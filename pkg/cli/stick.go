@@ -1,0 +1,134 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"imgbuild/internal/joinfile"
+	"imgbuild/internal/netconf"
+	"imgbuild/internal/problem"
+	"imgbuild/pkg/internal/fleet"
+	"imgbuild/pkg/internal/inventory"
+	"imgbuild/pkg/internal/setting"
+	"imgbuild/pkg/internal/site"
+	"imgbuild/pkg/internal/stick"
+	"imgbuild/pkg/nodeconfig"
+)
+
+type stickOptions struct {
+	api            apiFlags
+	consent        consent
+	ttl            time.Duration
+	name           string
+	labels, taints []string
+	network        nodeconfig.Network
+	asJSON         bool
+}
+
+func newStickCommand() *cobra.Command {
+	var options stickOptions
+	command := &cobra.Command{
+		Use:   "write FOLDER|DEVICE|FILE.img",
+		Short: "Make a stick that lets a machine join",
+		Long: "Make a stick with a new token, and with the node's name, labels and network if you give them.\n" +
+			"A folder, such as a mounted stick, keeps its other files. A device is erased.",
+		Example: "  imgbuild stick write /media/stick --cluster shop --ttl 168h\n" +
+			"  sudo imgbuild stick write /dev/sdb --cluster shop --name till-3 --address 192.168.1.33/24 --gateway 192.168.1.1",
+		Args: cobra.ExactArgs(1),
+		RunE: func(command *cobra.Command, args []string) error { return options.run(command, args[0]) },
+	}
+	options.api.add(command)
+	options.consent.add(command)
+	flags := command.Flags()
+	flags.DurationVar(&options.ttl, "ttl", 24*time.Hour, "how long the stick admits nodes, such as 30m or 168h; 0 is for ever")
+	flags.StringVar(&options.name, "name", "", "the node's `NAME`; the stick then admits that one machine, and has the network of its inventory row")
+	flags.StringArrayVar(&options.labels, "label", nil, "label the node with `KEY=VALUE` (repeatable)")
+	flags.StringArrayVar(&options.taints, "taint", nil, "taint the node with `KEY[=VALUE]:EFFECT` (repeatable)")
+	flags.StringVar(&options.network.Address, "address", "", "a static address, as `CIDR` (default: DHCP)")
+	flags.StringVar(&options.network.Gateway, "gateway", "", "the `IP` of the static address's gateway")
+	flags.StringSliceVar(&options.network.DNS, "dns", nil, "the `IP` of a name server (repeatable)")
+	flags.StringVar(&options.network.Interface, "interface", "", "the `NAME` or MAC of the interface to use (default: the first with a link)")
+	flags.IntVar(&options.network.VLAN, "vlan", 0, "the `ID` of the VLAN to tag traffic with")
+	flags.StringSliceVar(&options.network.Bond, "bond", nil, "the `INTERFACES` to bond, by name or MAC, or all")
+	flags.StringVar(&options.network.BondMode, "bond-mode", "", "the bond's `MODE`, such as 802.3ad (default active-backup)")
+	flags.BoolVar(&options.asJSON, "json", false, "print the result as JSON")
+	return newGroup("stick", "Write join sticks", command)
+}
+
+func (o *stickOptions) run(command *cobra.Command, path string) error {
+	if err := checkTTL(o.ttl); err != nil {
+		return err
+	}
+	dir, kubeconfigs, err := o.api.resolve()
+	if err != nil {
+		return err
+	}
+	profile, err := o.profile(dir)
+	if err != nil {
+		return err
+	}
+	api, directory, err := o.api.connect(dir, kubeconfigs)
+	if err != nil {
+		return err
+	}
+	write, discard, err := openStick(command, path, o.consent)
+	if err != nil {
+		return err
+	}
+	defer discard()
+	// A stock cluster knows no tokens for one name.
+	tokenName := ""
+	if running := fleet.New(api, directory, command.ErrOrStderr()); profile.Name != "" && running.Managed(command.Context()) {
+		tokenName = profile.Name
+		if err := running.CheckTokenName(command.Context(), tokenName); err != nil {
+			return err
+		}
+	}
+	token, err := api.CreateToken(command.Context(), o.ttl, tokenName)
+	if err != nil {
+		return err
+	}
+	if err := write(stick.Content{Credential: token.Kubeconfig, Profile: profile}); err != nil {
+		return err
+	}
+	if o.asJSON {
+		return printJSON(command, tokenResult{ID: token.ID, Name: profile.Name, Server: token.Server, Expires: token.Expires, File: path})
+	}
+	_, err = fmt.Fprintf(command.OutOrStdout(), "%s admits %s to %s and %s.\n", path, cmp.Or(tokenName, "nodes"), token.Server, expiry(token.Expires))
+	return err
+}
+
+func (o *stickOptions) profile(clusterDir string) (joinfile.Profile, error) {
+	var problems problem.List
+	checked, err := site.Load(site.Options{Name: o.name, Labels: o.labels})
+	if err != nil {
+		return joinfile.Profile{}, err
+	}
+	profile, network := joinfile.Profile{Name: checked.Flags().Name, Labels: checked.Flags().Labels}, o.network
+	for _, text := range o.taints {
+		taint, err := setting.Taint(text)
+		if err != nil {
+			problems.Add(problem.At("", 0, "--taint", err))
+		}
+		profile.Taints = append(profile.Taints, strings.TrimSuffix(taint.Key+"="+taint.Value, "=")+":"+taint.Effect)
+	}
+	if clusterDir != "" && profile.Name != "" {
+		row, found, err := inventory.Named(clusterDir, profile.Name)
+		if problems.Add(err); found {
+			network = netconf.Overlay(row.OwnNetwork(), network)
+		}
+	}
+	network, faults := netconf.Check(network)
+	for _, fault := range faults {
+		fault.Field = "--" + strings.ReplaceAll(fault.Field, "_", "-")
+		problems.Add(fault)
+	}
+	if !netconf.IsDefault(network) {
+		profile.Network = new(joinfile.Network(network))
+	}
+	return profile, problems.Err()
+}

@@ -1,0 +1,43 @@
+package build
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+
+	"github.com/klauspost/compress/zstd"
+
+	"imgbuild/internal/atomicfile"
+)
+
+const compressedSuffix = ".zst"
+
+// compress writes a zstd copy beside an image, with its mode.
+func compress(ctx context.Context, path string) error {
+	image, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer image.Close()
+	info, err := image.Stat()
+	if err != nil {
+		return err
+	}
+	out, err := atomicfile.Create(path+compressedSuffix, info.Mode().Perm())
+	if err != nil {
+		return err
+	}
+	defer out.Discard()
+	compressor, err := zstd.NewWriter(nil)
+	if err != nil {
+		return err
+	}
+	compressor.ResetContentSize(out, info.Size())
+	defer context.AfterFunc(ctx, func() { _ = image.Close() })()
+	_, err = io.Copy(compressor, image)
+	if err := errors.Join(err, compressor.Close()); err != nil {
+		return err
+	}
+	return out.Commit()
+}

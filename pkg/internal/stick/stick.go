@@ -1,0 +1,123 @@
+// Package stick writes a join stick: a credential, and what the node is to be.
+package stick
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/diskfs/go-diskfs/backend/file"
+	"github.com/diskfs/go-diskfs/filesystem/fat32"
+	"github.com/diskfs/go-diskfs/partition/mbr"
+	"github.com/pelletier/go-toml/v2"
+	"golang.org/x/sys/unix"
+
+	"imgbuild/internal/atomicfile"
+	"imgbuild/internal/joinfile"
+)
+
+const (
+	folder         = "imgbuild"
+	credentialName = "kubeconfig"
+	profileName    = "node.toml"
+
+	// Size is that of an image.
+	Size        = 64 << 20
+	volumeStart = 1 << 20
+	sectorSize  = 512
+)
+
+// Content is what a stick holds.
+type Content struct {
+	// Credential is a bootstrap kubeconfig.
+	Credential []byte
+	Profile    joinfile.Profile
+}
+
+// profile returns nil if there is nothing to say.
+func (c Content) profile() ([]byte, error) {
+	p := c.Profile
+	if p.Name == "" && len(p.Labels)+len(p.Taints) == 0 && p.Network == nil {
+		return nil, nil
+	}
+	p.Version = new(joinfile.ProfileVersion)
+	return toml.Marshal(p)
+}
+
+// WriteFolder writes into imgbuild/ under dir, and leaves all else there alone.
+func (c Content) WriteFolder(dir string) error {
+	dir = filepath.Join(dir, folder)
+	profile, err := c.profile()
+	if err := errors.Join(err, os.MkdirAll(dir, 0o700)); err != nil {
+		return err
+	}
+	// At no moment does one machine's credential lie beside another's name.
+	for _, name := range []string{credentialName, profileName} {
+		if err := os.Remove(filepath.Join(dir, name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	if profile != nil {
+		if err := atomicfile.Write(filepath.Join(dir, profileName), profile, 0o600); err != nil {
+			return err
+		}
+	}
+	return errors.Join(atomicfile.Write(filepath.Join(dir, credentialName), c.Credential, 0o600), atomicfile.SyncDir(filepath.Dir(dir)))
+}
+
+// NewImage returns an empty image that is in memory only.
+func NewImage() (*os.File, error) {
+	fd, err := unix.MemfdCreate("stick", unix.MFD_CLOEXEC)
+	if err != nil {
+		return nil, err
+	}
+	image := os.NewFile(uintptr(fd), "the stick's image")
+	return image, image.Truncate(Size)
+}
+
+// WriteImage fills an empty file with one FAT partition, which every computer can open. The files
+// go in its top folder: in any other, the library writes an entry that fsck rejects.
+func (c Content) WriteImage(image *os.File) error {
+	profile, err := c.profile()
+	if err := errors.Join(err, image.Truncate(Size)); err != nil {
+		return err
+	}
+	table := mbr.Table{LogicalSectorSize: sectorSize, PhysicalSectorSize: sectorSize, Partitions: []*mbr.Partition{
+		{Index: 1, Type: mbr.Fat32LBA, Start: volumeStart / sectorSize, Size: (Size - volumeStart) / sectorSize},
+	}}
+	if err := table.Write(image, Size); err != nil {
+		return err
+	}
+	volume, err := fat32.Create(file.New(image, false), Size-volumeStart, volumeStart, sectorSize, joinfile.StickLabel, false)
+	if err != nil {
+		return err
+	}
+	for name, data := range map[string][]byte{credentialName: c.Credential, profileName: profile} {
+		if data == nil {
+			continue
+		}
+		out, err := volume.OpenFile(name, os.O_CREATE|os.O_RDWR)
+		if err != nil {
+			return err
+		}
+		_, err = out.Write(data)
+		if err := errors.Join(err, out.Close()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// IsImage reports whether a file is one that WriteImage has filled.
+func IsImage(path string) bool {
+	const labelAt = 71
+	image, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer image.Close()
+	label := make([]byte, len(joinfile.StickLabel))
+	_, err = image.ReadAt(label, volumeStart+labelAt)
+	return err == nil && string(label) == joinfile.StickLabel
+}
