@@ -38,11 +38,7 @@ const (
 	ipxeHTTP    = 0x13
 	ipxeBzImage = 0x18
 	ipxeEFI     = 0x24
-	ipxeVersion = 0xeb
 )
-
-// oldestIPXE is the first version that the scripts are known to run on.
-var oldestIPXE = []byte{1, 21}
 
 // skipDiscovery has a BIOS fetch the file at once. UEFI firmware stumbles over it.
 var skipDiscovery = []byte{6, 1, 8, 255}
@@ -135,14 +131,15 @@ func (d *DHCP) bootFor(request *dhcpv4.DHCPv4) (b boot) {
 	return b
 }
 
-// isAbleIPXE does not hold for the old or cut-down iPXE in some cards, which gets a whole one.
+// isAbleIPXE does not hold for the cut-down iPXE in some cards, which gets a whole one. The version
+// is no guide: builds of any age report 1.0.0.
 func isAbleIPXE(request *dhcpv4.DHCPv4) bool {
 	features := map[byte][]byte{}
 	for list := request.Options.Get(ipxeOption); len(list) >= 2; {
 		end := min(len(list), 2+int(list[1]))
 		features[list[0]], list = list[2:end], list[end:]
 	}
-	return bytes.Contains(request.Options.Get(dhcpv4.OptionUserClassInformation), []byte("iPXE")) && bytes.Compare(features[ipxeVersion], oldestIPXE) >= 0 &&
+	return bytes.Contains(request.Options.Get(dhcpv4.OptionUserClassInformation), []byte("iPXE")) &&
 		features[ipxeHTTP] != nil && (features[ipxeBzImage] != nil || features[ipxeEFI] != nil)
 }
 

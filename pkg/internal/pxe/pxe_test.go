@@ -67,10 +67,9 @@ func TestEachFirmwareGetsItsFileAndNoAddress(t *testing.T) {
 		"UEFI":          {firmware(pxeClass, 7), "snponly.efi", pxeClass},
 		"other UEFI":    {firmware(pxeClass, 9), "snponly.efi", pxeClass},
 		"HTTP":          {firmware(httpClass, 16), "http://192.0.2.1:8080/ipxe/snponly.efi", httpClass},
-		"iPXE":          {firmware(pxeClass, 0, ipxeHTTP, 1, 1, ipxeBzImage, 1, 1, ipxeVersion, 3, 2, 0, 0), script, pxeClass},
-		"old iPXE":      {firmware(pxeClass, 0, ipxeHTTP, 1, 1, ipxeBzImage, 1, 1, ipxeVersion, 3, 1, 0, 0), "undionly.kpxe", pxeClass},
-		"iPXE on UEFI":  {firmware(pxeClass, 7, ipxeEFI, 1, 1, ipxeHTTP, 1, 1, ipxeVersion, 3, 1, 21, 1), script, pxeClass},
-		"cut-down iPXE": {firmware(pxeClass, 0, ipxeBzImage, 1, ipxeHTTP, ipxeVersion, 3, 1, 21, 1), "undionly.kpxe", pxeClass},
+		"iPXE":          {firmware(pxeClass, 0, ipxeHTTP, 1, 1, ipxeBzImage, 1, 1, 0xeb, 3, 1, 0, 0), script, pxeClass},
+		"iPXE on UEFI":  {firmware(pxeClass, 7, ipxeEFI, 1, 1, ipxeHTTP, 1, 1), script, pxeClass},
+		"cut-down iPXE": {firmware(pxeClass, 0, ipxeBzImage, 1, ipxeHTTP), "undionly.kpxe", pxeClass},
 		"ARM":           {options: firmware(pxeClass, 11)},
 		"a running OS":  {},
 	} {
