@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [integration, e2e]
+  build-tags: [containers_image_openpgp, integration, e2e, e2erpm]
 linters:
   default: standard
   enable: [bodyclose, depguard, errorlint, misspell, nilerr, nolintlint, unconvert]
@@ -37,12 +37,17 @@ linters:
           deny:
             - {pkg: imgbuild/pkg/internal/debian, desc: only a workflow imports a back end}
             - {pkg: imgbuild/pkg/internal/media, desc: only a workflow imports a back end}
+            - {pkg: imgbuild/pkg/internal/rpmostree, desc: only a workflow imports a back end}
         providers:
           files: ["${base-path}/pkg/**", "!${base-path}/pkg/internal/lab/**", "!${base-path}/pkg/internal/pool/**", "!$test"]
           deny:
             - {pkg: imgbuild/pkg/internal/libvirt, desc: only a workflow imports a back end}
             - {pkg: imgbuild/pkg/internal/local, desc: only a workflow imports a back end}
             - {pkg: imgbuild/pkg/internal/vsphere, desc: only a workflow imports a back end}
+        osbuild:
+          files: [$all, "!${base-path}/pkg/internal/rpmostree/**"]
+          deny:
+            - {pkg: github.com/osbuild, desc: one package imports osbuild}
         govmomi:
           files: [$all, "!${base-path}/pkg/internal/vsphere/**", "!$test"]
           deny:

@@ -8,6 +8,8 @@ export PATH := $(CURDIR)/.tools/bin:$(PATH):/usr/sbin:/sbin
 
 # Programs that go into images. imgbuild looks for them in ../lib/imgbuild, beside itself.
 GUEST := lib/imgbuild/amd64
+# osbuild's library needs this tag, or it asks for a C library. Without it, imgbuild has only the Debian base.
+TAG := containers_image_openpgp
 GO_BUILD := CGO_ENABLED=0 go build -trimpath -buildvcs=false
 GUEST_ENV := GOOS=linux GOARCH=amd64 GOAMD64=v1
 
@@ -27,14 +29,14 @@ INTEGRATION := CGO_ENABLED=0 go test -trimpath -vet=off -tags integration -count
 E2E := $(INTEGRATION) -tags integration,e2e -timeout 120m -run '$(RUN)' -bench '$(RUN)'
 
 # Beside ci/e2e, these hold slow tests among those that 'make test' runs.
-SLOW_PACKAGES = $(filter-out ci/e2e/,$(sort $(dir $(shell grep -l -e '^//go:build.*e2e' -e '^func Benchmark' ci/*/*_test.go))))
+SLOW_PACKAGES = $(filter-out ci/e2e/,$(sort $(dir $(shell grep -l -e '^//go:build.*e2e$$' -e '^func Benchmark' ci/*/*_test.go))))
 quick_tests = $(shell grep -L '^//go:build.*e2e' $(1)*_test.go | xargs -r sed -n 's/^func \(Test\w*\).*/\1/p' | paste -sd '|')
 
-.PHONY: build image install test lint unit race integration e2e clean setup-compile setup-image setup-test setup-e2e
+.PHONY: build image install test lint unit race integration e2e e2e-rpm clean setup-compile setup-image setup-test setup-e2e
 .NOTPARALLEL:
 
 build: setup-compile $(GUEST)/ignition $(GUEST)/coredns
-	$(GO_BUILD) -ldflags '-s -w -X imgbuild/pkg/cli.version=$(VERSION)' -o bin/imgbuild ./cmd/imgbuild
+	$(GO_BUILD) -tags $(TAG) -ldflags '-s -w -X imgbuild/pkg/cli.version=$(VERSION)' -o bin/imgbuild ./cmd/imgbuild
 	$(GUEST_ENV) $(GO_BUILD) -ldflags '-s -w -X main.version=$(VERSION)' -o $(GUEST)/ ./cmd/imgbuild-firstboot ./cmd/imgbuild-controller
 	$(GUEST_ENV) $(GO_BUILD) -ldflags '-s -w' -o $(GUEST)/ ./cmd/imgbuild-boot ./cmd/imgbuild-routes
 
@@ -57,12 +59,13 @@ test: setup-test lint unit integration
 lint:
 	@unformatted=$$(gofmt -l $$(git ls-files -co --exclude-standard '*.go')); \
 		[ -z "$$unformatted" ] || { echo "gofmt would change: $$unformatted"; exit 1; }
-	CGO_ENABLED=0 go vet -trimpath -tags integration,e2e ./...
+	CGO_ENABLED=0 go vet -trimpath -tags $(TAG),integration,e2e,e2erpm ./...
 	CGO_ENABLED=0 GOFLAGS='-trimpath -buildvcs=false' golangci-lint run ./...
 
-# With the flags of 'build', so that the two share what they compile.
+# With the flags of 'build', so that the two share what they compile. All must compile without the tag too.
 unit:
-	CGO_ENABLED=0 go test -trimpath -vet=off ./...
+	CGO_ENABLED=0 go test -trimpath -vet=off -tags $(TAG) ./...
+	CGO_ENABLED=0 go build -trimpath -buildvcs=false ./pkg/...
 
 # The race detector compiles everything once more. Without debug tables and inlining,
 # Kubernetes' generated code takes a quarter less time.
@@ -77,6 +80,10 @@ e2e: setup-e2e build
 	$(E2E) -benchtime 10x ./ci/e2e || failed=1; \
 	$(foreach package,$(SLOW_PACKAGES),$(E2E) -benchtime 1x -skip '^($(call quick_tests,$(package)))$$' ./$(package) || failed=1;) \
 	exit $$failed
+
+# This needs osbuild, its solver, QEMU with OVMF, dnsmasq, and a way to Fedora's and CentOS's repositories.
+e2e-rpm: build
+	$(INTEGRATION) -tags integration,e2erpm -timeout 240m -run 'Boots' ./ci/rpm
 
 setup-compile setup-image setup-test setup-e2e:
 	@ci/setup $(@:setup-%=%)

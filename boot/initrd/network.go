@@ -13,6 +13,7 @@ import (
 
 	"imgbuild/internal/atomicfile"
 	"imgbuild/internal/command"
+	"imgbuild/internal/distro"
 	"imgbuild/internal/netconf"
 	"imgbuild/pkg/nodeconfig"
 )
@@ -114,7 +115,7 @@ func writeNetwork(ctx context.Context, nodeConfig []byte, root string) error {
 	if err != nil || netconf.IsDefault(config.Network) {
 		return err
 	}
-	_, err = netconf.Write(root, config.Network, func() string {
+	_, err = netconf.Write(root, distro.Of(distro.Debian), config.Network, func() string {
 		settle(ctx)
 		return netconf.FirstLink(ctx)
 	})

@@ -51,7 +51,7 @@ type agent struct {
 	pool    *pool.Ledger
 	held    heldAddress
 	// networkFrom is the node.toml whose network the machine has. networkStale says that
-	// systemd-networkd has yet to read the files.
+	// the system has yet to read the files.
 	networkFrom  *source.Offer
 	networkStale bool
 }

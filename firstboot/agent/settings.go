@@ -11,6 +11,7 @@ import (
 	"imgbuild/firstboot/internal/status"
 	"imgbuild/firstboot/internal/truststore"
 	"imgbuild/internal/clusterstate"
+	"imgbuild/internal/distro"
 )
 
 const (
@@ -78,7 +79,7 @@ func (a *agent) followSettings(ctx context.Context, node *api.Node) {
 	}
 	// Before the network, so that the first pod's image is pulled with the CAs in place.
 	if m.settings.Version != 0 && !m.trusted && !time.Now().Before(m.trustDue) {
-		store := truststore.Store{Root: a.root, Run: a.host.Run, Reload: func(ctx context.Context) error { return a.host.Restart(ctx, containerdUnit) }}
+		store := truststore.Store{Root: a.root, Distro: distro.Of(a.image.Distro), Run: a.host.Run, Reload: func(ctx context.Context) error { return a.host.Restart(ctx, containerdUnit) }}
 		err := store.Sync(ctx, m.settings.CABundle)
 		m.trusted, m.trustDue = err == nil, time.Now().Add(trustRetryTicks*a.tick)
 		a.notice(ctx, "CA bundle", err)

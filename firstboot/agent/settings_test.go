@@ -11,7 +11,6 @@ import (
 	"imgbuild/firstboot/internal/kubelet"
 	"imgbuild/firstboot/internal/nodetest"
 	"imgbuild/firstboot/internal/status"
-	"imgbuild/firstboot/internal/truststore"
 	"imgbuild/internal/clusterstate"
 	"imgbuild/internal/hostnet"
 )
@@ -134,13 +133,13 @@ func TestCABundleComesAndGoes(t *testing.T) {
 	cluster := controlledCluster(t, registry())
 	n, _ := joinedNode(t, cluster)
 	first, second := nodetest.NewAuthority(t).PEM, nodetest.NewAuthority(t).PEM
-	n.Write(truststore.Dir+"/owners.crt", "theirs")
+	n.Write("/usr/local/share/ca-certificates/owners.crt", "theirs")
 	expect := func(bundle string, mtu, restarts int, want ...string) {
 		t.Helper()
 		// The network follows the store, so the MTU shows that the settings have been taken.
 		publish(cluster, clusterstate.NodeSettings{CABundle: bundle, MTU: mtu})
 		n.until("the settings", func() bool { return strings.Contains(n.Read(cni.BridgePath), fmt.Sprint(mtu)) })
-		got := []string{n.Read(truststore.Dir + "/imgbuild-cluster-1.crt"), n.Read(truststore.Dir + "/imgbuild-cluster-2.crt")}
+		got := []string{n.Read("/usr/local/share/ca-certificates/imgbuild-cluster-1.crt"), n.Read("/usr/local/share/ca-certificates/imgbuild-cluster-2.crt")}
 		n.locked(func() {
 			if !slices.Equal(got, want) || n.containerdRestarts != restarts || n.storeUpdates != restarts {
 				t.Errorf("at MTU %d: %d restarts, with %q", mtu, n.containerdRestarts, got)
@@ -156,7 +155,7 @@ func TestCABundleComesAndGoes(t *testing.T) {
 	expect(second, 1305, 2, second, "")
 	expect("", 1306, 3, "", "")
 	expect("", 1307, 3, "", "")
-	if !n.Has(truststore.Dir + "/owners.crt") {
+	if !n.Has("/usr/local/share/ca-certificates/owners.crt") {
 		t.Error("the owner's CA is gone")
 	}
 }

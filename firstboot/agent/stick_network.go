@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"imgbuild/internal/distro"
 	"imgbuild/internal/netconf"
 )
 
@@ -26,9 +27,11 @@ func (a *agent) takeStickNetwork(ctx context.Context) {
 		}
 		return
 	}
-	changed, err := netconf.Write(a.root, *offer.Profile.Network, func() string { return netconf.FirstLink(ctx) })
+	facts := distro.Of(a.image.Distro)
+	changed, err := netconf.Write(a.root, facts, *offer.Profile.Network, func() string { return netconf.FirstLink(ctx) })
 	if a.networkStale = a.networkStale || changed; err == nil && a.networkStale {
-		_, err = a.host.Run(ctx, "networkctl", "reload")
+		reload := netconf.Reload(facts)
+		_, err = a.host.Run(ctx, reload[0], reload[1:]...)
 	}
 	if a.report.Notice(subject, err); err == nil {
 		a.networkFrom, a.networkStale = offer, false

@@ -12,10 +12,11 @@ import (
 	"text/template"
 
 	"imgbuild/internal/atomicfile"
+	"imgbuild/internal/distro"
 	"imgbuild/pkg/nodeconfig"
 )
 
-// Dir is where the files go.
+// Dir is where systemd-networkd's files go.
 const Dir = "/etc/systemd/network"
 
 const (
@@ -30,20 +31,35 @@ const (
 )
 
 // Paths are all the files that Write may write.
-var Paths = []string{bondFile, portsByNameFile, portsByMACFile, vlanFile, trunkFile, addressFile}
+var Paths = append([]string{bondFile, portsByNameFile, portsByMACFile, vlanFile, trunkFile, addressFile}, keyfilePaths()...)
+
+// Reload returns the command that has a running system read the files again.
+func Reload(facts distro.Facts) []string {
+	if facts.NetworkManager { // A reload would leave an interface on the connection that it has.
+		return []string{"sh", "-c", "nmcli connection reload && nmcli networking off && nmcli networking on"}
+	}
+	return []string{"networkctl", "reload"}
+}
 
 //go:embed networkd.tmpl
 var templates string
 
 // Write makes the files under root say what the settings do, and reports whether any changed.
 // firstLink returns the MAC of the interface to use where none is named, or "" for every one.
-func Write(root string, n nodeconfig.Network, firstLink func() string) (changed bool, err error) {
+func Write(root string, facts distro.Facts, n nodeconfig.Network, firstLink func() string) (changed bool, err error) {
 	n, problems := Check(n) // The settings may come from a config that no builder has seen.
 	if len(problems) > 0 {
 		return false, fmt.Errorf("the network settings: %w", problems)
 	}
-	files := render(n, firstLink)
-	if err := os.MkdirAll(filepath.Join(root, Dir), 0o755); err != nil {
+	var files map[string][]byte
+	dir, mode := Dir, fs.FileMode(0o644)
+	if facts.NetworkManager {
+		dir, mode = keyfileDir, 0o600
+		files, err = Keyfiles(n, firstLink)
+	} else {
+		files = render(n, firstLink)
+	}
+	if err := errors.Join(err, os.MkdirAll(filepath.Join(root, dir), 0o755)); err != nil {
 		return false, err
 	}
 	for _, name := range Paths {
@@ -55,7 +71,7 @@ func Write(root string, n nodeconfig.Network, firstLink func() string) (changed 
 		case text == nil:
 			err = os.Remove(path)
 		default:
-			err = atomicfile.Write(path, text, 0o644)
+			err = atomicfile.Write(path, text, mode)
 		}
 		if changed = true; err != nil {
 			return true, err

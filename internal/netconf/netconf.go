@@ -1,5 +1,5 @@
 // Package netconf checks a machine's network settings, wherever they were written, and turns
-// them into systemd-networkd's files.
+// them into the files of systemd-networkd or of NetworkManager.
 package netconf
 
 import (

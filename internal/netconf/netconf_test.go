@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"imgbuild/internal/distro"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -29,7 +30,7 @@ func TestFilesFollowTheSettings(t *testing.T) {
 		{nodeconfig.Network{NodeCIDR: "192.0.2.0/24"}, nil},
 	} {
 		for _, wantChange := range []bool{true, false} {
-			if changed, err := Write(root, c.network, func() string { return firstMAC }); err != nil || changed != wantChange {
+			if changed, err := Write(root, distro.Facts{}, c.network, func() string { return firstMAC }); err != nil || changed != wantChange {
 				t.Fatalf("%+v: changed: %v, %v", c.network, changed, err)
 			}
 		}
@@ -55,9 +56,32 @@ func TestBadSettingsAreNamedAndNeverWritten(t *testing.T) {
 			if _, problems := Check(network); len(problems) != 1 || problems[0].Field != key {
 				t.Errorf("%+v: %v", network, problems)
 			}
-			if changed, err := Write(t.TempDir(), network, nil); changed || err == nil {
+			if changed, err := Write(t.TempDir(), distro.Facts{}, network, nil); changed || err == nil {
 				t.Errorf("%+v is written", network)
 			}
 		}
+	}
+}
+
+func TestKeyfilesStackAVLANOnABond(t *testing.T) {
+	root, network := t.TempDir(), nodeconfig.Network{Address: "192.0.2.2/24", Gateway: "192.0.2.1", DNS: []string{"192.0.2.3", "2001:db8::3"}, VLAN: 20, Bond: []string{"eno1", firstMAC}}
+	if _, err := Write(root, distro.Of(distro.Fedora), network, nil); err != nil {
+		t.Fatal(err)
+	}
+	for id, wanted := range map[string][]string{
+		"imgbuild":       {"type=vlan", "id=20\nparent=uplink", "method=manual\naddress1=192.0.2.2/24\ngateway=192.0.2.1\ndns=192.0.2.3;\n", "[ipv6]\nmethod=auto\ndns=2001:db8::3;"},
+		"imgbuild-trunk": {"type=bond\ninterface-name=uplink", "[ipv4]\nmethod=disabled"},
+		"imgbuild-port0": {"interface-name=eno1", "master=uplink"},
+		"imgbuild-port1": {"mac-address=" + firstMAC, "master=uplink"},
+	} {
+		text, _ := os.ReadFile(root + keyfilePath(id))
+		for _, want := range wanted {
+			if !strings.Contains(string(text), want) {
+				t.Errorf("%s lacks %q:\n%s", id, want, text)
+			}
+		}
+	}
+	if _, err := Keyfiles(nodeconfig.Network{VLAN: 20}, nil); err == nil {
+		t.Error("a VLAN on no interface passes")
 	}
 }

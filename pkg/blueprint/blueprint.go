@@ -50,6 +50,9 @@ type Customizations struct {
 	Directories []Directory `toml:"directories" json:"directories,omitempty"`
 	Files       []File      `toml:"files" json:"files,omitempty"`
 	CACerts     CACerts     `toml:"cacerts" json:"cacerts,omitzero"`
+	// Repositories and InstallationDevice are for the RPM bases.
+	Repositories       []Repository `toml:"repositories" json:"repositories,omitempty"`
+	InstallationDevice string       `toml:"installation_device" json:"installation_device,omitempty"`
 }
 
 // Kernel adds to the kernel command line.

@@ -1,10 +1,12 @@
 package blueprint
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"strings"
 
+	"imgbuild/internal/distro"
 	"imgbuild/internal/problem"
 	"imgbuild/pkg/internal/tomlfile"
 )
@@ -14,11 +16,13 @@ import (
 func (r *reader) check(b *Blueprint) {
 	r.Optional(&b.Name, matching(`^[\pL\pN][\pL\pN ._+-]{0,62}$`, "a valid name", "use at most 63 letters, digits, spaces, '.', '_', '+' and '-'"))
 	r.Optional(&b.Version, matching(`^[0-9A-Za-z][0-9A-Za-z._+-]{0,62}$`, "a valid version", `write it as in "1.2.0"`))
-	r.Optional(&b.Distro, matching(`^debian-13$`, "a distribution that imgbuild builds", `use "debian-13", or remove the key`))
+	r.Optional(&b.Distro, knownDistro)
+	r.distro = cmp.Or(r.distro, b.Distro, distro.Debian)
 	r.Optional(&b.Architecture, matching(`^(x86_64|amd64)$`, "an architecture that imgbuild builds", `use "x86_64", or remove the key`))
 	r.checkPackages(b.Packages)
 	r.checkContainers(b.Containers)
 	r.checkSystem(&b.Customizations)
+	r.checkRPMKeys(&b.Customizations)
 	r.checkAccounts(&b.Customizations)
 	r.checkFiles(&b.Customizations)
 	r.checkKubernetes(&b.Kubernetes)
@@ -26,6 +30,8 @@ func (r *reader) check(b *Blueprint) {
 	r.checkNetwork(&b.Network)
 	r.checkInstall(&b.Install)
 }
+
+var knownDistro = matching("^("+strings.Join(distro.Names, "|")+")$", "a distribution that imgbuild builds", `use "`+strings.Join(distro.Names, `", "`)+`"`)
 
 func matching(pattern, what, remedy string) tomlfile.Rule {
 	expression := regexp.MustCompile(pattern)

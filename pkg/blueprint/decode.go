@@ -15,6 +15,8 @@ type reader struct {
 	tomlfile.Decoder
 	// dir is the file's folder, absolute.
 	dir string
+	// distro is the base that the file is checked for.
+	distro string
 }
 
 func newReader(file, dir string) *reader {

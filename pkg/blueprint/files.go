@@ -49,6 +49,9 @@ func (o Owner) ID() (id int, ok bool) {
 	return id, err == nil
 }
 
+// IsRoot also holds for no owner at all.
+func (o Owner) IsRoot() bool { return o == "" || o == "root" || o == "0" }
+
 func (r *reader) checkFiles(c *Customizations) {
 	seen := tomlfile.Seen{}
 	var valid []*string

@@ -2,6 +2,7 @@ package blueprint
 
 import (
 	"bytes"
+	"cmp"
 	"path/filepath"
 	"strings"
 
@@ -20,7 +21,10 @@ const maxValues = 20_000
 
 // Load returns the role's blueprint with the one at path, if any, laid over it. Its error
 // lists all that is wrong with the file.
-func Load(role nodeconfig.Role, path string) (*Blueprint, error) {
+func Load(role nodeconfig.Role, path string) (*Blueprint, error) { return LoadFor("", role, path) }
+
+// LoadFor is Load for a base that goes before the blueprint's own, unless it is empty.
+func LoadFor(distro string, role nodeconfig.Role, path string) (*Blueprint, error) {
 	if _, err := nodeconfig.ParseRole(string(role)); err != nil {
 		return nil, err
 	}
@@ -30,22 +34,28 @@ func Load(role nodeconfig.Role, path string) (*Blueprint, error) {
 		return nil, err
 	}
 	base, err := Parse("built-in "+name, text)
-	if err != nil || path == "" {
-		return base, err
+	if err != nil {
+		return nil, err
+	}
+	if base.Distro = cmp.Or(distro, base.Distro); path == "" {
+		return base, nil
 	}
 	if text, err = textfile.Read(path, maxSize); err != nil {
 		return nil, err
 	}
-	over, err := Parse(path, text)
+	over, err := parse(distro, path, text)
 	if err != nil {
 		return nil, err
 	}
+	over.Distro = cmp.Or(distro, over.Distro)
 	return merge(base, over), nil
 }
 
 // Parse checks and normalises one blueprint, with no role's beneath it. Text is UTF-8.
 // Path names the file in messages and is the starting point of relative paths in it.
-func Parse(path string, text []byte) (*Blueprint, error) {
+func Parse(path string, text []byte) (*Blueprint, error) { return parse("", path, text) }
+
+func parse(distro, path string, text []byte) (*Blueprint, error) {
 	if len(bytes.TrimSpace(text)) == 0 {
 		return nil, problem.List{{File: path, Cause: "the file is empty", Remedy: "check that it was saved"}}
 	}
@@ -59,6 +69,7 @@ func Parse(path string, text []byte) (*Blueprint, error) {
 	}
 	blueprint := &Blueprint{}
 	r := newReader(path, dir)
+	r.distro = distro
 	r.Decode(document, blueprint)
 	r.check(blueprint)
 	if err := r.Problems.Err(); err != nil {

@@ -17,7 +17,7 @@ const (
 // to do instead.
 var osbuildKeys = map[string]string{
 	"modules":                  "list them under [[packages]]",
-	"enabled_modules":          "Debian has no module streams, so list what you need under [[packages]]",
+	"enabled_modules":          "module streams are not applied, so list what you need under [[packages]]",
 	"groups":                   "list a package group's members under [[packages]]; a group of users is [[customizations.group]]",
 	"containers.local-storage": `save the image to a file and use source = "oci-archive:FILE"`,
 
@@ -32,17 +32,15 @@ var osbuildKeys = map[string]string{
 	"customizations.filesystem":                useButane,
 	"customizations.disk":                      useButane,
 	"customizations.partitioning_mode":         useButane,
-	"customizations.installation_device":       useInstall,
 	"customizations.installer":                 useInstall,
 	"customizations.ignition":                  "pass the config with --ignition or --butane",
 	"customizations.firstboot":                 "run it from a unit in a Butane file, and pass that with --butane",
 	"customizations.fdo":                       "remove it; a node finds its cluster through [join] or a stick",
 	"customizations.openscap":                  "remove it; no OpenSCAP profile is run",
-	"customizations.fips":                      "remove it; Debian has no FIPS mode",
-	"customizations.repositories":              "remove it; packages come from Debian alone",
-	"customizations.rpm":                       "remove it; Debian does not use RPM",
-	"customizations.dnf":                       "remove it; Debian does not use DNF",
-	"customizations.rhsm":                      "remove it; Debian needs no subscription",
+	"customizations.fips":                      "remove it; no base is put in FIPS mode",
+	"customizations.rpm":                       "remove it; the keys of a repository go in its gpgkeys",
+	"customizations.dnf":                       "remove it; a node does not use DNF",
+	"customizations.rhsm":                      "remove it; no base needs a subscription",
 	"customizations.containers-storage":        "remove it; [[containers]] go into containerd's store",
 	"customizations.iso":                       "remove it; the ISO's identifiers are fixed",
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/google/go-containerregistry/pkg/name"
 
+	"imgbuild/internal/distro"
 	"imgbuild/internal/problem"
 	"imgbuild/pkg/internal/tomlfile"
 )
@@ -19,6 +20,9 @@ func (r *reader) checkPackages(packages []Package) {
 	// apt reads a '-' at the end of a name as an order to remove the package.
 	nameRule := matching(`^[a-z0-9][a-z0-9+.-]{0,126}[a-z0-9+]$`, "the name of a Debian package",
 		"use the name that Debian gives it, in lower-case letters, digits, '+', '-' and '.'")
+	if distro.Of(r.distro).RPM {
+		nameRule = matching(`^[A-Za-z0-9][\w+.-]{0,127}$`, "the name of an RPM package", "use the name that 'dnf search' shows")
+	}
 	versionRule := matching(`^[0-9*?][0-9A-Za-z.+~:*?-]{0,127}$`, "a version or a glob", `write it as in "3.5*", or "*" for any`)
 	first := map[string]*Package{}
 	for i := range packages {

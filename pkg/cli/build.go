@@ -2,11 +2,13 @@ package cli
 
 import (
 	"fmt"
+	"net/url"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"imgbuild/internal/distro"
 	"imgbuild/pkg/internal/build"
 	"imgbuild/pkg/internal/embedarea"
 	"imgbuild/pkg/internal/progress"
@@ -30,6 +32,8 @@ func newBuildCommand() *cobra.Command {
 	flags.StringVarP(&request.Output, "output", "o", "out", "the `DIR` to write ROLE.FORMAT to")
 	flags.BoolVar(&request.Frozen, "frozen", false, "fail rather than make the lock or add to it")
 	flags.BoolVar(&request.Compress, "compress", false, "also write ROLE.raw.zst, a zstd copy of the raw disk")
+	flags.BoolVar(&request.ManifestOnly, "manifest-only", false, "for an RPM base, write ROLE.FORMAT.manifest.json and ROLE.rpms for osbuild, and build nothing")
+	flags.StringVar(&request.RPMURL, "rpm-url", "", "the `URL` at which osbuild will find the folder ROLE.rpms (default: where it is written)")
 	flags.BoolVar(&asJSON, "json", false, "print the result as JSON")
 	options := addConfigFlags(command)
 	_ = command.RegisterFlagCompletionFunc("format", cobra.FixedCompletions(build.Formats, cobra.ShellCompDirectiveNoFileComp))
@@ -44,6 +48,9 @@ func newBuildCommand() *cobra.Command {
 		}
 		if request.Compress && !slices.Contains(request.Formats, embedarea.Raw) {
 			return usageErrorf("--compress is for a raw disk: add --format=raw")
+		}
+		if address, err := url.Parse(request.RPMURL); request.RPMURL != "" && (err != nil || !address.IsAbs() || address.User != nil || !request.ManifestOnly) {
+			return usageErrorf("--rpm-url goes with --manifest-only, and is a URL without a password, such as file:///srv/worker.rpms")
 		}
 		request.Site = *options
 		images, err := build.Run(command.Context(), request, progress.New(command.ErrOrStderr()))
@@ -69,7 +76,8 @@ func addSourceFlags(command *cobra.Command, source *build.Source, role *string, 
 	flags := command.Flags()
 	flags.StringVar(role, "role", string(defaultRole), "the node's `ROLE`: worker or controlplane")
 	flags.StringVar(&source.Blueprint, "blueprint", "", "a blueprint `FILE` to lay over the role's own")
-	flags.StringVar(&source.Distro, "distro", "", "the base's `NAME` (default debian-13)")
+	flags.StringVar(&source.Distro, "distro", "", "the base's `NAME`: "+strings.Join(distro.Names, ", ")+" (default "+distro.Debian+")")
+	_ = command.RegisterFlagCompletionFunc("distro", cobra.FixedCompletions(distro.Names, cobra.ShellCompDirectiveNoFileComp))
 	flags.StringVar(&source.Lock, "lock", "", "the lock `FILE`, which is written if it is missing (default imgbuild.lock)")
 	roles := []string{string(nodeconfig.Worker), string(nodeconfig.ControlPlane)}
 	_ = command.RegisterFlagCompletionFunc("role", cobra.FixedCompletions(roles, cobra.ShellCompDirectiveNoFileComp))

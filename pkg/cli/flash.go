@@ -131,7 +131,9 @@ func (o *flashOptions) run(command *cobra.Command, path string, devices []string
 
 func readImageToFlash(image *flash.Image, path string) (embedarea.Info, []byte, error) {
 	info, embedded, err := embedarea.Read(image.Path())
-	if err != nil {
+	if plain := (embedarea.NoAreaError{}); errors.As(err, &plain) && !image.IsQCOW2() {
+		return embedarea.Info{Format: plain.Format}, nil, nil
+	} else if err != nil {
 		return info, nil, errors.New(strings.ReplaceAll(err.Error(), image.Path(), path))
 	}
 	if info.Format != embedarea.ISO && info.Format != embedarea.Raw {
@@ -141,7 +143,7 @@ func readImageToFlash(image *flash.Image, path string) (embedarea.Info, []byte, 
 }
 
 func describeFlash(path string, info embedarea.Info, image *flash.Image, targets []*flash.Target, nodes []nodeconfig.Config) string {
-	what := "a CoreOS ISO"
+	what := "an image that does not describe itself"
 	if !info.Foreign() {
 		what = fmt.Sprintf("a %s image (%s %s)", info.Image.Role, info.Image.Name, info.Image.Release)
 	}
@@ -156,7 +158,7 @@ func describeFlash(path string, info embedarea.Info, image *flash.Image, targets
 		case install.To != "":
 			effect = fmt.Sprintf("It installs unattended to the disk that matches %q, unless that holds other data.", install.To)
 		case info.Foreign():
-			effect = "It does what its config says."
+			effect = "Whether it runs live or installs cannot be told."
 		}
 		if text += "\n  " + target.String(); nodes[i].Name != "" {
 			text += ", as " + nodes[i].Name

@@ -46,7 +46,7 @@ func (o *flashOptions) newBatch(ctx context.Context, image *flash.Image, info em
 		}
 		return b, errors.Join(err, b.checkDistinct())
 	} else if info.Foreign() {
-		return nil, errors.New("this ISO was not built by imgbuild, and cannot be personalised: leave the config flags out, and unset IMGBUILD_CLUSTER")
+		return nil, errors.New("only an image of the Debian base can be personalised as it is written: leave the config flags out, and unset IMGBUILD_CLUSTER")
 	}
 	shared, err := site.Load(*o.site)
 	if err == nil && (o.nextRow || o.site.Cluster != "" && o.site.Name != "") {

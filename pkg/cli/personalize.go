@@ -27,6 +27,7 @@ func newPersonalizeCommand() *cobra.Command {
 		Use:   "personalize IMAGE -o FILE",
 		Short: "Copy an image and add to its embedded config",
 		Long: "Copy an ISO, a raw or qcow2 disk, a box or an OVA, and add to its embedded config.\n" +
+			"A stock Fedora CoreOS ISO works too.\n" +
 			"What the image already holds stays, unless a flag or a file overrides it. FILE may be IMAGE.",
 		Example: "  imgbuild personalize out/worker.iso -o rack1.iso --cluster lab --label rack=1",
 		Args:    cobra.ExactArgs(1),
@@ -53,7 +54,7 @@ func newPersonalizeCommand() *cobra.Command {
 
 func personalizeImage(command *cobra.Command, image, output string, options site.Options) (personalized, error) {
 	info, embedded, imageErr := readImageToPersonalize(image)
-	loaded, siteErr := site.Load(options)
+	loaded, siteErr := site.LoadFor(info, options)
 	if err := errors.Join(imageErr, siteErr, checkReplaceable(output)); err != nil {
 		return personalized{}, err
 	}
@@ -81,8 +82,6 @@ func readImageToPersonalize(image string) (embedarea.Info, []byte, error) {
 	info, embedded, err := embedarea.Read(image)
 	switch {
 	case err != nil:
-	case info.Foreign():
-		err = fmt.Errorf("%s was not built by imgbuild: for a CoreOS ISO, use 'coreos-installer iso customize'", image)
 	case info.Format == embedarea.PXE:
 		err = fmt.Errorf("%s is a PXE image, which has no embed area: give these flags to 'imgbuild serve', or run 'imgbuild build' again with them", image)
 	case info.Format == embedarea.OSTree:

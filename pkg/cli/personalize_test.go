@@ -137,7 +137,7 @@ func TestPersonalizeRefusesBadInputAndWritesNothing(t *testing.T) {
 	s.run("personalize worker.iso -o out --butane unit.bu", exitFailed, "unit.bu", "absent.service")
 	s.run("personalize worker.iso -o unit.bu --butane unit.bu", exitFailed, "would overwrite")
 	s.run("personalize unit.bu -o out --butane absent.bu", exitFailed, "not an ISO", "absent.bu")
-	s.run("personalize coreos.iso -o out", exitFailed, "coreos-installer")
+	s.run("personalize coreos.iso -o out --label a=b", exitFailed, "--label: a CoreOS ISO")
 	s.run("inspect coreos.iso", exitDone, "not built by imgbuild")
 	if files, _ := os.ReadDir("."); len(files) != 3 {
 		t.Errorf("the folder holds %v", files)

@@ -54,6 +54,8 @@ type Machine struct {
 	// FirmwareConfig is a file to offer as the Ignition config in fw_cfg.
 	FirmwareConfig string
 	MAC, Serial    string
+	// Processor is QEMU's name for a newer one than the first x86-64.
+	Processor string
 	// VLAN puts it on a port that passes only frames with this tag.
 	VLAN            int
 	CPUs, MemoryMiB int
@@ -65,7 +67,7 @@ const DiskSerial = "SYSTEM-1"
 func (m Machine) args(t testing.TB, dir string) []string {
 	args := []string{
 		"-nodefaults", "-display", "none", "-vga", "std", "-monitor", "stdio",
-		"-machine", "q35,smm=on", "-accel", "tcg,thread=multi", "-cpu", "qemu64", "-smp", strconv.Itoa(cmp.Or(m.CPUs, 2)),
+		"-machine", "q35,smm=on", "-accel", "tcg,thread=multi", "-cpu", cmp.Or(m.Processor, "qemu64"), "-smp", strconv.Itoa(cmp.Or(m.CPUs, 2)),
 		"-m", strconv.Itoa(cmp.Or(m.MemoryMiB, 1536)),
 		"-uuid", uuid.NewString(), "-smbios", "type=1,manufacturer=" + Vendor + ",product=" + Model + ",serial=" + escape(m.Serial),
 		"-device", "qemu-xhci", "-device", "virtio-rng-pci",

@@ -13,17 +13,14 @@ import (
 	"strings"
 
 	"imgbuild/firstboot/internal/nodefile"
+	"imgbuild/internal/distro"
 )
 
 const (
-	// Dir is where update-ca-certificates looks. It takes one certificate from each file.
-	Dir    = "/usr/local/share/ca-certificates"
 	prefix = "imgbuild-cluster-"
 	// recordPath says what the store holds. It is absent while that is nothing of ours.
 	recordPath = "/var/lib/imgbuild/truststore.json"
-	// systemCAs ship in the OS. An upgrade changes them, but not a store that we have written.
-	systemCAs = "/usr/share/ca-certificates"
-	version   = 1
+	version    = 1
 )
 
 type record struct {
@@ -34,7 +31,8 @@ type record struct {
 
 // Store is the trust store of the system at Root.
 type Store struct {
-	Root string
+	Root   string
+	Distro distro.Facts
 	// Run runs a program.
 	Run func(ctx context.Context, program string, args ...string) (string, error)
 	// Reload has the programs that read the store only once read it again.
@@ -61,8 +59,7 @@ func (s Store) Sync(ctx context.Context, bundle string) error {
 	if err := s.replaceFiles(certificates); err != nil {
 		return err
 	}
-	// Without --fresh, the links to a removed certificate would stay.
-	if _, err := s.Run(ctx, "update-ca-certificates", "--fresh"); err != nil {
+	if _, err := s.Run(ctx, s.Distro.UpdateCAs[0], s.Distro.UpdateCAs[1:]...); err != nil {
 		return err
 	}
 	if err := s.Reload(ctx); err != nil {
@@ -75,12 +72,12 @@ func (s Store) Sync(ctx context.Context, bundle string) error {
 }
 
 func (s Store) replaceFiles(certificates [][]byte) error {
-	stale, err := filepath.Glob(filepath.Join(s.Root, Dir, prefix+"*.crt"))
+	stale, err := filepath.Glob(filepath.Join(s.Root, s.Distro.CADir, prefix+"*.crt"))
 	for _, path := range stale {
 		err = errors.Join(err, nodefile.Remove(path))
 	}
 	for i, certificate := range certificates {
-		_, keepErr := nodefile.Keep(filepath.Join(s.Root, Dir, fmt.Sprintf("%s%d.crt", prefix, i+1)), certificate, 0o644)
+		_, keepErr := nodefile.Keep(filepath.Join(s.Root, s.Distro.CADir, fmt.Sprintf("%s%d.crt", prefix, i+1)), certificate, 0o644)
 		err = errors.Join(err, keepErr)
 	}
 	return err
@@ -89,7 +86,8 @@ func (s Store) replaceFiles(certificates [][]byte) error {
 func (s Store) digest(bundle string) string {
 	digest := sha256.New()
 	fmt.Fprintln(digest, bundle)
-	system, _ := filepath.Glob(filepath.Join(s.Root, systemCAs, "*/*"))
+	// An upgrade changes these, but not a store that we have written.
+	system, _ := filepath.Glob(filepath.Join(s.Root, s.Distro.SystemCAs))
 	for _, path := range system {
 		fmt.Fprintln(digest, nodefile.Text(path))
 	}

@@ -6,13 +6,14 @@ import (
 	"testing"
 
 	"imgbuild/firstboot/internal/nodetest"
+	"imgbuild/internal/distro"
 )
 
 func TestUnfinishedChangeAndUpgradeAreCaughtUp(t *testing.T) {
 	machine, bundle := nodetest.NewMachine(t), nodetest.NewAuthority(t).PEM
 	var reloaded bool
 	var cut error
-	store := Store{Root: machine.Root,
+	store := Store{Distro: distro.Of(distro.Debian), Root: machine.Root,
 		Run:    func(context.Context, string, ...string) (string, error) { return "", cut },
 		Reload: func(context.Context) error { reloaded = true; return nil }}
 	expect := func(when, bundle string, want bool) {
@@ -24,7 +25,7 @@ func TestUnfinishedChangeAndUpgradeAreCaughtUp(t *testing.T) {
 	}
 	expect("at first", bundle, true)
 	expect("with no change", bundle, false)
-	machine.Write(systemCAs+"/mozilla/new.crt", "new")
+	machine.Write("/usr/share/ca-certificates/mozilla/new.crt", "new")
 	expect("after an upgrade", bundle, true)
 	for _, after := range []string{bundle, ""} {
 		cut = errors.New("power cut")

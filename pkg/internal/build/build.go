@@ -12,11 +12,13 @@ import (
 	"imgbuild/pkg/blueprint"
 	"imgbuild/pkg/internal/debian"
 	"imgbuild/pkg/internal/embedarea"
+	"imgbuild/pkg/internal/ignition"
 	"imgbuild/pkg/internal/ipxe"
 	"imgbuild/pkg/internal/lock"
 	"imgbuild/pkg/internal/media"
 	"imgbuild/pkg/internal/payload"
 	"imgbuild/pkg/internal/progress"
+	"imgbuild/pkg/internal/rpmostree"
 	"imgbuild/pkg/internal/sandbox"
 	"imgbuild/pkg/internal/site"
 	"imgbuild/pkg/nodeconfig"
@@ -33,6 +35,10 @@ type Request struct {
 	Formats []string
 	// Compress adds a zstd copy of a raw disk.
 	Compress bool
+	// ManifestOnly writes osbuild's manifests in place of images. They fetch imgbuild's RPMs from
+	// RPMURL, or else from where they are written.
+	ManifestOnly bool
+	RPMURL       string
 	// Output is a folder.
 	Output string
 	Site   site.Options
@@ -47,6 +53,8 @@ type Image struct {
 	Commit string `json:"commit"`
 	// Secret says that its config holds a secret, or content of the user's that may be one.
 	Secret bool `json:"secret"`
+	// Export is the pipeline to ask osbuild for, if Path is a manifest.
+	Export string `json:"export,omitempty"`
 	// Compressed is the path of its zstd copy.
 	Compressed string `json:"compressed,omitempty"`
 }
@@ -75,6 +83,9 @@ func Run(ctx context.Context, request Request, display *progress.Display) ([]Ima
 		return nil, err
 	}
 	defer s.cache.Close()
+	if isRPM(bp) {
+		return s.runRPM(ctx, request, configs, guest)
+	}
 	if err := s.preflight(ctx, request); err != nil {
 		return nil, err
 	}
@@ -105,9 +116,8 @@ func Run(ctx context.Context, request Request, display *progress.Display) ([]Ima
 		}
 		image := Image{Format: format, Path: request.path(format), Commit: maker.Info.Commit, Secret: configs[format].Secret}
 		err = display.Step("Writing "+image.Path, func() error { return deliver(ctx, blank, image, maker.Info, configs[format].Ignition) })
-		if err == nil && request.Compress && format == embedarea.Raw {
-			image.Compressed = image.Path + compressedSuffix
-			err = display.Step("Writing "+image.Compressed, func() error { return compress(ctx, image.Path) })
+		if err == nil {
+			err = s.addCompressed(ctx, request, &image)
 		}
 		if err != nil {
 			return nil, err
@@ -139,6 +149,12 @@ func checkInput(request Request) (*blueprint.Blueprint, map[string]site.Result, 
 	var problems problem.List
 	bp, err := request.load()
 	problems.Add(err)
+	if err == nil && isRPM(bp) {
+		request.Site.Base = ignition.RPM
+		problems.Add(rpmostree.Check(bp, request.Formats))
+	} else if err == nil && request.ManifestOnly {
+		problems.Add(problem.Problem{Field: "--manifest-only", Cause: "osbuild does not build " + bp.Distro, Remedy: "leave it out, or choose an RPM base with --distro"})
+	}
 	data, err := site.Load(request.Site)
 	problems.Add(err)
 	if len(problems) > 0 {
@@ -147,7 +163,7 @@ func checkInput(request Request) (*blueprint.Blueprint, map[string]site.Result, 
 	configs := map[string]site.Result{}
 	for _, format := range request.Formats {
 		config, err := data.Render(site.Target{Role: request.Role, Live: embedarea.IsLive(format), Vagrant: format == embedarea.Vagrant, Blueprint: bp})
-		if err == nil {
+		if err == nil && !isRPM(bp) {
 			err = embedarea.Fits(format, config.Ignition)
 		}
 		problems.Add(err)
@@ -171,13 +187,20 @@ func checkAgainstOS(config site.Result, info embedarea.Info) error {
 
 // preflight fails on what would otherwise stop the build after its slow steps.
 func (s *session) preflight(ctx context.Context, request Request) error {
-	if err := os.MkdirAll(request.Output, 0o755); err != nil {
-		return problem.Problem{Field: "--output", Cause: err.Error(), Remedy: "name a folder that you can write to"}
-	}
-	if err := unix.Access(request.Output, unix.W_OK); err != nil {
-		return problem.Problem{Field: "--output", Cause: request.Output + ": " + err.Error(), Remedy: "name a folder that you can write to"}
+	if err := request.makeOutput(); err != nil {
+		return err
 	}
 	return sandbox.Check(ctx)
+}
+
+func (r Request) makeOutput() error {
+	if err := os.MkdirAll(r.Output, 0o755); err != nil {
+		return problem.Problem{Field: "--output", Cause: err.Error(), Remedy: "name a folder that you can write to"}
+	}
+	if err := unix.Access(r.Output, unix.W_OK); err != nil {
+		return problem.Problem{Field: "--output", Cause: r.Output + ": " + err.Error(), Remedy: "name a folder that you can write to"}
+	}
+	return nil
 }
 
 // compose builds the OS, and returns what makes its media.

@@ -34,16 +34,19 @@ func checkDestination(format, path string) error {
 	return nil
 }
 
+func (i Image) mode() fs.FileMode {
+	if i.Secret {
+		return 0o600
+	}
+	return 0o644
+}
+
 // deliver copies a blank medium to its destination, with the config in it.
 func deliver(ctx context.Context, blank string, image Image, info embedarea.Info, ignition []byte) error {
-	mode := fs.FileMode(0o644)
-	if image.Secret {
-		mode = 0o600
-	}
 	if embedarea.IsFolder(image.Format) {
-		return deliverFolder(ctx, blank, image, info, ignition, mode)
+		return deliverFolder(ctx, blank, image, info, ignition)
 	}
-	if err := embedarea.Personalize(ctx, blank, image.Path, ignition, mode); err != nil {
+	if err := embedarea.Personalize(ctx, blank, image.Path, ignition, image.mode()); err != nil {
 		return err
 	}
 	return WriteCompanions(ctx, image.Path, image.Format, info.Image)
@@ -60,7 +63,7 @@ func WriteCompanions(ctx context.Context, path, format string, image nodeconfig.
 	return nil
 }
 
-func deliverFolder(ctx context.Context, blank string, image Image, info embedarea.Info, ignition []byte, mode fs.FileMode) error {
+func deliverFolder(ctx context.Context, blank string, image Image, info embedarea.Info, ignition []byte) error {
 	temp, err := os.MkdirTemp(filepath.Dir(image.Path), "."+filepath.Base(image.Path)+".*.partial")
 	if err != nil {
 		return err
@@ -70,7 +73,7 @@ func deliverFolder(ctx context.Context, blank string, image Image, info embedare
 	if err := command.Run(ctx, "cp", "--recursive", "--reflink=auto", "--", blank, folder); err != nil {
 		return err
 	}
-	if err := embedarea.WriteFolderInfo(folder, image.Format, info, ignition, mode); err != nil {
+	if err := embedarea.WriteFolderInfo(folder, image.Format, info, ignition, image.mode()); err != nil {
 		return err
 	}
 	if err := command.Run(ctx, "sync", "--file-system", "--", folder); err != nil {

@@ -64,10 +64,17 @@ func (s *session) lock(ctx context.Context, use lockUse) (lock.Lock, error) {
 	if err != nil {
 		return pinned, err
 	}
+	if pinned.Distro != s.blueprint.Distro {
+		return pinned, problem.Problem{File: file, Cause: "the lock was made for " + pinned.Distro + ", and this is " + s.blueprint.Distro,
+			Remedy: "name another file with --lock, as each base needs its own"}
+	}
 	if pinned.Request != requestOf(s.blueprint) || pinned.Arch != arch || len(pinned.Containers) != len(s.blueprint.Containers) {
 		return pinned, problem.Problem{File: file,
 			Cause:  "the lock was made for other packages, containers or Kubernetes programs than the blueprint names",
 			Remedy: "run 'imgbuild lock --update' with this blueprint, or name another file with --lock"}
+	}
+	if isRPM(s.blueprint) {
+		return pinned, nil
 	}
 	return s.complete(ctx, file, pinned, use)
 }
@@ -75,7 +82,7 @@ func (s *session) lock(ctx context.Context, use lockUse) (lock.Lock, error) {
 // requestOf digests what a blueprint asks a lock for. It leaves out local paths, so that a
 // lock fits on any machine. Stored locks depend on this form.
 func requestOf(bp *blueprint.Blueprint) string {
-	words := []string{debian.Distro, bp.Kubernetes.Version, bp.Kubernetes.Source}
+	words := []string{bp.Distro, bp.Kubernetes.Version, bp.Kubernetes.Source}
 	if filepath.IsAbs(bp.Kubernetes.Source) {
 		words[2] = kubernetes.Directory
 	}

@@ -26,19 +26,8 @@ const staleAfter = 30 * 24 * time.Hour
 // resolve makes a lock for the blueprint. The cache remembers each answer of the network
 // until update asks again; local files are always looked at.
 func (s *session) resolve(ctx context.Context, update bool) (lock.Lock, error) {
-	type pinnedPackages struct {
-		Debian lock.Debian
-		Date   time.Time
-	}
 	bp := s.blueprint
-	packagesKey := cache.KeyOf(struct {
-		Arch, Selection string
-		Packages        []blueprint.Package
-	}{arch, debian.Selection(), sortedPackages(bp)})
-	packages, err := remember(ctx, s.cache, packagesKey, update, func() (p pinnedPackages, err error) {
-		p.Debian, p.Date, err = s.archive.Resolve(ctx, bp)
-		return p, err
-	})
+	packages, err := s.resolvePackages(ctx, update)
 	if err != nil {
 		return lock.Lock{}, err
 	}
@@ -46,8 +35,8 @@ func (s *session) resolve(ctx context.Context, update bool) (lock.Lock, error) {
 		s.progress.Notice(fmt.Sprintf("the package index is %d days old: 'imgbuild lock --update' takes newer packages", int(age.Hours()/24)))
 	}
 	pinned := lock.Lock{
-		Version: lock.Version, Request: requestOf(bp), Distro: debian.Distro, Arch: arch,
-		Created: packages.Date, Debian: packages.Debian,
+		Version: lock.Version, Request: requestOf(bp), Distro: bp.Distro, Arch: arch,
+		Created: packages.Date, Debian: packages.Debian, RPM: packages.RPM,
 	}
 	if pinned.Kubernetes, err = s.resolveKubernetes(ctx, update); err != nil {
 		return pinned, err
@@ -58,6 +47,27 @@ func (s *session) resolve(ctx context.Context, update bool) (lock.Lock, error) {
 		pinned.Containers, errs = append(pinned.Containers, image), append(errs, err)
 	}
 	return pinned, errors.Join(errs...)
+}
+
+type pinnedPackages struct {
+	Debian lock.Debian
+	RPM    lock.RPM `json:",omitzero"`
+	Date   time.Time
+}
+
+func (s *session) resolvePackages(ctx context.Context, update bool) (pinnedPackages, error) {
+	bp := s.blueprint
+	if isRPM(bp) {
+		return s.resolveRPM(ctx, update)
+	}
+	key := cache.KeyOf(struct {
+		Arch, Selection string
+		Packages        []blueprint.Package
+	}{arch, debian.Selection(), sortedPackages(bp)})
+	return remember(ctx, s.cache, key, update, func() (p pinnedPackages, err error) {
+		p.Debian, p.Date, err = s.archive.Resolve(ctx, bp)
+		return p, err
+	})
 }
 
 func (s *session) kubernetesRequest() kubernetes.Request {

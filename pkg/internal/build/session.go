@@ -7,12 +7,16 @@ package build
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 
+	"imgbuild/internal/distro"
 	"imgbuild/internal/problem"
 	"imgbuild/pkg/blueprint"
 	"imgbuild/pkg/internal/cache"
 	"imgbuild/pkg/internal/debian"
 	"imgbuild/pkg/internal/progress"
+	"imgbuild/pkg/internal/rpmostree"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -31,14 +35,18 @@ type Source struct {
 }
 
 func (s Source) load() (*blueprint.Blueprint, error) {
-	bp, err := blueprint.Load(s.Role, s.Blueprint)
 	var problems problem.List
-	problems.Add(err)
-	if s.Distro != "" && s.Distro != debian.Distro {
-		problems.Add(problem.Problem{Field: "--distro", Cause: fmt.Sprintf("there is no base %q", s.Distro), Remedy: "use " + debian.Distro})
+	if s.Distro != "" && !slices.Contains(distro.Names, s.Distro) {
+		problems.Add(problem.Problem{Field: "--distro", Cause: fmt.Sprintf("there is no base %q", s.Distro), Remedy: "use " + strings.Join(distro.Names, ", ")})
+	}
+	bp, err := blueprint.LoadFor(s.Distro, s.Role, s.Blueprint)
+	if problems.Add(err); err == nil && isRPM(bp) {
+		problems.Add(rpmostree.CheckBuiltIn())
 	}
 	return bp, problems.Err()
 }
+
+func isRPM(bp *blueprint.Blueprint) bool { return distro.Of(bp.Distro).RPM }
 
 // session is what the steps of one command share.
 type session struct {

@@ -11,13 +11,14 @@ import (
 	"embed"
 	"path/filepath"
 
+	"imgbuild/internal/distro"
 	"imgbuild/pkg/internal/cache"
 	"imgbuild/pkg/internal/lock"
 	"imgbuild/pkg/internal/progress"
 )
 
 // Distro is this base's name in blueprints and locks.
-const Distro = "debian-13"
+const Distro = distro.Debian
 
 const suite = "trixie"
 

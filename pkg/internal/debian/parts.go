@@ -16,6 +16,8 @@ import (
 	"imgbuild/pkg/nodeconfig"
 )
 
+const etcdutl = "/usr/bin/etcdutl"
+
 var upstreamVersion = regexp.MustCompile(`\d+\.\d+\.\d+`)
 
 // nftPackages hold nft, its libraries and the names of protocols. The OS has them all, so
@@ -27,11 +29,24 @@ var nftPackages = []string{
 
 // Parts returns the single files that Debian gives to a role's payload.
 func (b *Builder) Parts(ctx context.Context, role nodeconfig.Role) (payload.Parts, error) {
+	parts, dir, err := b.containerParts(ctx)
+	if err != nil || role != nodeconfig.ControlPlane {
+		return parts, err
+	}
+	if parts.Host, err = b.keepalivedFiles(ctx, architectures[b.Lock.Arch]); err != nil {
+		return parts, err
+	}
+	parts.Host[etcdutl] = filepath.Join(dir, etcdutl)
+	return parts, nil
+}
+
+// containerParts returns those that go into container images, and the folder of all parts.
+func (b *Builder) containerParts(ctx context.Context) (payload.Parts, string, error) {
 	packages := slices.Concat(b.Lock.Debian.Parts,
 		slices.DeleteFunc(slices.Clone(b.Lock.Debian.System), func(pkg lock.Package) bool { return !slices.Contains(nftPackages, pkg.Name) }))
 	dir, err := b.unpacked(ctx, "Unpacking etcd, pause and nft", packages)
 	if err != nil {
-		return payload.Parts{}, err
+		return payload.Parts{}, "", err
 	}
 	arch := architectures[b.Lock.Arch]
 	parts := payload.Parts{
@@ -46,17 +61,10 @@ func (b *Builder) Parts(ctx context.Context, role nodeconfig.Role) (payload.Part
 		parts.EtcdVersion = upstreamVersion.FindString(etcd.Version)
 	}
 	if parts.NFT, err = nftFiles(dir, arch); err != nil {
-		return parts, err
+		return parts, "", err
 	}
 	maps.DeleteFunc(parts.NFT, func(path, _ string) bool { return parts.Libraries[path] != "" })
-	if role != nodeconfig.ControlPlane {
-		return parts, nil
-	}
-	if parts.Host, err = b.keepalivedFiles(ctx, arch); err != nil {
-		return parts, err
-	}
-	parts.Host["/usr/bin/etcdutl"] = filepath.Join(dir, "usr/bin/etcdutl")
-	return parts, nil
+	return parts, dir, nil
 }
 
 func nftFiles(dir string, arch architecture) (map[string]string, error) {

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"hash/crc32"
 	"io"
 	"os"
@@ -132,7 +131,7 @@ func findConfigPartition(disk *io.SectionReader) (offset int64, err error) {
 	if i := slices.IndexFunc(partitions, func(p Partition) bool { return p.Name == PartitionName }); i >= 0 {
 		return partitions[i].Start, nil
 	}
-	return 0, fmt.Errorf("this disk has no %s partition: name an image that 'imgbuild build' wrote", PartitionName)
+	return 0, NoAreaError{Raw, "this disk has no " + PartitionName + " partition: " + noAreaRemedy}
 }
 
 func readGPTHeader(disk *io.SectionReader) (gptHeader, error) {

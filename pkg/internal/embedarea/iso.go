@@ -82,7 +82,7 @@ func findISOArea(volume isoVolume) (extent, error) {
 	}
 	file, err := volume.find(pointer.File)
 	if errors.Is(err, errNoSuchFile) {
-		return extent{}, errors.New("this ISO has no Ignition embed area: name one that 'imgbuild build' wrote")
+		return extent{}, NoAreaError{ISO, "this ISO has no Ignition embed area: " + noAreaRemedy}
 	}
 	if err != nil {
 		return extent{}, err

@@ -13,6 +13,13 @@ import (
 
 var errCutShort = damaged("it is cut short")
 
+// NoAreaError is an ISO or a disk that is whole, as far as can be told, and has no place for a config.
+type NoAreaError struct{ Format, message string }
+
+func (e NoAreaError) Error() string { return e.message }
+
+const noAreaRemedy = "name an image that 'imgbuild build' wrote for the Debian base; one of an RPM base takes its config when it is built"
+
 func damaged(cause string) error {
 	return fmt.Errorf("the image is damaged (%s): copy or build it again", cause)
 }

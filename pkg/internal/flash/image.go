@@ -73,6 +73,13 @@ func FromFile(file *os.File) (*Image, error) {
 // Path leads to the unpacked image until it is closed.
 func (i *Image) Path() string { return fmt.Sprintf("/proc/self/fd/%d", i.file.Fd()) }
 
+// IsQCOW2 holds for a disk that is not raw.
+func (i *Image) IsQCOW2() bool {
+	magic := make([]byte, 3)
+	_, err := i.file.ReadAt(magic, 0)
+	return err == nil && string(magic) == "QFI"
+}
+
 // Used is how many bytes are written.
 func (i *Image) Used() int64 { return blockmap.Total(i.used) }
 

@@ -40,11 +40,22 @@ const (
 	KindIgnition Kind = "ignition"
 )
 
+// Base is the kind of system that a config is checked for.
+type Base int
+
+// The bases. All of Ignition's and Butane's keys work on CoreOS.
+const (
+	Debian Base = iota
+	RPM
+	CoreOS
+)
+
 // Config is a checked file.
 type Config struct {
 	// Notices tell of things that work, but perhaps not as the author expects.
 	Notices problem.List
 
+	base Base
 	file string
 	kind Kind
 	// variant and version are what the file declares. Only Butane has a variant.
@@ -90,17 +101,19 @@ func looksLikeJSON(text []byte) bool {
 
 // Read reads a Butane or Ignition file, told apart by content. Its error lists all that
 // is wrong with the file.
-func Read(path string) (*Config, error) {
+func Read(base Base, path string) (*Config, error) {
 	text, err := textfile.Read(path, MaxSize)
 	if err != nil {
 		return nil, err
 	}
-	return Parse(path, text)
+	return parseFor(base, path, text)
 }
 
-// Parse is Read for text that is decoded already. Local includes lie beside path.
-func Parse(path string, text []byte) (*Config, error) {
-	c := &Config{file: path}
+// Parse is Read for Debian, of text that is decoded already. Local includes lie beside path.
+func Parse(path string, text []byte) (*Config, error) { return parseFor(Debian, path, text) }
+
+func parseFor(base Base, path string, text []byte) (*Config, error) {
+	c := &Config{base: base, file: path}
 	c.parse(text, &budget{bytes: maxExpanded, configs: maxChildren}, 0)
 	if err := c.problems.Err(); err != nil {
 		return nil, err
@@ -126,7 +139,9 @@ func (c *Config) parse(text []byte, left *budget, nesting int) {
 	if !translate() {
 		c.spec = approximate(c.root)
 	}
-	c.checkSupport()
+	if c.base != CoreOS {
+		c.checkSupport()
+	}
 	c.parseChildren(left, nesting)
 }
 
@@ -155,7 +170,7 @@ func (c *Config) parseChildren(left *budget, nesting int) {
 			continue
 		}
 		place := c.problemAt(at, "", "")
-		child := &Config{file: c.file, parent: &place}
+		child := &Config{base: c.base, file: c.file, parent: &place}
 		child.parse(data, left, nesting+1)
 		c.children = append(c.children, child)
 		c.problems = append(c.problems, child.problems...)

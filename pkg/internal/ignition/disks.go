@@ -89,10 +89,20 @@ func (c *Config) checkFilesystems() {
 
 // CheckLive refuses what a live ISO cannot honour.
 func (c *Config) CheckLive() error {
-	const noDisk, otherDisk = "a live ISO has no boot disk", "build a raw or qcow2 image, or name another disk"
+	var problems problem.List
+	problems.Add(c.checkFixedBoot("a live ISO", "build a raw or qcow2 image, or name another disk"))
+	for _, child := range c.children {
+		problems.Add(child.CheckLive())
+	}
+	return problems.Err()
+}
+
+// checkFixedBoot is for a system on which Ignition can change neither the kernel's arguments nor the boot disk.
+func (c *Config) checkFixedBoot(system, otherDisk string) error {
+	noDisk := system + " has no boot disk for Ignition to change"
 	var problems problem.List
 	if arguments := c.spec.KernelArguments; len(arguments.ShouldExist)+len(arguments.ShouldNotExist) > 0 {
-		problems.Add(c.problemAt(location{"kernelArguments"}, "a live ISO cannot change its own kernel arguments",
+		problems.Add(c.problemAt(location{"kernelArguments"}, system+" cannot change its own kernel arguments",
 			"set customizations.kernel.append in the blueprint"))
 	}
 	for i, disk := range c.spec.Storage.Disks {
@@ -104,9 +114,6 @@ func (c *Config) CheckLive() error {
 		if strings.HasPrefix(filesystem.Device, bootDisk) {
 			problems.Add(c.problemAt(location{"storage", "filesystems", i, "device"}, noDisk, otherDisk))
 		}
-	}
-	for _, child := range c.children {
-		problems.Add(child.CheckLive())
 	}
 	return problems.Err()
 }

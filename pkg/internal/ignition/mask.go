@@ -19,6 +19,10 @@ func Masked(raw []byte) (json.RawMessage, error) {
 	if err != nil {
 		return nil, err
 	}
+	var stored struct{ Ignition struct{ Version string } }
+	if json.Unmarshal(raw, &stored) == nil && stored.Ignition.Version != "" { // Decode has made it the newest.
+		spec.Ignition.Version = stored.Ignition.Version
+	}
 	(&masker{}).mask(&spec)
 	return compactjson.Marshal(spec)
 }

@@ -35,7 +35,7 @@ func folder(t *testing.T, files ...string) string {
 
 func read(t *testing.T, files ...string) *Config {
 	t.Helper()
-	config, err := Read(folder(t, files...))
+	config, err := Read(Debian, folder(t, files...))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -158,7 +158,7 @@ func TestIncludesStayInTheFolder(t *testing.T) {
 		if err := os.Symlink("..", filepath.Join(filepath.Dir(path), "up")); err != nil {
 			t.Fatal(err)
 		}
-		if _, err := Read(path); err == nil || !strings.Contains(err.Error(), "leads out of the Butane file's folder") {
+		if _, err := Read(Debian, path); err == nil || !strings.Contains(err.Error(), "leads out of the Butane file's folder") {
 			t.Errorf("%s: %v", include, err)
 		}
 	}
@@ -169,7 +169,7 @@ func TestALargeIncludeIsRefusedUnread(t *testing.T) {
 	if err := os.Truncate(filepath.Join(filepath.Dir(path), "large"), maxExpanded+1); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := Read(path); err == nil || !strings.Contains(err.Error(), "16 MiB") {
+	if _, err := Read(Debian, path); err == nil || !strings.Contains(err.Error(), "16 MiB") {
 		t.Error(err)
 	}
 }

@@ -72,7 +72,7 @@ func TestEachMistakeIsOneProblemOnItsLine(t *testing.T) {
 		spec + `"storage": {"files": [{"path": 7}]}}`:                     "must be text",
 		spec + `"storage": {"files": [{"path": "/etc/a", "mode": 644}]}}`: "0644 is 420",
 	} {
-		_, err := Read(folder(t, "c", text))
+		_, err := Read(Debian, folder(t, "c", text))
 		list, _ := problemsOf(err)
 		line := strings.Count(text, "\n") + 1
 		if len(list) != 1 || list[0].Line != line || list[0].Remedy == "" || !strings.Contains(list.Error(), want) || strings.Contains(list.Error(), "SECRET") {
@@ -82,7 +82,7 @@ func TestEachMistakeIsOneProblemOnItsLine(t *testing.T) {
 }
 
 func TestAllProblemsShowAtOnce(t *testing.T) {
-	_, err := Read(folder(t, "c", header+`grub: {users: [{name: a}]}
+	_, err := Read(Debian, folder(t, "c", header+`grub: {users: [{name: a}]}
 storage:
   files:
     - path: relative
@@ -100,7 +100,7 @@ storage:
 }
 
 func TestAFileFromATreeIsReportedAtTrees(t *testing.T) {
-	_, err := Read(folder(t, "c", header+"storage:\n  trees: [{local: tree}]", "tree/usr/bin/a", ""))
+	_, err := Read(Debian, folder(t, "c", header+"storage:\n  trees: [{local: tree}]", "tree/usr/bin/a", ""))
 	if _, got := problemsOf(err); !slices.Equal(got, []string{"4 storage.trees"}) {
 		t.Error(err)
 	}

@@ -25,6 +25,8 @@ var refusedKeys = map[string]problem.Problem{
 	},
 }
 
+var honouredByCoreOS = []string{"boot_device", "grub", "storage.luks", "storage.raid"}
+
 // shapeChecker holds a tree against a library's schema. It takes out of the tree what it
 // reports, so that the library can go on to judge the rest.
 type shapeChecker struct {
@@ -121,6 +123,7 @@ func (s *shapeChecker) checkKeys(mapping *yaml.Node, schema reflect.Type, at loc
 		}
 		index := slices.Index(valid, key.Value)
 		refusal, refused := refusedKeys[dotted(here)]
+		refused = refused && (s.base != CoreOS || !slices.Contains(honouredByCoreOS, dotted(here)))
 		switch first, repeated := lines[key.Value]; {
 		case repeated:
 			report(fmt.Sprintf("this key is also on line %d", first), "join the two into one")

@@ -104,3 +104,17 @@ func Contents(resource types.Resource) ([]byte, error) {
 	}
 	return data, nil
 }
+
+// EncodeForAny is Encode in the oldest spec from 3.2 on that says the same, for a system whose
+// Ignition may be older than ours.
+func EncodeForAny(spec types.Config) ([]byte, error) {
+	newest, err := Encode(spec)
+	for _, version := range []string{"3.2.0", "3.3.0", "3.4.0"} {
+		spec.Ignition.Version = version
+		older, _ := compactjson.Marshal(spec) // It has just worked.
+		if _, report, olderErr := v3_5.ParseCompatibleVersion(older); err == nil && olderErr == nil && len(report.Entries) == 0 {
+			return older, nil
+		}
+	}
+	return newest, err
+}

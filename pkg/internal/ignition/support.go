@@ -19,6 +19,9 @@ func (c *Config) checkSupport() {
 	c.checkDisks()
 	c.checkFilesystems()
 	c.checkUsers()
+	if c.base == RPM {
+		c.problems.Add(c.checkFixedBoot("this base", "name another disk"))
+	}
 	for at, node := range nodes(c.spec) {
 		c.checkPath(at.with("path"), node.Path)
 	}
@@ -74,8 +77,15 @@ func kernelArguments(spec types.Config) iter.Seq2[location, string] {
 	}
 }
 
-// unreadPaths configure programs that CoreOS has and this base does not.
-var unreadPaths = []struct{ prefix, program, remedy string }{
+type unreadPath struct{ prefix, program, remedy string }
+
+var unreadByRPM = []unreadPath{
+	{"/etc/systemd/network/", "systemd-networkd", "use --address, or a keyfile in /etc/NetworkManager/system-connections"},
+	{"/etc/zincati/", "Zincati", "remove the file"},
+}
+
+// unreadPaths configure programs that CoreOS has and the Debian base does not.
+var unreadPaths = []unreadPath{
 	{"/etc/NetworkManager/", "NetworkManager", "use --address, or a systemd-networkd file in /etc/systemd/network"},
 	{"/etc/sysconfig/network-scripts/", "NetworkManager", "use --address, or a systemd-networkd file in /etc/systemd/network"},
 	{"/etc/containers/systemd/", "Podman (Quadlet)", "run the container as a pod"},
@@ -96,7 +106,11 @@ func (c *Config) checkPath(at location, name string) {
 	case !setting.Within(target, "/etc") && !setting.Within(target, "/var"):
 		c.note(at, name+" is outside /etc and /var, the only places that a node keeps", "move it to one of them")
 	}
-	for _, unread := range unreadPaths {
+	unreadHere := unreadPaths
+	if c.base == RPM {
+		unreadHere = unreadByRPM
+	}
+	for _, unread := range unreadHere {
 		if strings.HasPrefix(name, unread.prefix) {
 			c.note(at, fmt.Sprintf("nothing reads %s, because the base has no %s", name, unread.program), unread.remedy)
 		}

@@ -49,6 +49,9 @@ func Read(path string) (Lock, error) {
 func (l Lock) damage() string {
 	d := l.Debian
 	sets := [][]Package{d.Tools, d.System, d.Kernel, d.Initramfs, d.Parts}
+	if len(l.RPM.Trees) > 0 {
+		sets = [][]Package{d.Parts}
+	}
 	if l.Version < 1 || l.Created.IsZero() || len(l.Kubernetes.Programs) == 0 ||
 		slices.ContainsFunc(sets, func(set []Package) bool { return len(set) == 0 }) {
 		return "this is not a whole lock"
@@ -63,7 +66,7 @@ func (l Lock) damage() string {
 			return fmt.Sprintf("the entry of the program %q is damaged", program.Name)
 		}
 	}
-	return ""
+	return l.RPM.damage()
 }
 
 // Write replaces a lock file, even a damaged one, but no other kind of file.

@@ -19,22 +19,23 @@ type Lock struct {
 	// Created is the date of the package index. Every timestamp in the image is this one.
 	Created    time.Time   `json:"created"`
 	Debian     Debian      `json:"debian,omitzero"`
+	RPM        RPM         `json:"rpm,omitzero"`
 	Kubernetes Kubernetes  `json:"kubernetes"`
 	Containers []Container `json:"containers,omitempty"`
 }
 
-// Debian holds the packages of the Debian base, by where they go.
+// Debian holds the packages of the Debian base, by where they go. For an RPM base it has only Parts.
 type Debian struct {
 	// Tools make the images, and are no part of them.
-	Tools []Package `json:"tools"`
+	Tools []Package `json:"tools,omitempty"`
 	// System is installed in the OS.
-	System []Package `json:"system"`
+	System []Package `json:"system,omitempty"`
 	// Kernel is unpacked into the OS.
-	Kernel []Package `json:"kernel"`
+	Kernel []Package `json:"kernel,omitempty"`
 	// Firmware gives the OS the files that its network drivers load.
 	Firmware []Package `json:"firmware,omitempty"`
 	// Initramfs is what the initramfs is made with, beyond System.
-	Initramfs []Package `json:"initramfs"`
+	Initramfs []Package `json:"initramfs,omitempty"`
 	// Parts give single files to container images.
 	Parts []Package `json:"parts"`
 	// ControlPlane gives single files to that role's OS. It holds what they need beyond System.

@@ -68,6 +68,20 @@ func (d *Display) Measured(name string, fraction func() float64, work func() err
 	}
 }
 
+// Begin is Measured for work that goes on elsewhere. Only the first call of end counts.
+func (d *Display) Begin(name string, fraction func() float64) (end func(error)) {
+	result, shown := make(chan error), make(chan struct{})
+	go func() {
+		defer close(shown)
+		_ = d.Measured(name, fraction, func() error { return <-result })
+	}()
+	var once sync.Once
+	return func(err error) {
+		once.Do(func() { result <- err })
+		<-shown
+	}
+}
+
 // Notice tells the user something that they should know.
 func (d *Display) Notice(text string) {
 	d.mutex.Lock()

@@ -81,7 +81,7 @@ func (w *inventoryWatch) reload() error {
 	for _, m := range machines {
 		for _, name := range m.Butane {
 			if path := filepath.Join(w.cluster.Dir(), name); !checked[path] {
-				_, err := ignition.Read(path)
+				_, err := ignition.Read(ignition.Debian, path)
 				checked[path], w.butane, errs = true, append(w.butane, path), append(errs, err)
 			}
 		}

@@ -36,7 +36,7 @@ func (r *renderer) layerBlueprint(bp *blueprint.Blueprint) {
 
 	var state types.Storage
 	for _, d := range custom.Directories {
-		if !d.InOS() {
+		if r.byIgnition(d.InOS(), d.User, d.Group) {
 			directory := types.Directory{Node: types.Node{Path: setting.RealPath(d.Path)}}
 			directory.Mode = new(int(d.UnixMode()))
 			r.setOwners(&directory.Node, "customizations.directories", d.User, d.Group)
@@ -44,7 +44,7 @@ func (r *renderer) layerBlueprint(bp *blueprint.Blueprint) {
 		}
 	}
 	for _, f := range custom.Files {
-		if !f.InOS() {
+		if r.byIgnition(f.InOS(), f.User, f.Group) {
 			file := newFile(setting.RealPath(f.Path), []byte(f.Data), int(f.UnixMode()))
 			r.setOwners(&file.Node, "customizations.files", f.User, f.Group)
 			state.Files = append(state.Files, file)

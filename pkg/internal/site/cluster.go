@@ -65,7 +65,9 @@ const apiRulePath = "/etc/nftables.d/imgbuild-api.nft"
 // layerAPIPort opens the endpoint's port in the firewall, which was built knowing only the usual one.
 func (r *renderer) layerAPIPort() {
 	r.merged = withoutFile(r.merged, apiRulePath)
-	if _, port, _ := net.SplitHostPort(r.cluster.NodeConfig().Endpoint); port != "6443" {
+	if _, port, _ := net.SplitHostPort(r.cluster.NodeConfig().Endpoint); port != "6443" && r.base == ignition.RPM {
+		r.layerFile("/etc/firewalld/services/imgbuild-endpoint.xml", []byte(`<service><port protocol="tcp" port="`+port+`"/></service>`+"\n"), 0o644)
+	} else if port != "6443" {
 		r.layerFile(apiRulePath, []byte("add rule inet imgbuild input tcp dport "+port+" accept\n"), 0o644)
 	}
 }

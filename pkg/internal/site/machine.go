@@ -9,6 +9,7 @@ import (
 
 	"imgbuild/pkg/internal/cache"
 	"imgbuild/pkg/internal/embedarea"
+	"imgbuild/pkg/internal/ignition"
 	"imgbuild/pkg/internal/machine"
 )
 
@@ -52,8 +53,19 @@ func (s *Shared) Identify() error {
 	return err
 }
 
+// LoadFor is Load for a finished image.
+func LoadFor(info embedarea.Info, opts Options) (*Site, error) {
+	if info.Foreign() && info.Format == embedarea.ISO {
+		opts.Base = ignition.CoreOS
+	}
+	return Load(opts)
+}
+
 // RenderFor returns the config to embed in a finished image, in place of the one that it has.
 func (s *Site) RenderFor(info embedarea.Info, embedded []byte) (Result, error) {
+	if info.Foreign() {
+		return s.renderCoreOS(embedded)
+	}
 	result, err := s.Render(Target{Role: info.Image.Role, Live: embedarea.IsLive(info.Format), Embedded: embedded})
 	if err != nil {
 		return result, err

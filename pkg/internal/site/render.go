@@ -87,6 +87,9 @@ func (s *Site) Render(target Target) (Result, error) {
 		r.layerBlueprint(target.Blueprint)
 	}
 	r.layerRole(node)
+	if s.base == ignition.RPM {
+		r.layerRPM(node)
+	}
 	r.layerConfigs()
 	for _, file := range s.files {
 		r.layerFile(file.Path, file.Data, int(file.Mode))
@@ -120,7 +123,9 @@ type renderer struct {
 
 func (r *renderer) layer(spec types.Config) { r.merged = ignition.Merge(r.merged, spec) }
 
-func (r *renderer) runsLive() bool { return r.target.Live && r.Node.Install.To == "" }
+func (r *renderer) runsLive() bool {
+	return r.target.Live && r.Node.Install.To == "" && r.base != ignition.RPM
+}
 
 func (r *renderer) note(notice string) { r.Notices = append(r.Notices, notice) }
 
@@ -190,7 +195,7 @@ func (r *renderer) noteRisks(node nodeconfig.Config) {
 		return
 	}
 	if node.Cluster == nil {
-		r.note("without --cluster this control plane founds no cluster: make one with 'imgbuild cluster init', and add it with 'imgbuild personalize --cluster'")
+		r.note("without --cluster this control plane founds no cluster: make one with 'imgbuild cluster init', and give it to 'build' or 'personalize' with --cluster")
 	} else {
 		r.note("this image holds the CA keys of the cluster " + node.Cluster.Name + ": whoever has a copy is a cluster admin, so keep it secret")
 	}

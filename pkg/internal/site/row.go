@@ -17,7 +17,7 @@ func (s Site) ForRow(dir string, m inventory.Machine) (*Site, error) {
 	var problems problem.List
 	s.configs = slices.Clone(s.configs)
 	for _, name := range m.Butane {
-		config, err := ignition.Read(filepath.Join(dir, name))
+		config, err := ignition.Read(ignition.Debian, filepath.Join(dir, name))
 		problems.Add(err)
 		s.configs = append(s.configs, config)
 	}

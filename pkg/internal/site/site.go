@@ -39,6 +39,8 @@ type Options struct {
 	// InstallTo is a disk selector, or "none" to take the image's own away.
 	InstallTo string
 	Wipe      bool
+	// Base is no flag: it says what the Configs are checked for.
+	Base ignition.Base
 }
 
 // noDisk as a selector runs an image live.
@@ -46,6 +48,7 @@ const noDisk = "none"
 
 // Site is the checked content of Options.
 type Site struct {
+	base ignition.Base
 	// node holds what the flags set.
 	node    nodeconfig.Config
 	cluster *cluster.Cluster
@@ -96,7 +99,7 @@ func Load(opts Options) (*Site, error) {
 		}
 		return normal
 	}
-	s := &Site{node: nodeconfig.Config{
+	s := &Site{base: opts.Base, node: nodeconfig.Config{
 		Name:    check("--name", opts.Name, setting.NodeName),
 		Install: nodeconfig.Install{To: check("--install-to", opts.InstallTo, selector), Wipe: opts.Wipe},
 		Join:    nodeconfig.Join{URL: check("--join-url", opts.JoinURL, setting.JoinURL)},
@@ -123,7 +126,7 @@ func Load(opts Options) (*Site, error) {
 		problems.Add(err)
 	}
 	for _, path := range opts.Configs {
-		config, err := ignition.Read(path)
+		config, err := ignition.Read(opts.Base, path)
 		problems.Add(err)
 		s.configs = append(s.configs, config)
 	}

@@ -73,7 +73,7 @@ func TestARefusalNamesTheCause(t *testing.T) {
 
 func TestTheExamplesInTheDocsAreValid(t *testing.T) {
 	kinds := map[string]string{"toml": "blueprint", "yaml": "butane", "json": "ignition"}
-	for _, name := range []string{"blueprints.md", "ignition.md"} {
+	for _, name := range []string{"blueprints.md", "ignition.md", "rpm.md"} {
 		examples := regexp.MustCompile("(?s)```(toml|yaml|json)\n(.*?)```").FindAllStringSubmatch(readDoc(t, name), -1)
 		if len(examples) == 0 {
 			t.Errorf("%s has no examples", name)
@@ -87,7 +87,7 @@ func TestTheExamplesInTheDocsAreValid(t *testing.T) {
 }
 
 func TestTheDocsNameEveryBlueprintKey(t *testing.T) {
-	page := readDoc(t, "blueprints.md")
+	page := readDoc(t, "blueprints.md") + readDoc(t, "rpm.md")
 	var walk func(reflect.Type)
 	walk = func(table reflect.Type) {
 		for table.Kind() == reflect.Pointer || table.Kind() == reflect.Slice {

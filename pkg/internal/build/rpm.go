@@ -1,0 +1,199 @@
+package build
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"imgbuild/internal/atomicfile"
+	"imgbuild/internal/problem"
+	"imgbuild/pkg/blueprint"
+	"imgbuild/pkg/internal/cache"
+	"imgbuild/pkg/internal/debian"
+	"imgbuild/pkg/internal/embedarea"
+	"imgbuild/pkg/internal/lock"
+	"imgbuild/pkg/internal/payload"
+	"imgbuild/pkg/internal/rpmostree"
+	"imgbuild/pkg/internal/rpmrepo"
+	"imgbuild/pkg/internal/site"
+	"imgbuild/pkg/nodeconfig"
+)
+
+// unnamedDevice is on no machine, so an installer that has it writes nothing.
+const unnamedDevice = "/dev/disk/by-id/NAME-THE-DISK"
+
+func (s *session) resolveRPM(ctx context.Context, update bool) (pinnedPackages, error) {
+	bp := s.blueprint
+	key := cache.KeyOf(struct {
+		Distro       string
+		Packages     []blueprint.Package
+		Repositories []blueprint.Repository
+	}{bp.Distro, sortedPackages(bp), bp.Customizations.Repositories})
+	return remember(ctx, s.cache, key, update, func() (p pinnedPackages, err error) {
+		if err := rpmostree.CheckSolver(); err != nil {
+			return p, err
+		}
+		indexes, err := s.workFolder(ctx, "rpm-indexes")
+		if err == nil {
+			err = s.progress.Step("Solving the packages of "+bp.Distro, func() (err error) {
+				p.RPM, err = rpmostree.Solve(bp, indexes)
+				return err
+			})
+		}
+		if err == nil {
+			p.Debian, p.Date, err = s.archive.ResolveParts(ctx, rpmostree.Bases[bp.Distro].LacksContainerd)
+		}
+		return p, err
+	})
+}
+
+// workFolder returns an entry of the cache that an outside program looks after.
+func (s *session) workFolder(ctx context.Context, kind string) (string, error) {
+	return s.cache.Entry(ctx, kind, cache.KeyOf(kind), func(string) error { return nil })
+}
+
+// runRPM is Run for Fedora and CentOS Stream.
+func (s *session) runRPM(ctx context.Context, request Request, configs map[string]site.Result, guest guestPrograms) ([]Image, error) {
+	s.progress.Notice("the base " + s.blueprint.Distro + " has not been booted by imgbuild's tests: try its images before you rely on them")
+	device, err := s.installationDevice(request, configs[embedarea.ISO].Node.Install)
+	if !request.ManifestOnly {
+		err = errors.Join(err, rpmostree.CheckOsbuild())
+	}
+	if err != nil {
+		return nil, err
+	}
+	pinned, err := s.lock(ctx, lockUse{path: request.Lock, frozen: request.Frozen})
+	if err := errors.Join(err, request.makeOutput()); err != nil {
+		return nil, err
+	}
+	described, image, err := s.packPayload(ctx, request, pinned, guest)
+	if err != nil {
+		return nil, err
+	}
+	var images []Image
+	for _, format := range request.Formats {
+		config := configs[format]
+		described.Format, described.Ignition, described.Device = format, config.Ignition, map[string]string{embedarea.ISO: device}[format]
+		manifest, err := rpmostree.Describe(described)
+		if err != nil {
+			return nil, err
+		}
+		result := Image{Format: format, Path: request.path(format), Secret: config.Secret}
+		if request.ManifestOnly {
+			err = writeManifest(&result, manifest, config.Ignition)
+		} else if err = s.runOsbuild(ctx, &result, manifest, described, image); err == nil {
+			err = s.addCompressed(ctx, request, &result)
+		}
+		if err != nil {
+			return nil, err
+		}
+		images = append(images, result)
+	}
+	return images, nil
+}
+
+// installationDevice is "" unless an ISO is wanted. That installer knows disks only by their paths, and erases what it is given.
+func (s *session) installationDevice(request Request, install nodeconfig.Install) (string, error) {
+	if !slices.Contains(request.Formats, embedarea.ISO) {
+		return "", nil
+	}
+	device := s.blueprint.Customizations.InstallationDevice
+	switch wwn, byWWN := strings.CutPrefix(strings.ToLower(install.To), "wwn=0x"); {
+	case install.To == "":
+	case !byWWN || strings.Trim(wwn, "0123456789abcdef") != "" || device != "":
+		return "", problem.Problem{Field: "install.to", Cause: "the installer of " + s.blueprint.Distro + " cannot pick a disk by " + install.To,
+			Remedy: "give only wwn=0x..., or else only the blueprint's customizations.installation_device"}
+	case !install.Wipe:
+		return "", problem.Problem{Field: "install.wipe", Cause: "the installer of " + s.blueprint.Distro + " erases its disk whatever that holds", Remedy: "say so with --wipe"}
+	default:
+		return "/dev/disk/by-id/wwn-0x" + wwn, nil
+	}
+	if device == "" {
+		s.progress.Notice("this ISO names no disk, and installs nothing until you set coreos.inst.install_dev in its boot menu: " +
+			"give customizations.installation_device in the blueprint for an unattended one")
+		return unnamedDevice, nil
+	}
+	s.progress.Notice("a machine that boots this ISO loses all data on " + device + ", each time and with no question asked")
+	return device, nil
+}
+
+// packPayload writes imgbuild's RPMs beside the output, and returns what all formats share.
+func (s *session) packPayload(ctx context.Context, request Request, pinned lock.Lock, guest guestPrograms) (rpmostree.Request, nodeconfig.Image, error) {
+	described := rpmostree.Request{Blueprint: s.blueprint, Ref: "imgbuild/" + arch + "/" + string(request.Role), Lock: pinned.RPM}
+	builder := debian.Builder{Cache: s.cache, Progress: s.progress, Archive: s.archive, Lock: pinned}
+	parts, err := builder.LentParts(ctx, request.Role, rpmostree.Bases[pinned.Distro].GlibcMinor)
+	if err != nil {
+		return described, nodeconfig.Image{}, err
+	}
+	node, err := payload.Gather(ctx, s.cache, s.progress, payload.Request{Role: request.Role, Blueprint: s.blueprint, Lock: pinned, Guests: guest.node, Parts: parts})
+	if err == nil {
+		described.System, err = rpmostree.Assemble(s.blueprint, node)
+	}
+	if err != nil {
+		return described, node.Image, err
+	}
+	var packages []rpmrepo.Package
+	for _, spec := range described.System.Packages {
+		pkg, err := rpmrepo.Pack(ctx, s.cache, s.progress, spec)
+		if err != nil {
+			return described, node.Image, fmt.Errorf("cannot pack %s: %w", spec.Name, err)
+		}
+		packages = append(packages, pkg)
+		described.Own = append(described.Own, lock.RPMPackage{Name: pkg.Name, Version: pkg.Version, Release: pkg.Release, Arch: pkg.Arch,
+			Checksum: "sha256:" + pkg.SHA256, Repository: rpmostree.OwnRepository, Location: pkg.Location()})
+	}
+	dir, err := filepath.Abs(filepath.Join(request.Output, string(request.Role)+".rpms"))
+	described.OwnURL = cmp.Or(request.RPMURL, (&url.URL{Scheme: "file", Path: dir}).String())
+	return described, node.Image, errors.Join(err, rpmrepo.Publish(dir, packages))
+}
+
+// writeManifest puts the config of a commit, which cannot hold one, beside it.
+func writeManifest(image *Image, manifest rpmostree.Manifest, ignition []byte) error {
+	if image.Format == embedarea.OSTree {
+		if err := atomicfile.Write(image.Path+"."+embedarea.OSTreeConfigFile, ignition, image.mode()); err != nil {
+			return err
+		}
+	}
+	image.Path, image.Export = image.Path+".manifest.json", manifest.Export
+	return atomicfile.Write(image.Path, append(manifest.JSON, '\n'), image.mode())
+}
+
+func (s *session) runOsbuild(ctx context.Context, image *Image, manifest rpmostree.Manifest, described rpmostree.Request, about nodeconfig.Image) error {
+	store, err := s.workFolder(ctx, "osbuild")
+	if err != nil {
+		return err
+	}
+	temp, err := os.MkdirTemp(filepath.Dir(image.Path), "."+filepath.Base(image.Path)+".*.partial")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(temp)
+	if image.Commit, err = rpmostree.Run(ctx, manifest, store, temp, s.progress); err != nil {
+		return err
+	}
+	made := filepath.Join(temp, manifest.Export, manifest.File)
+	if image.Format == embedarea.OSTree {
+		head, err := os.ReadFile(filepath.Join(made, "refs/heads", described.Ref))
+		if image.Commit = strings.TrimSpace(string(head)); err != nil {
+			return fmt.Errorf("osbuild has left no commit: %w", err)
+		}
+		return deliverFolder(ctx, made, *image, embedarea.Info{Commit: image.Commit, Image: about}, described.Ignition)
+	}
+	file, err := os.OpenFile(made, os.O_RDWR, 0)
+	if err != nil {
+		return fmt.Errorf("osbuild has left no image: %w", err)
+	}
+	if err := errors.Join(file.Chmod(image.mode()), file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	if err := os.Rename(made, image.Path); err != nil {
+		return err
+	}
+	return WriteCompanions(ctx, image.Path, image.Format, about)
+}

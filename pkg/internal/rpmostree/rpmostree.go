@@ -1,0 +1,77 @@
+// Package rpmostree composes the Fedora and CentOS Stream bases, through osbuild. It is the one
+// package that imports osbuild's library, which needs the build tag containers_image_openpgp.
+package rpmostree
+
+import (
+	"imgbuild/internal/distro"
+	"imgbuild/pkg/blueprint"
+	"imgbuild/pkg/internal/embedarea"
+	"imgbuild/pkg/internal/lock"
+)
+
+// Formats are those that this base can give.
+var Formats = []string{embedarea.ISO, embedarea.Raw, embedarea.QCOW2, embedarea.OSTree}
+
+// Base is what differs between the two.
+type Base struct {
+	// The library's names for its image types.
+	commit, disk, installer string
+	// LacksContainerd has it take Debian's. GlibcMinor is what that must then run on.
+	LacksContainerd bool
+	GlibcMinor      int
+}
+
+// Bases are by name.
+var Bases = map[string]Base{
+	distro.Fedora: {commit: "iot-commit", disk: "iot-raw-xz", installer: "iot-simplified-installer", GlibcMinor: 42},
+	distro.CentOS: {commit: "edge-commit", disk: "edge-raw-image", installer: "edge-simplified-installer", GlibcMinor: 34, LacksContainerd: true},
+}
+
+// requires names the distribution's packages that the payload counts on. Both roles have all,
+// so that one lock serves both.
+func (b Base) requires() []string {
+	names := []string{"ca-certificates", "conntrack-tools", "container-selinux", "containernetworking-plugins", "ethtool", "iproute",
+		"iptables-nft", "keepalived", "nftables", "runc", "systemd-resolved"}
+	if !b.LacksContainerd {
+		names = append(names, "containerd")
+	}
+	return names
+}
+
+// Request is one manifest.
+type Request struct {
+	Blueprint *blueprint.Blueprint
+	Format    string
+	// Ref names the commit.
+	Ref  string
+	Lock lock.RPM
+	// Own are imgbuild's RPMs, in the repository at OwnURL.
+	Own    []lock.RPMPackage
+	OwnURL string
+	System System
+	// Ignition goes into a disk or an ISO.
+	Ignition []byte
+	// Device is the one that an ISO installs to.
+	Device string
+}
+
+// Manifest is osbuild's input, and what to ask of it.
+type Manifest struct {
+	JSON []byte
+	// Export is the pipeline whose File is the result.
+	Export, File string
+	// Secret is the checksum of the source that holds the Ignition config, if there is one.
+	Secret string
+}
+
+// The library's names for its pipelines.
+const (
+	buildPipeline      = "build"
+	osPipeline         = "os"
+	commitPipeline     = "ostree-commit"
+	deploymentPipeline = "ostree-deployment"
+	diskPipeline       = "image"
+)
+
+// OwnRepository is the ID of the one with imgbuild's RPMs.
+const OwnRepository = "imgbuild-payload"
