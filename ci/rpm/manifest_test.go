@@ -10,6 +10,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -180,6 +181,12 @@ func TestRefusals(t *testing.T) {
 	p.build(t, 1, "--role worker --manifest-only --install-to bus=nvme", "cannot pick a disk by bus=nvme")
 	p.build(t, 1, "--role worker --manifest-only --distro centos-9", "the lock was made for fedora-43")
 	p.build(t, 1, "--role worker --manifest-only --distro debian-13", "customizations.repositories")
+
+	must(t, put(p.path("lab.toml"), "distro = 'fedora-43'\n"))
+	lab := exec.Command(need.Imgbuild(t), "lab", "up", "--provider=namespace", "--blueprint", p.path("lab.toml"))
+	lab.Env = append(os.Environ(), "XDG_STATE_HOME="+t.TempDir(), "IMGBUILD_LAB=")
+	said, _ := lab.CombinedOutput()
+	wantPhrases(t, string(said), "lab.toml:1: distro: a lab gives each machine its config from outside")
 
 	must(t, put(p.path("site.toml"), siteBlueprint+"[[packages]]\nname = 'x"+strings.ToLower(rand.Text())+"'\n"))
 	p.build(t, 1, "--role worker --manifest-only", "imgbuild lock --update")

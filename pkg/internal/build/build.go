@@ -152,6 +152,10 @@ func checkInput(request Request) (*blueprint.Blueprint, map[string]site.Result, 
 	if err == nil && isRPM(bp) {
 		request.Site.Base = ignition.RPM
 		problems.Add(rpmostree.Check(bp, request.Formats))
+		if file, line := bp.Where("distro", ""); request.Blank {
+			problems.Add(problem.Problem{File: file, Line: line, Field: "distro", Cause: "a lab gives each machine its config from outside, and " + bp.Distro + " reads none",
+				Remedy: "use debian-13, or build a disk with 'imgbuild build' and boot that"})
+		}
 	} else if err == nil && request.ManifestOnly {
 		problems.Add(problem.Problem{Field: "--manifest-only", Cause: "osbuild does not build " + bp.Distro, Remedy: "leave it out, or choose an RPM base with --distro"})
 	}
