@@ -175,10 +175,31 @@ func wantConfig(t *testing.T, config []byte, role string) {
 	}
 }
 
+func TestPackagesStayWhileAManifestNamesThem(t *testing.T) {
+	p := newProject(t, "fedora-43")
+	wantNodePackages := func(format string, want int) {
+		t.Helper()
+		p.build(t, 0, "--role worker --manifest-only --format "+format)
+		if have, _ := filepath.Glob(p.path("out/worker.rpms/imgbuild-node-*")); len(have) != want {
+			t.Errorf("after %s there are %v", format, have)
+		}
+	}
+	wantNodePackages("raw", 1)
+	must(t, put(p.path("site.toml"), siteBlueprint+"[[customizations.files]]\npath = '/usr/share/later'\n"))
+	wantNodePackages("qcow2", 2)
+	wantNodePackages("raw", 1)
+}
+
 func TestRefusals(t *testing.T) {
 	p := newProject(t, "fedora-43")
 	p.build(t, 1, "--role worker --manifest-only --format pxe,ova", "fedora-43 cannot give the format pxe", "the format ova")
-	p.build(t, 1, "--role worker --manifest-only --install-to bus=nvme", "cannot pick a disk by bus=nvme")
+	p.build(t, 1, "--role worker --manifest-only --install-to wwn=0x5000c500a1b2c3d4 --wipe", "names a disk too")
+	p.build(t, 2, "--role worker --manifest-only --format raw --compress", "no disk for --compress")
+	p.build(t, 2, "--role worker --manifest-only --rpm-url file://srv/rpms", "such as file:///")
+	must(t, put(p.path("plain.toml"), "name = 'plain'\n"))
+	p.build(t, 1, "--role worker --manifest-only --blueprint plain.toml --install-to bus=nvme", "cannot pick a disk by bus=nvme")
+	must(t, put(p.path("wrong.toml"), "[customizations]\ntimezone.timezone = 'Europe/Lisboa'\nfirewall.ports = ['80:tcp']\nservices.masked = ['firewalld']\n"))
+	p.build(t, 1, "--role worker --manifest-only --blueprint wrong.toml", "no time zone Europe/Lisboa", "turns that off")
 	p.build(t, 1, "--role worker --manifest-only --distro centos-9", "the lock was made for fedora-43")
 	p.build(t, 1, "--role worker --manifest-only --distro debian-13", "customizations.repositories")
 
@@ -192,6 +213,10 @@ func TestRefusals(t *testing.T) {
 	p.build(t, 1, "--role worker --manifest-only", "imgbuild lock --update")
 	p.build(t, 1, "--role worker --manifest-only --lock new.lock", "osbuild-depsolve-dnf", "--lock")
 	p.env = append(p.env, "PATH="+t.TempDir())
+	doctor := exec.Command(need.Imgbuild(t), "doctor", "--distro", p.distro)
+	doctor.Env = append(os.Environ(), p.env...)
+	said, _ = doctor.Output()
+	wantPhrases(t, string(said), "ok    osbuild library", "FAIL  solver", "FAIL  osbuild ")
 	if said := p.build(t, 1, "--role worker", "osbuild is not installed", "--manifest-only"); strings.Contains(said, " ...\n") {
 		t.Errorf("work was done first:\n%s", said)
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	_ "embed"
 	"fmt"
+	"slices"
 	"strings"
 	"text/template"
 
@@ -39,6 +40,9 @@ func keyfilePaths() []string {
 	}
 	return paths
 }
+
+// IsKeyfile holds for a path that Keyfiles may return.
+func IsKeyfile(path string) bool { return slices.Contains(keyfilePaths(), path) }
 
 // Keyfiles returns NetworkManager's files for checked settings, by path. They need the mode 0600.
 // firstLink is as for Write, and nil where the machine is not at hand.

@@ -38,6 +38,8 @@ var osbuildKeys = map[string]string{
 	"customizations.fdo":                       "remove it; a node finds its cluster through [join] or a stick",
 	"customizations.openscap":                  "remove it; no OpenSCAP profile is run",
 	"customizations.fips":                      "remove it; no base is put in FIPS mode",
+	"customizations.repositories.priority":     "remove it; give a package's version to choose between repositories",
+	"customizations.repositories.filename":     "remove it; a repository serves the build, and is not set up on the node",
 	"customizations.rpm":                       "remove it; the keys of a repository go in its gpgkeys",
 	"customizations.dnf":                       "remove it; a node does not use DNF",
 	"customizations.rhsm":                      "remove it; no base needs a subscription",

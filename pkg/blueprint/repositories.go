@@ -2,6 +2,7 @@ package blueprint
 
 import (
 	"net/url"
+	"os"
 	"strings"
 
 	"imgbuild/internal/distro"
@@ -36,9 +37,9 @@ type Repository struct {
 
 // checkRPMKeys refuses them for Debian.
 func (r *reader) checkRPMKeys(c *Customizations) {
-	if !distro.Of(r.distro).RPM {
+	if r.distro == distro.Debian {
 		if len(c.Repositories) > 0 {
-			r.Fail(&c.Repositories, "imgbuild does not apply this osbuild key to "+r.distro, "remove it; packages come from Debian alone")
+			r.Fail(&c.Repositories, "imgbuild does not apply this osbuild key to "+r.distro, `remove it, as packages come from Debian alone, or set distro = "`+distro.Fedora+`" or "`+distro.CentOS+`"`)
 		}
 		if c.InstallationDevice != "" {
 			r.Fail(&c.InstallationDevice, "imgbuild does not apply this osbuild key to "+r.distro, useInstall)
@@ -82,8 +83,9 @@ func (r *reader) gpgKey(text string) (string, error) {
 		return repositoryURL(text)
 	}
 	if !strings.Contains(text, "-----") {
-		data, err := textfile.Read(r.absolute(strings.TrimPrefix(text, "file://")), maxKeySize)
-		if err != nil {
+		path := r.absolute(strings.TrimPrefix(text, "file://"))
+		data, err := textfile.Read(path, maxKeySize)
+		if info, statErr := os.Stat(path); err != nil && (statErr != nil || !info.Mode().IsRegular()) { // A binary key is explained below.
 			return "", err
 		}
 		text = strings.TrimSpace(string(data))

@@ -49,8 +49,8 @@ func newBuildCommand() *cobra.Command {
 		if request.Compress && !slices.Contains(request.Formats, embedarea.Raw) {
 			return usageErrorf("--compress is for a raw disk: add --format=raw")
 		}
-		if address, err := url.Parse(request.RPMURL); request.RPMURL != "" && (err != nil || !address.IsAbs() || address.User != nil || !request.ManifestOnly) {
-			return usageErrorf("--rpm-url goes with --manifest-only, and is a URL without a password, such as file:///srv/worker.rpms")
+		if err := checkManifestFlags(request); err != nil {
+			return err
 		}
 		request.Site = *options
 		images, err := build.Run(command.Context(), request, progress.New(command.ErrOrStderr()))
@@ -110,4 +110,17 @@ func parseFormats(texts []string) ([]string, error) {
 		}
 	}
 	return formats, nil
+}
+
+func checkManifestFlags(request build.Request) error {
+	switch address, err := url.Parse(request.RPMURL); {
+	case request.Compress && request.ManifestOnly:
+		return usageErrorf("--manifest-only writes no disk for --compress to pack")
+	case request.RPMURL == "":
+	case !request.ManifestOnly:
+		return usageErrorf("--rpm-url goes with --manifest-only")
+	case err != nil || !address.IsAbs() || address.User != nil || address.Scheme == "file" && address.Host != "" || strings.Contains(request.RPMURL, " "):
+		return usageErrorf("--rpm-url takes a URL without a password or a space, such as file:///srv/worker.rpms")
+	}
+	return nil
 }

@@ -25,6 +25,7 @@ func TestPersonalizeAStockCoreOSISO(t *testing.T) {
 			s.write("grub.bu", butaneHeader+"grub: {users: [{name: root, password_hash: grub.pbkdf2.x}]}\nkernel_arguments: {should_exist: [a]}\n")
 			s.run("personalize stock.iso -o node.iso --butane luks.bu --name till --address 192.0.2.5/24", exitDone)
 			s.run("inspect node.iso --ignition", exitDone, `"version": "3.2.0"`, "luks", "/etc/hostname", "imgbuild.nmconnection")
+			s.run("personalize node.iso -o node.iso --dns 192.0.2.53", exitFailed, "has network settings from imgbuild already")
 			s.run("personalize node.iso -o node.iso --butane grub.bu", exitDone)
 			s.run("inspect node.iso", exitDone, "not built by imgbuild", "embedded")
 			area, _ := exec.Command("sh", "-c", "xorriso -osirrox on -indev node.iso -extract /images/ignition.img area && xz -dc area").Output()

@@ -4,20 +4,29 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
+	"imgbuild/internal/distro"
 	"imgbuild/pkg/internal/build"
 )
 
 func newDoctorCommand() *cobra.Command {
 	var asJSON bool
+	var base string
 	command := &cobra.Command{
 		Use:   "doctor",
 		Short: "Check that this machine can build images",
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
+			if !slices.Contains(distro.Names, base) {
+				return usageErrorf("--distro must be one of %s", strings.Join(distro.Names, ", "))
+			}
 			findings := build.Doctor(command.Context())
+			if distro.Of(base).RPM {
+				findings = append(findings, build.DoctorRPM()...)
+			}
 			if asJSON {
 				if err := printJSON(command, findings); err != nil {
 					return err
@@ -35,5 +44,6 @@ func newDoctorCommand() *cobra.Command {
 		},
 	}
 	command.Flags().BoolVar(&asJSON, "json", false, "print the findings as JSON")
+	command.Flags().StringVar(&base, "distro", distro.Debian, "the `NAME` of the base to check for")
 	return command
 }

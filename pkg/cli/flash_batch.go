@@ -46,7 +46,8 @@ func (o *flashOptions) newBatch(ctx context.Context, image *flash.Image, info em
 		}
 		return b, errors.Join(err, b.checkDistinct())
 	} else if info.Foreign() {
-		return nil, errors.New("only an image of the Debian base can be personalised as it is written: leave the config flags out, and unset IMGBUILD_CLUSTER")
+		return nil, errors.New("only an image of the Debian base can be personalised as it is written: leave the config flags out, and unset IMGBUILD_CLUSTER; " +
+			"a CoreOS ISO takes them with 'imgbuild personalize'")
 	}
 	shared, err := site.Load(*o.site)
 	if err == nil && (o.nextRow || o.site.Cluster != "" && o.site.Name != "") {

@@ -18,7 +18,7 @@ func newLockCommand() *cobra.Command {
 		Use:   "lock",
 		Short: "Pin and download all that a build needs, without building",
 		Long: "Lock pins the versions and digests of packages, Kubernetes programs, containers and tools,\n" +
-			"and brings them into the cache. With both, a build of either role needs no network.",
+			"and brings them into the cache. With both, a build of either role needs no network,\nexcept that osbuild downloads the RPMs of an RPM base.",
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) (err error) {
 			if source.Role, err = parseRole(role); err != nil {

@@ -11,6 +11,7 @@ import (
 	"imgbuild/pkg/internal/cache"
 	"imgbuild/pkg/internal/debian"
 	"imgbuild/pkg/internal/kubernetes"
+	"imgbuild/pkg/internal/rpmostree"
 	"imgbuild/pkg/internal/sandbox"
 )
 
@@ -31,11 +32,7 @@ type Finding struct {
 
 // Doctor checks that this machine can build. It uses no network.
 func Doctor(ctx context.Context) []Finding {
-	var findings []Finding
-	for _, check := range []struct {
-		name string
-		run  func() (string, error)
-	}{
+	return examine([]hostCheck{
 		{"programs", checkPrograms},
 		{"archive key", func() (string, error) { return "Debian 13's signature can be verified", debian.CheckKeyring() }},
 		{"guest programs", func() (string, error) {
@@ -45,7 +42,25 @@ func Doctor(ctx context.Context) []Finding {
 		{"user namespaces", func() (string, error) { return "a build sandbox starts", sandbox.Check(ctx) }},
 		{"cache", checkCache},
 		{"memory", checkMemory},
-	} {
+	})
+}
+
+// DoctorRPM checks what an RPM base needs beyond that.
+func DoctorRPM() []Finding {
+	return examine([]hostCheck{
+		{"osbuild library", func() (string, error) { return "is built in", rpmostree.CheckBuiltIn() }},
+		{"solver", func() (string, error) { return "is installed", rpmostree.CheckSolver() }},
+		{"osbuild", func() (string, error) { return "is installed", rpmostree.CheckOsbuild() }},
+	})
+}
+
+type hostCheck struct {
+	name string
+	run  func() (string, error)
+}
+
+func examine(checks []hostCheck) (findings []Finding) {
+	for _, check := range checks {
 		detail, err := check.run()
 		if err != nil {
 			detail = err.Error()

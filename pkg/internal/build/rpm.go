@@ -25,6 +25,8 @@ import (
 	"imgbuild/pkg/nodeconfig"
 )
 
+const manifestSuffix = ".manifest.json"
+
 // unnamedDevice is on no machine, so an installer that has it writes nothing.
 const unnamedDevice = "/dev/disk/by-id/NAME-THE-DISK"
 
@@ -61,6 +63,7 @@ func (s *session) workFolder(ctx context.Context, kind string) (string, error) {
 // runRPM is Run for Fedora and CentOS Stream.
 func (s *session) runRPM(ctx context.Context, request Request, configs map[string]site.Result, guest guestPrograms) ([]Image, error) {
 	s.progress.Notice("the base " + s.blueprint.Distro + " has not been booted by imgbuild's tests: try its images before you rely on them")
+	s.noteUnchecked(request)
 	device, err := s.installationDevice(request, configs[embedarea.ISO].Node.Install)
 	if !request.ManifestOnly {
 		err = errors.Join(err, rpmostree.CheckOsbuild())
@@ -98,6 +101,14 @@ func (s *session) runRPM(ctx context.Context, request Request, configs map[strin
 	return images, nil
 }
 
+// noteUnchecked is for the names that the Debian base looks up in its OS. This one's OS is osbuild's to make.
+func (s *session) noteUnchecked(request Request) {
+	custom := s.blueprint.Customizations
+	if len(request.Site.Configs)+len(custom.Users)+len(custom.Files)+len(custom.Directories) > 0 {
+		s.progress.Notice("on this base nothing checks that the groups, owners and units that your files name exist, and a wrong one may stop the first boot")
+	}
+}
+
 // installationDevice is "" unless an ISO is wanted. That installer knows disks only by their paths, and erases what it is given.
 func (s *session) installationDevice(request Request, install nodeconfig.Install) (string, error) {
 	if !slices.Contains(request.Formats, embedarea.ISO) {
@@ -106,9 +117,11 @@ func (s *session) installationDevice(request Request, install nodeconfig.Install
 	device := s.blueprint.Customizations.InstallationDevice
 	switch wwn, byWWN := strings.CutPrefix(strings.ToLower(install.To), "wwn=0x"); {
 	case install.To == "":
-	case !byWWN || strings.Trim(wwn, "0123456789abcdef") != "" || device != "":
+	case device != "":
+		return "", problem.Problem{Field: "install.to", Cause: "the blueprint's customizations.installation_device names a disk too", Remedy: "leave one of the two out"}
+	case !byWWN || strings.Trim(wwn, "0123456789abcdef") != "":
 		return "", problem.Problem{Field: "install.to", Cause: "the installer of " + s.blueprint.Distro + " cannot pick a disk by " + install.To,
-			Remedy: "give only wwn=0x..., or else only the blueprint's customizations.installation_device"}
+			Remedy: "give wwn=0x..., or else the blueprint's customizations.installation_device"}
 	case !install.Wipe:
 		return "", problem.Problem{Field: "install.wipe", Cause: "the installer of " + s.blueprint.Distro + " erases its disk whatever that holds", Remedy: "say so with --wipe"}
 	default:
@@ -150,7 +163,18 @@ func (s *session) packPayload(ctx context.Context, request Request, pinned lock.
 	}
 	dir, err := filepath.Abs(filepath.Join(request.Output, string(request.Role)+".rpms"))
 	described.OwnURL = cmp.Or(request.RPMURL, (&url.URL{Scheme: "file", Path: dir}).String())
-	return described, node.Image, errors.Join(err, rpmrepo.Publish(dir, packages))
+	return described, node.Image, errors.Join(err, rpmrepo.Publish(dir, packages, earlierManifests(request)))
+}
+
+// earlierManifests returns the text of those in the output folder that this build leaves.
+func earlierManifests(request Request) (text string) {
+	for _, format := range rpmostree.Formats {
+		if !request.ManifestOnly || !slices.Contains(request.Formats, format) {
+			manifest, _ := os.ReadFile(request.path(format) + manifestSuffix) // There may be none.
+			text += string(manifest)
+		}
+	}
+	return text
 }
 
 // writeManifest puts the config of a commit, which cannot hold one, beside it.
@@ -160,7 +184,7 @@ func writeManifest(image *Image, manifest rpmostree.Manifest, ignition []byte) e
 			return err
 		}
 	}
-	image.Path, image.Export = image.Path+".manifest.json", manifest.Export
+	image.Path, image.Export = image.Path+manifestSuffix, manifest.Export
 	return atomicfile.Write(image.Path, append(manifest.JSON, '\n'), image.mode())
 }
 

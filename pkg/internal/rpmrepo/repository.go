@@ -68,8 +68,8 @@ type index struct {
 }
 
 // Publish makes dir a repository of these packages. Of its earlier files, it removes only
-// other releases of them.
-func Publish(dir string, packages []Package) error {
+// other releases of them, and none whose name is in stillNeeded.
+func Publish(dir string, packages []Package, stillNeeded string) error {
 	if err := os.MkdirAll(filepath.Join(dir, "repodata"), 0o755); err != nil {
 		return err
 	}
@@ -98,7 +98,7 @@ func Publish(dir string, packages []Package) error {
 		outdated := func(p Package) bool {
 			return strings.HasPrefix(entry.Name(), p.Name+"-") && strings.HasSuffix(entry.Name(), ".rpm")
 		}
-		if !slices.Contains(current, entry.Name()) && slices.ContainsFunc(packages, outdated) {
+		if !slices.Contains(current, entry.Name()) && !strings.Contains(stillNeeded, entry.Name()) && slices.ContainsFunc(packages, outdated) {
 			err = errors.Join(err, os.Remove(filepath.Join(dir, entry.Name())))
 		}
 	}

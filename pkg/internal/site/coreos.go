@@ -1,6 +1,11 @@
 package site
 
 import (
+	"reflect"
+	"slices"
+
+	"github.com/coreos/ignition/v2/config/v3_5/types"
+
 	"imgbuild/internal/netconf"
 	"imgbuild/internal/problem"
 	"imgbuild/pkg/internal/ignition"
@@ -17,13 +22,17 @@ func (s *Site) renderCoreOS(embedded []byte) (Result, error) {
 		name  string
 		given bool
 	}{
-		{"--cluster", s.cluster != nil}, {"--label", len(s.node.Labels) > 0}, {"--join-url", s.node.Join.URL != ""},
+		{"--cluster or IMGBUILD_CLUSTER", s.cluster != nil}, {"--label", len(s.node.Labels) > 0}, {"--join-url", s.node.Join.URL != ""},
 		{"--install-to", s.node.Install.To != ""}, {"--wipe", s.node.Install.Wipe},
 	} {
 		if flag.given {
 			r.problems.Add(problem.Problem{Field: flag.name, Cause: "a CoreOS ISO has nothing of imgbuild's that would read this",
-				Remedy: "leave it out (and unset IMGBUILD_CLUSTER), or build an image with --distro=fedora-43"})
+				Remedy: "leave it out, or build an image with --distro=fedora-43"})
 		}
+	}
+	// Nothing records the earlier flags, so new ones could only replace them all.
+	if !reflect.ValueOf(s.node.Network).IsZero() && slices.ContainsFunc(r.merged.Storage.Files, func(file types.File) bool { return netconf.IsKeyfile(file.Path) }) {
+		r.problems.Add(problem.New("this ISO has network settings from imgbuild already", "start from the stock ISO, and give all network flags at once"))
 	}
 	r.layerConfigs()
 	if s.node.Name != "" {
