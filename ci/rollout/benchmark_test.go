@@ -112,7 +112,7 @@ func BenchmarkServe(b *testing.B) {
 			atOnce(func(int) error { _, err := fetch(client, folder+"vmlinuz", 0); return err })
 		}
 	}
-	seconds := inTurn(5, from(peer), from(folder.Load().(string)))
+	seconds := inTurn(11, from(peer), from(folder.Load().(string)))
 
 	peak, _ := strconv.ParseFloat(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(readFile(b, fmt.Sprintf("/proc/%d/status", s.server.Process.Pid)))[1]), 64)
 	if peak *= 1024e-6; peak > 150 {

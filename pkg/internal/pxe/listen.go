@@ -66,10 +66,23 @@ func (l Link) ListenUDP(ctx context.Context, port int) (net.PacketConn, error) {
 	return conn, nil
 }
 
+// maxUnsent is how many bytes a connection may queue beyond those on their way.
+const maxUnsent = 512 << 10
+
 // ListenTCP opens the port of the HTTP server.
 func (l Link) ListenTCP(ctx context.Context, port uint16) (net.Listener, error) {
-	listener, err := l.config(false).Listen(ctx, "tcp4", netip.AddrPortFrom(l.Address.Addr(), port).String())
-	return listener, l.explain(err, fmt.Sprint("TCP port ", port), "choose another with --http-port")
+	// With a rack's downloads queued in full, the kernel runs out of TCP memory and drops packets.
+	// Multipath sockets, which are Go's default and no firmware's, come to that sooner.
+	config := l.config(false)
+	config.SetMultipathTCP(false)
+	listener, err := config.Listen(ctx, "tcp4", netip.AddrPortFrom(l.Address.Addr(), port).String())
+	if err != nil {
+		return nil, l.explain(err, fmt.Sprint("TCP port ", port), "choose another with --http-port")
+	}
+	if raw, err := listener.(*net.TCPListener).SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { _ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, maxUnsent) })
+	}
+	return listener, nil
 }
 
 func (l Link) explain(err error, port, remedy string) error {
