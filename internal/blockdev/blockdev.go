@@ -55,8 +55,10 @@ func Size(bytes int64) string {
 		return fmt.Sprintf("%.1f TB", size/1e12)
 	case size >= 1e9:
 		return fmt.Sprintf("%.1f GB", size/1e9)
-	default:
+	case size >= 1e5 || size == 0:
 		return fmt.Sprintf("%.1f MB", size/1e6)
+	default:
+		return fmt.Sprintf("%.1f kB", size/1e3)
 	}
 }
 

@@ -16,6 +16,9 @@ const StateRoot = "imgbuild"
 // FirstBootFlag is the file in /boot that makes GRUB ask for Ignition.
 const FirstBootFlag = "ignition.firstboot"
 
+// ESPPath links to the ESP of the disk that was booted.
+const ESPPath = "/run/imgbuild/disk/esp"
+
 // Kernel arguments that a boot loader adds.
 const (
 	// BootArg gives the filesystem UUID of /boot on the disk that GRUB came from.
@@ -28,4 +31,6 @@ const (
 	ServerArg = "imgbuild.server"
 	// FirstBootArg has no value.
 	FirstBootArg = "ignition.firstboot"
+	// TrialArg says that this boot has used up one of a new deployment's tries.
+	TrialArg = "imgbuild.trial"
 )

@@ -135,7 +135,7 @@ type NodeSettings struct {
 
 // Record is any of the stored types.
 type Record interface {
-	Machine | Waiting | Given | Applied | NodeSettings | Revocations
+	Machine | Waiting | Given | Applied | NodeSettings | Revocations | Rollout | Order | NodeRelease
 }
 
 // Encode returns a record's stored form. Its Version must be set.

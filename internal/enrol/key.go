@@ -1,6 +1,7 @@
 package enrol
 
 import (
+	"bytes"
 	"crypto/ed25519"
 	"crypto/x509"
 	"encoding/pem"
@@ -22,4 +23,16 @@ func ParseKey(text []byte) (ed25519.PrivateKey, error) {
 		}
 	}
 	return nil, errors.New("it does not hold an Ed25519 private key in PEM form")
+}
+
+// ParsePublicKeys reads a list of one or more in PEM form.
+func ParsePublicKeys(text []byte) (keys []ed25519.PublicKey, ok bool) {
+	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
+		parsed, _ := x509.ParsePKIXPublicKey(block.Bytes)
+		if key, ok := parsed.(ed25519.PublicKey); ok {
+			keys = append(keys, key)
+		}
+	}
+	// pem.Decode passes over a damaged block, whose key would drop out unnoticed.
+	return keys, len(keys) > 0 && len(keys) == bytes.Count(text, []byte("-----BEGIN")) && len(keys) == bytes.Count(text, []byte("-----END"))
 }

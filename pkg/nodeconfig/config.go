@@ -7,6 +7,7 @@
 package nodeconfig
 
 import (
+	"crypto/ed25519"
 	"encoding/json"
 	"fmt"
 )
@@ -21,7 +22,7 @@ const (
 	BootstrapKubeconfigPath = "/etc/imgbuild/bootstrap.kubeconfig"
 )
 
-// Config is what personalisation tells a node. It holds no key and no token.
+// Config is what personalisation tells a node. It holds no private key and no token.
 type Config struct {
 	Version int `json:"version"`
 	// Name is the node's name. Empty leaves the choice to the node.
@@ -34,6 +35,8 @@ type Config struct {
 	Install Install `json:"install,omitzero"`
 	// Cluster is set on a control plane that holds the cluster's keys.
 	Cluster *Cluster `json:"cluster,omitempty"`
+	// ReleaseKeys are all that the node takes upgrades from.
+	ReleaseKeys []ed25519.PublicKey `json:"releaseKeys,omitempty"`
 }
 
 // Taint is put on the Node when it registers.

@@ -60,6 +60,8 @@ type Image struct {
 	// Created is the time of the lock. No correct clock is earlier.
 	Created    time.Time   `json:"created"`
 	Containers []Container `json:"containers,omitempty"`
+	// KernelArgs are the blueprint's. An upgrade replaces these, and leaves the machine's others.
+	KernelArgs []string `json:"kernelArgs,omitempty"`
 }
 
 // Container is a container image that ships in the OS.

@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"bytes"
 	"crypto/ed25519"
 	"crypto/x509"
 	"encoding/pem"
@@ -27,15 +26,8 @@ func (c *Cluster) FleetKeys() ([]ed25519.PublicKey, error) {
 	if err != nil {
 		return nil, err
 	}
-	var keys []ed25519.PublicKey
-	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
-		parsed, _ := x509.ParsePKIXPublicKey(block.Bytes)
-		if key, ok := parsed.(ed25519.PublicKey); ok {
-			keys = append(keys, key)
-		}
-	}
-	// pem.Decode passes over a damaged block, whose key would drop out unnoticed.
-	if len(keys) == 0 || len(keys) != bytes.Count(text, []byte("-----BEGIN")) || len(keys) != bytes.Count(text, []byte("-----END")) {
+	keys, ok := enrol.ParsePublicKeys(text)
+	if !ok {
 		return nil, problem.Problem{File: path, Cause: "it is not a list of Ed25519 public keys in PEM form", Remedy: "restore it from git"}
 	}
 	return keys, nil

@@ -5,15 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"imgbuild/internal/clusterstate"
+	"imgbuild/internal/drain"
 	"imgbuild/internal/kubeclient"
 )
 
@@ -31,18 +30,18 @@ func Drain(ctx context.Context, kube *kubeclient.Client, name string, timeout ti
 		return unlessGone(err)
 	}
 	if !node.Spec.Unschedulable {
-		if err := cordon(ctx, kube, name, true); err != nil {
+		if err := drain.Cordon(ctx, kube.REST(), name, true); err != nil {
 			return err
 		}
 		defer func() {
 			if err != nil {
-				err = errors.Join(err, cordon(context.WithoutCancel(ctx), kube, name, false))
+				err = errors.Join(err, drain.Cordon(context.WithoutCancel(ctx), kube.REST(), name, false))
 			}
 		}()
 	}
 	var last string
 	for start := time.Now(); ctx.Err() == nil; time.Sleep(pollInterval) {
-		hindrance, err := evictAll(ctx, kube, name)
+		hindrance, err := drain.Evict(ctx, kube.REST(), name, drain.ForGood)
 		if err != nil {
 			hindrance = fmt.Sprintf("the API server fails (%v)", err)
 		}
@@ -57,45 +56,6 @@ func Drain(ctx context.Context, kube *kubeclient.Client, name string, timeout ti
 		}
 	}
 	return ctx.Err()
-}
-
-func cordon(ctx context.Context, kube *kubeclient.Client, name string, closed bool) error {
-	_, err := kube.Nodes().Patch(ctx, name, types.MergePatchType, fmt.Appendf(nil, `{"spec":{"unschedulable":%t}}`, closed), metav1.PatchOptions{})
-	return unlessGone(err)
-}
-
-// evictAll returns "" once no pod has to leave.
-func evictAll(ctx context.Context, kube *kubeclient.Client, name string) (hindrance string, err error) {
-	pods, err := kube.Pods("").List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + name})
-	if err != nil {
-		return "", err
-	}
-	for _, pod := range slices.DeleteFunc(pods.Items, endsWithNode) {
-		if hindrance == "" {
-			hindrance = fmt.Sprintf("the pod %s/%s has yet to end", pod.Namespace, pod.Name)
-		}
-		if pod.DeletionTimestamp != nil {
-			continue
-		}
-		eviction := fmt.Appendf(nil, `{"apiVersion":"policy/v1","kind":"Eviction","metadata":{"name":%q}}`, pod.Name)
-		err := kube.REST().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
-			SetHeader("Content-Type", "application/json").Body(eviction).MaxRetries(0).Do(ctx).Error()
-		if apierrors.IsTooManyRequests(err) {
-			hindrance = fmt.Sprintf("a disruption budget protects the pod %s/%s", pod.Namespace, pod.Name)
-		} else if unlessGone(err) != nil {
-			return "", err
-		}
-	}
-	return hindrance, nil
-}
-
-// endsWithNode holds for a pod that has finished by itself, or that would only come back. An
-// evicted one shows as finished while the kubelet still has its volumes to unmount.
-func endsWithNode(pod corev1.Pod) bool {
-	owner := metav1.GetControllerOf(&pod)
-	finished := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-	return finished && pod.DeletionTimestamp == nil ||
-		pod.Annotations[corev1.MirrorPodAnnotationKey] != "" || owner != nil && owner.Kind == "DaemonSet"
 }
 
 // Forget frees the name of a machine that is gone.
