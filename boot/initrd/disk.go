@@ -92,7 +92,8 @@ func findBootDisk(ctx context.Context, bootUUID string) (disk, error) {
 	if err := os.MkdirAll(filepath.Dir(nodeconfig.ConfigPartitionPath), 0o755); err != nil {
 		return disk{}, err
 	}
-	return found, os.Symlink(found.device(bootlayout.ConfigPartition), nodeconfig.ConfigPartitionPath)
+	return found, errors.Join(os.Symlink(found.device(bootlayout.ConfigPartition), nodeconfig.ConfigPartitionPath),
+		os.Symlink(found.device(bootlayout.ESPPartition), bootlayout.ESPPath))
 }
 
 // settle waits until udev has dealt with the devices that have appeared. One that hangs

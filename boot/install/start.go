@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"imgbuild/internal/blockdev"
+	"imgbuild/internal/bootcount"
 	"imgbuild/internal/bootlayout"
 	"imgbuild/internal/bootmenu"
 )
@@ -18,12 +19,13 @@ import (
 // medium that is first in the boot order.
 func Start(ctx context.Context, disk blockdev.Disk) error {
 	boot := disk.Partition(bootlayout.BootPartition)
+	index, onTrial := countBoot(ctx, disk)
 	found, err := signatures(ctx, boot)
 	if err == nil {
 		err = mount(ctx, boot, scratchDir, "-t", "ext4", "-o", "ro")
 	}
 	if err == nil {
-		err = errors.Join(loadKernel(found["UUID"]), unix.Unmount(scratchDir, 0))
+		err = errors.Join(loadKernel(found["UUID"], index, onTrial), unix.Unmount(scratchDir, 0))
 	}
 	if err == nil {
 		err = unix.Reboot(unix.LINUX_REBOOT_CMD_KEXEC)
@@ -31,21 +33,35 @@ func Start(ctx context.Context, disk blockdev.Disk) error {
 	return fmt.Errorf("%s is installed and cannot be started from here (%w): take the installer out, or put that disk first in the boot order", disk, err)
 }
 
-func loadKernel(bootUUID string) error {
+// countBoot lets a bad release fall back on a machine whose installer stays plugged in. Like GRUB, it
+// boots the first entry if it cannot count.
+func countBoot(ctx context.Context, disk blockdev.Disk) (entry int, onTrial bool) {
+	if mount(ctx, disk.Partition(bootlayout.ESPPartition), scratchDir, "-t", "vfat") == nil {
+		entry, onTrial, _ = bootcount.Take(scratchDir)
+		_ = unix.Unmount(scratchDir, 0)
+	}
+	return entry, onTrial
+}
+
+func loadKernel(bootUUID string, index int, onTrial bool) error {
 	entries, err := bootmenu.Read(scratchDir + "/loader")
 	if err != nil {
 		return err
 	}
-	args := append(entries[0].Args, bootlayout.BootArg+"="+bootUUID)
+	entry := entries[min(index, len(entries)-1)]
+	args := append(entry.Args, bootlayout.BootArg+"="+bootUUID)
+	if onTrial {
+		args = append(args, bootlayout.TrialArg, "oops=panic")
+	}
 	if _, err := os.Stat(scratchDir + "/" + bootlayout.FirstBootFlag); err == nil {
 		args = append(args, bootlayout.FirstBootArg)
 	}
-	kernel, err := os.Open(scratchDir + entries[0].Kernel)
+	kernel, err := os.Open(scratchDir + entry.Kernel)
 	if err != nil {
 		return err
 	}
 	defer kernel.Close()
-	initramfs, err := os.Open(scratchDir + entries[0].Initramfs)
+	initramfs, err := os.Open(scratchDir + entry.Initramfs)
 	if err != nil {
 		return err
 	}

@@ -14,6 +14,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"imgbuild/firstboot/internal/backoff"
@@ -23,6 +24,7 @@ import (
 	"imgbuild/firstboot/internal/source"
 	"imgbuild/firstboot/internal/state"
 	"imgbuild/firstboot/internal/status"
+	"imgbuild/firstboot/internal/upgrade"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -44,12 +46,15 @@ type agent struct {
 	// schedulable spares a control plane its taint.
 	schedulable bool
 
-	search  search
-	kubelet kubeletState
-	member  membership
-	network *cni.Network
-	pool    *pool.Ledger
-	held    heldAddress
+	search   search
+	kubelet  kubeletState
+	member   membership
+	network  *cni.Network
+	pool     *pool.Ledger
+	held     heldAddress
+	releases *upgrade.Follower
+	// migrated says that a control plane's static pods are those of this OS.
+	migrated atomic.Bool
 	// networkFrom is the node.toml whose network the machine has. networkStale says that
 	// the system has yet to read the files.
 	networkFrom  *source.Offer
@@ -71,7 +76,7 @@ func (a *agent) run(ctx context.Context) {
 	defer a.stopWatching()
 	a.report.Set(status.Starting, "preparing the node")
 	a.background.Go(func() { a.network.Maintain(ctx) })
-	for _, stage := range []func(context.Context) error{a.load, a.claimDisk, a.nameNode, a.prepare, a.bringUpControlPlane} {
+	for _, stage := range []func(context.Context) error{a.load, a.claimDisk, a.nameNode, a.prepare, a.followReleases, a.bringUpControlPlane} {
 		if !a.retry(ctx, stage) {
 			return
 		}
@@ -118,6 +123,17 @@ func (a *agent) newBackoff() backoff.Backoff {
 }
 
 func (a *agent) load(context.Context) error {
+	err := a.loadConfig()
+	if err != nil {
+		return err
+	}
+	a.pool, err = pool.Load(a.root)
+	a.report.Notice(poolSubject, err)
+	a.state, err = state.Load(a.root)
+	return err
+}
+
+func (a *agent) loadConfig() error {
 	data, err := os.ReadFile(filepath.Join(a.root, nodeconfig.ImagePath))
 	if err != nil {
 		return err
@@ -132,8 +148,5 @@ func (a *agent) load(context.Context) error {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	a.pool, err = pool.Load(a.root)
-	a.report.Notice(poolSubject, err)
-	a.state, err = state.Load(a.root)
-	return err
+	return nil
 }

@@ -17,12 +17,14 @@ import (
 const usage = `Usage: imgbuild-firstboot COMMAND
 
   status [--json]    show what the node is doing, or why it cannot
+  upgrade URL|DIR    move this node to a newer release, or back (see upgrade --help)
   restore-identity   after a change of mainboard, be the node that this disk was before
   rejoin             on a control plane that was removed, join again as a new member
   check-api IP:PORT  fail unless that API server is ready (keepalived runs this)
   prepare            put the CNI programs and container images in place, for kubeadm to take over
   version            show the version
   run                join the cluster and stay in it (the systemd unit runs this)
+  judge              keep a new release or go back from it (a unit runs this at boot)
 `
 
 // Main runs a command and returns the exit code: 0 done, 1 failed, 2 wrong usage.
@@ -37,6 +39,9 @@ type program struct {
 }
 
 func (p program) main(ctx context.Context, args []string) int {
+	if len(args) > 0 && args[0] == "upgrade" {
+		return p.upgrade(ctx, args[1:])
+	}
 	var err error
 	switch line := strings.Join(args, " "); line {
 	case "run":
@@ -55,6 +60,8 @@ func (p program) main(ctx context.Context, args []string) int {
 		if err = p.checkIsNode(); err == nil {
 			err = rejoin(ctx, p.root, p.host, p.stdout)
 		}
+	case "judge":
+		err = p.judge(ctx)
 	case "status":
 		err = p.showStatus(false)
 	case "status --json":
@@ -71,6 +78,10 @@ func (p program) main(ctx context.Context, args []string) int {
 		}
 		err = checkAPI(ctx, server)
 	}
+	return p.exitCode(err)
+}
+
+func (p program) exitCode(err error) int {
 	if err != nil {
 		fmt.Fprintln(p.stderr, "imgbuild-firstboot:", err)
 		return 1

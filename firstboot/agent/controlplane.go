@@ -10,6 +10,7 @@ import (
 	"imgbuild/firstboot/internal/controlplane"
 	"imgbuild/firstboot/internal/hardware"
 	"imgbuild/firstboot/internal/kubelet"
+	"imgbuild/firstboot/internal/upgrade"
 	"imgbuild/internal/clusterspec"
 	"imgbuild/pkg/nodeconfig"
 )
@@ -45,7 +46,8 @@ func (a *agent) bringUpControlPlane(ctx context.Context) error {
 	nodeCIDR, _ := netip.ParsePrefix(a.config.Network.NodeCIDR) // It is usually unset.
 	return a.host.EnsureControlPlane(ctx, controlplane.Options{
 		Name: a.state.Name, Hardware: clusterspec.Hardware(hardware.ReadID(a.root)), Live: a.isLive(), NodeCIDR: nodeCIDR,
-		Cluster: *a.config.Cluster, Image: a.image, Report: a.report, Adopt: a.adoptSpec,
+		Cluster: *a.config.Cluster, Report: a.report, Adopt: a.adoptSpec,
+		PodImage: func() nodeconfig.Image { return upgrade.PodImage(a.root, a.image) }, Serves: a.noteServing,
 		StartKubelet: func(ctx context.Context) error {
 			identity, err := kubelet.LoadIdentity(a.root)
 			if err != nil {

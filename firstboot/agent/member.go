@@ -45,7 +45,7 @@ func (a *agent) pause() time.Duration {
 	if a.member.client == nil {
 		return a.tick / 2
 	}
-	if a.member.ready {
+	if _, upgrading := a.releases.Report(); a.member.ready && !upgrading {
 		return readyTicks * a.tick
 	}
 	a.member.poll.First, a.member.poll.Max = a.tick/2, 3*a.tick
@@ -106,6 +106,7 @@ func (a *agent) tend(ctx context.Context, identity kubelet.Identity) error {
 		m.registered, m.missingSince = true, time.Time{}
 		a.tidy(ctx)
 		a.report.Notice("labels", a.syncLabels(ctx, node))
+		a.exchangeRelease(ctx, node)
 		err = a.followCluster(ctx, node)
 	}
 	if ctx.Err() == nil {

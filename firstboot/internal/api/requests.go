@@ -55,8 +55,9 @@ type Node struct {
 		Annotations map[string]string `json:"annotations"`
 	} `json:"metadata"`
 	Spec struct {
-		PodCIDRs []string           `json:"podCIDRs"`
-		Taints   []nodeconfig.Taint `json:"taints"`
+		PodCIDRs      []string           `json:"podCIDRs"`
+		Taints        []nodeconfig.Taint `json:"taints"`
+		Unschedulable bool               `json:"unschedulable,omitempty"`
 	} `json:"spec"`
 	Status struct {
 		Conditions []Condition `json:"conditions"`

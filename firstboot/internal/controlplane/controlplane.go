@@ -12,7 +12,6 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"path/filepath"
 
 	"imgbuild/firstboot/internal/etcd"
 	"imgbuild/firstboot/internal/kubeadm"
@@ -25,7 +24,7 @@ import (
 	"imgbuild/pkg/nodeconfig"
 )
 
-// Options describes this machine. Its functions are not called once Ensure has returned.
+// Options describes this machine. Adopt and StartKubelet are not called once Ensure has returned.
 type Options struct {
 	// Name is what the machine calls itself. Its row's name wins until it has held etcd data.
 	Name     string
@@ -36,8 +35,10 @@ type Options struct {
 	NodeCIDR netip.Prefix
 	// Cluster serves for an image that has no Spec.
 	Cluster nodeconfig.Cluster
-	Image   nodeconfig.Image
 	Report  *status.Reporter
+	// PodImage returns the versions of the static pods. Serves is told when they have come up with them.
+	PodImage func() nodeconfig.Image
+	Serves   func(nodeconfig.Image)
 	// Adopt is told, before the kubelet starts, the name to go by and the Spec in force.
 	Adopt func(name string, spec clusterspec.Spec) error
 	// StartKubelet is called once /etc/kubernetes/kubelet.conf is in place. The server in
@@ -78,6 +79,7 @@ func Ensure(ctx context.Context, options Options) error {
 func newSupervisor(options Options) (*supervisor, error) {
 	s := &supervisor{options: options, orders: make(chan order), cameUp: make(chan struct{})}
 	s.name, s.rollout.mayHaveTurn = options.Name, true
+	s.followImage()
 	var err error
 	if s.machine, err = kubeadm.Open("/"); err != nil {
 		return nil, err
@@ -91,14 +93,10 @@ func newSupervisor(options Options) (*supervisor, error) {
 	if s.authority, err = clustertls.LoadAuthority(clustertls.PKIDir); err != nil {
 		return nil, err
 	}
-	etcdAuthority, err := clustertls.LoadAuthority(filepath.Join(clustertls.PKIDir, "etcd"))
-	if err != nil {
-		return nil, err
-	}
 	forPeers, peersErr := s.authority.Issue(userName, clustertls.ControlPlanes)
-	forEtcd, etcdErr := etcdAuthority.Issue(userName, clustertls.ControlPlanes)
+	var etcdErr error
 	s.peers = memberapi.NewClient(forPeers, []string{joinfile.Pin(s.authority.Certificate())})
-	s.etcd = etcd.NewClient(forEtcd, etcdAuthority.Certificate())
+	s.etcd, etcdErr = connectEtcd()
 	s.checker = newAPIChecker(certificatePEM(s.authority.Certificate()))
 	s.api, err = connect(s.authority, clustertls.Masters, netip.AddrPortFrom(etcd.Local, s.spec.port))
 	return s, errors.Join(peersErr, etcdErr, err)

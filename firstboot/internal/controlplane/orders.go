@@ -68,7 +68,7 @@ func (s *supervisor) removeMember(ctx context.Context, removal memberapi.Removal
 	}
 	leaving := list.Members[i]
 	voters := slices.DeleteFunc(list.Members, func(m etcd.Member) bool { return m.Learner || m.ID == leaving.ID })
-	up, down := s.sortByHealth(ctx, voters)
+	up, down := sortByHealth(ctx, s.etcd, voters)
 	switch {
 	case len(voters) == 0:
 		return fmt.Errorf("%s is etcd's only member: add others first", removal.Name)
@@ -83,11 +83,11 @@ func (s *supervisor) removeMember(ctx context.Context, removal memberapi.Removal
 }
 
 // sortByHealth returns the members that take part in the quorum, and the names of the others.
-func (s *supervisor) sortByHealth(ctx context.Context, members []etcd.Member) (up []etcd.Member, down []string) {
+func sortByHealth(ctx context.Context, client *etcd.Client, members []etcd.Member) (up []etcd.Member, down []string) {
 	failures := make([]error, len(members))
 	var group sync.WaitGroup
 	for i, member := range members {
-		group.Go(func() { _, failures[i] = s.etcd.Members(ctx, member.Address()) })
+		group.Go(func() { _, failures[i] = client.Members(ctx, member.Address()) })
 	}
 	group.Wait()
 	for i, member := range members {

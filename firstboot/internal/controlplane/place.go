@@ -99,7 +99,7 @@ func (s *supervisor) takeAddress(ctx context.Context, row clusterspec.Row) (neti
 // settings describe the machine with a Tuning. It must have taken its place.
 func (s *supervisor) settings(tuning kubeadm.Tuning) kubeadm.Settings {
 	return kubeadm.Settings{
-		Name: s.name, Local: s.local(), Cluster: s.spec.Cluster, Image: s.options.Image,
+		Name: s.name, Local: s.local(), Cluster: s.spec.Cluster, Image: s.image,
 		Several: s.spec.several(), Etcd: s.record.Etcd, Tuning: tuning,
 	}
 }

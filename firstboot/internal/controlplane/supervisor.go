@@ -17,6 +17,7 @@ import (
 	"imgbuild/firstboot/internal/status"
 	"imgbuild/internal/clustertls"
 	"imgbuild/internal/memberapi"
+	"imgbuild/pkg/nodeconfig"
 )
 
 const (
@@ -61,6 +62,10 @@ type supervisor struct {
 	// adopted is the name that the agent was last told.
 	adopted            string
 	up, kubeletStarted bool
+
+	// image is what the static pods follow, and imageServes says that this has been reported.
+	image       nodeconfig.Image
+	imageServes bool
 
 	running running
 	blocker blocker
@@ -116,6 +121,7 @@ func (s *supervisor) run(ctx context.Context) {
 }
 
 func (s *supervisor) step(ctx context.Context) error {
+	s.followImage()
 	if s.record.Step.hasData() && !etcd.DataDir.Exists() {
 		// Started like this, etcd would make an empty cluster.
 		return s.startOver(ctx, "")

@@ -63,6 +63,7 @@ func (s *supervisor) tend(ctx context.Context) error {
 			return err
 		}
 	}
+	s.reportImage(ctx)
 	// Last, as those who join take it to mean that this machine has settled at its address.
 	if slices.ContainsFunc(members, func(m etcd.Member) bool { return m.ID == s.record.Member && m.Address() != s.own }) {
 		if err := s.etcd.Move(ctx, etcd.Local, s.record.Member, s.own); err != nil {

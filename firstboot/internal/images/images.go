@@ -34,12 +34,9 @@ func Sync(ctx context.Context, root string, run Runner, wanted []nodeconfig.Cont
 	if len(wanted) == 0 {
 		return nil
 	}
-	ctr := func(args ...string) (string, error) {
-		return run(ctx, "ctr", append([]string{"--namespace", "k8s.io", "--connect-timeout", "2m", "images"}, args...)...)
-	}
-	listing, err := ctr("list")
+	listing, err := run.list(ctx)
 	if err != nil {
-		return fmt.Errorf("containerd does not answer (%w): see 'journalctl -u containerd'", err)
+		return err
 	}
 	var failures []error
 	for _, image := range wanted {
@@ -47,18 +44,75 @@ func Sync(ctx context.Context, root string, run Runner, wanted []nodeconfig.Cont
 			continue
 		}
 		progress(image.Name)
-		_, err := ctr("import", filepath.Join(root, nodeconfig.ContainerDir, image.File))
+		_, err := run.ctr(ctx, "import", filepath.Join(root, nodeconfig.ContainerDir, image.File))
 		if err == nil {
 			err = flush(filepath.Join(root, storeDir))
 		}
 		if err == nil {
-			_, err = ctr("label", image.Name, pinned, complete+image.Digest)
+			_, err = run.ctr(ctx, "label", image.Name, pinned, complete+image.Digest)
 		}
 		if err != nil {
 			failures = append(failures, fmt.Errorf("cannot import %s (%w): check the free space in /var", image.Name, err))
 		}
 	}
 	return errors.Join(failures...)
+}
+
+// Check fails unless Sync has nothing to do.
+func Check(ctx context.Context, run Runner, wanted []nodeconfig.Container) error {
+	listing, err := run.list(ctx)
+	for _, image := range wanted {
+		if err == nil && !present(listing, image) {
+			err = fmt.Errorf("the container image %s was not imported", image.Name)
+		}
+	}
+	return err
+}
+
+// Prune removes the images that Sync has imported for another OS, which their pins keep from the
+// kubelet's own collection. They go under all their names, since containerd adds one for the digest.
+func Prune(ctx context.Context, run Runner, wanted []nodeconfig.Container) error {
+	listing, err := run.list(ctx)
+	if err != nil {
+		return err
+	}
+	names, stale := map[string][]string{}, map[string]bool{}
+	for line := range strings.Lines(listing) {
+		if columns := strings.Fields(line); len(columns) > 3 {
+			digest := columns[2]
+			names[digest] = append(names[digest], columns[0])
+			stale[digest] = stale[digest] || strings.Contains(columns[len(columns)-1], complete)
+		}
+	}
+	for _, image := range wanted {
+		delete(stale, image.Digest)
+	}
+	var unwanted []string
+	for digest := range stale {
+		if stale[digest] {
+			unwanted = append(unwanted, names[digest]...)
+		}
+	}
+	// One whose new content has yet to be imported is better than none.
+	unwanted = slices.DeleteFunc(unwanted, func(name string) bool {
+		return slices.ContainsFunc(wanted, func(image nodeconfig.Container) bool { return image.Name == name })
+	})
+	if len(unwanted) > 0 {
+		_, err = run.ctr(ctx, append([]string{"remove"}, slices.Sorted(slices.Values(unwanted))...)...)
+	}
+	return err
+}
+
+func (run Runner) ctr(ctx context.Context, args ...string) (string, error) {
+	return run(ctx, "ctr", append([]string{"--namespace", "k8s.io", "--connect-timeout", "2m", "images"}, args...)...)
+}
+
+func (run Runner) list(ctx context.Context) (string, error) {
+	listing, err := run.ctr(ctx, "list")
+	if err != nil {
+		return "", fmt.Errorf("containerd does not answer (%w): see 'journalctl -u containerd'", err)
+	}
+	return listing, nil
 }
 
 // present reads ctr's table: REF TYPE DIGEST SIZE PLATFORMS LABELS.

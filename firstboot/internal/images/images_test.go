@@ -44,3 +44,28 @@ r/cut:1     application/vnd.oci.image.manifest.v1+json sha256:aa 1.2 MiB linux/a
 		t.Errorf("got %v", calls)
 	}
 }
+
+func TestPruneRemovesOnlyOurImagesOfAnotherOS(t *testing.T) {
+	const listing = `REF TYPE DIGEST SIZE PLATFORMS LABELS
+r/api:old    oci sha256:00 1 MiB linux/amd64 imgbuild/imported=sha256:00,io.cri-containerd.pinned=pinned
+sha256:c0    oci sha256:00 1 MiB linux/amd64 io.cri-containerd.image=managed
+r/api:new    oci sha256:aa 1 MiB linux/amd64 imgbuild/imported=sha256:aa,io.cri-containerd.pinned=pinned
+sha256:ca    oci sha256:aa 1 MiB linux/amd64 io.cri-containerd.image=managed
+r/proxy:node oci sha256:11 1 MiB linux/amd64 imgbuild/imported=sha256:11,io.cri-containerd.pinned=pinned
+shop/till:1  oci sha256:22 1 MiB linux/amd64 io.cri-containerd.pinned=pinned
+`
+	var removed []string
+	ctr := func(_ context.Context, _ string, args ...string) (string, error) {
+		if i := slices.Index(args, "remove"); i >= 0 {
+			removed = args[i+1:]
+		}
+		return listing, nil
+	}
+	wanted := []nodeconfig.Container{{Name: "r/api:new", Digest: "sha256:aa"}, {Name: "r/proxy:node", Digest: "sha256:bb"}}
+	if err := Prune(t.Context(), ctr, wanted); err != nil || !slices.Equal(removed, []string{"r/api:old", "sha256:c0"}) {
+		t.Errorf("it removed %q: %v", removed, err)
+	}
+	if err := Check(t.Context(), ctr, wanted); err == nil || !strings.Contains(err.Error(), "r/proxy:node") || Check(t.Context(), ctr, wanted[:1]) != nil {
+		t.Errorf("got %v", err)
+	}
+}

@@ -93,7 +93,7 @@ func readMounts(root string) map[string][]mount {
 		before, after, _ := strings.Cut(line, " - ")
 		fields := strings.Fields(before)
 		fsType, _, _ := strings.Cut(after, " ")
-		if len(fields) < 5 || fields[4] == mountPoint {
+		if len(fields) < 5 || strings.HasPrefix(fields[4], mountPoint) {
 			continue
 		}
 		device, m := fields[2], mount{point: fields[4], fsType: fsType}

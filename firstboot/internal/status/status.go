@@ -139,6 +139,13 @@ func (r *Reporter) Notice(subject string, err error) {
 	r.save()
 }
 
+// Say shows a step that changes no state.
+func (r *Reporter) Say(line string) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	r.print(OneLine(line))
+}
+
 func (r *Reporter) print(line string) {
 	fmt.Fprintln(r.log, "imgbuild: "+line)
 	r.console.print("imgbuild: " + line)

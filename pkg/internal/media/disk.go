@@ -9,6 +9,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"imgbuild/internal/bootcount"
 	"imgbuild/internal/bootlayout"
 	"imgbuild/internal/command"
 	"imgbuild/pkg/internal/sandbox"
@@ -78,7 +79,7 @@ func installESP(ctx context.Context, disk *os.File, p bootlayout.Partition) erro
 	dir, err := stageESP(ctx, "disk-esp", espConfig)
 	return errors.Join(configErr, err,
 		os.MkdirAll(dir+"/EFI/imgbuild", 0o755),
-		command.Run(ctx, "grub-editenv", dir+"/EFI/imgbuild/grubenv", "create"),
+		command.Run(ctx, "grub-editenv", dir+"/"+bootcount.File, "create"),
 		makeESP(ctx, dir, image, p.Size),
 		command.Run(ctx, "dd", "if="+image, "of="+disk.Name(), "bs=1M", fmt.Sprintf("seek=%d", p.Start/mebibyte), "conv=notrunc,sparse"),
 	)

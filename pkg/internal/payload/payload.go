@@ -91,8 +91,9 @@ func Gather(ctx context.Context, store *cache.Cache, display *progress.Display, 
 		Image: nodeconfig.Image{
 			Version: nodeconfig.Version, Role: request.Role, Name: bp.Name, Release: bp.Version,
 			Distro: pinned.Distro, Arch: pinned.Arch, Kubernetes: pinned.Kubernetes.Version, Created: pinned.Created,
+			KernelArgs: bp.Customizations.Kernel.Args(),
 		},
-		Units: []string{"containerd.service", "imgbuild-firstboot.service"},
+		Units: []string{"containerd.service", "imgbuild-firstboot.service", "imgbuild-judge.service"},
 	}
 	own := map[string]string{"/usr/bin/imgbuild-firstboot": request.Guests.Agent}
 	maps.Copy(own, request.Parts.Host)

@@ -31,5 +31,8 @@ install() {
     inst_simple "$moddir/e2fsck.conf" /etc/e2fsck.conf
     inst_simple "$moddir/reboot-on-hang.conf" "$systemdsystemunitdir/initrd.target.d/imgbuild.conf"
     inst_simple "$moddir/imgbuild-mount-root.service" "$systemdsystemunitdir/imgbuild-mount-root.service"
+    inst_simple "$moddir/imgbuild-trial.timer" "$systemdsystemunitdir/imgbuild-trial.timer"
+    inst_simple "$moddir/imgbuild-give-up.service" "$systemdsystemunitdir/imgbuild-give-up.service"
+    $SYSTEMCTL -q --root "$initdir" add-wants initrd.target imgbuild-trial.timer || exit 1
     $SYSTEMCTL -q --root "$initdir" add-requires initrd-root-fs.target imgbuild-mount-root.service || exit 1
 }

@@ -1,0 +1,163 @@
+package controlplane
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"imgbuild/firstboot/internal/etcd"
+	"imgbuild/internal/atomicfile"
+	"imgbuild/internal/clusterspec"
+	"imgbuild/internal/clustertls"
+	"imgbuild/internal/skew"
+)
+
+const (
+	snapshotDir   = "/var/lib/imgbuild/snapshots"
+	keptSnapshots = 3
+)
+
+// followImage takes up the versions that the static pods are to have.
+func (s *supervisor) followImage() {
+	next := s.options.PodImage()
+	if next.Kubernetes != s.image.Kubernetes || next.EtcdTag != s.image.EtcdTag {
+		s.running.serving, s.imageServes = false, false
+	}
+	s.image = next
+}
+
+// reportImage is for a control plane whose etcd and API server answer.
+func (s *supervisor) reportImage(ctx context.Context) {
+	if !s.imageServes && checkControllerManager(ctx) == nil {
+		s.imageServes = true
+		s.options.Serves(s.image)
+	}
+}
+
+// HasData reports whether the machine under root runs etcd.
+func HasData(root string) bool { return dataUnder(root).Exists() }
+
+func currentSpec() (spec, error) {
+	data, err := os.ReadFile(clusterspec.CurrentPath)
+	if err != nil {
+		return spec{}, err
+	}
+	whole, err := clusterspec.Decode(data)
+	if err != nil {
+		return spec{}, err
+	}
+	return newSpec(whole)
+}
+
+// Endpoint returns the cluster's HOST:PORT, and whether other control planes may serve it.
+func Endpoint() (endpoint string, several bool) {
+	current, _ := currentSpec() // Without one, there is no other that it knows of.
+	return current.Cluster.Endpoint, current.several()
+}
+
+// Versions returns those of the other control planes and of the workers, which a kubelet may not list.
+func Versions(ctx context.Context, own string) (controlPlanes, workers []skew.Node, err error) {
+	current, err := currentSpec()
+	if err != nil {
+		return nil, nil, err
+	}
+	authority, err := clustertls.LoadAuthority(clustertls.PKIDir)
+	if err != nil {
+		return nil, nil, err
+	}
+	client, err := connect(authority, clustertls.Masters, netip.AddrPortFrom(etcd.Local, current.port))
+	if err != nil {
+		return nil, nil, err
+	}
+	defer client.Close()
+	nodes, err := client.NodeVersions(ctx)
+	for _, node := range nodes {
+		if one := (skew.Node{Name: node.Name, Version: node.Version}); !node.ControlPlane {
+			workers = append(workers, one)
+		} else if node.Name != own {
+			controlPlanes = append(controlPlanes, one)
+		}
+	}
+	return controlPlanes, workers, err
+}
+
+func connectEtcd() (*etcd.Client, error) {
+	authority, err := clustertls.LoadAuthority(filepath.Join(clustertls.PKIDir, "etcd"))
+	if err != nil {
+		return nil, err
+	}
+	own, err := authority.Issue(userName, clustertls.ControlPlanes)
+	return etcd.NewClient(own, authority.Certificate()), err
+}
+
+// PrepareUpgrade saves a snapshot of etcd with that name, and fails if a reboot would cost a quorum
+// that could be kept.
+func PrepareUpgrade(ctx context.Context, name string) error {
+	client, err := connectEtcd()
+	if err != nil {
+		return err
+	}
+	if err := saveSnapshot(ctx, client, name); err != nil {
+		return fmt.Errorf("cannot save a snapshot of etcd in %s: %w", snapshotDir, err)
+	}
+	list, err := client.Members(ctx, etcd.Local)
+	if err != nil {
+		if current, _ := currentSpec(); !current.several() {
+			return nil // The new release may be the cure.
+		}
+		return fmt.Errorf("etcd has no quorum (%w): start the other control planes first", err)
+	}
+	others := slices.DeleteFunc(list.Members, func(m etcd.Member) bool { return m.Learner || m.ID == list.Header.Member })
+	// With one member or two there is no quorum to keep, only an outage to keep short.
+	if up, down := sortByHealth(ctx, client, others); len(down) > 0 && len(up) <= (len(others)+1)/2 {
+		return fmt.Errorf("a reboot would cost etcd its quorum, as %s is down: start or remove that first", strings.Join(down, ", "))
+	}
+	return nil
+}
+
+func saveSnapshot(ctx context.Context, client *etcd.Client, name string) error {
+	if err := os.MkdirAll(snapshotDir, 0o700); err != nil {
+		return err
+	}
+	file, err := atomicfile.Create(filepath.Join(snapshotDir, name+".db"), 0o600)
+	if err != nil {
+		return err
+	}
+	defer file.Discard()
+	if _, err = client.KnownMembers(ctx, etcd.Local); err == nil {
+		err = client.Snapshot(ctx, file)
+	} else {
+		err = etcd.DataDir.Snapshot(file)
+	}
+	if err == nil {
+		err = file.Commit()
+	}
+	if err == nil {
+		dropOldSnapshots(name + ".db")
+	}
+	return err
+}
+
+// dropOldSnapshots spares the newest by name, since the clock may have been wrong. What it cannot
+// remove costs only room.
+func dropOldSnapshots(newest string) {
+	entries, _ := os.ReadDir(snapshotDir)
+	entries = slices.DeleteFunc(entries, func(entry os.DirEntry) bool {
+		return entry.Name() == newest || !strings.Contains(entry.Name(), "kubernetes-")
+	})
+	written := func(entry os.DirEntry) time.Time {
+		if info, err := entry.Info(); err == nil && strings.HasSuffix(entry.Name(), ".db") {
+			return info.ModTime()
+		}
+		return time.Time{}
+	}
+	slices.SortFunc(entries, func(a, b os.DirEntry) int { return written(b).Compare(written(a)) })
+	for _, entry := range entries[min(len(entries), keptSnapshots-1):] {
+		_ = os.Remove(filepath.Join(snapshotDir, entry.Name()))
+	}
+}

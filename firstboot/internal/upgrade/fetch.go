@@ -1,0 +1,208 @@
+package upgrade
+
+import (
+	"context"
+	"crypto/ed25519"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"imgbuild/internal/blockdev"
+	"imgbuild/internal/clusterstate"
+	"imgbuild/internal/release"
+)
+
+// spareRoom is left free beside what a release takes, for ostree's and the filesystem's own data.
+const spareRoom = 16 << 20
+
+// wish says which release of a repository is wanted, and on whose word.
+type wish struct {
+	// sequence is 0 for the newest. commit, if set, has to be the release's.
+	sequence int
+	commit   string
+	// retry takes a release that has failed here, and ordered one that an operator went back from.
+	retry, ordered bool
+}
+
+// errRunsIt says that there is nothing to do.
+var errRunsIt = errors.New("this node runs that release already")
+
+// fetch checks a release and brings its commit into ostree's repository.
+func (m *Machine) fetch(ctx context.Context, source release.Source, w wish) (chosen release.Signed, err error) {
+	if err := m.checkUpgradable(); err != nil {
+		return chosen, Refuse(fmt.Errorf("this node takes no upgrade, as %w", err))
+	}
+	index, err := source.Index(ctx)
+	if _, damaged := errors.AsType[release.Damage](err); damaged || errors.Is(err, fs.ErrNotExist) {
+		return chosen, Refuse(err)
+	} else if err != nil {
+		return chosen, err
+	}
+	err = m.locked(ctx, func(s *situation) error {
+		if chosen, err = m.choose(s, index, w); err != nil {
+			return err
+		}
+		if err := m.endTrial(ctx, s); err != nil || s.Fetched == chosen.Commit {
+			return err
+		}
+		if err := m.bring(ctx, s, source, chosen.Release); err != nil {
+			return err
+		}
+		if err := m.checkCommit(ctx, chosen); err != nil {
+			return Refuse(err)
+		}
+		if err := m.system().Keep(ctx, chosen.Commit); err != nil {
+			return err
+		}
+		s.Fetched = chosen.Commit
+		return s.save(m.Root)
+	})
+	return chosen, err
+}
+
+// choose returns the release to take, if it is signed, newer and for this node.
+func (m *Machine) choose(s *situation, index release.Index, w wish) (release.Signed, error) {
+	if w.sequence > index.Newest() || index.Newest() == 0 {
+		return release.Signed{}, fmt.Errorf("the repository has no release %d yet: copy it again", max(w.sequence, 1))
+	}
+	asOf := w.sequence
+	if asOf == 0 {
+		asOf = index.Newest()
+	}
+	chosen, found := index.For(s.running.Role, s.running.Name, asOf)
+	if !found { // The nearest one tells why it does not fit.
+		chosen = index.Releases[0]
+		for _, other := range index.Releases {
+			if other.Sequence <= asOf && (other.Role == s.running.Role || chosen.Role != s.running.Role) {
+				chosen = other
+			}
+		}
+	}
+	if err := chosen.Verify(m.Keys...); err != nil {
+		return chosen, Refuse(err)
+	}
+	if w.commit != "" && w.commit != chosen.Commit {
+		return chosen, Refuse(fmt.Errorf("%s is another commit in this repository than in the plan: give 'imgbuild upgrade apply' the --url of its --repo", chosen))
+	}
+	if err := m.learnNumber(s, index); err != nil {
+		return chosen, err
+	}
+	if chosen.Commit == s.running.Commit {
+		return chosen, errRunsIt
+	}
+	if err := chosen.CheckFollows(s.running); err != nil {
+		return chosen, Refuse(err)
+	}
+	return chosen, Refuse(w.checkNotRejected(s, chosen.Commit))
+}
+
+// learnNumber keeps the number of a commit that came on an image, so that no older index can hide it later.
+func (m *Machine) learnNumber(s *situation, index release.Index) error {
+	index.Releases = slices.DeleteFunc(slices.Clone(index.Releases), func(other release.Signed) bool {
+		return other.Commit != s.running.Commit || other.Verify(m.Keys...) != nil
+	})
+	numbered := s.running.Numbered(index)
+	if numbered.Sequence == s.running.Sequence {
+		return nil
+	}
+	if s.Running.Commit != numbered.Commit {
+		s.Previous = release.OS{}
+	}
+	s.running, s.Running = numbered, numbered
+	return s.save(m.Root)
+}
+
+func (w wish) checkNotRejected(s *situation, commit string) error {
+	rejection, found := clusterstate.RejectionOf(commit, s.Rejected)
+	if !found || w.retry || w.ordered && rejection.ByOperator {
+		return nil
+	}
+	return fmt.Errorf("%s: make a new release, or give --retry", rejection)
+}
+
+// bring takes the delta from a commit that is deployed here, and else the single objects.
+func (m *Machine) bring(ctx context.Context, s *situation, source release.Source, r release.Release) error {
+	if s.deployments.Has(r.Commit) {
+		return nil
+	}
+	delta, found := r.DeltaFrom(s.running.Commit)
+	for _, other := range s.deployments {
+		if !found {
+			delta, found = r.DeltaFrom(other.Commit)
+		}
+	}
+	if !found {
+		return m.pull(ctx, s, source, r)
+	}
+	if err := m.checkRoom(r, delta.Room+delta.Download); err != nil {
+		return err
+	}
+	file, err := m.download(ctx, source, r, delta)
+	if err != nil {
+		return err
+	}
+	m.sayf("unpacking %s", r)
+	if err := m.system().ApplyDelta(ctx, file); err != nil {
+		return Refuse(fmt.Errorf("cannot unpack %s: %w", r, err))
+	}
+	return os.Remove(file)
+}
+
+func (m *Machine) pull(ctx context.Context, s *situation, source release.Source, r release.Release) error {
+	probe, _, err := source.Open(ctx, release.CommitPath(r.Commit), 0)
+	if errors.Is(err, fs.ErrNotExist) {
+		return Refuse(fmt.Errorf("%s has no delta from %s, which this node runs: write the stick with --whole", r, s.running))
+	} else if err != nil {
+		return err
+	}
+	if err := errors.Join(probe.Close(), m.checkRoom(r, r.Whole.Room)); err != nil {
+		return err
+	}
+	address := string(source)
+	if !source.IsURL() {
+		dir, _ := filepath.Abs(address)
+		address = (&url.URL{Scheme: "file", Path: dir}).String()
+	}
+	m.sayf("fetching the files of %s, at most %s, since it has no delta from %s", r, blockdev.Size(r.Whole.Download), s.running)
+	if err = m.system().Pull(ctx, address, r.Commit); err != nil && !source.IsURL() {
+		return Refuse(fmt.Errorf("the files of %s are damaged or missing (%w): copy the repository again", r, err))
+	}
+	return err
+}
+
+// checkCommit holds the commit itself to its signature and its statement.
+func (m *Machine) checkCommit(ctx context.Context, r release.Signed) error {
+	object, err := m.system().CommitObject(r.Commit)
+	if err != nil || !ed25519.Verify(r.Key, object, r.CommitSignature) {
+		return fmt.Errorf("the commit of %s lacks its signature: make the release again", r)
+	}
+	image, err := m.system().Image(ctx, r.Commit)
+	if err != nil {
+		return fmt.Errorf("cannot read the description in %s: %w", r, err)
+	}
+	if image.Role != r.Role || image.Kubernetes != r.Kubernetes || image.EtcdTag != r.Etcd {
+		return fmt.Errorf("the commit of %s is a %s with Kubernetes %s, which is not what was signed: make the release again", r, image.Role, image.Kubernetes)
+	}
+	return nil
+}
+
+func (m *Machine) checkRoom(r release.Release, needed int64) error {
+	return errors.Join(m.checkFree(r.String(), "boot", r.BootSize), m.checkFree(r.String(), "ostree", needed))
+}
+
+func (m *Machine) checkFree(what, dir string, needed int64) error {
+	var stat unix.Statfs_t
+	if err := unix.Statfs(m.path(dir), &stat); err != nil {
+		return fmt.Errorf("/%s: %w", dir, err)
+	}
+	if free := int64(stat.Bavail) * stat.Bsize; free < needed+spareRoom {
+		return Refuse(fmt.Errorf("%s needs %s in /%s, which has %s free: make room there", what, blockdev.Size(needed+spareRoom), dir, blockdev.Size(free)))
+	}
+	return nil
+}

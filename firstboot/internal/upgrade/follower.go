@@ -1,0 +1,151 @@
+package upgrade
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"imgbuild/firstboot/internal/backoff"
+	"imgbuild/internal/clusterstate"
+	"imgbuild/internal/release"
+)
+
+const followTicks = 2
+
+// Follower is the agent's part: it takes the controller's orders and the releases on sticks, and
+// keeps the node's report.
+type Follower struct {
+	*Machine
+	// Sticks calls visit with the top folder of each medium that has been plugged in since the last call.
+	Sticks func(ctx context.Context, visit func(device, dir string))
+	// Migrated reports whether a control plane's static pods are those of its OS. It is nil on a worker.
+	Migrated func() bool
+	// Tidy removes the container images of other releases.
+	Tidy func(context.Context) error
+	// Notice is told what people should know, by subject, and nil when that is over.
+	Notice func(subject string, err error)
+
+	mutex  sync.Mutex
+	order  clusterstate.Order
+	cancel context.CancelFunc
+	report clusterstate.NodeRelease
+
+	// now is as of recordText, which saves running ostree at each look.
+	now        *situation
+	recordText string
+	job        job
+}
+
+// Obey takes the Node's order, which may be empty. A change ends a download that is under way.
+func (f *Follower) Obey(text string) {
+	var order clusterstate.Order
+	var err error
+	if text != "" {
+		if order, err = clusterstate.Decode[clusterstate.Order](text); err == nil && (order.ID == "" || !release.IsDigest(order.Commit)) {
+			err = errors.New("it names no commit")
+		}
+	}
+	if f.Notice("the order to upgrade", err); err != nil {
+		order = clusterstate.Order{}
+	}
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	if order.ID != f.order.ID && f.order.ID != "" && f.cancel != nil {
+		f.cancel()
+	}
+	f.order = order
+}
+
+// Report returns what the Node should say, or "" if that is not known yet. busy says that it may change soon.
+func (f *Follower) Report() (text string, busy bool) {
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	if f.report.Version == 0 {
+		return "", false
+	}
+	return clusterstate.Encode(f.report), f.order.ID != ""
+}
+
+// Run returns when ctx ends, or at once on a node that takes no upgrade.
+func (f *Follower) Run(ctx context.Context) {
+	if err := f.checkUpgradable(); err != nil {
+		f.publish(clusterstate.NodeRelease{Fixed: err.Error()})
+		return
+	}
+	for {
+		working, cancel := context.WithCancel(ctx)
+		f.mutex.Lock()
+		order := f.order
+		f.cancel = cancel
+		f.mutex.Unlock()
+		if err := f.step(working, order); working.Err() == nil {
+			f.Notice("releases", err)
+		}
+		cancel()
+		if !backoff.Sleep(ctx, followTicks*f.Tick) {
+			return
+		}
+	}
+}
+
+func (f *Follower) step(ctx context.Context, order clusterstate.Order) error {
+	if order.ID != f.job.order {
+		f.job = job{order: order.ID}
+	}
+	if err := f.refresh(ctx); err != nil {
+		if _, refused := errors.AsType[Refusal](err); refused {
+			f.publish(clusterstate.NodeRelease{Fixed: err.Error()})
+		}
+		return err
+	}
+	switch s := f.now; {
+	case s.Trial != nil && s.Trial.BootID == f.bootID():
+		return f.lockedIfFree(ctx, func(s *situation) error {
+			if s.Trial == nil {
+				return nil
+			}
+			return f.finishInstall(ctx, s)
+		})
+	case s.Trial != nil && !s.Trial.Boots, f.migrating():
+		return nil
+	case s.Trial == nil && (s.Untidy || s.Cordoned):
+		if err := f.lockedIfFree(ctx, func(s *situation) error { return f.tidy(ctx, s) }); err != nil {
+			f.Notice("tidying up after the upgrade", err)
+		}
+	}
+	if order.ID != "" {
+		f.attempt(ctx, func() error { return f.carryOut(ctx, order) })
+	} else {
+		f.takeSticks(ctx)
+	}
+	return f.refresh(ctx)
+}
+
+// lockedIfFree passes over work that the holder of the lock is doing anyway.
+func (f *Follower) lockedIfFree(ctx context.Context, work func(*situation) error) error {
+	if err := f.locked(ctx, work); !errors.Is(err, errBusy) {
+		return err
+	}
+	return nil
+}
+
+func (f *Follower) migrating() bool { return f.now.Untidy && f.Migrated != nil && !f.Migrated() }
+
+func (f *Follower) tidy(ctx context.Context, s *situation) error {
+	if s.Trial != nil {
+		return nil
+	}
+	if s.Untidy {
+		// It is tried once: what is left costs only room.
+		f.Notice("old container images", f.Tidy(ctx))
+		s.Untidy = false
+		if err := s.save(f.Root); err != nil {
+			return err
+		}
+	}
+	err := f.reopen(ctx, s)
+	if err == nil {
+		f.Notice("tidying up after the upgrade", nil)
+	}
+	return err
+}

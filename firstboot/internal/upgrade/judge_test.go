@@ -1,0 +1,183 @@
+package upgrade
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"imgbuild/firstboot/internal/nodetest"
+	"imgbuild/internal/bootcount"
+	"imgbuild/internal/clusterstate"
+	"imgbuild/internal/release"
+	"imgbuild/pkg/nodeconfig"
+)
+
+func TestWhatIsWorseThanBeforeIsRolledBackOnce(t *testing.T) {
+	for reason, now := range map[string]Health{
+		"it did not come up in 2 boots":    well,
+		"the kubelet kept exiting":         {Fault: "the kubelet kept exiting", Hopeless: true},
+		"kubelet.service did not start":    {Fault: "kubelet.service did not start"},
+		"did not become Ready: no CNI":     {NotReady: "no CNI"},
+		"02:00:00:00:00:01 got no address": {NoNetwork: true},
+	} {
+		t.Run(reason, func(t *testing.T) {
+			b := newBox(t, worker)
+			second := b.repo.add(worker)
+			must(t, b.upgrade(Request{ReadyTimeout: map[bool]time.Duration{true: time.Hour, false: 30 * time.Millisecond}[now.Hopeless]}))
+			if b.health = now; now.Ready && (b.boot() != second.Commit || b.boot() != second.Commit) {
+				t.Fatal("it did not get two tries")
+			}
+			b.settle()
+			if b.expectAtRest(b.first.Commit); len(b.menu()) != 1 {
+				t.Errorf("the menu is %q", b.menu())
+			}
+			expectError(t, b.upgrade(Request{}), reason)
+			b.health = well
+			must(t, b.upgrade(Request{Retry: true}))
+			b.settle()
+			if b.expectAtRest(second.Commit); len(b.record().Rejected) > 0 {
+				t.Errorf("it has rejected %v", b.record().Rejected)
+			}
+		})
+	}
+}
+
+func TestNodeThatWasNotReadyNeedNotBe(t *testing.T) {
+	b := newBox(t, worker)
+	second := b.repo.add(worker)
+	b.health = Health{NotReady: "no CNI"}
+	must(t, b.upgrade(Request{ReadyTimeout: time.Millisecond}))
+	b.settle()
+	b.expectAtRest(second.Commit)
+}
+
+func TestUnreachableClusterIsNoReasonToGoBack(t *testing.T) {
+	b := newBox(t, worker)
+	second := b.repo.add(worker)
+	must(t, b.upgrade(Request{ReadyTimeout: time.Millisecond}))
+	b.health = Health{}
+	for range tries + 1 {
+		if commit := b.boot(); commit != second.Commit {
+			t.Fatalf("it went back: %q", b.said)
+		}
+		b.judge(20)
+		b.health.NoNetwork = true // Once the boot counts as good, a cable may be pulled too.
+	}
+	must(t, b.upgrade(Request{})) // As a stick does that has stayed plugged in.
+	if trial := b.record().Trial; trial == nil || b.rebooting {
+		t.Fatalf("the trial is %+v, and it said %q", trial, b.said)
+	}
+	b.health = Health{NotReady: "no CNI"}
+	b.settle()
+	b.expectAtRest(b.first.Commit)
+}
+
+func TestControlPlaneMigratesOnlyOnceItCannotGoBack(t *testing.T) {
+	b := newBox(t, imageOf(nodeconfig.ControlPlane, "1.33.4"))
+	second := b.repo.add(imageOf(nodeconfig.ControlPlane, "1.34.3"))
+	b.repo.add(imageOf(nodeconfig.ControlPlane, "1.35.0"))
+	expectError(t, b.upgrade(Request{}), "cannot skip from Kubernetes 1.33 to 1.35")
+	for _, hindrance := range []*error{&b.skew, &b.quorum} {
+		*hindrance = errors.New("the cluster says no")
+		expectError(t, b.upgrade(Request{Sequence: 2}), "the cluster says no")
+		b.expectAtRest(b.first.Commit)
+		*hindrance = nil
+	}
+	must(t, b.upgrade(Request{Sequence: 2}))
+	b.boot()
+	for b.record().Trial != nil {
+		if pods := PodImage(b.Root, b.image); pods.Kubernetes != "1.33.4" {
+			t.Fatalf("on trial, the static pods are of %s", pods.Kubernetes)
+		}
+		b.judge(100)
+	}
+	if PodImage(b.Root, b.image).Kubernetes != "1.34.3" || bootcount.Read(b.Path("esp")) != bootcount.None {
+		t.Fatal("the release is kept, and its pods are old or the counter is on")
+	}
+	b.health = Health{Fault: "all is broken", Hopeless: true}
+	b.settle()
+	b.expectAtRest(second.Commit)
+	expectError(t, b.upgrade(Request{Rollback: true}), "Kubernetes 1.34 may have stored data that 1.33 cannot read")
+}
+
+// follow runs the agent's part until stop is called.
+func (b *box) follow(stick string) (f *Follower, await func(clusterstate.Phase, string), stop func()) {
+	f = &Follower{Machine: b.machine(), Notice: func(string, error) {}, Tidy: func(context.Context) error { return nil },
+		Sticks: func(_ context.Context, visit func(device, dir string)) {
+			if stick != "" {
+				visit("/dev/sdb1", stick)
+			}
+			stick = ""
+		}}
+	ctx, cancel := context.WithCancel(b.t.Context())
+	ended := make(chan struct{})
+	go func() { f.Run(ctx); close(ended) }()
+	stop = func() { cancel(); <-ended }
+	b.t.Cleanup(stop)
+	return f, func(phase clusterstate.Phase, problem string) {
+		b.t.Helper()
+		nodetest.Eventually(b.t, string(phase)+" "+problem, func() bool {
+			text, _ := f.Report()
+			report, err := clusterstate.Decode[clusterstate.NodeRelease](text)
+			return err == nil && report.Phase == phase && strings.Contains(report.Problem, problem)
+		})
+	}, stop
+}
+
+func TestOrderGetsOneTryAndInstallsOnlyWhenTold(t *testing.T) {
+	b := newBox(t, worker)
+	second := b.repo.add(worker)
+	order := clusterstate.Order{Version: 1, Target: clusterstate.Target{Sequence: 2, Commit: second.Commit},
+		Orders: clusterstate.Orders{ID: "a", URL: b.serve(), Retry: true, ReadyTimeout: time.Hour}}
+	f, await, stop := b.follow("")
+	f.Obey(clusterstate.Encode(order))
+	await(clusterstate.PhaseDownloaded, "")
+	b.expectAtRest(b.first.Commit)
+	b.with(func() { b.quorum = errors.New("a peer is down") })
+	order.Install = true
+	f.Obey(clusterstate.Encode(order))
+	await(clusterstate.PhaseDeploying, "a peer is down")
+	b.with(func() { b.quorum = nil })
+	await(clusterstate.PhaseOnTrial, "")
+	stop()
+
+	b.health = Health{Fault: "the kubelet is broken", Hopeless: true}
+	b.settle()
+	f, await, stop = b.follow("")
+	f.Obey(clusterstate.Encode(order))
+	await(clusterstate.PhaseFailed, "release 2 was rolled back, as the kubelet is broken")
+	stop()
+	b.expectAtRest(b.first.Commit)
+
+	_, await, _ = b.follow(b.stick())
+	await(clusterstate.PhaseFailed, "the stick /dev/sdb1 is refused: release 2 was rolled back")
+}
+
+func TestStickUpgradesUnasked(t *testing.T) {
+	b := newBox(t, worker)
+	second := b.repo.add(worker)
+	_, await, stop := b.follow(b.stick())
+	await(clusterstate.PhaseOnTrial, "")
+	if stop(); !b.cordoned {
+		t.Error("it did not drain")
+	}
+	b.settle()
+	b.expectAtRest(second.Commit)
+}
+
+func (b *box) stick() string {
+	stick := nodetest.NewMachine(b.t)
+	must(b.t, os.CopyFS(stick.Path(release.StickDir), os.DirFS(b.repo.dir)))
+	return stick.Root
+}
+
+func (b *box) serve() release.Source {
+	server := httptest.NewServer(http.FileServer(http.Dir(b.repo.dir)))
+	b.t.Cleanup(server.Close)
+	return release.Source(server.URL)
+}

@@ -1,0 +1,150 @@
+// Package upgrade moves a node to another release, and back if that does not work.
+//
+//	fetch    check the signature, download, add the commit to ostree: the running system is untouched
+//	install  record the trial, arm GRUB's counter, deploy, reboot
+//	judge    at the next boots: keep the release, or go back and remember why
+//
+// Each step looks at the deployments and the record before it acts, so a power cut at any point
+// leaves a system that boots, and a step that can be done again.
+package upgrade
+
+import (
+	"context"
+	"crypto/ed25519"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"imgbuild/firstboot/internal/nodefile"
+	"imgbuild/firstboot/internal/ostree"
+	"imgbuild/internal/release"
+	"imgbuild/pkg/nodeconfig"
+)
+
+const lockPath = "/run/imgbuild/upgrade.lock"
+
+// Machine is a node, as far as upgrades go.
+type Machine struct {
+	Root  string
+	Image nodeconfig.Image
+	Keys  []ed25519.PublicKey
+	Host  Host
+	// Node is the machine's life in its cluster.
+	Node Node
+	// Tick is the unit of every delay.
+	Tick time.Duration
+	// Say is told each step, in a sentence.
+	Say func(string)
+}
+
+// Host is what an upgrade does to a machine other than through files.
+type Host interface {
+	Run(ctx context.Context, program string, args ...string) (string, error)
+	Reboot(ctx context.Context) error
+}
+
+// Node is what an upgrade asks of Kubernetes and systemd.
+type Node interface {
+	// Observe says how the node is now. What before lacks is not looked at; nil asks for all.
+	Observe(ctx context.Context, before *Health) Health
+	// CheckSkew fails unless the cluster can have this node at that version.
+	CheckSkew(ctx context.Context, version string) error
+	// ShouldDrain reports whether the node takes pods now, and they may have somewhere else to go.
+	ShouldDrain(ctx context.Context) bool
+	Drain(ctx context.Context, waiting func(string)) error
+	Uncordon(ctx context.Context) error
+	// PrepareReboot has a control plane check etcd's quorum and save a snapshot.
+	PrepareReboot(ctx context.Context, from release.OS) error
+	// CheckWhole fails if the running OS lacks something that it needs only later.
+	CheckWhole(ctx context.Context) error
+}
+
+// Refusal is an error that another try would not mend.
+type Refusal struct{ error }
+
+func (r Refusal) Unwrap() error { return r.error }
+
+// Refuse makes a Refusal of an error, unless it is nil.
+func Refuse(err error) error {
+	if err == nil {
+		return nil
+	}
+	return Refusal{err}
+}
+
+func (m *Machine) path(name string) string { return filepath.Join(m.Root, name) }
+
+func (m *Machine) system() ostree.System { return ostree.System{Root: m.Root, Run: m.Host.Run} }
+
+func (m *Machine) sayf(format string, args ...any) { m.Say(fmt.Sprintf(format, args...)) }
+
+func (m *Machine) bootID() string { return nodefile.Text(m.Root, "proc/sys/kernel/random/boot_id") }
+
+// checkUpgradable says why no release could be taken.
+func (m *Machine) checkUpgradable() error {
+	switch {
+	case nodefile.Exists(m.Root, nodeconfig.LiveMarkerPath):
+		return errors.New("it runs live, and keeps nothing: boot it from a newer image")
+	case !nodefile.Exists(m.Root, ostree.BootedPath):
+		return errors.New("it has not booted from a disk of its own: make it anew from a newer image")
+	case len(m.Keys) == 0:
+		return errors.New("its image was given no release key: re-image it with --cluster or --release-key")
+	}
+	return nil
+}
+
+var errBusy = errors.New("another upgrade is at work on this node: see 'imgbuild-firstboot status'")
+
+// locked runs work with the record and the deployments to itself.
+func (m *Machine) locked(ctx context.Context, work func(*situation) error) error {
+	if err := os.MkdirAll(filepath.Dir(m.path(lockPath)), 0o755); err != nil {
+		return err
+	}
+	lock, err := os.OpenFile(m.path(lockPath), os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	for start := time.Now(); unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB) != nil; time.Sleep(m.Tick / 4) {
+		if ctx.Err() != nil || time.Since(start) > 30*m.Tick {
+			return errBusy
+		}
+	}
+	s, err := m.look(ctx)
+	if err != nil {
+		return err
+	}
+	return work(s)
+}
+
+// situation is the record beside what is really on the disk.
+type situation struct {
+	record
+	deployments ostree.Deployments
+	running     release.OS
+}
+
+func (m *Machine) look(ctx context.Context) (s *situation, err error) {
+	s = &situation{}
+	if s.record, err = loadRecord(m.Root); err != nil {
+		return nil, Refuse(err)
+	}
+	if s.deployments, err = m.system().Deployments(ctx); err != nil {
+		return nil, err
+	}
+	s.running = release.OSOf(s.deployments[s.deployments.Booted()].Commit, m.Image)
+	s.running.Sequence = s.sequenceOf(s.running.Commit)
+	return s, nil
+}
+
+// previous returns the OS to roll back to, or the zero value.
+func (s *situation) previous() release.OS {
+	if s.Running.Commit == s.running.Commit && s.Trial == nil && s.deployments.Has(s.Previous.Commit) {
+		return s.Previous
+	}
+	return release.OS{}
+}

@@ -1,0 +1,77 @@
+package upgrade
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"imgbuild/firstboot/internal/nodefile"
+	"imgbuild/firstboot/internal/status"
+	"imgbuild/internal/clusterstate"
+	"imgbuild/internal/release"
+)
+
+// enter reports a phase before its work begins.
+func (f *Follower) enter(phase clusterstate.Phase) {
+	f.job.phase = phase
+	f.publish(f.describe())
+}
+
+func (f *Follower) refresh(ctx context.Context) (err error) {
+	if text := nodefile.Text(f.Root, RecordPath); f.now == nil || text != f.recordText {
+		if f.now, err = f.look(ctx); err != nil {
+			return err
+		}
+		f.recordText = text
+	}
+	report := f.describe()
+	f.publish(report)
+	f.Notice("release", f.standing(report))
+	var problem error
+	if report.Problem != "" {
+		problem = errors.New(report.Problem)
+	}
+	f.Notice("upgrade", problem)
+	return nil
+}
+
+func (f *Follower) describe() clusterstate.NodeRelease {
+	s := f.now
+	report := clusterstate.NodeRelease{Running: s.running, Previous: s.previous(), Rejected: s.Rejected, Order: f.job.order, Phase: f.job.phase}
+	for _, key := range f.Keys {
+		report.Keys = append(report.Keys, release.KeyID(key))
+	}
+	switch {
+	case s.Trial != nil:
+		report.Phase = clusterstate.PhaseOnTrial
+	case f.migrating():
+		report.Phase = clusterstate.PhaseMigrating
+	case f.job.problem != nil:
+		report.Problem = status.OneLine(f.job.problem.Error())
+	}
+	return report
+}
+
+// standing is for the console.
+func (f *Follower) standing(report clusterstate.NodeRelease) error {
+	rejection, setBack := report.Setback()
+	switch s := f.now; {
+	case s.Trial != nil && s.Trial.Failure != "":
+		return fmt.Errorf("going back from %s, as %s", s.Trial.To, s.Trial.Failure)
+	case s.Trial != nil && s.Trial.To.Commit == s.running.Commit:
+		return fmt.Errorf("%s is on trial", s.running)
+	case s.Trial != nil:
+	case f.migrating():
+		return fmt.Errorf("%s is kept, and the static pods are being brought to it", s.running)
+	case setBack:
+		return errors.New(rejection.String())
+	}
+	return nil
+}
+
+func (f *Follower) publish(report clusterstate.NodeRelease) {
+	report.Version = clusterstate.Version
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	f.report = report
+}
