@@ -14,6 +14,7 @@ import (
 	"imgbuild/controller/internal/nodes"
 	"imgbuild/controller/internal/publish"
 	"imgbuild/controller/internal/view"
+	"imgbuild/controller/internal/waves"
 )
 
 // Main returns the exit code when ctx ends, or when the controller cannot start.
@@ -56,6 +57,7 @@ func run(ctx context.Context) error {
 	parts.Go(func() { nodes.Run(ctx, cluster) })
 	parts.Go(func() { publish.Run(ctx, cluster) })
 	parts.Go(func() { apply.Run(ctx, cluster) })
+	parts.Go(func() { waves.Run(ctx, cluster) })
 	slog.Info("started", "node", self.name)
 	return decide(ctx, cluster, self)
 }

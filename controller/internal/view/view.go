@@ -22,7 +22,7 @@ import (
 // View hands out shared objects, which nobody may change.
 type View struct {
 	Client *kubeclient.Client
-	// Nodes have their metadata, spec and addresses only. Change one by a patch.
+	// Nodes have their metadata, spec, addresses and readiness only. Change one by a patch.
 	Nodes cache.SharedIndexInformer
 	// Records are the ConfigMaps of clusterstate.Namespace.
 	Records cache.SharedIndexInformer
@@ -92,7 +92,8 @@ func (v *View) takeSpec(secret *corev1.Secret) {
 func (v *View) Node(name string) *corev1.Node { return Get[*corev1.Node](v.Nodes, name) }
 
 func stripNode(node *corev1.Node) {
-	node.Status = corev1.NodeStatus{Addresses: node.Status.Addresses}
+	node.Status = corev1.NodeStatus{Addresses: node.Status.Addresses,
+		Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: kubeclient.ReadyCondition(*node).Status}}}
 }
 
 // Object is a pointer to a type of the Kubernetes API.
