@@ -31,6 +31,7 @@ linters:
             - {pkg: imgbuild/pkg/internal/lab, desc: only pkg/cli imports a workflow}
             - {pkg: imgbuild/pkg/internal/pool$, desc: only pkg/cli imports a workflow}
             - {pkg: imgbuild/pkg/internal/serve, desc: only pkg/cli imports a workflow}
+            - {pkg: imgbuild/pkg/internal/upgrade, desc: only pkg/cli imports a workflow}
             - {pkg: imgbuild/pkg/internal/validate, desc: only pkg/cli imports a workflow}
         leaves:
           files: ["${base-path}/pkg/**", "!${base-path}/pkg/internal/build/**", "!$test"]

@@ -61,7 +61,7 @@ func newRootCommand() *cobra.Command {
 	}
 	root.AddCommand(
 		newBuildCommand(), newPersonalizeCommand(), newLockCommand(), newInspectCommand(), newValidateCommand(),
-		newFlashCommand(), newStickCommand(), newServeCommand(),
+		newReleaseCommand(), newUpgradeCommand(), newFlashCommand(), newStickCommand(), newServeCommand(),
 		newClusterCommand(), newNodesCommand(), newLabCommand(), newPoolCommand(), newDoctorCommand(), newCacheCommand(), newVersionCommand(),
 	)
 	root.SetVersionTemplate("imgbuild {{.Version}}\n")

@@ -9,6 +9,7 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"imgbuild/internal/release"
 	"imgbuild/pkg/internal/site"
 	"imgbuild/pkg/nodeconfig"
 )
@@ -102,6 +103,11 @@ func addNodeFields(table fieldTable, node nodeconfig.Config) {
 	table.add("endpoint", endpoint)
 	table.add("ca pins", node.Join.CAPins...)
 	table.add("join url", node.Join.URL)
+	var keys []string
+	for _, key := range node.ReleaseKeys {
+		keys = append(keys, release.KeyID(key))
+	}
+	table.add("release keys", keys...)
 }
 
 func addClusterFields(table fieldTable, data site.ClusterData) {

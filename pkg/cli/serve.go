@@ -5,9 +5,11 @@ import (
 	"context"
 	"io"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"imgbuild/pkg/internal/cluster"
 	"imgbuild/pkg/internal/fleet"
@@ -20,13 +22,18 @@ func newServeCommand() *cobra.Command {
 	}}
 	command := &cobra.Command{
 		Use:   "serve --cluster DIR --interface IF --images DIR",
-		Short: "Boot and install the inventory's machines from the network",
+		Short: "Boot and install the inventory's machines from the network, or serve releases",
 		Long: "Boot the inventory's machines from the network, and install each once. It answers beside the site's DHCP server,\n" +
-			"on one interface. A machine that is not in the inventory is listed, and boots from its own disk.",
+			"on one interface. A machine that is not in the inventory is listed, and boots from its own disk.\n" +
+			"With --releases alone it only serves a release repository over HTTP, and needs no root.",
 		Example: "  imgbuild build --role=controlplane --format=pxe && imgbuild build --role=worker --format=pxe\n" +
-			"  sudo imgbuild serve --cluster shop --interface eno1 --images out --install-to bus=nvme",
+			"  sudo imgbuild serve --cluster shop --interface eno1 --images out --install-to bus=nvme\n" +
+			"  imgbuild serve --releases shop/releases",
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
+			if options.Releases != "" && options.Images == "" {
+				return serveReleases(command, options)
+			}
 			options.Cluster = cmp.Or(options.Cluster, os.Getenv("IMGBUILD_CLUSTER"))
 			switch limits := options.Limits; {
 			case options.Cluster == "":
@@ -45,6 +52,7 @@ func newServeCommand() *cobra.Command {
 	flags := command.Flags()
 	flags.StringVar(&options.Interface, "interface", "", "the `NAME` of the one interface to serve")
 	flags.StringVar(&options.Images, "images", "", "the `DIR` with a PXE image for each role")
+	flags.StringVar(&options.Releases, "releases", "", "the `DIR` of a release repository, to serve at /releases")
 	flags.Uint16Var(&options.HTTPPort, "http-port", 8069, "the `PORT` of HTTP for the machines")
 	flags.StringVar(&options.Status, "status", "127.0.0.1:8070", "the `HOST:PORT` of the status page, which asks for no password")
 	flags.IntVar(&options.Limits.Concurrency, "concurrency", 10, "how many workers install at one time")
@@ -57,4 +65,19 @@ func newServeCommand() *cobra.Command {
 	addSharedConfigFlags(command, &options.Site)
 	_ = command.MarkFlagDirname("images")
 	return command
+}
+
+func serveReleases(command *cobra.Command, options serve.Options) (err error) {
+	command.Flags().Visit(func(flag *pflag.Flag) {
+		if !slices.Contains([]string{"releases", "interface", "http-port", "cluster"}, flag.Name) {
+			err = usageErrorf("--%s is for booting machines: add --images, or leave it out", flag.Name)
+		}
+	})
+	if options.HTTPPort == 0 {
+		err = usageErrorf("--http-port must be at least 1")
+	}
+	if err != nil {
+		return err
+	}
+	return serve.RunReleases(command.Context(), options, command.ErrOrStderr())
 }

@@ -26,6 +26,7 @@ type stickOptions struct {
 	name           string
 	labels, taints []string
 	network        nodeconfig.Network
+	release        releaseStick
 	asJSON         bool
 }
 
@@ -33,16 +34,19 @@ func newStickCommand() *cobra.Command {
 	var options stickOptions
 	command := &cobra.Command{
 		Use:   "write FOLDER|DEVICE|FILE.img",
-		Short: "Make a stick that lets a machine join",
+		Short: "Make a stick that lets a machine join, or upgrades it",
 		Long: "Make a stick with a new token, and with the node's name, labels and network if you give them.\n" +
+			"With --release, the stick carries that release's deltas in place of a token, and no cluster is asked.\n" +
 			"A folder, such as a mounted stick, keeps its other files. A device is erased.",
 		Example: "  imgbuild stick write /media/stick --cluster shop --ttl 168h\n" +
+			"  imgbuild stick write /media/stick --cluster shop --release latest\n" +
 			"  sudo imgbuild stick write /dev/sdb --cluster shop --name till-3 --address 192.168.1.33/24 --gateway 192.168.1.1",
 		Args: cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) error { return options.run(command, args[0]) },
 	}
 	options.api.add(command)
 	options.consent.add(command)
+	options.release.add(command)
 	flags := command.Flags()
 	flags.DurationVar(&options.ttl, "ttl", 24*time.Hour, "how long the stick admits nodes, such as 30m or 168h; 0 is for ever")
 	flags.StringVar(&options.name, "name", "", "the node's `NAME`; the stick then admits that one machine, and has the network of its inventory row")
@@ -56,12 +60,15 @@ func newStickCommand() *cobra.Command {
 	flags.StringSliceVar(&options.network.Bond, "bond", nil, "the `INTERFACES` to bond, by name or MAC, or all")
 	flags.StringVar(&options.network.BondMode, "bond-mode", "", "the bond's `MODE`, such as 802.3ad (default active-backup)")
 	flags.BoolVar(&options.asJSON, "json", false, "print the result as JSON")
-	return newGroup("stick", "Write join sticks", command)
+	return newGroup("stick", "Write sticks that join or upgrade a machine", command)
 }
 
 func (o *stickOptions) run(command *cobra.Command, path string) error {
-	if err := checkTTL(o.ttl); err != nil {
+	if err := cmp.Or(checkStickFlags(command), checkTTL(o.ttl)); err != nil {
 		return err
+	}
+	if command.Flags().Changed("release") {
+		return o.writeRelease(command, path)
 	}
 	dir, kubeconfigs, err := o.api.resolve()
 	if err != nil {

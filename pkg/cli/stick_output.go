@@ -20,33 +20,53 @@ import (
 
 type stickWriter func(stick.Content) error
 
-// openStick finds out all that is in the way before a token is made.
-func openStick(command *cobra.Command, path string, consent consent) (write stickWriter, discard func(), err error) {
+type stickKind int
+
+const (
+	stickFolder stickKind = iota
+	stickImage
+	stickDevice
+)
+
+func stickKindOf(path string) (stickKind, error) {
 	info, err := os.Stat(path)
 	absent := errors.Is(err, fs.ErrNotExist)
 	absolute, _ := filepath.Abs(path)
 	switch {
 	case absent && strings.HasPrefix(absolute, "/dev/") && !strings.HasPrefix(absolute, "/dev/shm/"):
-		return nil, nil, fmt.Errorf("there is no %s: 'imgbuild flash' lists the removable disks", path)
+		return 0, fmt.Errorf("there is no %s: 'imgbuild flash' lists the removable disks", path)
 	case absent && slices.Contains([]string{".img", ".raw"}, strings.ToLower(filepath.Ext(path))):
-		return openStickImage(path)
+		return stickImage, nil
 	case absent:
-		return openStickFolder(path, filepath.Dir(absolute))
+		return stickFolder, checkWritable(filepath.Dir(absolute))
 	case err != nil:
-		return nil, nil, err
+		return 0, err
 	case info.IsDir():
-		return openStickFolder(path, path)
+		return stickFolder, checkWritable(path)
 	case !info.Mode().IsRegular():
-		return openStickDevice(command, path, consent)
+		return stickDevice, nil
 	case info.Size() > 0 && !stick.IsImage(path):
-		return nil, nil, fmt.Errorf("%s is a file that is no stick's image: name another, or remove that one", path)
+		return 0, fmt.Errorf("%s is a file that is no stick's image: name another, or remove that one", path)
 	}
-	return openStickImage(path)
+	return stickImage, nil
 }
 
-func openStickFolder(path, existing string) (stickWriter, func(), error) {
+func checkWritable(existing string) error {
 	if err := unix.Access(existing, unix.W_OK); err != nil {
-		return nil, nil, fmt.Errorf("cannot write to %s: %w: check that the stick is mounted, and not write-protected", existing, err)
+		return fmt.Errorf("cannot write to %s: %w: check that the stick is mounted, and not write-protected", existing, err)
+	}
+	return nil
+}
+
+// openStick finds out all that is in the way before a token is made.
+func openStick(command *cobra.Command, path string, consent consent) (write stickWriter, discard func(), err error) {
+	switch kind, err := stickKindOf(path); {
+	case err != nil:
+		return nil, nil, err
+	case kind == stickImage:
+		return openStickImage(path)
+	case kind == stickDevice:
+		return openStickDevice(command, path, consent)
 	}
 	return func(content stick.Content) error { return content.WriteFolder(path) }, func() {}, nil
 }
@@ -69,6 +89,20 @@ func openStickDevice(command *cobra.Command, path string, consent consent) (stic
 	if err != nil {
 		return nil, nil, err
 	}
+	image, targets, discard, err := openDevice(command, path, file, consent)
+	if err != nil {
+		return nil, nil, err
+	}
+	return func(content stick.Content) error {
+		if err := content.WriteImage(file); err != nil {
+			return err
+		}
+		return flash.Run(command.Context(), image, targets, []flash.Patch{{}}, true, progress.New(command.ErrOrStderr()))[0]
+	}, discard, nil
+}
+
+// openDevice takes the device for an image, once the user has agreed.
+func openDevice(command *cobra.Command, path string, file *os.File, consent consent) (*flash.Image, []*flash.Target, func(), error) {
 	image, err := flash.FromFile(file)
 	var targets []*flash.Target
 	discard := func() { flash.CloseAll(targets); image.Close() }
@@ -80,12 +114,7 @@ func openStickDevice(command *cobra.Command, path string, consent consent) (stic
 	}
 	if err != nil {
 		discard()
-		return nil, nil, err
+		return nil, nil, nil, err
 	}
-	return func(content stick.Content) error {
-		if err := content.WriteImage(file); err != nil {
-			return err
-		}
-		return flash.Run(command.Context(), image, targets, []flash.Patch{{}}, true, progress.New(command.ErrOrStderr()))[0]
-	}, discard, nil
+	return image, targets, discard, nil
 }

@@ -26,13 +26,15 @@ const (
 	secretsDir   = "secrets"
 
 	fleetKeysFile   = "fleet-keys.pem"
+	releaseKeysFile = "release-keys.pem"
 	revocationsFile = "revocations.json"
 	manifestsDir    = "manifests"
 	poolsDir        = "pools"
 
 	// These are in secretsDir.
-	adminFile    = "admin.kubeconfig"
-	fleetKeyFile = "fleet.key"
+	adminFile      = "admin.kubeconfig"
+	fleetKeyFile   = "fleet.key"
+	releaseKeyFile = "release.key"
 )
 
 // maxFileSize bounds each file in a cluster directory.
@@ -107,12 +109,12 @@ func pin(ca *x509.Certificate) string {
 
 // Files lists the files of dir that no output may overwrite.
 func Files(dir string) []string {
-	secrets := []string{adminFile, fleetKeyFile, serviceAccountKeys + ".key", serviceAccountKeys + ".pub"}
+	secrets := []string{adminFile, fleetKeyFile, releaseKeyFile, serviceAccountKeys + ".key", serviceAccountKeys + ".pub"}
 	for _, authority := range authorities {
 		secrets = append(secrets, authority.stem+".crt", authority.stem+".key")
 	}
 	var paths []string
-	for _, name := range []string{settingsFile, publicCAFile, fleetKeysFile, revocationsFile, FlashedFile, inventory.CSVName, inventory.TOMLName} {
+	for _, name := range []string{settingsFile, publicCAFile, fleetKeysFile, releaseKeysFile, revocationsFile, FlashedFile, inventory.CSVName, inventory.TOMLName} {
 		paths = append(paths, filepath.Join(dir, name))
 	}
 	for _, name := range secrets {

@@ -16,6 +16,7 @@ import (
 
 	"imgbuild/internal/enrol"
 	"imgbuild/internal/problem"
+	"imgbuild/internal/release"
 	"imgbuild/pkg/internal/inventory"
 	"imgbuild/pkg/nodeconfig"
 )
@@ -81,7 +82,7 @@ func InitWith(dir string, settings nodeconfig.Cluster, options Options) (*Cluste
 	if info, err := os.Stat(dir); err == nil && !info.IsDir() {
 		return nil, fmt.Errorf("%s is a file: name a directory for the cluster", dir)
 	}
-	for _, name := range []string{settingsFile, secretsDir, publicCAFile, fleetKeysFile} {
+	for _, name := range []string{settingsFile, secretsDir, publicCAFile, fleetKeysFile, releaseKeysFile} {
 		if path := filepath.Join(dir, name); exists(path) {
 			return nil, fmt.Errorf("%s already exists, and a cluster's keys and settings are never overwritten: choose another directory", path)
 		}
@@ -115,7 +116,11 @@ func newFiles(settings nodeconfig.Cluster, options Options, now time.Time) ([]Fi
 	if err != nil {
 		return nil, err
 	}
-	secrets[fleetKeyFile] = enrol.EncodeKey(fleetPrivate)
+	releasePublic, releasePrivate, err := ed25519.GenerateKey(nil)
+	if err != nil {
+		return nil, err
+	}
+	secrets[fleetKeyFile], secrets[releaseKeyFile] = enrol.EncodeKey(fleetPrivate), enrol.EncodeKey(releasePrivate)
 	files := []File{
 		// This one also guards a directory that already has a .gitignore of its own.
 		{Path: filepath.Join(secretsDir, ignoreFile), Data: []byte("*\n"), Mode: 0o600},
@@ -123,6 +128,7 @@ func newFiles(settings nodeconfig.Cluster, options Options, now time.Time) ([]Fi
 		{Path: settingsFile, Data: text.Bytes(), Mode: 0o644},
 		{Path: publicCAFile, Data: secrets[publicCAFile], Mode: 0o644},
 		{Path: fleetKeysFile, Data: encodeFleetKeys(fleetPublic), Mode: 0o644},
+		{Path: releaseKeysFile, Data: release.EncodeKeys(releasePublic), Mode: 0o644},
 		{Path: inventory.CSVName, Data: []byte(inventory.Header), Mode: 0o644},
 		{Path: filepath.Join(manifestsDir, "README.md"), Data: manifestsReadme, Mode: 0o644},
 	}

@@ -41,7 +41,7 @@ type Base struct {
 // Base builds what both roles share. Before it makes the initramfs it checks that the
 // packages hold what the blueprint refers to.
 func (b *Builder) Base(ctx context.Context, bp *blueprint.Blueprint, node payload.Payload) (base Base, err error) {
-	if base.Tools, err = b.tools(ctx); err != nil {
+	if base.Tools, err = b.Tools(ctx); err != nil {
 		return base, err
 	}
 	if base.packages, err = b.packages(ctx, base.Tools); err != nil {

@@ -10,8 +10,8 @@ import (
 	"imgbuild/pkg/internal/recipe"
 )
 
-// tools returns the tree that sandboxes take their programs and boot loaders from.
-func (b *Builder) tools(ctx context.Context) (string, error) {
+// Tools returns the tree that sandboxes take their programs and boot loaders from.
+func (b *Builder) Tools(ctx context.Context) (string, error) {
 	key := stageKey{Recipe: recipe.Digest(sources, "tools.go", "unpack.go"), Packages: b.Lock.Debian.Tools}
 	return b.Cache.Entry(ctx, "tools", cache.KeyOf(key), func(dir string) error {
 		if err := b.unpackOnHost(ctx, "Unpacking the build tools", key.Packages, dir); err != nil {

@@ -97,3 +97,6 @@ func plainAll(texts []string) []string {
 func Short(id string) string { return id[:min(len(id), shortID)] }
 
 func list(words []string) string { return strings.Join(words, ", ") }
+
+// Plain makes text from outside safe to print.
+func Plain(text string) string { return plain(text) }

@@ -96,6 +96,10 @@ func (s *Status) addCensus(c census) {
 				s.problem("%s: %s", name, problem)
 			}
 		}
+		report, _ := clusterstate.Decode[clusterstate.NodeRelease](c.nodes[name].Annotations[clusterstate.ReleaseAnnotation]) // It may have none.
+		if rejection, found := report.Setback(); found && !rejection.ByOperator {
+			s.Notes = append(s.Notes, plain(name+": "+rejection.String()+"."))
+		}
 	}
 	for _, id := range keyIDs(c.spec.FleetKeys) {
 		s.FleetKeys = append(s.FleetKeys, FleetKey{id, c.ledger.Holds(clusterstate.Subject{FleetKey: id}), len(c.admittedByKey(id))})

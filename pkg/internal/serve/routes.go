@@ -39,6 +39,9 @@ func (s *server) machineRoutes() http.Handler {
 	routes.HandleFunc("GET "+netboot.ImagePath("{commit}")+"{name}", s.sendFile)
 	routes.HandleFunc("POST "+netboot.ClaimPath, s.claim)
 	routes.HandleFunc("POST "+netboot.ReportPath, s.report)
+	if s.options.Releases != "" {
+		addReleases(routes, s.options.Releases)
+	}
 	return routes
 }
 

@@ -33,6 +33,8 @@ const (
 type Options struct {
 	Cluster, Interface, Images string
 	HTTPPort                   uint16
+	// Releases is a repository to serve too, or empty.
+	Releases string
 	// Status is the HOST:PORT of the status page.
 	Status string
 	// Site goes into every machine's config. It has no Cluster.
@@ -94,7 +96,7 @@ func (s *server) load() error {
 		s.url = "http://" + netip.AddrPortFrom(s.link.Address.Addr(), s.options.HTTPPort).String()
 		s.leases, linkErr = newLeases(s.options, s.link)
 	}
-	if err := errors.Join(clusterErr, siteErr, imagesErr, linkErr); err != nil {
+	if err := errors.Join(clusterErr, siteErr, imagesErr, linkErr, checkReleases(s.options.Releases)); err != nil {
 		return err
 	}
 	var errs []error
@@ -170,6 +172,9 @@ func (s *server) greet(status net.Addr) {
 		mode = fmt.Sprintf("as the DHCP server for %s-%s", s.leases.First, s.leases.Last)
 	}
 	s.say(fmt.Sprintf("Serving %s on %s (%s), %s. The status page is http://%s/", s.images, s.link.Name, s.link.Address.Addr(), mode, status))
+	if s.options.Releases != "" {
+		s.say("The releases are at " + s.url + releasesPath)
+	}
 }
 
 // flusher says a failure once. A machine gets no order that could not be stored.

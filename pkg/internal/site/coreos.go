@@ -23,7 +23,7 @@ func (s *Site) renderCoreOS(embedded []byte) (Result, error) {
 		given bool
 	}{
 		{"--cluster or IMGBUILD_CLUSTER", s.cluster != nil}, {"--label", len(s.node.Labels) > 0}, {"--join-url", s.node.Join.URL != ""},
-		{"--install-to", s.node.Install.To != ""}, {"--wipe", s.node.Install.Wipe},
+		{"--install-to", s.node.Install.To != ""}, {"--wipe", s.node.Install.Wipe}, {"--release-key", len(s.node.ReleaseKeys) > 0},
 	} {
 		if flag.given {
 			r.problems.Add(problem.Problem{Field: flag.name, Cause: "a CoreOS ISO has nothing of imgbuild's that would read this",

@@ -44,12 +44,13 @@ func nodeConfigOf(spec types.Config) (config nodeconfig.Config, found bool, err 
 
 // layerNode lays the blueprint, the flags and the cluster over the image's node config.
 func (r *renderer) layerNode(node nodeconfig.Config) nodeconfig.Config {
+	releaseKeys := r.releaseKeys(node)
 	if r.target.Blueprint != nil {
 		node = overlay(node, r.blueprintNode(r.target.Blueprint))
 	}
 	install := node.Install
 	node = overlay(overlay(node, r.row), r.node)
-	node.Install = r.settleInstall(install)
+	node.Install, node.ReleaseKeys = r.settleInstall(install), releaseKeys
 	if r.cluster != nil {
 		join := r.cluster.Join()
 		if bp := r.target.Blueprint; bp != nil && len(bp.Join.CAPins) > 0 && !slices.Equal(bp.Join.CAPins, join.CAPins) {

@@ -36,6 +36,8 @@ type Options struct {
 	DNS     []string
 	// SSHKeys are files of public keys for root.
 	SSHKeys []string
+	// ReleaseKeys are files of public keys that upgrades may be signed with.
+	ReleaseKeys []string
 	// InstallTo is a disk selector, or "none" to take the image's own away.
 	InstallTo string
 	Wipe      bool
@@ -119,6 +121,9 @@ func Load(opts Options) (*Site, error) {
 	problems.Add(s.loadLabels(opts.Labels))
 	for _, path := range opts.SSHKeys {
 		problems.Add(s.loadKeys(path))
+	}
+	for _, path := range opts.ReleaseKeys {
+		problems.Add(s.loadReleaseKeys(path))
 	}
 	if opts.Cluster != "" {
 		var err error

@@ -165,7 +165,7 @@ files = [{ path = "/usr/local/bin/a", mode = "0755", data = "state" }, { path = 
 func TestOnlyAControlPlaneGetsTheClustersKeys(t *testing.T) {
 	dir, lab := newCluster(t, "10.0.0.1")
 	w := render(t, Options{Cluster: dir}, Target{Role: nodeconfig.Worker})
-	equal(t, w.node, nodeconfig.Config{Version: nodeconfig.Version, Join: lab.Join()})
+	equal(t, w.node, nodeconfig.Config{Version: nodeconfig.Version, Join: lab.Join(), ReleaseKeys: must(lab.ReleaseKeys())})
 	equal(t, slices.Sorted(maps.Keys(w.files)), []string{enrol.FleetKeyPath, nodeconfig.ConfigPath})
 
 	cp := render(t, Options{Cluster: dir}, Target{Role: nodeconfig.ControlPlane, Live: true})

@@ -80,13 +80,7 @@ func NewImage() (*os.File, error) {
 // go in its top folder: in any other, the library writes an entry that fsck rejects.
 func (c Content) WriteImage(image *os.File) error {
 	profile, err := c.profile()
-	if err := errors.Join(err, image.Truncate(Size)); err != nil {
-		return err
-	}
-	table := mbr.Table{LogicalSectorSize: sectorSize, PhysicalSectorSize: sectorSize, Partitions: []*mbr.Partition{
-		{Index: 1, Type: mbr.Fat32LBA, Start: volumeStart / sectorSize, Size: (Size - volumeStart) / sectorSize},
-	}}
-	if err := table.Write(image, Size); err != nil {
+	if err := errors.Join(err, partition(image, Size)); err != nil {
 		return err
 	}
 	volume, err := fat32.Create(file.New(image, false), Size-volumeStart, volumeStart, sectorSize, joinfile.StickLabel, false)
@@ -109,7 +103,18 @@ func (c Content) WriteImage(image *os.File) error {
 	return nil
 }
 
-// IsImage reports whether a file is one that WriteImage has filled.
+// partition gives an empty image its size, and a table with one partition.
+func partition(image *os.File, size int64) error {
+	if err := image.Truncate(size); err != nil {
+		return err
+	}
+	table := mbr.Table{LogicalSectorSize: sectorSize, PhysicalSectorSize: sectorSize, Partitions: []*mbr.Partition{
+		{Index: 1, Type: mbr.Fat32LBA, Start: volumeStart / sectorSize, Size: uint32((size - volumeStart) / sectorSize)},
+	}}
+	return table.Write(image, size)
+}
+
+// IsImage reports whether a file is an image that this package has made.
 func IsImage(path string) bool {
 	const labelAt = 71
 	image, err := os.Open(path)

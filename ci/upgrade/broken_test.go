@@ -1,0 +1,88 @@
+//go:build integration && e2e
+
+package upgrade
+
+import (
+	"bytes"
+	"fmt"
+	"strings"
+	"testing"
+
+	"imgbuild/ci/internal/kube"
+	"imgbuild/ci/internal/need"
+	"imgbuild/ci/internal/qemu"
+)
+
+// withProgram returns an initramfs in which one program is a script.
+func withProgram(initramfs []byte, path, script string) []byte {
+	// The kernel unpacks a further archive over the others. This one is in cpio's "newc" format.
+	archive := bytes.NewBuffer(bytes.Clone(initramfs))
+	pad := func() { archive.Write(make([]byte, -archive.Len()&3)) }
+	for _, file := range [][2]string{{path, script}, {"TRAILER!!!", ""}} {
+		pad()
+		fmt.Fprintf(archive, "070701%08x%08x%08x%08x%08x%08x%08x%032x%08x%08x%s\x00", 0, 0o100755, 0, 0, 1, 0, len(file[1]), 0, len(file[0])+1, 0, file[0])
+		pad()
+		archive.WriteString(file[1])
+	}
+	pad()
+	return archive.Bytes()
+}
+
+// With Secure Boot, under the controller: each broken release ends on release 1, Ready, with the
+// rollout halted.
+func TestBrokenReleasesRollBack(t *testing.T) {
+	b := newBox(t, qemu.SecureBoot)
+	first, url := describe(t, b.build).Commit, b.lan.Serve(t, b.repository())
+	apply := func(flags ...string) (string, error) {
+		args := append([]string{"upgrade", "apply", "--cluster", b.dir, "--url", url, "--yes"}, flags...)
+		said, err := b.lan.Command(t.Context(), need.Imgbuild(t), args...).CombinedOutput()
+		return string(said), err
+	}
+	kernelPath, kernel := b.bootFile(t, "vmlinuz")
+	initramfsPath, initramfs := b.bootFile(t, "initramfs.img")
+	for _, broken := range []struct {
+		name            string
+		files           map[string][]byte
+		console, reason string
+		boots           int
+	}{
+		{"kubelet", map[string][]byte{"/usr/bin/kubelet": []byte("#!/bin/sh\necho 'Error: this kubelet is broken'; exit 1\n")},
+			"is on trial", "kubelet.service kept exiting: .*this kubelet is broken", 1},
+		{"kernel", map[string][]byte{kernelPath: kernel[:len(kernel)/2]}, "", "it did not come up", 0},
+		{"initramfs that panics the kernel", map[string][]byte{initramfsPath: initramfs[:len(initramfs)/100]}, "Kernel panic - not syncing", "it did not come up", 2},
+		{"initramfs that hangs", map[string][]byte{initramfsPath: withProgram(initramfs, "usr/bin/imgbuild-boot", "#!/bin/sh\nexec sleep 9999\n")},
+			"the new release hangs in the initramfs", "it did not come up", 2},
+	} {
+		t.Run(broken.name, func(t *testing.T) {
+			// With no delta, the node fetches the one file that it lacks.
+			commit, before, seen := b.release(t, 0, broken.files), b.api.WaitNode(t, boxName), len(b.Console())
+			said, err := apply()
+			if t.Log(said); err == nil || !matches("the canary box failed: release . was rolled back, as "+broken.reason, said) {
+				t.Fatalf("the rollout ended with %v, and not with the reason %q", err, broken.reason)
+			}
+			b.api.WaitNode(t, boxName, kube.RebootedSince(before), kube.Ready, settledOn(first), rejected(commit, ""))
+			if count := strings.Count(b.Console()[seen:], broken.console); broken.boots > 0 && count != broken.boots {
+				t.Errorf("the console has %q %d times, want %d", broken.console, count, broken.boots)
+			}
+			if said, err := apply(); err == nil || !strings.Contains(said, "was rolled back there") {
+				t.Errorf("a second rollout ended with %v:\n%s", err, said)
+			}
+			b.login(t).Expect(t, map[string]string{
+				"ostree admin status | grep '^[* ] imgbuild'": `\* imgbuild ` + first + `\.0`, hasCommit(commit): "no",
+				"imgbuild-firstboot upgrade " + url: ".*was rolled back.*give --retry", "imgbuild-firstboot status": ".*release . was rolled back.*",
+			})
+		})
+	}
+
+	t.Run("a good one, and back", func(t *testing.T) {
+		good := b.release(t, 0, map[string][]byte{"/usr/etc/from-release": []byte("good")})
+		if said, err := apply(); err != nil {
+			t.Fatalf("%v:\n%s", err, said)
+		}
+		b.api.WaitNode(t, boxName, kube.Ready, settledOn(good))
+		b.login(t).Run(t, "grep good /etc/from-release && echo later >/etc/mine")
+		t.Log(need.Output(t, b.lan.Command(t.Context(), need.Imgbuild(t), "upgrade", "rollback", "--cluster", b.dir, "--yes")))
+		b.api.WaitNode(t, boxName, kube.Ready, settledOn(first))
+		b.login(t).Expect(t, map[string]string{"cat /etc/mine": "later", "cat /etc/from-release": ".*No such file.*"})
+	})
+}

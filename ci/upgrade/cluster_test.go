@@ -1,0 +1,108 @@
+//go:build integration && e2e
+
+package upgrade
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"imgbuild/ci/internal/kube"
+	"imgbuild/ci/internal/need"
+	"imgbuild/ci/internal/qemu"
+	"imgbuild/ci/internal/testnet"
+)
+
+func runs(version string) kube.Check {
+	return func(node corev1.Node) error {
+		if got := node.Status.NodeInfo.KubeletVersion; !strings.HasPrefix(got, version) {
+			return errors.New("its kubelet is " + got)
+		}
+		return nil
+	}
+}
+
+// Two VMs, a control plane and a worker, go from Kubernetes 1.33.4 to 1.34.3.
+func TestClusterUpgradeKeepsItsData(t *testing.T) {
+	lan, key, dir := testnet.New(t), qemu.NewKey(t), need.Cluster(t, endpoint)
+	lan.StartDHCP(t, testnet.DHCP{Router: true})
+	manifest, err := os.ReadFile("testdata/ledger.yaml")
+	must(t, errors.Join(err, os.WriteFile(filepath.Join(dir, "manifests/ledger.yaml"), manifest, 0o644)))
+	old, next, earlier := t.TempDir(), t.TempDir(), writeTemp(t, "old.toml", "[kubernetes]\nversion = \"1.33.4\"\n")
+	for role, name := range map[string]string{"controlplane": "cp", "worker": boxName} {
+		need.Run(t, "build", "--role", role, "--format=qcow2,ostree", "-o", old, "--blueprint", earlier, "--cluster", dir, "--name", name, "--ssh-key", key.File)
+		need.Run(t, "build", "--role", role, "--format=ostree", "-o", next)
+	}
+	for _, out := range []string{old, next} {
+		t.Log("\n" + need.Run(t, "release", "create", out+"/controlplane.ostree", out+"/worker.ostree", "--cluster", dir))
+	}
+	began := time.Now()
+	mark := func(what string) { t.Logf("%v: %s", time.Since(began).Round(time.Second), what) }
+
+	qemu.Start(t, lan, qemu.Machine{Disk: old + "/controlplane.qcow2", Firmware: qemu.UEFI, MemoryMiB: 3072})
+	qemu.Start(t, lan, qemu.Machine{Disk: old + "/worker.qcow2", CPUs: 1})
+	api := kube.Open(t, lan, dir)
+	api.Patience = 2 * qemu.Patience
+	api.WaitNode(t, "cp", kube.Ready, runs("v1.33.4"), settledOn(describe(t, old+"/controlplane.ostree").Commit))
+	api.WaitNode(t, boxName, kube.Ready, runs("v1.33.4"), settledOn(describe(t, old+"/worker.ostree").Commit))
+	const secrets = "/api/v1/namespaces/default/secrets"
+	need.Eventually(t, api.Patience, "a Secret", func() error {
+		return api.Create(secrets, corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "till"}, StringData: map[string]string{"pin": "4711"}})
+	})
+	firstPod := ledgerPod(t, api, "")
+	mark("both are Ready on 1.33.4, and the workload runs")
+
+	url := lan.Serve(t, http.FileServer(http.Dir(filepath.Join(dir, "releases"))))
+	// Emulated machines that share two cores are several times slower than any real one.
+	apply := lan.Command(t.Context(), need.Imgbuild(t), "upgrade", "apply", "--cluster", dir, "--url", url, "--yes", "--ready-timeout=25m")
+	apply.Stdout, apply.Stderr = t.Output(), t.Output()
+	must(t, apply.Run())
+	mark("the rollout is done")
+
+	api.WaitNode(t, "cp", kube.Ready, runs("v1.34.3"), settledOn(describe(t, next+"/controlplane.ostree").Commit))
+	api.WaitNode(t, boxName, kube.Ready, runs("v1.34.3"), settledOn(describe(t, next+"/worker.ostree").Commit))
+	var server struct{ GitVersion string }
+	var secret corev1.Secret
+	need.Eventually(t, api.Patience, "the API", func() error { return errors.Join(api.Get("/version", &server), api.Get(secrets+"/till", &secret)) })
+	if !strings.HasPrefix(server.GitVersion, "v1.34.3") || string(secret.Data["pin"]) != "4711" {
+		t.Errorf("the API server is %s, and the Secret has %q", server.GitVersion, secret.Data)
+	}
+	secondPod, cp := ledgerPod(t, api, firstPod), key.Login(t, lan, "root", endpoint)
+	api.Expect(t, cp.Try, kube.Kubectl+"logs "+secondPod, firstPod+"\n"+secondPod)
+	cp.Expect(t, map[string]string{
+		"grep -ho 'image: .*kube-.*' /etc/kubernetes/manifests/* | grep -c v1.34.3": "3", "ctr -n k8s.io images ls -q | grep -c v1.33": "0",
+		"etcdutl snapshot status /var/lib/imgbuild/snapshots/kubernetes-1.33.4-*.db": `[0-9a-f]+, \d+, \d+, .*`,
+		// The verdict is older than the first manifest that kubeadm made for the new version.
+		"journalctl -b -u imgbuild-judge -o cat": ".*release 2 works, and is kept.*",
+		`kept=$(journalctl -b -u imgbuild-judge -g 'is kept' -o short-unix | cut -d. -f1); find /etc/kubernetes/manifests -name '*.yaml' ! -newermt "@$kept"`: "",
+		"imgbuild-firstboot upgrade --rollback": ".*Kubernetes 1.34 may have stored data that 1.33 cannot read.*",
+	})
+	said, err := lan.Command(t.Context(), need.Imgbuild(t), "upgrade", "rollback", "--cluster", dir, "--yes").CombinedOutput()
+	if err == nil || !matches("cp: Kubernetes 1.34 may have stored data that 1.33 cannot read", string(said)) {
+		t.Errorf("the rollback ended with %v:\n%s", err, said)
+	}
+}
+
+// ledgerPod waits for a pod of the workload to run, other than one from before.
+func ledgerPod(t *testing.T, api *kube.Client, not string) (name string) {
+	t.Helper()
+	need.Eventually(t, api.Patience, "the workload", func() error {
+		var pods corev1.PodList
+		err := api.Get("/api/v1/namespaces/default/pods", &pods)
+		for _, pod := range pods.Items {
+			if name = pod.Name; name != not && pod.Status.Phase == corev1.PodRunning {
+				return nil
+			}
+		}
+		return errors.Join(err, fmt.Errorf("none of %d pods runs", len(pods.Items)))
+	})
+	return name
+}

@@ -1,0 +1,226 @@
+package upgrade
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"imgbuild/internal/clusterstate"
+	"imgbuild/internal/problem"
+	"imgbuild/internal/release"
+	"imgbuild/pkg/internal/releases"
+	"imgbuild/pkg/nodeconfig"
+)
+
+// Choice says which nodes move, where to, and how many at a time.
+type Choice struct {
+	// Release is the one to go to, or to leave. 0 means the newest.
+	Release int
+	// Role and Nodes narrow the plan, and Skip takes nodes out of it.
+	Role        nodeconfig.Role
+	Nodes, Skip []string
+	Canary      string
+	// Wave is a count of workers, or a percentage of them such as "10%".
+	Wave  string
+	Retry bool
+}
+
+// Plan is a rollout that has not begun.
+type Plan struct {
+	Release  int  `json:"release"`
+	Rollback bool `json:"rollback,omitempty"`
+	// Moves are in the order of their turns.
+	Moves []Move `json:"moves"`
+	// Current names the nodes that are there already.
+	Current []string  `json:"current"`
+	LeftOut []LeftOut `json:"leftOut"`
+	Changes []Change  `json:"changes"`
+	// Download is that of all nodes together, in bytes.
+	Download int64 `json:"download"`
+	Wave     int   `json:"wave"`
+
+	retry bool
+}
+
+// Move is one node's.
+type Move struct {
+	Node string          `json:"node"`
+	Role nodeconfig.Role `json:"role"`
+	// Wave counts from 1. It is 0 for a worker that is off, and takes its turn when it is back.
+	Wave     int        `json:"wave"`
+	Canary   bool       `json:"canary,omitempty"`
+	From     release.OS `json:"from"`
+	To       release.OS `json:"to"`
+	Download int64      `json:"download"`
+	// Whole says that no delta fits, so that Download is the most that it fetches.
+	Whole bool `json:"whole,omitempty"`
+
+	ready bool
+}
+
+// LeftOut is a node that cannot move.
+type LeftOut struct {
+	Node   string `json:"node"`
+	Reason string `json:"reason"`
+}
+
+// Plan returns the way to a release of the repository. Its error lists all that forbids it.
+func (c *Cluster) Plan(ctx context.Context, repo release.Source, choice Choice) (Plan, error) {
+	index, sequence, err := releases.IndexAsOf(ctx, repo, choice.Release)
+	if err != nil {
+		return Plan{}, err
+	}
+	plan, err := c.plan(Plan{Release: sequence}, choice, func(n node) (Move, error) { return moveUp(n, index, sequence, choice.Retry) })
+	if err == nil {
+		plan.Changes = changesOf(ctx, repo, plan.Moves)
+	}
+	return plan, err
+}
+
+// errCurrent is for a node with nothing to do. A stop forbids the whole plan, and any other error leaves its node out.
+var errCurrent = errors.New("it is there already")
+
+type stop struct{ error }
+
+func moveUp(n node, index release.Index, sequence int, retry bool) (Move, error) {
+	from := n.report.Running.Numbered(index)
+	target, found := index.For(from.Role, from.Name, sequence)
+	switch {
+	case !found:
+		return Move{}, fmt.Errorf("there is no release of its blueprint %s for a %s: make one, or give 'imgbuild release create' --replaces %[1]s", from.Name, from.Role)
+	case target.Commit == from.Commit:
+		return Move{}, errCurrent
+	case target.Sequence <= from.Sequence:
+		return Move{}, target.CheckFollows(from)
+	}
+	if err := target.Verify(target.Key); err != nil {
+		return Move{}, stop{err}
+	}
+	if id := release.KeyID(target.Key); !slices.Contains(n.report.Keys, id) {
+		return Move{}, stop{fmt.Errorf("%s is signed with the key %s, and the node trusts only %s: release the build again with that key", target, id, strings.Join(n.report.Keys, ", "))}
+	}
+	if err := target.CheckFollows(from); err != nil {
+		return Move{}, stop{err}
+	}
+	if rejection, found := clusterstate.RejectionOf(target.Commit, n.report.Rejected); found && !rejection.ByOperator && !retry {
+		return Move{}, stop{fmt.Errorf("%s was rolled back there, as %s: make a new release, or give --retry", target, rejection.Reason)}
+	}
+	move := Move{From: from, To: target.OS()}
+	if n.report.Previous.Commit == target.Commit {
+		return move, nil
+	}
+	delta, found := target.DeltaFrom(from.Commit)
+	if !found {
+		delta, found = target.DeltaFrom(n.report.Previous.Commit)
+	}
+	if move.Download, move.Whole = delta.Download, !found; move.Whole {
+		move.Download = target.Whole.Download
+	}
+	return move, nil
+}
+
+// PlanRollback returns the way back, for the nodes that run a release, to what each ran before.
+func (c *Cluster) PlanRollback(choice Choice) (Plan, error) {
+	sequence := choice.Release
+	if sequence == 0 {
+		// After a rollback this is still the release that was left, so a second one goes no further.
+		sequence = c.last.Release
+		for _, n := range c.nodes {
+			sequence = max(sequence, n.report.Running.Sequence)
+		}
+	}
+	if sequence == 0 {
+		return Plan{}, errors.New("no node has been upgraded, so there is nothing to go back from")
+	}
+	// A rollout to a release also takes nodes to earlier ones, where it has no build for them.
+	var brought []clusterstate.Target
+	if c.last.Release == sequence && !c.last.Rollback {
+		brought = c.last.Targets
+	}
+	return c.plan(Plan{Release: sequence, Rollback: true}, choice, func(n node) (Move, error) {
+		from, to := n.report.Running, n.report.Previous
+		switch {
+		case from.Sequence != sequence && !slices.Contains(brought, clusterstate.Target{Sequence: from.Sequence, Commit: from.Commit}):
+			return Move{}, errCurrent
+		case n.report.Phase == clusterstate.PhaseOnTrial:
+			return Move{}, errors.New("its release is still on trial: run this again when that has ended")
+		case to.Commit == "":
+			return Move{}, errors.New("it has no earlier release on its disk: release the old build again")
+		}
+		if err := from.CheckDataMoves(to); err != nil {
+			return Move{}, stop{fmt.Errorf("%w; --role worker takes the workers back alone", err)}
+		}
+		return Move{From: from, To: to}, nil
+	})
+}
+
+func (c *Cluster) plan(p Plan, choice Choice, moveOf func(node) (Move, error)) (Plan, error) {
+	if err := c.checkNames(choice); err != nil {
+		return p, err
+	}
+	p.Moves, p.Current, p.LeftOut, p.Changes, p.retry = []Move{}, []string{}, []LeftOut{}, []Change{}, choice.Retry
+	var stopped []LeftOut
+	for _, n := range c.nodes {
+		if choice.Role != "" && n.role != choice.Role || len(choice.Nodes) > 0 && !slices.Contains(choice.Nodes, n.name) || slices.Contains(choice.Skip, n.name) {
+			continue
+		}
+		move, err := Move{}, errors.New(n.report.Fixed)
+		if n.report.Fixed == "" {
+			move, err = moveOf(n)
+		}
+		switch _, stops := errors.AsType[stop](err); {
+		case err == nil:
+			move.Node, move.Role, move.ready = n.name, n.role, n.ready
+			p.Moves, p.Download = append(p.Moves, move), p.Download+move.Download
+		case errors.Is(err, errCurrent):
+			p.Current = append(p.Current, n.name)
+		case stops:
+			stopped = append(stopped, LeftOut{n.name, err.Error()})
+		default:
+			p.LeftOut = append(p.LeftOut, LeftOut{n.name, err.Error()})
+		}
+	}
+	var problems problem.List
+	for _, group := range Grouped(stopped) {
+		problems.Add(fmt.Errorf("%s: %s", group.Node, group.Reason))
+	}
+	if len(p.Moves) > clusterstate.MaxRolloutNodes {
+		problems.Add(fmt.Errorf("a rollout takes %d nodes at most, and this has %d: narrow it with --role or --node", clusterstate.MaxRolloutNodes, len(p.Moves)))
+	}
+	if len(problems) == 0 && len(p.Moves) > 0 {
+		problems.Add(c.checkSkew(p))
+	}
+	problems.Add(p.order(choice))
+	return p, problems.Err()
+}
+
+// Grouped has one entry for each reason, which names its nodes.
+func Grouped(all []LeftOut) (groups []LeftOut) {
+	const shown = 3
+	names := map[string][]string{}
+	for _, one := range all {
+		if names[one.Reason] == nil {
+			groups = append(groups, one)
+		}
+		names[one.Reason] = append(names[one.Reason], one.Node)
+	}
+	for i, group := range groups {
+		list := names[group.Reason]
+		if groups[i].Node = strings.Join(list[:min(len(list), shown)], ", "); len(list) > shown {
+			groups[i].Node += fmt.Sprintf(" and %d more", len(list)-shown)
+		}
+	}
+	return groups
+}
+
+func (c *Cluster) checkNames(choice Choice) error {
+	var problems problem.List
+	for _, name := range slices.Concat(choice.Nodes, choice.Skip, []string{choice.Canary}) {
+		if name != "" && !slices.ContainsFunc(c.nodes, func(n node) bool { return n.name == name }) {
+			problems.Add(fmt.Errorf("the cluster has no node %q: see 'imgbuild nodes list'", name))
+		}
+	}
+	return problems.Err()
+}
