@@ -73,8 +73,9 @@ func (s story) testHolderKilled(t *testing.T) {
 	holder := s.waitHolder(t, "")
 	s.powerCut(holder)
 	s.start("w3", s.workerImage)
-	s.waitHolder(t, holder)
+	next := s.waitHolder(t, holder)
 	s.api.WaitNode(t, "w3", kube.Ready)
+	s.wantNoRebootWithout(t, next, holder)
 
 	// It has shown what it was for, and the cores are few.
 	s.powerCut("w3")

@@ -144,4 +144,15 @@ func TestReleasesAreSignedPlainFiles(t *testing.T) {
 			}
 		}
 	})
+
+	t.Run("a damaged delta is not signed again, and costs a stick nothing", func(t *testing.T) {
+		stick := t.TempDir()
+		need.Run(t, "stick", "write", stick, "--release", "2", "--repo", repo)
+		must(t, os.Truncate(filepath.Join(repo, deltaPath), 100))
+		expectFailure(t, exec.Command(need.Imgbuild(t), "stick", "write", stick, "--release", "2", "--repo", repo), "not the delta that was signed")
+		need.Run(t, "stick", "write", t.TempDir(), "--release", "2", "--repo", stick)
+		if made := need.Run(t, create(second)...); !matches(`(?m)^3 +worker +shop .* -$`, made) {
+			t.Errorf("it made\n%s", made)
+		}
+	})
 }

@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"time"
 )
 
@@ -35,10 +36,16 @@ func ParseURL(text string) (Source, error) {
 	return Source(strings.TrimRight(strings.TrimSuffix(address.String(), "/"+IndexFile), "/")), nil
 }
 
-// ParseSource takes a URL or a folder.
+// ParseSource takes a URL, or a repository's folder, its index or a stick that holds one.
 func ParseSource(text string) (Source, error) {
 	if Source(text).IsURL() {
 		return ParseURL(text)
+	}
+	if filepath.Base(text) == IndexFile {
+		text = filepath.Dir(text)
+	}
+	if _, err := os.Stat(filepath.Join(text, StickDir, IndexFile)); err == nil {
+		text = filepath.Join(text, StickDir)
 	}
 	return Source(text), nil
 }
@@ -65,7 +72,7 @@ func (s Source) Open(ctx context.Context, name string, offset int64) (io.ReadClo
 	}
 	path := filepath.Join(string(s), name)
 	// Opening a pipe would wait for a writer.
-	if info, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) || err == nil && !info.Mode().IsRegular() {
+	if info, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) || err == nil && !info.Mode().IsRegular() {
 		return nil, 0, s.lacks(name)
 	}
 	file, err := os.Open(path)

@@ -71,8 +71,10 @@ func newReleaseKeygenCommand() *cobra.Command {
 	addClusterDirFlag(command, &dir)
 	command.Flags().StringVarP(&output, "output", "o", "", "write the key to `FILE`, and its public half to FILE.pub")
 	command.Flags().BoolVar(&asJSON, "json", false, "print the result as JSON")
-	command.MarkFlagsMutuallyExclusive("cluster", "output")
 	command.RunE = func(command *cobra.Command, _ []string) (err error) {
+		if dir != "" && output != "" {
+			return usageErrorf("the key goes to one place: give --cluster DIR or -o FILE, not both")
+		}
 		var public ed25519.PublicKey
 		path, flag := output, "--release-key "+shellWord(output+releases.PublicSuffix)
 		if dir = clusterDirOr(dir); output != "" {
@@ -94,7 +96,7 @@ func newReleaseKeygenCommand() *cobra.Command {
 				File string `json:"file"`
 			}{release.KeyID(public), path})
 		}
-		fmt.Fprintf(command.ErrOrStderr(), "Back it up, and keep it secret: whoever has it can replace the OS of your nodes.\nImages that are built with %s trust it.\n", flag)
+		fmt.Fprintf(command.ErrOrStderr(), "Back it up, and keep it secret: whoever has it can replace the OS of your nodes.\nImages that are built with %s trust it. Nodes that are running already do not.\n", flag)
 		_, err = fmt.Fprintf(command.OutOrStdout(), "Made the release key %s in %s\n", release.KeyID(public), path)
 		return err
 	}
@@ -239,8 +241,9 @@ func printReleases(command *cobra.Command, shown []release.Release, index releas
 	rows := [][]string{{"RELEASE", "ROLE", "BLUEPRINT", "VERSION", "KUBERNETES", "COMMIT", "MADE", "WHOLE", "DELTAS"}}
 	for _, r := range shown {
 		var deltas []string
+		earlier := release.Index{Releases: slices.DeleteFunc(slices.Clone(index.Releases), func(s release.Signed) bool { return s.Sequence >= r.Sequence })}
 		for _, delta := range r.Deltas {
-			from, _ := index.WithCommit(delta.From)
+			from, _ := earlier.WithCommit(delta.From)
 			deltas = append(deltas, fmt.Sprintf("%s from %d", blockdev.Size(delta.Download), from.Sequence))
 		}
 		rows = append(rows, printable(fmt.Sprint(r.Sequence), string(r.Role), r.Name, r.Label, r.Kubernetes, r.Commit[:12],

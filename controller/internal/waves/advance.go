@@ -111,8 +111,8 @@ func (p *progress) hasArrived(turn clusterstate.Turn, report clusterstate.NodeRe
 // followDownload lets a slow link take any time. Only being stuck counts against the timeout.
 func (p *progress) followDownload(turn *clusterstate.Turn, report clusterstate.NodeRelease, late bool) {
 	note := report.Problem
-	if report.Phase == "" {
-		note = "its agent has yet to answer"
+	if report.Phase != clusterstate.PhaseDownloading {
+		note = cmp.Or(notes[report.Phase], "its agent has yet to answer")
 	}
 	switch {
 	case report.Phase == clusterstate.PhaseDownloaded:

@@ -2,15 +2,18 @@ package controlplane
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"imgbuild/firstboot/internal/etcd"
+	"imgbuild/firstboot/internal/nodefile"
 	"imgbuild/internal/atomicfile"
 	"imgbuild/internal/clusterspec"
 	"imgbuild/internal/clustertls"
@@ -39,8 +42,10 @@ func (s *supervisor) reportImage(ctx context.Context) {
 	}
 }
 
-// HasData reports whether the machine under root runs etcd.
-func HasData(root string) bool { return dataUnder(root).Exists() }
+// IsMember reports whether the machine under root runs an etcd that this package looks after.
+func IsMember(root string) bool {
+	return dataUnder(root).Exists() && nodefile.Exists(root, clusterspec.CurrentPath)
+}
 
 func currentSpec() (spec, error) {
 	data, err := os.ReadFile(clusterspec.CurrentPath)
@@ -95,27 +100,34 @@ func connectEtcd() (*etcd.Client, error) {
 	return etcd.NewClient(own, authority.Certificate()), err
 }
 
-// PrepareUpgrade saves a snapshot of etcd with that name, and fails if a reboot would cost a quorum
-// that could be kept.
-func PrepareUpgrade(ctx context.Context, name string) error {
+// CheckQuorumWithout fails if a reboot of this machine would cost etcd a quorum that could be kept.
+func CheckQuorumWithout(ctx context.Context) error {
 	client, err := connectEtcd()
 	if err != nil {
 		return err
 	}
-	if err := saveSnapshot(ctx, client, name); err != nil {
-		return fmt.Errorf("cannot save a snapshot of etcd in %s: %w", snapshotDir, err)
-	}
-	list, err := client.Members(ctx, etcd.Local)
-	if err != nil {
-		if current, _ := currentSpec(); !current.several() {
-			return nil // The new release may be the cure.
-		}
-		return fmt.Errorf("etcd has no quorum (%w): start the other control planes first", err)
+	list, err := client.KnownMembers(ctx, etcd.Local)
+	if errors.Is(err, syscall.ECONNREFUSED) {
+		return nil // It has no vote to lose, and the new release may be the cure.
+	} else if err != nil {
+		return fmt.Errorf("etcd does not answer (%w): start the other control planes first", err)
 	}
 	others := slices.DeleteFunc(list.Members, func(m etcd.Member) bool { return m.Learner || m.ID == list.Header.Member })
 	// With one member or two there is no quorum to keep, only an outage to keep short.
 	if up, down := sortByHealth(ctx, client, others); len(down) > 0 && len(up) <= (len(others)+1)/2 {
 		return fmt.Errorf("a reboot would cost etcd its quorum, as %s is down: start or remove that first", strings.Join(down, ", "))
+	}
+	return nil
+}
+
+// SaveSnapshot keeps one of etcd on this machine, with that name.
+func SaveSnapshot(ctx context.Context, name string) error {
+	client, err := connectEtcd()
+	if err == nil {
+		err = saveSnapshot(ctx, client, name)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot save a snapshot of etcd in %s: %w", snapshotDir, err)
 	}
 	return nil
 }

@@ -135,10 +135,15 @@ func (s System) Undeploy(ctx context.Context, index int) error {
 	return s.admin(ctx, "undeploy", fmt.Sprint(index))
 }
 
-// Prune removes every object that no deployment has.
-func (s System) Prune(ctx context.Context) error {
+// Prune removes every object that no deployment has, nor the commit kept, which may be empty.
+func (s System) Prune(ctx context.Context, kept string) error {
 	if err := s.repo(ctx, "refs", "--delete", ownRefs); err != nil {
 		return err
+	}
+	if kept != "" {
+		if err := s.Keep(ctx, kept); err != nil {
+			return err
+		}
 	}
 	return s.admin(ctx, "cleanup")
 }

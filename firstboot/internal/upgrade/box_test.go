@@ -115,7 +115,7 @@ type box struct {
 	rebooting, cordoned bool
 	health              Health
 	skew, quorum        error
-	snapshots           int
+	drains              int
 	said                []string
 }
 
@@ -276,11 +276,13 @@ func (b *box) Observe(context.Context, *Health) (now Health) {
 }
 
 func (b *box) CheckSkew(context.Context, string) error { return b.skew }
-func (b *box) ShouldDrain(context.Context) bool        { return !b.cordoned }
-func (b *box) CheckWhole(context.Context) error        { return nil }
+func (b *box) ShouldDrain(context.Context, bool) bool {
+	return b.health.Ready || b.health.NotReady != ""
+}
+func (b *box) CheckWhole(context.Context) error { return nil }
 
 func (b *box) Drain(context.Context, func(string)) error {
-	b.cordoned = true
+	b.cordoned, b.drains = true, b.drains+1
 	return b.burn()
 }
 
@@ -290,7 +292,9 @@ func (b *box) Uncordon(context.Context) error {
 	return err
 }
 
-func (b *box) PrepareReboot(context.Context, release.OS) (err error) {
-	b.with(func() { b.snapshots, err = b.snapshots+1, b.quorum })
+func (b *box) SaveSnapshot(context.Context, release.OS) error { return nil }
+
+func (b *box) CheckQuorum(context.Context) (err error) {
+	b.with(func() { err = b.quorum })
 	return err
 }

@@ -48,7 +48,7 @@ func (m *Machine) fetch(ctx context.Context, source release.Source, w wish) (cho
 		if chosen, err = m.choose(s, index, w); err != nil {
 			return err
 		}
-		if err := m.endTrial(ctx, s); err != nil || s.Fetched == chosen.Commit {
+		if err := s.checkTrialGivesWay(); err != nil || s.Fetched == chosen.Commit {
 			return err
 		}
 		if err := m.bring(ctx, s, source, chosen.Release); err != nil {

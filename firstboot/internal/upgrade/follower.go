@@ -4,13 +4,17 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"time"
 
 	"imgbuild/firstboot/internal/backoff"
 	"imgbuild/internal/clusterstate"
 	"imgbuild/internal/release"
 )
 
-const followTicks = 2
+const (
+	followTicks   = 2
+	underWayTicks = 150
+)
 
 // Follower is the agent's part: it takes the controller's orders and the releases on sticks, and
 // keeps the node's report.
@@ -29,6 +33,8 @@ type Follower struct {
 	order  clusterstate.Order
 	cancel context.CancelFunc
 	report clusterstate.NodeRelease
+	// entered is when the work of the report's phase began, and zero between two tries.
+	entered time.Time
 
 	// now is as of recordText, which saves running ostree at each look.
 	now        *situation
@@ -63,7 +69,12 @@ func (f *Follower) Report() (text string, busy bool) {
 	if f.report.Version == 0 {
 		return "", false
 	}
-	return clusterstate.Encode(f.report), f.order.ID != ""
+	report := f.report
+	// A try that has outlasted every timeout is getting on, whatever ended the one before.
+	if !f.entered.IsZero() && time.Since(f.entered) > underWayTicks*f.Tick {
+		report.Problem = ""
+	}
+	return clusterstate.Encode(report), f.order.ID != ""
 }
 
 // Run returns when ctx ends, or at once on a node that takes no upgrade.
@@ -106,8 +117,9 @@ func (f *Follower) step(ctx context.Context, order clusterstate.Order) error {
 			}
 			return f.finishInstall(ctx, s)
 		})
-	case s.Trial != nil && !s.Trial.Boots, f.migrating():
+	case s.Trial != nil && !s.Trial.Boots:
 		return nil
+	case f.migrating(): // It still takes orders and sticks, as it may never end.
 	case s.Trial == nil && (s.Untidy || s.Cordoned):
 		if err := f.lockedIfFree(ctx, func(s *situation) error { return f.tidy(ctx, s) }); err != nil {
 			f.Notice("tidying up after the upgrade", err)

@@ -4,11 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"time"
 
-	"imgbuild/internal/bootcount"
+	"imgbuild/firstboot/internal/backoff"
+	"imgbuild/firstboot/internal/nodefile"
 	"imgbuild/internal/release"
 	"imgbuild/internal/skew"
 )
@@ -28,10 +28,13 @@ type move struct {
 // install deploys and reboots. After an error the node is as it was.
 func (m *Machine) install(ctx context.Context, mv move) error {
 	return m.locked(ctx, func(s *situation) (err error) {
-		if err := m.endTrial(ctx, s); err != nil {
+		if err := s.checkTrialGivesWay(); err != nil {
 			return err
 		}
 		if mv.rollback {
+			if err := m.endTrial(ctx, s); err != nil {
+				return err
+			}
 			mv.to, err = s.wayBack()
 		} else if mv.to.Sequence <= s.running.Sequence || s.Fetched != mv.to.Commit {
 			err = Refuse(fmt.Errorf("the node has taken another release since it fetched %s: try again", mv.to))
@@ -42,8 +45,11 @@ func (m *Machine) install(ctx context.Context, mv move) error {
 		if err != nil {
 			return err
 		}
-		before := m.Node.Observe(ctx, nil)
-		if err := m.prepare(ctx, s, mv); err != nil {
+		before, err := m.baseline(ctx, mv)
+		if err == nil {
+			err = m.prepare(ctx, s, mv)
+		}
+		if err != nil {
 			return errors.Join(err, m.reopen(context.WithoutCancel(ctx), s))
 		}
 		s.Trial = &trial{From: s.running, To: mv.to, Order: mv.order, Rollback: mv.rollback, BootID: m.bootID(), Before: before, ReadyTimeout: mv.readyTimeout}
@@ -75,8 +81,33 @@ func (m *Machine) checkMove(ctx context.Context, s *situation, mv move) error {
 	return m.checkFree(mv.to.String(), "boot", mv.bootSize)
 }
 
+// baseline returns what the new release has to match. A node that has only just booted, perhaps with
+// the stick in, is given the time to show what that is.
+func (m *Machine) baseline(ctx context.Context, mv move) (Health, error) {
+	for said := false; ; said = true {
+		now := m.Node.Observe(ctx, nil)
+		// The controller orders only a node that is Ready, whatever one look at a busy moment finds.
+		now.Ready = now.Ready || mv.order != ""
+		var uptime float64
+		_, err := fmt.Sscan(nodefile.Text(m.Root, "proc/uptime"), &uptime)
+		if now.Ready || !now.Joined || mv.rollback || err != nil || uptime > DefaultReadyTimeout.Seconds() {
+			return now, nil //nolint:nilerr // with no uptime there is nothing to wait for
+		}
+		if !said {
+			m.sayf("%s waits until the node is Ready, or has been up for %s", mv.to, DefaultReadyTimeout)
+		}
+		if !backoff.Sleep(ctx, lookTicks*m.Tick) {
+			return now, ctx.Err()
+		}
+	}
+}
+
 func (m *Machine) prepare(ctx context.Context, s *situation, mv move) error {
-	if mv.order == "" && !mv.keepPods && (s.Cordoned || m.Node.ShouldDrain(ctx)) {
+	// Before the drain, which is not worth repeating at each try, and again after it.
+	if err := m.Node.CheckQuorum(ctx); err != nil {
+		return err
+	}
+	if mv.order == "" && !mv.keepPods && m.Node.ShouldDrain(ctx, s.Cordoned) {
 		s.Cordoned = true
 		if err := s.save(m.Root); err != nil {
 			return err
@@ -85,7 +116,13 @@ func (m *Machine) prepare(ctx context.Context, s *situation, mv move) error {
 			return err
 		}
 	}
-	return m.Node.PrepareReboot(ctx, s.running)
+	if err := m.Node.SaveSnapshot(ctx, s.running); err != nil {
+		return Refuse(err)
+	}
+	if err := m.Node.CheckQuorum(ctx); err != nil {
+		return err
+	}
+	return m.endTrial(ctx, s)
 }
 
 // reopen takes back the node's own cordon.
@@ -131,55 +168,4 @@ func replaceArgs(args, old, next []string) []string {
 		}
 	}
 	return args
-}
-
-// undo ends a trial on the old release. The counter goes after the deployment that it guards, and
-// the record last.
-func (m *Machine) undo(ctx context.Context, s *situation) (err error) {
-	if s.deployments, err = m.system().Deployments(ctx); err != nil {
-		return err
-	}
-	if s.deployed() {
-		if err := m.system().Undeploy(ctx, 0); err != nil {
-			return err
-		}
-	}
-	if err := m.setTries(ctx, bootcount.None); err != nil {
-		return err
-	}
-	s.Trial = nil
-	return s.save(m.Root)
-}
-
-// deployed reports whether the release on trial is first in the menu, and not what runs.
-func (s *situation) deployed() bool {
-	return !s.deployments[0].Booted && s.deployments[0].Commit == s.Trial.To.Commit
-}
-
-// endTrial makes way for another release. A trial that waits only for the cluster's word gives way.
-func (m *Machine) endTrial(ctx context.Context, s *situation) error {
-	switch {
-	case s.Trial == nil:
-		return nil
-	case !s.Trial.Boots || s.Trial.Failure != "" || s.running.Commit != s.Trial.To.Commit || s.running.Etcd != "":
-		return fmt.Errorf("%s is still on trial: see 'journalctl -u imgbuild-judge'", s.Trial.To)
-	}
-	return m.keep(ctx, s)
-}
-
-// keep marks the boot good before it records the verdict, which is what lets a control plane migrate.
-func (m *Machine) keep(ctx context.Context, s *situation) error {
-	if err := m.setTries(ctx, bootcount.None); err != nil {
-		return err
-	}
-	// Pruning first, so that nothing is fetched meanwhile. A failure costs only room.
-	if err := m.prune(ctx); err != nil {
-		m.sayf("cannot prune the old releases: %v", err)
-	}
-	s.keep()
-	return s.save(m.Root)
-}
-
-func (m *Machine) prune(ctx context.Context) error {
-	return errors.Join(m.system().Prune(ctx), os.RemoveAll(m.path(downloadDir)))
 }

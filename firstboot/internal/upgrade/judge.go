@@ -29,6 +29,8 @@ type Health struct {
 	MAC   string `json:"mac,omitempty"`
 	Ready bool   `json:"ready,omitempty"`
 
+	// Joined says that it has a certificate.
+	Joined bool `json:"-"`
 	// Fault is a unit that worked before and does not now. Hopeless says that waiting will not help.
 	Fault    string `json:"-"`
 	Hopeless bool   `json:"-"`
@@ -116,7 +118,7 @@ func (j *judge) afterFallback(ctx context.Context, s *situation) error {
 		return err
 	}
 	j.Say(rejection.String())
-	return j.prune(ctx)
+	return j.prune(ctx, s)
 }
 
 // weigh runs on the new release, and asks no more of it than the old one did.

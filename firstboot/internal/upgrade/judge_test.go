@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -77,6 +78,41 @@ func TestUnreachableClusterIsNoReasonToGoBack(t *testing.T) {
 	b.expectAtRest(b.first.Commit)
 }
 
+func TestOnlyAnInstallEndsTheTrialOfANodeThatIsAlone(t *testing.T) {
+	b := newBox(t, worker)
+	b.repo.add(worker)
+	must(t, b.upgrade(Request{}))
+	b.health = Health{}
+	b.boot()
+	b.judge(20)
+	third := b.repo.add(worker)
+	if must(t, b.upgrade(Request{DownloadOnly: true})); b.record().Trial == nil {
+		t.Fatal("a download has ended the trial")
+	}
+	must(t, errors.Join(os.RemoveAll(b.repo.dir+"/deltas"), b.upgrade(Request{})))
+	b.settle()
+	if b.expectAtRest(third.Commit); b.drains != 1 {
+		t.Errorf("it drained %d times, also without its cluster", b.drains)
+	}
+}
+
+func TestStickAtPowerOnIsHeldToWhatTheNodeBecomes(t *testing.T) {
+	b := newBox(t, worker)
+	b.repo.add(worker)
+	b.Write("proc/uptime", "20.5 7.0")
+	b.health = Health{Joined: true}
+	_, await, stop := b.follow(b.stick())
+	nodetest.Eventually(t, "the wait", func() (waits bool) {
+		b.with(func() { waits = strings.Contains(strings.Join(b.said, ""), "waits until the node is Ready") })
+		return waits
+	})
+	b.with(func() { b.health = well })
+	await(clusterstate.PhaseOnTrial, "")
+	if stop(); !b.record().Trial.Before.Ready {
+		t.Error("the new release need not be Ready")
+	}
+}
+
 func TestControlPlaneMigratesOnlyOnceItCannotGoBack(t *testing.T) {
 	b := newBox(t, imageOf(nodeconfig.ControlPlane, "1.33.4"))
 	second := b.repo.add(imageOf(nodeconfig.ControlPlane, "1.34.3"))
@@ -85,7 +121,9 @@ func TestControlPlaneMigratesOnlyOnceItCannotGoBack(t *testing.T) {
 	for _, hindrance := range []*error{&b.skew, &b.quorum} {
 		*hindrance = errors.New("the cluster says no")
 		expectError(t, b.upgrade(Request{Sequence: 2}), "the cluster says no")
-		b.expectAtRest(b.first.Commit)
+		if b.expectAtRest(b.first.Commit); b.drains > 0 {
+			t.Error("it drained for nothing")
+		}
 		*hindrance = nil
 	}
 	must(t, b.upgrade(Request{Sequence: 2}))
@@ -103,6 +141,11 @@ func TestControlPlaneMigratesOnlyOnceItCannotGoBack(t *testing.T) {
 	b.settle()
 	b.expectAtRest(second.Commit)
 	expectError(t, b.upgrade(Request{Rollback: true}), "Kubernetes 1.34 may have stored data that 1.33 cannot read")
+
+	// Its static pods never come up, and a stick still reaches it.
+	b.repo.add(imageOf(nodeconfig.ControlPlane, "1.34.4"))
+	_, await, _ := b.follow(b.stick())
+	await(clusterstate.PhaseOnTrial, "")
 }
 
 // follow runs the agent's part until stop is called.
@@ -114,6 +157,9 @@ func (b *box) follow(stick string) (f *Follower, await func(clusterstate.Phase, 
 			}
 			stick = ""
 		}}
+	if b.image.Role == nodeconfig.ControlPlane {
+		f.Migrated = func() bool { return false }
+	}
 	ctx, cancel := context.WithCancel(b.t.Context())
 	ended := make(chan struct{})
 	go func() { f.Run(ctx); close(ended) }()
@@ -156,6 +202,28 @@ func TestOrderGetsOneTryAndInstallsOnlyWhenTold(t *testing.T) {
 
 	_, await, _ = b.follow(b.stick())
 	await(clusterstate.PhaseFailed, "the stick /dev/sdb1 is refused: release 2 was rolled back")
+}
+
+func TestDownloadThatGoesOnAgainIsNoLongerStuck(t *testing.T) {
+	b := newBox(t, worker)
+	second := b.repo.add(worker)
+	var slow atomic.Bool
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if slow.Load() {
+			<-r.Context().Done()
+		}
+		http.Error(w, "", http.StatusBadGateway)
+	}))
+	t.Cleanup(server.Close)
+	f, await, _ := b.follow("")
+	f.Obey(clusterstate.Encode(clusterstate.Order{Version: 1, Target: clusterstate.Target{Sequence: 2, Commit: second.Commit},
+		Orders: clusterstate.Orders{ID: "a", URL: release.Source(server.URL)}}))
+	await(clusterstate.PhaseDownloading, "answers 502")
+	slow.Store(true)
+	nodetest.Eventually(t, "the problem to go", func() bool {
+		report, _ := f.Report()
+		return !strings.Contains(report, "502")
+	})
 }
 
 func TestStickUpgradesUnasked(t *testing.T) {

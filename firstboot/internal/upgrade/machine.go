@@ -53,12 +53,14 @@ type Node interface {
 	Observe(ctx context.Context, before *Health) Health
 	// CheckSkew fails unless the cluster can have this node at that version.
 	CheckSkew(ctx context.Context, version string) error
-	// ShouldDrain reports whether the node takes pods now, and they may have somewhere else to go.
-	ShouldDrain(ctx context.Context) bool
+	// ShouldDrain reports whether the cluster answers, pods may have somewhere else to go, and nobody
+	// else has cordoned the node.
+	ShouldDrain(ctx context.Context, ownCordon bool) bool
 	Drain(ctx context.Context, waiting func(string)) error
 	Uncordon(ctx context.Context) error
-	// PrepareReboot has a control plane check etcd's quorum and save a snapshot.
-	PrepareReboot(ctx context.Context, from release.OS) error
+	// CheckQuorum and SaveSnapshot are about a control plane's etcd.
+	CheckQuorum(ctx context.Context) error
+	SaveSnapshot(ctx context.Context, from release.OS) error
 	// CheckWhole fails if the running OS lacks something that it needs only later.
 	CheckWhole(ctx context.Context) error
 }

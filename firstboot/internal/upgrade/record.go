@@ -102,7 +102,10 @@ func (r *record) reject(rejection clusterstate.Rejection) {
 // keep ends the trial in the new release's favour.
 func (r *record) keep() {
 	t := r.Trial
-	r.Running, r.Previous, r.Trial, r.Fetched, r.Untidy = t.To, t.From, nil, "", true
+	r.Running, r.Previous, r.Trial, r.Untidy = t.To, t.From, nil, true
+	if r.Fetched == t.To.Commit {
+		r.Fetched = ""
+	}
 	r.forgive(t.To.Commit)
 	if t.Rollback {
 		r.Previous = release.OS{}

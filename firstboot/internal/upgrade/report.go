@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"imgbuild/firstboot/internal/nodefile"
 	"imgbuild/firstboot/internal/status"
@@ -15,6 +16,9 @@ import (
 func (f *Follower) enter(phase clusterstate.Phase) {
 	f.job.phase = phase
 	f.publish(f.describe())
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	f.entered = time.Now()
 }
 
 func (f *Follower) refresh(ctx context.Context) (err error) {
@@ -42,9 +46,9 @@ func (f *Follower) describe() clusterstate.NodeRelease {
 		report.Keys = append(report.Keys, release.KeyID(key))
 	}
 	switch {
-	case s.Trial != nil:
+	case s.Trial != nil && (!s.Trial.Boots || f.job.phase == ""):
 		report.Phase = clusterstate.PhaseOnTrial
-	case f.migrating():
+	case f.migrating() && f.job.phase == "":
 		report.Phase = clusterstate.PhaseMigrating
 	case f.job.problem != nil:
 		report.Problem = status.OneLine(f.job.problem.Error())
@@ -73,5 +77,5 @@ func (f *Follower) publish(report clusterstate.NodeRelease) {
 	report.Version = clusterstate.Version
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
-	f.report = report
+	f.report, f.entered = report, time.Time{}
 }

@@ -37,6 +37,7 @@ func (n Node) Observe(ctx context.Context, before *upgrade.Health) (now upgrade.
 		}
 	}
 	node, err := n.object(ctx, "")
+	now.Joined = !errors.Is(err, errNotJoined)
 	switch {
 	case err != nil && !errors.Is(err, api.ErrRejected) && n.isControlPlane() && n.shouldServe(ctx):
 		now.NotReady = "its API server did not come up"

@@ -68,7 +68,7 @@ func (n Node) object(ctx context.Context, server string) (node *api.Node, err er
 }
 
 func (n Node) isControlPlane() bool {
-	return n.Image.Role == nodeconfig.ControlPlane && controlplane.HasData(n.Root)
+	return n.Image.Role == nodeconfig.ControlPlane && controlplane.IsMember(n.Root)
 }
 
 // CheckSkew passes on a machine that has not joined.
@@ -93,14 +93,14 @@ func (n Node) CheckSkew(ctx context.Context, version string) error {
 }
 
 // ShouldDrain is false for a node that somebody else has cordoned, which must stay so.
-func (n Node) ShouldDrain(ctx context.Context) bool {
+func (n Node) ShouldDrain(ctx context.Context, ownCordon bool) bool {
 	if n.isControlPlane() {
 		if controlPlanes, workers, err := controlplane.Versions(ctx, ""); err == nil && len(controlPlanes)+len(workers) == 1 {
 			return false
 		}
 	}
 	node, err := n.object(ctx, "")
-	return err == nil && node != nil && !node.Spec.Unschedulable
+	return err == nil && node != nil && (ownCordon || !node.Spec.Unschedulable)
 }
 
 // Drain cordons the node, and evicts its pods. A failure is final, or the node would close itself again and again.
@@ -131,12 +131,20 @@ func (n Node) Uncordon(ctx context.Context) error {
 	return err
 }
 
-// PrepareReboot does nothing on a worker.
-func (n Node) PrepareReboot(ctx context.Context, from release.OS) error {
+// CheckQuorum passes on a worker.
+func (n Node) CheckQuorum(ctx context.Context) error {
 	if !n.isControlPlane() {
 		return nil
 	}
-	return controlplane.PrepareUpgrade(ctx, fmt.Sprintf("kubernetes-%s-%.12s", from.Kubernetes, from.Commit))
+	return controlplane.CheckQuorumWithout(ctx)
+}
+
+// SaveSnapshot does nothing on a worker.
+func (n Node) SaveSnapshot(ctx context.Context, from release.OS) error {
+	if !n.isControlPlane() {
+		return nil
+	}
+	return controlplane.SaveSnapshot(ctx, fmt.Sprintf("kubernetes-%s-%.12s", from.Kubernetes, from.Commit))
 }
 
 // CheckWhole looks at what a control plane uses only once there is no way back.

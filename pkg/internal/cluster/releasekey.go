@@ -32,7 +32,9 @@ func (c *Cluster) ReleaseKeys() ([]ed25519.PublicKey, error) {
 // ReleaseKeyPath returns the place of the key that signs releases.
 func (c *Cluster) ReleaseKeyPath() (string, error) {
 	path, err := c.secretPath(releaseKeyFile)
-	if err == nil && absent(path) {
+	if err == nil && absent(path) && exists(filepath.Join(c.dir, releaseKeysFile)) {
+		return "", fmt.Errorf("%s does not exist, and nodes take releases from no new key: %s, or name it with --key", path, restoreRemedy)
+	} else if err == nil && absent(path) {
 		return "", fmt.Errorf("%s does not exist: name your key with --key, or make one with 'imgbuild release keygen'", path)
 	}
 	return path, err

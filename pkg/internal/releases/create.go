@@ -3,11 +3,8 @@ package releases
 import (
 	"context"
 	"crypto/ed25519"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -60,6 +57,7 @@ type draft struct {
 type maker struct {
 	Request
 	tools   string
+	index   release.Index
 	display *progress.Display
 }
 
@@ -78,6 +76,7 @@ func Create(ctx context.Context, request Request, display *progress.Display) ([]
 		return nil, err
 	}
 	defer unlock()
+	m.index = index
 	var made []Made
 	drafts = slices.DeleteFunc(drafts, func(d *draft) bool {
 		last, unchanged := m.place(d, index)
@@ -145,11 +144,19 @@ func (m maker) place(d *draft, index release.Index) (last release.Release, uncha
 		known := slices.ContainsFunc(d.earlier, func(r release.Release) bool { return r.Commit == other.Commit })
 		if len(d.earlier) < m.Deltas && d.IsFor(other.Role, other.Name) && other.Commit != d.Commit && !known && other.Distro == d.Distro &&
 			other.OS().CheckDataMoves(d.OS()) == nil {
+			if _, intact := m.signedDelta(other.Commit, d.Commit); !intact {
+				m.display.Notice(fmt.Sprintf("the %s delta from %s is damaged or missing, and is left out: a new one would not be the one that was signed", d.Role, other))
+				continue
+			}
 			d.earlier = append(d.earlier, other.Release)
 		}
 	}
 	sameKey := before.Verify(m.Key.Public().(ed25519.PublicKey)) == nil
-	return before.Release, found && sameKey && before.Commit == d.Commit && slices.Equal(before.Replaces, d.Replaces)
+	damaged := slices.ContainsFunc(before.Deltas, func(delta release.Delta) bool {
+		_, intact := m.signedDelta(delta.From, before.Commit)
+		return !intact
+	})
+	return before.Release, found && sameKey && !damaged && before.Commit == d.Commit && slices.Equal(before.Replaces, d.Replaces)
 }
 
 func (m *maker) fill(ctx context.Context, drafts []*draft) (err error) {
@@ -211,25 +218,13 @@ func (m *maker) addCommit(ctx context.Context, d *draft, files map[string][]file
 		return err
 	}
 	d.CommitSignature = ed25519.Sign(m.Key, object)
-	return errors.Join(
-		writeFile(m.Repo, release.CommitPath(d.Commit)+"meta", commitMeta(d.CommitSignature)),
+	if _, released := m.index.WithCommit(d.Commit); !released {
+		err = writeFile(m.Repo, release.CommitPath(d.Commit)+"meta", commitMeta(d.CommitSignature))
+	}
+	return errors.Join(err,
 		// A ref keeps the commit from 'ostree prune'.
 		writeFile(m.Repo, fmt.Sprintf("refs/heads/releases/%d/%s-%.12s", d.Sequence, d.Role, d.Commit), []byte(d.Commit+"\n")),
 		writeList(m.Repo, packagesPath(d.Commit), d.packages),
 		writeList(m.Repo, objectsPath(d.Commit), objects),
 	)
-}
-
-func (m *maker) makeDelta(ctx context.Context, from, to string) (release.Delta, error) {
-	if err := (task{Commit: to, From: from}).run(ctx, m.tools, m.Repo, ""); err != nil {
-		return release.Delta{}, err
-	}
-	made, err := os.Open(filepath.Join(m.Repo, release.DeltaPath(from, to)))
-	if err != nil {
-		return release.Delta{}, err
-	}
-	defer made.Close()
-	hash := sha256.New()
-	size, err := io.Copy(hash, made)
-	return release.Delta{From: from, Cost: release.Cost{Download: size}, SHA256: hex.EncodeToString(hash.Sum(nil))}, err
 }

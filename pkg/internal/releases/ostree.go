@@ -61,7 +61,7 @@ func work(ctx context.Context, t task) error {
 		}
 	case t.From != "":
 		// One file with nothing left out is what a stick can carry, and a download resume.
-		return command.Run(ctx, "ostree", repoFlag, "static-delta", "generate", "--if-not-exists", "--inline", "--min-fallback-size=0",
+		return command.Run(ctx, "ostree", repoFlag, "static-delta", "generate", "--inline", "--min-fallback-size=0",
 			fmt.Sprint("--max-bsdiff-size=", bsdiffLimit), "--from="+t.From, "--to="+t.Commit)
 	}
 	return listFiles(ctx, t.Commit)

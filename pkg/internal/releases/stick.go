@@ -74,8 +74,10 @@ func Pack(ctx context.Context, source release.Source, sequence int, role nodecon
 func IndexAsOf(ctx context.Context, source release.Source, sequence int) (release.Index, int, error) {
 	index, err := source.Index(ctx)
 	switch {
+	case errors.Is(err, fs.ErrNotExist) && source.IsURL():
+		return index, 0, fmt.Errorf("%s has no %s: give the URL of the repository's own folder, which under 'imgbuild serve' ends in /releases", source, release.IndexFile)
 	case errors.Is(err, fs.ErrNotExist), err == nil && index.Newest() == 0:
-		return index, 0, fmt.Errorf("%s holds no release: make one with 'imgbuild release create', or name the repository with --repo", source)
+		return index, 0, fmt.Errorf("%s holds no release: make one with 'imgbuild release create', or give --repo the folder, or the http:// URL, that has %s", source, release.IndexFile)
 	case err != nil:
 		return index, 0, err
 	case sequence > index.Newest():
@@ -101,29 +103,34 @@ func (c *Cargo) addObjects(ctx context.Context, r release.Release) error {
 }
 
 // WriteFolder replaces the releases on a stick that is mounted at top, and leaves its other files.
-// The index goes last, so a stick that is pulled early offers nothing.
+// Until the new ones are whole, it keeps those that it had.
 func (c Cargo) WriteFolder(ctx context.Context, top string) error {
 	dir := filepath.Join(top, release.StickDir)
 	if _, err := os.Stat(filepath.Join(dir, "contents")); err == nil {
 		return fmt.Errorf("%s is a whole repository, which this would replace: name another folder", dir)
 	}
-	if err := errors.Join(os.RemoveAll(filepath.Join(dir, release.IndexFile)), os.RemoveAll(dir), os.MkdirAll(dir, 0o755)); err != nil {
+	partial := dir + ".partial"
+	if err := errors.Join(os.RemoveAll(partial), os.MkdirAll(partial, 0o755)); err != nil {
 		return err
 	}
+	defer os.RemoveAll(partial)
 	var stat unix.Statfs_t
-	if unix.Statfs(dir, &stat) == nil && int64(stat.Bavail)*stat.Bsize < c.Size {
-		return fmt.Errorf("%s has %s free, and the release needs up to %s: use a larger stick, or give --role",
-			top, blockdev.Size(int64(stat.Bavail)*stat.Bsize), blockdev.Size(c.Size))
+	if unix.Statfs(partial, &stat) == nil && int64(stat.Bavail)*stat.Bsize < c.Size {
+		return fmt.Errorf("%s has %s free, and the release needs up to %s: delete an earlier %s there, use a larger stick, or give --role",
+			top, blockdev.Size(int64(stat.Bavail)*stat.Bsize), blockdev.Size(c.Size), release.StickDir)
 	}
 	for name, digest := range c.files {
-		if err := errors.Join(ctx.Err(), c.copy(ctx, name, digest, filepath.Join(dir, name))); err != nil {
+		if err := errors.Join(ctx.Err(), c.copy(ctx, name, digest, filepath.Join(partial, name))); err != nil {
 			return err
 		}
 	}
-	if err := command.Run(ctx, "sync", "--file-system", "--", dir); err != nil {
+	if err := errors.Join(writeIndex(partial, c.index), command.Run(ctx, "sync", "--file-system", "--", partial)); err != nil {
 		return err
 	}
-	return writeIndex(dir, c.index)
+	if err := errors.Join(os.RemoveAll(filepath.Join(dir, release.IndexFile)), os.RemoveAll(dir)); err != nil {
+		return err
+	}
+	return errors.Join(os.Rename(partial, dir), command.Run(ctx, "sync", "--file-system", "--", top))
 }
 
 func (c Cargo) copy(ctx context.Context, name, digest, target string) error {

@@ -92,5 +92,8 @@ func listenForNodes(ctx context.Context, options Options) (listener net.Listener
 			hosts = append(hosts, prefix.Addr())
 		}
 	}
+	if len(hosts) == 0 {
+		hosts = append(hosts, netip.AddrFrom4([4]byte{127, 0, 0, 1}))
+	}
 	return listener, hosts, nil
 }
