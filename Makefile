@@ -26,7 +26,7 @@ KEPT := CI,http_proxy,https_proxy,IMGBUILD_DEBIAN_MIRROR,IMGBUILD_KUBERNETES_MIR
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,-exec 'sudo --preserve-env=$(KEPT)')
 # 'make lint' runs all of go vet, so go test need not run a part of it over every dependency.
 INTEGRATION := CGO_ENABLED=0 go test -trimpath -vet=off -tags integration -count=1 -p 1 -v $(AS_ROOT)
-E2E := $(INTEGRATION) -tags integration,e2e -timeout 120m -run '$(RUN)' -bench '$(RUN)'
+E2E := $(INTEGRATION) -tags integration,e2e -timeout 180m -run '$(RUN)' -bench '$(RUN)'
 
 # Beside ci/e2e, these hold slow tests among those that 'make test' runs.
 SLOW_PACKAGES = $(filter-out ci/e2e/,$(sort $(dir $(shell grep -l -e '^//go:build.*e2e$$' -e '^func Benchmark' ci/*/*_test.go))))

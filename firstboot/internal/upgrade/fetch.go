@@ -9,12 +9,10 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"golang.org/x/sys/unix"
 
 	"imgbuild/internal/blockdev"
-	"imgbuild/internal/clusterstate"
 	"imgbuild/internal/release"
 )
 
@@ -64,66 +62,6 @@ func (m *Machine) fetch(ctx context.Context, source release.Source, w wish) (cho
 		return s.save(m.Root)
 	})
 	return chosen, err
-}
-
-// choose returns the release to take, if it is signed, newer and for this node.
-func (m *Machine) choose(s *situation, index release.Index, w wish) (release.Signed, error) {
-	if w.sequence > index.Newest() || index.Newest() == 0 {
-		return release.Signed{}, fmt.Errorf("the repository has no release %d yet: copy it again", max(w.sequence, 1))
-	}
-	asOf := w.sequence
-	if asOf == 0 {
-		asOf = index.Newest()
-	}
-	chosen, found := index.For(s.running.Role, s.running.Name, asOf)
-	if !found { // The nearest one tells why it does not fit.
-		chosen = index.Releases[0]
-		for _, other := range index.Releases {
-			if other.Sequence <= asOf && (other.Role == s.running.Role || chosen.Role != s.running.Role) {
-				chosen = other
-			}
-		}
-	}
-	if err := chosen.Verify(m.Keys...); err != nil {
-		return chosen, Refuse(err)
-	}
-	if w.commit != "" && w.commit != chosen.Commit {
-		return chosen, Refuse(fmt.Errorf("%s is another commit in this repository than in the plan: give 'imgbuild upgrade apply' the --url of its --repo", chosen))
-	}
-	if err := m.learnNumber(s, index); err != nil {
-		return chosen, err
-	}
-	if chosen.Commit == s.running.Commit {
-		return chosen, errRunsIt
-	}
-	if err := chosen.CheckFollows(s.running); err != nil {
-		return chosen, Refuse(err)
-	}
-	return chosen, Refuse(w.checkNotRejected(s, chosen.Commit))
-}
-
-// learnNumber keeps the number of a commit that came on an image, so that no older index can hide it later.
-func (m *Machine) learnNumber(s *situation, index release.Index) error {
-	index.Releases = slices.DeleteFunc(slices.Clone(index.Releases), func(other release.Signed) bool {
-		return other.Commit != s.running.Commit || other.Verify(m.Keys...) != nil
-	})
-	numbered := s.running.Numbered(index)
-	if numbered.Sequence == s.running.Sequence {
-		return nil
-	}
-	if s.Running.Commit != numbered.Commit {
-		s.Previous = release.OS{}
-	}
-	s.running, s.Running = numbered, numbered
-	return s.save(m.Root)
-}
-
-func (w wish) checkNotRejected(s *situation, commit string) error {
-	rejection, found := clusterstate.RejectionOf(commit, s.Rejected)
-	if !found || w.retry || w.ordered && rejection.ByOperator {
-		return nil
-	}
-	return fmt.Errorf("%s: make a new release, or give --retry", rejection)
 }
 
 // bring takes the delta from a commit that is deployed here, and else the single objects.

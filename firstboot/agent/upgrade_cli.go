@@ -1,0 +1,95 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/coreos/go-systemd/v22/daemon"
+
+	"imgbuild/firstboot/internal/status"
+	"imgbuild/firstboot/internal/upgrade"
+	"imgbuild/internal/release"
+)
+
+// openUpgrades is for the commands, which must leave the agent's status alone.
+func (p program) openUpgrades() (*upgrade.Machine, error) {
+	a := &agent{root: p.root, host: p.host, tick: time.Second}
+	if err := p.checkIsNode(); err != nil {
+		return nil, err
+	}
+	if err := a.loadConfig(); err != nil {
+		return nil, err
+	}
+	return a.upgradable(func(line string) { fmt.Fprintln(p.stdout, "imgbuild: "+status.OneLine(line)) }), nil
+}
+
+func (p program) judge(ctx context.Context) error {
+	machine, err := p.openUpgrades()
+	if err != nil {
+		return err
+	}
+	return machine.Judge(ctx, func() { _, _ = daemon.SdNotify(false, daemon.SdNotifyWatchdog) })
+}
+
+const upgradeUsage = `Usage: imgbuild-firstboot upgrade [FLAGS] URL|FOLDER
+       imgbuild-firstboot upgrade [FLAGS] --rollback
+
+Moves this node to the newest release in a repository: it checks the signature, drains the node,
+reboots, and goes back by itself if the release does not work.
+
+  --release N           take that release, in place of the newest
+  --download-only       stop before anything changes
+  --no-drain            leave the pods to end with the reboot
+  --ready-timeout TIME  how long the release may take to be Ready (default 10m)
+  --retry               take a release that was rolled back here
+  --rollback            go back to the release before
+`
+
+// upgrade returns the exit code.
+func (p program) upgrade(ctx context.Context, args []string) int {
+	request, err := parseUpgrade(args)
+	if errors.Is(err, flag.ErrHelp) {
+		fmt.Fprint(p.stdout, upgradeUsage)
+		return 0
+	} else if err != nil {
+		fmt.Fprintf(p.stderr, "imgbuild-firstboot: %v\n\n%s", err, upgradeUsage)
+		return 2
+	}
+	machine, err := p.openUpgrades()
+	if err == nil {
+		err = machine.Do(ctx, request)
+	}
+	return p.exitCode(err)
+}
+
+func parseUpgrade(args []string) (r upgrade.Request, err error) {
+	flags := flag.NewFlagSet("upgrade", flag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	flags.IntVar(&r.Sequence, "release", 0, "")
+	flags.BoolVar(&r.DownloadOnly, "download-only", false, "")
+	flags.BoolVar(&r.KeepPods, "no-drain", false, "")
+	flags.DurationVar(&r.ReadyTimeout, "ready-timeout", upgrade.DefaultReadyTimeout, "")
+	flags.BoolVar(&r.Retry, "retry", false, "")
+	flags.BoolVar(&r.Rollback, "rollback", false, "")
+	var sources []string
+	for err = flags.Parse(args); err == nil && flags.NArg() > 0; err = flags.Parse(flags.Args()[1:]) {
+		sources = append(sources, flags.Arg(0))
+	}
+	switch {
+	case err != nil:
+	case r.Sequence < 0 || r.ReadyTimeout < time.Minute:
+		err = errors.New("--release must be at least 1, and --ready-timeout at least 1m")
+	case r.Rollback && (len(sources) > 0 || r.Sequence > 0 || r.DownloadOnly):
+		err = errors.New("--rollback uses what is on the disk: leave out the repository, --release and --download-only")
+	case r.Rollback:
+	case len(sources) != 1:
+		err = errors.New("name one repository, by its URL or its folder")
+	default:
+		r.Source, err = release.ParseSource(sources[0])
+	}
+	return r, err
+}

@@ -1,0 +1,57 @@
+package cli
+
+import (
+	"crypto/ed25519"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"imgbuild/internal/release"
+	"imgbuild/pkg/internal/cluster"
+	"imgbuild/pkg/internal/releases"
+)
+
+func newReleaseKeygenCommand() *cobra.Command {
+	var dir, output string
+	var asJSON bool
+	command := &cobra.Command{
+		Use:   "keygen --cluster DIR | -o FILE",
+		Short: "Make a key that signs releases",
+		Long: "Make a key that signs releases. 'imgbuild cluster init' makes one too.\n" +
+			"A node takes releases only from the keys that its image was given, with --cluster or --release-key.",
+		Args: cobra.NoArgs,
+	}
+	addClusterDirFlag(command, &dir)
+	command.Flags().StringVarP(&output, "output", "o", "", "write the key to `FILE`, and its public half to FILE.pub")
+	command.Flags().BoolVar(&asJSON, "json", false, "print the result as JSON")
+	command.RunE = func(command *cobra.Command, _ []string) (err error) {
+		if dir != "" && output != "" {
+			return usageErrorf("the key goes to one place: give --cluster DIR or -o FILE, not both")
+		}
+		var public ed25519.PublicKey
+		path, flag := output, "--release-key "+shellWord(output+releases.PublicSuffix)
+		if dir = clusterDirOr(dir); output != "" {
+			public, err = releases.NewKey(output)
+		} else if dir == "" {
+			return usageErrorf("say where the key goes: give --cluster DIR or -o FILE")
+		} else if opened, openErr := cluster.Open(dir); openErr != nil {
+			return openErr
+		} else {
+			public, path, err = opened.NewReleaseKey()
+			flag = "--cluster " + shellWord(dir)
+		}
+		if err != nil {
+			return err
+		}
+		if asJSON {
+			return printJSON(command, struct {
+				ID   string `json:"id"`
+				File string `json:"file"`
+			}{release.KeyID(public), path})
+		}
+		fmt.Fprintf(command.ErrOrStderr(), "Back it up, and keep it secret: whoever has it can replace the OS of your nodes.\nImages that are built with %s trust it. Nodes that are running already do not.\n", flag)
+		_, err = fmt.Fprintf(command.OutOrStdout(), "Made the release key %s in %s\n", release.KeyID(public), path)
+		return err
+	}
+	return command
+}

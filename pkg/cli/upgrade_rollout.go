@@ -1,0 +1,87 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"imgbuild/internal/clusterstate"
+	"imgbuild/internal/release"
+	"imgbuild/pkg/internal/cluster"
+	"imgbuild/pkg/internal/fleet"
+	"imgbuild/pkg/internal/upgrade"
+)
+
+// rejoin watches a rollout that is under way, if it is the one that was asked for.
+func (o *upgradeOptions) rejoin(command *cobra.Command, api *cluster.API, last clusterstate.Rollout, rollback bool, url release.Source) error {
+	what := describeRollout(last.Release, last.Rollback)
+	if last.Halted != "" {
+		return fmt.Errorf("the %s is halted, and some nodes are still rebooting: run this again when 'imgbuild upgrade status' shows that they are back", what)
+	}
+	if last.Rollback != rollback || cmp.Or(o.choice.Release, last.Release) != last.Release || cmp.Or(url, last.URL) != last.URL {
+		return fmt.Errorf("the %s is under way: wait for it, or end it with 'imgbuild upgrade halt'", what)
+	}
+	fmt.Fprintf(command.ErrOrStderr(), "The %s is under way, with the nodes and the limits that it was given. To change those, run 'imgbuild upgrade halt' first.\n", what)
+	return o.watch(command, api, last.ID)
+}
+
+func (o *upgradeOptions) start(command *cobra.Command, api *cluster.API, now *upgrade.Cluster, plan upgrade.Plan, url release.Source) error {
+	ctx := command.Context()
+	if err := cmp.Or(printUpgradePlan(command.ErrOrStderr(), plan), now.CheckController(ctx)); err != nil {
+		return err
+	}
+	switch {
+	case len(plan.Moves) == 0 && len(plan.Current) == 0:
+		return errors.New("no node can be moved")
+	case len(plan.Moves) == 0 && o.asJSON:
+		return printJSON(command, now.Status())
+	case len(plan.Moves) == 0:
+		return nil
+	case !plan.Rollback && url == "":
+		return usageErrorf("the nodes need the repository's --url: serve it with 'imgbuild serve --releases DIR', or with any web server")
+	case !plan.Rollback:
+		warning, err := plan.CheckServed(ctx, url)
+		if err != nil {
+			return err
+		} else if warning != nil {
+			fmt.Fprintln(command.ErrOrStderr(), "Warning:", warning)
+		}
+	}
+	if err := o.consent.get(command, "Each of these nodes is drained and reboots."); err != nil {
+		return err
+	}
+	id, err := now.Start(ctx, plan, url, o.limits)
+	if err != nil {
+		return err
+	}
+	fmt.Fprintln(command.ErrOrStderr(), "The cluster carries this out, also if you end this command. 'imgbuild upgrade status' shows it, and 'imgbuild upgrade halt' ends it.")
+	return o.watch(command, api, id)
+}
+
+func (o *upgradeOptions) watch(command *cobra.Command, api *cluster.API, id string) (err error) {
+	var status upgrade.Status
+	if o.noWait {
+		now, err := upgrade.Read(command.Context(), api)
+		if err != nil {
+			return err
+		}
+		status = now.Status()
+	} else if status, err = upgrade.Follow(command.Context(), api, id, func(line string) {
+		fmt.Fprintln(command.ErrOrStderr(), time.Now().Format(time.TimeOnly), fleet.Plain(line))
+	}); err != nil {
+		return err
+	}
+	failed := status.State == upgrade.Halted || status.Failed > 0 && status.State != upgrade.Running
+	if o.asJSON {
+		err = printJSON(command, status)
+	} else if !failed {
+		_, err = fmt.Fprintln(command.OutOrStdout(), "The "+summary(status))
+	}
+	if failed {
+		return fmt.Errorf("the %s\nOnce that is mended, or with --skip for that node, the same command goes on", summary(status))
+	}
+	return err
+}
