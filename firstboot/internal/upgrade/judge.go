@@ -5,11 +5,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"imgbuild/firstboot/internal/backoff"
+	"imgbuild/firstboot/internal/nodefile"
 	"imgbuild/firstboot/internal/status"
 	"imgbuild/internal/bootcount"
+	"imgbuild/internal/bootlayout"
 	"imgbuild/internal/clusterstate"
 )
 
@@ -105,6 +109,10 @@ func (j *judge) afterFallback(ctx context.Context, s *situation) error {
 	if t.Failure == "" && !s.deployed() {
 		j.sayf("the deployment of %s was cut short, and the node stays on %s", t.To, s.running)
 		return j.undo(ctx, s)
+	}
+	// The old release has a try's argument only if GRUB fell back in the middle of that try.
+	if slices.Contains(strings.Fields(nodefile.Text(j.Root, "proc/cmdline")), bootlayout.TrialArg) {
+		t.Failure = cmp.Or(t.Failure, "it did not come up: GRUB could not load its kernel or its initramfs")
 	}
 	// Stored first: once the deployment is gone, nothing else shows that it was tried.
 	t.Failure = cmp.Or(t.Failure, fmt.Sprintf("it did not come up in %d boots", tries))

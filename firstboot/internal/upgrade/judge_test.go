@@ -48,6 +48,17 @@ func TestWhatIsWorseThanBeforeIsRolledBackOnce(t *testing.T) {
 	}
 }
 
+func TestKernelThatGRUBCannotLoadIsNamed(t *testing.T) {
+	b := newBox(t, worker)
+	b.repo.add(worker)
+	must(t, b.upgrade(Request{}))
+	b.Write("proc/cmdline", "rw imgbuild.trial")
+	must(t, bootcount.Write(b.Path("esp"), 0))
+	b.settle()
+	b.expectAtRest(b.first.Commit)
+	expectError(t, b.upgrade(Request{}), "GRUB could not load its kernel")
+}
+
 func TestNodeThatWasNotReadyNeedNotBe(t *testing.T) {
 	b := newBox(t, worker)
 	second := b.repo.add(worker)
