@@ -84,22 +84,23 @@ func (f *Follower) Run(ctx context.Context) {
 		return
 	}
 	for {
-		working, cancel := context.WithCancel(ctx)
-		f.mutex.Lock()
-		order := f.order
-		f.cancel = cancel
-		f.mutex.Unlock()
-		if err := f.step(working, order); working.Err() == nil {
+		if err := f.step(ctx); ctx.Err() == nil {
 			f.Notice("releases", err)
 		}
-		cancel()
 		if !backoff.Sleep(ctx, followTicks*f.Tick) {
 			return
 		}
 	}
 }
 
-func (f *Follower) step(ctx context.Context, order clusterstate.Order) error {
+func (f *Follower) step(ctx context.Context) error {
+	// Only the order's own work ends when it is taken back, which it is just as the tidying begins.
+	ordered, cancel := context.WithCancel(ctx)
+	defer cancel()
+	f.mutex.Lock()
+	order := f.order
+	f.cancel = cancel
+	f.mutex.Unlock()
 	if order.ID != f.job.order {
 		f.job = job{order: order.ID}
 	}
@@ -126,7 +127,7 @@ func (f *Follower) step(ctx context.Context, order clusterstate.Order) error {
 		}
 	}
 	if order.ID != "" {
-		f.attempt(ctx, func() error { return f.carryOut(ctx, order) })
+		f.attempt(ordered, func() error { return f.carryOut(ordered, order) })
 	} else {
 		f.takeSticks(ctx)
 	}

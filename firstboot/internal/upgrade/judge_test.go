@@ -30,8 +30,11 @@ func TestWhatIsWorseThanBeforeIsRolledBackOnce(t *testing.T) {
 			b := newBox(t, worker)
 			second := b.repo.add(worker)
 			must(t, b.upgrade(Request{ReadyTimeout: map[bool]time.Duration{true: time.Hour, false: 30 * time.Millisecond}[now.Hopeless]}))
-			if b.health = now; now.Ready && (b.boot() != second.Commit || b.boot() != second.Commit) {
-				t.Fatal("it did not get two tries")
+			b.health = now
+			for try := 1; now.Ready && try <= 2; try++ { // These boots end before the judge runs.
+				if b.boot() != second.Commit {
+					t.Fatalf("it did not get try %d", try)
+				}
 			}
 			b.settle()
 			if b.expectAtRest(b.first.Commit); len(b.menu()) != 1 {
@@ -235,6 +238,22 @@ func TestDownloadThatGoesOnAgainIsNoLongerStuck(t *testing.T) {
 		report, _ := f.Report()
 		return !strings.Contains(report, "502")
 	})
+}
+
+func TestOldImagesGoAlthoughTheOrderIsTakenBackMeanwhile(t *testing.T) {
+	b := newBox(t, worker)
+	second := b.repo.add(worker)
+	must(t, b.upgrade(Request{}))
+	b.settle()
+	f, cut := &Follower{Machine: b.machine(), Notice: func(string, error) {}}, errors.New("it was not called")
+	f.Tidy = func(ctx context.Context) error {
+		f.Obey("")
+		cut = ctx.Err()
+		return cut
+	}
+	f.Obey(clusterstate.Encode(clusterstate.Order{Version: 1, Orders: clusterstate.Orders{ID: "a"}, Target: clusterstate.Target{Commit: second.Commit}}))
+	must(t, f.step(t.Context()))
+	must(t, cut)
 }
 
 func TestStickUpgradesUnasked(t *testing.T) {
