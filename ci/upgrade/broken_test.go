@@ -50,7 +50,7 @@ func TestBrokenReleasesRollBack(t *testing.T) {
 			"is on trial", "kubelet.service kept exiting: .*this kubelet is broken", 1},
 		{"kernel", map[string][]byte{kernelPath: kernel[:len(kernel)/2]}, "", "it did not come up", 0},
 		{"initramfs that panics the kernel", map[string][]byte{initramfsPath: initramfs[:len(initramfs)/100]}, "Kernel panic - not syncing", "it did not come up", 2},
-		{"initramfs that hangs", map[string][]byte{initramfsPath: withProgram(initramfs, "usr/bin/imgbuild-boot", "#!/bin/sh\nexec sleep 9999\n")},
+		{"initramfs that hangs", map[string][]byte{initramfsPath: withProgram(initramfs, "usr/bin/imgbuild-boot", "#!/bin/sh\nkill -STOP $$\n")},
 			"the new release hangs in the initramfs", "it did not come up", 2},
 	} {
 		t.Run(broken.name, func(t *testing.T) {
