@@ -68,7 +68,7 @@ func fixtureProviding(t *testing.T, requirements []string) string {
 func wantSoundUnits(t *testing.T, root string) {
 	units, _ := filepath.Glob(root + "/usr/lib/systemd/system/*.service")
 	need.Output(t, exec.Command("cp", "--archive", "--no-clobber", "/usr/lib/systemd/system", root+"/usr/lib/systemd/"))
-	for _, program := range []string{"/usr/sbin/keepalived", "/usr/bin/env", "/usr/bin/update-ca-trust", "/usr/sbin/modprobe"} {
+	for _, program := range []string{"/usr/sbin/keepalived", "/usr/bin/env", "/usr/bin/systemctl", "/usr/bin/update-ca-trust", "/usr/sbin/modprobe"} {
 		must(t, errors.Join(put(root+program, ""), os.Chmod(root+program, 0o755)))
 	}
 	if _, err := os.Stat(root + "/usr/lib/systemd/system/containerd.service"); err != nil {
