@@ -236,7 +236,7 @@ func TestDownloadThatGoesOnAgainIsNoLongerStuck(t *testing.T) {
 	slow.Store(true)
 	nodetest.Eventually(t, "the problem to go", func() bool {
 		report, _ := f.Report()
-		return !strings.Contains(report, "502")
+		return !strings.Contains(report, "answers 502")
 	})
 }
 
