@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"imgbuild/internal/kubeclient"
+	"imgbuild/internal/scrub"
 )
 
 // How much of the pods' logs is taken.
@@ -19,6 +20,8 @@ const (
 	logLines    = 2000
 	maxLogBytes = 1 << 20
 	pageSize    = 200
+	// maxSecretSize bounds a value to search the logs for.
+	maxSecretSize = 16 << 10
 )
 
 // pod leaves out the spec and the annotations, where arguments and variables may be secret.
@@ -113,7 +116,7 @@ func (c *collector) learnSecrets(ctx context.Context, kube *kubeclient.Client) e
 			}
 		}
 		if page.Continue = list.Continue; page.Continue == "" {
-			c.scrubber = newScrubber(values)
+			c.scrubber = scrub.New(values)
 			return nil
 		}
 	}

@@ -21,6 +21,7 @@ import (
 	"imgbuild/internal/atomicfile"
 	"imgbuild/internal/command"
 	"imgbuild/internal/kubeclient"
+	"imgbuild/internal/scrub"
 )
 
 const (
@@ -62,7 +63,7 @@ type Result struct {
 
 type collector struct {
 	work     errgroup.Group
-	scrubber scrubber
+	scrubber scrub.Scrubber
 
 	mutex   sync.Mutex
 	archive *tar.Writer
@@ -139,14 +140,14 @@ func (c *collector) fetch(ctx context.Context, name string, read func(context.Co
 }
 
 func (c *collector) miss(what string, cause error) {
-	sentence := strings.Join(strings.Fields(string(c.scrubber.scrub([]byte(cause.Error())))), " ")
+	sentence := strings.Join(strings.Fields(string(c.scrubber.Scrub([]byte(cause.Error())))), " ")
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	c.result.Missing = append(c.result.Missing, fmt.Sprintf("%s: %.300s", what, sentence))
 }
 
 func (c *collector) add(name string, data []byte) {
-	data = c.scrubber.scrub(data) // before the cut, which could halve a secret
+	data = c.scrubber.Scrub(data) // before the cut, which could halve a secret
 	data = data[max(0, len(data)-maxItem):]
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
