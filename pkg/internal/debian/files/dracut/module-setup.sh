@@ -18,7 +18,7 @@ installkernel() {
 }
 
 install() {
-    inst_multiple blkid cp e2fsck fatlabel partx resize2fs sfdisk sgdisk tune2fs systemd-tmpfiles \
+    inst_multiple blkid cp e2fsck fatlabel partx resize2fs sfdisk sgdisk sleep tune2fs systemd-tmpfiles \
         groupadd groupdel useradd userdel usermod mkfs.ext4 mkfs.fat mkfs.xfs mkswap wipefs \
         /etc/mke2fs.conf /etc/ssl/certs/ca-certificates.crt /usr/lib/ostree/{ostree-prepare-root,prepare-root.conf} \
         "$systemdutildir"/systemd-networkd "$systemdsystemunitdir"/systemd-networkd.{service,socket} \
