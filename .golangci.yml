@@ -30,6 +30,7 @@ linters:
             - {pkg: imgbuild/pkg/internal/fleet, desc: only pkg/cli imports a workflow}
             - {pkg: imgbuild/pkg/internal/lab, desc: only pkg/cli imports a workflow}
             - {pkg: imgbuild/pkg/internal/pool$, desc: only pkg/cli imports a workflow}
+            - {pkg: imgbuild/pkg/internal/rehearse, desc: only pkg/cli imports a workflow}
             - {pkg: imgbuild/pkg/internal/serve, desc: only pkg/cli imports a workflow}
             - {pkg: imgbuild/pkg/internal/upgrade, desc: only pkg/cli imports a workflow}
             - {pkg: imgbuild/pkg/internal/validate, desc: only pkg/cli imports a workflow}
@@ -40,7 +41,7 @@ linters:
             - {pkg: imgbuild/pkg/internal/media, desc: only a workflow imports a back end}
             - {pkg: imgbuild/pkg/internal/rpmostree, desc: only a workflow imports a back end}
         providers:
-          files: ["${base-path}/pkg/**", "!${base-path}/pkg/internal/lab/**", "!${base-path}/pkg/internal/pool/**", "!$test"]
+          files: ["${base-path}/pkg/**", "!${base-path}/pkg/internal/lab/**", "!${base-path}/pkg/internal/pool/**", "!${base-path}/pkg/internal/rehearse/**", "!$test"]
           deny:
             - {pkg: imgbuild/pkg/internal/libvirt, desc: only a workflow imports a back end}
             - {pkg: imgbuild/pkg/internal/local, desc: only a workflow imports a back end}

@@ -82,7 +82,7 @@ func (a *agent) addressInNodeCIDR() (netip.Addr, error) {
 	if err != nil {
 		return netip.Addr{}, err
 	}
-	endpoint, _ := netip.ParseAddrPort(a.config.Join.Endpoint) // It may be a name.
+	endpoint, _ := netip.ParseAddrPort(a.join.Endpoint) // It may be a name.
 	addresses = slices.DeleteFunc(addresses, func(own netip.Addr) bool { return !within.Contains(own) || own == endpoint.Addr() })
 	switch {
 	case len(addresses) == 0:

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"imgbuild/firstboot/internal/backoff"
+	"imgbuild/firstboot/internal/clock"
 	"imgbuild/firstboot/internal/cni"
 	"imgbuild/firstboot/internal/kubelet"
 	"imgbuild/firstboot/internal/pool"
@@ -25,6 +26,7 @@ import (
 	"imgbuild/firstboot/internal/state"
 	"imgbuild/firstboot/internal/status"
 	"imgbuild/firstboot/internal/upgrade"
+	"imgbuild/internal/diagnosis"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -32,15 +34,17 @@ type agent struct {
 	root   string
 	host   host
 	report *status.Reporter
-	// tick is the unit of every delay.
-	tick       time.Duration
-	background sync.WaitGroup
+	// tick is the unit of every delay, but for those after which the agent gives up on something.
+	tick, patientTick time.Duration
+	background        sync.WaitGroup
 	// joinAddress leads from an API endpoint to its join URL.
 	joinAddress func(endpoint string) string
 
 	image  nodeconfig.Image
 	config nodeconfig.Config
-	state  *state.State
+	// join is the config's, unless the node has been reset.
+	join  nodeconfig.Join
+	state *state.State
 	// bootLabels come from the config, the image and the hardware.
 	bootLabels map[string]string
 	// schedulable spares a control plane its taint.
@@ -53,6 +57,9 @@ type agent struct {
 	pool     *pool.Ledger
 	held     heldAddress
 	releases *upgrade.Follower
+	clock    *clock.Keeper
+	doctor   doctor
+	pulse    pulse
 	// migrated says that a control plane's static pods are those of this OS.
 	migrated atomic.Bool
 	// networkFrom is the node.toml whose network the machine has. networkStale says that
@@ -61,11 +68,11 @@ type agent struct {
 	networkStale bool
 }
 
-// waiting is an error that is no fault of the machine's, and ends by itself.
+// waiting is the lack of an address, which is no fault of the machine's and ends by itself.
 type waiting struct{ error }
 
 func newAgent(root string, host host, log io.Writer) *agent {
-	return &agent{root: root, host: host, report: status.NewReporter(root, log), tick: time.Second, joinAddress: joinAddress,
+	return &agent{root: root, host: host, report: status.NewReporter(root, log), tick: time.Second, patientTick: time.Second, joinAddress: joinAddress,
 		network: cni.NewNetwork(root)}
 }
 
@@ -76,7 +83,10 @@ func (a *agent) run(ctx context.Context) {
 	defer a.stopWatching()
 	a.report.Set(status.Starting, "preparing the node")
 	a.background.Go(func() { a.network.Maintain(ctx) })
-	for _, stage := range []func(context.Context) error{a.load, a.claimDisk, a.nameNode, a.prepare, a.followReleases, a.bringUpControlPlane} {
+	a.background.Go(func() { a.feedWatchdog(ctx) })
+	for _, stage := range []func(context.Context) error{
+		a.loadImage, a.startClock, a.startCare, a.load, a.claimDisk, a.nameNode, a.prepare, a.followReleases, a.bringUpControlPlane,
+	} {
 		if !a.retry(ctx, stage) {
 			return
 		}
@@ -87,6 +97,16 @@ func (a *agent) run(ctx context.Context) {
 
 // step moves the node one step nearer to Ready, or checks that it still is.
 func (a *agent) step(ctx context.Context) error {
+	a.pulse.beat()
+	defer a.updateChart()
+	if a.doctor.mended.Swap(false) && !a.isControlPlane() {
+		// All that has failed so far may have failed for that reason, and is sitting out its back-off.
+		clear(a.search.trials)
+		a.leave()
+		if err := a.stopKubelet(ctx); err != nil {
+			return err
+		}
+	}
 	identity, err := kubelet.LoadIdentity(a.root)
 	switch {
 	case err == nil:
@@ -104,14 +124,17 @@ func (a *agent) retry(ctx context.Context, stage func(context.Context) error) bo
 	for {
 		err := stage(ctx)
 		if ctx.Err() != nil || err == nil {
+			a.doctor.note(func(c *chart) { c.failure = diagnosis.Diagnosis{} })
 			return ctx.Err() == nil
 		}
+		code := diagnosis.Agent
 		if errors.As(err, &waiting{}) {
-			delay.Max = delay.First
+			code, delay.Max = diagnosis.NoAddress, delay.First
 			a.report.Set(status.Waiting, "%v", err)
 		} else {
 			a.report.Set(status.Failed, "%v", err)
 		}
+		a.doctor.note(func(c *chart) { c.failure = fromSentence(code, err.Error(), "see 'journalctl -u imgbuild-firstboot'") })
 		if !delay.Wait(ctx) {
 			return false
 		}
@@ -122,18 +145,29 @@ func (a *agent) newBackoff() backoff.Backoff {
 	return backoff.Backoff{First: 2 * a.tick, Max: 60 * a.tick}
 }
 
-func (a *agent) load(context.Context) error {
-	err := a.loadConfig()
-	if err != nil {
-		return err
+// startCare comes early, so that a stage that keeps failing is explained too.
+func (a *agent) startCare(ctx context.Context) error {
+	for _, work := range []func(context.Context){a.attend, a.keepScreen, a.answerSticks} {
+		a.background.Go(func() { work(ctx) })
 	}
-	a.pool, err = pool.Load(a.root)
-	a.report.Notice(poolSubject, err)
-	a.state, err = state.Load(a.root)
-	return err
+	return nil
 }
 
-func (a *agent) loadConfig() error {
+func (a *agent) load(context.Context) (err error) {
+	a.pool, err = pool.Load(a.root)
+	a.report.Notice(poolSubject, err)
+	if a.state, err = state.Load(a.root); err != nil {
+		return err
+	}
+	if !a.state.Reset {
+		a.join = a.config.Join
+	}
+	a.doctor.note(func(c *chart) { c.pins = a.policy().Pins })
+	return nil
+}
+
+// loadImage reads what never changes while the agent runs, and so is safe for all its goroutines.
+func (a *agent) loadImage(context.Context) error {
 	data, err := os.ReadFile(filepath.Join(a.root, nodeconfig.ImagePath))
 	if err != nil {
 		return err

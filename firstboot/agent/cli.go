@@ -8,9 +8,11 @@ import (
 	"io"
 	"os"
 	"strings"
+	"time"
 
 	"imgbuild/firstboot/internal/nodefile"
 	"imgbuild/firstboot/internal/status"
+	"imgbuild/internal/proxyenv"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -18,6 +20,8 @@ const usage = `Usage: imgbuild-firstboot COMMAND
 
   status [--json]    show what the node is doing, or why it cannot
   upgrade URL|DIR    move this node to a newer release, or back (see upgrade --help)
+  reset              have a worker leave its cluster and reboot, ready to join any other
+  set-clock TIME     set the time on a control plane that has no NTP, as in 2030-05-03T14:00:00Z
   restore-identity   after a change of mainboard, be the node that this disk was before
   rejoin             on a control plane that was removed, join again as a new member
   check-api IP:PORT  fail unless that API server is ready (keepalived runs this)
@@ -29,6 +33,9 @@ const usage = `Usage: imgbuild-firstboot COMMAND
 
 // Main runs a command and returns the exit code: 0 done, 1 failed, 2 wrong usage.
 func Main(ctx context.Context, version string, args []string, stdout, stderr io.Writer) int {
+	if err := proxyenv.Load("/"); err != nil {
+		fmt.Fprintln(stderr, "imgbuild-firstboot: going on without the proxy:", err)
+	}
 	return program{root: "/", host: realHost{}, version: version, stdout: stdout, stderr: stderr}.main(ctx, args)
 }
 
@@ -41,6 +48,9 @@ type program struct {
 func (p program) main(ctx context.Context, args []string) int {
 	if len(args) > 0 && args[0] == "upgrade" {
 		return p.upgrade(ctx, args[1:])
+	}
+	if len(args) == 2 && args[0] == "set-clock" {
+		return p.exitCode(p.setClock(args[1], p.stdout))
 	}
 	var err error
 	switch line := strings.Join(args, " "); line {
@@ -60,6 +70,8 @@ func (p program) main(ctx context.Context, args []string) int {
 		if err = p.checkIsNode(); err == nil {
 			err = rejoin(ctx, p.root, p.host, p.stdout)
 		}
+	case "reset":
+		err = p.reset(ctx)
 	case "judge":
 		err = p.judge(ctx)
 	case "status":
@@ -87,6 +99,15 @@ func (p program) exitCode(err error) int {
 		return 1
 	}
 	return 0
+}
+
+// openNode is for the commands, which must leave the agent's status alone.
+func (p program) openNode() (*agent, error) {
+	if err := p.checkIsNode(); err != nil {
+		return nil, err
+	}
+	a := &agent{root: p.root, host: p.host, tick: time.Second}
+	return a, a.loadImage(context.Background())
 }
 
 // checkIsNode keeps the agent from renaming a workstation on which someone tries it out.

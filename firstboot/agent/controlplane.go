@@ -10,6 +10,7 @@ import (
 	"imgbuild/firstboot/internal/controlplane"
 	"imgbuild/firstboot/internal/hardware"
 	"imgbuild/firstboot/internal/kubelet"
+	"imgbuild/firstboot/internal/reach"
 	"imgbuild/firstboot/internal/upgrade"
 	"imgbuild/internal/clusterspec"
 	"imgbuild/pkg/nodeconfig"
@@ -43,10 +44,16 @@ func (a *agent) bringUpControlPlane(ctx context.Context) error {
 			return err
 		}
 	}
+	a.doctor.note(func(c *chart) {
+		// One of several takes the time of those that serve already.
+		if c.founding = true; a.join.Endpoint != "" && controlplane.HasPeers(a.root) {
+			c.target, c.followsClock = reach.Target{Server: "https://" + a.join.Endpoint, Pins: a.join.CAPins}, true
+		}
+	})
 	nodeCIDR, _ := netip.ParsePrefix(a.config.Network.NodeCIDR) // It is usually unset.
 	return a.host.EnsureControlPlane(ctx, controlplane.Options{
 		Name: a.state.Name, Hardware: clusterspec.Hardware(hardware.ReadID(a.root)), Live: a.isLive(), NodeCIDR: nodeCIDR,
-		Cluster: *a.config.Cluster, Report: a.report, Adopt: a.adoptSpec,
+		Cluster: *a.config.Cluster, Report: a.report, Adopt: a.adoptSpec, GuardClock: a.guardClock,
 		PodImage: func() nodeconfig.Image { return upgrade.PodImage(a.root, a.image) }, Serves: a.noteServing,
 		StartKubelet: func(ctx context.Context) error {
 			identity, err := kubelet.LoadIdentity(a.root)

@@ -61,7 +61,7 @@ func (a *agent) ownEndpoint() string {
 	if len(a.policy().Pins) == 0 {
 		return ""
 	}
-	return cmp.Or(a.state.Endpoint, a.config.Join.Endpoint)
+	return cmp.Or(a.state.Endpoint, a.join.Endpoint)
 }
 
 // enrolUnaided asks with the device key, and the fleet key if the machine has it.

@@ -148,7 +148,7 @@ func TestVerdictIsShownUntilItChanges(t *testing.T) {
 	second.await("Waiting: till waits to be admitted: ask [2J an operator")
 	asked := len(enrolments(cluster))
 	second.until("more tries", func() bool { return len(enrolments(cluster)) > asked+2 })
-	if strings.Count(second.said(), "an operator") != 1 || second.Has(kubelet.CAPath) || !second.Has(enrol.FleetKeyPath) {
+	if strings.Count(second.said(), "admitted: ask") != 1 || second.Has(kubelet.CAPath) || !second.Has(enrol.FleetKeyPath) {
 		t.Error("a machine that waits has repeated itself, or has been changed")
 	}
 	control(cluster, func(c *nodetest.Controller) { c.Decide = always(enrol.Answer{Outcome: enrol.Admitted, Name: "till-2"}) })

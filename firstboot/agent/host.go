@@ -7,10 +7,13 @@ import (
 	"os/exec"
 	"time"
 
+	"github.com/coreos/go-systemd/v22/daemon"
 	"golang.org/x/sys/unix"
 
 	"imgbuild/firstboot/internal/address"
+	"imgbuild/firstboot/internal/clock"
 	"imgbuild/firstboot/internal/controlplane"
+	"imgbuild/firstboot/internal/reach"
 	"imgbuild/firstboot/internal/systemd"
 	"imgbuild/internal/command"
 	"imgbuild/internal/guestinfo"
@@ -29,10 +32,28 @@ type host interface {
 	HoldAddress(ctx context.Context, wanted, pods netip.Prefix) (release func() error, err error)
 	Run(ctx context.Context, program string, args ...string) (string, error)
 	Guestinfo(key string) (string, error)
+	FeedWatchdog()
+	clock.System
+	Walk(ctx context.Context, target reach.Target) reach.Result
+	LimitMTU(peer netip.Addr, mtu int) (changed bool, err error)
+	OwnAddresses() []netip.Addr
 	EnsureControlPlane(ctx context.Context, options controlplane.Options) error
 }
 
-type realHost struct{ systemd.Manager }
+type realHost struct {
+	systemd.Manager
+	clock.Kernel
+}
+
+func (realHost) FeedWatchdog() { _, _ = daemon.SdNotify(false, daemon.SdNotifyWatchdog) } // It fails only if nobody listens.
+
+func (realHost) Walk(ctx context.Context, target reach.Target) reach.Result {
+	return reach.Walk(ctx, target)
+}
+
+func (realHost) LimitMTU(peer netip.Addr, mtu int) (bool, error) { return reach.LimitMTU(peer, mtu) }
+
+func (realHost) OwnAddresses() []netip.Addr { return reach.Addresses() }
 
 func (realHost) SetHostname(name string) error { return unix.Sethostname([]byte(name)) }
 

@@ -9,9 +9,11 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 
 	"imgbuild/firstboot/internal/controlplane"
 	"imgbuild/firstboot/internal/kubelet"
+	"imgbuild/firstboot/internal/reach"
 	"imgbuild/internal/clusterspec"
 )
 
@@ -73,13 +75,18 @@ func (n *testNode) Restart(_ context.Context, unit string) error {
 	return nil
 }
 
-func (n *testNode) Stop(context.Context, string) error {
-	n.locked(func() { n.running = false })
+func (n *testNode) Stop(ctx context.Context, _ string) error {
+	var stuck bool
+	if n.locked(func() { n.running, stuck = false, n.stuck }); stuck {
+		<-ctx.Done()
+	}
 	return nil
 }
 
-func (n *testNode) ActiveState(context.Context, string) (state string, _ error) {
-	n.locked(func() { state = map[bool]string{true: "active", false: "inactive"}[n.running] })
+func (n *testNode) ActiveState(_ context.Context, unit string) (state string, _ error) {
+	n.locked(func() {
+		state = map[bool]string{true: "active", false: "inactive"}[n.running || unit == containerdUnit]
+	})
 	return state, nil
 }
 
@@ -116,23 +123,34 @@ func (n *testNode) HoldAddress(_ context.Context, wanted, _ netip.Prefix) (relea
 
 func (n *testNode) Guestinfo(string) (string, error) { return n.guestURL, nil }
 
-func (n *testNode) Run(ctx context.Context, program string, args ...string) (_ string, err error) {
+func (n *testNode) Run(ctx context.Context, program string, args ...string) (output string, err error) {
 	switch program {
 	case "ctr":
-		n.locked(func() { err = n.importFailure })
+		n.locked(func() {
+			if err = n.importFailure; slices.Contains(args, "import") {
+				n.imports++
+			}
+			if n.imports > 0 {
+				output = "pause type " + pauseDigest + " 1MiB linux io.cri-containerd.pinned=pinned,imgbuild/imported=" + pauseDigest
+			}
+		})
 	case "update-ca-certificates":
 		n.locked(func() { n.storeUpdates++ })
 	case "journalctl":
 		if n.crashes() {
 			return crashLog, nil
 		}
+		n.locked(func() { output = n.journal })
 	default:
 		return n.Machine.Run(ctx, program, args...)
 	}
-	return "", err
+	return output, err
 }
 
 func (n *testNode) EnsureControlPlane(ctx context.Context, options controlplane.Options) error {
+	if err := options.GuardClock(ctx); err != nil {
+		return err
+	}
 	if err := options.Adopt(options.Name, clusterspec.Spec{Cluster: options.Cluster}); err != nil {
 		return err
 	}
@@ -144,3 +162,29 @@ func (n *testNode) EnsureControlPlane(ctx context.Context, options controlplane.
 	}
 	return options.StartKubelet(ctx)
 }
+
+func (n *testNode) FeedWatchdog() { n.locked(func() { n.feedings++ }) }
+
+func (n *testNode) Now() (now time.Time) {
+	n.locked(func() { now = time.Now().Round(0).Add(n.ahead) })
+	return now
+}
+
+func (n *testNode) SetClock(to time.Time) error {
+	n.locked(func() { n.ahead = time.Until(to) })
+	return nil
+}
+
+func (n *testNode) ClockFromNTP() (synchronised bool) {
+	n.locked(func() { synchronised = n.fromNTP })
+	return synchronised
+}
+
+func (n *testNode) Walk(context.Context, reach.Target) (result reach.Result) {
+	n.locked(func() { result = n.walk; result.Ahead = n.ahead })
+	return result
+}
+
+func (n *testNode) LimitMTU(netip.Addr, int) (bool, error) { return false, nil }
+
+func (n *testNode) OwnAddresses() []netip.Addr { return []netip.Addr{netip.MustParseAddr("192.0.2.7")} }

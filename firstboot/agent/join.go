@@ -19,12 +19,16 @@ const (
 	recheckTicks = 10
 	// patienceTicks is how long the kubelet has a credential before another gets its turn.
 	patienceTicks = 120
+	// A kubelet without a certificate is started again after restartTicks. That makes a new request, so
+	// where a person may have to approve it, the wait is as long as the kubelet's own.
+	restartTicks, manualRestartTicks = 300, 900
 )
 
 // attempt is a join that waits for the kubelet's certificate.
 type attempt struct {
 	candidate
 	began, checked time.Time
+	denial         error
 }
 
 // seek is a step of a node that needs a certificate, for the reason given.
@@ -90,7 +94,10 @@ func (a *agent) await(ctx context.Context) error {
 	a.checkKubelet(ctx)
 	err := a.checkAttempt(ctx, current)
 	denied := errors.Is(err, errDenied)
-	switch {
+	if current.denial = nil; denied {
+		current.denial = err
+	}
+	switch waited := time.Since(current.began); {
 	case ctx.Err() != nil:
 		return ctx.Err()
 	case errors.Is(err, api.ErrRejected) && current.answer != nil:
@@ -100,8 +107,11 @@ func (a *agent) await(ctx context.Context) error {
 		return a.abandon(ctx, err)
 	case denied:
 		a.report.Set(status.Waiting, "%s is refused: %v", a.state.Name, err)
-	case time.Since(current.began) < patienceTicks*a.tick:
+	case waited < patienceTicks*a.tick:
 		return nil
+	case waited > manualRestartTicks*a.patientTick, waited > restartTicks*a.patientTick && current.controlled:
+		a.report.Say("Kubelet: it has got no certificate, and is started again")
+		return a.stopKubelet(ctx)
 	case err != nil:
 		a.report.Set(status.Joining, "%s has no certificate yet: %v", a.state.Name, err)
 	case current.controlled:

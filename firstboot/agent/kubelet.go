@@ -33,6 +33,9 @@ func (a *agent) runKubelet(ctx context.Context, server string) error {
 		return err
 	}
 	if address.IsValid() {
+		if k.address.IsValid() && k.address != address && a.member.client != nil {
+			a.member.client.Close() // Its connection is from the old address.
+		}
 		k.address = address
 	}
 	if k.dns.Domain == "" {

@@ -15,6 +15,7 @@ import (
 	"imgbuild/firstboot/internal/status"
 	"imgbuild/firstboot/internal/trust"
 	"imgbuild/internal/configarea"
+	"imgbuild/internal/diagnosis"
 	"imgbuild/internal/enrol"
 	"imgbuild/pkg/nodeconfig"
 )
@@ -34,6 +35,8 @@ type membership struct {
 	lifted bool
 	// missingSince is when the kubelet last had the chance to register a Node that is absent.
 	missingSince time.Time
+	// trouble is what the last look at the Node has shown.
+	trouble diagnosis.Diagnosis
 
 	dnsRead bool
 	published
@@ -66,6 +69,7 @@ func (a *agent) enter(identity kubelet.Identity) error {
 	a.member, a.search.attempt = membership{identity: identity, client: client}, nil
 	a.report.Identify(identity.Name, identity.Access.Server)
 	a.report.Notice("kubelet", nil)
+	a.updateChart()
 	return nil
 }
 
@@ -99,10 +103,10 @@ func (a *agent) tend(ctx context.Context, identity kubelet.Identity) error {
 		m.tidied = false
 		return a.seek(ctx, "has a certificate that its cluster rejects, and needs a new credential")
 	}
-	if err == nil && node == nil && a.underController() {
+	if err == nil && node == nil {
 		return a.tendMissing(ctx)
 	}
-	if err == nil && node != nil {
+	if err == nil {
 		m.registered, m.missingSince = true, time.Time{}
 		a.tidy(ctx)
 		a.report.Notice("labels", a.syncLabels(ctx, node))
@@ -112,7 +116,10 @@ func (a *agent) tend(ctx context.Context, identity kubelet.Identity) error {
 	if ctx.Err() == nil {
 		a.reportNode(ctx, node, err)
 	}
-	if err == nil && node != nil && a.reportedThisBoot(node) {
+	if err != nil {
+		return nil //nolint:nilerr // the state says it
+	}
+	if a.tellCluster(ctx, node); a.reportedThisBoot(node) {
 		a.followPoolOf(ctx, node)
 	}
 	return nil
@@ -123,19 +130,23 @@ func (a *agent) reportNode(ctx context.Context, node *api.Node, failure error) {
 	m, name := &a.member, a.state.Name
 	switch {
 	case failure != nil:
+		m.trouble = fromSentence(diagnosis.ControlPlane, failure.Error(), "see the control plane")
 		a.report.Set(status.Joined, "%s: %v", name, failure)
 	case node == nil && m.registered:
-		a.report.Set(status.Joined, "%s was deleted from the cluster: reboot it to register again", name)
+		m.trouble = diagnosis.New(diagnosis.NodeMissing, "it registers again by itself, so switch it off to keep it away", "its Node was deleted")
+		a.report.Set(status.Joined, "%s was deleted from the cluster, and registers again in two minutes", name)
 	case node == nil || !a.reportedThisBoot(node):
 		a.checkKubelet(ctx)
+		m.trouble = diagnosis.New(diagnosis.Kubelet, "see 'journalctl -u kubelet'", "the kubelet does not report to the cluster")
 		a.report.Set(status.Joined, "%s has its certificate, and waits for the kubelet to report", name)
 	case node.Ready().Status == "True":
-		m.ready = true
+		m.ready, m.trouble = true, diagnosis.Diagnosis{}
 		a.report.Notice("kubelet", nil)
 		a.report.Set(status.Ready, "%s is a node of %s", name, m.identity.Access.Server)
 	default:
 		a.checkKubelet(ctx)
-		a.report.Set(status.Joined, "%s %s", name, a.whyNotReady(node))
+		m.trouble = a.whyNotReady(node)
+		a.report.Set(status.Joined, "%s %s", name, strings.TrimPrefix(m.trouble.Cause, "it "))
 	}
 }
 
@@ -149,17 +160,19 @@ func (a *agent) reportedThisBoot(node *api.Node) bool {
 	return agrees(info.BootID, "proc/sys/kernel/random/boot_id") && agrees(info.MachineID, "etc/machine-id")
 }
 
-func (a *agent) whyNotReady(node *api.Node) string {
+func (a *agent) whyNotReady(node *api.Node) diagnosis.Diagnosis {
 	message := node.Ready().Message
 	switch {
+	case strings.Contains(message, "container runtime is down"), strings.Contains(message, "PLEG is not healthy"):
+		return diagnosis.New(diagnosis.Runtime, "see 'journalctl -u containerd'", "it is not Ready: containerd does not answer")
 	case !strings.Contains(message, "NetworkPluginNotReady"):
-		return "is not Ready: " + message
+		return diagnosis.New(diagnosis.Kubelet, "see 'journalctl -u kubelet'", "it is not Ready: %s", message)
 	case !a.member.bridged:
-		return "waits for the cluster's network add-on"
+		return diagnosis.New(diagnosis.CNI, "install one, and check its pod on this node", "it waits for the cluster's network add-on")
 	case len(node.Spec.PodCIDRs) == 0:
-		return "waits for the controller manager to give it a pod range"
+		return diagnosis.New(diagnosis.CNI, "check that the pod subnet has room for one more node", "it waits for the controller manager to give it a pod range")
 	}
-	return "waits for its pod network to start"
+	return diagnosis.New(diagnosis.CNI, "see the notices of 'imgbuild-firstboot status'", "it waits for its pod network to start")
 }
 
 // tidy removes the bootstrap credential from the machine, now that the certificate works.

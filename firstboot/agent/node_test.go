@@ -20,6 +20,7 @@ import (
 	"imgbuild/firstboot/internal/cni"
 	"imgbuild/firstboot/internal/kubelet"
 	"imgbuild/firstboot/internal/nodetest"
+	"imgbuild/firstboot/internal/reach"
 	"imgbuild/firstboot/internal/status"
 	"imgbuild/internal/clusterstate"
 	"imgbuild/pkg/nodeconfig"
@@ -29,6 +30,7 @@ const (
 	token        = nodetest.Token
 	uuidA, uuidB = "4c4c4544-0042-3510-8052-b4c04f4e4d32", "9a1f03c2-77be-4d0e-a1c4-5be0d6a31f77"
 	addOnConfig  = "/etc/cni/net.d/10-addon.conflist"
+	pauseDigest  = "sha256:1"
 	bootIDPath   = "/proc/sys/kernel/random/boot_id"
 )
 
@@ -41,6 +43,8 @@ type testNode struct {
 	t        *testing.T
 	clusters []*nodetest.Cluster
 	powerOff func()
+	// impatient has the agent give up within a test's time.
+	impatient bool
 	// unapproved clusters leave certificate requests pending.
 	unapproved []*nodetest.Cluster
 
@@ -61,6 +65,15 @@ type testNode struct {
 	importFailure  error
 	addresses      []netip.Addr
 	takenAddress   netip.Addr
+	// walk is what the way to the API server is like, and ahead how wrong the clock is.
+	walk    reach.Result
+	ahead   time.Duration
+	fromNTP bool
+	// imports counts those of container images, and feedings those of the watchdog.
+	imports, feedings int
+	// journal is what journalctl prints. stuck has every call of systemd's hang.
+	journal string
+	stuck   bool
 }
 
 func newNode(t *testing.T, clusters ...*nodetest.Cluster) *testNode {
@@ -88,7 +101,8 @@ func imgbuildCluster(t *testing.T) *nodetest.Cluster {
 }
 
 func (n *testNode) setRole(role nodeconfig.Role) {
-	n.Write(nodeconfig.ImagePath, fmt.Sprintf(`{"version":1,"role":%q,"release":"1.2.0+site","containers":[{"name":"pause","file":"pause.tar"}]}`, role))
+	n.Write(nodeconfig.ImagePath, fmt.Sprintf(`{"version":1,"role":%q,"release":"1.2.0+site","created":"2020-01-01T00:00:00Z",
+		"containers":[{"name":"pause","digest":%q,"file":"pause.tar"}]}`, role, pauseDigest))
 }
 
 func (n *testNode) configure(fields string, args ...any) {
@@ -108,6 +122,9 @@ func (n *testNode) startAgent() {
 	ctx, cancel := context.WithCancel(context.Background())
 	a := newAgent(n.Root, n, logTo{n})
 	a.tick = 2 * time.Millisecond
+	if n.impatient {
+		a.patientTick = a.tick / 2
+	}
 	a.joinAddress = n.joinAddress
 	var running sync.WaitGroup
 	running.Go(func() { a.run(ctx) })

@@ -3,7 +3,10 @@ package agent
 import (
 	"context"
 	"errors"
+	"sync"
+	"time"
 
+	"imgbuild/firstboot/internal/backoff"
 	"imgbuild/firstboot/internal/cni"
 	"imgbuild/firstboot/internal/images"
 	"imgbuild/firstboot/internal/kubelet"
@@ -13,18 +16,26 @@ import (
 // triesBeforeGoingOn is how often a part of the preparation may hold up the kubelet.
 const triesBeforeGoingOn = 3
 
+// imageTicks is the time between two looks for an image that somebody has removed.
+const imageTicks = 120
+
 // prepare brings /var in step with the OS, while the sources are being watched.
 func (a *agent) prepare(ctx context.Context) error {
 	_, err := kubelet.LoadIdentity(a.root)
 	a.watch(ctx, err != nil && !a.isControlPlane())
 	a.bootLabels = a.readBootLabels()
-	a.insist(ctx, "CNI programs", func(bool) error { return cni.SyncPrograms(a.root) })
-	a.insist(ctx, "container images", func(first bool) error {
-		return images.Sync(ctx, a.root, a.host.Run, a.image.Containers, func(name string) {
+	a.insist(ctx, "CNI programs", 0, func(bool) error { return cni.SyncPrograms(a.root) })
+	var imported bool
+	a.insist(ctx, "container images", imageTicks*a.tick, func(first bool) error {
+		err := images.Sync(ctx, a.root, a.host.Run, a.image.Containers, func(name string) {
 			if first {
 				a.report.Set(status.Starting, "importing %s", name)
+			} else if imported {
+				a.report.Say("Images: " + name + " is missing, and is imported again")
 			}
 		})
+		imported = err == nil
+		return err
 	})
 	if !a.state.NameFixed {
 		// A stick that is already plugged in may name the node, whoever brings the credential,
@@ -40,7 +51,7 @@ func (a *agent) prepare(ctx context.Context) error {
 // prepareOnly is for a node that something else joins, and so runs without the agent.
 func (a *agent) prepareOnly(ctx context.Context) error {
 	defer a.report.Close()
-	if err := a.load(ctx); err != nil {
+	if err := a.loadImage(ctx); err != nil {
 		return err
 	}
 	return errors.Join(cni.SyncPrograms(a.root), images.Sync(ctx, a.root, a.host.Run, a.image.Containers, func(string) {}))
@@ -48,19 +59,22 @@ func (a *agent) prepareOnly(ctx context.Context) error {
 
 // insist repeats work until it succeeds, but after a few tries in the background: a full
 // disk must not keep the kubelet, which could free it, from starting.
-func (a *agent) insist(ctx context.Context, subject string, work func(first bool) error) {
+// Unless again is 0, the work is repeated at that interval.
+func (a *agent) insist(ctx context.Context, subject string, again time.Duration, work func(first bool) error) {
 	goOn := make(chan struct{})
+	release := sync.OnceFunc(func() { close(goOn) })
 	a.background.Go(func() {
 		delay := a.newBackoff()
 		for try := 1; ; try++ {
 			err := work(try == 1)
-			if ctx.Err() == nil {
-				a.report.Notice(subject, err)
+			if a.notice(ctx, subject, err); err == nil || try == triesBeforeGoingOn {
+				release()
 			}
-			if try == triesBeforeGoingOn || err == nil && try < triesBeforeGoingOn {
-				close(goOn)
+			pause := again
+			if err != nil {
+				pause = delay.Next()
 			}
-			if err == nil || !delay.Wait(ctx) {
+			if pause == 0 || !backoff.Sleep(ctx, pause) {
 				return
 			}
 		}

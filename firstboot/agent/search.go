@@ -47,6 +47,8 @@ type trial struct {
 	due   time.Time
 	// used is set once the kubelet has been given this offer.
 	used bool
+	// cause is why the last try failed.
+	cause error
 	// verdict is the controller's answer to the last try, if it gave one.
 	verdict *verdict
 	// unanswered counts the tries in a row at which the join URL was out of reach.
@@ -64,7 +66,7 @@ func (a *agent) watch(ctx context.Context, wantCredential bool) {
 		guestURL, err := a.host.Guestinfo(source.URLKey)
 		a.report.Notice("guestinfo", err)
 		options.Files = []string{nodeconfig.BootstrapKubeconfigPath}
-		options.URLs = source.URLs(a.root, a.config.Join.URL, guestURL)
+		options.URLs = source.URLs(a.root, a.join.URL, guestURL)
 		options.Pinned = len(a.policy().Pins) > 0
 		a.search.unaided = &source.Offer{Source: unaidedSource}
 		a.search.leftover, _ = source.ReadFile(a.root, kubelet.BootstrapPath) // If it is damaged, another source will do.
@@ -82,7 +84,7 @@ func (a *agent) stopWatching() {
 }
 
 func (a *agent) policy() trust.Policy {
-	policy := trust.Policy{Endpoint: a.config.Join.Endpoint, Pins: a.config.Join.CAPins}
+	policy := trust.Policy{Endpoint: a.join.Endpoint, Pins: a.join.CAPins}
 	if len(a.state.CAPins) > 0 {
 		policy.Pins = a.state.CAPins
 	}
@@ -91,6 +93,9 @@ func (a *agent) policy() trust.Policy {
 
 // offers returns the ways in, in the order to try them.
 func (a *agent) offers() []*source.Offer {
+	if !a.search.wanted {
+		return nil
+	}
 	offers := slices.DeleteFunc(a.search.watcher.Offers(), func(offer *source.Offer) bool { return offer.Credential == nil })
 	// A name and taints take effect only once, so a faulty node.toml holds back the fleet key
 	// too, also while its stick is away to be corrected.
@@ -127,12 +132,13 @@ func (a *agent) findCandidate(ctx context.Context, unusedOnly bool) *candidate {
 			a.report.Notice(offer.Source, nil)
 		case time.Now().Before(t.due) && !goesFirst, unusedOnly && t.used:
 		default:
+			a.updateChart() // The try may take a minute.
 			found, err := a.admit(ctx, offer, t)
 			if ctx.Err() != nil {
 				return nil
 			}
 			if err == nil {
-				t.verdict = nil
+				t.verdict, t.cause = nil, nil
 				a.report.Notice(offer.Source, nil)
 				return found
 			}
@@ -146,7 +152,7 @@ func (a *agent) findCandidate(ctx context.Context, unusedOnly bool) *candidate {
 // refuse says why an offer is of no use, and sets the time of its next try.
 func (a *agent) refuse(offer *source.Offer, cause error) {
 	t := cmp.Or(a.search.trials[offer], &trial{})
-	t.verdict, t.delay.Max = nil, a.newBackoff().Max
+	t.verdict, t.cause, t.delay.Max = nil, cause, a.newBackoff().Max
 	switch {
 	case errors.As(cause, &t.verdict):
 		if t.verdict.outcome != enrol.Busy {

@@ -106,9 +106,16 @@ func seenByController(node *api.Node) bool {
 func (a *agent) publishProblem(ctx context.Context, node *api.Node, subject, annotation string, problem error) {
 	a.notice(ctx, subject, problem)
 	var text string
-	var value *string
 	if problem != nil {
 		text = status.OneLine(problem.Error())
+	}
+	a.annotate(ctx, node, annotation, text)
+}
+
+// annotate removes the annotation if text is empty.
+func (a *agent) annotate(ctx context.Context, node *api.Node, annotation, text string) {
+	var value *string
+	if text != "" {
 		value = &text
 	}
 	var err error

@@ -14,13 +14,19 @@ import (
 func (a *agent) underController() bool { return a.isControlPlane() || a.state.Endpoint != "" }
 
 // tendMissing is a step of a node whose certificate works, and which has no Node: it is new,
-// it was revoked, or the cluster was restored to a time before it came.
+// it was deleted or revoked, or the cluster was restored to a time before it came.
 func (a *agent) tendMissing(ctx context.Context) error {
 	m := &a.member
 	if m.missingSince.IsZero() {
 		m.missingSince = time.Now()
 	}
-	refusal, err := m.client.RegistrationRefusal(ctx, a.state.Name)
+	var refusal string
+	var err error
+	if a.underController() {
+		refusal, err = m.client.RegistrationRefusal(ctx, a.state.Name)
+	}
+	// A stock cluster has no revocation, so an operator who deletes a Node gets time to switch it off.
+	atOnce := m.registered && a.underController()
 	switch {
 	case ctx.Err() != nil:
 		return ctx.Err()
@@ -28,7 +34,7 @@ func (a *agent) tendMissing(ctx context.Context) error {
 		return a.setRevoked(ctx, true)
 	case refusal != "":
 		err = fmt.Errorf("the cluster refuses its Node: %s", refusal)
-	case err == nil && (m.registered || time.Since(m.missingSince) > patienceTicks*a.tick):
+	case err == nil && (atOnce || time.Since(m.missingSince) > patienceTicks*a.tick):
 		// A kubelet registers once in its life, so the next step starts another.
 		m.registered, m.missingSince = false, time.Now()
 		a.report.Set(status.Joined, "%s has no Node, and registers again", a.state.Name)

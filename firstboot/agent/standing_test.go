@@ -68,7 +68,7 @@ func TestMissingNodeRegistersAgain(t *testing.T) {
 	n.until("the Node", exists)
 }
 
-func TestDeletedNodeOfAStockClusterStaysAway(t *testing.T) {
+func TestDeletedNodeOfAStockClusterComesBackAfterAWhile(t *testing.T) {
 	cluster := nodetest.NewCluster(t)
 	n := newNode(t, cluster)
 	n.Write(addOnConfig, "{}")
@@ -77,7 +77,11 @@ func TestDeletedNodeOfAStockClusterStaysAway(t *testing.T) {
 	n.awaitReady()
 	cluster.With(func(d *nodetest.Data) { clear(d.Nodes) })
 	n.await("was deleted from the cluster")
-	if n.powerOff(); n.starts != 1 || n.kubeletConfig().ServerTLSBootstrap {
+	n.until("the Node", func() (back bool) {
+		cluster.With(func(d *nodetest.Data) { back = len(d.Nodes) == 1 })
+		return back
+	})
+	if n.powerOff(); n.starts < 2 || n.kubeletConfig().ServerTLSBootstrap {
 		t.Errorf("%d kubelet starts, with %+v", n.starts, n.kubeletConfig())
 	}
 }

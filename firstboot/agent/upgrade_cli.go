@@ -8,20 +8,14 @@ import (
 	"io"
 	"time"
 
-	"github.com/coreos/go-systemd/v22/daemon"
-
 	"imgbuild/firstboot/internal/status"
 	"imgbuild/firstboot/internal/upgrade"
 	"imgbuild/internal/release"
 )
 
-// openUpgrades is for the commands, which must leave the agent's status alone.
 func (p program) openUpgrades() (*upgrade.Machine, error) {
-	a := &agent{root: p.root, host: p.host, tick: time.Second}
-	if err := p.checkIsNode(); err != nil {
-		return nil, err
-	}
-	if err := a.loadConfig(); err != nil {
+	a, err := p.openNode()
+	if err != nil {
 		return nil, err
 	}
 	return a.upgradable(func(line string) { fmt.Fprintln(p.stdout, "imgbuild: "+status.OneLine(line)) }), nil
@@ -32,7 +26,7 @@ func (p program) judge(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return machine.Judge(ctx, func() { _, _ = daemon.SdNotify(false, daemon.SdNotifyWatchdog) })
+	return machine.Judge(ctx, p.host.FeedWatchdog)
 }
 
 const upgradeUsage = `Usage: imgbuild-firstboot upgrade [FLAGS] URL|FOLDER

@@ -63,6 +63,8 @@ const (
 const (
 	// KubeletProblemAnnotation says why the pool's kubelet config was rolled back.
 	KubeletProblemAnnotation = "imgbuild/kubelet-problem"
+	// DiagnosisAnnotation says why the node is not Ready.
+	DiagnosisAnnotation = "imgbuild/diagnosis"
 	// NetworkProblemAnnotation says why pods on other nodes are out of reach.
 	NetworkProblemAnnotation = "imgbuild/network-problem"
 )

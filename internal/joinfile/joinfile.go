@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"regexp"
 	"strings"
+	"time"
 
 	"imgbuild/internal/problem"
 	"imgbuild/internal/textfile"
@@ -43,6 +44,8 @@ type Credential struct {
 	// A credential has a Token, or a ClientCert and a ClientKey in PEM.
 	Token                 string
 	ClientCert, ClientKey []byte
+	// Expires is what an ExpiryNote says, or zero. The cluster alone decides whether a token works.
+	Expires time.Time
 }
 
 var (
@@ -96,7 +99,12 @@ func parse(data []byte, beside fs.FS) (*Credential, error) {
 	}
 	switch kindOf(string(text)) {
 	case Kubeconfig:
-		return parseKubeconfig(text, beside)
+		credential, err := parseKubeconfig(text, beside)
+		if _, note, found := strings.Cut(string(text), expiryNote); found && err == nil {
+			note, _, _ = strings.Cut(note, "\n")
+			credential.Expires, _ = time.Parse(time.RFC3339, strings.TrimSpace(note))
+		}
+		return credential, err
 	case JoinCommand:
 		return parseJoinCommand(string(text))
 	case BareToken:
@@ -108,6 +116,13 @@ func parse(data []byte, beside fs.FS) (*Credential, error) {
 		cause = "the file is empty"
 	}
 	return nil, problem.New(cause, newCredentialRemedy)
+}
+
+const expiryNote = "# The token expires at "
+
+// ExpiryNote is a comment for the end of a kubeconfig, from which a node can say when its token ran out.
+func ExpiryNote(expires time.Time) string {
+	return expiryNote + expires.UTC().Format(time.RFC3339) + "\n"
 }
 
 const newCredentialRemedy = "use the output of 'imgbuild cluster token' or of 'kubeadm token create --print-join-command'"

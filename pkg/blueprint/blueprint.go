@@ -15,6 +15,7 @@ type Blueprint struct {
 	Node           Node           `toml:"node" json:"node,omitzero"`
 	Join           Join           `toml:"join" json:"join,omitzero"`
 	Network        Network        `toml:"network" json:"network,omitzero"`
+	Proxy          Proxy          `toml:"proxy" json:"proxy,omitzero"`
 	Install        Install        `toml:"install" json:"install,omitzero"`
 
 	// origins says where each value was written, the user's file first.
@@ -174,6 +175,13 @@ type Network struct {
 	BondMode string   `toml:"bond_mode" json:"bond_mode,omitempty"`
 	// KeepDHCP takes a lease beside Address.
 	KeepDHCP bool `toml:"keep_dhcp" json:"keep_dhcp,omitempty"`
+}
+
+// Proxy is the HTTP proxy between a node and all that is outside its site.
+type Proxy struct {
+	URL string `toml:"url" json:"url,omitempty"`
+	// NoProxy lists further hosts, domains and ranges to reach directly.
+	NoProxy []string `toml:"no_proxy" json:"no_proxy,omitempty"`
 }
 
 // Install makes an ISO or a PXE image install itself.

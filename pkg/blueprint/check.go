@@ -28,6 +28,7 @@ func (r *reader) check(b *Blueprint) {
 	r.checkKubernetes(&b.Kubernetes)
 	r.checkNode(b)
 	r.checkNetwork(&b.Network)
+	r.checkProxy(&b.Proxy)
 	r.checkInstall(&b.Install)
 }
 

@@ -37,6 +37,13 @@ func (r *reader) checkNetwork(n *Network) {
 	*n = Network(normal)
 }
 
+func (r *reader) checkProxy(proxy *Proxy) {
+	if at, written := r.Places[proxy]; written && !at.Broken {
+		r.Required(proxy, "url", &proxy.URL, setting.ProxyURL)
+		r.Each(proxy.NoProxy, setting.ProxyExemption)
+	}
+}
+
 func (r *reader) checkInstall(install *Install) {
 	if at, written := r.Places[install]; written && !at.Broken {
 		r.Required(install, "to", &install.To, blockdev.NormalSelector)

@@ -85,6 +85,9 @@ func inspectImage(info embedarea.Info, embedded []byte) (inspection, error) {
 		return inspection{}, err
 	}
 	if found {
+		if node.Proxy.URL != "" {
+			node.Proxy.URL = setting.MaskURL(node.Proxy.URL)
+		}
 		if node.Join.URL != "" {
 			node.Join.URL = setting.MaskJoinURL(node.Join.URL)
 		}

@@ -103,6 +103,7 @@ func addNodeFields(table fieldTable, node nodeconfig.Config) {
 	table.add("endpoint", endpoint)
 	table.add("ca pins", node.Join.CAPins...)
 	table.add("join url", node.Join.URL)
+	table.add("proxy", node.Proxy.URL)
 	var keys []string
 	for _, key := range node.ReleaseKeys {
 		keys = append(keys, release.KeyID(key))

@@ -21,7 +21,7 @@ import (
 func newLabCommand() *cobra.Command {
 	return newGroup("lab", "Run a whole cluster on this machine",
 		newLabInitCommand(), newLabUpCommand(), newLabStatusCommand(), newLabListCommand(), newLabScaleCommand(), newLabSSHCommand(),
-		newLabKubeconfigCommand(), newLabGatherCommand(), newLabDownCommand(), newLabVagrantCommand())
+		newLabKubeconfigCommand(), newLabGatherCommand(), newLabDownCommand(), newLabRehearseCommand(), newLabVagrantCommand())
 }
 
 // onLab gives a command the flag --name, and has it run with that lab.

@@ -60,7 +60,7 @@ func newStickCommand() *cobra.Command {
 	flags.StringSliceVar(&options.network.Bond, "bond", nil, "the `INTERFACES` to bond, by name or MAC, or all")
 	flags.StringVar(&options.network.BondMode, "bond-mode", "", "the bond's `MODE`, such as 802.3ad (default active-backup)")
 	flags.BoolVar(&options.asJSON, "json", false, "print the result as JSON")
-	return newGroup("stick", "Write sticks that join or upgrade a machine", command)
+	return newGroup("stick", "Write sticks that join or upgrade a machine, and read their answers", command, newStickReadCommand())
 }
 
 func (o *stickOptions) run(command *cobra.Command, path string) error {

@@ -31,6 +31,7 @@ type Config struct {
 	Taints  []Taint           `json:"taints,omitempty"`
 	Join    Join              `json:"join,omitzero"`
 	Network Network           `json:"network,omitzero"`
+	Proxy   Proxy             `json:"proxy,omitzero"`
 	// Install makes a live medium install itself. An installed system passes over it.
 	Install Install `json:"install,omitzero"`
 	// Cluster is set on a control plane that holds the cluster's keys.
@@ -76,6 +77,14 @@ type Network struct {
 	BondMode string   `json:"bondMode,omitempty"`
 	// KeepDHCP takes a lease beside Address.
 	KeepDHCP bool `json:"keepDHCP,omitempty"`
+}
+
+// Proxy is the HTTP proxy between a node and all that is outside its site.
+type Proxy struct {
+	// URL may hold a password.
+	URL string `json:"url,omitempty"`
+	// NoProxy lists further hosts, domains and ranges to reach directly.
+	NoProxy []string `json:"noProxy,omitempty"`
 }
 
 // Install says where a live medium installs itself. The zero value means nowhere.

@@ -93,6 +93,19 @@ func Main(ctx context.Context, pods, within netip.Prefix) (netip.Addr, error) {
 	return address, err
 }
 
+// OnLink is Main for the link with that index. It does not wait, and returns the zero value if there is none.
+func OnLink(index int, pods, within netip.Prefix) netip.Addr {
+	links, _ := usableLinks(pods.Addr(), pods)
+	for _, l := range links {
+		for _, held := range l.addresses {
+			if l.Attrs().Index == index && (!within.IsValid() || within.Contains(held.Addr())) {
+				return held.Addr()
+			}
+		}
+	}
+	return netip.Addr{}
+}
+
 func mainAddress(links []link) netip.Addr {
 	var first netip.Addr
 	for _, l := range links {

@@ -12,6 +12,8 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/url"
+	"os"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -21,6 +23,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/rest"
+
+	"imgbuild/internal/proxyenv"
 )
 
 const (
@@ -70,7 +74,7 @@ func newClient(server, token string, tls rest.TLSClientConfig) (*Client, error) 
 		UserAgent: "imgbuild-firstboot", Timeout: requestTimeout, QPS: -1,
 		Dial: (&net.Dialer{Timeout: dialTimeout}).DialContext,
 		// With a proxy function set, client-go does not keep the transport for ever.
-		Proxy:          http.ProxyFromEnvironment,
+		Proxy:          Proxy,
 		WarningHandler: rest.NoWarnings{},
 		WrapTransport:  func(next http.RoundTripper) http.RoundTripper { return limited{next} },
 		ContentConfig:  rest.ContentConfig{NegotiatedSerializer: serializer.NewCodecFactory(scheme).WithoutConversion()},
@@ -82,6 +86,15 @@ func newClient(server, token string, tls rest.TLSClientConfig) (*Client, error) 
 	// client-go would send the token along to wherever a redirect leads.
 	client.Client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	return &Client{server: server, rest: client}, nil
+}
+
+// Proxy chooses the way to an API server. The blueprint's proxy is for all else: the kubelet does not
+// get it, and a stick may name a server that its exemptions could not foresee.
+func Proxy(request *http.Request) (*url.URL, error) {
+	if os.Getenv(proxyenv.Marker) != "" {
+		return nil, nil
+	}
+	return http.ProxyFromEnvironment(request)
 }
 
 // Close ends the client's connections.

@@ -39,6 +39,8 @@ type Options struct {
 	// PodImage returns the versions of the static pods. Serves is told when they have come up with them.
 	PodImage func() nodeconfig.Image
 	Serves   func(nodeconfig.Image)
+	// GuardClock returns once the time is one to sign certificates at.
+	GuardClock func(context.Context) error
 	// Adopt is told, before the kubelet starts, the name to go by and the Spec in force.
 	Adopt func(name string, spec clusterspec.Spec) error
 	// StartKubelet is called once /etc/kubernetes/kubelet.conf is in place. The server in

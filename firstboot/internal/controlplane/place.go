@@ -89,9 +89,16 @@ func (s *supervisor) takeAddress(ctx context.Context, row clusterspec.Row) (neti
 	if ours || err != nil {
 		return virtual, err
 	}
-	// It is chosen once a boot, so that a loose cable does not move the control plane.
+	// The link is chosen once a boot, so that a loose cable does not move the control plane. A new lease does.
 	if !s.main.IsValid() {
-		s.main, err = address.Main(ctx, s.spec.pods, s.options.NodeCIDR)
+		if s.main, err = address.Main(ctx, s.spec.pods, s.options.NodeCIDR); err != nil {
+			return s.main, err
+		}
+		if link, err := address.LinkWith(s.main); err == nil {
+			s.mainLink = link.Index
+		}
+	} else if !address.IsLocal(s.main) {
+		s.main = cmp.Or(address.OnLink(s.mainLink, s.spec.pods, s.options.NodeCIDR), s.main)
 	}
 	return s.main, err
 }

@@ -57,6 +57,7 @@ type supervisor struct {
 
 	// own is the address that the control plane serves on, and main the one that it falls back on.
 	own, main netip.Addr
+	mainLink  int
 	holder    address.Holder
 	endpoint  endpoint.Keeper
 	// adopted is the name that the agent was last told.
@@ -67,6 +68,7 @@ type supervisor struct {
 	image       nodeconfig.Image
 	imageServes bool
 
+	renewal renewal
 	running running
 	blocker blocker
 	rollout rollout
@@ -121,6 +123,9 @@ func (s *supervisor) run(ctx context.Context) {
 }
 
 func (s *supervisor) step(ctx context.Context) error {
+	if err := s.options.GuardClock(ctx); err != nil {
+		return err
+	}
 	s.followImage()
 	if s.record.Step.hasData() && !etcd.DataDir.Exists() {
 		// Started like this, etcd would make an empty cluster.

@@ -40,6 +40,9 @@ func (s *supervisor) tend(ctx context.Context) error {
 	if err := cmp.Or(s.checkStanding(ctx), placeErr); err != nil {
 		return err
 	}
+	if err := s.renewBeforeStart(); err != nil {
+		return err
+	}
 	if s.spec.several() {
 		if err := s.endpoint.Share(ctx, s.spec.Spec, s.local(), s.spec.pods); err != nil {
 			return err
@@ -69,6 +72,9 @@ func (s *supervisor) tend(ctx context.Context) error {
 		if err := s.etcd.Move(ctx, etcd.Local, s.record.Member, s.own); err != nil {
 			return fmt.Errorf("cannot tell etcd this machine's address: %w", err)
 		}
+	}
+	if err := s.renewInTurn(ctx, members); err != nil {
+		return err
 	}
 	return s.follow(ctx, members)
 }

@@ -32,6 +32,14 @@ func (d Data) staged() string { return filepath.Join(string(d), "staged-snapshot
 // Exists reports whether etcd would start as the member that it was.
 func (d Data) Exists() bool { return nodefile.Exists(d.member(), "wal") }
 
+// LastWritten is when etcd last ran, or zero.
+func (d Data) LastWritten() (last time.Time) {
+	if info, err := os.Stat(filepath.Join(d.member(), "snap/db")); err == nil {
+		last = info.ModTime()
+	}
+	return last
+}
+
 // HasStaged reports whether Stage has kept a snapshot.
 func (d Data) HasStaged() bool { return nodefile.Exists(d.staged()) }
 

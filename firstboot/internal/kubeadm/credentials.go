@@ -7,16 +7,13 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"k8s.io/client-go/tools/clientcmd"
-	"k8s.io/client-go/util/cert"
 
 	"imgbuild/firstboot/internal/kubelet"
 	"imgbuild/firstboot/internal/nodefile"
 	"imgbuild/internal/atomicfile"
-	"imgbuild/internal/memberapi"
 )
 
 // authorityFiles come from the cluster directory, through Ignition.
@@ -87,30 +84,6 @@ func (m *Machine) MakeCredentials(ctx context.Context, settings Settings) error 
 		return err
 	}
 	return m.stamp(settings.servingCertificate())
-}
-
-// Certificates lists those that the control plane depends on. It is safe beside any other call.
-func (m *Machine) Certificates() []memberapi.Certificate {
-	var list []memberapi.Certificate
-	add := func(name string, text []byte) {
-		if chain, err := cert.ParseCertsPEM(text); err == nil {
-			list = append(list, memberapi.Certificate{Name: name, Expires: chain[0].NotAfter})
-		}
-	}
-	for _, file := range slices.Concat([]string{"pki/ca.crt", "pki/front-proxy-ca.crt", "pki/etcd/ca.crt"}, credentialFiles) {
-		path := m.path(kubernetesDir, file)
-		if name, ok := strings.CutSuffix(strings.TrimPrefix(file, "pki/"), ".crt"); ok {
-			add(name, []byte(nodefile.Text(path)))
-		} else if strings.HasSuffix(file, ".conf") {
-			if config, err := clientcmd.LoadFromFile(path); err == nil {
-				for _, user := range config.AuthInfos {
-					add(file, user.ClientCertificateData)
-				}
-			}
-		}
-	}
-	add("kubelet", []byte(nodefile.Text(m.path(kubelet.CurrentCertPath))))
-	return list
 }
 
 // storeKubeletCertificate moves the certificate that kubeadm embeds in kubelet.conf to the

@@ -7,8 +7,11 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
+	"imgbuild/firstboot/internal/kubelet"
 	"imgbuild/firstboot/internal/nodefile"
+	"imgbuild/firstboot/internal/nodetest"
 	"imgbuild/internal/clusterspec"
 	"imgbuild/pkg/nodeconfig"
 )
@@ -119,4 +122,27 @@ func TestKubeadmCause(t *testing.T) {
 	if got := kubeadmCause(stderr); got != "error execution phase certs/ca: no space left" {
 		t.Errorf("got %q", got)
 	}
+}
+
+func TestCertificatesAreRenewedBeforeTheyEndAndNeverUnderABadCA(t *testing.T) {
+	node, authority := nodetest.NewMachine(t), nodetest.NewAuthority(t) // Its certificates last a day.
+	m := &Machine{root: node.Root}
+	expect := func(after time.Duration, want Need) {
+		t.Helper()
+		if got := m.Need(time.Now().Add(after)); got != want {
+			t.Errorf("after %s the need is %d, want %d", after, got, want)
+		}
+	}
+	node.Write(kubelet.KubeconfigPath, "")
+	node.Write(kubelet.CurrentCertPath, authority.Issue("system:node:cp"))
+	expect(0, NeedNothing)
+	expect(48*time.Hour, NeedNow)
+	expect(-48*time.Hour, NeedNow)
+	node.Write(pkiDir+"/etcd/peer.crt", authority.Issue("peer"))
+	expect(0, NeedSoon)
+	node.Write(pkiDir+"/apiserver.crt", "\x00")
+	expect(0, NeedNow)
+	node.Write(pkiDir+"/etcd/ca.crt", authority.PEM)
+	expect(0, NeedNow)
+	expect(48*time.Hour, NeedCA)
 }

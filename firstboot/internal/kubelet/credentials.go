@@ -23,8 +23,9 @@ const CurrentCertPath = CertDir + "/kubelet-client-current.pem"
 
 // Identity is the certificate that a cluster gave the kubelet, and the way to that cluster.
 type Identity struct {
-	Name   string
-	Access api.Access
+	Name    string
+	Access  api.Access
+	Expires time.Time
 }
 
 // LoadIdentity fails unless the kubelet has a whole certificate with its key. The kubelet
@@ -46,7 +47,7 @@ func LoadIdentity(root string) (Identity, error) {
 	if !isNode {
 		return Identity{}, errors.New("the kubelet's certificate is not a node's")
 	}
-	return Identity{Name: name, Access: access}, nil
+	return Identity{Name: name, Access: access, Expires: pair.Leaf.NotAfter}, nil
 }
 
 // FlushIdentity makes the certificate outlast a power cut. The kubelet does not sync it.

@@ -53,6 +53,8 @@ type Data struct {
 	// Controller is nil on a stock cluster.
 	Controller *Controller
 
+	// Events are the messages of those that nodes have made.
+	Events []string
 	// SeenTokens are those that clients have sent.
 	SeenTokens []string
 }
@@ -147,6 +149,11 @@ func (c *Cluster) answer(r *http.Request) (int, string) {
 		if c.data.Controller.NodesRevoked {
 			return http.StatusForbidden, "ValidatingAdmissionPolicy denied request: this node is revoked"
 		}
+		return http.StatusOK, "{}"
+	case isNode && object == "default/events":
+		var event struct{ Message string }
+		_ = json.NewDecoder(r.Body).Decode(&event) // The machine may have lost power.
+		c.data.Events = append(c.data.Events, event.Message)
 		return http.StatusOK, "{}"
 	case isNode && aboutNode:
 		return c.answerNode(r, c.data.Nodes[name])

@@ -4,6 +4,8 @@ package nodetest
 import (
 	"context"
 	"fmt"
+	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -21,17 +23,21 @@ type Machine struct {
 	devices int
 	volumes map[string]Volume
 	mounts  [][]string
+	// writable has the volume on each folder that is mounted for writing.
+	writable map[string]Volume
 }
 
 // Volume is a file system on a block device.
 type Volume struct {
 	Type  string
 	Files map[string]string
+	// WriteProtected refuses a mount for writing.
+	WriteProtected bool
 }
 
 // NewMachine returns an empty machine.
 func NewMachine(t testing.TB) *Machine {
-	return &Machine{Root: t.TempDir(), t: t, volumes: map[string]Volume{}}
+	return &Machine{Root: t.TempDir(), t: t, volumes: map[string]Volume{}, writable: map[string]Volume{}}
 }
 
 // Must ends the test on an error.
@@ -149,6 +155,13 @@ func (m *Machine) Unplug(disk string) {
 	}
 }
 
+// Files returns what a volume holds, as of its last unmount.
+func (m *Machine) Files(volume string) map[string]string {
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	return maps.Clone(m.volumes[volume].Files)
+}
+
 // Mounts returns the arguments of each mount so far.
 func (m *Machine) Mounts() [][]string {
 	m.mutex.Lock()
@@ -156,7 +169,8 @@ func (m *Machine) Mounts() [][]string {
 	return slices.Clone(m.mounts)
 }
 
-// Run stands in for blkid, mount and umount. A mount copies the volume's files.
+// Run stands in for blkid, mount and umount. A mount copies the volume's files, and one for
+// writing copies them back.
 func (m *Machine) Run(_ context.Context, program string, args ...string) (string, error) {
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
@@ -166,6 +180,12 @@ func (m *Machine) Run(_ context.Context, program string, args ...string) (string
 		return m.volumes[filepath.Base(last)].Type + "\n", nil
 	case "mount":
 		m.mounts = append(m.mounts, args)
+		if volume := m.volumes[filepath.Base(args[len(args)-2])]; slices.Contains(args, "--read-write") {
+			if volume.WriteProtected {
+				return "", fs.ErrPermission
+			}
+			m.writable[last] = volume
+		}
 		target, err := filepath.Rel(m.Root, last)
 		for name, content := range m.volumes[filepath.Base(args[len(args)-2])].Files {
 			m.Write(filepath.Join(target, name), content)
@@ -174,6 +194,15 @@ func (m *Machine) Run(_ context.Context, program string, args ...string) (string
 	case "networkctl":
 		return "", nil
 	case "umount":
+		if volume, written := m.writable[last]; written {
+			delete(m.writable, last)
+			_ = fs.WalkDir(os.DirFS(last), ".", func(name string, _ fs.DirEntry, _ error) error {
+				if data, err := os.ReadFile(filepath.Join(last, name)); err == nil {
+					volume.Files[name] = string(data)
+				}
+				return nil
+			})
+		}
 		return "", os.RemoveAll(last)
 	}
 	return "", fmt.Errorf("%s: no such program", program)

@@ -8,8 +8,10 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"time"
 
+	"imgbuild/firstboot/internal/backoff"
 	"imgbuild/firstboot/internal/nodefile"
 )
 
@@ -30,6 +32,14 @@ var (
 	foreignTypes = []string{"ntfs", "udf", "hfsplus", "apfs", "xfs", "btrfs", "f2fs"}
 )
 
+// locks has one for each device. The kernel mounts none for reading and for writing at once.
+var locks sync.Map
+
+func (o Options) lockOf(v volume) *sync.RWMutex {
+	lock, _ := locks.LoadOrStore(filepath.Join(o.Root, v.name), new(sync.RWMutex))
+	return lock.(*sync.RWMutex)
+}
+
 // visit has read look at a volume, which is mounted read-only for as long. It returns the kind of
 // filesystem, and does not call read for one that is not read.
 func (o Options) visit(ctx context.Context, v volume, at string, read func(dir string) error) (fsType string, err error) {
@@ -41,6 +51,13 @@ func (o Options) visit(ctx context.Context, v volume, at string, read func(dir s
 	}
 	ctx, cancel := context.WithTimeout(ctx, volumeTimeout)
 	defer cancel()
+	lock := o.lockOf(v)
+	for !lock.TryRLock() {
+		if !backoff.Sleep(ctx, 50*time.Millisecond) {
+			return "", errors.New("it is still being written: plug it in again")
+		}
+	}
+	defer lock.RUnlock()
 	device := filepath.Join(o.Root, "dev", v.name)
 	if !nodefile.Exists(device) {
 		return "", errors.New("it has no device node yet")

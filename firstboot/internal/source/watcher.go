@@ -4,6 +4,7 @@ package source
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"path"
 	"reflect"
@@ -72,14 +73,14 @@ type Watcher struct {
 
 	mutex  sync.Mutex
 	offers map[string]*Offer
-	// noticed holds each source that has been seen, and whether it is at fault.
-	noticed map[string]bool
+	// noticed holds each source that has been seen, with its fault or nil.
+	noticed map[string]error
 }
 
 // Watch starts on all sources at once.
 func Watch(ctx context.Context, options Options) *Watcher {
 	ctx, stop := context.WithCancel(ctx)
-	w := &Watcher{options: options, stop: stop, scanned: make(chan struct{}), offers: map[string]*Offer{}, noticed: map[string]bool{}}
+	w := &Watcher{options: options, stop: stop, scanned: make(chan struct{}), offers: map[string]*Offer{}, noticed: map[string]error{}}
 	for _, file := range options.Files {
 		w.readFile(file)
 		w.workers.Go(func() { w.watchFile(ctx, file) })
@@ -119,12 +120,25 @@ func (w *Watcher) Offers() []*Offer {
 func (w *Watcher) HasFaultyProfile() bool {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
-	for source, faulty := range w.noticed {
-		if _, file, _ := strings.Cut(source, ":"); faulty && profileName.MatchString(path.Base(file)) {
+	for source, fault := range w.noticed {
+		if _, file, _ := strings.Cut(source, ":"); fault != nil && profileName.MatchString(path.Base(file)) {
 			return true
 		}
 	}
 	return false
+}
+
+// FirstFault returns one source that is of no use, if there is any. A volume that holds no credential
+// may be anybody's disk, and does not count.
+func (w *Watcher) FirstFault() (source string, fault error) {
+	w.mutex.Lock()
+	defer w.mutex.Unlock()
+	for _, source := range slices.Sorted(maps.Keys(w.noticed)) {
+		if fault := w.noticed[source]; fault != nil && !errors.Is(fault, errNothingFound) {
+			return source, fault
+		}
+	}
+	return "", nil
 }
 
 // publish records what source holds: an offer, a fault, or with neither nothing at all.
@@ -144,5 +158,5 @@ func (w *Watcher) publish(source string, offer *Offer, fault error) {
 	if offer == nil || offer.Kind != URL {
 		w.options.Notice(source, fault)
 	}
-	w.noticed[source] = fault != nil
+	w.noticed[source] = fault
 }

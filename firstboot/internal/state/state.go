@@ -31,6 +31,8 @@ type State struct {
 	CAPins []string `json:"caPins,omitempty"`
 	// Endpoint is the HOST:PORT of that cluster's API, if the cluster runs imgbuild-controller.
 	Endpoint string `json:"endpoint,omitempty"`
+	// Reset says that an operator has freed the node from the cluster that its image names.
+	Reset bool `json:"reset,omitempty"`
 	// SetAside lists the identities that this disk had on other hardware, oldest first.
 	SetAside []SetAside `json:"setAside,omitempty"`
 }

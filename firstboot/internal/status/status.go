@@ -20,6 +20,7 @@ import (
 	"github.com/coreos/go-systemd/v22/daemon"
 
 	"imgbuild/firstboot/internal/nodefile"
+	"imgbuild/internal/diagnosis"
 )
 
 // Path is the status file. It lasts for one boot and holds no secret.
@@ -48,6 +49,8 @@ type Status struct {
 	Since   time.Time `json:"since"`
 	Name    string    `json:"name,omitempty"`
 	Server  string    `json:"server,omitempty"`
+	// Diagnosis is the first broken link of a node that is not Ready.
+	Diagnosis diagnosis.Diagnosis `json:"diagnosis,omitzero"`
 	// Notices say what is amiss beside the state, such as why a source is of no use.
 	Notices map[string]string `json:"notices,omitempty"`
 }
@@ -55,9 +58,12 @@ type Status struct {
 // Line is the state in one line.
 func (s Status) Line() string { return string(s.State) + ": " + s.Message }
 
-// String is the state, and then a line for each notice.
+// String is the state, the diagnosis, and then a line for each notice.
 func (s Status) String() string {
 	text := s.Line()
+	if s.Diagnosis.Found() {
+		text += "\n  problem: " + s.Diagnosis.String()
+	}
 	for _, subject := range slices.Sorted(maps.Keys(s.Notices)) {
 		text += "\n  " + subject + ": " + s.Notices[subject]
 	}
@@ -107,9 +113,37 @@ func (r *Reporter) Set(state State, format string, args ...any) {
 		return
 	}
 	r.status.State, r.status.Message, r.status.Since = state, message, time.Now().UTC().Truncate(time.Second)
+	if state == Ready {
+		r.status.Diagnosis = diagnosis.Diagnosis{}
+	}
 	r.save()
 	_, _ = daemon.SdNotify(false, "STATUS="+r.status.Line())
 	r.print(r.status.Line())
+}
+
+// Diagnose records why the node is not Ready, and reports whether that is news. It comes too late
+// for a node that is Ready by now.
+func (r *Reporter) Diagnose(found diagnosis.Diagnosis) bool {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	found.Cause, found.Remedy = OneLine(found.Cause), OneLine(found.Remedy)
+	if found == r.status.Diagnosis || r.status.State == Ready {
+		return false
+	}
+	r.status.Diagnosis = found
+	if r.save(); found.Found() {
+		r.print("Problem: " + found.String())
+	}
+	return found.Found()
+}
+
+// Current returns a copy of the status.
+func (r *Reporter) Current() Status {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	current := r.status
+	current.Notices = maps.Clone(current.Notices)
+	return current
 }
 
 // Identify records the node's name and API server, as far as they are known.

@@ -24,6 +24,9 @@ const (
 	signaturePrefix = "jws-kubeconfig-"
 )
 
+// ErrUnknownToken means that the cluster has signed nothing for a token.
+var ErrUnknownToken = errors.New("does not know the token")
+
 // Policy is what the node knows of its cluster before it has a credential.
 type Policy struct {
 	// Endpoint is where a bare token is used.
@@ -119,7 +122,7 @@ func (p Policy) discover(ctx context.Context, server string, credential *joinfil
 	id, secret, _ := strings.Cut(credential.DiscoveryToken, ".")
 	signature, signed := info[signaturePrefix+id]
 	if !signed {
-		return nil, fmt.Errorf("%s does not know the token %s, which has expired or was made just now: if this lasts, make a new token", server, id)
+		return nil, fmt.Errorf("%s %w %s, which has expired or was made just now: if this lasts, make a new token", server, ErrUnknownToken, id)
 	}
 	if !jws.DetachedTokenIsValid(signature, kubeconfig, id, secret) {
 		return nil, fmt.Errorf("the cluster-info of %s is not signed with the token %s: copy the token again", server, id)

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -39,7 +40,17 @@ type API struct {
 }
 
 // API connects with the directory's admin kubeconfig.
-func (c *Cluster) API() (*API, error) {
+func (c *Cluster) API() (*API, error) { return c.connect() }
+
+// APIThrough is API for a cluster on a network that only dial reaches.
+func (c *Cluster) APIThrough(dial func(ctx context.Context, network, address string) (net.Conn, error)) (*API, error) {
+	return c.connect(func(config *rest.Config) {
+		config.Dial, config.Proxy = dial, http.ProxyURL(nil)
+		config.NextProtos = []string{"http/1.1"} // HTTP/2 would cling to a machine that has lost its power.
+	})
+}
+
+func (c *Cluster) connect(changes ...func(*rest.Config)) (*API, error) {
 	text, err := c.AdminKubeconfig()
 	if err != nil {
 		return nil, err
@@ -48,7 +59,7 @@ func (c *Cluster) API() (*API, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newAPI(config, filepath.Join(c.dir, secretsDir, adminFile))
+	return newAPI(config, filepath.Join(c.dir, secretsDir, adminFile), changes...)
 }
 
 // InitialAPI connects to the endpoint that Init was given, whatever the settings say now.

@@ -12,6 +12,7 @@ import (
 	bootstraputil "k8s.io/cluster-bootstrap/token/util"
 
 	"imgbuild/internal/clusterstate"
+	"imgbuild/internal/joinfile"
 )
 
 // nodeGroup is the group whose nodes kubeadm's role bindings admit.
@@ -65,6 +66,7 @@ func (a *API) CreateToken(ctx context.Context, ttl time.Duration, nodeName strin
 	}
 	if ttl > 0 {
 		token.Expires = time.Now().Add(ttl).UTC().Truncate(time.Second)
+		token.Kubeconfig = append(token.Kubeconfig, joinfile.ExpiryNote(token.Expires)...)
 		data[bootstrapapi.BootstrapTokenExpirationKey] = token.Expires.Format(time.RFC3339)
 	}
 	meta := metadata{Name: bootstraputil.BootstrapTokenSecretName(id)}

@@ -124,6 +124,9 @@ func whyNotReady(node corev1.Node) string {
 	if ready(node) {
 		return ""
 	}
+	if said := node.Annotations[clusterstate.DiagnosisAnnotation]; said != "" {
+		return "it is not Ready: " + said
+	}
 	for _, condition := range node.Status.Conditions {
 		if condition.Type == corev1.NodeReady {
 			return "it is not Ready: " + condition.Message

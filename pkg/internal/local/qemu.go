@@ -84,16 +84,12 @@ func (qemu) install(ctx context.Context, dir string, r record, ignition []byte) 
 
 func (q qemu) start(ctx context.Context, dir string, r record, tag string) error {
 	quoted := func(path string) string { return strings.ReplaceAll(path, ",", ",,") }
-	processor := []string{"-accel", "tcg,thread=multi", "-cpu", machine.EmulatedCPU}
-	if q.kvm {
-		processor = []string{"-accel", "kvm", "-cpu", "host"}
-	}
 	nat := "user,id=nat,ipv6=off"
 	for _, port := range forwarded {
 		nat += fmt.Sprintf(",hostfwd=tcp:%s-:%d", q.reach(netip.AddrPortFrom(r.Address, port)), port)
 	}
 	lan := fmt.Sprintf("socket,id=lan,localaddr=127.0.0.1,mcast=239.255.%d.%d:%d", q.id[0], q.id[1], portShift+1000+int(q.id[2]))
-	process := exec.CommandContext(ctx, qemuProgram, slices.Concat(processor, []string{
+	process := exec.CommandContext(ctx, qemuProgram, slices.Concat(machine.QEMUProcessor(q.kvm), []string{
 		"-name", r.Name, "-uuid", r.DMI["product_uuid"], "-daemonize", "-nodefaults", "-display", "none", "-vga", "std", "-machine", "q35",
 		"-smp", strconv.Itoa(r.Size.CPUs), "-m", strconv.Itoa(r.Size.MemoryMiB), "-device", "virtio-rng-pci",
 		"-drive", "if=virtio,format=qcow2,file=" + quoted(filepath.Join(dir, diskFile)),

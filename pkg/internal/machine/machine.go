@@ -162,3 +162,11 @@ func Host(subnet netip.Prefix, number byte) netip.Addr {
 	address[3] = number
 	return netip.AddrFrom4(address)
 }
+
+// QEMUProcessor returns the arguments that choose between KVM and emulation.
+func QEMUProcessor(kvm bool) []string {
+	if kvm {
+		return []string{"-accel", "kvm", "-cpu", "host"}
+	}
+	return []string{"-accel", "tcg,thread=multi", "-cpu", EmulatedCPU}
+}

@@ -26,7 +26,8 @@ import (
 const DefaultDir = "releases"
 
 const (
-	ostreeConfig = "[core]\nrepo_version=1\nmode=archive-z2\nmin-free-space-percent=0\n\n[archive]\nzlib-level=2\n"
+	// OSTreeConfig is a repository's file config.
+	OSTreeConfig = "[core]\nrepo_version=1\nmode=archive-z2\nmin-free-space-percent=0\n\n[archive]\nzlib-level=2\n"
 	maxListSize  = 32 << 20
 )
 
@@ -97,7 +98,7 @@ func openForWriting(ctx context.Context, dir string) (index release.Index, unloc
 		}
 	}
 	if err == nil {
-		err = writeFile(dir, "config", []byte(ostreeConfig))
+		err = writeFile(dir, "config", []byte(OSTreeConfig))
 	}
 	if err != nil {
 		return index, nil, errors.Join(err, lock.Close())

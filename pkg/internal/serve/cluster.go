@@ -1,12 +1,15 @@
 package serve
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"imgbuild/internal/clusterstate"
 	"imgbuild/internal/kubeclient"
 	"imgbuild/pkg/internal/rollout"
 )
@@ -51,7 +54,8 @@ func (s *server) listNodes(ctx context.Context) (map[string]rollout.Node, error)
 		}
 		for _, node := range page.Items {
 			ready := kubeclient.ReadyCondition(node)
-			nodes[node.Name] = rollout.Node{Ready: ready.Status == corev1.ConditionTrue, BootID: node.Status.NodeInfo.BootID, Message: ready.Message}
+			nodes[node.Name] = rollout.Node{Ready: ready.Status == corev1.ConditionTrue, BootID: node.Status.NodeInfo.BootID,
+				Message: cmp.Or(fmt.Sprintf("%.1000s", node.Annotations[clusterstate.DiagnosisAnnotation]), ready.Message)}
 		}
 		if options.Continue = page.Continue; options.Continue == "" {
 			return nodes, nil

@@ -71,6 +71,7 @@ func (r *renderer) blueprintNode(bp *blueprint.Blueprint) nodeconfig.Config {
 		Labels:  bp.Node.Labels,
 		Join:    nodeconfig.Join{URL: bp.Join.URL, CAPins: bp.Join.CAPins},
 		Network: nodeconfig.Network(bp.Network),
+		Proxy:   nodeconfig.Proxy(bp.Proxy),
 		Install: nodeconfig.Install(bp.Install),
 	}
 	for _, text := range bp.Node.Taints {
@@ -97,6 +98,7 @@ func overlay(node, over nodeconfig.Config) nodeconfig.Config {
 			CAPins:   firstList(over.Join.CAPins, node.Join.CAPins),
 		},
 		Network: netconf.Overlay(node.Network, over.Network),
+		Proxy:   nodeconfig.Proxy{URL: cmp.Or(over.Proxy.URL, node.Proxy.URL), NoProxy: firstList(over.Proxy.NoProxy, node.Proxy.NoProxy)},
 		Install: overlayInstall(node.Install, over.Install),
 		Cluster: cmp.Or(over.Cluster, node.Cluster),
 	}

@@ -7,6 +7,7 @@ import (
 
 	"imgbuild/internal/enrol"
 	"imgbuild/internal/problem"
+	"imgbuild/internal/proxyenv"
 	"imgbuild/pkg/blueprint"
 	"imgbuild/pkg/internal/ignition"
 	"imgbuild/pkg/internal/setting"
@@ -87,6 +88,7 @@ func (s *Site) Render(target Target) (Result, error) {
 		r.layerBlueprint(target.Blueprint)
 	}
 	r.layerRole(node)
+	r.layerProxy(node)
 	if s.base == ignition.RPM {
 		r.layerRPM(node)
 	}
@@ -220,12 +222,15 @@ func MayHoldSecret(embedded []byte) (bool, error) {
 	return mayHoldSecret(spec, node)
 }
 
-// mayHoldSecret leaves out the node config, whose only secret can be its join URL.
+// mayHoldSecret leaves out the node config, whose only secrets can be in its URLs.
 func mayHoldSecret(spec types.Config, node nodeconfig.Config) (bool, error) {
 	if url := node.Join.URL; url != "" && setting.MaskJoinURL(url) != url {
 		return true, nil
 	}
-	rest, err := ignition.Encode(withoutFile(spec, nodeconfig.ConfigPath))
+	if url := node.Proxy.URL; url != "" && setting.MaskURL(url) != url {
+		return true, nil
+	}
+	rest, err := ignition.Encode(withoutFile(withoutFile(spec, nodeconfig.ConfigPath), proxyenv.Path))
 	if err != nil {
 		return false, err
 	}

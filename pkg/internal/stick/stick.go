@@ -1,4 +1,5 @@
-// Package stick writes a join stick: a credential, and what the node is to be.
+// Package stick writes a join stick, with a credential and what the node is to be, and reads what
+// machines have answered on it.
 package stick
 
 import (
@@ -15,6 +16,7 @@ import (
 
 	"imgbuild/internal/atomicfile"
 	"imgbuild/internal/joinfile"
+	"imgbuild/internal/stickreport"
 )
 
 const (
@@ -58,6 +60,9 @@ func (c Content) WriteFolder(dir string) error {
 			return err
 		}
 	}
+	if err := atomicfile.Write(filepath.Join(dir, stickreport.MarkerFile), []byte(stickreport.Marker), 0o600); err != nil {
+		return err
+	}
 	if profile != nil {
 		if err := atomicfile.Write(filepath.Join(dir, profileName), profile, 0o600); err != nil {
 			return err
@@ -87,7 +92,7 @@ func (c Content) WriteImage(image *os.File) error {
 	if err != nil {
 		return err
 	}
-	for name, data := range map[string][]byte{credentialName: c.Credential, profileName: profile} {
+	for name, data := range map[string][]byte{credentialName: c.Credential, profileName: profile, stickreport.MarkerFile: []byte(stickreport.Marker)} {
 		if data == nil {
 			continue
 		}

@@ -42,6 +42,9 @@ func mask(bp *blueprint.Blueprint) {
 		arguments[i] = setting.MaskKernelArgument(argument)
 	}
 	custom.Kernel.Append = strings.Join(arguments, " ")
+	if bp.Proxy.URL != "" {
+		bp.Proxy.URL = setting.MaskURL(bp.Proxy.URL)
+	}
 	if bp.Join.URL != "" {
 		bp.Join.URL = setting.MaskJoinURL(bp.Join.URL)
 	}

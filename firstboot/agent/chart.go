@@ -1,0 +1,158 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"imgbuild/firstboot/internal/api"
+	"imgbuild/firstboot/internal/reach"
+	"imgbuild/firstboot/internal/source"
+	"imgbuild/firstboot/internal/trust"
+	"imgbuild/internal/diagnosis"
+	"imgbuild/internal/enrol"
+	"imgbuild/internal/joinfile"
+)
+
+// How long a wait may last before it counts as a fault.
+const (
+	clusterTicks = 30
+	reportTicks  = 90
+)
+
+// chart is what the agent's steps know of the chain, for the doctor.
+type chart struct {
+	target reach.Target
+	// followsClock says that the target's time goes before this machine's.
+	followsClock bool
+	// founding holds until a control plane serves.
+	founding    bool
+	kubeletRuns bool
+	// failure is that of the last step.
+	failure diagnosis.Diagnosis
+	// early is broken before the kubelet, and late after it, once it has lasted lateTicks.
+	early, late diagnosis.Diagnosis
+	lateTicks   int
+
+	// pins and tokens are for the reports on sticks.
+	pins, tokens []string
+}
+
+// updateChart is for the goroutine of the steps.
+func (a *agent) updateChart() {
+	next := chart{target: a.target(), followsClock: !a.isControlPlane(), kubeletRuns: a.kubelet.started, pins: a.policy().Pins, lateTicks: clusterTicks}
+	switch m, current := &a.member, a.search.attempt; {
+	case current != nil && current.denial != nil:
+		next.early = diagnosis.New(diagnosis.Refused, "see 'imgbuild nodes list'", "%v", current.denial)
+	case current != nil:
+		next.late = diagnosis.New(diagnosis.Approval, "approve it ('kubectl get csr'), and check that the controller manager runs", "the kubelet's request for a certificate is not granted")
+	case a.state.Revoked:
+		next.early = diagnosis.New(diagnosis.Refused, fmt.Sprintf("'imgbuild nodes readmit %s' lets it back", a.state.Name), "this node is revoked")
+	case m.client == nil && a.isControlPlane():
+	case m.client == nil, m.rejected && !a.isControlPlane():
+		next.early = a.whyNoCredential()
+	case m.trouble.Code == diagnosis.Kubelet:
+		next.late, next.lateTicks = m.trouble, reportTicks
+	default:
+		next.late = m.trouble
+	}
+	for _, offer := range a.offers() {
+		if offer.Credential != nil {
+			next.tokens = append(next.tokens, offer.Credential.Token)
+		}
+	}
+	a.doctor.note(func(c *chart) {
+		next.failure = c.failure
+		*c = next
+	})
+}
+
+// target is the API server that the node belongs to, or is trying to.
+func (a *agent) target() reach.Target {
+	of := func(access api.Access) reach.Target {
+		return reach.Target{Server: access.Server, ServerName: access.ServerName, CA: access.CA}
+	}
+	if a.search.attempt != nil {
+		return of(a.search.attempt.access)
+	} else if a.member.client != nil {
+		return of(a.member.identity.Access)
+	}
+	policy := a.policy()
+	for _, offer := range a.offers() {
+		switch credential := offer.Credential; {
+		case credential == nil || policy.Contradicts(credential):
+		case credential.Kind == joinfile.Kubeconfig:
+			access, _ := policy.Resolve(context.Background(), credential) // It asks nobody, and the pins fit.
+			return of(access)
+		case credential.Kind == joinfile.JoinCommand && len(policy.Pins) == 0:
+			return reach.Target{Server: credential.Server, Pins: credential.Pins}
+		case credential.Kind == joinfile.JoinCommand:
+			return reach.Target{Server: credential.Server, Pins: policy.Pins}
+		}
+	}
+	if endpoint := a.ownEndpoint(); endpoint != "" {
+		return reach.Target{Server: "https://" + endpoint, Pins: policy.Pins}
+	}
+	return reach.Target{}
+}
+
+// whyNoCredential goes by the best offer, which is what a person has last tried.
+func (a *agent) whyNoCredential() diagnosis.Diagnosis {
+	var own diagnosis.Diagnosis
+	for _, offer := range a.offers() {
+		t := a.search.trials[offer]
+		if t == nil || t.cause == nil || offer == a.search.leftover {
+			continue
+		}
+		if offer != a.search.unaided {
+			return whyRefused(offer, t)
+		}
+		own = whyRefused(offer, t)
+	}
+	if a.search.wanted {
+		if place, fault := a.search.watcher.FirstFault(); fault != nil {
+			return fromSentence(diagnosis.BadCredential, fmt.Sprintf("%s is of no use, as %v", place, fault), "correct it")
+		}
+	}
+	if a.member.rejected {
+		return cmp.Or(own, diagnosis.New(diagnosis.CertificateRejected, "plug in a stick with a new token",
+			"the cluster rejects this node's certificate, which is valid until %s", a.member.identity.Expires.Format(dayFormat)))
+	}
+	if a.ownEndpoint() != "" {
+		return own
+	}
+	return diagnosis.New(diagnosis.NoCredential, "plug in a stick from 'imgbuild stick write', or serve a join URL", "this machine has no credential")
+}
+
+const dayFormat = "2 January 2006"
+
+func whyRefused(offer *source.Offer, t *trial) diagnosis.Diagnosis {
+	switch {
+	case t.verdict != nil && t.verdict.outcome == enrol.Waiting:
+		return fromSentence(diagnosis.Approval, "the cluster has not admitted it, as "+t.verdict.reason, "see 'imgbuild nodes list'")
+	case t.verdict != nil && t.verdict.outcome == enrol.Refused:
+		return fromSentence(diagnosis.Refused, "the cluster refuses it, as "+t.verdict.reason, "see 'imgbuild nodes list'")
+	case t.verdict != nil:
+		return fromSentence(diagnosis.ControlPlane, t.verdict.reason, "see 'imgbuild cluster status'")
+	case errors.Is(t.cause, errNoController):
+		return diagnosis.New(diagnosis.ControlPlane, "see 'imgbuild cluster status', and let TCP port "+enrol.Port+" through", "the API server answers and its join URL does not")
+	case offer.Credential == nil || offer.Credential.Token == "" || !errors.Is(t.cause, api.ErrRejected) && !errors.Is(t.cause, trust.ErrUnknownToken):
+		return fromSentence(diagnosis.BadCredential, fmt.Sprintf("%s is of no use, as %v", offer.Source, t.cause), "correct it")
+	}
+	remedy := map[bool]string{true: "write a new stick", false: "give it a new one"}[offer.Kind == source.Volume]
+	if end := offer.Credential.Expires; !end.IsZero() && end.Before(time.Now()) {
+		return diagnosis.New(diagnosis.TokenExpired, remedy, "the token expired on %s", end.Format(dayFormat))
+	}
+	return diagnosis.New(diagnosis.TokenExpired, remedy, "the token from %s has expired or was deleted", offer.Source)
+}
+
+// fromSentence takes apart an error that ends with its remedy, as all of ours do.
+func fromSentence(code diagnosis.Code, sentence, otherwise string) diagnosis.Diagnosis {
+	if at := strings.LastIndex(sentence, ": "); at > 0 && strings.Count(sentence[at:], " ") > 3 {
+		return diagnosis.Diagnosis{Code: code, Cause: sentence[:at], Remedy: sentence[at+2:]}
+	}
+	return diagnosis.Diagnosis{Code: code, Cause: sentence, Remedy: otherwise}
+}

@@ -1,0 +1,92 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"imgbuild/firstboot/internal/backoff"
+	"imgbuild/firstboot/internal/clock"
+	"imgbuild/firstboot/internal/controlplane"
+	"imgbuild/firstboot/internal/reach"
+	"imgbuild/internal/diagnosis"
+)
+
+// How long NTP may take: on a network that is known to work, and on one that may still be coming up.
+const (
+	ntpTicks     = 10
+	ntpBootTicks = 60
+)
+
+const clockSubject = "clock"
+
+// startClock comes before anything that looks at a certificate.
+func (a *agent) startClock(context.Context) error {
+	a.clock = &clock.Keeper{Root: a.root, System: a.host, Built: a.image.Created, Say: func(line string) { a.report.Say("Clock: " + line) }}
+	a.report.Notice(clockSubject, a.clock.Start(controlplane.LastRan(a.root)))
+	return nil
+}
+
+// mendClock returns a diagnosis while the clock is far from the control plane's.
+func (a *agent) mendClock(walk reach.Result, follows bool) (skew diagnosis.Diagnosis) {
+	fromNTP, err := a.clock.FollowNTP()
+	if fromNTP {
+		a.report.Notice(clockSubject, err)
+	}
+	if fromNTP || !follows || !walk.Proven {
+		return skew
+	}
+	if a.clock.Error(walk.Ahead).Abs() > clock.Tolerance {
+		if skew = reach.Skew(walk.Ahead); a.doctor.provenAt.IsZero() {
+			a.doctor.provenAt = time.Now()
+		}
+		if time.Since(a.doctor.provenAt) < ntpTicks*a.tick {
+			return skew
+		}
+	}
+	moved, err := a.clock.Follow(walk.Ahead)
+	if a.report.Notice(clockSubject, err); moved {
+		a.doctor.mended.Store(true)
+	} else if skew.Found() {
+		return skew
+	}
+	a.doctor.provenAt = time.Time{}
+	return diagnosis.Diagnosis{}
+}
+
+// guardClock holds up a control plane whose clock has leapt, so that it signs nothing for a date that
+// may never come. Unless NTP bears the leap out, it is undone.
+func (a *agent) guardClock(ctx context.Context) error {
+	jump := a.clock.Jump()
+	if jump == 0 {
+		return nil
+	}
+	said := clock.Describe(jump) + " the last time that this control plane knows"
+	a.report.Notice(clockSubject, fmt.Errorf("it is %s, so nothing is signed until NTP answers", said))
+	for range ntpBootTicks {
+		if !backoff.Sleep(ctx, a.tick) || a.clock.Jump() == 0 {
+			a.report.Notice(clockSubject, nil)
+			return ctx.Err()
+		}
+	}
+	if err := a.clock.UndoJump(); err != nil {
+		return fmt.Errorf("the clock is %s, and the agent %w", said, err)
+	}
+	a.report.Notice(clockSubject, fmt.Errorf("it was %s and nothing bore that out, so it was set back: if it was right, run 'imgbuild-firstboot set-clock TIME'", said))
+	return nil
+}
+
+func (p program) setClock(text string, out io.Writer) error {
+	to, err := time.Parse(time.RFC3339, text)
+	if err != nil {
+		return errors.New("that is no time with a zone: write it as 'date -Iseconds' prints it, like 2030-05-03T14:00:00Z")
+	}
+	a, err := p.openNode()
+	if err != nil {
+		return err
+	}
+	keeper := clock.Keeper{Root: p.root, System: p.host, Built: a.image.Created, Say: func(line string) { fmt.Fprintln(out, "Clock:", line) }}
+	return keeper.Set(to)
+}

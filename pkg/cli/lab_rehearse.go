@@ -1,0 +1,129 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"imgbuild/internal/atomicfile"
+	"imgbuild/pkg/internal/lab"
+	"imgbuild/pkg/internal/rehearse"
+	"imgbuild/pkg/nodeconfig"
+)
+
+type rehearseOptions struct {
+	request      rehearse.Request
+	names        []string
+	lock, junit  string
+	list, asJSON bool
+}
+
+func newLabRehearseCommand() *cobra.Command {
+	var o rehearseOptions
+	command := &cobra.Command{
+		Use:   "rehearse [IMAGE]",
+		Short: "Boot a worker image through bad days, and say whether it became Ready",
+		Long: "Boot a copy of a worker's qcow2, raw or ISO image through bad days, each on a network and with a cluster of its own.\n" +
+			"Without IMAGE it builds one. It needs root and QEMU, and fails if any scenario does.",
+		Example: "  imgbuild lab rehearse --list\n  sudo imgbuild lab rehearse out/worker.qcow2 --scenario broken-upgrade --junit results.xml",
+		Args:    cobra.MaximumNArgs(1),
+		RunE:    o.run,
+	}
+	flags := command.Flags()
+	flags.StringSliceVar(&o.names, "scenario", nil, "play the one with that `NAME` (repeatable; default: all)")
+	flags.BoolVar(&o.list, "list", false, "show the scenarios, and play none")
+	flags.StringVar(&o.junit, "junit", "", "write the results to `FILE` as JUnit XML")
+	flags.StringVar(&o.request.Blueprint, "blueprint", "", "build the worker from this `FILE`, in place of an IMAGE")
+	flags.StringVar(&o.lock, "lock", "", "the lock `FILE` (default imgbuild.lock)")
+	flags.DurationVar(&o.request.Timeout, "timeout", 15*time.Minute, "how long to wait for each step of the machine")
+	flags.BoolVar(&o.asJSON, "json", false, "print the result as JSON")
+	var names []string
+	for _, scenario := range rehearse.Scenarios {
+		names = append(names, scenario.Name+"\t"+scenario.Description)
+	}
+	_ = command.RegisterFlagCompletionFunc("scenario", cobra.FixedCompletions(names, cobra.ShellCompDirectiveNoFileComp))
+	return command
+}
+
+func (o *rehearseOptions) run(command *cobra.Command, args []string) (err error) {
+	r := &o.request
+	switch r.Scenarios, err = rehearse.Choose(o.names); {
+	case err != nil:
+		return usageErrorf("--scenario: %w", err)
+	case command.Flags().Changed("scenario") && len(o.names) == 0, slices.Contains(args, ""):
+		return usageErrorf("a name is empty: give one, or leave it out")
+	case len(args) > 0 && r.Blueprint != "":
+		return usageErrorf("an IMAGE is built already: leave out --blueprint")
+	case r.Timeout <= 0:
+		return usageErrorf("--timeout must be above 0, as in 10m")
+	case o.list:
+		return o.printScenarios(command)
+	}
+	var report *atomicfile.File
+	if o.junit != "" { // Before an hour is spent.
+		if report, err = atomicfile.Create(atomicfile.Follow(o.junit), 0o644); err != nil {
+			return err
+		}
+		defer report.Discard()
+	}
+	builder := labBuilder(command)
+	r.Image, r.Progress, r.IgnitionProgram = cmp.Or(args...), command.ErrOrStderr(), builder.IgnitionProgram
+	r.Build = func(ctx context.Context, role nodeconfig.Role, format, blueprint, dir string) (string, error) {
+		return builder.Build(ctx, role, format, lab.Settings{Blueprint: blueprint, Lock: o.lock}, dir)
+	}
+	results, err := rehearse.Run(command.Context(), *r)
+	if len(results) == 0 {
+		return err
+	}
+	if report != nil {
+		text, encodeErr := rehearse.JUnit(results)
+		_, writeErr := report.Write(text)
+		err = errors.Join(err, cmp.Or(encodeErr, writeErr), report.Commit())
+	}
+	return errors.Join(err, o.printResults(command, results))
+}
+
+func (o *rehearseOptions) printScenarios(command *cobra.Command) error {
+	if o.asJSON {
+		return printJSON(command, struct {
+			Scenarios []rehearse.Scenario `json:"scenarios"`
+		}{o.request.Scenarios})
+	}
+	rows := [][]string{{"SCENARIO", "WHAT GOES WRONG"}}
+	for _, scenario := range o.request.Scenarios {
+		rows = append(rows, []string{scenario.Name, scenario.Description})
+	}
+	return printTable(command.OutOrStdout(), rows)
+}
+
+// printResults fails if a scenario has.
+func (o *rehearseOptions) printResults(command *cobra.Command, results []rehearse.Result) (err error) {
+	var failed int
+	rows := [][]string{{"SCENARIO", "RESULT", "TO READY", "NOTE"}}
+	for _, result := range results {
+		took := "-"
+		switch result.Outcome {
+		case rehearse.Pass:
+			took = fmt.Sprintf("%.0f s", result.Seconds)
+		case rehearse.Fail:
+			failed++
+		}
+		rows = append(rows, []string{result.Scenario, string(result.Outcome), took, result.Reason})
+	}
+	if o.asJSON {
+		err = printJSON(command, struct {
+			Results []rehearse.Result `json:"results"`
+		}{results})
+	} else {
+		err = printTable(command.OutOrStdout(), rows)
+	}
+	if err == nil && failed > 0 {
+		err = fmt.Errorf("%d of %d scenarios failed", failed, len(results))
+	}
+	return err
+}

@@ -1,0 +1,56 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"imgbuild/internal/stickreport"
+	"imgbuild/pkg/internal/fleet"
+	"imgbuild/pkg/internal/stick"
+)
+
+func newStickReadCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:     "read FOLDER|DEVICE|FILE.img",
+		Short:   "Show what each machine has answered on a join stick",
+		Example: "  imgbuild stick read /media/stick",
+		Args:    cobra.ExactArgs(1),
+	}
+	asJSON := command.Flags().Bool("json", false, "print the result as JSON")
+	command.RunE = func(command *cobra.Command, args []string) error {
+		visits, err := stick.Read(args[0])
+		switch {
+		case err != nil:
+			return err
+		case *asJSON:
+			return printJSON(command, struct {
+				Machines []stick.Visit `json:"machines"`
+			}{visits})
+		case len(visits) == 0:
+			_, err = fmt.Fprintln(command.OutOrStdout(), "No machine has written to this stick. Leave it in a machine for a minute after it has booted.")
+			return err
+		}
+		rows := [][]string{{"NAME", "SERIAL OR MAC", "ADDRESS", "TIME (UTC)", "FOLDER", "STAGE", "VERDICT"}}
+		for _, visit := range visits {
+			row := []string{"-", "-", "-", "-", path.Base(visit.Folder), "-", visit.Damage}
+			if visit.Damage == "" {
+				row = []string{visit.Name, cmp.Or(append(append([]string{visit.Serial}, visit.MACs...), "-")...), cmp.Or(strings.Join(visit.Addresses, ","), "-"),
+					visit.Time.UTC().Format("2006-01-02 15:04"), path.Base(visit.Folder), visit.Stage, cmp.Or(visit.Diagnosis.String(), visit.Message)}
+			}
+			for i := range row {
+				row[i] = fleet.Plain(row[i])
+			}
+			rows = append(rows, row)
+		}
+		if err := printTable(command.OutOrStdout(), rows); err != nil {
+			return err
+		}
+		fmt.Fprintf(command.ErrOrStderr(), "Logs are on the stick, in %s/FOLDER/%s.\n", stickreport.Dir, stickreport.LogsFile)
+		return nil
+	}
+	return command
+}
