@@ -113,7 +113,7 @@ func (s *site) testUnits(t *testing.T) {
 	sentence := waitCode(t, node, diagnosis.Runtime, "containerd does not run")
 	s.waitEvent(t, "ailing", sentence)
 	s.api.Expect(t, node.Shell, "imgbuild-firstboot status", sentence)
-	s.api.Expect(t, node.Shell, "agetty --show-issue", sentence)
+	s.api.Expect(t, node.Shell, "agetty --show-issue <>/dev/ptmx", sentence)
 	s.api.Expect(t, s.controlPlane.Shell, kube.Kubectl+"describe node ailing | grep Warning", sentence)
 	s.api.Expect(t, func(string) (string, error) { return s.imgbuild(t, "cluster", "status"), nil }, "cluster status", sentence)
 

@@ -163,7 +163,7 @@ func (a *agent) reportedThisBoot(node *api.Node) bool {
 func (a *agent) whyNotReady(node *api.Node) diagnosis.Diagnosis {
 	message := node.Ready().Message
 	switch {
-	case strings.Contains(message, "container runtime is down"), strings.Contains(message, "PLEG is not healthy"):
+	case strings.Contains(message, "container runtime is down"), strings.Contains(message, "pleg was last seen active"):
 		return diagnosis.New(diagnosis.Runtime, "see 'journalctl -u containerd'", "it is not Ready: containerd does not answer")
 	case !strings.Contains(message, "NetworkPluginNotReady"):
 		return diagnosis.New(diagnosis.Kubelet, "see 'journalctl -u kubelet'", "it is not Ready: %s", message)
