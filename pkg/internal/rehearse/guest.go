@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -111,6 +112,7 @@ func (g *guest) arguments(console string) []string {
 	if g.worker.info.Format == embedarea.QCOW2 {
 		format = embedarea.QCOW2
 	}
+	size.CPUs = min(size.CPUs, max(1, runtime.NumCPU()/2)) // CPUs that wait for each other's turn only spin.
 	args := slices.Concat(machine.QEMUProcessor(g.kvm), []string{
 		"-nodefaults", "-display", "none", "-vga", "std", "-machine", "q35", "-monitor", "stdio",
 		"-smp", strconv.Itoa(size.CPUs), "-m", strconv.Itoa(size.MemoryMiB), "-device", "virtio-rng-pci", "-device", "qemu-xhci",
