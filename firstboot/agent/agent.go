@@ -13,6 +13,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -21,10 +22,12 @@ import (
 	"imgbuild/firstboot/internal/clock"
 	"imgbuild/firstboot/internal/cni"
 	"imgbuild/firstboot/internal/kubelet"
+	"imgbuild/firstboot/internal/nodefile"
 	"imgbuild/firstboot/internal/pool"
 	"imgbuild/firstboot/internal/source"
 	"imgbuild/firstboot/internal/state"
 	"imgbuild/firstboot/internal/status"
+	"imgbuild/firstboot/internal/trust"
 	"imgbuild/firstboot/internal/upgrade"
 	"imgbuild/internal/diagnosis"
 	"imgbuild/pkg/nodeconfig"
@@ -59,7 +62,8 @@ type agent struct {
 	releases *upgrade.Follower
 	clock    *clock.Keeper
 	doctor   doctor
-	pulse    pulse
+	// A control plane has steps of its own, beside the agent's.
+	pulse, supervisorPulse pulse
 	// migrated says that a control plane's static pods are those of this OS.
 	migrated atomic.Bool
 	// networkFrom is the node.toml whose network the machine has. networkStale says that
@@ -147,6 +151,9 @@ func (a *agent) newBackoff() backoff.Backoff {
 
 // startCare comes early, so that a stage that keeps failing is explained too.
 func (a *agent) startCare(ctx context.Context) error {
+	// Until the state has been read, these tell another cluster's stick.
+	pins := slices.Concat(a.config.Join.CAPins, trust.Pins([]byte(nodefile.Text(a.root, kubelet.CAPath))))
+	a.doctor.note(func(c *chart) { c.pins = pins })
 	for _, work := range []func(context.Context){a.attend, a.keepScreen, a.answerSticks} {
 		a.background.Go(func() { work(ctx) })
 	}

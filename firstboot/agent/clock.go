@@ -35,7 +35,8 @@ func (a *agent) mendClock(walk reach.Result, follows bool) (skew diagnosis.Diagn
 	if fromNTP {
 		a.report.Notice(clockSubject, err)
 	}
-	if fromNTP || !follows || !walk.Proven {
+	// A control plane that is surely wrong is followed only if there is no talking to it otherwise.
+	if fromNTP || !follows || !walk.Proven || a.clock.Predates(walk.Ahead) && !walk.Broken.Found() {
 		return skew
 	}
 	if a.clock.Error(walk.Ahead).Abs() > clock.Tolerance {
@@ -59,6 +60,7 @@ func (a *agent) mendClock(walk reach.Result, follows bool) (skew diagnosis.Diagn
 // guardClock holds up a control plane whose clock has leapt, so that it signs nothing for a date that
 // may never come. Unless NTP bears the leap out, it is undone.
 func (a *agent) guardClock(ctx context.Context) error {
+	a.supervisorPulse.beat() // Each of its steps begins here.
 	jump := a.clock.Jump()
 	if jump == 0 {
 		return nil

@@ -133,7 +133,9 @@ func (a *agent) mendPath(walk reach.Result) {
 	changed, err := a.host.LimitMTU(walk.Peer, walk.MTU)
 	if err == nil && walk.MTU != 0 {
 		a.announce(walk.Broken)
-		a.doctor.mended.Store(true)
+		if a.report.Current().State != status.Ready {
+			a.doctor.mended.Store(true)
+		}
 		err = fmt.Errorf("large packets to %s vanish, so this node keeps them to %d bytes; pods may need a smaller MTU too", walk.Peer, walk.MTU)
 	}
 	if changed || err != nil {

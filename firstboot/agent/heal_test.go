@@ -5,8 +5,10 @@ import (
 	"testing"
 	"time"
 
+	"imgbuild/firstboot/internal/clock"
 	"imgbuild/firstboot/internal/kubelet"
 	"imgbuild/firstboot/internal/nodetest"
+	"imgbuild/firstboot/internal/reach"
 	"imgbuild/firstboot/internal/status"
 	"imgbuild/internal/enrol"
 )
@@ -123,5 +125,13 @@ func TestOnlyAResetLetsANodeChangeCluster(t *testing.T) {
 
 	if code, out := newControlPlane(t, first).command("reset"); code != 1 || !strings.Contains(out, "remove-member") {
 		t.Errorf("on a control plane, %d: %s", code, out)
+	}
+}
+
+func TestWorkerLeavesItsClockAloneWhenItsControlPlaneIsFromBeforeItsImage(t *testing.T) {
+	a := &agent{root: t.TempDir(), host: newNode(t)}
+	a.clock = &clock.Keeper{Root: a.root, System: a.host, Built: time.Now().Add(-year), Say: func(line string) { t.Error("the clock: " + line) }}
+	if skew := a.mendClock(reach.Result{Proven: true, Ahead: 2 * year}, true); skew.Found() || a.doctor.mended.Load() {
+		t.Errorf("got %v", skew)
 	}
 }

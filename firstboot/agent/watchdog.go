@@ -20,11 +20,18 @@ type pulse struct{ began atomic.Pointer[time.Time] }
 
 func (p *pulse) beat() { p.began.Store(new(time.Now())) }
 
+func (p *pulse) age() time.Duration {
+	if began := p.began.Load(); began != nil {
+		return time.Since(*began)
+	}
+	return 0
+}
+
 // feedWatchdog stops when the agent hangs, so that systemd starts another.
 func (a *agent) feedWatchdog(ctx context.Context) {
 	for ; ctx.Err() == nil; backoff.Sleep(ctx, feedTicks*a.tick) {
 		a.report.Current() // It blocks if the reports do.
-		if began := a.pulse.began.Load(); began == nil || time.Since(*began) < stuckTicks*a.patientTick {
+		if max(a.pulse.age(), a.supervisorPulse.age()) < stuckTicks*a.patientTick {
 			a.host.FeedWatchdog()
 		}
 	}

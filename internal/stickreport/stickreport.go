@@ -2,19 +2,21 @@
 package stickreport
 
 import (
+	"strings"
 	"time"
 
 	"imgbuild/internal/diagnosis"
+	"imgbuild/internal/textfile"
 	"imgbuild/pkg/nodeconfig"
 )
 
 const (
 	// MarkerFile, in a stick's top folder or in imgbuild/, is the leave to write to it.
 	MarkerFile = "imgbuild-stick.txt"
-	// MarkerLine is how that file begins. It has the format version of the whole.
-	MarkerLine = "imgbuild stick, format 1"
+	// markerLine is how that file begins. It has the format version of the whole.
+	markerLine = "imgbuild stick, format 1"
 	// Marker is the file as 'imgbuild stick write' makes it.
-	Marker = MarkerLine + "\r\n\r\nEach machine leaves a report in " + Dir + ", which 'imgbuild stick read' shows.\r\n" +
+	Marker = markerLine + "\r\n\r\nEach machine leaves a report in " + Dir + ", which 'imgbuild stick read' shows.\r\n" +
 		"Delete this file, and no machine writes to the stick.\r\n"
 
 	// Dir has a folder for each machine, with these two files.
@@ -25,6 +27,13 @@ const (
 	// Version is the format version of a Report.
 	Version = 1
 )
+
+// IsMarker reports whether a file gives the leave to write, however an editor has saved it.
+func IsMarker(data []byte) bool {
+	text, _ := textfile.Decode(data)
+	line, _, _ := strings.Cut(string(text), "\n")
+	return strings.TrimSpace(line) == markerLine
+}
 
 // Report is a machine's verdict. It holds no secret.
 type Report struct {

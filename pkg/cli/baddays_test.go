@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"encoding/binary"
 	"os"
 	"path/filepath"
 	"strings"
@@ -41,7 +42,16 @@ func TestStickReadShowsEveryBoxWhateverItHasLeft(t *testing.T) {
 		expectCommand(t, 0, "stick read "+place, "No machine has written")
 		expectCommand(t, 0, "stick read --json "+place, `"machines": []`)
 	}
-	expectCommand(t, 1, "stick read imgbuild/kubeconfig", "no FAT file system")
+	expectCommand(t, 1, "stick read imgbuild/kubeconfig", "no intact FAT32")
+	// The top folder's chain leads back to itself, in both tables.
+	data, err := os.ReadFile("stick.img")
+	must(err)
+	volume := data[1<<20:]
+	for table := range 2 {
+		binary.LittleEndian.PutUint32(volume[512*(int(binary.LittleEndian.Uint16(volume[14:]))+table*int(binary.LittleEndian.Uint32(volume[36:])))+8:], 2)
+	}
+	must(os.WriteFile("loop.img", data, 0o600))
+	expectCommand(t, 1, "stick read loop.img", "no intact FAT32")
 
 	for folder, report := range map[string]string{
 		"box-1": `{"version":1,"name":"till-1","serial":"SN1","stage":"Ready","message":"it is a node","later":true}`,

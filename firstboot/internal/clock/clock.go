@@ -114,6 +114,11 @@ func (k *Keeper) Error(aheadOfControlPlane time.Duration) time.Duration {
 	return min(aheadOfControlPlane, k.System.Now().Sub(k.Built))
 }
 
+// Predates reports whether a control plane's time is from before this image, and so is surely wrong.
+func (k *Keeper) Predates(aheadOfControlPlane time.Duration) bool {
+	return k.System.Now().Add(Tolerance - aheadOfControlPlane).Before(k.Built)
+}
+
 // Follow takes the time of a control plane that has proven who it is, and reports whether that
 // moved the clock.
 func (k *Keeper) Follow(aheadOfControlPlane time.Duration) (moved bool, err error) {

@@ -25,7 +25,7 @@ type renewal struct {
 }
 
 // renewBeforeStart has certificates made again that no longer work, or that are due while no pod runs yet.
-func (s *supervisor) renewBeforeStart() error {
+func (s *supervisor) renewBeforeStart(ctx context.Context) error {
 	r, now := &s.renewal, time.Now().Round(0)
 	if now.Sub(r.looked).Abs() > renewalInterval {
 		r.looked, r.need = now, s.machine.Need(now)
@@ -35,7 +35,7 @@ func (s *supervisor) renewBeforeStart() error {
 		problem = errors.New("a CA of the cluster is not valid at this date, so none can be renewed: check the clock")
 	}
 	s.options.Report.Notice("certificates", problem)
-	if r.need == kubeadm.NeedNow || r.need == kubeadm.NeedSoon && !s.kubeletStarted {
+	if r.need == kubeadm.NeedNow || r.need == kubeadm.NeedSoon && !s.kubeletStarted && s.machine.IsDown(ctx, s.name, kubeadm.Etcd) {
 		return s.renew()
 	}
 	return nil

@@ -40,7 +40,7 @@ func (s *supervisor) tend(ctx context.Context) error {
 	if err := cmp.Or(s.checkStanding(ctx), placeErr); err != nil {
 		return err
 	}
-	if err := s.renewBeforeStart(); err != nil {
+	if err := s.renewBeforeStart(ctx); err != nil {
 		return err
 	}
 	if s.spec.several() {

@@ -97,21 +97,28 @@ func walkTo(ctx context.Context, target Target, address string) (result Result) 
 	}
 	peer := answer.peer
 	defer func() { result.Peer = peer }()
-	if isTimeout(err) {
-		for _, mtu := range smallMTUs {
-			if _, err = ask(ctx, target, address, mtu); !isTimeout(err) {
-				// A server that was only busy, or a packet that was lost, would not stall again.
-				if answer, err = ask(ctx, target, address, 0); isTimeout(err) {
-					result = broken(diagnosis.MTU, "let ICMP through, or have DHCP give a smaller MTU",
-						"TCP connects to %s but TLS stalls, as the path's MTU is below this link's (%d works)", address, mtu)
-					result.MTU = mtu
-					return result
-				}
-				break
-			}
+	stalls := func() bool { return answer.peer.IsValid() && !answer.shaken && isTimeout(err) }
+	for _, mtu := range smallMTUs {
+		if !stalls() {
+			break
+		}
+		if small, _ := ask(ctx, target, address, mtu); !small.shaken {
+			continue
+		}
+		// A server that was only busy, or a packet that was lost, would not stall again.
+		if answer, err = ask(ctx, target, address, 0); stalls() {
+			result = broken(diagnosis.MTU, "let ICMP through, or have DHCP give a smaller MTU",
+				"TCP connects to %s but TLS stalls, as the path's MTU is below this link's (%d works)", address, mtu)
+			result.MTU = mtu
+			return result
+		} else if !answer.peer.IsValid() {
+			return Result{} // The next walk tells what has changed.
 		}
 	}
-	if err != nil {
+	switch {
+	case err != nil && answer.shaken:
+		return broken(diagnosis.ControlPlane, "check its load, and that etcd has a quorum", "%s takes connections and answers no request", address)
+	case err != nil:
 		return broken(diagnosis.TLS, "check that this is the API server's port, and that no firewall ends TLS in between", "TCP connects to %s but TLS fails", address)
 	}
 	return answer.judge(target)

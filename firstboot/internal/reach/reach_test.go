@@ -34,6 +34,8 @@ func TestTimeIsTakenOnlyFromTheRightServer(t *testing.T) {
 	}
 	plain := httptest.NewServer(http.NotFoundHandler())
 	defer plain.Close()
+	mute := httptest.NewTLSServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }))
+	defer mute.Close()
 	for name, c := range map[string]struct {
 		target Target
 		want   diagnosis.Code
@@ -48,6 +50,7 @@ func TestTimeIsTakenOnlyFromTheRightServer(t *testing.T) {
 		"a borrowed CA":          {target: Target{Server: other.URL, Pins: []string{cluster.Pin}}, want: diagnosis.WrongCA},
 		"another name":           {target: Target{Server: cluster.URL, ServerName: "api.example", CA: ca}, want: diagnosis.ServerCertificate},
 		"expired by its own say": {target: Target{Server: dated(48 * time.Hour), CA: ca}, want: diagnosis.ServerCertificate},
+		"no answer after TLS":    {target: Target{Server: mute.URL, CA: ca}, want: diagnosis.ControlPlane},
 		"no TLS":                 {target: Target{Server: strings.Replace(plain.URL, "http", "https", 1), CA: ca}, want: diagnosis.TLS},
 	} {
 		got := Walk(t.Context(), c.target)

@@ -9,6 +9,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptrace"
 	"net/netip"
 	"slices"
 	"strings"
@@ -28,9 +29,11 @@ import (
 // answer is all from one connection, so the certificate vouches for the time.
 type answer struct {
 	// peer is set once TCP has connected.
-	peer  netip.Addr
-	host  string
-	chain []*x509.Certificate
+	peer netip.Addr
+	// shaken is set once TLS has.
+	shaken bool
+	host   string
+	chain  []*x509.Certificate
 	// published are the CAs in cluster-info. The server presents none itself.
 	published []*x509.Certificate
 	date      time.Time
@@ -44,7 +47,7 @@ func ask(ctx context.Context, target Target, address string, mtu int) (a answer,
 			_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_MAXSEG, max(mtu-headers, 0)) // It refuses only absurd sizes.
 		})
 	}}
-	var connected atomic.Bool
+	var connected, shaken atomic.Bool
 	transport := &http.Transport{
 		Proxy: api.Proxy, DisableKeepAlives: true, TLSHandshakeTimeout: stallTimeout, ResponseHeaderTimeout: 4 * stallTimeout, MaxResponseHeaderBytes: 64 << 10,
 		// judge verifies it, since TLS would refuse over the dates.
@@ -57,12 +60,13 @@ func ask(ctx context.Context, target Target, address string, mtu int) (a answer,
 	}
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout+6*stallTimeout)
 	defer cancel()
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{TLSHandshakeDone: func(_ tls.ConnectionState, err error) { shaken.Store(err == nil) }})
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, target.Server+"/api/v1/namespaces/kube-public/configmaps/cluster-info", nil)
 	if err != nil {
 		return a, err
 	}
 	response, err := transport.RoundTrip(request)
-	if connected.Load() {
+	if a.shaken = shaken.Load(); connected.Load() {
 		a.peer = netip.MustParseAddrPort(address).Addr()
 	}
 	if err != nil {

@@ -1,7 +1,6 @@
 package source
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -10,13 +9,11 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"imgbuild/internal/joinfile"
 	"imgbuild/internal/stickreport"
-	"imgbuild/internal/textfile"
 )
 
 // maxReplies is how often one stick is written while it stays in. A fault that comes and goes must
@@ -95,9 +92,15 @@ func (r *Replier) look(ctx context.Context, v volume, c *correspondent) {
 	var ours bool
 	c.tries++
 	fsType, err := r.Options.visit(ctx, v, mountPoint+"-reply", func(dir string) error {
-		findings, err := searchVolume(dir, true)
-		ours = hasMarker(dir) && !slices.ContainsFunc(findings, func(f finding) bool {
-			return f.offer != nil && f.offer.Credential != nil && r.Foreign(f.offer.Credential)
+		root, err := os.OpenRoot(dir)
+		if err != nil {
+			return err
+		}
+		defer root.Close()
+		files, err := listFiles(root.FS())
+		ours = err == nil && hasMarker(root.FS()) && !slices.ContainsFunc(credentialFiles(root.FS(), slices.Concat(files...)), func(name string) bool {
+			credential, err := readCredential(root.FS(), name)
+			return err == nil && r.Foreign(credential)
 		})
 		return err
 	})
@@ -106,17 +109,10 @@ func (r *Replier) look(ctx context.Context, v volume, c *correspondent) {
 	}
 }
 
-func hasMarker(dir string) bool {
-	root, err := os.OpenRoot(dir)
-	if err != nil {
-		return false
-	}
-	defer root.Close()
+func hasMarker(volume fs.FS) bool {
 	return slices.ContainsFunc([]string{".", "imgbuild"}, func(folder string) bool {
-		data, _ := joinfile.ReadFile(root.FS(), path.Join(folder, stickreport.MarkerFile))
-		text, _ := textfile.Decode(data)
-		line, _, _ := bytes.Cut(text, []byte("\n"))
-		return strings.TrimSpace(string(line)) == stickreport.MarkerLine
+		data, _ := joinfile.ReadFile(volume, path.Join(folder, stickreport.MarkerFile))
+		return stickreport.IsMarker(data)
 	})
 }
 

@@ -59,7 +59,8 @@ func searchVolume(dir string, quiet bool) ([]finding, error) {
 	return findings, nil
 }
 
-func search(volume fs.FS) ([]finding, error) {
+// listFiles returns those in imgbuild/, and those in the top folder.
+func listFiles(volume fs.FS) ([][]string, error) {
 	top, err := fs.ReadDir(volume, ".")
 	if err != nil {
 		return nil, err
@@ -71,6 +72,14 @@ func search(volume fs.FS) ([]finding, error) {
 			return nil, err
 		}
 		files[0] = visibleFiles(top[i].Name(), inner)
+	}
+	return files, nil
+}
+
+func search(volume fs.FS) ([]finding, error) {
+	files, err := listFiles(volume)
+	if err != nil {
+		return nil, err
 	}
 	var profile *state.Profile
 	var profilePath string

@@ -42,7 +42,7 @@ type Outcome string
 const (
 	Pass Outcome = "pass"
 	Fail Outcome = "fail"
-	// Skip is for a scenario that needs a disk, and an image that runs live.
+	// Skip is for a scenario that needs a disk on an image that runs live, and for those after an error.
 	Skip Outcome = "skip"
 )
 
@@ -85,7 +85,7 @@ func readImage(path string) (i image, err error) {
 
 func (i image) runsLive() bool { return i.info.Format == embedarea.ISO && i.node.Install.To == "" }
 
-// Run returns the results so far, also with an error. A scenario that fails is no error.
+// Run returns a result for each scenario once it has begun, also with an error. A scenario that fails is no error.
 func Run(ctx context.Context, request Request) (results []Result, err error) {
 	r := &rehearsal{Request: request}
 	if err := r.preflight(); err != nil {
@@ -103,14 +103,17 @@ func Run(ctx context.Context, request Request) (results []Result, err error) {
 		fmt.Fprintln(r.Progress, "notice: KVM does not work here, so the guest is emulated and each boot takes minutes")
 	}
 	for _, scenario := range r.Scenarios {
-		result, err := r.play(ctx, scenario)
-		if err != nil {
-			return results, fmt.Errorf("cannot stage %s: %w", scenario.Name, err)
+		result := Result{Scenario: scenario.Name, Outcome: Skip, Reason: "the rehearsal had ended"}
+		if err == nil {
+			if result, err = r.play(ctx, scenario); err != nil {
+				err = fmt.Errorf("cannot stage %s: %w", scenario.Name, err)
+				result.Outcome, result.Reason = Fail, err.Error()
+			}
+			fmt.Fprintf(r.Progress, "%s: %s\n", scenario.Name, result.Outcome)
 		}
-		fmt.Fprintf(r.Progress, "%s: %s\n", scenario.Name, result.Outcome)
 		results = append(results, result)
 	}
-	return results, nil
+	return results, err
 }
 
 func tempDir() string {

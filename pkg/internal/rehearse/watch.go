@@ -76,7 +76,10 @@ func (g *guest) await(ctx context.Context, what string, done func(lines []string
 		}
 		select {
 		case <-g.exited:
-			return fmt.Errorf("QEMU has ended: %s", cmp.Or(strings.TrimSpace(g.errors.String()), "the guest has switched itself off"))
+			if g.qemu.ProcessState.Success() {
+				return failf("the machine has switched itself off, and last said: %s", cmp.Or(lastWord(lines), "nothing"))
+			}
+			return fmt.Errorf("QEMU has ended with %s: %s", g.qemu.ProcessState, strings.TrimSpace(g.errors.String()))
 		default:
 		}
 		if done(lines) {

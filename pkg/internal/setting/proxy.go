@@ -38,5 +38,8 @@ func ProxyExemption(text string) (string, error) {
 	if address, err := netip.ParseAddr(entry); err == nil && address.Zone() == "" || domain.MatchString(entry) {
 		return entry, nil
 	}
+	if strings.Contains(text, "@") {
+		text = Mask
+	}
 	return "", problem.New(fmt.Sprintf("%.100q is not a host, a domain or a range", text), `give one in each string, as in ["registry.example", ".corp.example", "192.0.2.0/24"]`)
 }

@@ -15,9 +15,10 @@ import (
 )
 
 func TestOneProxySettingReachesAllAndSparesTheCluster(t *testing.T) {
-	generic := render(t, Options{}, worker(t, `proxy = {url = " me:p%40ss'$x@Proxy.example:3128/ ", no_proxy = ["*.Corp.example"]}`))
+	// Not through render, which would stop at Ignition's warning about a proxy that speaks plain HTTP.
+	generic := must(must(Load(Options{})).Render(worker(t, `proxy = {url = " me:p%40ss'$x@Proxy.example:3128/ ", no_proxy = ["*.Corp.example"]}`)))
 	dir, _ := newCluster(t, "api.shop.example")
-	got := render(t, Options{Cluster: dir}, Target{Role: nodeconfig.Worker, Embedded: generic.Ignition})
+	got := must(must(Load(Options{Cluster: dir})).Render(Target{Role: nodeconfig.Worker, Embedded: generic.Ignition}))
 	config, _, err := v3_5.Parse(got.Ignition)
 	if err != nil || !generic.Secret {
 		t.Fatalf("secret: %t; %v", generic.Secret, err)
@@ -43,7 +44,7 @@ func TestOneProxySettingReachesAllAndSparesTheCluster(t *testing.T) {
 func TestBadProxyIsRefusedWithoutItsPassword(t *testing.T) {
 	for _, text := range []string{
 		`url = "socks5://me:hunter2@proxy:1080"`, `url = "http://me:hunter2@proxy/proxy.pac"`, `url = "http://me:hunter2 @proxy"`, `url = "http://me:hunter2@a'b"`,
-		`no_proxy = ["a"]`, "url = 'proxy:3128'\nno_proxy = ['a, b']", "url = 'proxy:3128'\nno_proxy = ['*']",
+		`no_proxy = ["a"]`, "url = 'proxy:3128'\nno_proxy = ['me:hunter2@proxy']", "url = 'proxy:3128'\nno_proxy = ['a, b']", "url = 'proxy:3128'\nno_proxy = ['*']",
 	} {
 		if _, err := blueprint.Parse("b.toml", []byte("[proxy]\n"+text)); err == nil || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s gives %v", text, err)

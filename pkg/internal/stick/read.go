@@ -3,6 +3,7 @@ package stick
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -10,11 +11,6 @@ import (
 	"path"
 	"slices"
 	"strings"
-
-	"github.com/diskfs/go-diskfs/backend/file"
-	"github.com/diskfs/go-diskfs/filesystem/fat16"
-	"github.com/diskfs/go-diskfs/filesystem/fat32"
-	"github.com/diskfs/go-diskfs/partition/mbr"
 
 	"imgbuild/internal/stickreport"
 )
@@ -47,7 +43,7 @@ func Read(place string) (visits []Visit, err error) {
 	case info.Mode().Type()&^fs.ModeDevice != 0:
 		return nil, fmt.Errorf("%s is no folder, disk or image: name the mounted stick", place)
 	}
-	notFAT := fmt.Errorf("%s has no FAT file system that can be read: mount the stick, and name its folder", place)
+	notFAT := fmt.Errorf("%s has no intact FAT32 or FAT16 of the usual layout: mount the stick, and name its folder", place)
 	// The library trusts what it reads, and a stick that was pulled in mid-write may hold anything.
 	defer func() {
 		if recover() != nil {
@@ -65,47 +61,36 @@ func Read(place string) (visits []Visit, err error) {
 	return nil, notFAT
 }
 
-// findFAT looks in the first partition, and then in the whole.
-func findFAT(disk *os.File) (fs.FS, bool) {
-	storage := file.New(disk, true)
-	size, _ := disk.Seek(0, io.SeekEnd) // Stat has none for a device.
-	starts := []int64{0}
-	if table, err := mbr.Read(storage, sectorSize, sectorSize); err == nil && len(table.Partitions) > 0 {
-		starts = []int64{int64(table.Partitions[0].Start) * sectorSize, 0}
-	}
-	for _, start := range starts {
-		if volume, err := fat32.Read(storage, size-start, start, sectorSize); err == nil {
-			return volume, true
-		}
-		if volume, err := fat16.Read(storage, size-start, start, sectorSize); err == nil {
-			return volume, true
-		}
-	}
-	return nil, false
-}
-
-// find returns the path of the first entry that has a name, in whichever case FAT has left it.
-func find(volume fs.FS, dir string, names ...string) (string, bool) {
+// find returns a path in whichever case FAT has left its names, or "" with an error.
+func find(volume fs.FS, dir string, names ...string) (string, error) {
 	for _, name := range names {
-		entries, _ := fs.ReadDir(volume, dir) // What cannot be read is not found.
+		entries, err := fs.ReadDir(volume, dir)
 		i := slices.IndexFunc(entries, func(entry fs.DirEntry) bool { return strings.EqualFold(entry.Name(), name) })
 		if i < 0 {
-			return "", false
+			return "", cmp.Or(err, fs.ErrNotExist)
 		}
 		dir = path.Join(dir, entries[i].Name())
 	}
-	return dir, true
+	return dir, nil
+}
+
+func hasMarker(volume fs.FS) bool {
+	return slices.ContainsFunc([][]string{{stickreport.MarkerFile}, {folder, stickreport.MarkerFile}}, func(names []string) bool {
+		name, _ := find(volume, ".", names...)
+		return stickreport.IsMarker(readSmall(volume, name))
+	})
 }
 
 func readVisits(volume fs.FS, place string) ([]Visit, error) {
 	visits := []Visit{}
-	dir, found := find(volume, ".", strings.Split(stickreport.Dir, "/")...)
-	if !found {
-		_, onTop := find(volume, ".", stickreport.MarkerFile)
-		if _, inFolder := find(volume, ".", folder, stickreport.MarkerFile); !onTop && !inFolder {
-			return nil, fmt.Errorf("%s has no %s, so no machine writes to it: name the top folder of a stick from 'imgbuild stick write'", place, stickreport.MarkerFile)
-		}
+	dir, err := find(volume, ".", strings.Split(stickreport.Dir, "/")...)
+	switch {
+	case errors.Is(err, fs.ErrNotExist) && hasMarker(volume):
 		return visits, nil
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, fmt.Errorf("%s has no %s of imgbuild's, so no machine writes to it: name the top folder of a stick from 'imgbuild stick write'", place, stickreport.MarkerFile)
+	case err != nil:
+		return nil, fmt.Errorf("cannot read %s (%w): check its file system", place, err)
 	}
 	entries, err := fs.ReadDir(volume, dir)
 	for _, entry := range entries {
@@ -121,11 +106,8 @@ func readVisit(volume fs.FS, dir string) Visit {
 	visit := Visit{Folder: dir}
 	visit.Logs, _ = find(volume, dir, stickreport.LogsFile)
 	var report stickreport.Report
-	err := fs.ErrNotExist
-	if name, found := find(volume, dir, stickreport.ReportFile); found {
-		err = decode(volume, name, &report)
-	}
-	switch {
+	name, _ := find(volume, dir, stickreport.ReportFile)
+	switch err := json.Unmarshal(readSmall(volume, name), &report); {
 	case report.Version > stickreport.Version:
 		visit.Damage = fmt.Sprintf("its report has format version %d: read it with a newer imgbuild", report.Version)
 	case err != nil || report.Version < 1:
@@ -136,14 +118,16 @@ func readVisit(volume fs.FS, dir string) Visit {
 	return visit
 }
 
-func decode(volume fs.FS, name string, report *stickreport.Report) error {
+// readSmall returns as much of a file as can be read.
+func readSmall(volume fs.FS, name string) []byte {
 	if info, err := fs.Stat(volume, name); err != nil || !info.Mode().IsRegular() { // Opening a pipe would wait for a writer.
-		return fs.ErrInvalid
+		return nil
 	}
 	opened, err := volume.Open(name)
 	if err != nil {
-		return err
+		return nil
 	}
 	defer opened.Close()
-	return json.NewDecoder(io.LimitReader(opened, maxReportSize)).Decode(report)
+	data, _ := io.ReadAll(io.LimitReader(opened, maxReportSize))
+	return data
 }
