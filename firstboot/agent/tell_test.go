@@ -100,7 +100,7 @@ func TestOnlyOurSticksAreWrittenAndNoneBlocksAJoin(t *testing.T) {
 	n.PlugStick("sdd", files{"kubeconfig": cluster.Kubeconfig(token)})
 	n.PlugStick("sde", ourStick(other.Kubeconfig(token)))
 	faulty := ourStick(other.Kubeconfig(token))
-	faulty["node.toml"] = "nmae = 1"
+	faulty["node.toml"] = "nosuchkey = 1"
 	n.PlugStick("sdaa", faulty)
 	n.PlugStick("sdf", files{"kubeconfig": cluster.Kubeconfig(token), stickreport.MarkerFile: "imgbuild stick, format 12"})
 	n.PlugStick("sdg", files{"imgbuild/" + stickreport.MarkerFile: "\ufeff" + stickreport.Marker})

@@ -74,7 +74,7 @@ func TestRehearseChecksItsArgumentsFirst(t *testing.T) {
 	if out := expectCommand(t, 0, "lab rehearse --list", "clock-ahead", "broken-upgrade"); strings.Count(out, "\n") != 13 {
 		t.Errorf("got %s", out)
 	}
-	expectCommand(t, 2, "lab rehearse --scenario broken_upgarde", "did you mean broken-upgrade?")
+	expectCommand(t, 2, "lab rehearse --scenario broken_upgrad", "did you mean broken-upgrade?")
 	expectCommand(t, 2, "lab rehearse --scenario=", "a name is empty")
 	expectCommand(t, 2, "lab rehearse a.iso --blueprint b.toml", "leave out --blueprint")
 	expectCommand(t, 1, "lab rehearse absent.iso", "cannot read the image")
