@@ -151,7 +151,7 @@ func whyRefused(offer *source.Offer, t *trial) diagnosis.Diagnosis {
 
 // fromSentence takes apart an error that ends with its remedy, as all of ours do.
 func fromSentence(code diagnosis.Code, sentence, otherwise string) diagnosis.Diagnosis {
-	if at := strings.LastIndex(sentence, ": "); at > 0 && strings.Count(sentence[at:], " ") > 3 {
+	if at := strings.LastIndex(sentence, ": "); at > 0 && strings.Count(sentence[at:], " ") > 2 {
 		return diagnosis.Diagnosis{Code: code, Cause: sentence[:at], Remedy: sentence[at+2:]}
 	}
 	return diagnosis.Diagnosis{Code: code, Cause: sentence, Remedy: otherwise}
