@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -117,12 +116,12 @@ func (a *agent) whyNoCredential() diagnosis.Diagnosis {
 			return fromSentence(diagnosis.BadCredential, fmt.Sprintf("%s is of no use, as %v", place, fault), "correct it")
 		}
 	}
-	if a.member.rejected {
-		return cmp.Or(own, diagnosis.New(diagnosis.CertificateRejected, "plug in a stick with a new token",
-			"the cluster rejects this node's certificate, which is valid until %s", a.member.identity.Expires.Format(dayFormat)))
-	}
 	if a.ownEndpoint() != "" {
-		return own
+		return own // It needs no stick.
+	}
+	if a.member.rejected {
+		return diagnosis.New(diagnosis.CertificateRejected, "plug in a stick with a new token",
+			"the cluster rejects this node's certificate, which is valid until %s", a.member.identity.Expires.Format(dayFormat))
 	}
 	return diagnosis.New(diagnosis.NoCredential, "plug in a stick from 'imgbuild stick write', or serve a join URL", "this machine has no credential")
 }
