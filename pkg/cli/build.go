@@ -52,7 +52,7 @@ func newBuildCommand() *cobra.Command {
 		if err := checkManifestFlags(request); err != nil {
 			return err
 		}
-		request.Site = *options
+		request.Site, request.Version = *options, version
 		images, err := build.Run(command.Context(), request, progress.New(command.ErrOrStderr()))
 		if err != nil {
 			return err

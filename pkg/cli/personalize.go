@@ -69,7 +69,7 @@ func personalizeImage(command *cobra.Command, image, output string, options site
 	if err := embedarea.Personalize(command.Context(), image, output, result.Ignition, mode); err != nil {
 		return personalized{}, err
 	}
-	if err := build.WriteCompanions(command.Context(), output, info.Format, info.Image); err != nil {
+	if err := build.WriteCompanions(command.Context(), output, info, result.Secret); err != nil {
 		return personalized{}, err
 	}
 	for _, notice := range result.Notices {

@@ -14,6 +14,9 @@ import (
 	"imgbuild/internal/atomicfile"
 )
 
+// Suffix is added to the image's name.
+const Suffix = ".bmap"
+
 // maxRange lets the cores share the hashing.
 const maxRange = 64 << 20
 
@@ -50,7 +53,7 @@ func WriteBeside(ctx context.Context, path string) error {
 	text := func(sum [sha256.Size]byte) []byte {
 		return fmt.Appendf(nil, form, info.Size(), BlockSize, inBlocks(info.Size()), inBlocks(Total(ranges)), sum, bytes.Join(lines, nil))
 	}
-	return atomicfile.Write(path+".bmap", text(sha256.Sum256(text([sha256.Size]byte{}))), info.Mode().Perm())
+	return atomicfile.Write(path+Suffix, text(sha256.Sum256(text([sha256.Size]byte{}))), info.Mode().Perm())
 }
 
 const form = `<?xml version="1.0" ?>

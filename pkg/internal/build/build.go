@@ -20,6 +20,7 @@ import (
 	"imgbuild/pkg/internal/progress"
 	"imgbuild/pkg/internal/rpmostree"
 	"imgbuild/pkg/internal/sandbox"
+	"imgbuild/pkg/internal/sbom"
 	"imgbuild/pkg/internal/site"
 	"imgbuild/pkg/nodeconfig"
 )
@@ -44,6 +45,8 @@ type Request struct {
 	Site   site.Options
 	// Blank says that the caller gives each machine its config, so what this one lacks is no news.
 	Blank bool
+	// Version is imgbuild's, for the SBOM.
+	Version string
 }
 
 // Image is a finished medium.
@@ -57,6 +60,11 @@ type Image struct {
 	Export string `json:"export,omitempty"`
 	// Compressed is the path of its zstd copy.
 	Compressed string `json:"compressed,omitempty"`
+	// Checksums and SBOM are the paths of those files. A manifest has neither.
+	Checksums string `json:"checksums,omitempty"`
+	SBOM      string `json:"sbom,omitempty"`
+	// Unchanged says that an earlier build's files were current, and were left alone.
+	Unchanged bool `json:"unchanged,omitempty"`
 }
 
 // Run builds an image for each format.
@@ -94,7 +102,7 @@ func Run(ctx context.Context, request Request, display *progress.Display) ([]Ima
 		return nil, err
 	}
 	// Every config is checked against its OS before any image is written.
-	makers := map[string]media.Maker{}
+	makers, contents := map[string]media.Maker{}, map[string]sbom.Contents{}
 	for _, format := range request.Formats {
 		packages := pinned
 		if format == embedarea.OVA {
@@ -106,20 +114,20 @@ func Run(ctx context.Context, request Request, display *progress.Display) ([]Ima
 		if err := checkAgainstOS(configs[format], makers[format].Info); err != nil {
 			return nil, err
 		}
+		if contents[format], err = s.contents(ctx, request, format, packages, guest); err != nil {
+			return nil, err
+		}
 	}
 	var images []Image
 	for _, format := range request.Formats {
 		maker := makers[format]
+		maker.Info.Programs = describePrograms(contents[format].Programs)
 		blank, err := maker.Make(ctx, format)
 		if err != nil {
 			return nil, err
 		}
-		image := Image{Format: format, Path: request.path(format), Commit: maker.Info.Commit, Secret: configs[format].Secret}
-		err = display.Step("Writing "+image.Path, func() error { return deliver(ctx, blank, image, maker.Info, configs[format].Ignition) })
-		if err == nil {
-			err = s.addCompressed(ctx, request, &image)
-		}
-		if err != nil {
+		image := request.plan(format, configs[format].Secret)
+		if err := s.deliver(ctx, &image, delivery{blank, maker.Info, configs[format].Ignition, contents[format]}); err != nil {
 			return nil, err
 		}
 		images = append(images, image)

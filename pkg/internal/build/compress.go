@@ -9,18 +9,9 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"imgbuild/internal/atomicfile"
-	"imgbuild/pkg/internal/embedarea"
 )
 
 const compressedSuffix = ".zst"
-
-func (s *session) addCompressed(ctx context.Context, request Request, image *Image) error {
-	if !request.Compress || image.Format != embedarea.Raw {
-		return nil
-	}
-	image.Compressed = image.Path + compressedSuffix
-	return s.progress.Step("Writing "+image.Compressed, func() error { return compress(ctx, image.Path) })
-}
 
 // compress writes a zstd copy beside an image, with its mode.
 func compress(ctx context.Context, path string) error {

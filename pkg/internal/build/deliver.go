@@ -1,8 +1,10 @@
 package build
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -11,10 +13,10 @@ import (
 
 	"imgbuild/internal/command"
 	"imgbuild/internal/problem"
-	"imgbuild/pkg/internal/blockmap"
+	"imgbuild/pkg/internal/cache"
+	"imgbuild/pkg/internal/checksums"
 	"imgbuild/pkg/internal/embedarea"
-	"imgbuild/pkg/internal/vagrant"
-	"imgbuild/pkg/nodeconfig"
+	"imgbuild/pkg/internal/sbom"
 )
 
 // checkDestination refuses to replace anything but an earlier output of the same kind.
@@ -41,26 +43,72 @@ func (i Image) mode() fs.FileMode {
 	return 0o644
 }
 
-// deliver copies a blank medium to its destination, with the config in it.
-func deliver(ctx context.Context, blank string, image Image, info embedarea.Info, ignition []byte) error {
-	if embedarea.IsFolder(image.Format) {
-		return deliverFolder(ctx, blank, image, info, ignition)
-	}
-	if err := embedarea.Personalize(ctx, blank, image.Path, ignition, image.mode()); err != nil {
-		return err
-	}
-	return WriteCompanions(ctx, image.Path, image.Format, info.Image)
+// delivery is a blank medium on its way to the user.
+type delivery struct {
+	blank    string
+	info     embedarea.Info
+	ignition []byte
+	contents sbom.Contents
 }
 
-// WriteCompanions writes the files that lie beside an image, and change with it.
-func WriteCompanions(ctx context.Context, path, format string, image nodeconfig.Image) error {
-	switch format {
-	case embedarea.Vagrant:
-		return vagrant.WriteCatalogue(path, image)
-	case embedarea.Raw:
-		return blockmap.WriteBeside(ctx, path)
+// deliver writes an image and its records, unless they are there already.
+func (s *session) deliver(ctx context.Context, image *Image, d delivery) error {
+	// Otherwise one build's image could end up beside another's checksums.
+	release, err := cache.HoldFolder(ctx, filepath.Dir(image.Path))
+	if err != nil {
+		return err
 	}
-	return nil
+	defer release()
+	image.Commit, d.contents.Commit, d.contents.Image = d.info.Commit, d.info.Commit, d.info.Image
+	key, keyErr := s.deliveryKey(d)
+	if keyErr == nil && s.cache.Vouched(key, image.files()) && embeds(image.Path, d.ignition) {
+		image.Unchanged = true
+		s.progress.Notice(image.Path + " is up to date")
+		return nil
+	}
+	err = s.progress.Step("Writing "+image.Path, func() error {
+		digest, err := d.write(ctx, *image)
+		if err != nil {
+			return err
+		}
+		return writeRecords(ctx, *image, digest, d.contents)
+	})
+	if err == nil && keyErr == nil {
+		s.cache.Vouch(key, image.files())
+	}
+	return err
+}
+
+// deliveryKey covers all but the config, of which not even a digest may enter the cache.
+func (s *session) deliveryKey(d delivery) (cache.Key, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return "", err
+	}
+	code, err := s.cache.Digest(self)
+	return cache.KeyOf(struct {
+		Code, Blank string
+		Info        embedarea.Info
+		Contents    sbom.Contents
+	}{code, d.blank, d.info, d.contents}), err
+}
+
+func embeds(image string, ignition []byte) bool {
+	_, embedded, err := embedarea.Read(image)
+	return err == nil && bytes.Equal(embedded, ignition)
+}
+
+// write copies the blank medium to its destination, with the config in it. It returns the
+// digest of one that is a file.
+func (d delivery) write(ctx context.Context, image Image) (digest string, err error) {
+	if embedarea.IsFolder(image.Format) {
+		return "", deliverFolder(ctx, d.blank, image, d.info, d.ignition)
+	}
+	err = embedarea.PersonalizeAndRead(ctx, d.blank, image.Path, d.ignition, image.mode(), func(ctx context.Context, content io.Reader) (err error) {
+		digest, err = checksums.Of(ctx, content)
+		return err
+	})
+	return digest, err
 }
 
 func deliverFolder(ctx context.Context, blank string, image Image, info embedarea.Info, ignition []byte) error {

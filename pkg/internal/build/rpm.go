@@ -21,6 +21,7 @@ import (
 	"imgbuild/pkg/internal/payload"
 	"imgbuild/pkg/internal/rpmostree"
 	"imgbuild/pkg/internal/rpmrepo"
+	"imgbuild/pkg/internal/sbom"
 	"imgbuild/pkg/internal/site"
 	"imgbuild/pkg/nodeconfig"
 )
@@ -87,11 +88,15 @@ func (s *session) runRPM(ctx context.Context, request Request, configs map[strin
 		if err != nil {
 			return nil, err
 		}
-		result := Image{Format: format, Path: request.path(format), Secret: config.Secret}
+		result := request.plan(format, config.Secret)
 		if request.ManifestOnly {
 			err = writeManifest(&result, manifest, config.Ignition)
 		} else if err = s.runOsbuild(ctx, &result, manifest, described, image); err == nil {
-			err = s.addCompressed(ctx, request, &result)
+			var contents sbom.Contents
+			if contents, err = s.contents(ctx, request, format, pinned, guest); err == nil {
+				contents.Image, contents.Commit, contents.Packages = image, result.Commit, append(contents.Packages, rpmPackages("", described.Own)...)
+				err = s.progress.Step("Writing "+result.Checksums, func() error { return writeRecords(ctx, result, "", contents) })
+			}
 		}
 		if err != nil {
 			return nil, err
@@ -184,7 +189,7 @@ func writeManifest(image *Image, manifest rpmostree.Manifest, ignition []byte) e
 			return err
 		}
 	}
-	image.Path, image.Export = image.Path+manifestSuffix, manifest.Export
+	*image = Image{Format: image.Format, Path: image.Path + manifestSuffix, Secret: image.Secret, Export: manifest.Export}
 	return atomicfile.Write(image.Path, append(manifest.JSON, '\n'), image.mode())
 }
 
@@ -216,8 +221,5 @@ func (s *session) runOsbuild(ctx context.Context, image *Image, manifest rpmostr
 	if err := errors.Join(file.Chmod(image.mode()), file.Sync(), file.Close()); err != nil {
 		return err
 	}
-	if err := os.Rename(made, image.Path); err != nil {
-		return err
-	}
-	return WriteCompanions(ctx, image.Path, image.Format, about)
+	return os.Rename(made, image.Path)
 }

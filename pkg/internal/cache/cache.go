@@ -7,7 +7,7 @@
 //	imgbuild/v1/blobs/SHA256         files
 //	imgbuild/v1/entries/KIND/KEY     folders
 //	imgbuild/v1/locks/KIND/KEY       held while an entry is built; its mtime is the last use
-//	imgbuild/v1/digests/KEY          remembered digests of files outside the cache
+//	imgbuild/v1/digests/KEY          remembered digests of files outside the cache, and receipts for outputs
 //	imgbuild/v1/work/RANDOM          one for each open Cache, which locks it
 package cache
 

@@ -41,3 +41,18 @@ func waitLock(ctx context.Context, file *os.File, how int) error {
 		}
 	}
 }
+
+// HoldFolder waits until no other imgbuild writes to a folder outside the cache. Where the
+// filesystem has no locks, it goes on without.
+func HoldFolder(ctx context.Context, path string) (release func(), err error) {
+	dir, err := os.Open(path)
+	if err != nil {
+		return func() {}, ctx.Err()
+	}
+	_ = waitLock(ctx, dir, unix.LOCK_EX)
+	if err := ctx.Err(); err != nil {
+		_ = dir.Close()
+		return nil, err
+	}
+	return func() { _ = dir.Close() }, nil
+}

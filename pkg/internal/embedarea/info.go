@@ -52,6 +52,8 @@ type Info struct {
 	Commit   string           `json:"commit"`
 	Image    nodeconfig.Image `json:"image"`
 	Packages []Package        `json:"packages,omitempty"`
+	// Programs are those that no package brings. An image of an earlier release lists none.
+	Programs []Program `json:"programs,omitempty"`
 	// Units, Users and Groups are those of the OS, which a config may refer to.
 	Units  []string `json:"units,omitempty"`
 	Users  []string `json:"users,omitempty"`
@@ -68,6 +70,13 @@ type Info struct {
 type Package struct {
 	Name    string `json:"name"`
 	Version string `json:"version"`
+}
+
+// Program is one of Kubernetes, or one that comes with imgbuild, which has no Version.
+type Program struct {
+	Name    string `json:"name"`
+	Version string `json:"version,omitempty"`
+	SHA256  string `json:"sha256"`
 }
 
 // Foreign says that the image is a CoreOS ISO, of which only the Format is known.

@@ -4,8 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"io/fs"
+	"math"
 	"os"
+
+	"golang.org/x/sync/errgroup"
 
 	"imgbuild/internal/atomicfile"
 	"imgbuild/internal/configarea"
@@ -41,12 +45,21 @@ func checkRoom(format string, archive []byte, capacity int) error {
 // Personalize writes dst as a copy of src that embeds this config in place of any other.
 // On failure dst is as it was. The two may be the same file.
 func Personalize(ctx context.Context, src, dst string, ignition []byte, mode fs.FileMode) error {
+	return PersonalizeAndRead(ctx, src, dst, ignition, mode, func(context.Context, io.Reader) error { return nil })
+}
+
+// PersonalizeAndRead is Personalize that lets read see the content of dst, where it can while
+// the copy is still under way.
+func PersonalizeAndRead(ctx context.Context, src, dst string, ignition []byte, mode fs.FileMode, read func(context.Context, io.Reader) error) error {
 	source, m, err := open(src)
 	if err != nil {
 		return err
 	}
 	defer source.Close()
 	patch, err := m.patchFor(ignition)
+	if err == nil && m.encode != nil {
+		patch, err = m.encode(patch)
+	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", src, err)
 	}
@@ -56,10 +69,25 @@ func Personalize(ctx context.Context, src, dst string, ignition []byte, mode fs.
 		return err
 	}
 	defer out.Discard()
-	if err := copyFile(ctx, out.File, source); err != nil {
-		return fmt.Errorf("cannot copy %s to %s: %w", src, dst, err)
+	group, groupCtx := errgroup.WithContext(ctx)
+	if m.seal == nil {
+		group.Go(func() error {
+			return read(groupCtx, io.NewSectionReader(patched{source, m.area, patch}, 0, math.MaxInt64))
+		})
 	}
-	if err := cmp.Or(m.writeArea(out.File, patch), ctx.Err()); err != nil {
+	group.Go(func() error {
+		if err := copyFile(groupCtx, out.File, source); err != nil {
+			return fmt.Errorf("cannot copy %s to %s: %w", src, dst, err)
+		}
+		if err := m.writeArea(out.File, patch); err != nil {
+			return err
+		}
+		if m.seal != nil {
+			return read(groupCtx, io.NewSectionReader(out, 0, math.MaxInt64))
+		}
+		return out.Sync()
+	})
+	if err := cmp.Or(group.Wait(), ctx.Err()); err != nil {
 		return err
 	}
 	return out.Commit()
@@ -79,12 +107,7 @@ func Patch(image string, ignition []byte) (offset int64, data []byte, err error)
 	return m.area[0].offset, data, err
 }
 
-func (m medium) writeArea(file *os.File, patch []byte) (err error) {
-	if m.encode != nil {
-		if patch, err = m.encode(patch); err != nil {
-			return err
-		}
-	}
+func (m medium) writeArea(file *os.File, patch []byte) error {
 	for _, part := range m.area {
 		if _, err := file.WriteAt(patch[:part.length], part.offset); err != nil {
 			return err

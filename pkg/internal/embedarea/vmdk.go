@@ -103,6 +103,9 @@ func BlankVMDK(path string) (err error) {
 	if err != nil {
 		return err
 	}
+	if blank, err = m.encode(blank); err != nil {
+		return err
+	}
 	return m.writeArea(file, blank)
 }
 

@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"maps"
 	"path"
-	"slices"
 	"strings"
 
 	"imgbuild/firstboot"
@@ -77,13 +76,10 @@ var (
 // Gather returns the payload, with its large files in the cache.
 func Gather(ctx context.Context, store *cache.Cache, display *progress.Display, request Request) (Payload, error) {
 	bp, pinned := request.Blueprint, request.Lock
-	onHost := hostPrograms[request.Role]
-	if bp.Kubernetes.Kubeadm {
-		onHost = hostPrograms[nodeconfig.ControlPlane]
-	}
+	onHost := programsOnHost(request.Role, bp)
 	programs, err := kubernetes.Fetch(ctx, store, pinned.Kubernetes,
 		kubernetes.Request{Version: pinned.Kubernetes.Version, Source: bp.Kubernetes.Source, Arch: pinned.Arch},
-		slices.Concat(onHost, staticPodPrograms[request.Role], []string{"kube-proxy"})...)
+		KubernetesPrograms(request.Role, bp)...)
 	if err != nil {
 		return Payload{}, err
 	}

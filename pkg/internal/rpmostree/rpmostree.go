@@ -3,6 +3,8 @@
 package rpmostree
 
 import (
+	"slices"
+
 	"imgbuild/internal/distro"
 	"imgbuild/pkg/blueprint"
 	"imgbuild/pkg/internal/embedarea"
@@ -75,3 +77,8 @@ const (
 
 // OwnRepository is the ID of the one with imgbuild's RPMs.
 const OwnRepository = "imgbuild-payload"
+
+// Installed returns the packages of the OS, without those that only build or install it.
+func Installed(pinned lock.RPM) []lock.RPMPackage {
+	return slices.Concat(pinned.Trees[osPipeline].Transactions...)
+}

@@ -2,10 +2,8 @@
 package vagrant
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
+	"context"
 	"encoding/json"
-	"io"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -13,6 +11,7 @@ import (
 	"time"
 
 	"imgbuild/internal/atomicfile"
+	"imgbuild/pkg/internal/checksums"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -24,6 +23,9 @@ const User = "vagrant"
 var InsecureKeys = []string{
 	"ssh-rsa AAAAB3NzaC1yc2EAAAABIwAAAQEA6NF8iallvQVp22WDkTkyrtvp9eWW6A8YVr+kz4TjGYe7gHzIw+niNltGEFHzD8+v1I2YJ6oXevct1YeS0o9HZyN1Q9qgCgzUFtdOKLv6IedplqoPkcmF0aYet2PkEDo3MlTBckFXPITAMzF8dJSIFo9D8HfdOV0IAdx4O7PtixWKn5y2hMNG0zQPyUecp4pzC6kivAIhyfHilFR61RGL+GPXQ2MWZWFYbAGjyiYJnAmCP3NOTd0jMZEnDkbUvxhMmBYSdETk1rRgm+R4LOzFUGaHqHDLKLX+FIPKcF96hrucXzcWyLbIbEgE98OHlnVYCzRdK8jlqm8tehUc9c9WhQ== vagrant insecure public key",
 }
+
+// CatalogueSuffix is added to the box's name.
+const CatalogueSuffix = ".json"
 
 // catalogue gives a box a name and a version. Vagrant takes it in place of the box.
 type catalogue struct {
@@ -45,16 +47,16 @@ type provider struct {
 
 // WriteCatalogue writes BOX.json. Vagrant and libvirt keep a box for as long as its version
 // stays, so the version is the time at which the content last changed.
-func WriteCatalogue(box string, image nodeconfig.Image) error {
+func WriteCatalogue(ctx context.Context, box string, image nodeconfig.Image) error {
 	box, err := filepath.Abs(box)
 	if err != nil {
 		return err
 	}
-	checksum, err := checksumOf(box)
+	checksum, err := checksums.OfFile(ctx, box)
 	if err != nil {
 		return err
 	}
-	path, number := box+".json", time.Now().Unix()
+	path, number := box+CatalogueSuffix, time.Now().Unix()
 	var old catalogue
 	if text, err := os.ReadFile(path); err == nil && json.Unmarshal(text, &old) == nil {
 		last, err := strconv.ParseInt(old.Versions[0].Version, 10, 64)
@@ -70,15 +72,4 @@ func WriteCatalogue(box string, image nodeconfig.Image) error {
 		return err
 	}
 	return atomicfile.Write(path, append(text, '\n'), 0o644)
-}
-
-func checksumOf(path string) (string, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return "", err
-	}
-	defer file.Close()
-	hash := sha256.New()
-	_, err = io.Copy(hash, file)
-	return hex.EncodeToString(hash.Sum(nil)), err
 }

@@ -1,0 +1,168 @@
+package build
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"golang.org/x/sync/errgroup"
+
+	"imgbuild/pkg/internal/embedarea"
+	"imgbuild/pkg/internal/progress"
+	"imgbuild/pkg/nodeconfig"
+)
+
+const (
+	oneConfig   = `{"ignition":{"version":"3.5.0"}}`
+	otherConfig = `{"ignition":{"version":"3.4.0"}}`
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// lastStage delivers a small blank medium.
+type lastStage struct {
+	*testing.T
+	session *session
+	image   Image
+	blank   string
+	info    embedarea.Info
+}
+
+func newLastStage(t *testing.T, format string) lastStage {
+	t.Setenv("XDG_CACHE_HOME", t.TempDir())
+	s, err := newSession(nil, progress.New(io.Discard))
+	must(t, err)
+	t.Cleanup(func() { _ = s.cache.Close() })
+	stage := lastStage{T: t, session: s, blank: t.TempDir(),
+		image: Request{Source: Source{Role: nodeconfig.Worker}, Output: t.TempDir()}.plan(format, true),
+		info:  embedarea.Info{Commit: "c0ffee", Image: nodeconfig.Image{Name: "worker", Release: "1"}}}
+	files, err := embedarea.ISOFiles(stage.info)
+	must(t, err)
+	files["/a\\b\nc"] = []byte("sha256sum escapes this name")
+	for name, content := range files {
+		must(t, errors.Join(os.MkdirAll(filepath.Dir(stage.blank+name), 0o755), os.WriteFile(stage.blank+name, content, 0o644)))
+	}
+	if format == embedarea.ISO {
+		if _, err := exec.LookPath("xorriso"); err != nil && os.Getenv("CI") != "true" {
+			t.Skip("xorriso is not installed")
+		}
+		tree := stage.blank
+		stage.blank = filepath.Join(t.TempDir(), "blank")
+		must(t, exec.Command("xorriso", "-as", "mkisofs", "-R", "-o", stage.blank, tree).Run())
+	}
+	return stage
+}
+
+func (s lastStage) try(config string) (Image, error) {
+	err := s.session.deliver(s.Context(), &s.image, delivery{blank: s.blank, info: s.info, ignition: []byte(config)})
+	return s.image, err
+}
+
+func (s lastStage) deliver(why, config string, wantUnchanged bool) {
+	s.Helper()
+	image, err := s.try(config)
+	must(s.T, err)
+	if image.Unchanged != wantUnchanged {
+		s.Errorf("%s: unchanged is %v", why, image.Unchanged)
+	}
+	s.verify()
+	if _, embedded, err := embedarea.Read(image.Path); err != nil || string(embedded) != config {
+		s.Errorf("%s: the image holds %s (%v)", why, embedded, err)
+	}
+}
+
+func (s lastStage) verify() {
+	s.Helper()
+	check := exec.Command("sha256sum", "--check", "--strict", s.image.Checksums)
+	check.Dir = filepath.Dir(s.image.Path)
+	said, err := check.CombinedOutput()
+	if err != nil || strings.Count(string(said), filepath.Base(s.image.Path)) < 2 || !strings.Contains(string(said), ".spdx.json: OK") {
+		s.Errorf("sha256sum: %v\n%s", err, said)
+	}
+	if info, err := os.Stat(s.image.Checksums); err != nil || info.Mode() != 0o600 {
+		s.Errorf("the digest of a secret is not private: %v", err)
+	}
+}
+
+// overwrite changes one byte, and with keepTime hides that as rsync or a backup would.
+func overwrite(path string, keepTime bool) error {
+	info, err := os.Stat(path)
+	if err != nil {
+		return err
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	_, err = file.WriteAt([]byte{'!'}, 3)
+	if err = errors.Join(err, file.Close()); err != nil || !keepTime {
+		return err
+	}
+	return os.Chtimes(path, info.ModTime(), info.ModTime())
+}
+
+func TestOnlyAnUntouchedOutputIsLeftAlone(t *testing.T) {
+	for format, inside := range map[string]string{embedarea.ISO: "", embedarea.OSTree: "/coreos/igninfo.json"} {
+		t.Run(format, func(t *testing.T) {
+			s := newLastStage(t, format)
+			s.deliver("first", oneConfig, false)
+			s.deliver("again", oneConfig, true)
+			s.deliver("another config", otherConfig, false)
+			file := s.image.Path + inside
+			for why, alter := range map[string]func() error{
+				"written":           func() error { return overwrite(file, false) },
+				"written, old time": func() error { return overwrite(file, true) },
+				"made public":       func() error { return os.Chmod(file, 0o666) },
+				"removed":           func() error { return os.Remove(file) },
+				"SBOM edited":       func() error { return overwrite(s.image.SBOM, false) },
+				"checksums removed": func() error { return os.Remove(s.image.Checksums) },
+				"another system":    func() error { s.info.Commit += "0"; return nil },
+			} {
+				s.deliver("before "+why, otherConfig, true)
+				must(t, alter())
+				s.deliver(why, otherConfig, false)
+			}
+			must(t, filepath.WalkDir(s.session.cache.Dir(), func(path string, _ fs.DirEntry, err error) error {
+				sums, _ := os.ReadFile(s.image.Checksums)
+				if data, _ := os.ReadFile(path); bytes.Contains(data, sums[:64]) || bytes.Contains(data, []byte("ignition")) {
+					t.Errorf("%s tells of the config", path)
+				}
+				return err
+			}))
+		})
+	}
+}
+
+func TestBuildsIntoOneFolderLeaveChecksumsThatFit(t *testing.T) {
+	s := newLastStage(t, embedarea.ISO)
+	for range 5 {
+		var builds errgroup.Group
+		for _, config := range []string{oneConfig, otherConfig} {
+			builds.Go(func() error { _, err := s.try(config); return err })
+		}
+		must(t, builds.Wait())
+		s.verify()
+	}
+}
+
+func TestPersonalisingInPlaceRenewsTheChecksums(t *testing.T) {
+	s := newLastStage(t, embedarea.ISO)
+	s.deliver("first", oneConfig, false)
+	info, _, err := embedarea.Read(s.image.Path)
+	must(t, err)
+	must(t, embedarea.Personalize(t.Context(), s.image.Path, s.image.Path, []byte(otherConfig), 0o600))
+	must(t, WriteCompanions(t.Context(), s.image.Path, info, true))
+	s.verify()
+	s.deliver("personalised by hand", otherConfig, false)
+}

@@ -1,0 +1,125 @@
+package build
+
+import (
+	"context"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"imgbuild/internal/atomicfile"
+	"imgbuild/pkg/internal/blockmap"
+	"imgbuild/pkg/internal/checksums"
+	"imgbuild/pkg/internal/embedarea"
+	"imgbuild/pkg/internal/sbom"
+	"imgbuild/pkg/internal/vagrant"
+	"imgbuild/pkg/nodeconfig"
+)
+
+// plan names the files that a build writes for a format.
+func (r Request) plan(format string, secret bool) Image {
+	path := r.path(format)
+	image := Image{Format: format, Path: path, Secret: secret, SBOM: path + sbom.Suffix, Checksums: path + checksums.Suffix}
+	if r.Compress && format == embedarea.Raw {
+		image.Compressed = path + compressedSuffix
+	}
+	return image
+}
+
+// listed are the files beside an image that its checksums cover.
+func (i Image) listed() []string {
+	paths := []string{i.Compressed, i.SBOM}
+	if i.Format == embedarea.Raw {
+		paths = append(paths, i.Path+blockmap.Suffix)
+	}
+	return slices.DeleteFunc(paths, func(path string) bool { return path == "" })
+}
+
+// files are all that belong to an image. A box's catalogue holds a path and a time, so the checksums leave it out.
+func (i Image) files() []string {
+	paths := append(i.listed(), i.Path, i.Checksums)
+	if i.Format == embedarea.Vagrant {
+		paths = append(paths, i.Path+vagrant.CatalogueSuffix)
+	}
+	return paths
+}
+
+// writeRecords writes all that lies beside a finished image. The image's digest may be unknown.
+func writeRecords(ctx context.Context, image Image, digest string, contents sbom.Contents) error {
+	var files []checksums.File
+	group, groupCtx := errgroup.WithContext(ctx)
+	group.Go(func() error { return writeCompanions(groupCtx, image.Path, image.Format, contents.Image) })
+	group.Go(func() error {
+		if image.Compressed == "" {
+			return nil
+		}
+		return compress(groupCtx, image.Path)
+	})
+	group.Go(func() (err error) {
+		files, err = filesOf(groupCtx, image, digest)
+		return err
+	})
+	group.Go(func() error {
+		bill, err := sbom.SPDX(contents)
+		if err != nil {
+			return err
+		}
+		return atomicfile.Write(image.SBOM, bill, 0o644)
+	})
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	return image.writeChecksums(ctx, files)
+}
+
+func (i Image) writeChecksums(ctx context.Context, files []checksums.File) error {
+	for _, path := range i.listed() {
+		files = append(files, checksums.File{Path: path})
+	}
+	return checksums.Write(ctx, i.Path, files, i.mode())
+}
+
+// filesOf returns an image's file, or those in its folder.
+func filesOf(ctx context.Context, image Image, digest string) (files []checksums.File, err error) {
+	if !embedarea.IsFolder(image.Format) {
+		if digest == "" {
+			digest, err = checksums.OfFile(ctx, image.Path)
+		}
+		return []checksums.File{{Path: image.Path, SHA256: digest}}, err
+	}
+	err = filepath.WalkDir(image.Path, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.Type().IsRegular() {
+			files = append(files, checksums.File{Path: path})
+		}
+		return err
+	})
+	return files, err
+}
+
+// WriteCompanions writes the files that lie beside a personalised image, and change with it.
+// It renews checksums that a build has left there, and starts none.
+func WriteCompanions(ctx context.Context, path string, info embedarea.Info, secret bool) error {
+	if err := writeCompanions(ctx, path, info.Format, info.Image); err != nil {
+		return err
+	}
+	if _, err := os.Stat(path + checksums.Suffix); err != nil {
+		return nil //nolint:nilerr // there are none
+	}
+	image := Image{Format: info.Format, Path: path, Secret: secret}
+	if sbom.Describes(path+sbom.Suffix, info.Commit) {
+		image.SBOM = path + sbom.Suffix
+	}
+	return image.writeChecksums(ctx, []checksums.File{{Path: path}})
+}
+
+func writeCompanions(ctx context.Context, path, format string, image nodeconfig.Image) error {
+	switch format {
+	case embedarea.Vagrant:
+		return vagrant.WriteCatalogue(ctx, path, image)
+	case embedarea.Raw:
+		return blockmap.WriteBeside(ctx, path)
+	}
+	return nil
+}
