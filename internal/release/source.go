@@ -109,7 +109,7 @@ func (s Source) get(ctx context.Context, name string, offset int64) (io.ReadClos
 	if name == IndexFile { // The one file that changes.
 		request.Header.Set("Cache-Control", "no-cache")
 	}
-	response, err := http.DefaultClient.Do(request) //nolint:bodyclose // body does
+	response, err := clientFor(request).Do(request) //nolint:bodyclose // body does
 	if err != nil {
 		for errors.Unwrap(err) != nil { // The innermost has no port that differs each time.
 			err = errors.Unwrap(err)
