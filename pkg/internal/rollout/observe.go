@@ -3,6 +3,7 @@ package rollout
 import (
 	"cmp"
 	"fmt"
+	"strings"
 
 	"imgbuild/pkg/nodeconfig"
 )
@@ -55,6 +56,8 @@ func (r *Rollout) follow(entry Entry, rec *record, node Node) {
 	case node.Ready && rec.Stage != Ready:
 		rec.Proven, rec.Blamed, rec.Replace, rec.Tries, rec.Ticket = true, false, false, 0, ""
 		r.set(entry.Name, Ready, "")
+	case !node.Ready && rec.Stage == Failed && strings.HasPrefix(rec.Message, overdue) && node.Message != "":
+		r.set(entry.Name, Failed, r.sayOverdue(node.Message)) // Its diagnosis may come late, or change.
 	case node.Ready, rec.Stage == Failed:
 	case rec.Tries > 0:
 		r.set(entry.Name, Joining, node.Message)
@@ -79,6 +82,13 @@ func (r *Rollout) checkTime(entry Entry, rec *record) {
 	case rec.Stage == Installing:
 		r.fail(entry.Name, fmt.Sprintf("no word in %s since %q: see its power and its console", timeout, rec.Message))
 	case rec.Stage == Joining:
-		r.fail(entry.Name, fmt.Sprintf("not Ready after %s: %s", timeout, cmp.Or(rec.Message, r.apiError, "it has no Node: see its console, and 'imgbuild nodes list'")))
+		r.fail(entry.Name, r.sayOverdue(cmp.Or(rec.Message, r.apiError, "it has no Node: see its console, and 'imgbuild nodes list'")))
 	}
+}
+
+// overdue begins the message of a machine that has failed only by taking too long to join.
+const overdue = "not Ready after "
+
+func (r *Rollout) sayOverdue(cause string) string {
+	return fmt.Sprintf("%s%s: %s", overdue, r.limits.Timeout, cause)
 }

@@ -212,6 +212,21 @@ func TestWavesAndPauses(t *testing.T) {
 	f.wantClaim(5, "go")
 }
 
+func TestAMachineThatIsOverdueStillShowsItsDiagnosis(t *testing.T) {
+	f := newFleet(t, 1, roomy)
+	f.Observe(f.cluster, nil)
+	f.wantClaim(1, "go")
+	f.report(1, netboot.Done)
+	f.clock = f.clock.Add(2 * time.Hour)
+	f.Observe(f.cluster, nil)
+	for _, sentence := range []string{"containerd does not run", "there is no pod network"} {
+		f.Observe(map[string]Node{name(1): {BootID: "first", Message: sentence}}, nil)
+		if m := f.Status().Machines[1]; m.Stage != Failed || m.Message != "not Ready after 1h0m0s: "+sentence {
+			t.Errorf("it is %s: %s", m.Stage, m.Message)
+		}
+	}
+}
+
 func TestADisklessWorkerComesBackDuringAPause(t *testing.T) {
 	f := newFleet(t, 2, Limits{Concurrency: 1, Wave: 1, MaxFailures: 1})
 	f.rows[1].Install.To = ""
