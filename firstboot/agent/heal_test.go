@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"net/netip"
 	"strings"
 	"testing"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"imgbuild/firstboot/internal/nodetest"
 	"imgbuild/firstboot/internal/reach"
 	"imgbuild/firstboot/internal/status"
+	"imgbuild/internal/diagnosis"
 	"imgbuild/internal/enrol"
 )
 
@@ -55,6 +57,58 @@ func TestControlPlaneUndoesALeapOfItsClockBeforeItSigns(t *testing.T) {
 	if n.awaitReady(); n.Now().Year() != 2045 {
 		t.Errorf("an operator's time was undone: it is %s", n.Now())
 	}
+}
+
+func TestNTPGoesBeforeTheControlPlaneAndBearsOutALeap(t *testing.T) {
+	const ahead = 10 * year
+	worker := newNode(t)
+	worker.ahead, worker.fromNTP = ahead, true
+	a := newAgent(worker.Root, worker, logTo{worker})
+	a.tick, a.clock = 0, &clock.Keeper{Root: a.root, System: worker, Say: func(string) {}}
+	if skew := a.mendClock(reach.Result{Proven: true, Ahead: ahead}, true); skew.Found() || worker.clockError() < ahead-time.Hour {
+		t.Errorf("the worker's clock says %s, with %v", worker.Now(), skew)
+	}
+
+	n := newControlPlane(t, imgbuildCluster(t))
+	n.ahead, n.fromNTP = ahead, true
+	n.boot()
+	if n.awaitReady(); n.clockError() < ahead-time.Hour {
+		t.Errorf("the control plane has come up at %s", n.Now())
+	}
+}
+
+func TestWorkerWaitsForNTPOnlySoLong(t *testing.T) {
+	const ahead = 10 * year
+	n := newNode(t)
+	n.ahead = ahead
+	a := newAgent(n.Root, n, logTo{n})
+	a.tick, a.clock = time.Hour, &clock.Keeper{Root: n.Root, System: n, Say: func(string) {}}
+	walk := reach.Result{Proven: true, Ahead: ahead}
+	if skew := a.mendClock(walk, true); skew.Code != diagnosis.Clock || n.clockError() < ahead-time.Hour {
+		t.Fatalf("at first the clock says %s, with %v", n.Now(), skew)
+	}
+	a.doctor.provenAt = a.doctor.provenAt.Add(-ntpTicks * a.tick)
+	if skew := a.mendClock(walk, true); skew.Found() || n.clockError().Abs() > time.Hour {
+		t.Errorf("after the wait the clock says %s, with %v", n.Now(), skew)
+	}
+}
+
+func TestSmallMTUIsNamedAndKeptTo(t *testing.T) {
+	n := newNode(t)
+	n.walk = reach.Result{Peer: netip.MustParseAddr("192.0.2.10"), MTU: 1280, Broken: diagnosis.New(diagnosis.MTU, "let ICMP through", "TLS stalls")}
+	limit := func(want int) func() bool {
+		return func() (holds bool) {
+			n.locked(func() { holds = n.mtuLimit == want })
+			return holds
+		}
+	}
+	n.boot()
+	n.await("Problem: TLS stalls: let ICMP through [mtu]")
+	n.until("the limit", limit(1280))
+	n.locked(func() {
+		n.walk = reach.Result{Broken: diagnosis.New(diagnosis.NoAnswer, "switch it on", "nothing answers")}
+	})
+	n.until("the limit to go, with the route that it was on", limit(0))
 }
 
 func TestDamagedCertificateIsReplacedUnderTheSameName(t *testing.T) {

@@ -185,6 +185,9 @@ func (n *testNode) Walk(context.Context, reach.Target) (result reach.Result) {
 	return result
 }
 
-func (n *testNode) LimitMTU(netip.Addr, int) (bool, error) { return false, nil }
+func (n *testNode) LimitMTU(_ netip.Addr, mtu int) (changed bool, _ error) {
+	n.locked(func() { changed, n.mtuLimit = n.mtuLimit != mtu, mtu })
+	return changed, nil
+}
 
 func (n *testNode) OwnAddresses() []netip.Addr { return []netip.Addr{netip.MustParseAddr("192.0.2.7")} }

@@ -69,6 +69,8 @@ type testNode struct {
 	walk    reach.Result
 	ahead   time.Duration
 	fromNTP bool
+	// mtuLimit is what the agent keeps packets to the API server to, or 0.
+	mtuLimit int
 	// imports counts those of container images, and feedings those of the watchdog.
 	imports, feedings int
 	// journal is what journalctl prints. stuck has every call of systemd's hang.

@@ -1,0 +1,45 @@
+package upgrade
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"imgbuild/internal/proxyenv"
+	"imgbuild/internal/release"
+)
+
+// Only the proxy knows the repository's name. The agent fetches a delta itself, and ostree the single objects.
+func TestUpgradesGoThroughTheProxy(t *testing.T) {
+	// Go reads the proxy's variables once in a process.
+	if os.Getenv("IMGBUILD_TEST_ALONE") == "" {
+		t.Parallel()
+		alone := exec.CommandContext(t.Context(), os.Args[0], "-test.v", "-test.run=^"+t.Name()+"$")
+		alone.Env = append(os.Environ(), "IMGBUILD_TEST_ALONE=1")
+		if output, err := alone.CombinedOutput(); err != nil {
+			t.Fatalf("%v: %s", err, output)
+		} else if strings.Contains(string(output), "--- SKIP") {
+			t.Skipf("%s", output)
+		}
+		return
+	}
+	b := newBox(t, worker)
+	proxy := httptest.NewServer(http.FileServer(http.Dir(b.repo.dir)))
+	defer proxy.Close()
+	b.Write(proxyenv.Path, string(proxyenv.Text(proxy.URL, []string{"localhost"})))
+	must(t, proxyenv.Load(b.Root))
+
+	for _, withDelta := range []bool{true, false} {
+		next := b.repo.add(worker)
+		if !withDelta {
+			next.Deltas = nil
+			b.repo.publish(b.repo.sign(next))
+		}
+		must(t, b.upgrade(Request{Source: release.Source("http://releases.invalid")}))
+		b.settle()
+		b.expectAtRest(next.Commit)
+	}
+}
