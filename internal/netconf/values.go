@@ -66,7 +66,8 @@ func Route(address, gateway string) error {
 		"give a gateway in that network, or correct the address's prefix length")
 }
 
-var interfaceName = regexp.MustCompile(`^[a-zA-Z0-9_][a-zA-Z0-9_.-]{0,14}$`)
+// interfaceName lets none end in punctuation, or "all." would name an interface that no machine has.
+var interfaceName = regexp.MustCompile(`^\w([\w.-]{0,13}\w)?$`)
 
 // Interface checks the name or the MAC of a network interface.
 func Interface(text string) (string, error) {

@@ -45,7 +45,9 @@ func (r *reader) readCSV(text []byte) {
 		if line <= h.line || isComment(cells, columns) || slices.Equal(cells, h.cells) {
 			continue
 		}
-		if spilled(cells, columns) {
+		if len(r.entries) > 0 && isTotal(cells, columns) {
+			r.Notices.Add(problem.Problem{File: r.Path, Line: line, Cause: "this row is a total, and is skipped", Remedy: "if it is a machine, give it a role or a MAC"})
+		} else if spilled(cells, columns) {
 			r.report(line, "", problem.New(fmt.Sprintf("this row has %d cells and the header has %d", len(cells), len(columns)),
 				fmt.Sprintf("put a cell that holds %q in double quotes", h.delimiter)))
 		} else if e := csvEntry(line, cells, columns); len(e.cells) > 0 {
@@ -85,6 +87,27 @@ func isComment(cells, columns []string) bool {
 		return true
 	}
 	return strings.HasPrefix(first, "#") && !mangled.MatchString(first) && (columns[0] != "" || isEmpty(cells[1:]))
+}
+
+var (
+	totalLabel = regexp.MustCompile(`(?i)^((grand |sub)?totals?|sum|count)(:? [\w ]*|:)?$`)
+	// count leaves a serial number of digits alone.
+	count = regexp.MustCompile(`^\d{0,5}$`)
+)
+
+// isTotal holds for the row that a spreadsheet adds below a table: a word such as Total, and then
+// only counts in our columns.
+func isTotal(cells, columns []string) bool {
+	first := slices.IndexFunc(cells, func(text string) bool { return trim(text) != "" })
+	if first < 0 || !totalLabel.MatchString(trim(cells[first])) {
+		return false
+	}
+	for i := first + 1; i < min(len(cells), len(columns)); i++ {
+		if columns[i] != "" && !count.MatchString(trim(cells[i])) {
+			return false
+		}
+	}
+	return true
 }
 
 // spilled reports whether a cell has a delimiter in it and no quotes round it.

@@ -92,6 +92,19 @@ func TestWhatIsPassedOverIsNamed(t *testing.T) {
 	}
 }
 
+func TestASpreadsheetsTotalIsNoMachine(t *testing.T) {
+	const table = "Site,name,role,serial,Price\nhere,a,,,$90.00\n"
+	for row, machines := range map[string]int{
+		",Total,,,": 1, ",Total,1,1,$90.00": 1, "Total,1,,,": 1, ",Grand Total:,,,": 1, ",TOTAL: 1 machine,,,": 1,
+		",total,worker,,": 2, ",total,,20250417,": 2, "Total,b,,,": 2, ",total-1,,,": 2,
+	} {
+		file, err := Parse("f", []byte(table+row+"\n"))
+		if named := strings.Contains(file.Notices.Error(), "f:3: this row is a total"); err != nil || len(file.Rows) != machines || named != (machines == 1) {
+			t.Errorf("%s: %+v, %v, %v", row, file.Rows, file.Notices, err)
+		}
+	}
+}
+
 func TestTheLargestInventoryIsReadAndNoLargerOne(t *testing.T) {
 	for format, row := range map[string]string{
 		"name,serial,labels\n": "box%d,S%[1]d,rack=%[1]d\n",

@@ -34,6 +34,7 @@ func TestBadSetupIsRefused(t *testing.T) {
 	for text, want := range map[string]string{
 		"name,gateway\na,10.0.0.1":                  ":2: gateway: a gateway belongs to a static address",
 		"name,address,gateway\na,10.0.0.5,10.0.0.1": "needs its prefix length",
+		"name,bond\na,all.":                         `bond: "all." is not the name of a network interface`,
 		"name,vlan\na,office":                       "not the ID of a VLAN",
 		"name,install_to\na,/dev/sda":               "may be another disk",
 		"name,role,install_to\na,controlplane,none": "would lose its cluster",
