@@ -2,8 +2,6 @@ package cli
 
 import (
 	"fmt"
-	"strconv"
-	"strings"
 	"text/tabwriter"
 	"time"
 
@@ -36,8 +34,8 @@ func newCacheCommand() *cobra.Command {
 		Short: "Remove what no build has used lately",
 		Args:  cobra.NoArgs,
 		RunE: report("removed", func(command *cobra.Command) ([]cache.Usage, error) {
-			age, ok := parseCacheAge(olderThan)
-			if !ok {
+			age, err := parseDuration(olderThan)
+			if err != nil || age < 0 {
 				return nil, usageErrorf("--older-than %q is not an age: write it like 30d, 12h or 90m", olderThan)
 			}
 			return cache.Prune(command.Context(), time.Now().Add(-age))
@@ -59,16 +57,6 @@ func newCacheCommand() *cobra.Command {
 	command.PersistentFlags().BoolVar(&asJSON, "json", false, "print JSON")
 	command.AddCommand(prune, clean)
 	return command
-}
-
-// parseCacheAge is time.ParseDuration with days.
-func parseCacheAge(text string) (time.Duration, bool) {
-	if number, ok := strings.CutSuffix(text, "d"); ok {
-		days, err := strconv.ParseUint(number, 10, 16)
-		return time.Duration(days) * 24 * time.Hour, err == nil
-	}
-	age, err := time.ParseDuration(text)
-	return age, err == nil && age >= 0
 }
 
 func printCacheReport(command *cobra.Command, kinds []cache.Usage, totalLabel string, asJSON bool) error {

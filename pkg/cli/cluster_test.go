@@ -97,14 +97,14 @@ func TestClusterTokenWritesAPrivateFile(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "kubeconfig")
 	s.must(os.WriteFile(path, []byte("old"), 0o644))
 	before := time.Now().Truncate(time.Second)
-	stdout, stderr := s.run(0, "token", "--cluster", s.dir, "--ttl", "2h", "-o", path, "--json")
+	stdout, stderr := s.run(0, "token", "--cluster", s.dir, "--ttl", "7d2h", "-o", path, "--json")
 
 	text, err := os.ReadFile(path)
 	s.must(err)
 	secret := s.wantCredential(string(text))
 	var result struct{ Expires time.Time }
 	s.must(json.Unmarshal([]byte(stdout), &result))
-	made := result.Expires.Add(-2 * time.Hour)
+	made := result.Expires.Add(-170 * time.Hour)
 	if made.Before(before) || made.After(time.Now()) || secret["expiration"] != result.Expires.Format(time.RFC3339) {
 		t.Errorf("the token expires at %s, and the result says %s", secret["expiration"], result.Expires)
 	}
@@ -149,7 +149,9 @@ func TestClusterTokenFailsCleanly(t *testing.T) {
 			t.Errorf("%q prints %q and %q, want %q", args, stdout, stderr, phrase)
 		}
 	}
-	fails(2, "--ttl", "--cluster", s.dir, "--ttl=-1h")
+	for _, ttl := range []string{"-1h", "-1d", "7", "d", "7 days", "1d-1h", "99999d"} {
+		fails(2, "--ttl", "--cluster", s.dir, "--ttl="+ttl)
+	}
 	fails(1, "cluster init", "--cluster", out)
 	fails(1, "not a kubeconfig", "--kubeconfig", filepath.Join(s.dir, "cluster.toml"))
 	fails(1, "cannot write", "--cluster", s.dir, "-o", filepath.Join(out, "absent", "file"))

@@ -70,14 +70,14 @@ func newClusterTokenCommand() *cobra.Command {
 		Use:   "token",
 		Short: "Make a bootstrap kubeconfig that lets nodes join",
 		Example: "  imgbuild cluster token --cluster lab -o /media/stick/kubeconfig\n" +
-			"  imgbuild cluster token --cluster lab --name db-1 --ttl 720h -o /media/stick/kubeconfig\n" +
+			"  imgbuild cluster token --cluster lab --name db-1 --ttl 30d -o /media/stick/kubeconfig\n" +
 			"  imgbuild cluster token --kubeconfig admin.conf --ttl 2h --print-join-command",
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error { return options.run(command) },
 	}
 	options.api.add(command)
 	flags := command.Flags()
-	flags.DurationVar(&options.ttl, "ttl", 24*time.Hour, "how long the token admits nodes, such as 30m or 168h; 0 is for ever")
+	addTTLFlag(flags, &options.ttl, "token")
 	flags.StringVarP(&options.output, "output", "o", "", "write to `FILE`, readable only by you")
 	flags.StringVar(&options.name, "name", "", "make the token good for the node `NAME` alone; it then wins that row's restricted labels")
 	flags.BoolVar(&options.joinCommand, "print-join-command", false, "write a 'kubeadm join' command in place of a kubeconfig")

@@ -38,7 +38,7 @@ func newStickCommand() *cobra.Command {
 		Long: "Make a stick with a new token, and with the node's name, labels and network if you give them.\n" +
 			"With --release, the stick carries that release's deltas in place of a token, and no cluster is asked.\n" +
 			"A folder, such as a mounted stick, keeps its other files. A device is erased.",
-		Example: "  imgbuild stick write /media/stick --cluster shop --ttl 168h\n" +
+		Example: "  imgbuild stick write /media/stick --cluster shop --ttl 7d\n" +
 			"  imgbuild stick write /media/stick --cluster shop --release latest\n" +
 			"  sudo imgbuild stick write /dev/sdb --cluster shop --name till-3 --address 192.168.1.33/24 --gateway 192.168.1.1",
 		Args: cobra.ExactArgs(1),
@@ -48,7 +48,7 @@ func newStickCommand() *cobra.Command {
 	options.consent.add(command)
 	options.release.add(command)
 	flags := command.Flags()
-	flags.DurationVar(&options.ttl, "ttl", 24*time.Hour, "how long the stick admits nodes, such as 30m or 168h; 0 is for ever")
+	addTTLFlag(flags, &options.ttl, "stick")
 	flags.StringVar(&options.name, "name", "", "the node's `NAME`; the stick then admits that one machine, and has the network of its inventory row")
 	flags.StringArrayVar(&options.labels, "label", nil, "label the node with `KEY=VALUE` (repeatable)")
 	flags.StringArrayVar(&options.taints, "taint", nil, "taint the node with `KEY[=VALUE]:EFFECT` (repeatable)")
