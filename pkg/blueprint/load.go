@@ -43,19 +43,19 @@ func LoadFor(distro string, role nodeconfig.Role, path string) (*Blueprint, erro
 	if text, err = textfile.Read(path, maxSize); err != nil {
 		return nil, err
 	}
-	over, err := parse(distro, path, text)
+	over, err := ParseFor(distro, path, text)
 	if err != nil {
 		return nil, err
 	}
-	over.Distro = cmp.Or(distro, over.Distro)
 	return merge(base, over), nil
 }
 
 // Parse checks and normalises one blueprint, with no role's beneath it. Text is UTF-8.
 // Path names the file in messages and is the starting point of relative paths in it.
-func Parse(path string, text []byte) (*Blueprint, error) { return parse("", path, text) }
+func Parse(path string, text []byte) (*Blueprint, error) { return ParseFor("", path, text) }
 
-func parse(distro, path string, text []byte) (*Blueprint, error) {
+// ParseFor is Parse for a base that goes before the blueprint's own, unless it is empty.
+func ParseFor(distro, path string, text []byte) (*Blueprint, error) {
 	if len(bytes.TrimSpace(text)) == 0 {
 		return nil, problem.List{{File: path, Cause: "the file is empty", Remedy: "check that it was saved"}}
 	}
@@ -76,6 +76,7 @@ func parse(distro, path string, text []byte) (*Blueprint, error) {
 		return nil, err
 	}
 	blueprint.origins = r.origins()
+	blueprint.Distro = cmp.Or(distro, blueprint.Distro)
 	return blueprint, nil
 }
 

@@ -2,15 +2,19 @@ package cli
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
+	"imgbuild/internal/distro"
 	"imgbuild/internal/problem"
 	"imgbuild/pkg/internal/validate"
 )
 
 func newValidateCommand() *cobra.Command {
 	var asJSON bool
+	var base string
 	command := &cobra.Command{
 		Use:   "validate FILE...",
 		Short: "Check blueprints, Butane and Ignition configs, credentials and cluster directories",
@@ -18,19 +22,24 @@ func newValidateCommand() *cobra.Command {
 			"directory, or its cluster.toml, inventory, manifests and pools one by one.\n\n" +
 			"The content tells which is which. Whether a package, a unit or a user exists shows only in a build.",
 		Args: cobra.MinimumNArgs(1),
-		RunE: func(command *cobra.Command, paths []string) error { return runValidate(command, paths, asJSON) },
+		RunE: func(command *cobra.Command, paths []string) error { return runValidate(command, paths, base, asJSON) },
 	}
 	command.Flags().BoolVar(&asJSON, "json", false, "print what was understood, normalised, with secrets masked")
+	command.Flags().StringVar(&base, "distro", "", "check blueprints for the base of that `NAME`, as a build with this flag does")
+	_ = command.RegisterFlagCompletionFunc("distro", cobra.FixedCompletions(distro.Names, cobra.ShellCompDirectiveNoFileComp))
 	return command
 }
 
-func runValidate(command *cobra.Command, paths []string, asJSON bool) error {
+func runValidate(command *cobra.Command, paths []string, base string, asJSON bool) error {
+	if base != "" && !slices.Contains(distro.Names, base) {
+		return usageErrorf("--distro must be one of %s", strings.Join(distro.Names, ", "))
+	}
 	var reports []validate.Report
 	var problems problem.List
 	for _, path := range paths {
 		// Reading a pipe or a terminal can block, and Ctrl-C must still end the command.
 		done := make(chan validate.Report, 1)
-		go func() { done <- validate.File(path) }()
+		go func() { done <- validate.File(path, base) }()
 		var report validate.Report
 		select {
 		case report = <-done:

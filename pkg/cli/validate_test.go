@@ -11,7 +11,7 @@ import (
 
 func TestValidateReportsOnEveryFile(t *testing.T) {
 	t.Chdir(t.TempDir())
-	for name, text := range map[string]string{"good": "variant: fcos\nversion: 1.7.0\n", "bad": "naem = 'a'\n"} {
+	for name, text := range map[string]string{"good": "variant: fcos\nversion: 1.7.0\n", "bad": "naem = 'a'\n", "rpm": "[[packages]]\nname = 'NetworkManager'\n"} {
 		if err := os.WriteFile(name, []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}
@@ -27,6 +27,12 @@ func TestValidateReportsOnEveryFile(t *testing.T) {
 	run(exitUsage)
 	if stdout, stderr := run(exitDone, "good"); stdout != "good: valid butane\n" || !strings.Contains(stderr, "good:2: version") {
 		t.Errorf("stdout %q, stderr %q", stdout, stderr)
+	}
+
+	run(exitFailed, "rpm")
+	run(exitUsage, "--distro=fedora", "rpm")
+	if stdout, _ := run(exitDone, "--distro=fedora-43", "--json", "rpm", "good"); !strings.Contains(stdout, `"distro": "fedora-43"`) {
+		t.Error(stdout)
 	}
 
 	stdout, stderr := run(exitFailed, "--json", "bad", "good", "absent")

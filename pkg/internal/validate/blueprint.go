@@ -11,7 +11,7 @@ import (
 
 func (r *Report) checkBlueprint(text []byte) error {
 	r.Kind = "blueprint"
-	bp, err := blueprint.Parse(r.File, text)
+	bp, err := blueprint.ParseFor(r.distro, r.File, text)
 	if err != nil {
 		return err
 	}

@@ -40,11 +40,14 @@ type Report struct {
 	Pool       string               `json:"pool,omitempty"`
 	WorkerPool *poolfile.Pool       `json:"workerPool,omitempty"`
 	Objects    []Object             `json:"objects,omitempty"`
+
+	distro string
 }
 
 // File checks the file at path, whose kind it tells by content, or the cluster directory there.
-func File(path string) Report {
-	report := Report{File: path}
+// A distro that is not empty goes before a blueprint's own.
+func File(path, distro string) Report {
+	report := Report{File: path, distro: distro}
 	err := report.read()
 	report.Problems.Add(err)
 	report.Valid = err == nil

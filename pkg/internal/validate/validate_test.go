@@ -21,7 +21,7 @@ func validate(t *testing.T, text string) Report {
 	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	return File(path)
+	return File(path, "")
 }
 
 func readDoc(t *testing.T, name string) string {
@@ -129,7 +129,7 @@ func TestOtherPeoplesFiles(t *testing.T) {
 		"butane/swap-zram-generator.bu":             {notices: 1},
 		"butane/var-mount-simple.bu":                {notices: 1},
 	} {
-		report := File(filepath.Join(testdata, name))
+		report := File(filepath.Join(testdata, name), "")
 		var places []string
 		for _, p := range report.Problems {
 			places = append(places, fmt.Sprint(p.Line, " ", p.Field))
