@@ -7,6 +7,7 @@ import (
 
 	"imgbuild/firstboot/internal/nodetest"
 	"imgbuild/firstboot/internal/status"
+	"imgbuild/internal/manual"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -32,6 +33,21 @@ func TestCommands(t *testing.T) {
 	expect("restore-identity", 1, "nothing to restore")
 	n.Remove(nodeconfig.ImagePath)
 	expect("run", 1, "booted an imgbuild image")
+}
+
+// Off a node, each command stops once it has read its arguments.
+func TestCommandLinesInTheManualParse(t *testing.T) {
+	n := newNode(t)
+	n.Remove(nodeconfig.ImagePath)
+	calls := manual.Read(t).Calls("imgbuild-firstboot")
+	if len(calls) == 0 {
+		t.Fatal("the manual has none")
+	}
+	for _, call := range calls {
+		if code, out := n.command(call.Args...); code != 0 && !strings.Contains(out, "booted an imgbuild image") && !strings.Contains(out, "has not run since boot") {
+			t.Errorf("%s: %q: %s", call.Place, call.Args, out)
+		}
+	}
 }
 
 func TestStatusOfAReadyNode(t *testing.T) {

@@ -2,6 +2,7 @@ package source
 
 import (
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -9,6 +10,7 @@ import (
 
 	"imgbuild/firstboot/internal/nodetest"
 	"imgbuild/firstboot/internal/state"
+	"imgbuild/internal/manual"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -25,6 +27,18 @@ func TestProfileAsPeopleSaveIt(t *testing.T) {
 	} {
 		if got := searchFiles(t, content); len(got) != 1 || got[0].offer == nil || !reflect.DeepEqual(got[0].offer.Profile, want) {
 			t.Errorf("got %+v", got)
+		}
+	}
+}
+
+func TestTheManualsProfileIsRead(t *testing.T) {
+	examples := slices.DeleteFunc(manual.Read(t).Blocks, func(b manual.Block) bool { return b.File != "node.toml" })
+	if len(examples) == 0 {
+		t.Fatal("the manual has none")
+	}
+	for _, example := range examples {
+		if got := searchFiles(t, files{example.File: example.Text, "token": token}); len(got) != 1 || got[0].offer == nil || got[0].offer.Profile == nil {
+			t.Errorf("%s: got %+v", example.Place, got)
 		}
 	}
 }

@@ -1,9 +1,7 @@
 package poolfile
 
 import (
-	"os"
 	"reflect"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -45,19 +43,6 @@ func TestThumbprintInAnySpelling(t *testing.T) {
 	for _, text := range []string{strings.Repeat("ab", 32), strings.Repeat("AB:", 31) + "AB", strings.Repeat("ab ", 32)} {
 		if got, err := thumbprint(text); err != nil || got != strings.Repeat("AB:", 31)+"AB" {
 			t.Errorf("%q gives %q, %v", text, got, err)
-		}
-	}
-}
-
-func TestTheManualsExamples(t *testing.T) {
-	manual, err := os.ReadFile("../../../docs/pools.md")
-	examples := regexp.MustCompile("(?s)```toml\n(.*?)```").FindAllSubmatch(manual, -1)
-	if len(examples) == 0 {
-		t.Fatal("there are none", err)
-	}
-	for _, example := range examples {
-		if _, err := Parse("pools.md", example[1]); err != nil || !Recognize(example[1]) {
-			t.Errorf("%v in\n%s", err, example[1])
 		}
 	}
 }

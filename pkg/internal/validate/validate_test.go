@@ -5,12 +5,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"reflect"
-	"regexp"
 	"strings"
 	"testing"
-
-	"imgbuild/pkg/blueprint"
 )
 
 const checkout = "../../.."
@@ -22,15 +18,6 @@ func validate(t *testing.T, text string) Report {
 		t.Fatal(err)
 	}
 	return File(path, "")
-}
-
-func readDoc(t *testing.T, name string) string {
-	t.Helper()
-	page, err := os.ReadFile(filepath.Join(checkout, "docs", name))
-	if err != nil {
-		t.Fatal(err)
-	}
-	return string(page)
 }
 
 func TestKindsAreToldByContentAndSecretsMasked(t *testing.T) {
@@ -69,43 +56,6 @@ func TestARefusalNamesTheCause(t *testing.T) {
 			t.Errorf("%q: got %v, want %q", text, report.Problems, want)
 		}
 	}
-}
-
-func TestTheExamplesInTheDocsAreValid(t *testing.T) {
-	kinds := map[string]string{"toml": "blueprint", "yaml": "butane", "json": "ignition"}
-	for _, name := range []string{"blueprints.md", "ignition.md", "rpm.md"} {
-		examples := regexp.MustCompile("(?s)```(toml|yaml|json)\n(.*?)```").FindAllStringSubmatch(readDoc(t, name), -1)
-		if len(examples) == 0 {
-			t.Errorf("%s has no examples", name)
-		}
-		for _, example := range examples {
-			if report := validate(t, example[2]); !report.Valid || report.Kind != kinds[example[1]] {
-				t.Errorf("%s: %q: %v, in:\n%s", name, report.Kind, report.Problems, example[2])
-			}
-		}
-	}
-}
-
-func TestTheDocsNameEveryBlueprintKey(t *testing.T) {
-	page := readDoc(t, "blueprints.md") + readDoc(t, "rpm.md")
-	var walk func(reflect.Type)
-	walk = func(table reflect.Type) {
-		for table.Kind() == reflect.Pointer || table.Kind() == reflect.Slice {
-			table = table.Elem()
-		}
-		if table.Kind() != reflect.Struct {
-			return
-		}
-		for field := range table.Fields() {
-			if key := field.Tag.Get("toml"); key != "" {
-				if !regexp.MustCompile("`\\[*" + key + "[]` ]").MatchString(page) {
-					t.Errorf("the key %s is not in the docs", key)
-				}
-				walk(field.Type)
-			}
-		}
-	}
-	walk(reflect.TypeFor[blueprint.Blueprint]())
 }
 
 func TestOtherPeoplesFiles(t *testing.T) {

@@ -1,0 +1,111 @@
+package validate
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"os"
+	"path/filepath"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"imgbuild/internal/manual"
+	"imgbuild/pkg/blueprint"
+	"imgbuild/pkg/internal/cluster"
+	"imgbuild/pkg/nodeconfig"
+)
+
+func TestExampleFilesInTheManualAreValid(t *testing.T) {
+	kinds := map[string]bool{}
+	for _, example := range manual.Read(t).Blocks {
+		if !slices.Contains([]string{"toml", "yaml", "json", "csv"}, example.Language) {
+			continue
+		}
+		dir := t.TempDir()
+		path := writeIn(t, dir, cmp.Or(example.File, "example"), example.Text)
+		for _, archive := range regexp.MustCompile(`-archive:([\w./-]+)`).FindAllStringSubmatch(example.Text, -1) {
+			writeIn(t, dir, archive[1], "Only a build reads it.")
+		}
+		var err error
+		switch {
+		case example.File == "node.toml": // The agent's tests read it.
+		case example.File == cluster.FlashedFile:
+			err = readFlashed(t, example.Text)
+		case example.Language == "json" && !strings.Contains(example.Text, `"ignition":`): // An output, or another program's input.
+			err = json.Unmarshal([]byte(example.Text), new(json.RawMessage))
+		default:
+			report := File(path, "")
+			if kinds[report.Kind], err = true, report.Problems.Err(); report.Ignition == nil { // What only an ISO refuses is a notice.
+				err = errors.Join(err, report.Notices.Err())
+			}
+		}
+		if err != nil {
+			t.Errorf("%s: %v", example.Place, err)
+		}
+	}
+	for _, kind := range []string{"blueprint", "butane", "ignition", "cluster-settings", "inventory", "pool", "worker-pool", "manifest"} {
+		if !kinds[kind] {
+			t.Errorf("no example is read as a %s", kind)
+		}
+	}
+}
+
+func writeIn(t *testing.T, dir, name, text string) string {
+	path := filepath.Join(dir, name)
+	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(text), 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func readFlashed(t *testing.T, text string) error {
+	dir := filepath.Join(t.TempDir(), "shop")
+	settings, err := cluster.NewSettings(dir, nodeconfig.Cluster{Endpoint: "192.0.2.10"})
+	if err != nil {
+		return err
+	}
+	directory, err := cluster.Init(dir, settings)
+	if err != nil {
+		return err
+	}
+	writeIn(t, dir, cluster.FlashedFile, text)
+	rows, err := directory.Flashed()
+	if err == nil && len(rows) == 0 {
+		return errors.New("it has no row")
+	}
+	return err
+}
+
+func readDoc(t *testing.T, name string) string {
+	t.Helper()
+	page, err := os.ReadFile(filepath.Join(checkout, "docs", name))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(page)
+}
+
+func TestTheDocsNameEveryBlueprintKey(t *testing.T) {
+	page := readDoc(t, "blueprints.md") + readDoc(t, "rpm.md")
+	var walk func(reflect.Type)
+	walk = func(table reflect.Type) {
+		for table.Kind() == reflect.Pointer || table.Kind() == reflect.Slice {
+			table = table.Elem()
+		}
+		if table.Kind() != reflect.Struct {
+			return
+		}
+		for field := range table.Fields() {
+			if key := field.Tag.Get("toml"); key != "" {
+				if !regexp.MustCompile("`\\[*" + key + "[]` ]").MatchString(page) {
+					t.Errorf("the key %s is not in the docs", key)
+				}
+				walk(field.Type)
+			}
+		}
+	}
+	walk(reflect.TypeFor[blueprint.Blueprint]())
+}
