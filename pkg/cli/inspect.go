@@ -7,7 +7,6 @@ import (
 
 	"imgbuild/pkg/internal/embedarea"
 	"imgbuild/pkg/internal/ignition"
-	"imgbuild/pkg/internal/setting"
 	"imgbuild/pkg/internal/site"
 	"imgbuild/pkg/nodeconfig"
 )
@@ -19,6 +18,7 @@ type inspection struct {
 	// Image is absent for a CoreOS ISO.
 	*nodeconfig.Image
 	Packages []embedarea.Package `json:"packages,omitempty"`
+	Programs []embedarea.Program `json:"programs,omitempty"`
 	// Config is "embedded", "none" or "erased".
 	Config       string             `json:"config"`
 	HoldsSecrets bool               `json:"holdsSecrets"`
@@ -28,12 +28,19 @@ type inspection struct {
 
 func newInspectCommand() *cobra.Command {
 	var showIgnition, showPackages, asJSON bool
+	var other string
 	command := &cobra.Command{
 		Use:   "inspect IMAGE",
 		Short: "Show what an image holds, without its secrets",
 		Long:  "Show what an image holds, without its secrets.\nIMAGE is an ISO, a raw or qcow2 disk, a device that holds one, a box, an OVA or an ostree or PXE output folder.",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
+			if command.Flags().Changed("diff") {
+				if other == "" || showIgnition {
+					return usageErrorf("--diff takes a second image, and compares the configs without --ignition")
+				}
+				return printDifference(command, args[0], other, asJSON)
+			}
 			info, embedded, err := embedarea.Read(args[0])
 			if err != nil {
 				return err
@@ -53,6 +60,7 @@ func newInspectCommand() *cobra.Command {
 	}
 	command.Flags().BoolVar(&showIgnition, "ignition", false, "print the embedded Ignition config instead, with secrets masked")
 	command.Flags().BoolVar(&showPackages, "packages", false, "list every package")
+	command.Flags().StringVar(&other, "diff", "", "print what differs in this other `IMAGE` instead")
 	command.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return command
 }
@@ -69,28 +77,20 @@ func printMaskedIgnition(command *cobra.Command, image string, embedded []byte) 
 }
 
 func inspectImage(info embedarea.Info, embedded []byte) (inspection, error) {
-	report := inspection{Format: info.Format, Commit: info.Commit, Packages: info.Packages, Config: "none"}
+	report := inspection{Format: info.Format, Commit: info.Commit, Packages: info.Packages, Programs: info.Programs,
+		Config: info.ConfigState(embedded), HoldsSecrets: info.Erased}
 	if !info.Foreign() {
 		report.Image = &info.Image
-	}
-	if info.Erased {
-		report.Config, report.HoldsSecrets = "erased", true
 	}
 	if len(embedded) == 0 {
 		return report, nil
 	}
-	report.Config = "embedded"
 	node, found, err := site.NodeConfig(embedded)
 	if err != nil {
 		return inspection{}, err
 	}
 	if found {
-		if node.Proxy.URL != "" {
-			node.Proxy.URL = setting.MaskURL(node.Proxy.URL)
-		}
-		if node.Join.URL != "" {
-			node.Join.URL = setting.MaskJoinURL(node.Join.URL)
-		}
+		node = site.MaskNodeConfig(node)
 		report.Node = &node
 	}
 	if report.ClusterData, err = site.ClusterDataOf(embedded); err != nil {

@@ -82,6 +82,17 @@ type Program struct {
 // Foreign says that the image is a CoreOS ISO, of which only the Format is known.
 func (i Info) Foreign() bool { return i.Version == 0 }
 
+// ConfigState is "embedded", "none" or "erased", for the config that was read with it.
+func (i Info) ConfigState(ignition []byte) string {
+	switch {
+	case len(ignition) > 0:
+		return "embedded"
+	case i.Erased:
+		return "erased"
+	}
+	return "none"
+}
+
 func (i Info) encode(format string) ([]byte, error) {
 	i.Version, i.Format = InfoVersion, format
 	data, err := json.Marshal(i)

@@ -27,6 +27,17 @@ func NodeConfig(embedded []byte) (config nodeconfig.Config, found bool, err erro
 	return nodeConfigOf(spec)
 }
 
+// MaskNodeConfig hides what may be secret in its URLs.
+func MaskNodeConfig(node nodeconfig.Config) nodeconfig.Config {
+	if node.Proxy.URL != "" {
+		node.Proxy.URL = setting.MaskURL(node.Proxy.URL)
+	}
+	if node.Join.URL != "" {
+		node.Join.URL = setting.MaskJoinURL(node.Join.URL)
+	}
+	return node
+}
+
 func nodeConfigOf(spec types.Config) (config nodeconfig.Config, found bool, err error) {
 	for _, file := range spec.Storage.Files {
 		if file.Path != nodeconfig.ConfigPath {
