@@ -14,7 +14,9 @@ import (
 
 func TestBuildLeavesChecksumsAndAnSBOMAndThenDoesNothing(t *testing.T) {
 	out, other := t.TempDir(), t.TempDir()
-	var result struct{ Images []struct{ Checksums, SBOM string } }
+	var result struct {
+		Images []struct{ Checksums, SBOM string }
+	}
 	must(t, json.Unmarshal([]byte(need.Output(t, build(t, out, "--json"))), &result))
 	check := exec.Command("sha256sum", "--check", result.Images[0].Checksums)
 	check.Dir = out

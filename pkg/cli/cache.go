@@ -50,12 +50,12 @@ func newCacheCommand() *cobra.Command {
 	}
 	command := &cobra.Command{
 		Use:   "cache",
-		Short: "Show where the cache is and what it holds, or clean it",
+		Short: "Show where the cache is and what it holds, or clean, export or import it",
 		Args:  cobra.NoArgs,
 		RunE:  report("total", func(*cobra.Command) ([]cache.Usage, error) { return cache.Measure() }),
 	}
 	command.PersistentFlags().BoolVar(&asJSON, "json", false, "print JSON")
-	command.AddCommand(prune, clean)
+	command.AddCommand(prune, clean, newCacheExportCommand(&asJSON), newCacheImportCommand(&asJSON))
 	return command
 }
 

@@ -151,7 +151,7 @@ func (a *Archive) download(ctx context.Context, packages []lock.Package) error {
 		return err
 	}
 	if gone := matching(missing, func(pkg lock.Package) bool { return !slices.Contains(served[pkg.Name], pkg.Version) }); gone != "" {
-		return fmt.Errorf("the mirror no longer has the locked %s: run 'imgbuild lock --update'", gone)
+		return fmt.Errorf("the mirror no longer has the locked %s: run 'imgbuild lock --update' with the same --blueprint and --lock, or 'imgbuild cache import' an export that has it", gone)
 	}
 	dir, remove, err := a.Cache.Scratch()
 	if err != nil {
