@@ -2,6 +2,9 @@ PREFIX ?= /usr/local
 # Picks among the tests and benchmarks of 'make e2e'.
 RUN ?= .
 VERSION ?= $(shell git describe --tags --always 2>/dev/null || echo devel)
+# For 'make dist' and the man pages, which carry the last commit's date.
+MAINTAINER ?= imgbuild <imgbuild@localhost>
+DATE = $(or $(SOURCE_DATE_EPOCH),$(shell git log -1 --format=%ct 2>/dev/null),$(shell date +%s))
 
 # ci/setup puts a Go toolchain and the linter here when the machine has none.
 export PATH := $(CURDIR)/.tools/bin:$(PATH):/usr/sbin:/sbin
@@ -32,7 +35,7 @@ E2E := $(INTEGRATION) -tags integration,e2e -timeout 180m -run '$(RUN)' -bench '
 SLOW_PACKAGES = $(filter-out ci/e2e/,$(sort $(dir $(shell grep -l -e '^//go:build.*e2e$$' -e '^func Benchmark' ci/*/*_test.go))))
 quick_tests = $(shell grep -L '^//go:build.*e2e' $(1)*_test.go | xargs -r sed -n 's/^func \(Test\w*\).*/\1/p' | paste -sd '|')
 
-.PHONY: build image install test lint unit race integration e2e e2e-rpm clean setup-compile setup-image setup-test setup-e2e
+.PHONY: build image install dist test lint unit race integration e2e e2e-rpm clean setup-compile setup-image setup-test setup-e2e
 .NOTPARALLEL:
 
 build: setup-compile $(GUEST)/ignition $(GUEST)/coredns
@@ -50,9 +53,35 @@ $(GUEST)/coredns: $(wildcard addons/coredns/*)
 image: setup-image build
 	bin/imgbuild build --role=worker
 
+define install_in
+install -D -m 0755 -t '$(1)/bin' bin/imgbuild
+install -D -m 0755 -t '$(1)/$(GUEST)' $(GUEST)/*
+install -D -m 0644 -t '$(1)/share/imgbuild' blueprints/blueprint.schema.json packaging/apparmor-profile
+install -D -m 0644 -t '$(1)/share/imgbuild/examples' blueprints/examples/*
+umask 022 && imgbuild=$$PWD/bin/imgbuild && cd '$(1)/share' && \
+	mkdir -p bash-completion/completions zsh/site-functions fish/vendor_completions.d && \
+	"$$imgbuild" completion bash >bash-completion/completions/imgbuild && \
+	"$$imgbuild" completion zsh >zsh/site-functions/_imgbuild && \
+	"$$imgbuild" completion fish >fish/vendor_completions.d/imgbuild.fish && \
+	SOURCE_DATE_EPOCH=$(DATE) "$$imgbuild" manual man/man1 && gzip -9nf man/man1/imgbuild*.1
+endef
+
 install: build
-	install -D -m 0755 -t '$(DESTDIR)$(PREFIX)/bin' bin/imgbuild
-	install -D -m 0755 -t '$(DESTDIR)$(PREFIX)/$(GUEST)' $(GUEST)/*
+	$(call install_in,$(DESTDIR)$(PREFIX))
+
+# The folder takes its name once it is whole.
+DIST_TREE = imgbuild-$(subst /,-,$(VERSION))-linux-amd64
+dist: build
+	rm -rf dist dist.partial
+	$(call install_in,dist.partial/$(DIST_TREE))
+	tar --create --sort=name --mtime=@$(DATE) --owner=0 --group=0 --numeric-owner --mode=go=rX,u+rw,a-s --use-compress-program='gzip -n' \
+		--file dist.partial/$(DIST_TREE).tar.gz --directory dist.partial $(DIST_TREE)
+	CGO_ENABLED=0 go run -trimpath -buildvcs=false ./packaging -tree dist.partial/$(DIST_TREE) -o dist.partial \
+		-version '$(VERSION)' -date $(DATE) -maintainer '$(MAINTAINER)'
+	rm -r dist.partial/$(DIST_TREE)
+	cp blueprints/blueprint.schema.json dist.partial/
+	cd dist.partial && sums=$$(sha256sum -- *) && echo "$$sums" >SHA256SUMS
+	mv dist.partial dist
 
 test: setup-test lint unit integration
 
@@ -89,4 +118,4 @@ setup-compile setup-image setup-test setup-e2e:
 	@ci/setup $(@:setup-%=%)
 
 clean:
-	rm -rf bin lib out .tools
+	rm -rf bin lib dist dist.partial out .tools

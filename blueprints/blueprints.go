@@ -7,3 +7,9 @@ import "embed"
 //
 //go:embed *.toml examples/*.toml
 var Files embed.FS
+
+// Schema is the JSON Schema of a blueprint, which is generated from the types.
+//
+//go:generate go test ../pkg/blueprint -run TestSchemaIsCurrent -update
+//go:embed blueprint.schema.json
+var Schema string

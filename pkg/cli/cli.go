@@ -63,6 +63,7 @@ func newRootCommand() *cobra.Command {
 		newBuildCommand(), newPersonalizeCommand(), newLockCommand(), newInspectCommand(), newValidateCommand(),
 		newReleaseCommand(), newUpgradeCommand(), newFlashCommand(), newStickCommand(), newServeCommand(),
 		newClusterCommand(), newNodesCommand(), newLabCommand(), newPoolCommand(), newDoctorCommand(), newCacheCommand(), newVersionCommand(),
+		newSchemaCommand(), newManualCommand(),
 	)
 	root.SetVersionTemplate("imgbuild {{.Version}}\n")
 	return root

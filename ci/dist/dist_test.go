@@ -1,0 +1,96 @@
+//go:build integration && e2e
+
+package dist
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"imgbuild/ci/internal/need"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func run(t *testing.T, program string, args ...string) string {
+	t.Helper()
+	return need.Output(t, exec.CommandContext(t.Context(), program, args...))
+}
+
+func only(t *testing.T, pattern string) string {
+	t.Helper()
+	matches, _ := filepath.Glob(pattern)
+	if len(matches) != 1 {
+		t.Fatalf("want one %s, and there are %v", pattern, matches)
+	}
+	return matches[0]
+}
+
+// installEachWay installs the last commit below top, from a clone that it then removes. It returns the prefixes.
+func installEachWay(t *testing.T, top string) map[string]string {
+	checkout, clone := filepath.Dir(need.Built(t, "go.mod")), filepath.Join(top, "clone")
+	// Under sudo, the checkout is another user's and the toolchain may be in it.
+	run(t, "git", "clone", "--quiet", "--upload-pack=git -c safe.directory='*' upload-pack", "file://"+checkout, clone)
+	t.Setenv("PATH", filepath.Join(checkout, ".tools/bin")+":"+os.Getenv("PATH"))
+	t.Setenv("MAKEFLAGS", "")
+	prefixes := map[string]string{"make install": top + "/installed", "deb": top + "/deb/usr", "tarball": top + "/tarball"}
+	run(t, "make", "-C", clone, "install", "dist", "PREFIX="+prefixes["make install"])
+
+	run(t, "sh", "-c", `cd "$0" && sha256sum --check SHA256SUMS`, clone+"/dist")
+	deb := only(t, clone+"/dist/*.deb")
+	run(t, "dpkg-deb", "--extract", deb, top+"/deb")
+	if depends := run(t, "dpkg-deb", "--field", deb, "Depends"); !strings.Contains(depends, "mmdebstrap") {
+		t.Errorf("the .deb depends on %s", depends)
+	}
+	must(t, os.Mkdir(prefixes["tarball"], 0o755))
+	run(t, "tar", "--extract", "--strip-components=1", "--file", only(t, clone+"/dist/*.tar.gz"), "--directory", prefixes["tarball"])
+
+	inRPM := strings.Split(run(t, "rpm", "--query", "--list", "--package", only(t, clone+"/dist/*.rpm")), "\n")
+	for name := range strings.Lines(run(t, "find", prefixes["tarball"], "-type", "f", "-printf", `/usr/%P\n`)) {
+		if !slices.Contains(inRPM, strings.TrimSpace(name)) {
+			t.Errorf("the .rpm lacks %s", name)
+		}
+	}
+	must(t, os.RemoveAll(clone))
+	return prefixes
+}
+
+func TestPlainUserBuildsWithEachInstallation(t *testing.T) {
+	need.Root(t)
+	need.Programs(t, "git", "make", "dpkg-deb", "rpm", "newuidmap", "setpriv")
+	top, err := os.MkdirTemp("", "imgbuild-dist")
+	must(t, err)
+	t.Cleanup(func() { _ = os.RemoveAll(top) })
+	must(t, os.Chmod(top, 0o755))
+	ownFolder := func(t *testing.T, name string) string {
+		path := filepath.Join(top, name)
+		must(t, os.Mkdir(path, 0o755))
+		must(t, os.Chown(path, need.Nobody, need.Nobody))
+		return path
+	}
+	home := ownFolder(t, "home") // One cache serves all three.
+	var sums []string
+	for way, prefix := range installEachWay(t, top) {
+		t.Run(way, func(t *testing.T) {
+			for _, pattern := range []string{"man/man1/imgbuild-build.1.gz", "bash-completion/completions/imgbuild", "zsh/*/_imgbuild",
+				"fish/vendor_completions.d/imgbuild.fish", "imgbuild/blueprint.schema.json"} {
+				only(t, filepath.Join(prefix, "share", pattern))
+			}
+			build := need.AsNobody(t, home, prefix+"/bin/imgbuild", "build", "--role=worker")
+			build.Dir = ownFolder(t, "empty folder for "+way)
+			need.Output(t, build)
+			sums = append(sums, run(t, "sh", "-c", `cd "$0" && sha256sum --check --quiet worker.iso.sha256 && cat worker.iso.sha256`, build.Dir+"/out"))
+		})
+	}
+	if sums = slices.Compact(sums); len(sums) > 1 {
+		t.Errorf("the installations build different images: %v", sums)
+	}
+}

@@ -1,0 +1,2 @@
+// Package dist tests what 'make dist' and 'make install' give a user.
+package dist

@@ -1,0 +1,39 @@
+package cli
+
+import (
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/cobra/doc"
+	"github.com/spf13/pflag"
+)
+
+// newManualCommand is for 'make install' and for packagers. SOURCE_DATE_EPOCH dates the pages.
+func newManualCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:    "manual DIR",
+		Short:  "Write a man page for each command",
+		Hidden: true,
+		Args:   cobra.ExactArgs(1),
+		RunE: func(command *cobra.Command, args []string) error {
+			if err := os.MkdirAll(args[0], 0o755); err != nil {
+				return err
+			}
+			prepareForManual(command.Root())
+			return doc.GenManTree(command.Root(), &doc.GenManHeader{Section: "1", Source: "imgbuild " + version, Manual: "imgbuild manual"}, args[0])
+		},
+	}
+}
+
+// markup is what a help text means literally, and the generator would take for Markdown.
+var markup = strings.NewReplacer("<", `\<`, "*", `\*`, "_", `\_`)
+
+func prepareForManual(command *cobra.Command) {
+	command.DisableAutoGenTag = true
+	command.Long = markup.Replace(command.Long)
+	command.NonInheritedFlags().VisitAll(func(flag *pflag.Flag) { flag.Usage = markup.Replace(flag.Usage) })
+	for _, child := range command.Commands() {
+		prepareForManual(child)
+	}
+}
