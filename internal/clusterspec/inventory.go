@@ -70,3 +70,9 @@ func (inventory Inventory) ControlPlanes() []Row {
 
 // HasHardware reports whether the row is tied to one machine.
 func (r Row) HasHardware() bool { return r.Serial != "" || r.MAC != "" }
+
+// Fits reports whether the row is for this hardware, or for any.
+func (r Row) Fits(hardware Hardware) bool {
+	_, matches := Inventory{r}.Match(hardware, r.Name)
+	return matches
+}

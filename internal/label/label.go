@@ -17,6 +17,12 @@ const (
 	HardwarePrefix = "hardware.imgbuild/"
 )
 
+// The labels that give a Node its role.
+const (
+	WorkerRole       = "node-role.kubernetes.io/worker"
+	ControlPlaneRole = "node-role.kubernetes.io/control-plane"
+)
+
 // kubeletKeys are the keys in Kubernetes' own domains that NodeRestriction admits.
 var kubeletKeys = []string{
 	"kubernetes.io/hostname", "kubernetes.io/os", "kubernetes.io/arch",
@@ -81,3 +87,7 @@ func Restricted(key string) bool {
 	}
 	return within("kubernetes.io") || within("k8s.io")
 }
+
+// NeedsVouching reports whether a row with this label is only for a machine that an operator has
+// vouched for. Every worker gets its role anyway.
+func NeedsVouching(key string) bool { return key != WorkerRole && Restricted(key) }

@@ -67,7 +67,7 @@ func NewHolder(record clusterstate.Machine, node *corev1.Node) Holder {
 	}
 	if node != nil {
 		holder.HasNode = true
-		_, holder.ControlPlaneNode = node.Labels["node-role.kubernetes.io/control-plane"]
+		_, holder.ControlPlaneNode = node.Labels[label.ControlPlaneRole]
 	}
 	return holder
 }
@@ -128,7 +128,7 @@ func (p Policy) WasRevoked(name string) bool {
 // NeedsVouching reports whether a row has restricted labels beyond the worker role.
 func NeedsVouching(row clusterspec.Row) bool {
 	for key := range row.Labels {
-		if key != "node-role.kubernetes.io/worker" && label.Restricted(key) {
+		if label.NeedsVouching(key) {
 			return true
 		}
 	}

@@ -54,7 +54,7 @@ func (p Policy) Decide(claim Claim, holder Holder) Decision {
 		return refuse("revoked-fleet-key", "its fleet key %s is revoked: personalize the image again, or give it a token from 'imgbuild cluster token'", claim.FleetKeyID)
 	}
 	row, listed := p.Spec.Inventory.Named(name)
-	if listed && !fits(row, claim.Hardware) {
+	if listed && !row.Fits(claim.Hardware) {
 		return wait("other-hardware", "the inventory gives the name %s to other hardware: correct that row and run 'imgbuild cluster apply', "+
 			"or run 'imgbuild nodes approve %s --name OTHER'", name, claim.DeviceID)
 	}

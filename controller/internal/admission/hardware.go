@@ -84,15 +84,9 @@ func isUnchanged(a, b clusterspec.Hardware) bool {
 	return a.UUID == b.UUID && a.Serial == b.Serial && slices.Equal(a.MACs, b.MACs)
 }
 
-// fits reports whether a row is for this hardware, or for any.
-func fits(row clusterspec.Row, hardware clusterspec.Hardware) bool {
-	_, matches := clusterspec.Inventory{row}.Match(hardware, row.Name)
-	return matches
-}
-
 // RowOf returns the row under whose name a machine was admitted, if it has one.
 func RowOf(inventory clusterspec.Inventory, record clusterstate.Machine) clusterspec.Row {
-	if row, listed := inventory.Named(record.Name); listed && (fits(row, record.Hardware) || record.AdmittedBy.Vouched()) {
+	if row, listed := inventory.Named(record.Name); listed && (row.Fits(record.Hardware) || record.AdmittedBy.Vouched()) {
 		return row
 	}
 	return clusterspec.Row{}

@@ -49,7 +49,7 @@ func update(ctx context.Context, cluster *view.View, name string) error {
 		return err
 	}
 	spec := cluster.Spec().Spec
-	row := rowOf(spec.Inventory, machine.Record, func(name string) bool {
+	row := machine.Record.RowIn(spec.Inventory, func(name string) bool {
 		other, err := cluster.Machine(name)
 		return err != nil || other.Exists()
 	})

@@ -14,12 +14,7 @@ import (
 	"imgbuild/pkg/nodeconfig"
 )
 
-const (
-	workerRole       = "node-role.kubernetes.io/worker"
-	controlPlaneRole = "node-role.kubernetes.io/control-plane"
-)
-
-var controlPlaneTaint = nodeconfig.Taint{Key: controlPlaneRole, Effect: string(corev1.TaintEffectNoSchedule)}
+var controlPlaneTaint = nodeconfig.Taint{Key: label.ControlPlaneRole, Effect: string(corev1.TaintEffectNoSchedule)}
 
 // wanted is the controller's part of a Node.
 type wanted struct {
@@ -29,22 +24,6 @@ type wanted struct {
 	given clusterstate.Given
 	// former is what an earlier state may have left, and goes unless it is still wanted.
 	former clusterstate.Given
-}
-
-// rowOf finds a joined machine's row. One that was renamed is found by its hardware, unless
-// another machine has the new name.
-func rowOf(inventory clusterspec.Inventory, machine clusterstate.Machine, taken func(name string) bool) clusterspec.Row {
-	if row, found := inventory.Named(machine.Name); found && row.Role == machine.Role {
-		_, fits := clusterspec.Inventory{row}.Match(machine.Hardware, machine.Name)
-		// Control planes and kubelets that came with a bare token have told no hardware.
-		if fits || machine.DeviceID == "" || machine.AdmittedBy.Vouched() {
-			return row
-		}
-	}
-	if row, found := inventory.Match(machine.Hardware, machine.Name); found && row.Role == machine.Role && !taken(row.Name) {
-		return row
-	}
-	return clusterspec.Row{}
 }
 
 func want(spec clusterspec.Spec, machine clusterstate.Machine, row clusterspec.Row, settingsVersion string) wanted {
@@ -65,15 +44,15 @@ func want(spec clusterspec.Spec, machine clusterstate.Machine, row clusterspec.R
 	}
 
 	w.labels[clusterstate.PoolLabel] = cmp.Or(row.Pool, string(machine.Role))
-	if _, fromRow := w.labels[workerRole]; !fromRow && (machine.Role != nodeconfig.ControlPlane || spec.Schedulable) {
-		w.labels[workerRole] = ""
+	if _, fromRow := w.labels[label.WorkerRole]; !fromRow && (machine.Role != nodeconfig.ControlPlane || spec.Schedulable) {
+		w.labels[label.WorkerRole] = ""
 	}
 	if machine.Role != nodeconfig.ControlPlane {
-		w.former.Labels = []string{controlPlaneRole}
+		w.former.Labels = []string{label.ControlPlaneRole}
 		return w
 	}
-	w.labels[controlPlaneRole] = ""
-	w.former = clusterstate.Given{Labels: []string{workerRole, corev1.LabelNodeExcludeBalancers}, Taints: []nodeconfig.Taint{controlPlaneTaint}}
+	w.labels[label.ControlPlaneRole] = ""
+	w.former = clusterstate.Given{Labels: []string{label.WorkerRole, corev1.LabelNodeExcludeBalancers}, Taints: []nodeconfig.Taint{controlPlaneTaint}}
 	if !spec.Schedulable {
 		w.labels[corev1.LabelNodeExcludeBalancers] = ""
 		w.taints = append(w.taints, controlPlaneTaint)

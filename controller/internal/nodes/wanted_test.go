@@ -11,6 +11,7 @@ import (
 
 	"imgbuild/internal/clusterspec"
 	"imgbuild/internal/clusterstate"
+	"imgbuild/internal/label"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -47,7 +48,7 @@ func TestRestrictedLabelsNeedAnOperatorsWord(t *testing.T) {
 		var node corev1.Node
 		settle(t, &node, want(clusterspec.Spec{}, clusterstate.Machine{Role: nodeconfig.Worker, AdmittedBy: admission}, row, "1"), clusterstate.Given{})
 		_, hasRole := node.Labels[storageRole]
-		if _, isWorker := node.Labels[workerRole]; hasRole != wantRole || !isWorker || node.Labels["rack"] != "r1" {
+		if _, isWorker := node.Labels[label.WorkerRole]; hasRole != wantRole || !isWorker || node.Labels["rack"] != "r1" {
 			t.Errorf("by %s the labels are %v", admission, node.Labels)
 		}
 	}
@@ -58,8 +59,8 @@ func TestSchedulableGoesBothWays(t *testing.T) {
 	for _, schedulable := range []bool{false, true, false} {
 		machine := clusterstate.Machine{Role: nodeconfig.ControlPlane, AdmittedBy: clusterstate.ByCAKey}
 		settle(t, &node, want(clusterspec.Spec{Schedulable: schedulable}, machine, clusterspec.Row{}, "1"), clusterstate.Given{})
-		_, isWorker := node.Labels[workerRole]
-		if _, isControlPlane := node.Labels[controlPlaneRole]; !isControlPlane || isWorker != schedulable || (len(node.Spec.Taints) == 0) != schedulable {
+		_, isWorker := node.Labels[label.WorkerRole]
+		if _, isControlPlane := node.Labels[label.ControlPlaneRole]; !isControlPlane || isWorker != schedulable || (len(node.Spec.Taints) == 0) != schedulable {
 			t.Errorf("with schedulable %t the Node has %v and %v", schedulable, node.Labels, node.Spec.Taints)
 		}
 	}
@@ -86,32 +87,11 @@ func TestNodeFollowsEveryEditOfItsRow(t *testing.T) {
 		settle(t, &node, w, before)
 		before = w.given
 
-		wantLabels := map[string]string{"admins": "mine", workerRole: "", clusterstate.PoolLabel: "worker"}
+		wantLabels := map[string]string{"admins": "mine", label.WorkerRole: "", clusterstate.PoolLabel: "worker"}
 		maps.Copy(wantLabels, row.Labels)
 		missing := slices.ContainsFunc(wantTaints, func(taint corev1.Taint) bool { return !slices.Contains(node.Spec.Taints, taint) })
 		if !maps.Equal(node.Labels, wantLabels) || missing || len(node.Spec.Taints) != len(wantTaints) {
 			t.Fatalf("the row %+v left %v and %v", row, node.Labels, node.Spec.Taints)
-		}
-	}
-}
-
-func TestRowOf(t *testing.T) {
-	inventory := clusterspec.Inventory{
-		{Name: "db", Role: nodeconfig.Worker, Serial: "A"},
-		{Name: "renamed", Role: nodeconfig.Worker, Serial: "B"},
-		{Name: "cp", Role: nodeconfig.ControlPlane, Serial: "C"},
-	}
-	for _, test := range []struct{ name, serial, want string }{
-		{"db", "A", "db"},
-		{"db", "other", ""}, // it had the name before the row was written
-		{"twin", "A", ""},   // firmware gave it the serial number of db
-		{"old", "B", "renamed"},
-		{"cp", "C", ""},
-	} {
-		machine := clusterstate.Machine{Name: test.name, Role: nodeconfig.Worker, DeviceID: "d", AdmittedBy: clusterstate.ByFleetKey,
-			Hardware: clusterspec.Hardware{Serial: test.serial}}
-		if row := rowOf(inventory, machine, func(name string) bool { return name == "db" }); row.Name != test.want {
-			t.Errorf("%s with the serial number %s has the row %q, want %q", test.name, test.serial, row.Name, test.want)
 		}
 	}
 }

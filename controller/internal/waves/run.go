@@ -15,6 +15,7 @@ import (
 	"imgbuild/internal/clusterstate"
 	"imgbuild/internal/drain"
 	"imgbuild/internal/kubeclient"
+	"imgbuild/internal/label"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -95,7 +96,7 @@ func observe(ctx context.Context, cluster *view.View, r clusterstate.Rollout, no
 	for i, node := range nodes {
 		s, turn := &seen[i], turns[node.Name]
 		s.ready = kubeclient.ReadyCondition(*node).Status == corev1.ConditionTrue
-		if _, labelled := node.Labels["node-role.kubernetes.io/control-plane"]; labelled || turn.Role == nodeconfig.ControlPlane {
+		if _, labelled := node.Labels[label.ControlPlaneRole]; labelled || turn.Role == nodeconfig.ControlPlane {
 			s.controlPlane = true
 		}
 		if turn.Name != "" && turn.Step != clusterstate.StepDone {

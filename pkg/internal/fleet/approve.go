@@ -111,7 +111,7 @@ func (c census) checkNameFor(machine Machine) error {
 		return problem.New(name+" is a control plane's name", rename)
 	case c.revoked(name):
 		return problem.New("the name "+name+" is revoked", fmt.Sprintf("run 'imgbuild nodes readmit %s --new-hardware' first, or %s", name, rename))
-	case listed && !fits(row, machine.Hardware):
+	case listed && !row.Fits(machine.Hardware):
 		return problem.New(fmt.Sprintf("the inventory gives the name %s to other hardware than this (%s)", name, describeHardware(machine.Hardware)),
 			"correct that row and run 'imgbuild cluster apply', or "+rename)
 	case c.holds(name) && !open && returning:

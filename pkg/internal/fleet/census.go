@@ -16,11 +16,6 @@ import (
 	"imgbuild/pkg/nodeconfig"
 )
 
-const (
-	controlPlaneLabel = "node-role.kubernetes.io/control-plane"
-	workerLabel       = "node-role.kubernetes.io/worker"
-)
-
 // census is all that the API knows about the cluster's machines.
 type census struct {
 	spec     storedSpec
@@ -125,7 +120,7 @@ func (c census) role(name string) nodeconfig.Role {
 	if machine, recorded := c.machines[name]; recorded {
 		return machine.Role
 	}
-	if _, labelled := c.nodes[name].Labels[controlPlaneLabel]; labelled {
+	if _, labelled := c.nodes[name].Labels[label.ControlPlaneRole]; labelled {
 		return nodeconfig.ControlPlane
 	}
 	return nodeconfig.Worker
@@ -149,21 +144,10 @@ func (c census) workers() (machines []clusterstate.Machine) {
 
 // rowOf returns the row whose labels the controller gives a machine, or the zero row.
 func (c census) rowOf(inventory clusterspec.Inventory, machine clusterstate.Machine) clusterspec.Row {
-	row, found := inventory.Named(machine.Name)
-	if found && row.Role == machine.Role && (fits(row, machine.Hardware) || machine.DeviceID == "" || machine.AdmittedBy.Vouched()) {
-		return row
-	}
-	row, found = inventory.Match(machine.Hardware, machine.Name)
-	if _, taken := c.machines[row.Name]; found && row.Role == machine.Role && !taken {
-		return row
-	}
-	return clusterspec.Row{}
-}
-
-// fits reports whether a row is for this hardware, or for any.
-func fits(row clusterspec.Row, hardware clusterspec.Hardware) bool {
-	_, matches := clusterspec.Inventory{row}.Match(hardware, row.Name)
-	return matches
+	return machine.RowIn(inventory, func(name string) bool {
+		_, taken := c.machines[name]
+		return taken
+	})
 }
 
 // withheldLabels returns the keys of a row's labels that its machine gets only once approved.
@@ -171,9 +155,7 @@ func withheldLabels(row clusterspec.Row, machine clusterstate.Machine) []string 
 	if machine.AdmittedBy.Vouched() {
 		return nil
 	}
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(row.Labels)), func(key string) bool {
-		return key == workerLabel || !label.Restricted(key)
-	})
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(row.Labels)), func(key string) bool { return !label.NeedsVouching(key) })
 }
 
 func ready(node corev1.Node) bool {

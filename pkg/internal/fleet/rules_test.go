@@ -10,6 +10,7 @@ import (
 
 	"imgbuild/internal/clusterspec"
 	"imgbuild/internal/clusterstate"
+	"imgbuild/internal/label"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -108,7 +109,7 @@ func TestWhatAnEditOfAJoinedWorkersRowDoes(t *testing.T) {
 		note      string
 		vouches   bool
 	}{
-		"a plain label":                      {listed, rows{workerRow("w1", "S1", "rack", workerLabel)}, "", false},
+		"a plain label":                      {listed, rows{workerRow("w1", "S1", "rack", label.WorkerRole)}, "", false},
 		"a restricted label on its row":      {listed, restricted, "", true},
 		"a restricted label on a new row":    {nil, restricted, "nodes approve w1", false},
 		"the same row applied again":         {restricted, restricted, "nodes approve w1", false},

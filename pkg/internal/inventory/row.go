@@ -94,7 +94,7 @@ func (r *reader) row(e entry) clusterspec.Row {
 }
 
 var (
-	controlPlaneLabels = []string{"node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"}
+	controlPlaneLabels = []string{label.ControlPlaneRole, "node-role.kubernetes.io/master"}
 	// kubeletLabels are facts, which the kubelet would set back.
 	kubeletLabels = []string{"kubernetes.io/hostname", "kubernetes.io/os", "kubernetes.io/arch", "beta.kubernetes.io/os", "beta.kubernetes.io/arch"}
 )

@@ -114,7 +114,7 @@ func (s *server) entry(m inventory.Machine) rollout.Entry {
 	entry := rollout.Entry{Machine: m, NeedsApproval: m.Role == nodeconfig.ControlPlane}
 	for key := range m.Labels {
 		// A token for one name vouches for its holder, which a MAC alone must not earn.
-		entry.NeedsApproval = entry.NeedsApproval || label.Restricted(key) && key != "node-role.kubernetes.io/worker"
+		entry.NeedsApproval = entry.NeedsApproval || label.NeedsVouching(key)
 	}
 	image := s.images[m.Role]
 	if image != nil {

@@ -16,6 +16,7 @@ import (
 
 	"imgbuild/internal/clusterstate"
 	"imgbuild/internal/kubeclient"
+	"imgbuild/internal/label"
 	"imgbuild/pkg/internal/cluster"
 	"imgbuild/pkg/nodeconfig"
 )
@@ -81,7 +82,7 @@ func nodeOf(object corev1.Node) node {
 	n := node{name: object.Name, role: nodeconfig.Worker, kubelet: object.Status.NodeInfo.KubeletVersion,
 		ready: kubeclient.ReadyCondition(object).Status == corev1.ConditionTrue}
 	// No node can give itself this label.
-	if _, labelled := object.Labels["node-role.kubernetes.io/control-plane"]; labelled {
+	if _, labelled := object.Labels[label.ControlPlaneRole]; labelled {
 		n.role = nodeconfig.ControlPlane
 	}
 	var err error
