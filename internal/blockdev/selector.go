@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"imgbuild/internal/oneline"
 	"imgbuild/internal/problem"
 )
 
@@ -49,7 +50,7 @@ func ParseSelector(text string) (Selector, error) {
 		return s, problem.New(fmt.Sprintf("the selector is past the limit of %d bytes", maxSelectorSize), "use fewer terms")
 	}
 	for term := range strings.SplitSeq(text, ",") {
-		if err := s.add(printable(term)); err != nil {
+		if err := s.add(oneline.Of(term)); err != nil {
 			return Selector{}, err
 		}
 	}

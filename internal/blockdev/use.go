@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"imgbuild/internal/oneline"
 )
 
 // Use is what the running system does with a disk.
@@ -41,7 +43,7 @@ func (d Disk) Use() Use {
 			if err != nil {
 				point = mount[4]
 			}
-			use.Mounts = append(use.Mounts, printable(point))
+			use.Mounts = append(use.Mounts, oneline.Of(point))
 		}
 	}
 	for line := range strings.Lines(text(d.root, "proc/swaps")) {

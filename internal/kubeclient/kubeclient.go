@@ -111,3 +111,6 @@ func ReadyCondition(node corev1.Node) corev1.NodeCondition {
 	}
 	return corev1.NodeCondition{}
 }
+
+// IsReady reports whether a Node's Ready condition is true.
+func IsReady(node corev1.Node) bool { return ReadyCondition(node).Status == corev1.ConditionTrue }

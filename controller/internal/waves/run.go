@@ -95,7 +95,7 @@ func observe(ctx context.Context, cluster *view.View, r clusterstate.Rollout, no
 	group.SetLimit(atOnce)
 	for i, node := range nodes {
 		s, turn := &seen[i], turns[node.Name]
-		s.ready = kubeclient.ReadyCondition(*node).Status == corev1.ConditionTrue
+		s.ready = kubeclient.IsReady(*node)
 		if _, labelled := node.Labels[label.ControlPlaneRole]; labelled || turn.Role == nodeconfig.ControlPlane {
 			s.controlPlane = true
 		}

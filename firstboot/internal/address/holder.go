@@ -12,7 +12,6 @@ import (
 // Holder keeps one address at a time, which may change. The zero value holds none.
 type Holder struct {
 	wanted netip.Prefix
-	place  Placement
 	// added is false for an address that the machine already had, as from DHCP.
 	added bool
 	stop  func()
@@ -41,12 +40,9 @@ func (h *Holder) Hold(ctx context.Context, address, pods netip.Prefix) error {
 		defer close(done)
 		place.Keep(keeping)
 	}()
-	*h = Holder{address, place, added, func() { cancel(); <-done }}
+	*h = Holder{address, added, func() { cancel(); <-done }}
 	return nil
 }
-
-// Link returns the name of the interface with the held address.
-func (h *Holder) Link() string { return h.place.Link() }
 
 // Drop stops keeping the address, and removes it if Hold added it.
 func (h *Holder) Drop() error {

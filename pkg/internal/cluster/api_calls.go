@@ -16,6 +16,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"imgbuild/internal/joinfile"
 	"imgbuild/internal/kubeclient"
 	"imgbuild/internal/memberapi"
 	"imgbuild/pkg/nodeconfig"
@@ -53,7 +54,7 @@ func (a *API) Join() nodeconfig.Join {
 		join.Endpoint = net.JoinHostPort(server.Hostname(), cmp.Or(server.Port(), "443"))
 	}
 	for _, ca := range a.cas {
-		join.CAPins = append(join.CAPins, pin(ca))
+		join.CAPins = append(join.CAPins, joinfile.Pin(ca))
 	}
 	return join
 }

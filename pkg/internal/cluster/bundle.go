@@ -9,6 +9,7 @@ import (
 
 	"imgbuild/internal/problem"
 	"imgbuild/internal/textfile"
+	"imgbuild/pkg/internal/setting"
 )
 
 // maxBundleSize leaves room for the pools in the ConfigMap that nodes read.
@@ -44,7 +45,7 @@ func (s settings) readBundle() (string, error) {
 func leadsOutside(path, dir string) bool {
 	realPath, pathErr := filepath.EvalSymlinks(absolute(path))
 	realDir, dirErr := filepath.EvalSymlinks(absolute(dir))
-	return pathErr == nil && dirErr == nil && !within(realPath, realDir)
+	return pathErr == nil && dirErr == nil && !setting.Within(realPath, realDir)
 }
 
 var pemBegin = []byte("-----BEGIN")

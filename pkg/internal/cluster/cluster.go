@@ -3,15 +3,14 @@
 package cluster
 
 import (
-	"crypto/sha256"
 	"crypto/x509"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 
+	"imgbuild/internal/joinfile"
 	"imgbuild/internal/problem"
 	"imgbuild/internal/textfile"
 	"imgbuild/pkg/internal/inventory"
@@ -89,7 +88,7 @@ func (c *Cluster) NodeConfig() nodeconfig.Cluster { return c.settings.spec.Clust
 
 // Join returns what makes a node find this cluster and refuse all others.
 func (c *Cluster) Join() nodeconfig.Join {
-	return nodeconfig.Join{Endpoint: c.NodeConfig().Endpoint, CAPins: []string{pin(c.ca)}}
+	return nodeconfig.Join{Endpoint: c.NodeConfig().Endpoint, CAPins: []string{joinfile.Pin(c.ca)}}
 }
 
 // secretPath returns the place of a secret, or says why this checkout has none.
@@ -99,12 +98,6 @@ func (c *Cluster) secretPath(name string) (string, error) {
 		return "", fmt.Errorf("%s does not exist, as git leaves it out: copy it from where 'imgbuild cluster init' ran", dir)
 	}
 	return filepath.Join(dir, name), nil
-}
-
-// pin identifies a CA by its public key, the way kubeadm does.
-func pin(ca *x509.Certificate) string {
-	sum := sha256.Sum256(ca.RawSubjectPublicKeyInfo)
-	return "sha256:" + hex.EncodeToString(sum[:])
 }
 
 // Files lists the files of dir that no output may overwrite.

@@ -10,6 +10,7 @@ import (
 
 	"imgbuild/internal/clusterspec"
 	"imgbuild/internal/problem"
+	"imgbuild/pkg/internal/setting"
 	"imgbuild/pkg/internal/tomlfile"
 )
 
@@ -76,7 +77,7 @@ func component(d *tomlfile.Decoder, args *map[string]string, mounts []mountTable
 			continue
 		}
 		d.Unique(seen, "the mount at "+*target, target)
-		if m.Writable && within(m.HostPath, "/usr") && !within(m.HostPath, "/usr/local") {
+		if m.Writable && setting.Within(m.HostPath, "/usr") && !setting.Within(m.HostPath, "/usr/local") {
 			d.Fail(&m.Writable, "/usr is read-only on a node", "use a path below /var")
 		}
 		result.Mounts = append(result.Mounts, clusterspec.Mount{HostPath: m.HostPath, MountPath: *target, Writable: m.Writable})
@@ -103,14 +104,10 @@ func mountPath(text string) (string, error) {
 		return "", err
 	}
 	for _, needed := range podPaths {
-		if within(needed, clean) {
+		if setting.Within(needed, clean) {
 			return "", problem.New(fmt.Sprintf("a mount at %s would hide %s, which the pod has already", clean, needed),
 				"mount a folder of its own, such as /etc/kubernetes/audit")
 		}
 	}
 	return clean, nil
-}
-
-func within(inner, outer string) bool {
-	return inner == outer || strings.HasPrefix(inner, strings.TrimSuffix(outer, "/")+"/")
 }

@@ -8,6 +8,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd/api"
 	"k8s.io/client-go/util/cert"
 
+	"imgbuild/internal/joinfile"
 	"imgbuild/internal/problem"
 	"imgbuild/internal/textfile"
 )
@@ -34,7 +35,7 @@ func (c *Cluster) AdminKubeconfig() ([]byte, error) {
 		return nil, problem.Problem{File: path, Cause: "its context names no cluster or no user", Remedy: restoreRemedy}
 	}
 	cas, _ := cert.ParseCertsPEM(server.CertificateAuthorityData) // none, if they do not parse
-	if !slices.ContainsFunc(cas, func(ca *x509.Certificate) bool { return pin(ca) == pin(c.ca) }) {
+	if !slices.ContainsFunc(cas, func(ca *x509.Certificate) bool { return joinfile.Pin(ca) == joinfile.Pin(c.ca) }) {
 		return nil, c.foreignSecret(path)
 	}
 	server.Server = "https://" + c.NodeConfig().Endpoint

@@ -10,6 +10,7 @@ import (
 	"k8s.io/client-go/util/cert"
 	"k8s.io/client-go/util/keyutil"
 
+	"imgbuild/internal/joinfile"
 	"imgbuild/internal/problem"
 	"imgbuild/internal/textfile"
 )
@@ -34,7 +35,7 @@ func (c *Cluster) ControlPlaneFiles() ([]File, error) {
 			problems.Add(err)
 			continue
 		}
-		if authority == clusterAuthority && pin(ca.cert) != pin(c.ca) {
+		if authority == clusterAuthority && joinfile.Pin(ca.cert) != joinfile.Pin(c.ca) {
 			problems.Add(c.foreignSecret(filepath.Join(dir, publicCAFile)))
 		}
 		public, private, err := ca.encode()

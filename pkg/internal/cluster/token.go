@@ -92,7 +92,7 @@ func (a *API) CreateToken(ctx context.Context, ttl time.Duration, nodeName strin
 func (a *API) joinCommand(token string) string {
 	command := fmt.Sprintf("kubeadm join %s --token %s", strings.TrimPrefix(a.server.Server, "https://"), token)
 	for _, ca := range a.cas {
-		command += " --discovery-token-ca-cert-hash " + pin(ca)
+		command += " --discovery-token-ca-cert-hash " + joinfile.Pin(ca)
 	}
 	return command
 }

@@ -11,7 +11,6 @@ import (
 
 	"imgbuild/internal/clusterspec"
 	"imgbuild/internal/clusterstate"
-	"imgbuild/internal/kubeclient"
 	"imgbuild/internal/label"
 	"imgbuild/pkg/nodeconfig"
 )
@@ -156,10 +155,6 @@ func withheldLabels(row clusterspec.Row, machine clusterstate.Machine) []string 
 		return nil
 	}
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(row.Labels)), func(key string) bool { return !label.NeedsVouching(key) })
-}
-
-func ready(node corev1.Node) bool {
-	return kubeclient.ReadyCondition(node).Status == corev1.ConditionTrue
 }
 
 func addressOf(node corev1.Node) string {

@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"imgbuild/internal/clusterspec"
+	"imgbuild/internal/kubeclient"
 	"imgbuild/internal/problem"
 	"imgbuild/pkg/nodeconfig"
 )
@@ -53,7 +54,7 @@ func (e edit) pluginRefusal() problem.List {
 	if !e.old.Network.NoPlugin || e.next.Network.NoPlugin {
 		return nil
 	}
-	networked := slices.DeleteFunc(e.census.names(), func(name string) bool { return !ready(e.census.nodes[name]) })
+	networked := slices.DeleteFunc(e.census.names(), func(name string) bool { return !kubeclient.IsReady(e.census.nodes[name]) })
 	if len(networked) == 0 {
 		return nil
 	}

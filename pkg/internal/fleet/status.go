@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"imgbuild/internal/clusterstate"
+	"imgbuild/internal/kubeclient"
 	"imgbuild/internal/label"
 	"imgbuild/internal/memberapi"
 	"imgbuild/pkg/nodeconfig"
@@ -112,7 +114,7 @@ func (s *Status) addCensus(c census) {
 
 func describeNode(node corev1.Node, role nodeconfig.Role) Node {
 	return Node{
-		Name: node.Name, Ready: ready(node), Cordoned: node.Spec.Unschedulable, Role: role, Address: addressOf(node),
+		Name: node.Name, Ready: kubeclient.IsReady(node), Cordoned: node.Spec.Unschedulable, Role: role, Address: addressOf(node),
 		KubeletVersion: plain(node.Status.NodeInfo.KubeletVersion),
 		ImageVersion:   plain(node.Labels[label.ImagePrefix+"version"]),
 		KubeletProblem: plain(node.Annotations[clusterstate.KubeletProblemAnnotation]),
@@ -121,16 +123,11 @@ func describeNode(node corev1.Node, role nodeconfig.Role) Node {
 }
 
 func whyNotReady(node corev1.Node) string {
-	if ready(node) {
+	if kubeclient.IsReady(node) {
 		return ""
 	}
-	if said := node.Annotations[clusterstate.DiagnosisAnnotation]; said != "" {
+	if said := cmp.Or(node.Annotations[clusterstate.DiagnosisAnnotation], kubeclient.ReadyCondition(node).Message); said != "" {
 		return "it is not Ready: " + said
-	}
-	for _, condition := range node.Status.Conditions {
-		if condition.Type == corev1.NodeReady {
-			return "it is not Ready: " + condition.Message
-		}
 	}
 	return "it is not Ready"
 }

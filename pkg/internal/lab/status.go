@@ -7,11 +7,9 @@ import (
 	"regexp"
 	"strings"
 	"time"
-	"unicode"
-
-	corev1 "k8s.io/api/core/v1"
 
 	"imgbuild/internal/kubeclient"
+	"imgbuild/internal/oneline"
 	"imgbuild/pkg/internal/machine"
 	"imgbuild/pkg/nodeconfig"
 )
@@ -72,7 +70,7 @@ func (l *Lab) observe(ctx context.Context, seats []seat) (Status, error) {
 		m := existing[s.Name]
 		console, _ := l.provider.Console(ctx, s.Name) // It may have none yet.
 		status.Nodes = append(status.Nodes, Node{Name: s.Name, Role: s.role, Address: s.Address.String(), Machine: describe(m),
-			Ready: m.Running && isReady(nodes[s.Name]), Says: lastWord(console), heartbeat: kubeclient.ReadyCondition(nodes[s.Name]).LastHeartbeatTime.Time})
+			Ready: m.Running && kubeclient.IsReady(nodes[s.Name]), Says: lastWord(console), heartbeat: kubeclient.ReadyCondition(nodes[s.Name]).LastHeartbeatTime.Time})
 	}
 	return status, nil
 }
@@ -87,10 +85,6 @@ func describe(m machine.Machine) string {
 	return "missing"
 }
 
-func isReady(node corev1.Node) bool {
-	return kubeclient.ReadyCondition(node).Status == corev1.ConditionTrue
-}
-
 // statusLine matches a whole line of the agent's, or of the initramfs.
 var statusLine = regexp.MustCompile(`imgbuild: ((?:Starting|Waiting|Joining|Joined|Ready|Failed|first boot|boot failed)\b.*)\n`)
 
@@ -99,7 +93,7 @@ func lastWord(console []byte) string {
 	if len(lines) == 0 {
 		return ""
 	}
-	return strings.Join(strings.FieldsFunc(string(lines[len(lines)-1][1]), func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }), " ")
+	return oneline.Of(string(lines[len(lines)-1][1]))
 }
 
 // await shows each node's progress until all are Ready. A Node that was there before its

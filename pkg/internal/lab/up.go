@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"imgbuild/internal/kubeclient"
 	"imgbuild/pkg/internal/libvirt"
 	"imgbuild/pkg/internal/local"
 	"imgbuild/pkg/internal/machine"
@@ -193,7 +194,7 @@ func (l *Lab) retireWorkers(ctx context.Context, existing map[string]machine.Mac
 				return fmt.Errorf("%s cannot be drained, as %w: bring the lab up with all its workers first", name, apiErr)
 			}
 			l.say("%s: draining and removing it", name)
-			if m.Running && isReady(nodes[name]) {
+			if m.Running && kubeclient.IsReady(nodes[name]) {
 				if err := retire.Drain(ctx, kube, name, retire.DrainTimeout, func(why string) { l.say("%s: %s", name, why) }); err != nil {
 					return err
 				}

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"sync"
 	"time"
-	"unicode"
 
 	"imgbuild/internal/clusterspec"
+	"imgbuild/internal/oneline"
 	"imgbuild/pkg/internal/inventory"
 	"imgbuild/pkg/nodeconfig"
 )
@@ -226,5 +226,5 @@ func (r *Rollout) fail(name, message string) {
 
 // plain keeps a machine's text from steering a terminal, and bounds it.
 func plain(text string) string {
-	return fmt.Sprintf("%.1000s", strings.Join(strings.FieldsFunc(text, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }), " "))
+	return fmt.Sprintf("%.1000s", oneline.Of(text))
 }

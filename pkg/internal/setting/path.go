@@ -30,7 +30,7 @@ func RealPath(path string) string {
 
 // Within says whether a clean path is dir or lies below it.
 func Within(path, dir string) bool {
-	return path == dir || strings.HasPrefix(path, dir+"/")
+	return path == dir || strings.HasPrefix(path, strings.TrimSuffix(dir, "/")+"/")
 }
 
 // Entry says what an OS has at a path. The zero value is a regular file.

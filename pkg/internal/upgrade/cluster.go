@@ -80,7 +80,7 @@ func Read(ctx context.Context, api *cluster.API) (*Cluster, error) {
 
 func nodeOf(object corev1.Node) node {
 	n := node{name: object.Name, role: nodeconfig.Worker, kubelet: object.Status.NodeInfo.KubeletVersion,
-		ready: kubeclient.ReadyCondition(object).Status == corev1.ConditionTrue}
+		ready: kubeclient.IsReady(object)}
 	// No node can give itself this label.
 	if _, labelled := object.Labels[label.ControlPlaneRole]; labelled {
 		n.role = nodeconfig.ControlPlane
