@@ -3,49 +3,12 @@ package machine
 
 import (
 	"cmp"
-	"crypto/sha256"
 	"fmt"
 	"net/netip"
-	"net/url"
-	"regexp"
-	"strconv"
-	"strings"
 	"time"
 
-	"imgbuild/internal/problem"
 	"imgbuild/pkg/nodeconfig"
 )
-
-// Owner is a lab or a pool. All that a provider keeps for it has its Prefix or its tag.
-type Owner struct {
-	// Kind is "lab" or "pool".
-	Kind, Name string
-	// ID tells it from others of that name.
-	ID string
-}
-
-// NewOwner derives the ID from where the name is unique, so that it needs no stored state.
-func NewOwner(kind, name, scope string) Owner {
-	sum := sha256.Sum256([]byte(kind + "\x00" + name + "\x00" + scope))
-	return Owner{kind, name, fmt.Sprintf("%x", sum[:4])}
-}
-
-// String is the name of what the owner has only one of, such as its network.
-func (o Owner) String() string { return "imgbuild-" + o.Name + "-" + o.ID }
-
-// Prefix starts the names of its machines and disks.
-func (o Owner) Prefix() string { return o.String() + "_" }
-
-var ownerName = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]{0,28}[a-z0-9])?$`)
-
-// OwnerName checks the name of a lab or a pool.
-func OwnerName(text string) (string, error) {
-	name := strings.ToLower(strings.TrimSpace(text))
-	if !ownerName.MatchString(name) {
-		return "", problem.New(fmt.Sprintf("%.100q is not a valid name", text), "use at most 30 letters, digits and '-', with a letter or digit at each end")
-	}
-	return name, nil
-}
 
 // Size is a machine's hardware.
 type Size struct {
@@ -115,32 +78,6 @@ type Machine struct {
 	Revision string
 	Created  time.Time
 	Running  bool
-}
-
-const (
-	tagPrefix  = "imgbuild:v1:"
-	ownerField = "owner"
-)
-
-// Tag returns the text by which a provider knows the machine again. It is one word, with
-// nothing in it that XML or a command line would take for its own.
-func (o Owner) Tag(m Machine) string {
-	return tagPrefix + strings.ReplaceAll(url.Values{
-		ownerField: {o.Kind + "." + o.Name + "." + o.ID}, "name": {m.Name}, "revision": {m.Revision}, "created": {strconv.FormatInt(m.Created.Unix(), 10)},
-	}.Encode(), "&", ";")
-}
-
-// Owns reads a text that may hold one of the owner's tags.
-func (o Owner) Owns(text string) (Machine, bool) {
-	for word := range strings.FieldsSeq(text) {
-		query, isTag := strings.CutPrefix(word, tagPrefix)
-		values, err := url.ParseQuery(strings.ReplaceAll(query, ";", "&"))
-		if isTag && err == nil && values.Get(ownerField) == o.Kind+"."+o.Name+"."+o.ID {
-			created, _ := strconv.ParseInt(values.Get("created"), 10, 64) // Without one, it counts as old.
-			return Machine{Name: values.Get("name"), Revision: values.Get("revision"), Created: time.Unix(created, 0)}, true
-		}
-	}
-	return Machine{}, false
 }
 
 // CheckMemory refuses machines that the host has no room for.

@@ -5,9 +5,7 @@ import (
 
 	"github.com/coreos/ignition/v2/config/v3_5/types"
 
-	"imgbuild/internal/enrol"
 	"imgbuild/internal/problem"
-	"imgbuild/internal/proxyenv"
 	"imgbuild/pkg/blueprint"
 	"imgbuild/pkg/internal/ignition"
 	"imgbuild/pkg/internal/setting"
@@ -180,59 +178,4 @@ func hasFile(spec types.Config, path string) bool {
 func withoutFile(spec types.Config, path string) types.Config {
 	spec.Storage.Files = slices.DeleteFunc(slices.Clone(spec.Storage.Files), func(file types.File) bool { return file.Path == path })
 	return spec
-}
-
-func (r *renderer) noteRisks(node nodeconfig.Config) {
-	if node.Install.Wipe {
-		r.note("a machine that boots this image loses all data on the disk that matches " + node.Install.To + ", with no question asked")
-	}
-	if hasFile(r.merged, nodeconfig.BootstrapKubeconfigPath) {
-		r.note("this image holds a bootstrap credential: whoever has a copy can join the cluster")
-	}
-	if hasFile(r.merged, enrol.FleetKeyPath) {
-		r.note("this image holds the cluster's fleet key: whoever has a copy can enrol machines as workers, " +
-			"until the key is revoked with 'imgbuild cluster rotate-key'")
-	}
-	if r.target.Role != nodeconfig.ControlPlane {
-		return
-	}
-	if node.Cluster == nil {
-		r.note("without --cluster this control plane founds no cluster: make one with 'imgbuild cluster init', and give it to 'build' or 'personalize' with --cluster")
-	} else {
-		r.note("this image holds the CA keys of the cluster " + node.Cluster.Name + ": whoever has a copy is a cluster admin, so keep it secret")
-	}
-	if r.runsLive() {
-		r.note("a live control plane loses its cluster at power-off: use --install-to, or a raw or qcow2 image for a cluster that lasts")
-		if spec, found := seedOf(r.merged); found && len(spec.Inventory.ControlPlanes()) > 1 {
-			r.note("a live control plane cannot be one of several: it will refuse to start; use raw or qcow2")
-		}
-	}
-}
-
-// MayHoldSecret is Result.Secret for the config that an image has.
-func MayHoldSecret(embedded []byte) (bool, error) {
-	spec, err := ignition.Decode(embedded)
-	if err != nil {
-		return false, err
-	}
-	node, _, err := nodeConfigOf(spec)
-	if err != nil {
-		return false, err
-	}
-	return mayHoldSecret(spec, node)
-}
-
-// mayHoldSecret leaves out the node config, whose only secrets can be in its URLs.
-func mayHoldSecret(spec types.Config, node nodeconfig.Config) (bool, error) {
-	if url := node.Join.URL; url != "" && setting.MaskJoinURL(url) != url {
-		return true, nil
-	}
-	if url := node.Proxy.URL; url != "" && setting.MaskURL(url) != url {
-		return true, nil
-	}
-	rest, err := ignition.Encode(withoutFile(withoutFile(spec, nodeconfig.ConfigPath), proxyenv.Path))
-	if err != nil {
-		return false, err
-	}
-	return ignition.MayHoldSecret(rest)
 }
