@@ -50,7 +50,7 @@ func (i Image) files() []string {
 func writeRecords(ctx context.Context, image Image, digest string, contents sbom.Contents) error {
 	var files []checksums.File
 	group, groupCtx := errgroup.WithContext(ctx)
-	group.Go(func() error { return writeCompanions(groupCtx, image.Path, image.Format, contents.Image) })
+	group.Go(func() error { return writeCompanions(groupCtx, image.Path, image.Format, digest, contents.Image) })
 	group.Go(func() error {
 		if image.Compressed == "" {
 			return nil
@@ -101,7 +101,7 @@ func filesOf(ctx context.Context, image Image, digest string) (files []checksums
 // WriteCompanions writes the files that lie beside a personalised image, and change with it.
 // It renews checksums that a build has left there, and starts none.
 func WriteCompanions(ctx context.Context, path string, info embedarea.Info, secret bool) error {
-	if err := writeCompanions(ctx, path, info.Format, info.Image); err != nil {
+	if err := writeCompanions(ctx, path, info.Format, "", info.Image); err != nil {
 		return err
 	}
 	if _, err := os.Stat(path + checksums.Suffix); err != nil {
@@ -114,10 +114,15 @@ func WriteCompanions(ctx context.Context, path string, info embedarea.Info, secr
 	return image.writeChecksums(ctx, []checksums.File{{Path: path}})
 }
 
-func writeCompanions(ctx context.Context, path, format string, image nodeconfig.Image) error {
+func writeCompanions(ctx context.Context, path, format, digest string, image nodeconfig.Image) (err error) {
 	switch format {
 	case embedarea.Vagrant:
-		return vagrant.WriteCatalogue(ctx, path, image)
+		if digest == "" {
+			if digest, err = checksums.OfFile(ctx, path); err != nil {
+				return err
+			}
+		}
+		return vagrant.WriteCatalogue(path, digest, image)
 	case embedarea.Raw:
 		return blockmap.WriteBeside(ctx, path)
 	}

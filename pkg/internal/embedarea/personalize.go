@@ -71,9 +71,11 @@ func PersonalizeAndRead(ctx context.Context, src, dst string, ignition []byte, m
 	defer out.Discard()
 	group, groupCtx := errgroup.WithContext(ctx)
 	if m.seal == nil {
-		group.Go(func() error {
-			return read(groupCtx, io.NewSectionReader(patched{source, m.area, patch}, 0, math.MaxInt64))
-		})
+		content, err := newPatched(source, m.area, patch)
+		if err != nil {
+			return err
+		}
+		group.Go(func() error { return read(groupCtx, content) })
 	}
 	group.Go(func() error {
 		if err := copyFile(groupCtx, out.File, source); err != nil {

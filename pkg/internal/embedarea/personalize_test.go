@@ -44,6 +44,20 @@ func TestPersonalizingInPlaceLeavesNoTraceOfTheOldConfig(t *testing.T) {
 	})
 }
 
+func TestReaderSeesWhatIsWritten(t *testing.T) {
+	eachFormat(t, func(t *testing.T, _, blank string) {
+		var seen []byte
+		dst := filepath.Join(t.TempDir(), "image")
+		check(t, PersonalizeAndRead(t.Context(), blank, dst, noise(100<<10), 0o600, func(_ context.Context, content io.Reader) (err error) {
+			seen, err = io.ReadAll(content)
+			return err
+		}))
+		if !bytes.Equal(seen, must(os.ReadFile(dst))) {
+			t.Error("the reader saw other bytes")
+		}
+	})
+}
+
 func TestInterruptionKeepsTheOldOutput(t *testing.T) {
 	dst := tempFile(t, []byte("old"))
 	ctx, interrupt := context.WithCancel(t.Context())

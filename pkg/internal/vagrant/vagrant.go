@@ -2,7 +2,6 @@
 package vagrant
 
 import (
-	"context"
 	"encoding/json"
 	"net/url"
 	"os"
@@ -11,7 +10,6 @@ import (
 	"time"
 
 	"imgbuild/internal/atomicfile"
-	"imgbuild/pkg/internal/checksums"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -45,14 +43,10 @@ type provider struct {
 	Checksum     string `json:"checksum"`
 }
 
-// WriteCatalogue writes BOX.json. Vagrant and libvirt keep a box for as long as its version
-// stays, so the version is the time at which the content last changed.
-func WriteCatalogue(ctx context.Context, box string, image nodeconfig.Image) error {
+// WriteCatalogue writes BOX.json, with the box's SHA-256. Vagrant and libvirt keep a box for as long as its
+// version stays, so the version is the time at which the content last changed.
+func WriteCatalogue(box, checksum string, image nodeconfig.Image) error {
 	box, err := filepath.Abs(box)
-	if err != nil {
-		return err
-	}
-	checksum, err := checksums.OfFile(ctx, box)
 	if err != nil {
 		return err
 	}
