@@ -52,6 +52,8 @@ func TestRunnerAgainstAStandIn(t *testing.T) {
 		for _, name := range []string{"worker.raw", "worker.qcow2", "worker.iso", "worker.ostree/refs/heads/imgbuild/amd64/worker"} {
 			wantPhrases(t, string(readFile(t, p.path("out/"+name))), standInCommit)
 		}
+		wantPhrases(t, string(readFile(t, p.path("out/worker.raw.spdx.json"))), standInCommit, "pkg:rpm/fedora/", "pkg:rpm/imgbuild/imgbuild-node@", "#cmd/kubelet")
+		wantPhrases(t, string(readFile(t, p.path("out/worker.raw.sha256"))), "  worker.raw\n", "  worker.raw.bmap\n")
 		wantNoSecretInStore(t)
 	})
 }

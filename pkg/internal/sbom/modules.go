@@ -21,7 +21,7 @@ func goModules(program string) ([]*spdx.Package, error) {
 	defer file.Close()
 	info, err := buildinfo.Read(file)
 	if err != nil {
-		return nil, nil //nolint:nilerr // it is no Go program, or has been stripped of its notes
+		return nil, nil // It is no Go program, or has been stripped of its notes.
 	}
 	toolchain, _, _ := strings.Cut(strings.TrimPrefix(info.GoVersion, "go"), " ")
 	var modules []*spdx.Package

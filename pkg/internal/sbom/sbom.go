@@ -46,7 +46,8 @@ func SPDX(contents Contents) ([]byte, error) {
 		},
 	}}
 	system := doc.add(doc.SPDXIdentifier, common.TypeRelationshipDescribe, "image", &spdx.Package{
-		PackageName: image.Name, PackageVersion: image.Release, PrimaryPackagePurpose: "OPERATING-SYSTEM",
+		// The JSON form has an underscore, where the specification's text has a hyphen.
+		PackageName: image.Name, PackageVersion: image.Release, PrimaryPackagePurpose: "OPERATING_SYSTEM",
 		PackageComment: fmt.Sprintf("A Kubernetes %s on %s for %s, with the ostree commit %s", image.Role, image.Distro, image.Arch, contents.Commit),
 	})
 	for _, pkg := range contents.Packages {

@@ -54,6 +54,7 @@ func TestDocumentIsValidWholeAndTheSameEachTime(t *testing.T) {
 		t.Error("the document depends on when or where it is made")
 	}
 	for _, want := range []string{
+		`"OPERATING_SYSTEM"`,
 		`"created": "2026-01-02T02:04:05Z"`,
 		`pkg:deb/debian/libstdc%2B%2B6@14.2.0-19?arch=amd64&distro=debian-13&upstream=gcc-14"`,
 		`built package from: other 1:2"`,
