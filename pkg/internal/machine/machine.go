@@ -105,5 +105,6 @@ func QEMUProcessor(kvm bool) []string {
 	if kvm {
 		return []string{"-accel", "kvm", "-cpu", "host"}
 	}
-	return []string{"-accel", "tcg,thread=multi", "-cpu", EmulatedCPU}
+	// On an Intel of that age Linux switches page tables at each system call, which makes an emulated boot a third longer.
+	return []string{"-accel", "tcg,thread=multi", "-cpu", EmulatedCPU + ",vendor=AuthenticAMD"}
 }
