@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"imgbuild/firstboot/internal/api"
-	"imgbuild/firstboot/internal/backoff"
 	"imgbuild/firstboot/internal/kubelet"
 	"imgbuild/firstboot/internal/nodefile"
 	"imgbuild/firstboot/internal/status"
@@ -27,8 +26,8 @@ const readyTicks = 10
 type membership struct {
 	identity kubelet.Identity
 	client   *api.Client
-	// poll slows down while nothing changes.
-	poll backoff.Backoff
+	// since is when it was taken up.
+	since time.Time
 
 	rejected, registered, tidied, ready bool
 	// lifted says that the name of a revoked node is open again.
@@ -45,14 +44,16 @@ type membership struct {
 // pause is the time until the next step. Files and sticks are cheap to look at, and the
 // API server is shared.
 func (a *agent) pause() time.Duration {
-	if a.member.client == nil {
+	if a.search.attempt != nil {
+		return a.tick / 5
+	} else if a.member.client == nil {
 		return a.tick / 2
 	}
 	if _, upgrading := a.releases.Report(); a.member.ready && !upgrading {
 		return readyTicks * a.tick
 	}
-	a.member.poll.First, a.member.poll.Max = a.tick/2, 3*a.tick
-	return a.member.poll.Next()
+	// A join takes moments, and one that does not slows down.
+	return min(max(a.tick/5, time.Since(a.member.since)/8), 2*a.tick)
 }
 
 // enter takes up a certificate: at boot, after a join, and after each rotation.
@@ -66,7 +67,7 @@ func (a *agent) enter(identity kubelet.Identity) error {
 	if err != nil {
 		return err
 	}
-	a.member, a.search.attempt = membership{identity: identity, client: client}, nil
+	a.member, a.search.attempt = membership{identity: identity, client: client, since: time.Now()}, nil
 	a.report.Identify(identity.Name, identity.Access.Server)
 	a.report.Notice("kubelet", nil)
 	a.updateChart()

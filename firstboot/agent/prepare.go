@@ -16,6 +16,9 @@ import (
 // triesBeforeGoingOn is how often a part of the preparation may hold up the kubelet.
 const triesBeforeGoingOn = 3
 
+// headStartTicks is how long the kubelet waits for what only pods need.
+const headStartTicks = 3
+
 // imageTicks is the time between two looks for an image that somebody has removed.
 const imageTicks = 120
 
@@ -24,26 +27,34 @@ func (a *agent) prepare(ctx context.Context) error {
 	_, err := kubelet.LoadIdentity(a.root)
 	a.watch(ctx, err != nil && !a.isControlPlane())
 	a.bootLabels = a.readBootLabels()
-	a.insist(ctx, "CNI programs", 0, func(bool) error { return cni.SyncPrograms(a.root) })
+	// A quick machine has all in place before its first pod. A slow one starts its kubelet meanwhile.
+	headStart, cancel := context.WithTimeout(ctx, headStartTicks*a.patientTick)
+	defer cancel()
+	programs := a.insist(ctx, "CNI programs", 0, func(bool) error { return cni.SyncPrograms(a.root) })
+	urgent, urgentDone := context.WithCancel(ctx)
+	defer urgentDone()
 	var imported bool
-	a.insist(ctx, "container images", imageTicks*a.tick, func(first bool) error {
-		err := images.Sync(ctx, a.root, a.host.Run, a.image.Containers, func(name string) {
-			if first {
-				a.report.Set(status.Starting, "importing %s", name)
-			} else if imported {
+	all := a.insist(ctx, "container images", imageTicks*a.tick, func(first bool) error {
+		err := images.Sync(ctx, a.root, a.host.Run, a.image.Containers, func(name string, isUrgent bool) {
+			switch {
+			case imported:
 				a.report.Say("Images: " + name + " is missing, and is imported again")
+			case !isUrgent:
+				urgentDone()
+			case first:
+				a.report.Set(status.Starting, "importing %s", name)
 			}
 		})
 		imported = err == nil
 		return err
 	})
+	waitOn(urgent, all)
+	waitOn(headStart, all)
+	waitOn(headStart, programs)
 	if !a.state.NameFixed {
 		// A stick that is already plugged in may name the node, whoever brings the credential,
 		// and its own goes before the fleet key.
-		select {
-		case <-a.search.watcher.Scanned():
-		case <-ctx.Done():
-		}
+		waitOn(ctx, a.search.watcher.Scanned())
 	}
 	return nil
 }
@@ -54,13 +65,20 @@ func (a *agent) prepareOnly(ctx context.Context) error {
 	if err := a.loadImage(ctx); err != nil {
 		return err
 	}
-	return errors.Join(cni.SyncPrograms(a.root), images.Sync(ctx, a.root, a.host.Run, a.image.Containers, func(string) {}))
+	return errors.Join(cni.SyncPrograms(a.root), images.Sync(ctx, a.root, a.host.Run, a.image.Containers, func(string, bool) {}))
 }
 
-// insist repeats work until it succeeds, but after a few tries in the background: a full
+func waitOn(ctx context.Context, done <-chan struct{}) {
+	select {
+	case <-done:
+	case <-ctx.Done():
+	}
+}
+
+// insist repeats work in the background until it succeeds. The channel is closed then, or after a few tries: a full
 // disk must not keep the kubelet, which could free it, from starting.
 // Unless again is 0, the work is repeated at that interval.
-func (a *agent) insist(ctx context.Context, subject string, again time.Duration, work func(first bool) error) {
+func (a *agent) insist(ctx context.Context, subject string, again time.Duration, work func(first bool) error) <-chan struct{} {
 	goOn := make(chan struct{})
 	release := sync.OnceFunc(func() { close(goOn) })
 	a.background.Go(func() {
@@ -79,8 +97,5 @@ func (a *agent) insist(ctx context.Context, subject string, again time.Duration,
 			}
 		}
 	})
-	select {
-	case <-goOn:
-	case <-ctx.Done():
-	}
+	return goOn
 }

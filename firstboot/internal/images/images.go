@@ -29,8 +29,9 @@ const (
 type Runner func(ctx context.Context, program string, args ...string) (string, error)
 
 // Sync imports and pins each image that is missing or has changed, and tells progress
-// before it does. One that fails does not hold up the others.
-func Sync(ctx context.Context, root string, run Runner, wanted []nodeconfig.Container, progress func(name string)) error {
+// before it does. Those for which the kubelet need not wait come last. One that fails does not
+// hold up the others.
+func Sync(ctx context.Context, root string, run Runner, wanted []nodeconfig.Container, progress func(name string, urgent bool)) error {
 	if len(wanted) == 0 {
 		return nil
 	}
@@ -38,12 +39,24 @@ func Sync(ctx context.Context, root string, run Runner, wanted []nodeconfig.Cont
 	if err != nil {
 		return err
 	}
-	var failures []error
+	var urgent, later []nodeconfig.Container
 	for _, image := range wanted {
-		if present(listing, image) {
-			continue
+		switch {
+		case present(listing, image):
+		// An add-on's pod waits for its image, and never pulls one. But it would run an earlier OS's.
+		case isAddOn(image) && !strings.Contains(listing, "\n"+image.Name+" "):
+			later = append(later, image)
+		default:
+			urgent = append(urgent, image)
 		}
-		progress(image.Name)
+	}
+	// pause comes first in any case, and by itself is in place long before the kubelet has a pod.
+	if len(urgent) == 1 && strings.HasPrefix(urgent[0].Name, nodeconfig.ImageRepository+"/pause:") {
+		urgent, later = nil, append(urgent, later...)
+	}
+	var failures []error
+	for index, image := range append(urgent, later...) {
+		progress(image.Name, index < len(urgent) || len(failures) > 0)
 		_, err := run.ctr(ctx, "import", filepath.Join(root, nodeconfig.ContainerDir, image.File))
 		if err == nil {
 			err = flush(filepath.Join(root, storeDir))
@@ -56,6 +69,10 @@ func Sync(ctx context.Context, root string, run Runner, wanted []nodeconfig.Cont
 		}
 	}
 	return errors.Join(failures...)
+}
+
+func isAddOn(image nodeconfig.Container) bool {
+	return strings.HasPrefix(image.Name, nodeconfig.ImageRepository+"/") && strings.HasSuffix(image.Name, ":node")
 }
 
 // Check fails unless Sync has nothing to do.

@@ -3,6 +3,7 @@ package images
 import (
 	"context"
 	"errors"
+	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -35,13 +36,29 @@ r/cut:1     application/vnd.oci.image.manifest.v1+json sha256:aa 1.2 MiB linux/a
 		calls = append(calls, args[0]+" "+filepath.Base(args[1]))
 		return "", nil
 	}
-	err := Sync(t.Context(), t.TempDir(), ctr, wanted, func(string) {})
+	err := Sync(t.Context(), t.TempDir(), ctr, wanted, func(string, bool) {})
 	if err == nil || !strings.Contains(err.Error(), "r/broken:1") {
 		t.Errorf("got %v", err)
 	}
 	want := []string{"import changed.tar", "label changed:1", "import cut.tar", "label cut:1", "import missing.tar", "label missing:1"}
 	if !slices.Equal(calls, want) {
 		t.Errorf("got %v", calls)
+	}
+}
+
+func TestOnlyAnAddOnWithNoEarlierImageCanWait(t *testing.T) {
+	const own = nodeconfig.ImageRepository + "/"
+	ctr := func(context.Context, string, ...string) (string, error) {
+		return "REF TYPE DIGEST SIZE PLATFORMS LABELS\n" + own + "old:node oci sha256:00 1 MiB linux/amd64 -\n", nil
+	}
+	var wanted []nodeconfig.Container
+	for _, name := range []string{own + "new:node", own + "old:node", own + "pause:1", "shop/till:node"} {
+		wanted = append(wanted, nodeconfig.Container{Name: name, Digest: "sha256:aa"})
+	}
+	var got []string
+	err := Sync(t.Context(), t.TempDir(), ctr, wanted, func(name string, urgent bool) { got = append(got, fmt.Sprint(filepath.Base(name), " ", urgent)) })
+	if want := []string{"old:node true", "pause:1 true", "till:node true", "new:node false"}; err != nil || !slices.Equal(got, want) {
+		t.Errorf("it imported %q: %v", got, err)
 	}
 }
 

@@ -12,15 +12,14 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"time"
-	"unicode"
 
 	"github.com/coreos/go-systemd/v22/daemon"
 
 	"imgbuild/firstboot/internal/nodefile"
 	"imgbuild/internal/diagnosis"
+	"imgbuild/internal/oneline"
 )
 
 // Path is the status file. It lasts for one boot and holds no secret.
@@ -200,6 +199,5 @@ func (r *Reporter) save() {
 
 // OneLine keeps text from a stick or a server from steering or flooding a terminal.
 func OneLine(text string) string {
-	words := strings.FieldsFunc(text, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) })
-	return fmt.Sprintf("%.700s", strings.Join(words, " "))
+	return fmt.Sprintf("%.700s", oneline.Of(text))
 }

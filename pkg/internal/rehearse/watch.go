@@ -9,12 +9,12 @@ import (
 	"slices"
 	"strings"
 	"time"
-	"unicode"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"imgbuild/internal/kubeclient"
+	"imgbuild/internal/oneline"
 	"imgbuild/internal/scrub"
 )
 
@@ -29,8 +29,7 @@ var (
 // ownLines returns the whole lines of imgbuild's on a console, safe to print.
 func ownLines(console []byte) (lines []string) {
 	for _, match := range ownLine.FindAllSubmatch(console, -1) {
-		words := strings.FieldsFunc(string(scrub.Scrubber{}.Scrub(match[1])), func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) })
-		lines = append(lines, strings.Join(words, " "))
+		lines = append(lines, oneline.Of(string(scrub.Scrubber{}.Scrub(match[1]))))
 	}
 	return lines
 }
