@@ -4,9 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"time"
@@ -69,7 +67,10 @@ func (c *Cache) build(ctx context.Context, dir string, fill func(dir string) err
 		return err
 	}
 	defer remove()
-	if err := fill(temp); err != nil {
+	filling, filled := context.WithCancel(ctx)
+	go writeBehind(filling, temp)
+	err = fill(temp)
+	if filled(); err != nil {
 		return err
 	}
 	// A tool that is interrupted may stop early and still report success.
@@ -109,45 +110,4 @@ func (c *Cache) Remove(kind string, key Key) error {
 func touch(path string) {
 	now := time.Now()
 	_ = os.Chtimes(path, now, now)
-}
-
-// syncTree makes a tree durable. Syncing the whole filesystem waits for other programs'
-// writes too, so a small tree is synced file by file.
-func syncTree(root string) error {
-	const smallTree = 64
-	var paths []string
-	err := filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
-		if len(paths) > smallTree {
-			return fs.SkipAll
-		}
-		if err == nil && (entry.IsDir() || entry.Type().IsRegular()) {
-			paths = append(paths, path)
-		}
-		return err
-	})
-	if err == nil && len(paths) <= smallTree {
-		err = syncEach(paths)
-		if !errors.Is(err, fs.ErrPermission) {
-			return err
-		}
-	}
-	dir, err := os.Open(root)
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	return os.NewSyscallError("syncfs", unix.Syncfs(int(dir.Fd())))
-}
-
-func syncEach(paths []string) error {
-	for _, path := range paths {
-		file, err := os.Open(path)
-		if err != nil {
-			return err
-		}
-		if err := errors.Join(file.Sync(), file.Close()); err != nil {
-			return err
-		}
-	}
-	return nil
 }
