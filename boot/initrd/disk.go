@@ -102,6 +102,14 @@ func settle(ctx context.Context) {
 	_ = command.Run(ctx, "udevadm", "settle", "--timeout=60")
 }
 
+// watchDisks has udev follow what is written to disks, which the initramfs's rules otherwise spare it.
+func watchDisks(ctx context.Context) error {
+	if err := errors.Join(os.MkdirAll(runDir, 0o755), os.WriteFile(runDir+"/watch-disks", nil, 0o644)); err != nil {
+		return err
+	}
+	return command.Run(ctx, "udevadm", "trigger", "--settle", "--subsystem-match=block")
+}
+
 func checkFilesystem(ctx context.Context, device string) error {
 	const leftUncorrected = 4 // lower exit codes mean clean or repaired
 	var exit *exec.ExitError

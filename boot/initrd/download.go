@@ -62,6 +62,10 @@ func (r *remoteRoot) path(ctx context.Context, embedded []byte, _ bool) (string,
 	return path, err
 }
 
+func (*remoteRoot) ignition(context.Context, cmdline) (string, error) {
+	return bootlayout.IgnitionInInitramfs, nil
+}
+
 func download(ctx context.Context, from *url.URL, path string, live bootlayout.Live, pause time.Duration) error {
 	file, err := os.Create(path)
 	if err != nil {

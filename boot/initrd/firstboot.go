@@ -37,7 +37,10 @@ func prepareFirstBoot(ctx context.Context, args cmdline, disk disk) (ignition, e
 	if err != nil {
 		return ignition{}, err
 	}
-	run, err := fetchConfig(ctx, args, embedded)
+	if err := copyIgnition(ctx, args, disk); err != nil {
+		return ignition{}, err
+	}
+	run, err := fetchConfig(ctx, args, bootlayout.IgnitionInInitramfs, embedded)
 	if err != nil {
 		return ignition{}, err
 	}
@@ -48,10 +51,21 @@ func prepareFirstBoot(ctx context.Context, args cmdline, disk disk) (ignition, e
 		say("restarting with the kernel arguments of the Ignition config")
 		return ignition{}, restart()
 	}
+	if run.isIdle("disks") {
+		return run, nil
+	}
 	if err := disk.linkAsCoreOSBootDisk(ctx); err != nil {
 		return ignition{}, err
 	}
 	return run, setUpDisks(ctx, run, disk)
+}
+
+// copyIgnition takes it off the disk, which must be out of use while Ignition partitions it.
+func copyIgnition(ctx context.Context, args cmdline, disk disk) error {
+	if err := mount(ctx, disk.device(bootlayout.RootPartition), sysroot, "-t", "ext4", "-o", "ro"); err != nil {
+		return err
+	}
+	return errors.Join(command.Run(ctx, "cp", programIn(sysroot, args), bootlayout.IgnitionInInitramfs), unix.Unmount(sysroot, 0))
 }
 
 // setUpDisks runs Ignition's disks stage, which would add a partition without a number

@@ -10,6 +10,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"imgbuild/internal/bootlayout"
 )
 
 const (
@@ -20,14 +22,14 @@ const (
 )
 
 // ignition runs the stages of the real Ignition.
-type ignition struct{ platform string }
+type ignition struct{ program, platform string }
 
 // fetchConfig has Ignition fetch the embedded config and, over it, any from outside.
-func fetchConfig(ctx context.Context, args cmdline, embedded []byte) (ignition, error) {
+func fetchConfig(ctx context.Context, args cmdline, program string, embedded []byte) (ignition, error) {
 	say("first boot: running Ignition")
 	platform, _ := args.value("ignition.platform.id")
 	url, _ := args.value(configURLArg)
-	run, file, config := ignition{platform: "metal"}, "user.ign", embedded
+	run, file, config := ignition{program, "metal"}, "user.ign", embedded
 	if url == "" && !slices.Contains(detectedPlatforms, platform) {
 		// Only Ignition can read this platform, and it does so only without a user.ign.
 		run.platform, file = platform, "base.d/embedded.ign"
@@ -62,7 +64,15 @@ func fetchConfig(ctx context.Context, args cmdline, embedded []byte) (ignition, 
 // hashes, and prints the whole config when a stage fails.
 func (i ignition) run(ctx context.Context, stages ...string) error {
 	for _, stage := range stages {
-		cmd := exec.CommandContext(ctx, "ignition", "--log-to-stdout", "--root", sysroot, "--platform", i.platform, "--stage", stage,
+		if i.isIdle(stage) {
+			continue
+		}
+		if stage == "disks" {
+			if err := watchDisks(ctx); err != nil {
+				return err
+			}
+		}
+		cmd := exec.CommandContext(ctx, i.program, "--log-to-stdout", "--root", sysroot, "--platform", i.platform, "--stage", stage,
 			"--config-cache", fetchedConfig, "--state-file", ignitionDir+"/state", "--neednet", needNetwork)
 		cmd.Env = append(os.Environ(), "IGNITION_SYSTEM_CONFIG_DIR="+ignitionDir)
 		if log, err := cmd.Output(); err != nil {
@@ -70,6 +80,32 @@ func (i ignition) run(ctx context.Context, stages ...string) error {
 		}
 	}
 	return nil
+}
+
+// isIdle reports whether the fetched config gives a stage nothing to do. Starting Ignition takes
+// a slow machine seconds.
+func (i ignition) isIdle(stage string) bool {
+	data, err := os.ReadFile(fetchedConfig)
+	// On other platforms Ignition adds base configs of its own at each stage.
+	return err == nil && i.platform == "metal" && isIdle(stage, data)
+}
+
+func isIdle(stage string, fetched []byte) bool {
+	config, err := parseConfig(fetched)
+	switch storage := config.Storage; {
+	case err != nil:
+	case stage == "kargs":
+		return len(config.KernelArguments.ShouldExist)+len(config.KernelArguments.ShouldNotExist) == 0
+	case stage == "disks", stage == "mount", stage == "umount":
+		return len(storage.Disks)+len(storage.Raid)+len(storage.Luks)+len(storage.Filesystems) == 0
+	}
+	return false
+}
+
+// programIn returns the Ignition of the OS that is being booted, whose root filesystem is mounted at dir.
+func programIn(dir string, args cmdline) string {
+	deployment, _ := args.value("ostree")
+	return dir + deployment + bootlayout.IgnitionInOS
 }
 
 // filePaths returns the paths of the files and links in the config that Ignition fetched.

@@ -129,3 +129,20 @@ func TestCmdlineTakesTheLastValue(t *testing.T) {
 		t.Error("a prefix matched")
 	}
 }
+
+func TestOnlyAStageWithNothingToDoIsIdle(t *testing.T) {
+	for config, busy := range map[string]string{
+		`{"storage": {"files": [{"path": "/a"}]}}`:               "fetch files",
+		`{"kernelArguments": {"shouldNotExist": ["quiet"]}}`:     "fetch kargs files",
+		`{"storage": {"disks": [{"device": "/dev/vda"}]}}`:       "fetch disks mount files umount",
+		`{"storage": {"filesystems": [{"device": "/dev/vda"}]}}`: "fetch disks mount files umount",
+		`{"storage": {"raid": [{"name": "a"}]}}`:                 "fetch disks mount files umount",
+		`{"storage": {"luks": [{"name": "a"}]}}`:                 "fetch disks mount files umount",
+		`damaged`:                                                "fetch kargs disks mount files umount",
+	} {
+		stages := slices.DeleteFunc(strings.Fields("fetch kargs disks mount files umount"), func(stage string) bool { return isIdle(stage, []byte(config)) })
+		if got := strings.Join(stages, " "); got != busy {
+			t.Errorf("%s runs %q", config, got)
+		}
+	}
+}

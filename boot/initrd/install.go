@@ -72,6 +72,11 @@ func runInstall(ctx context.Context, plan install.Plan, root rootImage, embedded
 	if err == nil {
 		err = mountImage(ctx, image)
 	}
+	for _, hollow := range plan.Live.Hollow {
+		if err == nil {
+			err = fillHollow(hollow)
+		}
+	}
 	if err != nil {
 		return err
 	}

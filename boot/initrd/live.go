@@ -23,6 +23,8 @@ const (
 type rootImage interface {
 	// path brings the image within reach. With verified set, its digest has been checked.
 	path(ctx context.Context, embedded []byte, verified bool) (string, error)
+	// ignition returns the path of that program.
+	ignition(ctx context.Context, args cmdline) (string, error)
 }
 
 // bootLive runs or installs a live medium, as its configs and the kernel's arguments say.
@@ -38,7 +40,11 @@ func bootLive(ctx context.Context, args cmdline, root rootImage) error {
 	} else if wanted.To != "" && !hasURL {
 		return installFromMedium(ctx, args, root, wanted, embedded, embedded)
 	}
-	ignition, err := fetchConfig(ctx, args, embedded)
+	program, err := root.ignition(ctx, args)
+	if err != nil {
+		return err
+	}
+	ignition, err := fetchConfig(ctx, args, program, embedded)
 	if err != nil {
 		return err
 	}
@@ -80,6 +86,9 @@ func runLive(ctx context.Context, ignition ignition, root rootImage, embedded []
 }
 
 func mountImage(ctx context.Context, image string) error {
+	if exists(imageDir + "/ostree") {
+		return nil
+	}
 	return mount(ctx, image, imageDir, "-t", "squashfs", "-o", "ro,loop")
 }
 

@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -94,9 +95,43 @@ func (l localRoot) path(_ context.Context, _ []byte, verified bool) (string, err
 	defer file.Close()
 	hash := sha256.New()
 	if _, err := io.CopyBuffer(hash, struct{ io.Reader }{file}, make([]byte, bootlayout.Mebibyte)); err != nil || hex.EncodeToString(hash.Sum(nil)) != live.SHA256 {
-		return "", errors.Join(errors.New("the system on the boot medium is damaged: write the medium again"), err)
+		return "", errors.Join(errDamagedMedium, err)
 	}
 	return string(l), nil
+}
+
+func (l localRoot) ignition(ctx context.Context, args cmdline) (string, error) {
+	return programIn(imageDir, args), mountImage(ctx, string(l))
+}
+
+var errDamagedMedium = errors.New("the system on the boot medium is damaged: write the medium again")
+
+// fillHollow lays the medium's copy of a file over its empty ones in the mounted root image.
+func fillHollow(hollow bootlayout.HollowFile) error {
+	from, err := os.Open(mediumDir + hollow.From)
+	if err != nil {
+		return errors.Join(errDamagedMedium, err)
+	}
+	defer from.Close()
+	whole, err := os.Create("/" + hollow.SHA256)
+	if err != nil {
+		return err
+	}
+	hash := sha256.New()
+	_, err = io.CopyN(io.MultiWriter(whole, hash), from, hollow.Size)
+	if err = errors.Join(err, whole.Close()); err != nil || hex.EncodeToString(hash.Sum(nil)) != hollow.SHA256 {
+		return errors.Join(errDamagedMedium, err)
+	}
+	empty, err := os.Stat(imageDir + hollow.Paths[0])
+	if err != nil {
+		return err
+	}
+	// ostree's objects have the time 0. With a second link, mkfs makes one file of all the names.
+	errs := []error{os.Chmod(whole.Name(), empty.Mode()), os.Chtimes(whole.Name(), time.Unix(0, 0), time.Unix(0, 0)), os.Link(whole.Name(), whole.Name()+".link")}
+	for _, path := range hollow.Paths {
+		errs = append(errs, unix.Mount(whole.Name(), imageDir+path, "", unix.MS_BIND, ""))
+	}
+	return errors.Join(errs...)
 }
 
 func readLive() (live bootlayout.Live, err error) {

@@ -75,7 +75,7 @@ func runDiskless(ctx context.Context, args cmdline, root rootImage, config []byt
 		return err
 	}
 	done() // The system's own network may not reach the server.
-	ignition, err := fetchConfig(ctx, args, config)
+	ignition, err := fetchConfig(ctx, args, bootlayout.IgnitionInInitramfs, config)
 	if err != nil {
 		return err
 	}

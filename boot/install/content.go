@@ -42,6 +42,18 @@ func readSystem(disk blockdev.Disk) (found system, ok bool) {
 	return system{info.Image.Role, partition.Booted}, true
 }
 
+// loss says what of value would go with it, or "" if nothing would.
+func (s system) loss(partitions int, replace bool) string {
+	switch {
+	case replace:
+	case partitions > bootlayout.RootPartition:
+		return "an earlier installation with partitions of its own"
+	case s.booted && s.role == nodeconfig.ControlPlane:
+		return "a control plane, and perhaps its cluster's data"
+	}
+	return ""
+}
+
 // signatures returns what blkid knows a device by: TYPE, LABEL, PTTYPE and others.
 func signatures(ctx context.Context, device string) (map[string]string, error) {
 	const foundNothing = 2
@@ -61,14 +73,7 @@ func signatures(ctx context.Context, device string) (map[string]string, error) {
 // otherData says what would be lost with the disk, or "" if nothing would.
 func otherData(ctx context.Context, disk blockdev.Disk, device string, replace bool) string {
 	if found, ok := readSystem(disk); ok {
-		switch {
-		case replace:
-		case len(disk.Partitions) > bootlayout.RootPartition:
-			return "an earlier installation with partitions of its own"
-		case found.booted && found.role == nodeconfig.ControlPlane:
-			return "a control plane, and perhaps its cluster's data"
-		}
-		return ""
+		return found.loss(len(disk.Partitions), replace)
 	}
 	found, err := signatures(ctx, device)
 	_, cutShort := readMarker(device)

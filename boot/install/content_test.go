@@ -57,3 +57,13 @@ func TestOnlyABlankDiskOrOurOwnHalfWorkIsFree(t *testing.T) {
 		_ = disk.Close()
 	}
 }
+
+func TestANewImageReplacesAWorkerAndSparesAControlPlaneThatHasRun(t *testing.T) {
+	worker, blank, founded := system{"worker", true}, system{"controlplane", false}, system{"controlplane", true}
+	if lost := worker.loss(5, false) + blank.loss(5, false) + founded.loss(6, true); lost != "" {
+		t.Errorf("it spares %s", lost)
+	}
+	if founded.loss(5, false) == "" || worker.loss(6, false) == "" {
+		t.Error("it would erase a cluster's data, or a user's partition")
+	}
+}

@@ -16,8 +16,10 @@ import (
 func wantEdgeDrivers(t *testing.T, root string) {
 	need.Programs(t, "zstd")
 	modules := onlyMatch(t, root+"/usr/lib/modules/*")
+	dir := t.TempDir()
+	need.Output(t, exec.Command("xorriso", "-osirrox", "on", "-indev", need.Build(t, "worker", "iso"), "-extract", "/images/initrd.img", dir+"/initrd.img"))
 	// The archive's headers hold the names as they are.
-	initramfs := need.Output(t, exec.Command("sh", "-c", `zstd -dc "$0" | grep -aoE 'usr/lib/(modules|firmware)/[[:graph:]]+'`, modules+"/initramfs.img"))
+	initramfs := need.Output(t, exec.Command("sh", "-c", `zstd -dc "$0" | grep -aoE 'usr/lib/(modules|firmware)/[[:graph:]]+'`, dir+"/initrd.img"))
 	firmware := 0
 	for _, driver := range []string{"igc", "igb", "e1000e", "r8169", "r8152", "sdhci", "sdhci-pci", "sdhci-acpi", "mmc_block", "uas", "usb-storage", "xhci-pci", "nvme", "ahci"} {
 		// modinfo is the image's own, and prints the module's file and the firmware that it loads.

@@ -16,6 +16,12 @@ const StateRoot = "imgbuild"
 // FirstBootFlag is the file in /boot that makes GRUB ask for Ignition.
 const FirstBootFlag = "ignition.firstboot"
 
+// Ignition is large and runs once, so an initramfs takes it from the OS. Only a PXE image's has its own copy.
+const (
+	IgnitionInOS        = "/usr/lib/imgbuild/ignition"
+	IgnitionInInitramfs = "/ignition"
+)
+
 // ESPPath links to the ESP of the disk that was booted.
 const ESPPath = "/run/imgbuild/disk/esp"
 

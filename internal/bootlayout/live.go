@@ -23,6 +23,18 @@ type Live struct {
 	Size   int64           `json:"size"`
 	// Unpacked is the size of its files.
 	Unpacked int64 `json:"unpacked"`
+	// Hollow are empty in the root image, as its medium has them anyway.
+	Hollow []HollowFile `json:"hollow,omitempty"`
+}
+
+// HollowFile is a file that an installation must fill from the medium.
+type HollowFile struct {
+	// Paths are its names in the root image.
+	Paths []string `json:"paths"`
+	// From is the medium's file that starts with its content.
+	From   string `json:"from"`
+	Size   int64  `json:"size"`
+	SHA256 string `json:"sha256"`
 }
 
 // ReceiptPath is a file on the ESP that tells one installation from all others.

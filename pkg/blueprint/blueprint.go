@@ -56,9 +56,12 @@ type Customizations struct {
 	InstallationDevice string       `toml:"installation_device" json:"installation_device,omitempty"`
 }
 
-// Kernel adds to the kernel command line.
+// Kernel holds the kernel's settings.
 type Kernel struct {
+	// Append adds to the kernel command line.
 	Append string `toml:"append" json:"append,omitempty"`
+	// AllDrivers keeps the modules that few nodes need, such as those for wireless and sound.
+	AllDrivers bool `toml:"all_drivers" json:"all_drivers,omitempty"`
 }
 
 // SSHKey lets the key's holder log in as an existing user.

@@ -32,6 +32,7 @@ func newBuildCommand() *cobra.Command {
 	flags.StringVarP(&request.Output, "output", "o", "out", "the `DIR` to write ROLE.FORMAT to")
 	flags.BoolVar(&request.Frozen, "frozen", false, "fail rather than make the lock or add to it")
 	flags.BoolVar(&request.Compress, "compress", false, "also write ROLE.raw.zst, a zstd copy of the raw disk")
+	flags.BoolVar(&request.Small, "small", false, "compress an ISO or a PXE image harder, which takes minutes")
 	flags.BoolVar(&request.ManifestOnly, "manifest-only", false, "for an RPM base, write ROLE.FORMAT.manifest.json and ROLE.rpms for osbuild, and build nothing")
 	flags.StringVar(&request.RPMURL, "rpm-url", "", "the `URL` at which osbuild will find the folder ROLE.rpms (default: where it is written)")
 	flags.BoolVar(&asJSON, "json", false, "print the result as JSON")
@@ -48,6 +49,9 @@ func newBuildCommand() *cobra.Command {
 		}
 		if request.Compress && !slices.Contains(request.Formats, embedarea.Raw) {
 			return usageErrorf("--compress is for a raw disk: add --format=raw")
+		}
+		if request.Small && !slices.ContainsFunc(request.Formats, embedarea.IsLive) {
+			return usageErrorf("--small is for an ISO or a PXE image: for a raw disk use --compress")
 		}
 		if err := checkManifestFlags(request); err != nil {
 			return err

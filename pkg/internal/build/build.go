@@ -36,6 +36,8 @@ type Request struct {
 	Formats []string
 	// Compress adds a zstd copy of a raw disk.
 	Compress bool
+	// Small compresses an ISO or a PXE image harder.
+	Small bool
 	// ManifestOnly writes osbuild's manifests in place of images. They fetch imgbuild's RPMs from
 	// RPMURL, or else from where they are written.
 	ManifestOnly bool
@@ -121,6 +123,7 @@ func Run(ctx context.Context, request Request, display *progress.Display) ([]Ima
 	var images []Image
 	for _, format := range request.Formats {
 		maker := makers[format]
+		maker.Small = request.Small
 		maker.Info.Programs = describePrograms(contents[format].Programs)
 		blank, err := maker.Make(ctx, format)
 		if err != nil {
@@ -160,6 +163,9 @@ func checkInput(request Request) (*blueprint.Blueprint, map[string]site.Result, 
 	if err == nil && isRPM(bp) {
 		request.Site.Base = ignition.RPM
 		problems.Add(rpmostree.Check(bp, request.Formats))
+		if request.Small {
+			problems.Add(problem.Problem{Field: "--small", Cause: "osbuild compresses the images of " + bp.Distro, Remedy: "leave it out"})
+		}
 		if file, line := bp.Where("distro", ""); request.Blank {
 			problems.Add(problem.Problem{File: file, Line: line, Field: "distro", Cause: "a lab gives each machine its config from outside, and " + bp.Distro + " reads none",
 				Remedy: "use debian-13, or build a disk with 'imgbuild build' and boot that"})

@@ -17,8 +17,8 @@ var initramfsJob = sandbox.Job[[]lock.Package]{Name: "initramfs", Work: runDracu
 
 func init() { initramfsJob.Serve() }
 
-// initramfs returns the stage that holds dracut's archive. Ignition and imgbuild-boot are
-// appended to it later, so that a change to them does not run dracut again.
+// initramfs returns the stage that holds dracut's archive. imgbuild-boot is
+// appended to it later, so that a change to that does not run dracut again.
 func (b *Builder) initramfs(ctx context.Context, tools, packages string) (string, error) {
 	key := b.key(recipe.Digest(sources, "initramfs.go", "files/dracut", "files/shared"), b.Lock.Debian.Initramfs, tools, packages)
 	return b.Cache.Entry(ctx, "initramfs", cache.KeyOf(key), func(dir string) error {

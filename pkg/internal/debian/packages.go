@@ -22,6 +22,7 @@ import (
 type packagesInput struct {
 	Arch                     string
 	System, Kernel, Firmware []lock.Package
+	AllDrivers               bool
 }
 
 var packagesJob = sandbox.Job[packagesInput]{Name: "packages", Work: installPackages}
@@ -29,9 +30,9 @@ var packagesJob = sandbox.Job[packagesInput]{Name: "packages", Work: installPack
 func init() { packagesJob.Serve() }
 
 // packages returns the stage that holds the installed packages.
-func (b *Builder) packages(ctx context.Context, tools string) (string, error) {
-	input := packagesInput{Arch: b.Lock.Arch, System: b.Lock.Debian.System, Kernel: b.Lock.Debian.Kernel, Firmware: b.Lock.Debian.Firmware}
-	key := b.key(recipe.Digest(sources, "packages.go", "tree.go", "unpack.go", "contents.go", "files/bootstrap")+strings.Join(firmwarePaths, " "),
+func (b *Builder) packages(ctx context.Context, tools string, allDrivers bool) (string, error) {
+	input := packagesInput{Arch: b.Lock.Arch, System: b.Lock.Debian.System, Kernel: b.Lock.Debian.Kernel, Firmware: b.Lock.Debian.Firmware, AllDrivers: allDrivers}
+	key := b.key(recipe.Digest(sources, "packages.go", "kernel.go", "tree.go", "unpack.go", "contents.go", "files/bootstrap")+fmt.Sprint(firmwarePaths, allDrivers),
 		slices.Concat(input.System, input.Kernel, input.Firmware), tools)
 	return b.Cache.Entry(ctx, "packages", cache.KeyOf(key), func(dir string) error {
 		debs, err := b.debs(ctx, key.Packages)
@@ -48,7 +49,7 @@ func installPackages(ctx context.Context, input packagesInput) error {
 	const kernelDir = sandbox.WorkDir + "/kernel"
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.Go(func() error { return bootstrap(groupCtx, input) })
-	group.Go(func() error { return unpackKernel(groupCtx, input.Kernel, kernelDir) })
+	group.Go(func() error { return unpackKernel(groupCtx, input.Kernel, input.AllDrivers, kernelDir) })
 	if err := group.Wait(); err != nil {
 		return err
 	}
@@ -104,25 +105,6 @@ func writeLocalArchive(ctx context.Context, packages []lock.Package) error {
 		fmt.Fprintf(&index, "%sFilename: %s\nSize: %d\nSHA256: %s\n\n", control, debName(pkg), pkg.Size, pkg.SHA256)
 	}
 	return os.WriteFile(sandbox.InputDir+"/Packages", []byte(index.String()), 0o644)
-}
-
-// unpackKernel puts the kernel beside its modules, where ostree looks for it.
-func unpackKernel(ctx context.Context, packages []lock.Package, dir string) error {
-	if err := unpack(ctx, inputDebs(packages), dir); err != nil {
-		return err
-	}
-	kernels, _ := filepath.Glob(dir + "/boot/vmlinuz-*")
-	if len(kernels) != 1 {
-		return fmt.Errorf("the lock holds %d kernels, and needs one: run 'imgbuild lock --update'", len(kernels))
-	}
-	version := strings.TrimPrefix(filepath.Base(kernels[0]), "vmlinuz-")
-	// kubeadm's preflight check reads the config.
-	for _, name := range []string{"vmlinuz", "config"} {
-		if err := os.Rename(filepath.Join(dir, "boot", name+"-"+version), filepath.Join(dir, "usr/lib/modules", version, name)); err != nil {
-			return err
-		}
-	}
-	return command.Run(ctx, "depmod", "--basedir", dir+"/usr", "--moduledir", "/lib/modules", version)
 }
 
 // addFirmware leaves out the rest of these packages, which is for wireless cards.

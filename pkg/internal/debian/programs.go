@@ -12,8 +12,8 @@ import (
 	"imgbuild/pkg/internal/sandbox"
 )
 
-// addInitramfs puts dracut's archive beside the kernel, followed by one that holds the
-// boot programs. The kernel unpacks both.
+// addInitramfs puts dracut's archive beside the kernel, followed by one that holds
+// imgbuild-boot. The kernel unpacks both.
 func addInitramfs() (err error) {
 	version, err := kernelVersion()
 	if err != nil {
@@ -34,7 +34,6 @@ func addInitramfs() (err error) {
 	archive := cpio.NewWriter(compressor)
 	return errors.Join(
 		addProgram(archive, "boot", "usr/bin/imgbuild-boot"),
-		addProgram(archive, "ignition", "usr/bin/ignition"),
 		archive.Close(),
 		compressor.Close(),
 	)

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"imgbuild/internal/bootlayout"
 	"imgbuild/internal/command"
 	"imgbuild/pkg/blueprint"
 	"imgbuild/pkg/internal/cache"
@@ -44,7 +45,7 @@ func (b *Builder) Base(ctx context.Context, bp *blueprint.Blueprint, node payloa
 	if base.Tools, err = b.Tools(ctx); err != nil {
 		return base, err
 	}
-	if base.packages, err = b.packages(ctx, base.Tools); err != nil {
+	if base.packages, err = b.packages(ctx, base.Tools, wantsAllDrivers(bp)); err != nil {
 		return base, err
 	}
 	contents, err := loadJSON[Contents](base.packages, contentsFile)
@@ -129,14 +130,18 @@ func composeSystem(ctx context.Context, input systemInput) error {
 }
 
 func addOwnFiles(ctx context.Context, node payload.Payload) error {
+	const generators = "usr/lib/systemd/system-generators/systemd-"
 	errs := []error{
 		copyIntoTree(sources, "files/shared", "/"),
 		copyIntoTree(sources, "files/system", "/"),
 		os.Chmod(tree+"/etc/sudoers.d/imgbuild", 0o440),
 		linkInTree("/etc/resolv.conf", "../run/systemd/resolve/stub-resolv.conf"),
 		// These would open SSH on sockets, and mount partitions, that nobody asked for.
-		removeInTree("usr/lib/systemd/system-generators/systemd-ssh-generator", "usr/lib/systemd/system-generators/systemd-gpt-auto-generator"),
+		removeInTree(generators+"ssh-generator", generators+"gpt-auto-generator"),
+		// A node neither hibernates nor updates offline.
+		removeInTree(generators+"hibernate-resume-generator", generators+"system-update-generator"),
 		install(ctx, "boot", tree+bootProgram, true),
+		install(ctx, "ignition", tree+bootlayout.IgnitionInOS, true),
 	}
 	for path, text := range node.Texts {
 		errs = append(errs, writeInTree(path, text, 0o644))

@@ -43,12 +43,17 @@ func writeDisk(ctx context.Context, system sysroot.Sysroot, configPartition []by
 	layout := bootlayout.ForSystem(system.Unpacked)
 	id := func(purpose string) string { return stableID(system.Commit, purpose) }
 	boot, root := layout.Partitions[bootlayout.BootPartition], layout.Partitions[bootlayout.RootPartition]
+	if err := errors.Join(writeFile(output, nil), os.Truncate(output, layout.Size)); err != nil {
+		return err
+	}
+	// The root takes longer than all else together, and each part writes only its own range.
+	rootMade := make(chan error)
+	go func() { rootMade <- command.Run(ctx, "mkfs.ext4", root.MakeExt4(output, rootDir, id(root.Name))...) }()
 	return errors.Join(
 		writeHead(ctx, output, layout, configPartition),
-		os.Truncate(output, layout.Size),
-		command.Feed(ctx, layout.Script(id), "sfdisk", "--quiet", "--no-tell-kernel", output),
 		command.Run(ctx, "mkfs.ext4", boot.MakeExt4(output, bootDir, id(boot.Name))...),
-		command.Run(ctx, "mkfs.ext4", root.MakeExt4(output, rootDir, id(root.Name))...),
+		<-rootMade,
+		command.Feed(ctx, layout.Script(id), "sfdisk", "--quiet", "--no-tell-kernel", output),
 	)
 }
 
@@ -56,7 +61,7 @@ func diskGRUBConfig() ([]byte, error) { return config("", "console.cfg", "disk.c
 
 // writeHead writes all that comes before /boot, but the partition table.
 func writeHead(ctx context.Context, path string, layout bootlayout.Disk, configPartition []byte) error {
-	disk, err := os.Create(path)
+	disk, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o644)
 	if err != nil {
 		return err
 	}

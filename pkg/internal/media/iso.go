@@ -3,7 +3,10 @@ package media
 import (
 	"context"
 	"errors"
+	"os"
+	"path/filepath"
 
+	"imgbuild/internal/bootlayout"
 	"imgbuild/internal/bootmenu"
 	"imgbuild/internal/command"
 	"imgbuild/pkg/internal/embedarea"
@@ -27,6 +30,16 @@ func writeISO(ctx context.Context, in input) error {
 		esp = sandbox.WorkDir + "/esp.img"
 	)
 	rootImage := embedarea.LiveRootPath(system.Commit)
+	if err := errors.Join(unpackSystem(ctx), os.MkdirAll(filepath.Dir(dir+rootImage), 0o755)); err != nil {
+		return err
+	}
+	kernel, kernelErr := hollowOut(sysroot.KernelFile, isoKernel)
+	initramfs, initramfsErr := hollowOut(sysroot.InitramfsFile, isoInitramfs)
+	live, err := writeRootImage(ctx, dir+rootImage, in)
+	if err := errors.Join(kernelErr, initramfsErr, err); err != nil {
+		return err
+	}
+	live.Hollow = []bootlayout.HollowFile{kernel, initramfs}
 	menu := bootmenu.Render([]bootmenu.Entry{{Title: system.Title, Kernel: isoKernel, Initramfs: isoInitramfs, Args: system.KernelArgs}})
 	grubConfig, grubErr := config(struct{ RootImage, EmbedArea, Menu string }{rootImage, embedarea.ISOAreaPath, menu}, "console.cfg", "iso.cfg.tmpl")
 	espConfig, espErr := config(rootImage, "iso-esp.cfg.tmpl")
@@ -35,7 +48,7 @@ func writeISO(ctx context.Context, in input) error {
 		grubErr, espErr, stageErr,
 		makeESP(ctx, espDir, esp, isoESPSize),
 		writeFile(dir+"/boot/grub/grub.cfg", grubConfig),
-		writeLiveInitramfs(ctx, dir+isoInitramfs, in),
+		writeLiveInitramfs(ctx, dir+isoInitramfs, in, live),
 		makeBIOSImage(ctx, "i386-pc-eltorito", "/boot/grub", dir+isoBIOSImage),
 	}
 	for path, data := range in.ISOFiles {
@@ -52,6 +65,5 @@ func writeISO(ctx context.Context, in input) error {
 		"-graft-points", dir,
 		// Started from a drive, GRUB looks for its config in the ISO and not in the ESP.
 		"/EFI="+espDir+"/EFI",
-		isoKernel+"="+systemDir+"/"+sysroot.KernelFile,
-		rootImage+"="+systemDir+"/"+sysroot.ImageFile)
+		isoKernel+"="+systemDir+"/"+sysroot.KernelFile)
 }

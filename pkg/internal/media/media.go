@@ -45,10 +45,13 @@ type Maker struct {
 	Info     embedarea.Info
 	// Loaders is the folder of iPXE's programs, for a PXE image.
 	Loaders string
+	// Small trades time for size in an ISO or a PXE image.
+	Small bool
 }
 
 type input struct {
 	Format string
+	Small  bool
 	System sysroot.Sysroot
 	Image  nodeconfig.Image
 	// ISOFiles make an embed area. Like ConfigPartition, they hold no config.
@@ -62,12 +65,14 @@ func init() { job.Serve() }
 
 // Make returns the path of a blank medium in the cache.
 func (m Maker) Make(ctx context.Context, format string) (string, error) {
+	small := m.Small && embedarea.IsLive(format)
 	key := cache.KeyOf(struct {
 		Format, Recipe, System, Loaders string
 		Info                            embedarea.Info
-	}{format, recipe.Digest(sources, ".") + ipxe.Recipe(), filepath.Base(m.System.Dir), strings.TrimPrefix(m.Loaders, m.Cache.Dir()), m.Info})
+		Small                           bool
+	}{format, recipe.Digest(sources, ".") + ipxe.Recipe(), filepath.Base(m.System.Dir), strings.TrimPrefix(m.Loaders, m.Cache.Dir()), m.Info, small})
 	dir, err := m.Cache.Entry(ctx, "media", key, func(dir string) (err error) {
-		work := input{Format: format, System: m.System, Image: m.Info.Image}
+		work := input{Format: format, Small: small, System: m.System, Image: m.Info.Image}
 		inputs := map[string]string{"system": m.System.Dir}
 		if work.ConfigPartition, err = embedarea.BlankPartition(m.Info); err != nil {
 			return err

@@ -12,7 +12,7 @@ import (
 const rootDir = sandbox.WorkDir + "/root"
 
 func unpackSystem(ctx context.Context) error {
-	return command.Run(ctx, "unsquashfs", "-quiet", "-no-progress", "-strict-errors", "-dest", rootDir, systemDir+"/"+sysroot.ImageFile)
+	return sysroot.Unpack(ctx, systemDir, rootDir)
 }
 
 // writeRepository writes the commit as an archive repository, which any web server can serve.

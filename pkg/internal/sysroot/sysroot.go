@@ -1,5 +1,5 @@
 // Package sysroot commits an OS tree to ostree and deploys it. Every medium is made from
-// the result: a squashfs of the deployed system, which a live ISO runs as it is.
+// the result: an archive of the deployed system.
 package sysroot
 
 import (
@@ -24,7 +24,7 @@ import (
 
 // Files in a Sysroot's folder.
 const (
-	ImageFile     = "root.squashfs"
+	ArchiveFile   = "root.tar"
 	KernelFile    = "vmlinuz"
 	InitramfsFile = "initramfs.img"
 	infoFile      = "sysroot.json"
@@ -38,15 +38,20 @@ type Sysroot struct {
 	// Title and KernelArgs are those of its boot entry.
 	Title      string
 	KernelArgs []string
-	// Unpacked is the size of the files in ImageFile.
+	// Unpacked is the size of the files in ArchiveFile.
 	Unpacked int64
 }
 
-//go:embed sysroot.go
+//go:embed sysroot.go objects.go
 var sources embed.FS
 
 // Recipe changes when Deploy does.
 func Recipe() string { return recipe.Digest(sources, ".") }
+
+// Deployment returns where the OS is in the unpacked system.
+func (s Sysroot) Deployment() string {
+	return "/ostree/deploy/" + bootlayout.StateRoot + "/deploy/" + s.Commit + ".0"
+}
 
 // Open reads the folder that Deploy wrote.
 func Open(dir string) (Sysroot, error) {
@@ -70,33 +75,64 @@ func Deploy(ctx context.Context, tree string, image nodeconfig.Image, kernelArgs
 	for _, arg := range kernelArgs {
 		deploy = append(deploy, "--karg-append="+arg)
 	}
-	// Only real root may make a deployment's top folder immutable.
-	if err := errors.Join(os.Setenv("OSTREE_SYSROOT_DEBUG", "mutable-deployments"), os.Mkdir(root, 0o755)); err != nil {
+	err := errors.Join(
+		// Only real root may make a deployment's top folder immutable.
+		os.Setenv("OSTREE_SYSROOT_DEBUG", "mutable-deployments"),
+		// It would wait for all of the host's disks.
+		os.Setenv("OSTREE_SYSROOT_OPTS", "skip-sync"),
+		os.Mkdir(root, 0o755),
+	)
+	if err != nil {
 		return err
 	}
-	for _, args := range [][]string{
-		{"admin", "init-fs", "--modern", root},
-		{"admin", "stateroot-init", "--sysroot", root, bootlayout.StateRoot},
-		{"config", repo, "set", "core.min-free-space-percent", "0"},
-		{"config", repo, "set", "sysroot.bootloader", "none"},
+	err = ostree(ctx,
+		[]string{"admin", "init-fs", "--modern", root},
+		[]string{"admin", "stateroot-init", "--sysroot", root, bootlayout.StateRoot},
+		[]string{"config", repo, "set", "core.min-free-space-percent", "0"},
+		[]string{"config", repo, "set", "sysroot.bootloader", "none"},
 		// /boot is a partition of its own, so its entries name files from its top.
-		{"config", repo, "set", "sysroot.bootprefix", "false"},
-		{"commit", repo, "--branch", ref, "--bootable", "--consume", "--timestamp", image.Created.Format(time.RFC3339),
+		[]string{"config", repo, "set", "sysroot.bootprefix", "false"})
+	if err != nil {
+		return err
+	}
+	if err := linkObjects(tree+"/usr", root+"/ostree/repo"); err != nil {
+		return err
+	}
+	err = ostree(ctx,
+		[]string{"commit", repo, "--branch", ref, "--bootable", "--link-checkout-speedup", "--consume", "--timestamp", image.Created.Format(time.RFC3339),
 			"--add-metadata-string=version=" + image.Release, "--add-metadata-string=imgbuild.role=" + string(image.Role), tree},
 		deploy,
 		// On a node, ostree keeps the menu in step through the OS's grub-mkconfig.
-		{"config", repo, "set", "sysroot.bootloader", "grub2"},
-		{"config", repo, "unset", "core.min-free-space-percent"},
-	} {
-		if err := command.Run(ctx, "ostree", args...); err != nil {
-			return err
-		}
+		[]string{"config", repo, "set", "sysroot.bootloader", "grub2"},
+		[]string{"config", repo, "unset", "core.min-free-space-percent"})
+	if err != nil {
+		return err
 	}
 	commit, err := command.Output(exec.CommandContext(ctx, "ostree", "rev-parse", repo, ref))
 	if err != nil {
 		return err
 	}
 	return save(ctx, root, Sysroot{Ref: ref, Commit: strings.TrimSpace(commit)})
+}
+
+func ostree(ctx context.Context, commands ...[]string) error {
+	for _, args := range commands {
+		if err := command.Run(ctx, "ostree", args...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// tarFlags keep owners and capabilities.
+var tarFlags = []string{"--numeric-owner", "--xattrs", "--xattrs-include=security.capability"}
+
+// Unpack runs in a sandbox. It makes dir a copy of the system whose folder is from.
+func Unpack(ctx context.Context, from, dir string) error {
+	if err := os.Mkdir(dir, 0o755); err != nil {
+		return err
+	}
+	return command.Run(ctx, "tar", append(tarFlags, "--extract", "--blocking-factor=2048", "--directory", dir, "--file", filepath.Join(from, ArchiveFile))...)
 }
 
 func save(ctx context.Context, root string, deployed Sysroot) error {
@@ -124,7 +160,7 @@ func save(ctx context.Context, root string, deployed Sysroot) error {
 		command.Run(ctx, "cp", root+"/boot"+entry.Kernel, out(KernelFile)),
 		command.Run(ctx, "cp", root+"/boot"+entry.Initramfs, out(InitramfsFile)),
 		// ostree knows its objects by their time of 0, so times must not be raised.
-		command.Run(ctx, "mksquashfs", root, out(ImageFile), "-comp", "zstd", "-Xcompression-level", "3", "-quiet", "-no-progress",
-			"-mem", "256M", "-exit-on-error"),
+		command.Run(ctx, "tar", append(tarFlags, "--create", "--blocking-factor=2048", "--sort=name", "--clamp-mtime", "--mtime=@"+os.Getenv("SOURCE_DATE_EPOCH"),
+			"--directory", root, "--file", out(ArchiveFile), ".")...),
 	)
 }

@@ -1,6 +1,6 @@
 #!/bin/bash
 # The initramfs is systemd, udev and the tools that imgbuild-boot and Ignition call.
-# Those two programs come in a second archive.
+# imgbuild-boot comes in a second archive, and takes Ignition from the OS.
 
 check() {
     return 0
@@ -11,7 +11,7 @@ depends() {
 }
 
 installkernel() {
-    instmods ext4 xfs vfat exfat ntfs3 isofs squashfs overlay loop nls_cp437 nls_ascii nls_utf8 qemu_fw_cfg
+    instmods ext4 xfs vfat exfat ntfs3 isofs squashfs overlay loop nls_cp437 nls_ascii nls_utf8 qemu_fw_cfg virtio_rng
     instmods virtio_net vmxnet3 hv_netvsc xen-netfront 8021q bonding bridge \
         =drivers/net/ethernet/{amazon,aquantia,broadcom,google,intel,marvell,mellanox,realtek,stmicro} \
         =drivers/net/phy =drivers/net/usb
@@ -28,6 +28,8 @@ install() {
     grep '^systemd-network:' /etc/group >>"$initdir/etc/group"
 
     inst_script "$moddir/ignition-kargs-helper" /usr/bin/ignition-kargs-helper
+    inst_simple "$moddir/coldplug.conf" "$systemdsystemunitdir/systemd-udev-trigger.service.d/imgbuild.conf"
+    inst_simple "$moddir/95-imgbuild-nowatch.rules" "$udevdir/rules.d/95-imgbuild-nowatch.rules"
     inst_simple "$moddir/e2fsck.conf" /etc/e2fsck.conf
     inst_simple "$moddir/reboot-on-hang.conf" "$systemdsystemunitdir/initrd.target.d/imgbuild.conf"
     inst_simple "$moddir/imgbuild-mount-root.service" "$systemdsystemunitdir/imgbuild-mount-root.service"
