@@ -4,22 +4,16 @@ package e2e
 
 import (
 	"encoding/json"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
 	"imgbuild/ci/internal/need"
 )
-
-// asNobody runs its arguments as a plain user who has subordinate IDs, which it grants in
-// a mount namespace alone.
-const asNobody = `echo nobody:3000000:65536 >ids && mount --bind ids /etc/subuid && mount --bind ids /etc/subgid &&
-	exec setpriv --reuid=65534 --regid=65534 --clear-groups "$@"`
 
 // An installed imgbuild, a plain user and an empty cache. After "lock" there is no network.
 func TestPlainUserBuildsEveryFormatOffline(t *testing.T) {
@@ -29,11 +23,11 @@ func TestPlainUserBuildsEveryFormatOffline(t *testing.T) {
 	must(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(home) })
 	need.Output(t, exec.Command("cp", "--recursive", need.Built(t, "bin"), need.Built(t, "lib"), home))
-	must(t, os.Chown(home, 65534, 65534))
+	must(t, os.Chown(home, need.Nobody, need.Nobody))
 	run := func(unshare string, args ...string) string {
 		t.Helper()
-		command := exec.Command("unshare", append([]string{unshare, "sh", "-c", asNobody, "sh", "bin/imgbuild"}, args...)...)
-		command.Dir, command.Env = home, append(os.Environ(), "HOME="+home, "XDG_CACHE_HOME=")
+		command := need.AsNobody(t, home, append([]string{"bin/imgbuild"}, args...)...)
+		command.Dir, command.Args = home, slices.Insert(command.Args, 1, unshare)
 		started := time.Now()
 		output := need.Output(t, command)
 		t.Logf("%s: %.1f s", strings.Join(args, " "), time.Since(started).Seconds())
@@ -66,30 +60,4 @@ func TestPlainUserBuildsEveryFormatOffline(t *testing.T) {
 		t.Errorf("the user cannot remove these:\n%s", strangers)
 	}
 	run(offline, "cache", "clean")
-}
-
-// BenchmarkRebuildAfterButaneChange compares a rebuild with its floor: copying the ISO to disk.
-func BenchmarkRebuildAfterButaneChange(b *testing.B) {
-	iso := need.Build(b, "worker", "iso")
-	butane := filepath.Join(b.TempDir(), "site.bu")
-	var copying time.Duration
-	var peak int64
-	for round := 0; b.Loop(); round++ {
-		config := fmt.Sprintf("variant: fcos\nversion: 1.6.0\nstorage: {files: [{path: /etc/round, contents: {inline: '%d'}}]}\n", round)
-		if err := os.WriteFile(butane, []byte(config), 0o600); err != nil {
-			b.Fatal(err)
-		}
-		rebuild := exec.Command(need.Imgbuild(b), "build", "--role=worker", "--butane", butane, "-o", filepath.Dir(iso))
-		need.Output(b, rebuild)
-		peak = max(peak, rebuild.ProcessState.SysUsage().(*syscall.Rusage).Maxrss*1024)
-
-		b.StopTimer()
-		started := time.Now()
-		need.Output(b, exec.Command("sh", "-c", `cp "$0" "$0.new" && sync "$0.new" && mv "$0.new" "$0.copy"`, iso))
-		copying += time.Since(started)
-		b.StartTimer()
-	}
-	b.ReportMetric(b.Elapsed().Seconds()/float64(b.N), "s/rebuild")
-	b.ReportMetric(b.Elapsed().Seconds()/copying.Seconds(), "x-copying")
-	b.ReportMetric(float64(peak)/1e6, "peak-MB")
 }

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -47,8 +48,11 @@ func TestDiskJoinsKubeadmClusterAndReboots(t *testing.T) {
 	disk := need.Build(t, "worker", "raw", "--ssh-key", key.File, "--butane", writeTemp(t, "disk.bu", fmt.Sprintf(diskButane, key.Public)))
 	must(t, os.Truncate(disk, 20<<30))
 	idsBefore := diskIDs(t, disk)
+	// Another image's disk has the same labels, and must count for nothing.
+	other := need.Build(t, "controlplane", "raw")
 
-	vm := qemu.Start(t, lan, qemu.Machine{Disk: disk, FirmwareConfig: writeTemp(t, "fw.ign", fmt.Sprintf(outsideConfig, "firmware"))})
+	vm := qemu.Start(t, lan, qemu.Machine{Disk: disk, Others: map[string]string{qemu.SATA: other},
+		FirmwareConfig: writeTemp(t, "fw.ign", fmt.Sprintf(outsideConfig, "firmware"))})
 	vm.Plug(t, qemu.Volume(t, qemu.Ext4, "JOIN", map[string][]byte{
 		"join.txt": []byte(controlPlane.Run(t, "kubeadm", "token", "create", "--print-join-command")),
 	}))
@@ -89,6 +93,9 @@ func TestDiskJoinsKubeadmClusterAndReboots(t *testing.T) {
 	if strings.Contains(vm.Console(), "Ignition") {
 		t.Error("Ignition ran again")
 	}
+	unchanged := exec.Command("sha256sum", "--check", filepath.Base(other)+".sha256")
+	unchanged.Dir = filepath.Dir(other)
+	need.Output(t, unchanged)
 }
 
 // diskIDs returns the IDs of a raw disk's table, partitions and filesystems.

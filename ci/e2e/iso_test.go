@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -17,6 +18,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/random"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 	"github.com/google/go-containerregistry/pkg/v1/types"
+	corev1 "k8s.io/api/core/v1"
 
 	"imgbuild/ci/internal/kube"
 	"imgbuild/ci/internal/need"
@@ -214,4 +216,32 @@ func TestFailingIgnitionShowsTheCauseAndNoSecret(t *testing.T) {
 	if console := vm.Console(); strings.Contains(console, secret) {
 		t.Errorf("the console or the journal shows the config:\n%s", console)
 	}
+}
+
+// On a live system the container images and all that pods write are in memory too.
+func TestLiveWorkerJoinsInOneGigabyte(t *testing.T) {
+	lan, key := newLAN(t), qemu.NewKey(t)
+	cluster, api := startNamespaceCluster(t, lan)
+	vm := qemu.Start(t, lan, qemu.Machine{CDROM: need.Build(t, "worker", "iso", "--cluster", cluster, "--ssh-key", key.File), MemoryMiB: 1024})
+	name := vm.WaitReady(t)
+	t.Logf("worker, live ISO, 1 GB: power-on to Ready in %v", vm.Uptime())
+	api.RunPod(t, name)
+	need.Eventually(t, qemu.Patience, "the node's own pods", func() error {
+		var pods corev1.PodList
+		err := api.Get("/api/v1/namespaces/kube-system/pods?fieldSelector=spec.nodeName="+name, &pods)
+		if err == nil && (len(pods.Items) < 2 || slices.ContainsFunc(pods.Items, func(pod corev1.Pod) bool { return pod.Status.Phase != corev1.PodRunning })) {
+			err = fmt.Errorf("not all of its %d pods run", len(pods.Items))
+		}
+		return err
+	})
+	node := api.WaitNode(t, name, kube.Ready)
+	for _, condition := range node.Status.Conditions {
+		if condition.Type != corev1.NodeReady && condition.Status == corev1.ConditionTrue {
+			t.Errorf("it has %s", condition.Type)
+		}
+	}
+	shell := key.Login(t, lan, "root", addressOf(t, node))
+	shell.Expect(t, healthySystem)
+	shell.Expect(t, map[string]string{"grep oom_kill /proc/vmstat": "oom_kill 0"})
+	t.Log(shell.Run(t, "free -m; df -m /var"))
 }

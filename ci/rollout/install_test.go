@@ -83,6 +83,11 @@ func TestISOInstallsToOneDiskOfTwo(t *testing.T) {
 		t.Errorf("it was installed %d times", times)
 	}
 	wantSame(other, stick)
+
+	t.Log("Another image replaces the installed worker, with no --wipe.")
+	machine.Firmware, machine.CDROM = qemu.BIOS, filepath.Join(t.TempDir(), "next.iso")
+	s.run(t, 0, "personalize "+iso+" --label next=yes -o "+machine.CDROM)
+	qemu.Start(t, s.lan, machine).WaitConsole(t, "installing to")
 }
 
 func TestFlashedDisksBecomeDistinctNodes(t *testing.T) {
