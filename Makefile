@@ -1,6 +1,7 @@
 PREFIX ?= /usr/local
-# Picks among the tests and benchmarks of 'make e2e'.
+# Picks among the tests and benchmarks of 'make e2e' and 'make bench'.
 RUN ?= .
+ROUNDS ?= 3
 VERSION ?= $(shell git describe --tags --always 2>/dev/null || echo devel)
 # For 'make dist' and the man pages, which carry the last commit's date.
 MAINTAINER ?= imgbuild <imgbuild@localhost>
@@ -32,10 +33,10 @@ INTEGRATION := CGO_ENABLED=0 go test -trimpath -vet=off -tags integration -count
 E2E := $(INTEGRATION) -tags integration,e2e -timeout 180m -run '$(RUN)' -bench '$(RUN)'
 
 # Beside ci/e2e, these hold slow tests among those that 'make test' runs.
-SLOW_PACKAGES = $(filter-out ci/e2e/,$(sort $(dir $(shell grep -l -e '^//go:build.*e2e$$' -e '^func Benchmark' ci/*/*_test.go))))
+SLOW_PACKAGES = $(filter-out ci/e2e/ ci/bench/,$(sort $(dir $(shell grep -l -e '^//go:build.*e2e$$' -e '^func Benchmark' ci/*/*_test.go))))
 quick_tests = $(shell grep -L '^//go:build.*e2e' $(1)*_test.go | xargs -r sed -n 's/^func \(Test\w*\).*/\1/p' | paste -sd '|')
 
-.PHONY: build image install dist test lint unit race integration e2e e2e-rpm clean setup-compile setup-image setup-test setup-e2e
+.PHONY: build image install dist test lint unit race integration e2e e2e-rpm bench clean setup-compile setup-image setup-test setup-e2e
 .NOTPARALLEL:
 
 build: setup-compile $(GUEST)/ignition $(GUEST)/coredns
@@ -109,6 +110,9 @@ e2e: setup-e2e build
 	$(E2E) -benchtime 10x ./ci/e2e || failed=1; \
 	$(foreach package,$(SLOW_PACKAGES),$(E2E) -benchtime 1x -skip '^($(call quick_tests,$(package)))$$' ./$(package) || failed=1;) \
 	exit $$failed
+
+bench: setup-test build
+	$(INTEGRATION) -tags integration,e2e -timeout 0 -bench '$(RUN)' -benchtime $(ROUNDS)x ./ci/bench
 
 # This needs osbuild, its solver, QEMU with OVMF, dnsmasq, and a way to Fedora's and CentOS's repositories.
 e2e-rpm: build
