@@ -34,7 +34,7 @@ func linkObjects(dir, repo string) error {
 
 func linkObject(path, repo string) error {
 	if size, err := unix.Listxattr(path, nil); err != nil || size > 0 {
-		return nil //nolint:nilerr // ostree sees to such a file
+		return nil // ostree sees to such a file.
 	}
 	file, err := os.Open(path)
 	if err != nil {
