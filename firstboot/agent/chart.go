@@ -138,6 +138,10 @@ func whyRefused(offer *source.Offer, t *trial) diagnosis.Diagnosis {
 		return fromSentence(diagnosis.ControlPlane, t.verdict.reason, "see 'imgbuild cluster status'")
 	case errors.Is(t.cause, errNoController):
 		return diagnosis.New(diagnosis.ControlPlane, "see 'imgbuild cluster status', and let TCP port "+enrol.Port+" through", "the API server answers and its join URL does not")
+	case errors.Is(t.cause, api.ErrUnreachable): // The walk may get through where a request did not.
+		return fromSentence(diagnosis.NoAnswer, "this machine "+t.cause.Error(), "check the network")
+	case api.Ailing(t.cause):
+		return diagnosis.New(diagnosis.ControlPlane, "check its load, and that etcd has a quorum", "%v", t.cause)
 	case offer.Credential == nil || offer.Credential.Token == "" || !errors.Is(t.cause, api.ErrRejected) && !errors.Is(t.cause, trust.ErrUnknownToken):
 		return fromSentence(diagnosis.BadCredential, fmt.Sprintf("%s is of no use, as %v", offer.Source, t.cause), "correct it")
 	}

@@ -4,6 +4,7 @@ import (
 	"compress/gzip"
 	"encoding/json"
 	"io"
+	"net/http/httptest"
 	"path"
 	"slices"
 	"strings"
@@ -87,6 +88,21 @@ func TestBrokenNetworkGoesBeforeTheCredential(t *testing.T) {
 	n.await("[no-credential]")
 	n.locked(func() { n.walk.Broken = diagnosis.New(diagnosis.NoLink, "plug it in", "there is no link") })
 	n.await("Problem: there is no link: plug it in [no-link]")
+}
+
+func TestCredentialIsNotBlamedForItsServer(t *testing.T) {
+	cluster := nodetest.NewCluster(t)
+	cluster.With(func(d *nodetest.Data) { d.Down = true })
+	gone := httptest.NewServer(nil)
+	gone.Close()
+	for code, server := range map[string]string{"[control-plane]": cluster.URL, "[no-answer]": "https://" + gone.Listener.Addr().String()} {
+		n := newNode(t, cluster)
+		n.PlugStick("sdb", ourStick(strings.Replace(cluster.Kubeconfig(token), cluster.URL, server, 1)))
+		n.boot()
+		if n.await(code); strings.Contains(n.said(), "[bad-credential]") {
+			t.Errorf("before %s it said:\n%s", code, n.said())
+		}
+	}
 }
 
 func TestOnlyOurSticksAreWrittenAndNoneBlocksAJoin(t *testing.T) {

@@ -5,6 +5,7 @@ package api
 
 import (
 	"context"
+	"crypto/tls"
 	"crypto/x509"
 	"encoding/json"
 	"errors"
@@ -37,6 +38,15 @@ const (
 // ErrRejected means that the API server does not know the credential.
 var ErrRejected = errors.New("the API server rejects the credential")
 
+// ErrUnreachable means that a request got no answer, which says nothing of its credential.
+var ErrUnreachable = errors.New("cannot reach")
+
+// Ailing reports whether an API server has answered that the fault is its own.
+func Ailing(err error) bool {
+	var status apierrors.APIStatus
+	return apierrors.IsTooManyRequests(err) || errors.As(err, &status) && status.Status().Code >= http.StatusInternalServerError
+}
+
 // Access is an API server and a credential for it. Certificates and keys are PEM.
 type Access struct {
 	Server, ServerName    string
@@ -66,11 +76,11 @@ func NewUnverified(server string) (*Client, error) {
 	return newClient(server, "", rest.TLSClientConfig{Insecure: true})
 }
 
-func newClient(server, token string, tls rest.TLSClientConfig) (*Client, error) {
+func newClient(server, token string, trust rest.TLSClientConfig) (*Client, error) {
 	scheme := runtime.NewScheme()
 	metav1.AddToGroupVersion(scheme, schema.GroupVersion{Version: "v1"}) // for error replies
 	config := &rest.Config{
-		Host: server, BearerToken: token, TLSClientConfig: tls,
+		Host: server, BearerToken: token, TLSClientConfig: trust,
 		UserAgent: "imgbuild-firstboot", Timeout: requestTimeout, QPS: -1,
 		Dial: (&net.Dialer{Timeout: dialTimeout}).DialContext,
 		// With a proxy function set, client-go does not keep the transport for ever.
@@ -115,13 +125,16 @@ func (c *Client) do(ctx context.Context, request *rest.Request, reply any) error
 // explain words an error alike each time, so that a retry adds no line to the console.
 func (c *Client) explain(err error) error {
 	var status apierrors.APIStatus
+	var stranger *tls.CertificateVerificationError
 	switch {
 	case apierrors.IsUnauthorized(err):
 		return ErrRejected
 	case errors.As(err, &status):
 		return fmt.Errorf("%s answers: %w", c.server, err)
+	case errors.As(err, &stranger):
+		return fmt.Errorf("cannot reach %s: %s", c.server, NetworkCause(err))
 	}
-	return fmt.Errorf("cannot reach %s: %s", c.server, NetworkCause(err))
+	return fmt.Errorf("%w %s: %s", ErrUnreachable, c.server, NetworkCause(err))
 }
 
 // NetworkCause gives the cause and remedy of a failed request, without its URL or ports.
