@@ -1,4 +1,4 @@
-//go:build integration
+//go:build e2e
 
 package rpm
 
