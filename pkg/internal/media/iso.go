@@ -58,6 +58,8 @@ func writeISO(ctx context.Context, in input) error {
 		return err
 	}
 	return command.Run(ctx, "xorriso", "-as", "mkisofs", "-quiet", "-output", output, "-volid", "IMGBUILD", "-rational-rock", "-joliet",
+		// SOURCE_DATE_EPOCH dates the volume, but not its files.
+		"--set_all_file_dates", "@"+os.Getenv("SOURCE_DATE_EPOCH"),
 		"--grub2-mbr", biosGRUBDir+"/boot_hybrid.img", "-partition_offset", "16", "--mbr-force-bootable",
 		"-append_partition", "2", "0xef", esp, "-appended_part_as_gpt",
 		"-eltorito-boot", isoBIOSImage, "-no-emul-boot", "-boot-load-size", "4", "-boot-info-table", "--grub2-boot-info",

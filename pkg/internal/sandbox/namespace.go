@@ -33,11 +33,16 @@ func newNamespaces() *syscall.SysProcAttr {
 		attr.UidMappings, attr.GidMappings, attr.GidMappingsEnableSetgroups = identity, identity, true
 		return attr
 	}
-	// The job starts before mapIDs makes it root, and would lose its capabilities there.
-	for capability := range uintptr(unix.CAP_SETFCAP + 1) {
+	// The job starts before mapIDs makes it root, and would lose its capabilities there. It keeps
+	// all: a tool that gains one as it starts, as mke2fs would, ignores SOURCE_DATE_EPOCH.
+	for capability := uintptr(0); kernelKnows(capability); capability++ {
 		attr.AmbientCaps = append(attr.AmbientCaps, capability)
 	}
 	return attr
+}
+
+func kernelKnows(capability uintptr) bool {
+	return unix.Prctl(unix.PR_CAPBSET_READ, capability, 0, 0, 0) == nil
 }
 
 // mapIDs makes the user root of the namespace, and their subordinate IDs the other owners.
