@@ -29,6 +29,7 @@ func TestNodesHeal(t *testing.T) {
 	runTogether(t, map[string]func(*testing.T){
 		"a worker":                  s.testWorker,
 		"missing images":            s.testMissingImages,
+		"a full disk":               s.testDiskPressure,
 		"behind a proxy":            s.testProxy,
 		"a control plane's address": s.testControlPlaneAddress,
 	})
@@ -106,6 +107,25 @@ func (s *site) testMissingImages(t *testing.T) {
 	node.Run(t, "sh", "-c", images+"remove --sync $("+images+"list --quiet)")
 	s.api.RunPod(t, "bare")
 	s.api.Expect(t, node.Shell, "journalctl --unit=imgbuild-firstboot", "is missing, and is imported again")
+}
+
+// The node shares the host's disk, so its kubelet is told that any disk is too full.
+func (s *site) testDiskPressure(t *testing.T) {
+	node := s.join(t, "full")
+	const images = "ctr --namespace=k8s.io images list --quiet"
+	// No pod here uses the last one, so its pin alone keeps it.
+	for _, name := range []string{"pause", "kube-proxy", "routes", "coredns"} {
+		s.api.Expect(t, node.Shell, "ctr --namespace=k8s.io images list name~="+name, "imgbuild/imported=")
+	}
+	// Otherwise the agent would bring back what the kubelet took.
+	node.Run(t, "systemctl", "stop", "imgbuild-firstboot")
+	before := node.Run(t, "sh", "-c", images)
+	node.WriteFile(t, "/etc/default/kubelet", []byte("KUBELET_EXTRA_ARGS=--eviction-hard=imagefs.available<99.99%,nodefs.available<99.99% --minimum-image-ttl-duration=1ms\n"))
+	node.Run(t, "systemctl", "restart", "kubelet")
+	s.api.Expect(t, node.Shell, "[ $(journalctl --unit=kubelet | grep -c 'Attempting to delete unused images') -ge 3 ] && echo thrice", "thrice")
+	if after := node.Run(t, "sh", "-c", images); after != before {
+		t.Errorf("it had\n%s\nand has\n%s", before, after)
+	}
 }
 
 func (s *site) testProxy(t *testing.T) {
