@@ -65,6 +65,7 @@ func newRootCommand() *cobra.Command {
 		newClusterCommand(), newNodesCommand(), newLabCommand(), newPoolCommand(), newDoctorCommand(), newCacheCommand(), newVersionCommand(),
 		newSchemaCommand(), newManualCommand(),
 	)
+	root.SetFlagErrorFunc(noSuchFlag)
 	root.SetVersionTemplate("imgbuild {{.Version}}\n")
 	return root
 }
@@ -104,7 +105,7 @@ func newGroup(use, short string, children ...*cobra.Command) *cobra.Command {
 	group := &cobra.Command{
 		Use:   use,
 		Short: short,
-		Args:  cobra.NoArgs,
+		Args:  noSuchCommand,
 		RunE:  showHelp,
 	}
 	group.AddCommand(children...)

@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -40,7 +41,9 @@ func newFlashCommand() *cobra.Command {
 		Example: "  imgbuild flash\n  sudo imgbuild flash out/worker.raw /dev/sdb --cluster shop --name till-3\n" +
 			"  sudo imgbuild flash out/worker.raw.zst /dev/sdb /dev/sdc --cluster shop --next-row",
 		RunE: func(command *cobra.Command, args []string) error {
-			if len(args) < 2 {
+			if len(args) == 1 && options.consent.yes {
+				return usageErrorf("no device is named, so nothing was written: run 'imgbuild flash IMAGE DEVICE'")
+			} else if len(args) < 2 {
 				return listRemovable(command, options.asJSON)
 			}
 			return options.run(command, args[0], args[1:])
@@ -105,7 +108,7 @@ func (o *flashOptions) run(command *cobra.Command, path string, devices []string
 	if err != nil {
 		return err
 	}
-	for _, notice := range batch.notices {
+	for _, notice := range append(batch.notices, newReaders(path, devices)...) {
 		display.Notice(notice)
 	}
 	summary := describeFlash(path, info, image, targets, batch.nodes)
@@ -140,6 +143,20 @@ func readImageToFlash(image *flash.Image, path string) (embedarea.Info, []byte, 
 		return info, nil, fmt.Errorf("%s has the format %s, which only a virtual machine can boot: build it with --format=raw or --format=iso", path, info.Format)
 	}
 	return info, embedded, nil
+}
+
+// newReaders warns where a private image, as one with a secret is, goes to a file that is not.
+func newReaders(image string, devices []string) (notices []string) {
+	othersRead := func(path string) bool {
+		info, err := os.Stat(path)
+		return err == nil && info.Mode().IsRegular() && info.Mode()&0o044 != 0
+	}
+	for _, device := range devices {
+		if othersRead(device) && !othersRead(image) {
+			notices = append(notices, fmt.Sprintf("%s is private, and other users can read %s: if the image holds a secret, give that mode 0600", image, device))
+		}
+	}
+	return notices
 }
 
 func describeFlash(path string, info embedarea.Info, image *flash.Image, targets []*flash.Target, nodes []nodeconfig.Config) string {

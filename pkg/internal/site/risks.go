@@ -19,7 +19,7 @@ func (r *renderer) noteRisks(node nodeconfig.Config) {
 	}
 	if hasFile(r.merged, enrol.FleetKeyPath) {
 		r.note("this image holds the cluster's fleet key: whoever has a copy can enrol machines as workers, " +
-			"until the key is revoked with 'imgbuild cluster rotate-key'")
+			"until the key is revoked with 'imgbuild cluster rotate-key --revoke-old'")
 	}
 	if r.target.Role != nodeconfig.ControlPlane {
 		return

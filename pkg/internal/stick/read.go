@@ -88,7 +88,7 @@ func readVisits(volume fs.FS, place string) ([]Visit, error) {
 	case errors.Is(err, fs.ErrNotExist) && hasMarker(volume):
 		return visits, nil
 	case errors.Is(err, fs.ErrNotExist):
-		return nil, fmt.Errorf("%s has no %s of imgbuild's, so no machine writes to it: name the top folder of a stick from 'imgbuild stick write'", place, stickreport.MarkerFile)
+		return nil, fmt.Errorf("%s has no %s of imgbuild's, so no machine writes to it: name the top folder of a join stick from 'imgbuild stick write'; an upgrade stick takes no reports", place, stickreport.MarkerFile)
 	case err != nil:
 		return nil, fmt.Errorf("cannot read %s (%w): check its file system", place, err)
 	}
