@@ -89,7 +89,11 @@ func bootstrap(ctx context.Context, input packagesInput) error {
 		names = append(names, pkg.Name)
 	}
 	return command.Run(ctx, "mmdebstrap", "--mode=unshare", "--variant=essential", "--architectures="+input.Arch,
-		"--include="+strings.Join(names, ","), `--aptopt=APT::Sandbox::User "root"`, "--dpkgopt="+files+"/dpkg.cfg",
+		"--include="+strings.Join(names, ","), `--aptopt=APT::Sandbox::User "root"`,
+		// With --dpkgopt, the essential packages would pass through a Python filter, which takes a third of the stage.
+		// dpkg installs them again, and so brings back what its config keeps of these folders.
+		`--extract-hook=cd "$1" && rm -rf usr/share/doc/* usr/share/man/* usr/share/info/* usr/share/locale/* usr/share/lintian/* && `+
+			`install -D -m 0644 `+files+`/dpkg.cfg etc/dpkg/dpkg.cfg.d/99mmdebstrap`,
 		`--essential-hook=cat `+files+`/passwd >>"$1/etc/passwd" && cat `+files+`/group >>"$1/etc/group"`,
 		"", tree, "deb [trusted=yes] copy://"+sandbox.InputDir+" ./")
 }
