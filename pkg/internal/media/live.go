@@ -23,7 +23,7 @@ import (
 	"imgbuild/pkg/internal/sysroot"
 )
 
-// The two ways to compress a root image. The second is a sixth smaller, and takes minutes.
+// The two ways to compress a root image. The second is a seventh smaller, and takes minutes.
 var (
 	quickSquashfs = []string{"-comp", "zstd", "-Xcompression-level", "3", "-b", "256K"}
 	smallSquashfs = []string{"-comp", "zstd", "-Xcompression-level", "19", "-b", "1M"}
