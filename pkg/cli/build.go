@@ -37,7 +37,7 @@ func newBuildCommand() *cobra.Command {
 	flags.StringVar(&request.RPMURL, "rpm-url", "", "the `URL` at which osbuild will find the folder ROLE.rpms (default: where it is written)")
 	flags.BoolVar(&asJSON, "json", false, "print the result as JSON")
 	options := addConfigFlags(command)
-	_ = command.RegisterFlagCompletionFunc("format", cobra.FixedCompletions(build.Formats, cobra.ShellCompDirectiveNoFileComp))
+	_ = command.RegisterFlagCompletionFunc("format", completeFormats)
 	_ = command.MarkFlagDirname("output")
 
 	command.RunE = func(command *cobra.Command, _ []string) (err error) {
@@ -83,8 +83,6 @@ func addSourceFlags(command *cobra.Command, source *build.Source, role *string, 
 	flags.StringVar(&source.Distro, "distro", "", "the base's `NAME`: "+strings.Join(distro.Names, ", ")+" (default "+distro.Debian+")")
 	_ = command.RegisterFlagCompletionFunc("distro", cobra.FixedCompletions(distro.Names, cobra.ShellCompDirectiveNoFileComp))
 	flags.StringVar(&source.Lock, "lock", "", "the lock `FILE`, which is written if it is missing (default imgbuild.lock)")
-	roles := []string{string(nodeconfig.Worker), string(nodeconfig.ControlPlane)}
-	_ = command.RegisterFlagCompletionFunc("role", cobra.FixedCompletions(roles, cobra.ShellCompDirectiveNoFileComp))
 	_ = command.MarkFlagFilename("blueprint", "toml")
 }
 

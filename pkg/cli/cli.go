@@ -53,8 +53,11 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 
 func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
-		Use:           "imgbuild",
-		Short:         "Build immutable OS images for Kubernetes nodes",
+		Use:   "imgbuild",
+		Short: "Build immutable OS images for Kubernetes nodes",
+		Long: "Build immutable OS images for Kubernetes nodes, which join their cluster at first boot.\n" +
+			"Results go to standard output, and progress to standard error.\n" +
+			"The exit code is 0 when done, 1 after a failure and 2 for wrong usage.",
 		Version:       version,
 		SilenceErrors: true,
 		SilenceUsage:  true,
@@ -68,14 +71,6 @@ func newRootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(noSuchFlag)
 	root.SetVersionTemplate("imgbuild {{.Version}}\n")
 	return root
-}
-
-// addCompletion adds cobra's command, which takes its output stream from root, as a group.
-func addCompletion(root *cobra.Command) {
-	root.InitDefaultCompletionCmd()
-	if completion, _, err := root.Find([]string{"completion"}); err == nil {
-		completion.RunE = showHelp
-	}
 }
 
 func showHelp(command *cobra.Command, _ []string) error { return command.Help() }

@@ -52,6 +52,9 @@ func newClusterInitCommand() *cobra.Command {
 			if dir == "" {
 				return usageErrorf("DIR is empty: name a directory for the cluster")
 			}
+			if given.Endpoint == "" {
+				return usageErrorf("--endpoint is missing: give a free address on the nodes' LAN, as in --endpoint 192.168.1.10")
+			}
 			settings, err := cluster.NewSettings(dir, given)
 			if err != nil {
 				return usageError{err}
@@ -80,7 +83,6 @@ func newClusterInitCommand() *cobra.Command {
 	flags.BoolVar(&options.Schedulable, "schedulable", false, "let ordinary pods run on control planes")
 	flags.BoolVar(&options.LoadBalancer, "load-balancer", false, "the endpoint's IP address is your own load balancer's")
 	flags.BoolVar(&asJSON, "json", false, "print the result as JSON")
-	_ = command.MarkFlagRequired("endpoint")
 	return command
 }
 

@@ -33,7 +33,12 @@ func newInspectCommand() *cobra.Command {
 		Use:   "inspect IMAGE",
 		Short: "Show what an image holds, without its secrets",
 		Long:  "Show what an image holds, without its secrets.\nIMAGE is an ISO, a raw or qcow2 disk, a device that holds one, a box, an OVA or an ostree or PXE output folder.",
-		Args:  cobra.ExactArgs(1),
+		Args: func(command *cobra.Command, args []string) error {
+			if len(args) == 2 {
+				return fmt.Errorf("it takes one image: to compare two, run 'imgbuild inspect %s --diff %s'", args[0], args[1])
+			}
+			return cobra.ExactArgs(1)(command, args)
+		},
 		RunE: func(command *cobra.Command, args []string) error {
 			if command.Flags().Changed("diff") {
 				if other == "" || showIgnition {

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -59,6 +61,10 @@ func (o *rehearseOptions) run(command *cobra.Command, args []string) (err error)
 		return usageErrorf("a name is empty: give one, or leave it out")
 	case len(args) > 0 && r.Blueprint != "":
 		return usageErrorf("an IMAGE is built already: leave out --blueprint")
+	case len(args) > 0 && isScenario(args[0]):
+		return usageErrorf("%s is a scenario, and no image: write --scenario %[1]s", args[0])
+	case len(args) > 0 && filepath.Ext(args[0]) == ".toml":
+		return usageErrorf("%s is no image: for a blueprint, write --blueprint %[1]s", args[0])
 	case r.Timeout <= 0:
 		return usageErrorf("--timeout must be above 0, as in 10m")
 	case o.list:
@@ -86,6 +92,13 @@ func (o *rehearseOptions) run(command *cobra.Command, args []string) (err error)
 		err = errors.Join(err, cmp.Or(encodeErr, writeErr), report.Commit())
 	}
 	return errors.Join(err, o.printResults(command, results))
+}
+
+// isScenario lets a file of that name win.
+func isScenario(name string) bool {
+	_, noScenario := rehearse.Choose([]string{name})
+	_, noFile := os.Stat(name)
+	return noScenario == nil && noFile != nil
 }
 
 func (o *rehearseOptions) printScenarios(command *cobra.Command) error {

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -32,8 +33,25 @@ var markup = strings.NewReplacer("<", `\<`, "*", `\*`, "_", `\_`)
 func prepareForManual(command *cobra.Command) {
 	command.DisableAutoGenTag = true
 	command.Long = markup.Replace(command.Long)
-	command.NonInheritedFlags().VisitAll(func(flag *pflag.Flag) { flag.Usage = markup.Replace(flag.Usage) })
+	command.NonInheritedFlags().VisitAll(prepareFlag)
 	for _, child := range command.Commands() {
 		prepareForManual(child)
 	}
 }
+
+// prepareFlag has the page read as the help does. The generator shows a flag's default in place of its argument.
+func prepareFlag(flag *pflag.Flag) {
+	argument, usage := pflag.UnquoteUsage(flag)
+	if argument != "" {
+		if !slices.Contains([]string{"", "0", "0s", "[]"}, flag.DefValue) {
+			usage += " (default " + strings.Trim(flag.DefValue, "[]") + ")"
+		}
+		flag.DefValue, flag.Value = strings.ToUpper(argument), unquoted{flag.Value}
+	}
+	flag.Usage = markup.Replace(usage)
+}
+
+// unquoted hides that a value is a string, which the generator would put in quotes.
+type unquoted struct{ pflag.Value }
+
+func (unquoted) Type() string { return "" }

@@ -72,6 +72,10 @@ func personalizeImage(command *cobra.Command, image, output string, options site
 	if err := build.WriteCompanions(command.Context(), output, info, result.Secret); err != nil {
 		return personalized{}, err
 	}
+	if named := embedarea.FormatOfName(output); named != "" && named != info.Format {
+		result.Notices = append(result.Notices, fmt.Sprintf("%s has the format %s, like %s: personalize does not convert, so for %s run 'imgbuild build --format=%[4]s'",
+			output, info.Format, image, named))
+	}
 	for _, notice := range result.Notices {
 		fmt.Fprintln(command.ErrOrStderr(), "notice:", notice)
 	}

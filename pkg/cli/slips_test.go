@@ -11,6 +11,28 @@ func TestSlipsOnTheCommandLineNameTheirRemedy(t *testing.T) {
 	expectCommand(t, 2, "cluster inti", `unknown command "inti"`, "did you mean init?")
 	expectCommand(t, 2, "build --clutser shop", "unknown flag: --clutser", "did you mean --cluster?")
 	expectCommand(t, 2, "flash --yes worker.iso", "no device is named")
+	expectCommand(t, 2, "inspect a.iso b.iso", "inspect a.iso --diff b.iso")
+	expectCommand(t, 2, "cluster init shop", "--endpoint 192.168.1.10")
+	expectCommand(t, 2, "lab rehearse late-stick", "--scenario late-stick")
+	expectCommand(t, 2, "lab rehearse shop.toml", "--blueprint shop.toml")
+}
+
+func TestCompletion(t *testing.T) {
+	s := newImageShell(t)
+	for _, command := range []string{"build", "lock", "stick write", "upgrade apply"} {
+		s.run("__complete "+command+" --role c", exitDone, "controlplane")
+	}
+	if offered := s.run("__complete build --format iso,", exitDone, "iso,raw"); strings.Contains(offered, "iso,iso") {
+		t.Error(offered)
+	}
+}
+
+func TestPersonalizeSaysThatItDoesNotConvert(t *testing.T) {
+	newImageShell(t).makeISO("worker.iso", "")
+	expectCommand(t, 0, "personalize worker.iso -o box.qcow2 --name box", "box.qcow2 has the format iso", "--format=qcow2")
+	if said := expectCommand(t, 0, "personalize worker.iso -o box.iso --name box"); strings.Contains(said, "convert") {
+		t.Error(said)
+	}
 }
 
 func TestFlashWarnsOfAFileThatOthersCanRead(t *testing.T) {

@@ -5,6 +5,7 @@ package embedarea
 import (
 	"encoding/json"
 	"fmt"
+	"strings"
 
 	"imgbuild/pkg/internal/setting"
 	"imgbuild/pkg/nodeconfig"
@@ -33,6 +34,16 @@ func Suffix(format string) string {
 		return ".box"
 	}
 	return "." + format
+}
+
+// FormatOfName returns the format that a file's name suggests, or "".
+func FormatOfName(path string) string {
+	for _, format := range []string{ISO, Raw, QCOW2, Vagrant, OVA} {
+		if strings.HasSuffix(strings.ToLower(path), Suffix(format)) {
+			return format
+		}
+	}
+	return ""
 }
 
 // IsFolder holds for the formats that are no single file.

@@ -4,6 +4,7 @@ import (
 	"debug/buildinfo"
 	"os"
 	"path"
+	"regexp"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -41,3 +42,15 @@ func goModules(program string) ([]*spdx.Package, error) {
 
 // isVersion does not hold for "(devel)", nor for what Kubernetes gives its own modules.
 func isVersion(text string) bool { return strings.HasPrefix(text, "v") && text != "v0.0.0" }
+
+var majorVersion = regexp.MustCompile(`/v\d+$`)
+
+// versionOfNamesake finds the version of a program that is built from a module of its name, as Ignition is.
+func versionOfNamesake(program string, modules []*spdx.Package) string {
+	for _, module := range modules {
+		if path.Base(majorVersion.ReplaceAllString(module.PackageName, "")) == program {
+			return strings.TrimPrefix(module.PackageVersion, "v")
+		}
+	}
+	return ""
+}

@@ -54,11 +54,14 @@ func SPDX(contents Contents) ([]byte, error) {
 		doc.contain(system, pkg.Type, pkg.describe())
 	}
 	for _, program := range contents.Programs {
-		id := doc.contain(system, "program", program.describe())
 		modules, err := goModules(program.Path)
 		if err != nil {
 			return nil, err
 		}
+		if program.Version == "" {
+			program.Version = versionOfNamesake(program.Name, modules)
+		}
+		id := doc.contain(system, "program", program.describe())
 		for _, module := range modules {
 			doc.contain(id, "go", module)
 		}
