@@ -76,7 +76,9 @@ func otherData(ctx context.Context, disk blockdev.Disk, device string, replace b
 		return found.loss(len(disk.Partitions), replace)
 	}
 	found, err := signatures(ctx, device)
-	_, cutShort := readMarker(device)
+	// The table is written last. With one, it is a whole system whose partitions the kernel has yet to show.
+	m, marked := readMarker(device)
+	cutShort := marked && (!m.Written || found["PTTYPE"] != "gpt")
 	switch {
 	case len(disk.Partitions) > 0:
 		return fmt.Sprintf("partitions (%d)", len(disk.Partitions))

@@ -19,7 +19,8 @@ func TestOnlyABlankDiskOrOurOwnHalfWorkIsFree(t *testing.T) {
 	for steps, want := range map[string]string{
 		"": "", "ones": "", "table": "", "marker scribble": "",
 		"scribble": "no known kind", "tail": "no known kind", "table scribble": "no known kind", "ext4": "ext4",
-		"marker ext4": "ext4", // Somebody has used the disk since.
+		"table marker scribble": "no known kind",
+		"marker ext4":           "ext4", // Somebody has used the disk since.
 	} {
 		disk, err := os.Create(filepath.Join(t.TempDir(), "disk"))
 		if err == nil {

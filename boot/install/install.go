@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"reflect"
 	"slices"
 	"time"
 
@@ -39,7 +40,7 @@ func Disks(ctx context.Context) []blockdev.Disk {
 	var disks []blockdev.Disk
 	for start, changed := time.Now(), time.Now(); time.Since(changed) < quietTime && time.Since(start) < diskPatience; time.Sleep(quietTime / 6) {
 		_ = command.Run(ctx, "udevadm", "settle", "--timeout=30") // A device that hangs must not stop the others.
-		if now := blockdev.List("/"); fmt.Sprint(now) != fmt.Sprint(disks) {
+		if now := blockdev.List("/"); !reflect.DeepEqual(now, disks) {
 			disks, changed = now, time.Now()
 		}
 	}
