@@ -123,7 +123,7 @@ func finishFirstBoot(ctx context.Context, ignition ignition, disk disk) error {
 	}
 	unix.Sync()
 	for _, file := range []string{filepath.Join(bootDir, bootlayout.FirstBootFlag), filesStarted, disksStarted, disksDone} {
-		if err := errors.Join(os.RemoveAll(file), atomicfile.SyncDir(bootDir)); err != nil {
+		if err := errors.Join(os.RemoveAll(file), atomicfile.Sync(bootDir)); err != nil {
 			return err
 		}
 	}

@@ -14,7 +14,6 @@ import (
 	"imgbuild/firstboot/internal/reach"
 	"imgbuild/firstboot/internal/status"
 	"imgbuild/internal/diagnosis"
-	"imgbuild/internal/scrub"
 )
 
 const (
@@ -160,7 +159,7 @@ func (a *agent) checkUnits(ctx context.Context, kubeletRuns bool) diagnosis.Diag
 	case restarts > 1 && (state != "active" || kubelet.CheckHealth(ctx, a.root) != nil):
 		log, _ := a.host.Run(ctx, "journalctl", "--boot", "--unit", kubelet.Unit, "--lines", "200", "--output", "cat", "--no-pager")
 		return diagnosis.New(diagnosis.Kubelet, "correct that, and see 'journalctl -u kubelet'", "the kubelet keeps exiting (%s)",
-			cmp.Or(kubelet.LastError(string(scrub.Scrubber{}.Scrub([]byte(log)))), "it gives no reason"))
+			cmp.Or(kubelet.LastError(log), "it gives no reason"))
 	}
 	return diagnosis.Diagnosis{}
 }

@@ -51,7 +51,7 @@ func (f *File) Commit() error {
 	if err := os.Rename(f.Name(), f.path); err != nil {
 		return err
 	}
-	return SyncDir(filepath.Dir(f.path))
+	return Sync(filepath.Dir(f.path))
 }
 
 // Discard removes a file that was not committed. After Commit it does nothing.
@@ -73,9 +73,9 @@ func Write(path string, data []byte, mode fs.FileMode) error {
 	return file.Commit()
 }
 
-// SyncDir makes the creations, renames and removals in dir durable.
-func SyncDir(dir string) error {
-	handle, err := os.Open(dir)
+// Sync makes a file's content durable, or the creations, renames and removals in a folder.
+func Sync(path string) error {
+	handle, err := os.Open(path)
 	if err != nil {
 		return err
 	}

@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/netip"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"text/template"
 
@@ -39,6 +41,17 @@ func Reload(facts distro.Facts) []string {
 		return []string{"sh", "-c", "nmcli connection reload && nmcli networking off && nmcli networking on"}
 	}
 	return []string{"networkctl", "reload"}
+}
+
+// FileWithAddress returns the file under root by which Write has given the machine that address, or "".
+func FileWithAddress(root string, address netip.Addr) string {
+	setting := regexp.MustCompile(`(?m)^(Address|address\d+)=` + regexp.QuoteMeta(address.String()) + "/")
+	for _, path := range Paths {
+		if text, _ := os.ReadFile(filepath.Join(root, path)); setting.Match(text) {
+			return path
+		}
+	}
+	return ""
 }
 
 //go:embed networkd.tmpl

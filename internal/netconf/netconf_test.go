@@ -1,6 +1,7 @@
 package netconf
 
 import (
+	"net/netip"
 	"os"
 	"path/filepath"
 	"strings"
@@ -83,5 +84,17 @@ func TestKeyfilesStackAVLANOnABond(t *testing.T) {
 	}
 	if _, err := Keyfiles(nodeconfig.Network{VLAN: 20}, nil); err == nil {
 		t.Error("a VLAN on no interface passes")
+	}
+}
+
+func TestFileWithAddressKnowsBothKindsOfFile(t *testing.T) {
+	for _, facts := range []distro.Facts{{}, {NetworkManager: true}} {
+		root := t.TempDir()
+		if _, err := Write(root, facts, nodeconfig.Network{Address: "192.0.2.10/24"}, func() string { return "" }); err != nil {
+			t.Fatal(err)
+		}
+		if own, other := FileWithAddress(root, netip.MustParseAddr("192.0.2.10")), FileWithAddress(root, netip.MustParseAddr("192.0.2.1")); own == "" || other != "" {
+			t.Errorf("%+v: its own address is in %q, and another in %q", facts, own, other)
+		}
 	}
 }

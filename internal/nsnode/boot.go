@@ -11,6 +11,8 @@ import (
 	"os/exec"
 	"path/filepath"
 
+	"imgbuild/internal/bootlayout"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -95,8 +97,8 @@ func runIgnition(config []byte) error {
 	}
 	for _, args := range [][]string{
 		{"/usr/bin/systemd-tmpfiles", "--create", "--boot", "--prefix=/var"},
-		{ignitionProgram, "--platform=file", "--root=/", "--log-to-stdout", "--stage=fetch-offline"},
-		{ignitionProgram, "--platform=file", "--root=/", "--log-to-stdout", "--stage=files"},
+		{bootlayout.IgnitionInOS, "--platform=file", "--root=/", "--log-to-stdout", "--stage=fetch-offline"},
+		{bootlayout.IgnitionInOS, "--platform=file", "--root=/", "--log-to-stdout", "--stage=files"},
 		{"/usr/bin/systemctl", "--root=/", "preset-all"},
 	} {
 		command := exec.Command(args[0], args[1:]...)

@@ -9,9 +9,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// ignitionProgram is where a booting node finds Ignition, which only its initramfs has.
-const ignitionProgram = "/run/nsnode/ignition"
-
 // kubeletSysctls are the host-wide settings that the kubelet insists on writing.
 var kubeletSysctls = []string{
 	"vm/overcommit_memory", "vm/panic_on_oom", "kernel/panic", "kernel/panic_on_oops",
@@ -52,8 +49,6 @@ func enterRoot(spec Machine) error {
 	m.bind(m.path("usr"), "usr", unix.MS_RDONLY)
 	m.bind(filepath.Join(spec.Dir, varDir), "var", 0) // containerd's overlays cannot sit on another
 	m.mount("tmpfs", "run", "tmpfs", unix.MS_NOSUID|unix.MS_NODEV, "mode=755")
-	m.write(ignitionProgram, "")
-	m.bind(spec.IgnitionProgram, ignitionProgram, unix.MS_RDONLY)
 	m.mountDev()
 	m.write("dev/console", "")
 	m.bind(ConsolePath(spec.Dir), "dev/console", 0)

@@ -41,9 +41,8 @@ type Machine struct {
 	// Dir is its disk.
 	Dir string
 	// Device is a loop device on an ISO's root file system.
-	Device          string
-	IgnitionProgram string
-	Hardware        Hardware
+	Device   string
+	Hardware Hardware
 	// KernelArguments is what the node reads in /proc/cmdline.
 	KernelArguments string
 	// Masked names units that must not start.

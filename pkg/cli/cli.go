@@ -3,11 +3,12 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"syscall"
+
+	"imgbuild/internal/problem"
 
 	"github.com/spf13/cobra"
 )
@@ -41,7 +42,7 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	case !started || errors.As(err, &usage):
 		_, _ = fmt.Fprintf(stderr, "imgbuild: %v\nRun '%s --help' for usage.\n", err, command.CommandPath())
 		return exitUsage
-	case ctx.Err() != nil:
+	case ctx.Err() != nil && !errors.As(err, &problem.Unfinished{}):
 		_, _ = fmt.Fprintln(stderr, "imgbuild: interrupted")
 	case errors.Is(err, syscall.ENOSPC):
 		_, _ = fmt.Fprintf(stderr, "imgbuild: %v\nThe disk is full: free some space ('imgbuild cache clean' empties the cache) and try again.\n", err)
@@ -105,11 +106,4 @@ func newGroup(use, short string, children ...*cobra.Command) *cobra.Command {
 	}
 	group.AddCommand(children...)
 	return group
-}
-
-func printJSON[T any](command *cobra.Command, value T) error {
-	encoder := json.NewEncoder(command.OutOrStdout())
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(value)
 }

@@ -61,7 +61,9 @@ func (s *tokenServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	s.secrets <- secret.StringData
+	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(http.StatusCreated)
+	_, _ = io.WriteString(w, "{}")
 }
 
 func (s *tokenServer) must(err error) {

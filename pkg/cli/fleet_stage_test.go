@@ -180,7 +180,7 @@ func (s *stage) serveAPI(w http.ResponseWriter, r *http.Request) {
 		reply(corev1.NodeList{})
 	case name == "secrets":
 		s.tokens = append(s.tokens, secret)
-		w.WriteHeader(http.StatusCreated)
+		reply(secret)
 	case name == clusterstate.SpecSecret && r.Method == http.MethodGet && s.secret.Name != "":
 		reply(s.secret)
 	case name == clusterstate.SpecSecret && r.Method == http.MethodPut && secret.ResourceVersion == s.secret.ResourceVersion:

@@ -85,7 +85,7 @@ func inspectImage(info embedarea.Info, embedded []byte) (inspection, error) {
 	report := inspection{Format: info.Format, Commit: info.Commit, Packages: info.Packages, Programs: info.Programs,
 		Config: info.ConfigState(embedded), HoldsSecrets: info.Erased}
 	if !info.Foreign() {
-		report.Image = &info.Image
+		report.Image = new(site.MaskImage(info.Image))
 	}
 	if len(embedded) == 0 {
 		return report, nil

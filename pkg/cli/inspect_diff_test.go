@@ -65,3 +65,16 @@ storage: {files: [{path: /etc/same, contents: {inline: hunter1}}, {path: /etc/s,
 		t.Errorf("changed: %v", got)
 	}
 }
+
+func TestInspectMasksAURLAmongTheKernelArguments(t *testing.T) {
+	s := newImageShell(t)
+	info := workerInfo
+	info.Image.KernelArgs = []string{"imgbuild.join-url=https://example.com/hunter2"}
+	s.makeISOOf(info, "a.iso", "")
+	s.makeISO("b.iso", "")
+	for _, line := range []string{"a.iso --json", "b.iso --diff a.iso"} {
+		if said := s.run("inspect "+line, exitDone, "example.com"); strings.Contains(said, "hunter2") {
+			t.Errorf("%s shows a secret:\n%s", line, said)
+		}
+	}
+}

@@ -56,7 +56,6 @@ func onLab(command *cobra.Command, run func(command *cobra.Command, l *lab.Lab, 
 func labBuilder(command *cobra.Command) lab.Builder {
 	display := progress.New(command.ErrOrStderr())
 	return lab.Builder{
-		IgnitionProgram: build.IgnitionProgram,
 		Build: func(ctx context.Context, role nodeconfig.Role, format string, settings lab.Settings, dir string) (string, error) {
 			images, err := build.Run(ctx, build.Request{
 				Source: build.Source{Role: role, Blueprint: settings.Blueprint, Lock: settings.Lock}, Formats: []string{format}, Output: dir, Blank: true,

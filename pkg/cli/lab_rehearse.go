@@ -78,7 +78,7 @@ func (o *rehearseOptions) run(command *cobra.Command, args []string) (err error)
 		defer report.Discard()
 	}
 	builder := labBuilder(command)
-	r.Image, r.Progress, r.IgnitionProgram = cmp.Or(args...), command.ErrOrStderr(), builder.IgnitionProgram
+	r.Image, r.Progress = cmp.Or(args...), command.ErrOrStderr()
 	r.Build = func(ctx context.Context, role nodeconfig.Role, format, blueprint, dir string) (string, error) {
 		return builder.Build(ctx, role, format, lab.Settings{Blueprint: blueprint, Lock: o.lock}, dir)
 	}

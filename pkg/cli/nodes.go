@@ -103,6 +103,9 @@ func newNodesApproveCommand() *cobra.Command {
 				}
 			}
 			booting, rest, err := flags.approveBooting(command, args)
+			if name != "" && len(booting) > 0 && booting[0].Name != name {
+				fmt.Fprintf(command.ErrOrStderr(), "notice: --name does not apply to a machine that boots from 'imgbuild serve': rename %s in the inventory\n", booting[0].Name)
+			}
 			var approved []fleet.Machine
 			if len(rest) > 0 {
 				var running *fleet.Fleet

@@ -17,20 +17,11 @@ func newPoolCommand() *cobra.Command {
 	return newGroup("pool", "Keep a number of workers on libvirt or vSphere", newPoolApplyCommand(), newPoolStatusCommand(), newPoolDestroyCommand())
 }
 
-func (f *apiFlags) api() (*cluster.API, error) {
-	dir, kubeconfigs, err := f.resolve()
-	if err != nil {
-		return nil, err
-	}
-	api, _, err := f.connect(dir, kubeconfigs)
-	return api, err
-}
-
 // withPool reads the file and connects anew each time. With an id it needs no cluster.
 func (f *apiFlags) withPool(command *cobra.Command, path, id string, work func(*pool.Pool) error) (err error) {
 	var api *cluster.API
 	if id == "" {
-		if api, err = f.api(); err != nil {
+		if api, _, err = f.connectAPI(); err != nil {
 			return err
 		}
 	}

@@ -60,15 +60,6 @@ func (o *upgradeOptions) check(command *cobra.Command) (err error) {
 	return nil
 }
 
-// connectAPI also returns the cluster directory, if that is how the cluster was named.
-func (f *apiFlags) connectAPI() (api *cluster.API, dir string, err error) {
-	dir, kubeconfigs, err := f.resolve()
-	if err == nil {
-		api, _, err = f.connect(dir, kubeconfigs)
-	}
-	return api, dir, err
-}
-
 func (o *upgradeOptions) read(command *cobra.Command) (api *cluster.API, now *upgrade.Cluster, repo release.Source, err error) {
 	if err := o.check(command); err != nil {
 		return nil, nil, "", err

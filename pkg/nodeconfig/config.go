@@ -22,7 +22,7 @@ const (
 	BootstrapKubeconfigPath = "/etc/imgbuild/bootstrap.kubeconfig"
 )
 
-// Config is what personalisation tells a node. It holds no private key and no token.
+// Config is what personalisation tells a node. Only its URLs may be secret.
 type Config struct {
 	Version int `json:"version"`
 	// Name is the node's name. Empty leaves the choice to the node.

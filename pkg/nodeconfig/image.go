@@ -17,7 +17,7 @@ const (
 
 // What the initramfs leaves for the running system.
 const (
-	// LiveMarkerPath exists when the system runs from an ISO and keeps nothing.
+	// LiveMarkerPath exists when the system runs from an ISO or the network, and keeps nothing.
 	LiveMarkerPath = "/run/imgbuild/live"
 	// ConfigPartitionPath links to the booted disk's config partition.
 	ConfigPartitionPath = "/run/imgbuild/disk/config"

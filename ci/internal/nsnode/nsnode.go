@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
-	"runtime"
 	"testing"
 	"time"
 
@@ -52,7 +50,6 @@ func Start(t testing.TB, lan *testnet.Net, image Image, options Options) *Node {
 		need.Missing(t, "%v", err)
 	}
 	n := newNode(t, lan, nsnode.Machine{
-		IgnitionProgram: need.Built(t, filepath.Join("lib/imgbuild", runtime.GOARCH, "ignition")),
 		KernelArguments: options.KernelArguments,
 		Masked:          options.Masked,
 	})

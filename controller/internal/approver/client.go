@@ -81,7 +81,7 @@ func decideOwn(policy admission.Policy, r request, holder admission.Holder, reas
 	return approve(reason, record)
 }
 
-// adopted is the record of a node that has a certificate from before there were records.
+// adopted is the record of a node that has a certificate and no record.
 func adopted(policy admission.Policy, name string) clusterstate.Machine {
 	record := policy.NewRecord(name, admission.Holder{}, clusterstate.ByCertificate)
 	record.Inherited = false // Its certificate is not on record, and is the only one there is.

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -15,13 +14,10 @@ import (
 	"imgbuild/firstboot/internal/nodefile"
 	"imgbuild/internal/clusterspec"
 	"imgbuild/internal/clusterstate"
+	"imgbuild/internal/netconf"
 )
 
-const (
-	specSecret = "/api/v1/namespaces/" + clusterstate.Namespace + "/secrets/" + clusterstate.SpecSecret
-	// staticNetworkPath has the address from 'imgbuild build --address'.
-	staticNetworkPath = "/etc/systemd/network/10-imgbuild-static.network"
-)
+const specSecret = "/api/v1/namespaces/" + clusterstate.Namespace + "/secrets/" + clusterstate.SpecSecret
 
 // rollout is how far the machine has got with the Spec in the API.
 type rollout struct {
@@ -163,9 +159,10 @@ func (s *supervisor) checkOffer(next spec, members []etcd.Member) (clusterspec.R
 				"or run 'imgbuild cluster remove-member %s'", name, name)
 		}
 	}
-	if virtual, ours := next.VirtualIP(); ours && next.several() && strings.Contains(nodefile.Text(staticNetworkPath), "Address="+virtual.String()+"/") {
+	virtual, ours := next.VirtualIP()
+	if file := netconf.FileWithAddress("/", virtual); ours && next.several() && file != "" {
 		return clusterspec.Row{}, fmt.Errorf("the endpoint %s is to move between control planes, and is the fixed address of %s: "+
-			"put the address of its row into %s, and reboot it", virtual, s.name, staticNetworkPath)
+			"put the address of its row into %s, and reboot it", virtual, s.name, file)
 	}
 	return s.rowIn(next)
 }

@@ -73,7 +73,7 @@ func loadRecord(path string, data etcd.Data) (record, error) {
 		return r, fmt.Errorf("%s is damaged (%w): move it away, and the control plane carries on with its etcd data", path, err)
 	case r.Version != recordVersion:
 		return r, fmt.Errorf("%s has format version %d and this release reads version %d: boot the release that wrote it", path, r.Version, recordVersion)
-	case r.Step == stepWaiting && data.Exists(): // as on a disk from a release without the record
+	case r.Step == stepWaiting && data.Exists(): // the record was moved away
 		r.Step, r.HeldData, r.Follows = stepMember, true, ""
 	}
 	return r, nil

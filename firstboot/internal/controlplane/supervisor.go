@@ -60,7 +60,7 @@ type supervisor struct {
 	mainLink  int
 	holder    address.Holder
 	endpoint  endpoint.Keeper
-	// adopted is the name that the agent was last told.
+	// adopted is the name and the Spec's digest that the agent was last told.
 	adopted            string
 	up, kubeletStarted bool
 

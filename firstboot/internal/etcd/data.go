@@ -55,7 +55,7 @@ func (d Data) SetAside() error {
 	if err := os.Rename(d.member(), d.member()+suffix); err != nil {
 		return err
 	}
-	return atomicfile.SyncDir(string(d))
+	return atomicfile.Sync(string(d))
 }
 
 // Restore turns the staged snapshot into the data of a new cluster of one member. The old
@@ -78,16 +78,12 @@ func (d Data) Restore(ctx context.Context, name string, address netip.Addr, toke
 	if err == nil {
 		err = os.Rename(filepath.Join(work, "member"), d.member())
 	}
-	return errors.Join(err, atomicfile.SyncDir(string(d)))
+	return errors.Join(err, atomicfile.Sync(string(d)))
 }
 
 func syncEntry(path string, _ fs.DirEntry, err error) error {
 	if err != nil {
 		return err
 	}
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(file.Sync(), file.Close())
+	return atomicfile.Sync(path)
 }

@@ -128,7 +128,7 @@ func moveAll(root, fromSuffix, toSuffix string) error {
 			continue // A mount point: systemd made this ID for the current boot.
 		}
 		if err == nil {
-			err = atomicfile.SyncDir(filepath.Dir(to))
+			err = atomicfile.Sync(filepath.Dir(to))
 		}
 		if err != nil {
 			return fmt.Errorf("cannot rename %s: %w", path, err)

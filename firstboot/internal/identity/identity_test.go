@@ -148,3 +148,13 @@ func TestInterfacesThatComeAndGoAreRemembered(t *testing.T) {
 		claim(t, m, hardware.ID{MACs: macs}, false)
 	}
 }
+
+func TestAResetNodeKeepsTheNameThatItHad(t *testing.T) {
+	root := t.TempDir()
+	if err := errors.Join(os.Mkdir(root+"/etc", 0o755), os.WriteFile(root+HostnamePath, []byte("from-its-row\n"), 0o644)); err != nil {
+		t.Fatal(err)
+	}
+	if name := ChooseName(root, &state.State{Reset: true}, "from-the-image", nodeconfig.Worker); name != "from-its-row" {
+		t.Error(name)
+	}
+}

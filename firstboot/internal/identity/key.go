@@ -38,7 +38,7 @@ func DeviceKey(root string) (ed25519.PrivateKey, error) {
 		return nil, err
 	}
 	// On the first boot the folder is new too.
-	return key, atomicfile.SyncDir(filepath.Dir(filepath.Dir(path)))
+	return key, atomicfile.Sync(filepath.Dir(filepath.Dir(path)))
 }
 
 // FleetKey returns the key that the image brought, or nil if there is none.

@@ -43,8 +43,9 @@ func ChooseName(root string, s *state.State, configured string, role nodeconfig.
 	usable := func(name string) bool {
 		return CheckName(name) == nil && !slices.ContainsFunc(s.SetAside, func(former state.SetAside) bool { return former.Name == name })
 	}
-	if len(s.SetAside) > 0 {
-		configured = "" // It was meant for the original, even if a stick overrode it there.
+	// A copy's was meant for the original, and a node that was reset may have had another since.
+	if len(s.SetAside) > 0 || s.Reset {
+		configured = ""
 	}
 	for _, name := range []string{s.Stick.Name, configured, staticHostname(root)} {
 		if name = strings.ToLower(name); usable(name) {

@@ -113,7 +113,7 @@ func (m *Machine) storeKubeletCertificate() error {
 	if err := atomicfile.Write(filepath.Join(dir, name), pair, 0o600); err != nil {
 		return err
 	}
-	if err := errors.Join(nodefile.Remove(link), os.Symlink(name, link), atomicfile.SyncDir(dir)); err != nil {
+	if err := errors.Join(nodefile.Remove(link), os.Symlink(name, link), atomicfile.Sync(dir)); err != nil {
 		return err
 	}
 	return atomicfile.Write(m.path(kubelet.KubeconfigPath), text, 0o600)

@@ -9,7 +9,6 @@ package kubeadm
 import (
 	"encoding/json"
 	"errors"
-	"os"
 	"path/filepath"
 	"slices"
 
@@ -86,11 +85,7 @@ func (m *Machine) remake(settings Settings, p part, write func() error) error {
 	}
 	for _, name := range p.files { // kubeadm syncs nothing
 		path := m.path(kubernetesDir, name)
-		file, err := os.Open(path)
-		if err != nil {
-			return err
-		}
-		if err := errors.Join(file.Sync(), file.Close(), atomicfile.SyncDir(filepath.Dir(path))); err != nil {
+		if err := errors.Join(atomicfile.Sync(path), atomicfile.Sync(filepath.Dir(path))); err != nil {
 			return err
 		}
 	}

@@ -35,7 +35,7 @@ func LoadIdentity(root string) (Identity, error) {
 	if err != nil {
 		return Identity{}, err
 	}
-	// kubeadm embeds a control plane's first certificate; its renewals go to the store.
+	// The store goes before a certificate in the kubeconfig.
 	if pair, err := os.ReadFile(filepath.Join(root, CurrentCertPath)); err == nil {
 		access.ClientCert, access.ClientKey = pair, pair
 	}
@@ -53,13 +53,8 @@ func LoadIdentity(root string) (Identity, error) {
 // FlushIdentity makes the certificate outlast a power cut. The kubelet does not sync it.
 func FlushIdentity(root string) error {
 	for _, path := range []string{CurrentCertPath, CertDir, KubeconfigPath, filepath.Dir(KubeconfigPath)} {
-		file, err := os.Open(filepath.Join(root, path))
-		if errors.Is(err, fs.ErrNotExist) {
-			continue // The certificate is in the kubeconfig.
-		} else if err != nil {
-			return err
-		}
-		if err := errors.Join(file.Sync(), file.Close()); err != nil {
+		// The certificate may be in the kubeconfig.
+		if err := atomicfile.Sync(filepath.Join(root, path)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 	}
@@ -77,7 +72,7 @@ func Bootstrap(root string, access api.Access) error {
 	}
 	for _, path := range []string{KubeconfigPath, CurrentCertPath} {
 		if path = filepath.Join(root, path); nodefile.Exists(path) {
-			if err := errors.Join(os.Rename(path, path+suffix), atomicfile.SyncDir(filepath.Dir(path))); err != nil {
+			if err := errors.Join(os.Rename(path, path+suffix), atomicfile.Sync(filepath.Dir(path))); err != nil {
 				return err
 			}
 		}

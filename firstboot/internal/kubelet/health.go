@@ -1,6 +1,7 @@
 package kubelet
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"net"
@@ -14,6 +15,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"imgbuild/firstboot/internal/nodefile"
+	"imgbuild/internal/scrub"
 )
 
 const healthTimeout = 5 * time.Second
@@ -56,7 +58,7 @@ var (
 )
 
 // LastError picks from the kubelet's log the line with which it last exited, or else its
-// last error. A healthy kubelet logs errors too.
+// last error, without secrets. A healthy kubelet logs errors too.
 func LastError(log string) string {
 	var fatal, other string
 	for line := range strings.Lines(log) {
@@ -71,5 +73,5 @@ func LastError(log string) string {
 	}
 	// It often repeats the whole config after the cause.
 	fatal, _, _ = strings.Cut(klogHeader.ReplaceAllString(fatal, ""), ", path: &")
-	return fmt.Sprintf("%.450s", strings.TrimSpace(fatal))
+	return fmt.Sprintf("%.450s", bytes.TrimSpace(scrub.Scrubber{}.Scrub([]byte(fatal))))
 }

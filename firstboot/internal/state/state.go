@@ -60,7 +60,7 @@ type Profile struct {
 	Name   string             `json:"name,omitempty"`
 	Labels map[string]string  `json:"labels,omitempty"`
 	Taints []nodeconfig.Taint `json:"taints,omitempty"`
-	// Network is kept in systemd-networkd's files.
+	// Network is kept in the network's own files.
 	Network *nodeconfig.Network `json:"-"`
 }
 

@@ -1,5 +1,5 @@
-// Package upgradenode answers an upgrade's questions from systemd, the kubelet and the cluster. It
-// has the kubelet's credential and no more, so it works on a stock cluster too.
+// Package upgradenode answers an upgrade's questions from systemd, the kubelet and the cluster. On
+// a worker it has the kubelet's credential and no more, so it works on a stock cluster too.
 package upgradenode
 
 import (

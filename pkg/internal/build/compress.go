@@ -9,6 +9,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"imgbuild/internal/atomicfile"
+	"imgbuild/pkg/internal/checksums"
 )
 
 const compressedSuffix = ".zst"
@@ -40,4 +41,13 @@ func compress(ctx context.Context, path string) error {
 		return err
 	}
 	return out.Commit()
+}
+
+// removeStaleCopy removes the zstd copy of an image that has been replaced, as it has the old config
+// and secrets. One that the checksums do not list is the user's.
+func removeStaleCopy(image string) error {
+	if !checksums.Lists(image, image+compressedSuffix) {
+		return nil
+	}
+	return os.RemoveAll(image + compressedSuffix)
 }

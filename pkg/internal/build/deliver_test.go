@@ -166,3 +166,19 @@ func TestPersonalisingInPlaceRenewsTheChecksums(t *testing.T) {
 	s.verify()
 	s.deliver("personalised by hand", otherConfig, false)
 }
+
+func TestACompressedCopyGoesWithItsImage(t *testing.T) {
+	s := newLastStage(t, embedarea.ISO)
+	copied := s.image.Path + compressedSuffix
+	s.image.Compressed = copied
+	s.deliver("with a copy", oneConfig, false)
+	s.image.Compressed = ""
+	s.deliver("without one", otherConfig, false)
+	if _, err := os.Stat(copied); err == nil {
+		t.Error("the copy with the old config is still there")
+	}
+	must(t, os.WriteFile(copied, []byte("the user's own"), 0o644))
+	s.deliver("beside the user's file", oneConfig, false)
+	_, err := os.Stat(copied)
+	must(t, err)
+}

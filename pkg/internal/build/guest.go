@@ -57,9 +57,3 @@ func findGuestPrograms() (guestPrograms, error) {
 	}
 	return found, nil
 }
-
-// IgnitionProgram returns the path of the Ignition that goes into images.
-func IgnitionProgram() (string, error) {
-	guest, err := findGuestPrograms()
-	return guest.boot.Ignition, err
-}

@@ -11,6 +11,7 @@ import (
 	"imgbuild/internal/problem"
 	"imgbuild/pkg/blueprint"
 	"imgbuild/pkg/internal/cache"
+	"imgbuild/pkg/internal/container"
 	"imgbuild/pkg/internal/debian"
 	"imgbuild/pkg/internal/kubernetes"
 	"imgbuild/pkg/internal/lock"
@@ -91,7 +92,7 @@ func requestOf(bp *blueprint.Blueprint) string {
 	}
 	for _, image := range bp.Containers {
 		words = append(words, "container", image.Name)
-		if !isLocal(image) {
+		if !container.IsLocal(image.Source) {
 			words = append(words, image.Source)
 		}
 	}

@@ -2,6 +2,7 @@ package build
 
 import (
 	"context"
+	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -48,6 +49,9 @@ func (i Image) files() []string {
 
 // writeRecords writes all that lies beside a finished image. The image's digest may be unknown.
 func writeRecords(ctx context.Context, image Image, digest string, contents sbom.Contents) error {
+	if err := removeStaleCopy(image.Path); err != nil {
+		return err
+	}
 	var files []checksums.File
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.Go(func() error { return writeCompanions(groupCtx, image.Path, image.Format, digest, contents.Image) })
@@ -101,7 +105,7 @@ func filesOf(ctx context.Context, image Image, digest string) (files []checksums
 // WriteCompanions writes the files that lie beside a personalised image, and change with it.
 // It renews checksums that a build has left there, and starts none.
 func WriteCompanions(ctx context.Context, path string, info embedarea.Info, secret bool) error {
-	if err := writeCompanions(ctx, path, info.Format, "", info.Image); err != nil {
+	if err := errors.Join(removeStaleCopy(path), writeCompanions(ctx, path, info.Format, "", info.Image)); err != nil {
 		return err
 	}
 	if _, err := os.Stat(path + checksums.Suffix); err != nil {

@@ -90,7 +90,7 @@ func (s *session) resolveKubernetes(ctx context.Context, update bool) (lock.Kube
 }
 
 func (s *session) resolveContainer(ctx context.Context, wanted blueprint.Container, update bool) (lock.Container, error) {
-	if isLocal(wanted) {
+	if container.IsLocal(wanted.Source) {
 		return container.Resolve(ctx, s.cache, wanted, arch)
 	}
 	return remember(ctx, s.cache, cache.KeyOf([]string{arch, wanted.Source, wanted.Name}), update, func() (pinned lock.Container, err error) {
@@ -160,9 +160,4 @@ func remember[T any](ctx context.Context, store *cache.Cache, key cache.Key, aga
 
 func sortedPackages(bp *blueprint.Blueprint) []blueprint.Package {
 	return slices.SortedFunc(slices.Values(bp.Packages), func(a, b blueprint.Package) int { return strings.Compare(a.Name, b.Name) })
-}
-
-func isLocal(image blueprint.Container) bool {
-	transport, path, _ := strings.Cut(image.Source, ":")
-	return filepath.IsAbs(path) && slices.Contains([]string{"oci", "oci-archive", "docker-archive"}, transport)
 }

@@ -34,10 +34,11 @@ const unnamedDevice = "/dev/disk/by-id/NAME-THE-DISK"
 func (s *session) resolveRPM(ctx context.Context, update bool) (pinnedPackages, error) {
 	bp := s.blueprint
 	key := cache.KeyOf(struct {
-		Distro       string
-		Packages     []blueprint.Package
-		Repositories []blueprint.Repository
-	}{bp.Distro, sortedPackages(bp), bp.Customizations.Repositories})
+		Distro, Debian string
+		Own            []string
+		Packages       []blueprint.Package
+		Repositories   []blueprint.Repository
+	}{bp.Distro, debian.Selection(), rpmostree.Bases[bp.Distro].Requires(), sortedPackages(bp), bp.Customizations.Repositories})
 	return remember(ctx, s.cache, key, update, func() (p pinnedPackages, err error) {
 		if err := rpmostree.CheckSolver(); err != nil {
 			return p, err

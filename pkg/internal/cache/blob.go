@@ -71,7 +71,7 @@ func (c *Cache) PutBlob(r io.Reader, wantSHA256 string) (string, error) {
 	if err := os.Rename(temp.Name(), c.path(blobsDir, digest)); err != nil {
 		return "", err
 	}
-	return digest, atomicfile.SyncDir(c.path(blobsDir))
+	return digest, atomicfile.Sync(c.path(blobsDir))
 }
 
 func hashFile(path string) (string, error) {

@@ -87,7 +87,7 @@ func (c *Cache) build(ctx context.Context, dir string, fill func(dir string) err
 	if err := os.Rename(temp, dir); err != nil {
 		return err
 	}
-	return atomicfile.SyncDir(filepath.Dir(dir))
+	return atomicfile.Sync(filepath.Dir(dir))
 }
 
 // Lookup returns the folder for key, if it has been built.

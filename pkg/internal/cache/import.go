@@ -57,7 +57,7 @@ func (c *Cache) Import(ctx context.Context, path string) (Usage, error) {
 			}
 		}
 	}
-	return archive.usage(), atomicfile.SyncDir(c.path(blobsDir))
+	return archive.usage(), atomicfile.Sync(c.path(blobsDir))
 }
 
 // export is one whose index has been read.

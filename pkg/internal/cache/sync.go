@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"time"
 
+	"imgbuild/internal/atomicfile"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -63,11 +65,7 @@ func syncTree(root string) error {
 
 func syncEach(paths []string) error {
 	for _, path := range paths {
-		file, err := os.Open(path)
-		if err != nil {
-			return err
-		}
-		if err := errors.Join(file.Sync(), file.Close()); err != nil {
+		if err := atomicfile.Sync(path); err != nil {
 			return err
 		}
 	}

@@ -46,6 +46,12 @@ func Write(ctx context.Context, image string, files []File, mode fs.FileMode) er
 	return atomicfile.Write(image+Suffix, []byte(strings.Join(lines, "")), mode)
 }
 
+// Lists reports whether the checksums of an image cover a file beside it.
+func Lists(image, path string) bool {
+	text, _ := os.ReadFile(image + Suffix)
+	return strings.Contains(string(text), "  "+escapes.Replace(filepath.Base(path))+"\n")
+}
+
 var escapes = strings.NewReplacer(`\`, `\\`, "\n", `\n`, "\r", `\r`)
 
 func line(digest, name string) string {

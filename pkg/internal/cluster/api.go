@@ -33,7 +33,6 @@ const (
 type API struct {
 	server *api.Cluster
 	cas    []*x509.Certificate
-	client *http.Client
 	kube   *kubeclient.Client
 	// own is nil for a user who logs in without a client certificate.
 	own *tls.Certificate
@@ -166,7 +165,7 @@ func newAPI(config *api.Config, origin string, changes ...func(*rest.Config)) (*
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", origin, err)
 	}
-	connection := &API{server: server, cas: cas, client: client, kube: kube}
+	connection := &API{server: server, cas: cas, kube: kube}
 	if own, err := tls.X509KeyPair(restConfig.CertData, restConfig.KeyData); err == nil {
 		connection.own = &own
 	}

@@ -1,15 +1,11 @@
 package cluster
 
 import (
-	"bytes"
 	"cmp"
-	"context"
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"net/url"
@@ -82,24 +78,4 @@ func (a *API) refusal(code int, message string) error {
 		remedy = "use an admin's kubeconfig; " + remedy
 	}
 	return fmt.Errorf("the API server at %s answered with status %d %.300q: %s", a.server.Server, code, message, remedy)
-}
-
-// post creates an object. Its errors say what the user can do.
-func (a *API) post(ctx context.Context, path string, object []byte) error {
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, a.server.Server+path, bytes.NewReader(object))
-	if err != nil {
-		return err
-	}
-	request.Header.Set("Content-Type", "application/json")
-	response, err := a.client.Do(request)
-	if err != nil {
-		return a.Explain(err)
-	}
-	defer response.Body.Close()
-	if response.StatusCode == http.StatusCreated {
-		return nil
-	}
-	var status struct{ Message string }
-	_ = json.NewDecoder(io.LimitReader(response.Body, maxFileSize)).Decode(&status) // a proxy may answer in HTML
-	return a.refusal(response.StatusCode, status.Message)
 }

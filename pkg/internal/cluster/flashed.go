@@ -53,14 +53,11 @@ func (c *Cluster) Flashed() (Flashed, error) {
 
 // EditFlashed changes the list while no other command does. It writes nothing if edit fails.
 func (c *Cluster) EditFlashed(edit func(Flashed) error) error {
-	dir, err := os.Open(c.dir)
+	unlock, err := c.lock()
 	if err != nil {
 		return err
 	}
-	defer dir.Close()
-	if err := unix.Flock(int(dir.Fd()), unix.LOCK_EX); err != nil {
-		return err
-	}
+	defer unlock()
 	rows, err := c.Flashed()
 	if err != nil {
 		return err

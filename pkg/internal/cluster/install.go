@@ -44,7 +44,7 @@ func install(dir string, files []File) error {
 	if err != nil {
 		return err
 	}
-	return atomicfile.SyncDir(parent)
+	return atomicfile.Sync(parent)
 }
 
 // moveEntries moves the secrets first: a rename onto a directory fails, so of two runs at

@@ -2,11 +2,12 @@ package cluster
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/clientcmd/api"
 	bootstrapapi "k8s.io/cluster-bootstrap/token/api"
 	bootstraputil "k8s.io/cluster-bootstrap/token/util"
@@ -27,19 +28,6 @@ type Token struct {
 	Expires     time.Time
 	Kubeconfig  []byte
 	JoinCommand string
-}
-
-type secret struct {
-	APIVersion string            `json:"apiVersion"`
-	Kind       string            `json:"kind"`
-	Metadata   metadata          `json:"metadata"`
-	Type       string            `json:"type"`
-	StringData map[string]string `json:"stringData"`
-}
-
-type metadata struct {
-	Name        string            `json:"name"`
-	Annotations map[string]string `json:"annotations,omitempty"`
 }
 
 // CreateToken makes a token that lets nodes join for ttl, or for ever if that is zero.
@@ -69,22 +57,13 @@ func (a *API) CreateToken(ctx context.Context, ttl time.Duration, nodeName strin
 		token.Kubeconfig = append(token.Kubeconfig, joinfile.ExpiryNote(token.Expires)...)
 		data[bootstrapapi.BootstrapTokenExpirationKey] = token.Expires.Format(time.RFC3339)
 	}
-	meta := metadata{Name: bootstraputil.BootstrapTokenSecretName(id)}
+	meta := metav1.ObjectMeta{Name: bootstraputil.BootstrapTokenSecretName(id)}
 	if nodeName != "" {
 		meta.Annotations = map[string]string{clusterstate.TokenNameAnnotation: nodeName}
 	}
-	object, err := json.Marshal(secret{
-		APIVersion: "v1",
-		Kind:       "Secret",
-		Metadata:   meta,
-		Type:       string(bootstrapapi.SecretTypeBootstrapToken),
-		StringData: data,
-	})
-	if err != nil {
-		return Token{}, err
-	}
-	if err := a.post(ctx, "/api/v1/namespaces/kube-system/secrets", object); err != nil {
-		return Token{}, err
+	secret := &corev1.Secret{ObjectMeta: meta, Type: bootstrapapi.SecretTypeBootstrapToken, StringData: data}
+	if _, err := a.kube.Secrets(metav1.NamespaceSystem).Create(ctx, secret, metav1.CreateOptions{}); err != nil {
+		return Token{}, a.Explain(err)
 	}
 	return token, nil
 }

@@ -8,8 +8,11 @@ import (
 	"imgbuild/pkg/internal/recipe"
 )
 
-//go:embed assemble.go archive.go name.go
+//go:embed assemble.go archive.go name.go resolve.go
 var sources embed.FS
+
+// Recipe changes when the archives of the same images would.
+func Recipe() string { return recipe.Digest(sources, ".") }
 
 // Key changes whenever the archive that Assemble writes would. It covers what the files
 // hold, and not where they are.
@@ -25,5 +28,5 @@ func (s Spec) Key(store *cache.Cache) (key cache.Key, err error) {
 	return cache.KeyOf(struct {
 		Recipe string
 		Spec   Spec
-	}{recipe.Digest(sources, "."), s}), nil
+	}{Recipe(), s}), nil
 }

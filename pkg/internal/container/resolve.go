@@ -22,7 +22,7 @@ import (
 // Resolve stores a blueprint's container image in the cache and pins its manifest for
 // linux and arch, which is Go's name for the architecture.
 func Resolve(ctx context.Context, c *cache.Cache, wanted blueprint.Container, arch string) (lock.Container, error) {
-	if isLocal(wanted.Source) && wanted.Name == "" {
+	if IsLocal(wanted.Source) && wanted.Name == "" {
 		return lock.Container{}, failure(wanted, errors.New("it has no name: set containers.name to the one that pods use"))
 	}
 	name, err := parseName(cmp.Or(wanted.Name, wanted.Source))
@@ -112,14 +112,15 @@ func readSmallFile(path string) ([]byte, error) {
 // from stores an image and returns its digest. A registry is asked for lockedDigest, if
 // that is set, because the tag may have moved.
 func (im importer) from(ctx context.Context, wanted blueprint.Container, lockedDigest string) (v1.Hash, error) {
-	if isLocal(wanted.Source) {
+	if IsLocal(wanted.Source) {
 		kind, path, _ := strings.Cut(wanted.Source, ":")
 		return im.fromLocal(ctx, kind, path, wanted.Name)
 	}
 	return im.fromRegistry(ctx, wanted, lockedDigest)
 }
 
-func isLocal(source string) bool {
+// IsLocal holds for a source on this machine.
+func IsLocal(source string) bool {
 	kind, _, _ := strings.Cut(source, ":")
 	return kind == "oci" || kind == "oci-archive" || kind == "docker-archive"
 }

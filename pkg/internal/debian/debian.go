@@ -11,14 +11,11 @@ import (
 	"embed"
 	"path/filepath"
 
-	"imgbuild/internal/distro"
 	"imgbuild/pkg/internal/cache"
 	"imgbuild/pkg/internal/lock"
 	"imgbuild/pkg/internal/progress"
+	"imgbuild/pkg/internal/sandbox"
 )
-
-// Distro is this base's name in blueprints and locks.
-const Distro = distro.Debian
 
 const suite = "trixie"
 
@@ -46,7 +43,7 @@ type stageKey struct {
 }
 
 func (b *Builder) key(digest string, packages []lock.Package, stageDirs ...string) stageKey {
-	key := stageKey{Recipe: digest, Packages: packages, Created: b.Lock.Created.Unix()}
+	key := stageKey{Recipe: digest + sandbox.Recipe(), Packages: packages, Created: b.Lock.Created.Unix()}
 	for _, dir := range stageDirs {
 		key.Stages = append(key.Stages, filepath.Base(dir))
 	}

@@ -51,7 +51,7 @@ func runDracut(ctx context.Context, extra []lock.Package) error {
 	if err := copyIntoTree(sources, "files/shared", "/"); err != nil {
 		return err
 	}
-	if _, err := sandbox.ShareKernelFolders(tree); err != nil {
+	if err := sandbox.ShareKernelFolders(tree); err != nil {
 		return err
 	}
 	if err := os.MkdirAll(tree+"/var/tmp", 0o755); err != nil {

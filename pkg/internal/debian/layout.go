@@ -9,25 +9,21 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+
+	"imgbuild/pkg/internal/setting"
 )
 
 // factoryDir holds the first content of the files that a node keeps in /var.
 const factoryDir = "/usr/share/factory"
 
-// stateFolders are writable on a node, and so live in /var.
-var stateFolders = []struct{ path, target string }{
-	{"/home", "/var/home"}, {"/root", "/var/roothome"}, {"/opt", "/var/opt"}, {"/srv", "/var/srv"},
-	{"/mnt", "/var/mnt"}, {"/media", "/var/media"}, {"/usr/local", "/var/usrlocal"},
-}
-
 // adaptToOSTree gives the tree the layout that ostree deploys: defaults in /usr/etc, an
 // empty /var, and everything writable linked into it.
 func adaptToOSTree() error {
 	var errs []error
-	for _, folder := range stateFolders {
-		link, _ := filepath.Rel(filepath.Dir(folder.path), folder.target)
+	for _, folder := range setting.StateLinks {
+		link, _ := filepath.Rel(filepath.Dir(folder.Path), folder.Target)
 		// Unlike os.Rename, this replaces an empty folder such as /var/opt.
-		errs = append(errs, syscall.Rename(tree+folder.path, tree+folder.target), linkInTree(folder.path, link))
+		errs = append(errs, syscall.Rename(tree+folder.Path, tree+folder.Target), linkInTree(folder.Path, link))
 	}
 	errs = append(errs,
 		// These want folders where there are links now.

@@ -19,7 +19,7 @@ import (
 )
 
 // Selection names the packages that this release asks for by itself.
-func Selection() string { return recipe.Digest(sources, "selection.go") }
+func Selection() string { return recipe.Digest(sources, "selection.go", "resolve.go") }
 
 // Resolve pins the base's and the blueprint's packages, and returns the index's date.
 func (a *Archive) Resolve(ctx context.Context, bp *blueprint.Blueprint) (lock.Debian, time.Time, error) {

@@ -17,9 +17,8 @@ import (
 
 // The config partition of a disk. It is found by its name.
 const (
-	PartitionName   = bootlayout.ConfigPartitionName
-	PartitionNumber = bootlayout.ConfigPartition
-	PartitionSize   = configarea.PartitionSize
+	PartitionName = bootlayout.ConfigPartitionName
+	PartitionSize = configarea.PartitionSize
 )
 
 const (

@@ -14,6 +14,7 @@ import (
 	"time"
 	"unicode/utf16"
 
+	"imgbuild/internal/bootlayout"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -107,7 +108,7 @@ func newDisk(t *testing.T) string { return newDiskWithPartitionAt(t, partitionOf
 func newDiskWithPartitionAt(t *testing.T, partitionOffset int64) string {
 	t.Helper()
 	entries := make([]gptEntry, 128)
-	entry := &entries[PartitionNumber-1]
+	entry := &entries[bootlayout.ConfigPartition-1]
 	entry.Type[0], entry.First, entry.Last = 1, uint64(partitionOffset/sectorSize), uint64(partitionOffset+PartitionSize)/sectorSize-1
 	copy(entry.Name[:], utf16.Encode([]rune(PartitionName)))
 	table := must(binary.Append(nil, binary.LittleEndian, entries))

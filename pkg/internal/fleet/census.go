@@ -69,7 +69,7 @@ func (f *Fleet) takeCensus(ctx context.Context) (census, error) {
 // Managed is false only for a cluster that surely runs no imgbuild-controller.
 func (f *Fleet) Managed(ctx context.Context) bool {
 	spec, err := f.readSpec(ctx)
-	return err != nil || spec.usable() == nil
+	return err != nil || spec.secret != nil
 }
 
 // managedCensus is for commands that would have no effect without the controller.

@@ -67,14 +67,14 @@ func (f *Fleet) RotateKey(ctx context.Context, revokeOld bool) (Rotation, error)
 	next := c.spec.Spec
 	next.FleetKeys = uniteKeys(next.FleetKeys, []ed25519.PublicKey{key})
 	if err := f.pushSpec(ctx, c.spec, next); err != nil {
-		return rotation, fmt.Errorf("the directory has the new key %s and the cluster does not (%w): to finish, run %s",
+		return rotation, problem.Unfinishedf("the directory has the new key %s and the cluster does not (%w): to finish, run %s",
 			Short(rotation.ID), err, strings.Join(slices.Insert(steps, 0, "'imgbuild cluster apply'"), ", then "))
 	}
 	if len(steps) == 0 {
 		return rotation, nil
 	}
 	if err := f.editLedger(ctx, revokingKeys(earlier...)); err != nil {
-		return rotation, fmt.Errorf("the new key %s is in force, and revoking the old ones failed (%w): to finish, run %s",
+		return rotation, problem.Unfinishedf("the new key %s is in force, and revoking the old ones failed (%w): to finish, run %s",
 			Short(rotation.ID), err, strings.Join(steps, ", then "))
 	}
 	rotation.Revoked, rotation.StillGood = earlier, nil

@@ -16,8 +16,8 @@ import (
 func Addresses(ctx context.Context, api *cluster.API, directory *cluster.Cluster) map[string]string {
 	addresses := map[string]string{}
 	if directory != nil {
-		spec, _, _ := directory.Compile() // A mistake elsewhere in it must not stop this.
-		for _, row := range spec.Inventory {
+		machines, _ := directory.Inventory() // A mistake elsewhere in the directory must not stop this.
+		for _, row := range machines.Rows {
 			if row.Address.IsValid() {
 				addresses[row.Name] = row.Address.Addr().String()
 			}

@@ -59,6 +59,9 @@ func readYAML(text []byte) (root *yaml.Node, line int, err error) {
 			if match := yamlLine.FindStringSubmatch(err.Error()); match != nil {
 				line, _ = strconv.Atoi(match[1])
 			}
+			if strings.Contains(err.Error(), "unknown anchor") { // That message quotes the value.
+				return nil, line, problem.New("a value starts with * and is no alias of an anchor", "put it in quotes")
+			}
 			return nil, line, problem.New("this is not valid YAML ("+yamlLine.ReplaceAllString(err.Error(), "")+")",
 				cmp.Or(textfile.PasteRemedy(text, line), "check the indentation (spaces, never tabs) and the quotes near this line"))
 		case isNull(document.Content[0]):

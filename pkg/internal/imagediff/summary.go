@@ -67,7 +67,7 @@ func (s summary) addSystem(info embedarea.Info) error {
 	}
 	about := info.Image
 	about.Containers = nil
-	return addFields(s["image"], about, about)
+	return addFields(s["image"], about, site.MaskImage(about))
 }
 
 func (s summary) addConfig(embedded []byte) error {

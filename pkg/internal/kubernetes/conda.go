@@ -57,7 +57,9 @@ func fromConda(ctx context.Context, c *cache.Cache, request Request, wanted []lo
 	}
 	err = runMicromamba(ctx, scratch, args...)
 	// Removing only the folder would leave it in the user's list of environments.
-	defer func() { _ = runMicromamba(ctx, scratch, "env", "remove", "--yes", "--prefix", prefix) }()
+	defer func() {
+		_ = runMicromamba(context.WithoutCancel(ctx), scratch, "env", "remove", "--yes", "--prefix", prefix)
+	}()
 	switch {
 	case ctx.Err() != nil:
 		return ctx.Err()

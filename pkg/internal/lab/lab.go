@@ -52,8 +52,7 @@ type provider interface {
 // Builder is what a lab needs of the build workflow.
 type Builder struct {
 	// Build writes an image into dir, and returns its path.
-	Build           func(ctx context.Context, role nodeconfig.Role, format string, settings Settings, dir string) (string, error)
-	IgnitionProgram func() (string, error)
+	Build func(ctx context.Context, role nodeconfig.Role, format string, settings Settings, dir string) (string, error)
 }
 
 // Lab is one by its name. It need not exist.
@@ -94,7 +93,7 @@ func (l *Lab) connect(ctx context.Context, name string) error {
 	case QEMU:
 		l.provider = local.QEMU(l.owner, l.path(machinesDir), l.state.KVM != nil && *l.state.KVM)
 	case Namespace:
-		l.provider = local.Namespaces(l.owner, l.path(machinesDir), l.builder.IgnitionProgram)
+		l.provider = local.Namespaces(l.owner, l.path(machinesDir))
 	default:
 		host, err := libvirt.Open(ctx, l.owner, machine.Libvirt{URI: l.state.URI})
 		if err != nil {

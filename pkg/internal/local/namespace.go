@@ -25,23 +25,18 @@ const (
 )
 
 // namespaces runs nodes on a LAN that only this host can reach.
-type namespaces struct {
-	owner machine.Owner
-	// ignitionProgram returns the path of Ignition.
-	ignitionProgram func() (string, error)
-}
+type namespaces struct{ owner machine.Owner }
 
 // Namespaces returns a host of nodes in namespaces, which are kept in dir.
-func Namespaces(owner machine.Owner, dir string, ignitionProgram func() (string, error)) *Host {
-	return &Host{owner, dir, namespaces{owner, ignitionProgram}}
+func Namespaces(owner machine.Owner, dir string) *Host {
+	return &Host{owner, dir, namespaces{owner}}
 }
 
-func (n namespaces) check() error {
+func (namespaces) check() error {
 	if err := nsnode.CheckHost(); err != nil {
 		return fmt.Errorf("%w: run this with sudo on a Linux host, or use --provider=qemu", err)
 	}
-	_, err := n.ignitionProgram()
-	return err
+	return nil
 }
 
 func (namespaces) footprint(machine.Size) machine.Size    { return machine.Size{MemoryMiB: nodeMemoryMiB} }
@@ -105,11 +100,10 @@ func (namespaces) install(_ context.Context, dir string, r record, outside []byt
 }
 
 func (n namespaces) start(_ context.Context, dir string, r record, tag string) error {
-	program, programErr := n.ignitionProgram()
-	mac, macErr := net.ParseMAC(r.MAC)
-	if err := errors.Join(programErr, macErr); err != nil {
+	mac, err := net.ParseMAC(r.MAC)
+	if err != nil {
 		return err
 	}
 	return startKeeper(tag, duty{LANKeeper: n.lanKeeper(), ISO: r.Image.Path,
-		Machine: nsnode.Machine{Dir: dir, IgnitionProgram: program, Hardware: nsnode.Hardware{MAC: mac, DMI: r.DMI}}})
+		Machine: nsnode.Machine{Dir: dir, Hardware: nsnode.Hardware{MAC: mac, DMI: r.DMI}}})
 }

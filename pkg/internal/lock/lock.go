@@ -36,7 +36,7 @@ type Debian struct {
 	Firmware []Package `json:"firmware,omitempty"`
 	// Initramfs is what the initramfs is made with, beyond System.
 	Initramfs []Package `json:"initramfs,omitempty"`
-	// Parts give single files to container images.
+	// Parts give single files to container images and to the OS.
 	Parts []Package `json:"parts"`
 	// ControlPlane gives single files to that role's OS. It holds what they need beyond System.
 	ControlPlane []Package `json:"controlPlane,omitempty"`

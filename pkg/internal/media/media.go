@@ -12,6 +12,7 @@ import (
 	"imgbuild/pkg/internal/cache"
 	"imgbuild/pkg/internal/embedarea"
 	"imgbuild/pkg/internal/ipxe"
+	"imgbuild/pkg/internal/machine"
 	"imgbuild/pkg/internal/progress"
 	"imgbuild/pkg/internal/recipe"
 	"imgbuild/pkg/internal/sandbox"
@@ -70,7 +71,9 @@ func (m Maker) Make(ctx context.Context, format string) (string, error) {
 		Format, Recipe, System, Loaders string
 		Info                            embedarea.Info
 		Small                           bool
-	}{format, recipe.Digest(sources, ".") + ipxe.Recipe(), filepath.Base(m.System.Dir), strings.TrimPrefix(m.Loaders, m.Cache.Dir()), m.Info, small})
+		Size                            machine.Size
+	}{format, recipe.Digest(sources, ".") + ipxe.Recipe(), filepath.Base(m.System.Dir), strings.TrimPrefix(m.Loaders, m.Cache.Dir()), m.Info, small,
+		machine.DefaultSize(m.Info.Image.Role)})
 	dir, err := m.Cache.Entry(ctx, "media", key, func(dir string) (err error) {
 		work := input{Format: format, Small: small, System: m.System, Image: m.Info.Image}
 		inputs := map[string]string{"system": m.System.Dir}

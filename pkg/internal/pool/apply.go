@@ -35,7 +35,7 @@ func (p *Pool) Apply(ctx context.Context, options Options) ([]Step, error) {
 		}
 		defer release()
 	}
-	r, err := p.readRecipe()
+	r, err := p.readRecipe(ctx)
 	if err != nil {
 		return nil, err
 	}

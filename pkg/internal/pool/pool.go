@@ -97,7 +97,7 @@ func (p *Pool) Status(ctx context.Context) (Status, error) {
 		return status, err
 	}
 	nodes, apiErr := p.nodes(ctx)
-	recipe, recipeErr := p.readRecipe()
+	recipe, recipeErr := p.readRecipe(ctx)
 	status.Machines = p.members(machines, nodes, recipe.revision)
 	for i := range status.Machines {
 		m := &status.Machines[i]

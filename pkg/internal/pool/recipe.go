@@ -2,6 +2,7 @@ package pool
 
 import (
 	"bytes"
+	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -24,7 +25,7 @@ type recipe struct {
 	revision string
 }
 
-func (p *Pool) readRecipe() (r recipe, err error) {
+func (p *Pool) readRecipe(ctx context.Context) (r recipe, err error) {
 	formats := []string{embedarea.QCOW2, embedarea.Raw}
 	if p.file.Provider == poolfile.VSphere {
 		formats = []string{embedarea.OVA}
@@ -48,7 +49,7 @@ func (p *Pool) readRecipe() (r recipe, err error) {
 	}
 	// The endpoint is left out of the revision, as admins may reach one cluster by several names.
 	config, err := loaded.Joining(nodeconfig.Join{CAPins: p.api.Join().CAPins}, taints).RenderOver(r.image)
-	if err = errors.Join(err, r.image.Identify()); err != nil {
+	if err = errors.Join(err, r.image.Identify(ctx)); err != nil {
 		return r, err
 	}
 	place := p.file.Libvirt.Network + p.file.Libvirt.Bridge + p.file.VSphere.Network

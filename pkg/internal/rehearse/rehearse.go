@@ -30,9 +30,8 @@ type Request struct {
 	// Timeout bounds each wait for the guest.
 	Timeout time.Duration
 	// Build writes an image into dir, and returns its path.
-	Build           func(ctx context.Context, role nodeconfig.Role, format, blueprint, dir string) (string, error)
-	IgnitionProgram func() (string, error)
-	Progress        io.Writer
+	Build    func(ctx context.Context, role nodeconfig.Role, format, blueprint, dir string) (string, error)
+	Progress io.Writer
 }
 
 // Outcome is how a scenario has ended.
@@ -64,7 +63,6 @@ type rehearsal struct {
 	Request
 	dir                  string
 	worker, controlPlane image
-	ignitionProgram      string
 	kvm                  bool
 }
 
@@ -135,8 +133,7 @@ func (r *rehearsal) preflight() (err error) {
 	if _, err := exec.LookPath(qemuProgram); err != nil {
 		return fmt.Errorf("%s is not installed: install the package qemu-system-x86", qemuProgram)
 	}
-	r.ignitionProgram, err = r.IgnitionProgram()
-	return err
+	return nil
 }
 
 func readWorker(path string) (image, error) {

@@ -147,7 +147,7 @@ func (s *stage) makeControlPlane() error {
 		return err
 	}
 	s.closers = append(s.closers, root.Close)
-	s.plane = nsnode.Machine{Dir: filepath.Join(s.dir, controlPlaneName), Device: root.Name(), IgnitionProgram: s.ignitionProgram, Hardware: nsnode.NewHardware()}
+	s.plane = nsnode.Machine{Dir: filepath.Join(s.dir, controlPlaneName), Device: root.Name(), Hardware: nsnode.NewHardware()}
 	return errors.Join(os.Mkdir(s.plane.Dir, 0o700), s.plane.Wipe(config.Ignition))
 }
 

@@ -31,7 +31,8 @@ var Bases = map[string]Base{
 
 // requires names the distribution's packages that the payload counts on. Both roles have all,
 // so that one lock serves both.
-func (b Base) requires() []string {
+// Requires names the packages that this release asks for by itself.
+func (b Base) Requires() []string {
 	names := []string{"ca-certificates", "conntrack-tools", "container-selinux", "containernetworking-plugins", "ethtool", "iproute",
 		"iptables-nft", "keepalived", "nftables", "runc", "systemd-resolved"}
 	if !b.LacksContainerd {

@@ -84,9 +84,6 @@ func bind(source, target string, attributes uint64) error {
 }
 
 // ShareKernelFolders gives a tree the sandbox's /dev and /proc, for programs that run in it.
-func ShareKernelFolders(tree string) (undo func() error, err error) {
-	undo = func() error {
-		return errors.Join(unix.Unmount(tree+"/dev", unix.MNT_DETACH), unix.Unmount(tree+"/proc", unix.MNT_DETACH))
-	}
-	return undo, errors.Join(bind("/dev", tree+"/dev", 0), bind("/proc", tree+"/proc", 0))
+func ShareKernelFolders(tree string) error {
+	return errors.Join(bind("/dev", tree+"/dev", 0), bind("/proc", tree+"/proc", 0))
 }

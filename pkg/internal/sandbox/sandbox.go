@@ -9,6 +9,7 @@ package sandbox
 import (
 	"bytes"
 	"context"
+	"embed"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -17,7 +18,15 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"imgbuild/pkg/internal/recipe"
 )
+
+//go:embed sandbox.go mounts.go
+var sources embed.FS
+
+// Recipe changes with what the work finds around it.
+func Recipe() string { return recipe.Digest(sources, ".") }
 
 // Folders that the work sees.
 const (

@@ -32,7 +32,7 @@ func TestDocumentIsValidWholeAndTheSameEachTime(t *testing.T) {
 		},
 		Programs: []Program{
 			{Name: "kubelet", Version: "1.34.3", SHA256: hex, Path: self, Kubernetes: true},
-			{Name: "tools-golang", SHA256: hex, Path: self},
+			{Name: "stdlib", SHA256: hex, Path: self},
 			{Name: "script", SHA256: hex, Path: "sbom.go"},
 		},
 	}
@@ -61,7 +61,7 @@ func TestDocumentIsValidWholeAndTheSameEachTime(t *testing.T) {
 		`pkg:rpm/fedora/bash@5.3-1?arch=x86_64&distro=fedora-43&epoch=1"`,
 		`pkg:golang/k8s.io/kubernetes@v1.34.3#cmd/kubelet"`,
 		`pkg:golang/stdlib@v1.`,
-		`pkg:generic/tools-golang@0.`,
+		`pkg:generic/stdlib@1.`,
 		`pkg:oci/pause@sha256`,
 		`"name": "example.com:5000/app"`,
 	} {

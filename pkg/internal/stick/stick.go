@@ -68,7 +68,7 @@ func (c Content) WriteFolder(dir string) error {
 			return err
 		}
 	}
-	return errors.Join(atomicfile.Write(filepath.Join(dir, credentialName), c.Credential, 0o600), atomicfile.SyncDir(filepath.Dir(dir)))
+	return errors.Join(atomicfile.Write(filepath.Join(dir, credentialName), c.Credential, 0o600), atomicfile.Sync(filepath.Dir(dir)))
 }
 
 // NewImage returns an empty image that is in memory only.

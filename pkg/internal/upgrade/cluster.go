@@ -27,7 +27,7 @@ type node struct {
 	role    nodeconfig.Role
 	ready   bool
 	kubelet string
-	// silent says that its agent, if it has one, is from before there were upgrades.
+	// silent says that its agent, if it has one, reports no release.
 	silent bool
 	report clusterstate.NodeRelease
 }

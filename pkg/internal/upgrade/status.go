@@ -103,6 +103,7 @@ func Follow(ctx context.Context, api *cluster.API, id string, say func(string)) 
 		}
 		if err != nil && ctx.Err() == nil {
 			once("", "Waiting for the API server, which does not answer while a lone control plane reboots")
+			once("failure", "The latest try: "+err.Error())
 		} else if r.Waits != "" {
 			once("", "Waiting, as "+r.Waits)
 		} else {

@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/vmware/govmomi/fault"
 	"github.com/vmware/govmomi/session"
@@ -98,9 +99,11 @@ func (s *Site) do(ctx context.Context, work func() error) error {
 	return work()
 }
 
+const logoutTimeout = 10 * time.Second
+
 // Close logs out. The machines run on.
 func (s *Site) Close() {
-	ctx, cancel := context.WithTimeout(context.Background(), machine.ProbeTimeout)
+	ctx, cancel := context.WithTimeout(context.Background(), logoutTimeout)
 	defer cancel()
 	_ = s.sessions.Logout(ctx) // Otherwise the session expires.
 }

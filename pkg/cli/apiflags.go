@@ -1,0 +1,63 @@
+package cli
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"imgbuild/pkg/internal/cluster"
+)
+
+// apiFlags choose a cluster for a command that needs only its API.
+type apiFlags struct {
+	dir, kubeconfig, context string
+}
+
+func (f *apiFlags) add(command *cobra.Command) {
+	addClusterDirFlag(command, &f.dir)
+	command.Flags().StringVar(&f.kubeconfig, "kubeconfig", "", "an admin's kubeconfig `FILE`, in place of --cluster (default $KUBECONFIG)")
+	command.Flags().StringVar(&f.context, "context", "", "the `NAME` of the kubeconfig's context to use")
+	command.MarkFlagsMutuallyExclusive("cluster", "kubeconfig")
+	command.MarkFlagsMutuallyExclusive("cluster", "context")
+}
+
+// resolve returns a cluster directory or kubeconfig files. Flags beat the environment.
+// kubectl's default file counts only with --context: its current context may be any cluster.
+func (f *apiFlags) resolve() (dir string, kubeconfigs []string, err error) {
+	listed := slices.DeleteFunc(filepath.SplitList(os.Getenv("KUBECONFIG")), func(path string) bool { return path == "" })
+	switch dir := os.Getenv("IMGBUILD_CLUSTER"); {
+	case f.dir != "":
+		return f.dir, nil, nil
+	case f.kubeconfig != "":
+		return "", []string{f.kubeconfig}, nil
+	case f.context == "" && dir != "":
+		return dir, nil, nil
+	case len(listed) > 0:
+		return "", listed, nil
+	case f.context != "":
+		home, err := os.UserHomeDir()
+		return "", []string{filepath.Join(home, ".kube", "config")}, err
+	}
+	return "", nil, usageErrorf("no cluster is named: give --cluster DIR or --kubeconfig FILE, or set IMGBUILD_CLUSTER or KUBECONFIG")
+}
+
+// connect returns no directory for kubeconfig files.
+func (f *apiFlags) connect(dir string, kubeconfigs []string) (api *cluster.API, directory *cluster.Cluster, err error) {
+	if dir == "" {
+		api, err = cluster.Connect(kubeconfigs, f.context)
+	} else if directory, err = cluster.Open(dir); err == nil {
+		api, err = directory.API()
+	}
+	return api, directory, err
+}
+
+// connectAPI also returns the cluster directory, if that is how the cluster was named.
+func (f *apiFlags) connectAPI() (api *cluster.API, dir string, err error) {
+	dir, kubeconfigs, err := f.resolve()
+	if err == nil {
+		api, _, err = f.connect(dir, kubeconfigs)
+	}
+	return api, dir, err
+}
