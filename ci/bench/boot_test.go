@@ -3,8 +3,11 @@
 package bench
 
 import (
+	"context"
 	"fmt"
 	"path/filepath"
+	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -58,15 +61,40 @@ func (d plainDebian) machine(b *testing.B, network, kubeadm string) qemu.Machine
 	return qemu.Machine{Disk: disk, Kernel: d.root + "/vmlinuz", Initramfs: d.root + "/initrd.img", Args: "root=/dev/vda rw quiet console=ttyS0"}
 }
 
-func (s *samples) boot(b *testing.B, lan *testnet.Net, api *kube.Client, machine qemu.Machine) {
+// Each side's console shows these on its way.
+var (
+	ourMilestones  = []string{"running Ignition", "preparing the node", "for its certificate", "waiting for etcd", "setting up the cluster"}
+	peerMilestones = []string{"net.ipv4.ip_forward", "[preflight]", "Starting the kubelet", "kube-apiserver is healthy"}
+)
+
+func (s *samples) boot(b *testing.B, lan *testnet.Net, api *kube.Client, machine qemu.Machine, milestones []string) {
 	b.Helper()
 	machine.MemoryMiB = 2048
 	var vm *qemu.VM
+	var watcher sync.WaitGroup
+	watching, stop := context.WithCancel(b.Context())
+	defer stop()
 	s.time(func() {
 		vm = qemu.Start(b, lan, machine)
+		watcher.Go(func() { printMilestones(watching, vm, milestones) })
 		awaitReady(b, api, guestName, 250*time.Millisecond)
 	})
+	stop()
+	watcher.Wait()
+	fmt.Printf("%8v  Ready\n", vm.Uptime())
 	vm.PowerOff()
+}
+
+func printMilestones(ctx context.Context, vm *qemu.VM, milestones []string) {
+	for seen := map[string]bool{}; ctx.Err() == nil; time.Sleep(250 * time.Millisecond) {
+		console := vm.Console()
+		for _, text := range milestones {
+			if !seen[text] && strings.Contains(console, text) {
+				seen[text] = true
+				fmt.Printf("%8v  %s\n", vm.Uptime(), text)
+			}
+		}
+	}
 }
 
 // Each joins a control plane of its own kind, which runs in namespaces.
@@ -79,13 +107,13 @@ func BenchmarkWorkerBoot(b *testing.B) {
 		controlPlane := nsnode.Start(b, lan, nsnode.Build(b, "controlplane", "--cluster", cluster), nsnode.Options{})
 		api := kube.Open(b, lan, cluster)
 		api.WaitFounded(b)
-		ours.boot(b, lan, api, qemu.Machine{Disk: disk})
+		ours.boot(b, lan, api, qemu.Machine{Disk: disk}, ourMilestones)
 		controlPlane.PowerCut(b)
 
 		lan = newLAN(b)
 		controlPlane, admin := nsnode.StartKubeadm(b, lan, nsnode.Build(b, "controlplane"), endpoint)
 		join := controlPlane.Run(b, "kubeadm", "token", "create", "--print-join-command")
-		peer.boot(b, lan, kube.New(b, lan, admin), debian.machine(b, "DHCP=yes", join))
+		peer.boot(b, lan, kube.New(b, lan, admin), debian.machine(b, "DHCP=yes", join), peerMilestones)
 		controlPlane.PowerCut(b)
 	}
 	compare("power-on to Ready, worker", "s", ours, peer, "Debian and kubeadm", 0.6)
@@ -99,13 +127,13 @@ func BenchmarkControlPlaneBoot(b *testing.B) {
 	for b.Loop() {
 		lan, cluster := newLAN(b), need.Cluster(b, endpoint)
 		api := kube.Open(b, lan, cluster)
-		ours.boot(b, lan, api, qemu.Machine{Disk: need.Build(b, "controlplane", "raw", "--cluster", cluster, "--name", guestName)})
+		ours.boot(b, lan, api, qemu.Machine{Disk: need.Build(b, "controlplane", "raw", "--cluster", cluster, "--name", guestName)}, ourMilestones)
 
 		// With the same CA, the same admin can watch it.
 		run(b, "install", "-D", "-t", debian.root+"/etc/kubernetes/pki", cluster+"/secrets/ca.crt", cluster+"/secrets/ca.key")
 		lan = newLAN(b)
 		network := "Address=" + endpoint + testnet.PrefixLength + "\nGateway=" + testnet.Host
-		peer.boot(b, lan, kube.Open(b, lan, cluster), debian.machine(b, network, "kubeadm init --config=/srv/init.yaml --skip-token-print"))
+		peer.boot(b, lan, kube.Open(b, lan, cluster), debian.machine(b, network, "kubeadm init --config=/srv/init.yaml --skip-token-print"), peerMilestones)
 	}
 	compare("power-on to Ready, control plane", "s", ours, peer, "Debian and kubeadm", 0.6)
 }
