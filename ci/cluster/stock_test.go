@@ -8,6 +8,7 @@ import (
 
 	"imgbuild/ci/internal/kube"
 	"imgbuild/ci/internal/nsnode"
+	"imgbuild/internal/bootlayout"
 )
 
 // addOnNetwork is what a network add-on would install.
@@ -29,6 +30,8 @@ func TestJoinStockCluster(t *testing.T) {
 	}
 
 	worker.Run(t, "touch", "/opt/cni/bin/add-on")
+	// The agent knows its own copies by the digests that the image lists.
+	worker.Run(t, "sh", "-c", "grep $(sha256sum </opt/cni/bin/bridge | cut -c-64) "+bootlayout.CNIDigests)
 	worker.WriteFile(t, "/etc/cni/net.d/10-add-on.conflist", []byte(addOnNetwork))
 	api.WaitNode(t, "guest", kube.Ready)
 	api.RunPod(t, "guest")

@@ -52,6 +52,8 @@ type agent struct {
 	bootLabels map[string]string
 	// schedulable spares a control plane its taint.
 	schedulable bool
+	// awaitImages returns once the kubelet need wait for no container image.
+	awaitImages func(context.Context)
 
 	search   search
 	kubelet  kubeletState

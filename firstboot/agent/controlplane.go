@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -56,8 +57,9 @@ func (a *agent) bringUpControlPlane(ctx context.Context) error {
 		Cluster: *a.config.Cluster, Report: a.report, Adopt: a.adoptSpec, GuardClock: a.guardClock,
 		PodImage: func() nodeconfig.Image { return upgrade.PodImage(a.root, a.image) }, Serves: a.noteServing,
 		StartKubelet: func(ctx context.Context) error {
+			a.awaitImages(ctx)
 			identity, err := kubelet.LoadIdentity(a.root)
-			if err != nil {
+			if err := cmp.Or(ctx.Err(), err); err != nil {
 				return err
 			}
 			return a.runKubelet(ctx, identity.Access.Server)

@@ -32,8 +32,8 @@ func (a *agent) prepare(ctx context.Context) error {
 	defer cancel()
 	programs := a.insist(ctx, "CNI programs", 0, func(bool) error { return cni.SyncPrograms(a.root) })
 	urgent, urgentDone := context.WithCancel(ctx)
-	defer urgentDone()
 	var imported bool
+	controlPlane := a.isControlPlane()
 	all := a.insist(ctx, "container images", imageTicks*a.tick, func(first bool) error {
 		err := images.Sync(ctx, a.root, a.host.Run, a.image.Containers, func(name string, isUrgent bool) {
 			switch {
@@ -41,6 +41,8 @@ func (a *agent) prepare(ctx context.Context) error {
 				a.report.Say("Images: " + name + " is missing, and is imported again")
 			case !isUrgent:
 				urgentDone()
+			case first && controlPlane: // It has the status line meanwhile.
+				a.report.Say("Images: importing " + name)
 			case first:
 				a.report.Set(status.Starting, "importing %s", name)
 			}
@@ -48,7 +50,17 @@ func (a *agent) prepare(ctx context.Context) error {
 		imported = err == nil
 		return err
 	})
-	waitOn(urgent, all)
+	a.awaitImages = func(ctx context.Context) {
+		select {
+		case <-urgent.Done():
+		case <-all:
+		case <-ctx.Done():
+		}
+	}
+	// A control plane makes its certificates meanwhile.
+	if !controlPlane {
+		a.awaitImages(ctx)
+	}
 	waitOn(headStart, all)
 	waitOn(headStart, programs)
 	if !a.state.NameFixed {

@@ -40,3 +40,7 @@ const (
 	// TrialArg says that this boot has used up one of a new deployment's tries.
 	TrialArg = "imgbuild.trial"
 )
+
+// CNIDigests has the SHA-256 of each of the OS's CNI programs, by name, as JSON. A slow
+// machine would take seconds over them at each boot.
+const CNIDigests = "/usr/lib/imgbuild/cni-digests.json"

@@ -15,6 +15,7 @@ import (
 
 	"imgbuild/firstboot/internal/nodefile"
 	"imgbuild/internal/atomicfile"
+	"imgbuild/internal/bootlayout"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -35,7 +36,7 @@ type record struct {
 // that it has put there itself.
 func SyncPrograms(root string) error {
 	source, target := filepath.Join(root, nodeconfig.CNIDir), filepath.Join(root, binDir)
-	shipped, err := digestAll(source)
+	shipped, err := shippedDigests(root)
 	if err == nil {
 		err = os.MkdirAll(target, 0o755)
 	}
@@ -88,7 +89,13 @@ func saveRecord(root string, digests map[string][]string) error {
 	return err
 }
 
-func digestAll(dir string) (map[string]string, error) {
+// shippedDigests works them out on a base that lists none.
+func shippedDigests(root string) (map[string]string, error) {
+	var listed map[string]string
+	if json.Unmarshal([]byte(nodefile.Text(root, bootlayout.CNIDigests)), &listed) == nil {
+		return listed, nil
+	}
+	dir := filepath.Join(root, nodeconfig.CNIDir)
 	entries, err := os.ReadDir(dir)
 	digests := map[string]string{}
 	for _, entry := range entries {

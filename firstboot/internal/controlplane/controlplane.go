@@ -44,13 +44,12 @@ type Options struct {
 	// Adopt is told, before the kubelet starts, the name to go by and the Spec in force.
 	Adopt func(name string, spec clusterspec.Spec) error
 	// StartKubelet is called once /etc/kubernetes/kubelet.conf is in place. The server in
-	// that file is this machine's own address.
+	// that file is this machine's own address. It waits for the pods' images.
 	StartKubelet func(context.Context) error
 }
 
 // Ensure returns once the API server answers and nodes can join, however long that takes, and
-// reports meanwhile what it waits for. The container images must have been imported. After an
-// error it may be called again.
+// reports meanwhile what it waits for. After an error it may be called again.
 //
 // After a success it goes on in the background until ctx ends, and reports through notices.
 func Ensure(ctx context.Context, options Options) error {

@@ -1,6 +1,7 @@
 package hardware
 
 import (
+	"os"
 	"path/filepath"
 	"strings"
 
@@ -14,7 +15,7 @@ func Removable(root, disk string) bool {
 	if strings.HasPrefix(filepath.Base(disk), "fd") {
 		return false // Virtual machines have a floppy drive that answers slowly and is empty.
 	}
-	target, _ := filepath.EvalSymlinks(disk)
+	target, _ := os.Readlink(disk)
 	return nodefile.Text(disk, "removable") == "1" || nodefile.Text(disk, "device/type") == "SD" ||
 		strings.Contains(strings.TrimPrefix(target, root), "/usb")
 }

@@ -33,7 +33,12 @@ type blockDevice struct {
 
 // listVolumes reads sysfs, which needs no udev and does not wake a drive.
 func listVolumes(root string) []volume {
-	devices := listBlockDevices(root)
+	links, _ := filepath.Glob(filepath.Join(root, "sys/class/block/*"))
+	// This runs every second, and most nodes have nothing plugged in and many mounts.
+	if !slices.ContainsFunc(links, func(link string) bool { return hardware.Removable(root, link) }) {
+		return nil
+	}
+	devices := listBlockDevices(root, links)
 	configPartition, _ := filepath.EvalSymlinks(filepath.Join(root, nodeconfig.ConfigPartitionPath))
 	installed, live, mounted := map[string]bool{}, map[string]bool{}, map[string]bool{}
 	for _, device := range devices {
@@ -67,9 +72,8 @@ func listVolumes(root string) []volume {
 	return volumes
 }
 
-func listBlockDevices(root string) []blockDevice {
+func listBlockDevices(root string, links []string) []blockDevice {
 	mounts := readMounts(root)
-	links, _ := filepath.Glob(filepath.Join(root, "sys/class/block/*"))
 	var devices []blockDevice
 	for _, link := range links {
 		dir, err := filepath.EvalSymlinks(link)

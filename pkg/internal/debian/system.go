@@ -2,6 +2,7 @@ package debian
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"maps"
 	"os"
@@ -12,10 +13,12 @@ import (
 	"imgbuild/internal/command"
 	"imgbuild/pkg/blueprint"
 	"imgbuild/pkg/internal/cache"
+	"imgbuild/pkg/internal/checksums"
 	"imgbuild/pkg/internal/payload"
 	"imgbuild/pkg/internal/recipe"
 	"imgbuild/pkg/internal/sandbox"
 	"imgbuild/pkg/internal/sysroot"
+	"imgbuild/pkg/nodeconfig"
 )
 
 // bootProgram is imgbuild-boot's place in the OS, where files/system calls it.
@@ -31,6 +34,7 @@ var baseUnits = []string{"systemd-networkd.service", "systemd-resolved.service",
 var idleUnits = []string{
 	"systemd-firstboot.service", "ldconfig.service", "systemd-journal-catalog-update.service", "systemd-hwdb-update.service",
 	"dpkg-db-backup.timer", "e2scrub_all.timer", "e2scrub_reap.service",
+	"modprobe@drm.service", // udev loads it with a display's driver.
 }
 
 // Base is the OS before a role and a blueprint make it their own.
@@ -115,6 +119,7 @@ func composeSystem(ctx context.Context, input systemInput) error {
 		func() error { return addOwnFiles(ctx, input.Payload) },
 		addInitramfs,
 		func() error { return customize(ctx, input.Customizations, image.Role) },
+		func() error { return listCNIDigests(ctx) },
 		saveContents,
 		adaptToOSTree,
 		func() error {
@@ -154,6 +159,18 @@ func addOwnFiles(ctx context.Context, node payload.Payload) error {
 		systemctl(ctx, "mask", idleUnits...),
 		systemctl(ctx, "set-default", "multi-user.target"),
 	)...)
+}
+
+func listCNIDigests(ctx context.Context) error {
+	programs, err := os.ReadDir(tree + nodeconfig.CNIDir)
+	digests := map[string]string{}
+	for _, program := range programs {
+		if err == nil && !program.IsDir() {
+			digests[program.Name()], err = checksums.OfFile(ctx, filepath.Join(tree, nodeconfig.CNIDir, program.Name()))
+		}
+	}
+	text, _ := json.Marshal(digests) // It cannot fail on this type.
+	return errors.Join(err, writeInTree(bootlayout.CNIDigests, text, 0o644))
 }
 
 // install copies one of the sandbox's inputs.
