@@ -27,7 +27,7 @@ var shapes = []string{
 	`(https?://[^\s"?]+\?)[^\s"]*(?i:token|key|sig|secret|pass)[^\s"\\]*`,
 	`((?:imgbuild\.join[-_]url|ignition\.config\.url)="?)[^\s"]+`,
 	`()\$(?:[156y]|2[aby])\$[\w./$=,]{20,}`,
-	`(?i)((?:password|passwd|key-data|api[_-]?key|secret[_-]?key|[_-]secret|[_-]token)\\?"?(?:=|: ?)\\?"?)[^\s"\\,}\[]+`,
+	`(?i)((?:password|passwd|key-data|api[_-]?key|secret[_-]?key|[_-]secret|[_-]token|"auth)\\?"?(?:=| = |: ?)\\?"?)[^\s"\\,}\[]+`,
 }
 
 // compiled is made on first use, which on most nodes never comes.
@@ -37,6 +37,11 @@ var compiled = sync.OnceValue(func() (all []*regexp.Regexp) {
 	}
 	return all
 })
+
+// LooksSecret reports whether a text holds something that has the shape of a secret.
+func LooksSecret(text []byte) bool {
+	return slices.ContainsFunc(compiled(), func(shape *regexp.Regexp) bool { return shape.Match(text) })
+}
 
 // Scrubber removes secrets from text. Its zero value knows only their shapes.
 type Scrubber struct{ known *strings.Replacer }

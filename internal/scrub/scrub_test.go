@@ -14,6 +14,8 @@ func TestSecretsAreRemovedAndTheRestStays(t *testing.T) {
 		"ro imgbuild.join-url=https://host/s3cret quiet":                         "ro imgbuild.join-url=[removed] quiet",
 		"client-key-data: LS0tLS1CRUdJTg==":                                      "client-key-data: [removed]",
 		`{"password":"hunter2","user":"admin"}`:                                  `{"password":"[removed]","user":"admin"}`,
+		`password = "hunter2"`:                                                   `password = "[removed]"`,
+		`{"auths": {"r": {"auth": "bWU6cHc="}}}`:                                 `{"auths": {"r": {"auth": "[removed]"}}}`,
 		"root:$6$saltsalt$abcdefghijklmnopqrstuv:1":                              "root:[removed]:1",
 		`with correct-horse-battery, Y29ycmVjdC1ob3JzZQo= and "q\"uoted"`:        `with [removed], [removed] and "[removed]"`,
 		"kubelet.go:2924 node worker-1 at 10.0.0.1:6443 is Ready":                "kubelet.go:2924 node worker-1 at 10.0.0.1:6443 is Ready",

@@ -59,6 +59,7 @@ func newServeCommand() *cobra.Command {
 	flags.IntVar(&options.Limits.Wave, "wave", 50, "how many workers start before all of those must be Ready or have failed")
 	flags.IntVar(&options.Limits.MaxFailures, "max-failures", 3, "how many failed workers pause the rollout")
 	flags.DurationVar(&options.Limits.Timeout, "timeout", 30*time.Minute, "how long a machine may take to boot, to install or to join")
+	flags.BoolVar(&options.TrustLAN, "trust-lan", false, "give the secrets in a worker's Butane files to whoever shows its MAC, without approval")
 	flags.StringVar(&options.LeaseRange, "dhcp-range", "", "hand out the addresses `FIRST-LAST`, where there is no other DHCP server")
 	flags.StringVar(&options.LeaseGateway, "dhcp-gateway", "", "the `IP` of the router in those leases")
 	flags.StringSliceVar(&options.LeaseDNS, "dhcp-dns", nil, "the `IP` of a name server in those leases (repeatable)")

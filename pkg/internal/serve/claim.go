@@ -2,6 +2,7 @@ package serve
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"net/netip"
 	"time"
@@ -57,6 +58,9 @@ func (s *server) makeOrder(ctx context.Context, grant *rollout.Grant, key string
 	own, err := s.site.ForRow(s.cluster.Dir(), row)
 	if err != nil {
 		return nil, err
+	}
+	if !grant.NeedsApproval && !s.options.TrustLAN && own.HoldsSecret() {
+		return nil, errors.New("a Butane file of its row has gained a secret: it needs approval once the inventory has been read again")
 	}
 	var token cluster.Token
 	if grant.Role == nodeconfig.ControlPlane {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 
 	"imgbuild/internal/label"
@@ -94,9 +95,15 @@ func (w *inventoryWatch) reload() error {
 }
 
 func (w *inventoryWatch) take(machines []inventory.Machine) {
-	entries, installs, diskless := make([]rollout.Entry, len(machines)), 0, 0
+	entries, installs, diskless, withSecrets := make([]rollout.Entry, len(machines)), 0, 0, 0
+	holdsSecret := w.secretFinder()
 	for i, m := range machines {
-		switch entries[i] = w.entry(m); {
+		entries[i] = w.entry(m)
+		if !entries[i].NeedsApproval && !w.options.TrustLAN && holdsSecret(m) {
+			entries[i].NeedsApproval = true
+			withSecrets++
+		}
+		switch {
 		case entries[i].Hindrance != "":
 		case entries[i].Install.To != "":
 			installs++
@@ -108,6 +115,26 @@ func (w *inventoryWatch) take(machines []inventory.Machine) {
 	w.fixLeases(entries)
 	w.say(fmt.Sprintf("The inventory has %d machines: %d to install, %d to run live for want of a disk selector, %d that cannot be served.",
 		len(entries), installs, diskless, len(entries)-installs-diskless))
+	if withSecrets > 0 {
+		w.say(fmt.Sprintf("%d workers need 'imgbuild nodes approve', as their configs hold secrets and anyone can claim a MAC. "+
+			"If you trust everything on this LAN, give --trust-lan.", withSecrets))
+	}
+}
+
+// secretFinder returns a function that says whether a machine's configs hold a secret. It reads each file once.
+func (s *server) secretFinder() func(inventory.Machine) bool {
+	inAll := s.site.HoldsSecret()
+	inFile := map[string]bool{}
+	return func(m inventory.Machine) bool {
+		return inAll || slices.ContainsFunc(m.Butane, func(name string) bool {
+			if _, known := inFile[name]; !known {
+				// A file that cannot be read goes into no config.
+				config, err := ignition.Read(ignition.Debian, filepath.Join(s.cluster.Dir(), name))
+				inFile[name] = err == nil && config.HoldsSecret()
+			}
+			return inFile[name]
+		})
+	}
 }
 
 func (s *server) entry(m inventory.Machine) rollout.Entry {

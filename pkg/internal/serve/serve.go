@@ -40,6 +40,8 @@ type Options struct {
 	// Site goes into every machine's config. It has no Cluster.
 	Site   site.Options
 	Limits rollout.Limits
+	// TrustLAN gives the secrets in a worker's config to whoever shows its MAC.
+	TrustLAN bool
 	// LeaseRange makes it a DHCP server of its own.
 	LeaseRange, LeaseGateway string
 	LeaseDNS                 []string

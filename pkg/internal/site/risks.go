@@ -1,6 +1,8 @@
 package site
 
 import (
+	"slices"
+
 	"github.com/coreos/ignition/v2/config/v3_5/types"
 
 	"imgbuild/internal/enrol"
@@ -38,6 +40,11 @@ func (r *renderer) noteRisks(node nodeconfig.Config) {
 			r.note("a live control plane cannot be one of several: it will refuse to start; use raw or qcow2")
 		}
 	}
+}
+
+// HoldsSecret reports whether one of the user's configs holds a secret.
+func (s *Site) HoldsSecret() bool {
+	return slices.ContainsFunc(s.configs, (*ignition.Config).HoldsSecret)
 }
 
 // MayHoldSecret is Result.Secret for the config that an image has.
