@@ -27,6 +27,7 @@ type host interface {
 	ActiveState(ctx context.Context, unit string) (string, error)
 	Restarts(ctx context.Context, unit string) (uint32, error)
 	Reboot(ctx context.Context) error
+	RebootKeepingPods(ctx context.Context) error
 	SetHostname(name string) error
 	Addresses() ([]netip.Addr, error)
 	HoldAddress(ctx context.Context, wanted, pods netip.Prefix) (release func() error, err error)

@@ -95,6 +95,8 @@ func (n *testNode) Reboot(context.Context) error {
 	return nil
 }
 
+func (n *testNode) RebootKeepingPods(ctx context.Context) error { return n.Reboot(ctx) }
+
 func (n *testNode) SetHostname(name string) error {
 	n.locked(func() { n.hostname = name })
 	return nil

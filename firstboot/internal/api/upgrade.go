@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"slices"
 
 	"k8s.io/client-go/rest"
 
@@ -27,6 +28,15 @@ func (c *Client) Drain(ctx context.Context, pods *drain.Drain) (blocker string, 
 		return "", c.explain(err)
 	}
 	return blocker, nil
+}
+
+// HasBarePods reports whether a node runs a pod that no controller would make again.
+func (c *Client) HasBarePods(ctx context.Context, node string) (bool, error) {
+	pods, err := drain.List[drain.Pod](ctx, c.rest, node)
+	if err != nil {
+		return false, c.explain(err)
+	}
+	return slices.ContainsFunc(pods, func(pod drain.Pod) bool { return !pod.Ignored() && !pod.HasController() }), nil
 }
 
 // Uncordon opens a node to pods.

@@ -49,6 +49,18 @@ func TestDrainEvictsEachPodOnce(t *testing.T) {
 	}
 }
 
+func TestOnlyARunningPodWithoutAControllerIsBare(t *testing.T) {
+	server, client := startDrainServer(t)
+	finished := draintest.Pod("finished", "w1", "")
+	finished.Status.Phase = corev1.PodSucceeded
+	server.Pods = []corev1.Pod{finished, draintest.Pod("daemon", "w1", "DaemonSet"), draintest.Pod("web", "w1", "ReplicaSet"), draintest.Pod("bare", "w2", "")}
+	for node, want := range map[string]bool{"w1": false, "w2": true} {
+		if got, err := client.HasBarePods(t.Context(), node); got != want || err != nil {
+			t.Errorf("%s: got %t, %v", node, got, err)
+		}
+	}
+}
+
 func TestDrainGoesOnPastAPodThatCannotBeEvicted(t *testing.T) {
 	server, client := startDrainServer(t)
 	server.Refusals = map[string]*apierrors.StatusError{"a": apierrors.NewInternalError(errors.New("it has two budgets"))}

@@ -72,6 +72,15 @@ func (Manager) Reboot(ctx context.Context) error {
 	return command.Run(ctx, "systemctl", "reboot", "--check-inhibitors=no")
 }
 
+// RebootKeepingPods begins an orderly reboot that the kubelet does not hear of. systemd stops the containers,
+// and the pods start again with the node. After Reboot they have ended for good.
+func (Manager) RebootKeepingPods(ctx context.Context) error {
+	return connected(ctx, func(ctx context.Context, conn *dbus.Conn) error {
+		_, err := conn.StartUnitContext(ctx, "reboot.target", "replace-irreversibly", nil)
+		return err
+	})
+}
+
 type queueJob func(conn *dbus.Conn, ctx context.Context, unit, mode string, result chan<- string) (int, error)
 
 func runJob(ctx context.Context, verb, unit string, queue queueJob) error {

@@ -114,10 +114,12 @@ type box struct {
 	// fuse is how many commands run before the power fails, or negative.
 	fuse                int
 	rebooting, cordoned bool
-	health              Health
-	skew, quorum        error
-	drains              int
-	said                []string
+	// barePod is a pod without a controller. The kubelet ends it for good when logind announces a reboot.
+	barePod      bool
+	health       Health
+	skew, quorum error
+	drains       int
+	said         []string
 }
 
 var errNoPower = errors.New("the power is off")
@@ -265,9 +267,16 @@ func (b *box) Run(ctx context.Context, program string, args ...string) (string, 
 }
 
 func (b *box) Reboot(context.Context) error {
+	b.with(func() { b.rebooting, b.barePod = true, false })
+	return nil
+}
+
+func (b *box) RebootKeepingPods(context.Context) error {
 	b.with(func() { b.rebooting = true })
 	return nil
 }
+
+func (b *box) HasBarePods(context.Context) bool { return b.barePod }
 
 func (b *box) Observe(context.Context, *Health) (now Health) {
 	b.with(func() { now = b.health })

@@ -59,7 +59,7 @@ func (m *Machine) install(ctx context.Context, mv move) error {
 			return errors.Join(Refuse(fmt.Errorf("cannot deploy %s: %w", mv.to, err)), m.undo(ctx, s), m.reopen(ctx, s))
 		}
 		m.sayf("rebooting into %s", mv.to)
-		return m.Host.Reboot(ctx)
+		return m.reboot(ctx)
 	})
 }
 

@@ -45,6 +45,7 @@ type Machine struct {
 type Host interface {
 	Run(ctx context.Context, program string, args ...string) (string, error)
 	Reboot(ctx context.Context) error
+	RebootKeepingPods(ctx context.Context) error
 }
 
 // Node is what an upgrade asks of Kubernetes and systemd.
@@ -58,6 +59,8 @@ type Node interface {
 	ShouldDrain(ctx context.Context, ownCordon bool) bool
 	Drain(ctx context.Context, waiting func(string)) error
 	Uncordon(ctx context.Context) error
+	// HasBarePods reports whether the node may run a pod that no controller would make again.
+	HasBarePods(ctx context.Context) bool
 	// CheckQuorum and SaveSnapshot are about a control plane's etcd.
 	CheckQuorum(ctx context.Context) error
 	SaveSnapshot(ctx context.Context, from release.OS) error
@@ -85,6 +88,14 @@ func (m *Machine) system() ostree.System { return ostree.System{Root: m.Root, Ru
 func (m *Machine) sayf(format string, args ...any) { m.Say(fmt.Sprintf(format, args...)) }
 
 func (m *Machine) bootID() string { return nodefile.Text(m.Root, "proc/sys/kernel/random/boot_id") }
+
+// reboot lets the kubelet shut its pods down, unless that would be the end of one.
+func (m *Machine) reboot(ctx context.Context) error {
+	if m.Node.HasBarePods(ctx) {
+		return m.Host.RebootKeepingPods(ctx)
+	}
+	return m.Host.Reboot(ctx)
+}
 
 // checkUpgradable says why no release could be taken.
 func (m *Machine) checkUpgradable() error {

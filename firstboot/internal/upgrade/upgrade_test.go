@@ -64,6 +64,20 @@ func TestUpgradeKeepsEditsAndPrunes(t *testing.T) {
 	expectError(t, err, "release 3 was rolled back, as an operator asked for that")
 }
 
+func TestAPodWithoutAControllerOutlastsAnUpgradeAndItsRollback(t *testing.T) {
+	b := newBox(t, worker)
+	b.barePod = true
+	second := b.repo.add(worker)
+	must(t, b.upgrade(Request{}))
+	b.settle()
+	b.expectAtRest(second.Commit)
+	must(t, b.machine().Do(t.Context(), Request{Rollback: true}))
+	b.settle()
+	if !b.barePod || strings.HasPrefix(b.booted, second.Commit) {
+		t.Errorf("the pod runs: %t, and the node has booted %s", b.barePod, b.booted)
+	}
+}
+
 func TestRefusalsChangeNothing(t *testing.T) {
 	b := newBox(t, worker)
 	second, third := b.repo.add(worker), b.repo.add(worker)

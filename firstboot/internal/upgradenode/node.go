@@ -136,6 +136,16 @@ func (n Node) Uncordon(ctx context.Context) error {
 	return err
 }
 
+// HasBarePods is true also if the cluster does not say.
+func (n Node) HasBarePods(ctx context.Context) bool {
+	found := false
+	err := n.ask(ctx, "", func(ctx context.Context, client *api.Client, name string) (err error) {
+		found, err = client.HasBarePods(ctx, name)
+		return err
+	})
+	return found || err != nil
+}
+
 // CheckQuorum passes on a worker.
 func (n Node) CheckQuorum(ctx context.Context) error {
 	if !n.isControlPlane() {
