@@ -45,7 +45,7 @@ func run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := view.Retry(ctx, "set up the cluster's records", func() error { return seed(ctx, client, self.spec) }); err != nil {
+	if err := view.Retry(ctx, "set up the cluster's records", func() error { return seed(ctx, client, self) }); err != nil {
 		return err
 	}
 	cluster, err := view.Start(ctx, client)

@@ -25,8 +25,9 @@ const userName = "imgbuild-controller"
 type machine struct {
 	name      string
 	authority *clustertls.Authority
-	// spec seeds a cluster that has none.
-	spec clusterspec.Spec
+	spec      clusterspec.Spec
+	// encodedSpec seeds a cluster that has no Spec. It may hold fields of a later release.
+	encodedSpec []byte
 }
 
 func loadMachine() (machine, error) {
@@ -38,9 +39,9 @@ func loadMachine() (machine, error) {
 	if self.authority, err = clustertls.LoadAuthority(clustertls.PKIDir); err != nil {
 		return machine{}, err
 	}
-	encoded, err := os.ReadFile(clusterspec.CurrentPath)
+	self.encodedSpec, err = os.ReadFile(clusterspec.CurrentPath)
 	if err == nil {
-		self.spec, err = clusterspec.Decode(encoded)
+		self.spec, err = clusterspec.Decode(self.encodedSpec)
 	}
 	return self, err
 }

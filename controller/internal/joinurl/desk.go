@@ -106,7 +106,8 @@ func (d *desk) admit(ctx context.Context, policy admission.Policy, before stored
 			return enrol.Answer{}, false, err
 		}
 	}
-	stored := storedMachine{Record: record, ResourceVersion: before.ResourceVersion}
+	stored := before
+	stored.Record = record
 	if changed = clusterstate.Encode(record) != clusterstate.Encode(before.Record); changed {
 		if stored, err = d.write(ctx, stored); err != nil {
 			return enrol.Answer{}, false, err
@@ -148,7 +149,8 @@ func (d *desk) keepIfFirstName(ctx context.Context, before, written storedMachin
 	case err != nil || first == record.Name:
 		return err
 	case before.Exists() && before.Record.DeviceID != record.DeviceID:
-		_, err = d.write(ctx, storedMachine{Record: before.Record, ResourceVersion: written.ResourceVersion})
+		before.ResourceVersion = written.ResourceVersion
+		_, err = d.write(ctx, before)
 	default:
 		err = view.Delete(ctx, d.cluster, clusterstate.MachineName(record.Name), written.ResourceVersion)
 	}
