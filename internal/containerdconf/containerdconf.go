@@ -18,6 +18,8 @@ import (
 const (
 	Path      = "/etc/containerd/config.toml"
 	DropInDir = "/etc/containerd/conf.d"
+	// UnreadNote is in an image whose blueprint has replaced the file at Path, so that it reads no drop-ins.
+	UnreadNote = DropInDir + "/README.unread"
 	// MergedImport is the entry of "imports" by which the file at Path reads the merged config.
 	MergedImport = "/run/imgbuild/containerd/*.toml"
 

@@ -109,12 +109,15 @@ func (c *checker) checkContainerd() {
 // checkImports says whether the drop-ins are all that the main file imports.
 func (c *checker) checkImports(main File, imports []string, dropIns []File) bool {
 	merges := slices.Contains(imports, containerdconf.MergedImport) && (!main.isOwn() || !c.image.predatesDropIns())
+	replaced := main.isOwn() && c.image.hasPath(containerdconf.UnreadNote)
 	if slices.ContainsFunc(imports, func(pattern string) bool { return pattern != containerdconf.MergedImport && c.imported(pattern) }) {
 		c.checkReplacedSections(imports)
 		return false
 	}
 	for _, file := range dropIns {
 		switch {
+		case replaced:
+			c.refuse(file.Place, "nothing reads "+file.Path+", because the image's blueprint replaces "+containerdconf.Path, useDropIn)
 		case merges:
 		case main.isOwn():
 			c.refuse(file.Place, "this image is of an earlier release, and does not read "+containerdconf.DropInDir, "build the image again")
@@ -122,7 +125,7 @@ func (c *checker) checkImports(main File, imports []string, dropIns []File) bool
 			c.refuse(cmp.Or(file.Place, main.Place), "nothing reads "+file.Path+", because your "+main.Path+" replaces the one that imports it", useDropIn)
 		}
 	}
-	return merges || len(dropIns) == 0
+	return merges && !replaced || len(dropIns) == 0
 }
 
 // isOwn holds for the image's file, also with something appended.

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"imgbuild/firstboot"
+	"imgbuild/internal/containerdconf"
 	"imgbuild/pkg/blueprint"
 	"imgbuild/pkg/internal/cache"
 	"imgbuild/pkg/internal/kubernetes"
@@ -114,11 +115,11 @@ func Gather(ctx context.Context, store *cache.Cache, display *progress.Display, 
 	if err := images.addAll(ctx, request, programs); err != nil {
 		return Payload{}, err
 	}
-	payload.Texts, err = texts(payload.Image)
+	payload.Texts, err = texts(payload.Image, bp)
 	return payload, err
 }
 
-func texts(image nodeconfig.Image) (map[string][]byte, error) {
+func texts(image nodeconfig.Image, bp *blueprint.Blueprint) (map[string][]byte, error) {
 	description, err := json.MarshalIndent(image, "", "  ")
 	if err != nil {
 		return nil, err
@@ -127,6 +128,11 @@ func texts(image nodeconfig.Image) (map[string][]byte, error) {
 	err = readTree(firstboot.Files, files)
 	if err == nil && image.Role == nodeconfig.ControlPlane {
 		err = readTree(firstboot.ControlPlaneFiles, files)
+	}
+	for _, file := range bp.Customizations.Files {
+		if file.Path == containerdconf.Path && !strings.Contains(file.Data, containerdconf.MergedImport) {
+			files[containerdconf.UnreadNote] = []byte("The blueprint has replaced ../config.toml, so nothing here is read.\n")
+		}
 	}
 	return files, err
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"imgbuild/internal/containerdconf"
 	"imgbuild/pkg/internal/embedarea"
 	"imgbuild/pkg/internal/ignition"
 	"imgbuild/pkg/internal/nodecheck"
@@ -43,6 +44,8 @@ func TestConfigsAreHeldAgainstWhatTheImageHas(t *testing.T) {
 	enabled := func(name, text string) string {
 		return fmt.Sprintf("systemd: {units: [{name: %s, enabled: true, contents: %q}]}\n", name, text+"\n[Install]\nWantedBy=multi-user.target")
 	}
+	replaced := builtWorker()
+	replaced.Paths[containerdconf.UnreadNote] = replaced.Paths[containerdconf.Path]
 	zone := func(name string) string {
 		return "storage: {links: [{path: /etc/localtime, overwrite: true, target: ../usr/share/zoneinfo/" + name + "}]}"
 	}
@@ -74,6 +77,7 @@ func TestConfigsAreHeldAgainstWhatTheImageHas(t *testing.T) {
 		{earlier, zone("UTC"), ""},
 		{builtWorker("tzdata-legacy"), zone("US/Eastern"), ""},
 		{current, dropIn, ""},
+		{replaced, dropIn, "blueprint replaces"},
 		{earlier, dropIn, "build the image again"},
 		{earlier, file("/etc/sysctl.conf", "a = 1"), "/etc/sysctl.d/90-site.conf"},
 		{earlier, runs("ExecStart=/usr/bin/tar"), ""},
