@@ -77,8 +77,9 @@ func (h *history) add(r result) error {
 }
 
 // on returns the newest result of a test on a tree. Its outcome is empty if there is none.
-func (h *history) on(tree string, t test) result {
-	return h.newest(func(r result) bool { return r.Test == t && r.Tree == tree })
+func (h *history) on(files tree, t test) result {
+	digest := files.digestFor(t)
+	return h.newest(func(r result) bool { return r.Test == t && r.Tree == digest })
 }
 
 // lastPass returns the newest pass of a test on any tree.

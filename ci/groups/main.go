@@ -38,7 +38,7 @@ func run() error {
 	if err != nil {
 		return err
 	}
-	tree, err := treeDigest(".")
+	tree, err := readTree(".")
 	if err != nil {
 		return err
 	}

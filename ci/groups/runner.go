@@ -17,12 +17,13 @@ import (
 
 const logDir = "out/e2e"
 
-// runner runs tests in the checkout in dir, whose files have the digest tree.
+// runner runs tests in the checkout in dir, which has the files of tree.
 type runner struct {
-	goTest    []string
-	dir, tree string
-	history   *history
-	out       io.Writer
+	goTest  []string
+	dir     string
+	tree    tree
+	history *history
+	out     io.Writer
 }
 
 // runAll leaves the tests that failed last time for the end, so that they hold up no others.
@@ -78,15 +79,16 @@ func (r runner) runOne(ctx context.Context, t test) (result, error) {
 	if ctx.Err() != nil {
 		return result{}, errors.New("interrupted")
 	}
-	tree, err := treeDigest(r.dir)
+	now, err := readTree(r.dir)
 	if err != nil {
 		return result{}, err
 	}
-	if tree != r.tree {
+	digest := r.tree.digestFor(t)
+	if now.digestFor(t) != digest {
 		return result{}, fmt.Errorf("the source changed while %s ran, so its result does not count: run the tests in a clone of their own", t)
 	}
 	said, err := os.ReadFile(path)
-	return result{Test: t, Tree: tree, Outcome: judge(t, runErr, said), Seconds: int(time.Since(began).Seconds()), Ended: time.Now()}, err
+	return result{Test: t, Tree: digest, Outcome: judge(t, runErr, said), Seconds: int(time.Since(began).Seconds()), Ended: time.Now()}, err
 }
 
 func (r runner) commandOf(t test) []string {

@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -35,7 +36,7 @@ func TestARunGoesOnFromTheLastOneOnTheSameTree(t *testing.T) {
 		must(t, os.RemoveAll(filepath.Join(dir, "out")))
 		h, err := loadHistory(path)
 		must(t, err)
-		tree, err := treeDigest(dir)
+		tree, err := readTree(dir)
 		must(t, err)
 		chosen := []group{{"all", tests}}
 		err = runner{goTest: []string{"sh", "-c", goTestStandIn, "sh"}, dir: dir, tree: tree, history: h, out: io.Discard}.runAll(t.Context(), chosen, false)
@@ -61,6 +62,22 @@ func TestARunGoesOnFromTheLastOneOnTheSameTree(t *testing.T) {
 	left, err = expectRun("TestGood TestEdits", "a/TestGood", "a/TestEdits", "a/TestNext/part")
 	if left != 2 || err == nil || !regexp.MustCompile(`TestNext/part +not run +last passed on`).MatchString(table.String()) {
 		t.Errorf("after an edit in mid-run %d are left (%v):%s", left, err, &table)
+	}
+}
+
+func TestWhichEditsCostARun(t *testing.T) {
+	for name, want := range map[string][]test{
+		"docs/labs.md":             nil,
+		"docs/netboot.md":          {"rollout/TestA"},
+		"ci/lab/qemu_test.go":      {"lab/TestB"},
+		"ci/internal/qemu/qemu.go": {"rollout/TestA", "lab/TestB"},
+		"pkg/cli/serve_test.go":    {race},
+		"pkg/cli/serve.go":         {race, "rollout/TestA", "lab/TestB"},
+	} {
+		got := slices.DeleteFunc([]test{race, "rollout/TestA", "lab/TestB"}, func(one test) bool { return !dependsOn(one, name) })
+		if !slices.Equal(got, want) {
+			t.Errorf("an edit of %s has %q run again, want %q", name, got, want)
+		}
 	}
 }
 

@@ -8,10 +8,10 @@ import (
 )
 
 // printTable shows each group and test, and returns how many tests have not passed on the tree.
-func printTable(out io.Writer, chosen []group, h *history, tree string) (left int) {
+func printTable(out io.Writer, chosen []group, h *history, tree tree) (left int) {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	defer table.Flush()
-	fmt.Fprintf(table, "\nGROUP AND TEST\tON TREE %s\tTIME\tNOTE\n", tree)
+	fmt.Fprint(table, "\nGROUP AND TEST\tON THIS TREE\tTIME\tNOTE\n")
 	for _, g := range chosen {
 		var total time.Duration
 		var passes int
@@ -42,7 +42,7 @@ func printRow(table io.Writer, t test, last, lastPass result) {
 	}
 	note := ""
 	if last.Outcome != passed && lastPass.Outcome != "" {
-		note = fmt.Sprintf("last passed on %s, on tree %s", lastPass.Ended.Format(time.DateOnly), lastPass.Tree)
+		note = fmt.Sprintf("last passed on %s, in %s", lastPass.Ended.Format(time.DateOnly), lastPass.duration())
 	}
 	fmt.Fprintf(table, "  %s\t%s\t%s\t%s\n", t, state, took, note)
 }

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -14,29 +15,54 @@ import (
 	"imgbuild/internal/command"
 )
 
-// treeDigest names the files of the checkout in dir as they are now, committed or not.
-func treeDigest(dir string) (string, error) {
+// tree holds the files of a checkout as they were when it was read, committed or not.
+type tree []sourceFile
+
+type sourceFile struct {
+	name string
+	sum  [sha256.Size]byte
+}
+
+func readTree(dir string) (files tree, err error) {
 	list, err := command.Output(exec.Command("git", "-C", dir, "ls-files", "-z", "--cached", "--others", "--exclude-standard"))
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	names := strings.FieldsFunc(list, func(r rune) bool { return r == 0 })
 	slices.Sort(names)
-	sum := sha256.New()
-	for _, name := range slices.DeleteFunc(names, isProse) {
+	for _, name := range names {
 		content, err := os.ReadFile(filepath.Join(dir, name))
 		if errors.Is(err, fs.ErrNotExist) {
 			continue // It was deleted, and git has not been told.
 		}
 		if err != nil {
-			return "", err
+			return nil, err
 		}
-		fmt.Fprintf(sum, "%q %x\n", name, sha256.Sum256(content))
+		files = append(files, sourceFile{name, sha256.Sum256(content)})
 	}
-	return fmt.Sprintf("%x", sum.Sum(nil)[:6]), nil
+	return files, nil
 }
 
-// isProse holds for the pages that no slow test reads, so that an edit of the manual costs no run.
-func isProse(name string) bool {
-	return name == "README.md" || name == "CHANGELOG.md" || strings.HasPrefix(name, "docs/") && name != "docs/netboot.md"
+// digestFor names the files that a test's result depends on.
+func (files tree) digestFor(t test) string {
+	sum := sha256.New()
+	for _, file := range files {
+		if dependsOn(t, file.name) {
+			fmt.Fprintf(sum, "%q %x\n", file.name, file.sum)
+		}
+	}
+	return fmt.Sprintf("%x", sum.Sum(nil)[:6])
+}
+
+// dependsOn leaves out the manual and other packages' tests, so that an edit of those costs no run.
+func dependsOn(t test, name string) bool {
+	switch {
+	case name == "README.md", name == "CHANGELOG.md", strings.HasPrefix(name, "docs/"):
+		return name == "docs/netboot.md" && t.folder() == "rollout" // Its dnsmasq lines are tested.
+	case t == race:
+		return !strings.HasPrefix(name, "ci/") || path.Dir(name) == "ci/groups"
+	case strings.HasSuffix(name, "_test.go"):
+		return path.Dir(name) == "ci/"+t.folder()
+	}
+	return path.Dir(name) != "ci/groups"
 }
