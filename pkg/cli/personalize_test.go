@@ -145,8 +145,10 @@ func TestPersonalizeRefusesBadInputAndWritesNothing(t *testing.T) {
 
 func TestInspectReadsAnOSTreeFolder(t *testing.T) {
 	s := newImageShell(t)
-	s.check(embedarea.WriteFolderInfo(".", embedarea.OSTree, workerInfo, []byte(`{"ignition":{"version":"3.5.0"}}`), 0o644))
-	s.run("inspect .", exitDone, "ostree", "c0ffee", "embedded")
-	s.run("inspect . --ignition", exitDone, `"version": "3.5.0"`)
-	s.run("personalize . -o out", exitFailed, "imgbuild build")
+	s.check(os.Mkdir("worker.ostree", 0o755))
+	s.check(embedarea.WriteFolderInfo("worker.ostree", embedarea.OSTree, workerInfo))
+	s.check(os.WriteFile("worker.ostree.config.ign", []byte(`{"ignition":{"version":"3.5.0"}}`), 0o644))
+	s.run("inspect worker.ostree/", exitDone, "ostree", "c0ffee", "embedded")
+	s.run("inspect worker.ostree --ignition", exitDone, `"version": "3.5.0"`)
+	s.run("personalize worker.ostree -o out", exitFailed, "imgbuild build")
 }

@@ -111,7 +111,15 @@ func deliverFolder(ctx context.Context, blank string, image Image, info embedare
 	if err := command.Run(ctx, "cp", "--recursive", "--reflink=auto", "--", blank, folder); err != nil {
 		return err
 	}
-	if err := embedarea.WriteFolderInfo(folder, image.Format, info, ignition, image.mode()); err != nil {
+	if err := embedarea.WriteFolderInfo(folder, image.Format, info); err != nil {
+		return err
+	}
+	if image.Format == embedarea.PXE {
+		err = embedarea.WritePXEConfig(folder, ignition, image.mode())
+	} else {
+		err = atomicfile.Write(image.Path+embedarea.OSTreeConfigSuffix, ignition, image.mode())
+	}
+	if err != nil {
 		return err
 	}
 	if err := command.Run(ctx, "sync", "--file-system", "--", folder); err != nil {

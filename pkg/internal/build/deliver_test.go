@@ -25,8 +25,10 @@ import (
 )
 
 const (
-	oneConfig   = `{"ignition":{"version":"3.5.0"}}`
-	otherConfig = `{"ignition":{"version":"3.4.0"}}`
+	// Every config of a build has a node config, by which it is known as an output.
+	nodeFile    = `"storage":{"files":[{"path":"` + nodeconfig.ConfigPath + `","contents":{"source":"data:;base64,eyJ2ZXJzaW9uIjoxfQ=="}}]}`
+	oneConfig   = `{"ignition":{"version":"3.5.0"},` + nodeFile + `}`
+	otherConfig = `{"ignition":{"version":"3.4.0"},` + nodeFile + `}`
 )
 
 func must(t *testing.T, err error) {
@@ -146,6 +148,17 @@ func TestOnlyAnUntouchedOutputIsLeftAlone(t *testing.T) {
 			}))
 		})
 	}
+}
+
+func TestTheRepositoryHoldsNoConfig(t *testing.T) {
+	s := newLastStage(t, embedarea.OSTree)
+	s.deliver("first", oneConfig, false)
+	must(t, filepath.WalkDir(s.image.Path, func(path string, _ fs.DirEntry, err error) error {
+		if data, _ := os.ReadFile(path); string(data) == oneConfig {
+			t.Errorf("whoever serves the repository also serves %s", path)
+		}
+		return err
+	}))
 }
 
 func TestBuildsIntoOneFolderLeaveChecksumsThatFit(t *testing.T) {

@@ -16,14 +16,14 @@ func (r Request) outputs(format string, node nodeconfig.Config) []output.Output 
 	beside := func(suffix string, kind output.Kind) output.Output {
 		return output.Output{Path: path + suffix, Content: output.Content{Kind: kind, Cluster: node.Join.CAPins}, Force: r.Force}
 	}
-	if r.ManifestOnly {
-		outputs := []output.Output{beside(manifestSuffix, output.Manifest)}
-		if format == embedarea.OSTree {
-			outputs = append(outputs, beside("."+embedarea.OSTreeConfigFile, output.Ignition))
-		}
-		return outputs
+	var outputs []output.Output
+	if format == embedarea.OSTree {
+		outputs = append(outputs, beside(embedarea.OSTreeConfigSuffix, output.Ignition))
 	}
-	outputs := WithCompanions(output.Output{Path: path, Content: output.Image(r.Role, format, node), Force: r.Force}, format)
+	if r.ManifestOnly {
+		return append(outputs, beside(manifestSuffix, output.Manifest))
+	}
+	outputs = append(WithCompanions(output.Output{Path: path, Content: output.Image(r.Role, format, node), Force: r.Force}, format), outputs...)
 	outputs = append(outputs, beside(sbom.Suffix, output.SBOM))
 	// An earlier build's copy is removed if it is not replaced.
 	if format == embedarea.Raw && (r.Compress || checksums.Lists(path, path+compressedSuffix)) {

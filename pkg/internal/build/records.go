@@ -33,8 +33,11 @@ func (r Request) plan(format string, secret bool) Image {
 // listed are the files beside an image that its checksums cover.
 func (i Image) listed() []string {
 	paths := []string{i.Compressed, i.SBOM}
-	if i.Format == embedarea.Raw {
+	switch i.Format {
+	case embedarea.Raw:
 		paths = append(paths, i.Path+blockmap.Suffix)
+	case embedarea.OSTree:
+		paths = append(paths, i.Path+embedarea.OSTreeConfigSuffix)
 	}
 	return slices.DeleteFunc(paths, func(path string) bool { return path == "" })
 }

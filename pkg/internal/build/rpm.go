@@ -203,7 +203,7 @@ func earlierManifests(request Request) (text string) {
 // writeManifest puts the config of a commit, which cannot hold one, beside it.
 func writeManifest(image *Image, manifest rpmostree.Manifest, ignition []byte) error {
 	if image.Format == embedarea.OSTree {
-		if err := atomicfile.Write(image.Path+"."+embedarea.OSTreeConfigFile, ignition, image.mode()); err != nil {
+		if err := atomicfile.Write(image.Path+embedarea.OSTreeConfigSuffix, ignition, image.mode()); err != nil {
 			return err
 		}
 	}

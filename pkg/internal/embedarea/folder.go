@@ -14,8 +14,11 @@ import (
 // FolderInfoFile holds the description, in either kind of folder.
 const FolderInfoFile = "imgbuild.json"
 
-// OSTreeConfigFile lies beside the repository.
-const OSTreeConfigFile = "config.ign"
+// OSTreeConfigSuffix names the config of a repository. It lies beside the folder, as that is made to be served.
+const OSTreeConfigSuffix = ".config.ign"
+
+// ostreeConfigInside is where the first release put the config.
+const ostreeConfigInside = "config.ign"
 
 // The files of a PXE image, beside the root image.
 const (
@@ -28,22 +31,22 @@ const (
 	PXEUEFILoader = "snponly.efi"
 )
 
-// WriteFolderInfo writes the description and the config, with the given mode, into an ostree
-// or PXE output folder.
-func WriteFolderInfo(dir, format string, info Info, ignition []byte, mode fs.FileMode) error {
+// WriteFolderInfo writes the description into an ostree or PXE output folder.
+func WriteFolderInfo(dir, format string, info Info) error {
 	description, err := info.encode(format)
-	name, config := OSTreeConfigFile, ignition
-	if format == PXE && err == nil {
-		name = PXEConfig
-		config, err = configarea.Pack(ignition)
-	}
 	if err != nil {
 		return err
 	}
-	if err := atomicfile.Write(filepath.Join(dir, name), config, mode); err != nil {
+	return atomicfile.Write(filepath.Join(dir, FolderInfoFile), description, 0o644)
+}
+
+// WritePXEConfig writes the config into a PXE output folder.
+func WritePXEConfig(dir string, ignition []byte, mode fs.FileMode) error {
+	archive, err := configarea.Pack(ignition)
+	if err != nil {
 		return err
 	}
-	return atomicfile.Write(filepath.Join(dir, FolderInfoFile), description, 0o644)
+	return atomicfile.Write(filepath.Join(dir, PXEConfig), archive, mode)
 }
 
 func readFolder(dir string) (Info, []byte, error) {
@@ -58,18 +61,34 @@ func readFolder(dir string) (Info, []byte, error) {
 	if err != nil {
 		return Info{}, nil, fmt.Errorf("%s: %w", dir, err)
 	}
-	name := PXEConfig
+	read := readPXEConfig
 	if info.Format != PXE {
-		info.Format, name = OSTree, OSTreeConfigFile
+		info.Format, read = OSTree, readOSTreeConfig
 	}
-	config, err := readSmallFile(filepath.Join(dir, name), configarea.MaxUnpackedSize)
-	if err == nil && info.Format == PXE {
-		config, err = configarea.Unpack(config)
-	}
+	config, err := read(dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return Info{}, nil, fmt.Errorf("%s: %w", dir, err)
 	}
 	return info, config, nil
+}
+
+func readPXEConfig(dir string) ([]byte, error) {
+	archive, err := readSmallFile(filepath.Join(dir, PXEConfig), configarea.MaxUnpackedSize)
+	if err != nil {
+		return nil, err
+	}
+	return configarea.Unpack(archive)
+}
+
+func readOSTreeConfig(dir string) ([]byte, error) {
+	config, err := readSmallFile(filepath.Join(dir, ostreeConfigInside), configarea.MaxUnpackedSize)
+	if !errors.Is(err, fs.ErrNotExist) {
+		return config, err
+	}
+	if dir, err = filepath.Abs(dir); err != nil {
+		return nil, err
+	}
+	return readSmallFile(dir+OSTreeConfigSuffix, configarea.MaxUnpackedSize)
 }
 
 func readSmallFile(path string, limit int64) ([]byte, error) {

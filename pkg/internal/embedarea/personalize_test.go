@@ -140,10 +140,17 @@ func TestOSTreeFolderIsRead(t *testing.T) {
 	dir := t.TempDir()
 	_, _, err := Read(dir)
 	wantError(t, err, "folder without imgbuild.json")
-	check(t, WriteFolderInfo(dir, OSTree, info, config, 0o600))
+	check(t, WriteFolderInfo(dir, OSTree, info))
+	check(t, os.WriteFile(dir+OSTreeConfigSuffix, config, 0o600))
 	if got := assertConfig(t, dir, config); got.Format != OSTree || got.Commit != info.Commit {
 		t.Errorf("got %+v", got)
 	}
+	if files, err := os.ReadDir(dir); err != nil || len(files) != 1 {
+		t.Errorf("the folder, which is made to be served, has %v (%v)", files, err)
+	}
+	// Version 1 of the folder had the config inside.
+	check(t, os.Rename(dir+OSTreeConfigSuffix, filepath.Join(dir, "config.ign")))
+	assertConfig(t, dir, config)
 	check(t, os.WriteFile(filepath.Join(dir, FolderInfoFile), []byte(`{"version":2,"commit":{}}`), 0o644))
 	_, _, err = Read(dir)
 	wantError(t, err, "format version 2")
