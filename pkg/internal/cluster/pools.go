@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	_ "embed"
 	"fmt"
 	"maps"
 	"path/filepath"
@@ -39,12 +38,6 @@ var reservedKubeletKeys = []reserved{
 	{"containerRuntimeEndpoint imageServiceEndpoint", "the node's images are in its own containerd", removeIt},
 	{"enableServer port healthzPort healthzBindAddress", "the node and the control plane watch the kubelet there", removeIt},
 }
-
-// kubeletKeys lists the top-level keys of a KubeletConfiguration. The kubelet passes over
-// one that it does not know, so a slip would go unnoticed.
-//
-//go:embed kubelet-keys.txt
-var kubeletKeys string
 
 var kubeletKindLine = regexp.MustCompile(`(?m)^(kind|[ \t{]*"kind")\s*:\s*["']?` + kubeletKind)
 
@@ -102,11 +95,10 @@ func ParsePool(path string, text []byte) (config string, notices problem.List, e
 			Cause: "this is not one " + kubeletKind, Remedy: "write one document of its keys, as in maxPods: 200"}
 	}
 	var problems problem.List
-	known := strings.Fields(kubeletKeys)
 	for _, key := range slices.Sorted(maps.Keys(fields)) {
-		if err := checkKubeletKey(key, fields[key], known); err != nil {
+		if err := checkKubeletKey(key, fields[key]); err != nil {
 			problems.Add(problem.At(path, document.LineOf(key), key, err))
-		} else if !slices.Contains(known, key) {
+		} else if !setting.IsKubeletKey(key) {
 			notices.Add(problem.Problem{File: path, Line: document.LineOf(key), Field: key,
 				Cause: "imgbuild does not know this key", Remedy: "check its spelling, as a kubelet passes over keys that it does not know"})
 		}
@@ -117,19 +109,12 @@ func ParsePool(path string, text []byte) (config string, notices problem.List, e
 	return string(normal), notices, problems.Err()
 }
 
-func checkKubeletKey(key string, value any, known []string) error {
+func checkKubeletKey(key string, value any) error {
 	if want, isType := map[string]string{"apiVersion": kubeletAPIVersion, "kind": kubeletKind}[key]; isType && value != want {
 		return problem.New("a pool is a "+kubeletKind, "write "+want+", or leave the key out")
 	}
-	if err := setting.KubeletValue(key, value); err != nil {
+	if err := refusal(reservedKubeletKeys, key); err != nil {
 		return err
 	}
-	if err := refusal(reservedKubeletKeys, key); err != nil || slices.Contains(known, key) {
-		return err
-	}
-	bare := strings.ToLower(strings.NewReplacer("-", "", "_", "").Replace(key))
-	if meant, near := problem.Nearest(key, known); near && problem.EditDistance(bare, strings.ToLower(meant)) <= 1 {
-		return problem.New("unknown key", "did you mean "+meant+"?")
-	}
-	return nil
+	return setting.KubeletValue(key, value)
 }

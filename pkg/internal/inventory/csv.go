@@ -173,8 +173,15 @@ func split(c cell) []cell {
 	return parts
 }
 
+// commaInValue matches "site=Washington, DC", and not "rack=a1, gpu".
+var commaInValue = regexp.MustCompile(`([\w./-]+=[\w.-]+, *[A-Z][\w.-]*) *(?:[,;|\n]|$)`)
+
 // checkSpaces refuses a cell of labels in which a space may belong to a key or a value, as in "site=New York".
 func checkSpaces(labels string) error {
+	if found := commaInValue.FindStringSubmatch(tighten(labels)); found != nil {
+		return problem.New(fmt.Sprintf("%.100q is one label with a comma, or two labels", found[1]),
+			"a label cannot hold a comma, so write '-' in its place; put ';' between two labels")
+	}
 	isPlainWord := func(word string) bool { return !strings.ContainsAny(word, "=/") }
 	for group := range strings.FieldsFuncSeq(tighten(labels), isSeparator) {
 		words := strings.Fields(group)

@@ -81,6 +81,7 @@ func TestWhatCouldBeMisreadIsRefused(t *testing.T) {
 		"name,labels\na,site=New York":                   `"site=New York" is one label with a space, or two labels`,
 		"name,labels\na,rack=1 place=server room 2":      `"place=server room"`,
 		"name,labels\na,Rack Unit=12":                    `"Rack Unit=12"`,
+		"name,labels\na,\"site=Washington, DC\"":         `"site=Washington, DC" is one label with a comma`,
 		"name,labels\na,High Memory":                     `"High Memory"`,
 	} {
 		_, err := Parse("f", []byte(text))
@@ -90,7 +91,7 @@ func TestWhatCouldBeMisreadIsRefused(t *testing.T) {
 
 func TestLabelsThatAreClearlyApart(t *testing.T) {
 	want := map[string]string{"rack": "a1", "gpu": ""}
-	for _, labels := range []string{"rack=a1|gpu", "rack=a1; gpu", "rack=a1 gpu=", "gpu rack=a1", "rack=a1\ngpu"} {
+	for _, labels := range []string{"rack=a1|gpu", "rack=a1, gpu", "rack=a1; gpu", "rack=a1 gpu=", "gpu rack=a1", "rack=a1\ngpu"} {
 		file, err := Parse("f", []byte("name,role,labels\na,,\""+labels+"\""))
 		if err != nil || !reflect.DeepEqual(file.Rows[0].Labels, want) {
 			t.Errorf("%q: %+v, %v", labels, file.Rows, err)

@@ -35,9 +35,10 @@ func CheckNoNetworkAddOn(dir string, manifests []clusterspec.Manifest) error {
 			_ = json.Unmarshal(text, &object) // Other kinds have another spec.
 			if object.installsNetwork() {
 				problems.Add(problem.Problem{
-					File:   filepath.Join(dir, manifest.File),
-					Cause:  fmt.Sprintf("the %s %.300q installs a CNI config, which conflicts with the built-in pod network", object.Kind, object.Metadata.Name),
-					Remedy: `set plugin = "none" under [network] in cluster.toml, or remove the add-on`,
+					File:  filepath.Join(dir, manifest.File),
+					Cause: fmt.Sprintf("the %s %.300q installs a CNI config, which conflicts with the built-in pod network", object.Kind, object.Metadata.Name),
+					Remedy: `for a whole pod network, set plugin = "none" under [network] in cluster.toml; ` +
+						"for a service mesh's plugin, which needs such a network, use the mesh's init containers in its place",
 				})
 			}
 		}

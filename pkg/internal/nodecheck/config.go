@@ -24,6 +24,8 @@ type Config struct {
 	Units []Unit
 	// Network is what the flags, a row or a blueprint set.
 	Network nodeconfig.Network
+	// HasFirewall says that a blueprint turns the firewall on.
+	HasFirewall bool
 	// Incomplete says that the node gets more than this, so a missing program or unit is no fault.
 	Incomplete bool
 }
@@ -69,6 +71,7 @@ func (c *Config) AddBlueprint(bp *blueprint.Blueprint) {
 			HasOwner: !isRoot(string(file.User)) || !isRoot(string(file.Group)),
 			Place:    place("customizations.files.path", file.Path)})
 	}
+	c.HasFirewall = bp.Customizations.Firewall != nil
 	services := bp.Customizations.Services
 	for _, name := range services.Enabled {
 		c.Units = append(c.Units, Unit{Name: name, Enabled: true, Place: place("customizations.services.enabled", name)})

@@ -1,6 +1,10 @@
 package nodecheck
 
-import "regexp"
+import (
+	"path"
+	"regexp"
+	"slices"
+)
 
 var (
 	// podRouting matches a line that turns off what the pod network needs.
@@ -11,9 +15,12 @@ var (
 )
 
 func (c *checker) checkKernel() {
-	for _, file := range c.matching("/etc/sysctl.conf", "/etc/sysctl.d", "/usr/lib/sysctl.d") {
-		if match := podRouting.FindStringSubmatch(file.Text); match != nil {
-			c.refuse(file.Place, file.Path+" turns "+match[1]+" off, and pods need it to reach Services and other nodes", "remove that line")
+	sysctls := c.matching("/etc/sysctl.conf", "/etc/sysctl.d", "/usr/lib/sysctl.d")
+	for _, file := range sysctls {
+		for _, match := range podRouting.FindAllStringSubmatch(file.Text, -1) {
+			if !isTurnedOnLater(match[1], file, sysctls) {
+				c.refuse(file.Place, file.Path+" turns "+match[1]+" off, and pods need it to reach Services and other nodes", "remove that line")
+			}
 		}
 		if file.Path == "/etc/sysctl.conf" && c.image.predatesDropIns() && !c.mentions("sysctl.conf", file.Path) {
 			c.refuse(file.Place, "this image is of an earlier release, and does not read /etc/sysctl.conf",
@@ -25,4 +32,12 @@ func (c *checker) checkKernel() {
 			c.refuse(file.Place, file.Path+" blocks the module "+match[1]+", which containers need", "remove that line")
 		}
 	}
+}
+
+// isTurnedOnLater reports whether a file that systemd reads after this one sets the parameter to 1.
+func isTurnedOnLater(parameter string, file File, all []File) bool {
+	on := regexp.MustCompile(`(?m)^[ \t-]*` + regexp.QuoteMeta(parameter) + `\s*=\s*1\s*$`)
+	return slices.ContainsFunc(all, func(later File) bool {
+		return path.Base(later.Path) > path.Base(file.Path) && on.MatchString(later.Text)
+	})
 }

@@ -42,10 +42,6 @@ func (c *checker) checkKubelet() {
 			}
 		}
 	}
-	if file, found := c.file(kubeletDefaults); found && file.hasText() && strings.Contains(file.Text, "KUBELET_ARGS=") &&
-		!c.mentions("KUBELET_ARGS", file.Path) {
-		c.refuse(file.Place, "the kubelet's unit does not read KUBELET_ARGS", "name it KUBELET_EXTRA_ARGS")
-	}
 	if !c.agentRuns() {
 		return
 	}

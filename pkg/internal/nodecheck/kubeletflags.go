@@ -30,8 +30,10 @@ func (c *checker) checkKubeletFlags() {
 	for _, file := range c.Files {
 		var assignments [][]string
 		if alias, needed := c.alias(file); file.Path == kubeletDefaults || needed && alias == kubeletDefaults {
+			c.checkFlagsArrive(file)
 			assignments = extraArgsInFile.FindAllStringSubmatch(file.Text, -1)
 		} else if unitOf(file) == kubeletUnit {
+			c.checkFlagsArrive(file)
 			assignments = extraArgsInUnit.FindAllStringSubmatch(file.Text, -1)
 		}
 		if len(assignments) == 0 || !file.hasText() {
@@ -45,6 +47,30 @@ func (c *checker) checkKubeletFlags() {
 			}
 		}
 	}
+}
+
+var (
+	exportedArgs = regexp.MustCompile(`(?m)^[ \t]*export[ \t]+KUBELET_`)
+	unquotedArgs = regexp.MustCompile(`(?m)^[ \t]*Environment=KUBELET_EXTRA_ARGS=[^\s"']+[ \t]+-`)
+	// otherArgs are the variables of kubeadm's unit and of older packages.
+	otherArgs = regexp.MustCompile(`(?m)^[ \t]*(?:Environment=["']?)?(KUBELET_(?:KUBEADM_|CONFIG_|KUBECONFIG_)?ARGS)=`)
+)
+
+// checkFlagsArrive refuses the ways to write flags that systemd drops.
+func (c *checker) checkFlagsArrive(file File) {
+	if exportedArgs.MatchString(file.Text) {
+		c.refuse(file.Place, "systemd skips a line of "+file.Path+", which is no shell script", "leave out export")
+	}
+	if unquotedArgs.MatchString(file.Text) {
+		c.refuse(file.Place, "the kubelet would get only the first flag of KUBELET_EXTRA_ARGS", "put all after Environment= in double quotes")
+	}
+	if match := otherArgs.FindStringSubmatch(file.Text); match != nil && c.agentRuns() && !c.expands(match[1]) {
+		c.refuse(file.Place, "the kubelet's unit does not read "+match[1], "name it KUBELET_EXTRA_ARGS")
+	}
+}
+
+func (c Config) expands(variable string) bool {
+	return c.mentions("$"+variable, "") || c.mentions("${"+variable, "")
 }
 
 // parseFlags returns the values of each flag, in their order.

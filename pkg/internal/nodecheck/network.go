@@ -33,6 +33,23 @@ func (c *checker) checkNetwork() {
 	}
 }
 
+// checkFirewall refuses rules that nothing loads, which would leave the node open.
+func (c *checker) checkFirewall() {
+	const loader = "nftables.service"
+	if c.Incomplete || c.image.isRPM() || c.HasFirewall || c.enables(loader) || c.image.hasPath(unitDir+"/sysinit.target.wants/"+loader) {
+		return
+	}
+	remedy := useFirewall + ", or enable " + loader
+	if c.image.Assumed {
+		remedy += "; if the blueprint does, name it in this command too"
+	}
+	for _, file := range c.matching("/etc/nftables.conf", "/etc/nftables.d") {
+		if !c.mentions(file.Path, file.Path) && !c.mentions(loader, file.Path) {
+			c.refuse(file.Place, "nothing loads the rules in "+file.Path, remedy)
+		}
+	}
+}
+
 func (c *checker) checkNetworkFile(file File) {
 	config := parseUnit(file.Text)
 	names := strings.Fields(strings.Join(config.values("Match", "Name"), " "))

@@ -17,6 +17,7 @@ func Check(config Config, image Image) error {
 	c.checkReaders()
 	c.checkNames()
 	c.checkNetwork()
+	c.checkFirewall()
 	c.checkKernel()
 	c.checkContainerd()
 	c.checkKubelet()

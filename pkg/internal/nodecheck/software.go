@@ -110,7 +110,9 @@ func (s software) isHarmless(file File) bool {
 
 func (c *checker) checkReaders() {
 	for s, file := range c.unread {
-		if !s.isHarmless(file) {
+		// Guides write both, and the link sets the zone.
+		besideLink := file.Path == "/etc/timezone" && c.has("/etc/localtime")
+		if !s.isHarmless(file) && !besideLink {
 			c.refuse(file.Place, fmt.Sprintf("nothing reads %s, because the image has no %s", file.Path, s.name), s.remedy(c.image))
 		}
 	}

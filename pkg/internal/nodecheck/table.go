@@ -32,6 +32,9 @@ const (
 	usePackages = "list packages in the blueprint"
 	useNTP      = "set customizations.timezone.ntpservers in the blueprint"
 	useFirewall = "list the open ports under customizations.firewall in the blueprint"
+
+	// onlyBlacklist matches a multipath.conf with that one section, whose braces may be one deep.
+	onlyBlacklist = `\A(\s|#.*\n)*blacklist\s*\{([^{}]|\{[^{}]*\})*\}(\s|#.*)*\z`
 )
 
 // table is all the software that a file, a unit or a mount is checked for.
@@ -88,6 +91,8 @@ var table = []software{
 	{name: "dnf", programs: "dnf yum", rpm: "dnf dnf5", instead: usePackages},
 	{name: "cloud-init", paths: "/etc/cloud/cloud.cfg*", programs: "cloud-init", debian: "cloud-init", rpm: "cloud-init",
 		instead: "write it as Butane", harmless: `config: *disabled`},
+	{name: "Afterburn", units: "afterburn.service coreos-metadata.service", programs: "afterburn", rpm: "afterburn",
+		instead: "remove that; the node takes its name from the platform by itself"},
 	{name: "reader of GRUB's defaults", paths: "/etc/default/grub /etc/default/grub.d", programs: "update-grub",
 		instead: "set customizations.kernel.append in the blueprint"},
 
@@ -109,7 +114,8 @@ var table = []software{
 		debian:   "cron cronie systemd-cron bcron", rpm: "cronie", instead: "write a systemd timer"},
 	{name: "logrotate", paths: "/etc/logrotate.*", programs: "logrotate", debian: "logrotate", rpm: "logrotate"},
 	{name: "rsyslog", paths: "/etc/rsyslog.*", units: "rsyslog.service", programs: "rsyslogd", debian: "rsyslog", rpm: "rsyslog"},
-	{name: "auditd", paths: "/etc/audit", units: "auditd.service", programs: "auditctl augenrules", debian: "auditd",
+	{name: "auditd", paths: "/etc/audit/*.conf /etc/audit/*.rules /etc/audit/rules.d /etc/audit/plugins.d",
+		units: "auditd.service", programs: "auditctl augenrules", debian: "auditd",
 		rpm: "audit audit-rules"},
 	{name: "SELinux", paths: "/etc/selinux", programs: "setenforce setsebool restorecon", builtIn: rpmBases,
 		instead: "remove it, or use an RPM base", harmless: `(?m)^SELINUX=(disabled|permissive)`},
@@ -127,7 +133,7 @@ var table = []software{
 	{name: "iSCSI initiator", paths: "/etc/iscsi", units: "iscsid.service iscsid.socket", programs: "iscsiadm",
 		debian: "open-iscsi", rpm: "iscsi-initiator-utils"},
 	{name: "multipathd", paths: "/etc/multipath /etc/multipath.conf", units: "multipathd.service", programs: "multipath",
-		debian: "multipath-tools", rpm: "device-mapper-multipath", harmless: `(?m)^\s*blacklist\s*\{`},
+		debian: "multipath-tools", rpm: "device-mapper-multipath", harmless: onlyBlacklist},
 	{name: "LVM", programs: "lvm pvcreate vgcreate vgchange lvcreate", debian: "lvm2", rpm: "lvm2"},
 	{name: "cryptsetup", paths: "/etc/crypttab", debian: "systemd-cryptsetup", rpm: "cryptsetup-libs", builtIn: rpmBases},
 

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/coreos/go-systemd/v22/unit"
+
+	"imgbuild/pkg/internal/setting"
 )
 
 // mergedUnit is a unit's file and its drop-ins, in the order in which systemd reads them.
@@ -28,6 +30,8 @@ func (c *checker) checkUnitsLoad() {
 	}
 	seen := map[string]bool{}
 	for _, file := range c.unitFiles() {
+		c.checkSections(file)
+		c.checkRequired(file)
 		name := unitOf(file)
 		if seen[name] {
 			continue
@@ -46,6 +50,24 @@ func (c *checker) checkUnitsLoad() {
 			c.checkOneCommand(u)
 		case ".timer", ".path", ".socket":
 			c.checkTriggered(u)
+		}
+	}
+}
+
+var assignmentBeforeSection = regexp.MustCompile(`\A(\s|[#;].*\n)*\w+\s*=`)
+
+func (c *checker) checkSections(file File) {
+	if !file.Appended && assignmentBeforeSection.MatchString(file.Text) {
+		c.refuse(file.Place, "systemd skips the first lines of "+file.Path+", which are in no section", "put [Service] or [Unit] above them")
+	}
+}
+
+func (c *checker) checkRequired(file File) {
+	config := parseUnit(file.Text)
+	required := slices.Concat(config.values("Unit", "Requires"), config.values("Unit", "Requisite"), config.values("Unit", "BindsTo"))
+	for name := range strings.FieldsSeq(strings.Join(required, " ")) {
+		if s, lacking := c.missing(name, unitsOf); lacking && !c.hasUnit(name) {
+			c.refuse(file.Place, fmt.Sprintf("%s requires %s, and the image has no %s", unitOf(file), name, s.name), s.remedy(c.image))
 		}
 	}
 }
@@ -75,7 +97,10 @@ func (c *checker) checkMountName(u mergedUnit, where string) {
 	if !path.IsAbs(where) || strings.Contains(where, "%") {
 		return
 	}
-	if want := unit.UnitNamePathEscape(path.Clean(where)) + path.Ext(u.name); want != u.name {
+	if target := setting.RealPath(path.Clean(where)); target != path.Clean(where) {
+		c.refuse(u.files[0].Place, "systemd does not mount on "+where+", because a link leads there",
+			"write "+target+", and name a unit of your own after it")
+	} else if want := unit.UnitNamePathEscape(path.Clean(where)) + path.Ext(u.name); want != u.name {
 		c.refuse(u.files[0].Place, fmt.Sprintf("systemd does not load %s, because its name does not match Where=%s", u.name, where),
 			"name it "+want)
 	}

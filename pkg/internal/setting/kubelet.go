@@ -1,9 +1,11 @@
 package setting
 
 import (
+	_ "embed"
 	"net/netip"
 	"path"
 	"slices"
+	"strings"
 
 	"imgbuild/internal/problem"
 )
@@ -11,8 +13,28 @@ import (
 // stubResolvConfs name systemd-resolved's listener on 127.0.0.53.
 var stubResolvConfs = []string{"/etc/resolv.conf", "/run/systemd/resolve/stub-resolv.conf", "/usr/lib/systemd/resolv.conf"}
 
-// KubeletValue refuses a top-level value of a KubeletConfiguration with which a node stays Ready, or
-// seems to, while its pods do not work.
+// kubeletKeys lists the top-level keys of a KubeletConfiguration.
+//
+//go:embed kubelet-keys.txt
+var kubeletKeys string
+
+// IsKubeletKey is false also for a key that only a newer kubelet has.
+func IsKubeletKey(key string) bool { return slices.Contains(strings.Fields(kubeletKeys), key) }
+
+// checkKubeletSpelling is needed because the kubelet passes over a key that it does not know.
+func checkKubeletSpelling(key string) error {
+	if IsKubeletKey(key) {
+		return nil
+	}
+	bare := strings.ToLower(strings.NewReplacer("-", "", "_", "").Replace(key))
+	if meant, near := problem.Nearest(key, strings.Fields(kubeletKeys)); near && problem.EditDistance(bare, strings.ToLower(meant)) <= 1 {
+		return problem.New("unknown key", "did you mean "+meant+"?")
+	}
+	return nil
+}
+
+// KubeletValue refuses a misspelt top-level key of a KubeletConfiguration, and a value with which a node stays
+// Ready, or seems to, while its pods do not work.
 func KubeletValue(key string, value any) error {
 	text, _ := value.(string)
 	place := RealPath(path.Clean(text))
@@ -30,5 +52,5 @@ func KubeletValue(key string, value any) error {
 	case (key == "volumePluginDir" || key == "podLogsDir") && Within(place, "/usr"):
 		return problem.New(text+" is in /usr, which is read-only", "remove the key, or name a folder in /var")
 	}
-	return nil
+	return checkKubeletSpelling(key)
 }

@@ -46,16 +46,17 @@ func wantProblem(t *testing.T, name string, report Report, want string) {
 
 func TestFilesAreJudgedAlikeInButaneAndInABlueprint(t *testing.T) {
 	const (
-		cri      = "[plugins.\"io.containerd.grpc.v1.cri\""
-		config   = "/etc/containerd/config.toml"
-		dropIn   = "/etc/containerd/conf.d/50-site.toml"
-		service  = "/etc/systemd/system/a.service"
-		script   = "/usr/local/bin/a"
-		flags    = "/etc/default/kubelet"
-		twice    = "[Service]\nExecStart=/bin/true\nExecStart=/bin/true\n"
-		kubelet  = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n"
-		mirror   = cri + ".registry.mirrors.'docker.io']\nendpoint = ['https://mirror.example.com']\n"
-		complete = "version = 2\n" + cri + "]\nsandbox_image = 'a.test/pause'\n" + cri + ".containerd.runtimes.runc]\n" +
+		cri         = "[plugins.\"io.containerd.grpc.v1.cri\""
+		config      = "/etc/containerd/config.toml"
+		dropIn      = "/etc/containerd/conf.d/50-site.toml"
+		service     = "/etc/systemd/system/a.service"
+		script      = "/usr/local/bin/a"
+		flags       = "/etc/default/kubelet"
+		kubeletUnit = "/etc/systemd/system/kubelet.service.d/a.conf"
+		twice       = "[Service]\nExecStart=/bin/true\nExecStart=/bin/true\n"
+		kubelet     = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n"
+		mirror      = cri + ".registry.mirrors.'docker.io']\nendpoint = ['https://mirror.example.com']\n"
+		complete    = "version = 2\n" + cri + "]\nsandbox_image = 'a.test/pause'\n" + cri + ".containerd.runtimes.runc]\n" +
 			"runtime_type = 'io.containerd.runc.v2'\noptions.SystemdCgroup = true\n"
 	)
 	type files = []nodeFile
@@ -78,6 +79,15 @@ func TestFilesAreJudgedAlikeInButaneAndInABlueprint(t *testing.T) {
 		{files{{"/etc/haproxy/haproxy.cfg", ""}, {"/etc/kubernetes/manifests/a.yaml", "path: /etc/haproxy"}}, ""},
 		{files{{"/etc/docker/daemon.json", "{}"}, {"/opt/bin/dockerd", "binary"}}, ""},
 
+		{files{{"/etc/audit/rules.d/a.rules", ""}}, "no auditd"},
+		{files{{"/etc/audit/policy.yaml", "kind: Policy"}}, ""},
+		{files{{"/etc/multipath.conf", "# Longhorn\nblacklist {\n  devnode \"^sd[a-z]{1,2}\"\n  device {\n vendor A\n }\n}\n"}}, ""},
+		{files{{"/etc/multipath.conf", "defaults {\n user_friendly_names yes\n}\nblacklist {\n}\n"}}, "no multipathd"},
+		{files{{"/etc/multipath.conf", "blacklist {\n}\ndefaults {\n user_friendly_names yes\n}\n"}}, "no multipathd"},
+		{files{{"/etc/nftables.conf", "table inet a {}"}}, "nothing loads"},
+		{files{{"/etc/nftables.d/a.nft", "table inet a {}"}}, "customizations.firewall"},
+		{files{{"/etc/sysctl.d/60-cis.conf", "net.ipv4.ip_forward = 0\n"}, {"/etc/sysctl.d/99-k8s.conf", "net.ipv4.ip_forward=1\n"}}, ""},
+		{files{{"/etc/sysctl.d/99-cis.conf", "net.ipv4.ip_forward = 0\n"}, {"/etc/sysctl.d/60-k8s.conf", "net.ipv4.ip_forward=1\n"}}, "pods need it"},
 		{files{{"/etc/sysctl.d/90-a", "a = 1"}}, "end the name in .conf"},
 		{files{{"/etc/sudoers.d/jo.smith", ""}}, "sudo skips"},
 		{files{{"/etc/ssh/sshd_config.d/99-a.conf", "PasswordAuthentication yes"}}, "20-passwords.conf"},
@@ -118,7 +128,17 @@ func TestFilesAreJudgedAlikeInButaneAndInABlueprint(t *testing.T) {
 		{files{{"/etc/systemd/system/kubelet.service.d/a.conf", "[Service]\nEnvironment=\"KUBELET_EXTRA_ARGS=--network-plugin=cni\""}}, "no longer has"},
 		{files{{flags, "#KUBELET_EXTRA_ARGS=--network-plugin=cni\nKUBELET_EXTRA_ARGS=--no-such-flag --cgroup-driver systemd"}}, ""},
 		{files{{flags, "KUBELET_EXTRA_ARGS=--node-labels=\"a=b,node.kubernetes.io/c=\" --container-runtime-endpoint=unix:///a"}}, ""},
+		{files{{flags, `export KUBELET_EXTRA_ARGS="--max-pods=200"`}}, "leave out export"},
+		{files{{kubeletUnit, "[Service]\nEnvironment=KUBELET_EXTRA_ARGS=--max-pods=200 --v=2"}}, "in double quotes"},
+		{files{{kubeletUnit, "[Service]\nEnvironment=KUBELET_EXTRA_ARGS=--max-pods=200 A=b"}}, ""},
+		{files{{kubeletUnit, "[Service]\nEnvironment=\"KUBELET_KUBEADM_ARGS=--v=2\""}}, "does not read KUBELET_KUBEADM_ARGS"},
+		{files{{"/etc/kubernetes/kubelet.conf.d/60-a.conf", kubelet + "maxpods: 200"}}, "did you mean maxPods?"},
 
+		{files{{"/etc/systemd/system/containerd.service.d/a.conf", "Environment=HTTPS_PROXY=http://a.test"}}, "in no section"},
+		{files{{service, "[Unit]\nRequires=docker.service\n[Service]\nExecStart=/bin/true"}}, "requires docker.service"},
+		{files{{service, "[Unit]\nRequires=afterburn.service\n[Service]\nExecStart=/bin/true"}}, "no Afterburn"},
+		{files{{service, "[Unit]\nAfter=docker.service\nRequires=containerd.service\n[Service]\nExecStart=/bin/true"}}, ""},
+		{files{{"/etc/systemd/system/mnt-data.mount", "[Mount]\nWhere=/mnt/data"}}, "write /var/mnt/data"},
 		{files{{"/etc/systemd/system/var-my-data.mount", "[Mount]\nWhere=/var/my-data"}}, `name it var-my\x2ddata.mount`},
 		{files{{"/etc/systemd/system/data.automount", "[Automount]\nWhere=/var/data"}}, "name it var-data.automount"},
 		{files{{"/etc/systemd/system/var-data.mount", "[Mount]\nWhere=/var/data/"}}, ""},
@@ -165,10 +185,11 @@ func TestUnitsLinksAndAppendedText(t *testing.T) {
 		"[customizations.services]\nmasked = ['containerd']":         "the node needs containerd.service",
 		"[customizations.services]\ndisabled = ['systemd-networkd']": "set up its network",
 
-		storage("links: [{path: /etc/systemd/system/kubelet.service, target: /dev/null}]"):      "the node needs kubelet.service",
-		storage("links: [{path: /etc/localtime, target: ../usr/share/zoneinfo/Europe/Lisboa}]"): "would use UTC",
-		storage("links: [{path: /etc/localtime, target: ../usr/share/zoneinfo/US/Eastern}]"):    "",
-		storage("files: [{path: /data/a}]"):                                                     "outside /etc and /var",
+		storage("links: [{path: /etc/systemd/system/kubelet.service, target: /dev/null}]"):                            "the node needs kubelet.service",
+		storage("links: [{path: /etc/localtime, target: ../usr/share/zoneinfo/Europe/Lisboa}]"):                       "would use UTC",
+		storage("links: [{path: /etc/localtime, target: ../usr/share/zoneinfo/US/Eastern}]"):                          "",
+		storage("files: [{path: /etc/timezone}], links: [{path: /etc/localtime, target: ../usr/share/zoneinfo/UTC}]"): "",
+		storage("files: [{path: /data/a}]"): "outside /etc and /var",
 
 		storage("files: [{path: /etc/systemd/network/a.network, mode: 0600}]"):                                "cannot read",
 		storage("files: [{path: /etc/systemd/network/a.netdev, mode: 0640, group: {name: systemd-network}}]"): "",
@@ -181,6 +202,8 @@ func TestUnitsLinksAndAppendedText(t *testing.T) {
 		appended("/etc/imgbuild/bootstrap.kubeconfig", "kubeadm join 127.0.0.1:6443"+pin):                                               "on itself",
 		appended("/etc/imgbuild/bootstrap.kubeconfig", "kubeadm join 192.0.2.1:6443"+pin):                                               "",
 
+		"[customizations.firewall]\nports = ['80:tcp']\n" + asBlueprint([]nodeFile{{"/etc/nftables.d/a.nft", ""}}):            "",
+		unit("name: nftables.service, enabled: true") + "\nstorage: {files: [{path: /etc/nftables.conf}]}":                    "",
 		"[[packages]]\nname = 'nfs-common'\n" + asBlueprint([]nodeFile{{"/etc/systemd/system/a.mount", "[Mount]\nType=nfs"}}): "",
 		"distro = 'fedora-43'\n" + asBlueprint([]nodeFile{{"/etc/containers/systemd/a.container", ""}}):                       "",
 		"distro = 'fedora-43'\n" + asBlueprint([]nodeFile{{"/etc/netplan/a.yaml", ""}}):                                       "no netplan",
@@ -193,6 +216,13 @@ func TestUnitsLinksAndAppendedText(t *testing.T) {
 		if report := validate(t, "kubeadm join "+host+":6443"+pin); !strings.Contains(report.Problems.Error(), "on itself") {
 			t.Errorf("%s: %v", host, report.Problems)
 		}
+	}
+}
+
+func TestADiskIsNotMountedThroughALink(t *testing.T) {
+	const config = "variant: fcos\nversion: 1.5.0\nstorage: {filesystems: [{device: /dev/sdb, format: xfs, path: /mnt/a, with_mount_unit: true}]}"
+	if report := validate(t, config); !strings.Contains(report.Problems.Error(), "write /var/mnt/a") {
+		t.Error(report.Problems)
 	}
 }
 
