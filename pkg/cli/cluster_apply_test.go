@@ -153,6 +153,52 @@ func TestAnOldCommitIsStaleEvenIfItOnceHadTheValue(t *testing.T) {
 	ann.wantRefused("row stolen")
 }
 
+func TestACheckoutThatGoesBackIsStale(t *testing.T) {
+	for name, goBack := range map[string][2][]string{
+		"detached, as in CI": {{"switch", "--detach"}, {"switch", "--detach", "HEAD~"}},
+		"by a reset":         {{"status"}, {"reset", "--hard", "HEAD~"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			ann, _ := newStage(t).twoClones()
+			ann.git(goBack[0]...)
+			for _, password := range []string{"hunter1", "hunter2"} {
+				ann.setPassword(password)
+				ann.commit()
+				ann.apply(0)
+			}
+			ann.git(goBack[1]...)
+			ann.wantRefused("Secret login")
+		})
+	}
+}
+
+func TestPullEditApplyThroughALink(t *testing.T) {
+	s := newStage(t)
+	s.t.Setenv("GIT_CONFIG_GLOBAL", os.DevNull)
+	ann := s.copyOf(s.dir)
+	s.must(os.Symlink("../../common.yaml", filepath.Join(ann.path, "manifests/login.yaml")))
+	ann.setPassword("hunter1")
+	ann.git("init", "..")
+	ann.commit()
+	bob := checkout{s, filepath.Join(s.copyOf(filepath.Dir(ann.path)).path, "lab")}
+	ann.setPassword("hunter2")
+	ann.commit()
+	ann.apply(0)
+
+	bob.wantRefused("Secret login")
+	bob.git("pull", filepath.Dir(ann.path), "HEAD")
+	bob.setPassword("hunter3")
+	bob.apply(0)
+}
+
+func TestGitKeepsAManifestThatIsNamedSo(t *testing.T) {
+	ann, _ := newStage(t).twoClones()
+	ann.put("manifests/app.manifest.json", "{}")
+	if status := ann.git("status", "--porcelain"); !strings.Contains(status, "app.manifest.json") {
+		t.Errorf("git sees only %q", status)
+	}
+}
+
 func TestEditsWithoutGitAndAfterARestore(t *testing.T) {
 	s := newStage(t)
 	ann, bob := s.copyOf(s.dir), s.copyOf(s.dir)

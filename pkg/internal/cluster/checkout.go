@@ -20,19 +20,20 @@ const (
 type appliedRecord struct {
 	Version int       `json:"version"`
 	Time    time.Time `json:"time"`
-	// Branch is empty outside git.
+	// Branch and Commit are empty outside git.
 	Branch string `json:"branch,omitempty"`
+	Commit string `json:"commit,omitempty"`
 }
 
 // LastApplied returns the time of the newest push that this checkout is known to include, or zero.
-// A record that is damaged, or from another git branch, proves nothing and is ignored.
+// A record that is damaged, or from another git branch or a later commit, proves nothing and is ignored.
 func (c *Cluster) LastApplied(ctx context.Context) time.Time {
 	var record appliedRecord
 	text, err := os.ReadFile(filepath.Join(c.dir, checkoutDir, appliedFile))
 	if err != nil || json.Unmarshal(text, &record) != nil || record.Version != formatVersion {
 		return time.Time{}
 	}
-	if record.Branch != "" && record.Branch != c.branch(ctx) {
+	if record.Branch != "" && record.Branch != c.branch(ctx) || record.Commit != "" && c.hasLeft(ctx, record.Commit) {
 		return time.Time{}
 	}
 	return record.Time
@@ -40,7 +41,7 @@ func (c *Cluster) LastApplied(ctx context.Context) time.Time {
 
 // SaveLastApplied stores what LastApplied returns.
 func (c *Cluster) SaveLastApplied(ctx context.Context, pushed time.Time) error {
-	text, err := json.Marshal(appliedRecord{Version: formatVersion, Time: pushed, Branch: c.branch(ctx)})
+	text, err := json.Marshal(appliedRecord{Version: formatVersion, Time: pushed, Branch: c.branch(ctx), Commit: c.head(ctx)})
 	if err != nil {
 		return err
 	}

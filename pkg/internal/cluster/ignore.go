@@ -14,7 +14,8 @@ import (
 var outputPatterns = []string{
 	"kubeconfig", "*.kubeconfig", "*.snapshot", "*.key", "gather-*.tar.gz", ".*.partial",
 	"*.iso", "*.raw", "*.img", "*.qcow2", "*.box", "*.ova", "*.pxe", "*.ostree", "*.zst",
-	"*.sha256", "*.bmap", "*.spdx.json", "*.box.json", "*.manifest.json", "*.ostree.config.ign",
+	"*.sha256", "*.bmap", "*.spdx.json", "*.box.json", "*.ostree.config.ign",
+	"worker.*.manifest.json", "controlplane.*.manifest.json",
 }
 
 // ignoreText is the .gitignore of a new directory.
