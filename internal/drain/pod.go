@@ -47,8 +47,12 @@ func (p Pod) HasController() bool { return p.controller() != nil }
 // An evicted pod also shows as finished, while the kubelet still has its volumes to unmount.
 func (p Pod) Ignored() bool {
 	finished := p.Status.Phase == "Succeeded" || p.Status.Phase == "Failed"
-	daemon := p.HasController() && p.controller().Kind == "DaemonSet"
-	return finished && !p.Terminating() || daemon || p.Metadata.Annotations.Mirror != ""
+	return finished && !p.Terminating() || p.BelongsToNode()
+}
+
+// BelongsToNode reports whether it is a static pod or a DaemonSet's.
+func (p Pod) BelongsToNode() bool {
+	return p.HasController() && p.controller().Kind == "DaemonSet" || p.Metadata.Annotations.Mirror != ""
 }
 
 func (p Pod) controller() *metav1.OwnerReference {

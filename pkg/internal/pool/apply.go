@@ -169,5 +169,11 @@ func (p *Pool) create(ctx context.Context, r recipe, reason string) (name string
 	if err == nil {
 		err = p.provider.Create(ctx, spec)
 	}
+	if err != nil {
+		// The token goes, unless enough of the machine was made for it to start later.
+		if members, observeErr := p.observe(ctx, r); observeErr == nil {
+			err = errors.Join(err, p.tidyCluster(ctx, members))
+		}
+	}
 	return name, err
 }

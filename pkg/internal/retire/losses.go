@@ -109,7 +109,8 @@ func (r Removal) localVolumes(ctx context.Context, kube *kubeclient.Client, pods
 	}
 	for _, p := range pods {
 		for _, volume := range p.Spec.Volumes {
-			if !p.Ignored() && volume.HostPath != nil && holdsData(*volume.HostPath) && p.writesTo(volume.Name) {
+			// A finished pod counts: its files are still there, and a shutdown finishes every pod.
+			if !p.BelongsToNode() && volume.HostPath != nil && holdsData(*volume.HostPath) && p.writesTo(volume.Name) {
 				local = append(local, fmt.Sprintf("the hostPath %s of the pod %s", volume.HostPath.Path, p))
 			}
 		}

@@ -41,6 +41,8 @@ func TestWhatKeepsAMachine(t *testing.T) {
 	finished.Status.Phase, terminating.DeletionTimestamp = corev1.PodSucceeded, new(metav1.Now())
 	scratch := corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}
 	claim := corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "db"}}
+	shutDown := podWith("ReplicaSet", hostPath("/var/db"), false)
+	shutDown.Status.Phase = corev1.PodFailed
 	var unpinned corev1.PersistentVolume
 	unpinned.Spec.HostPath, unpinned.Spec.ClaimRef = hostPath("/srv").HostPath, &corev1.ObjectReference{Namespace: "default", Name: "db"}
 
@@ -59,6 +61,7 @@ func TestWhatKeepsAMachine(t *testing.T) {
 		"an emptyDir, failed":           {pod: podWith("ReplicaSet", scratch, false), failed: true},
 		"a DaemonSet's emptyDir":        {pod: podWith("DaemonSet", scratch, false)},
 		"a hostPath":                    {pod: podWith("ReplicaSet", hostPath("/var/db"), false), failed: true, want: volumes},
+		"a hostPath, after a shutdown":  {pod: shutDown, failed: true, want: volumes},
 		"a read-only hostPath":          {pod: podWith("ReplicaSet", hostPath("/var/db"), true)},
 		"a hostPath of the system":      {pod: podWith("ReplicaSet", hostPath("/run/containerd/"), false)},
 		"a local volume":                {volume: draintest.Volume("data", corev1.LabelHostname, "w1"), want: volumes},
