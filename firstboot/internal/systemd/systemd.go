@@ -64,9 +64,7 @@ func (Manager) Restarts(ctx context.Context, unit string) (count uint32, err err
 // Reboot begins an orderly reboot, unless one has begun. It goes through logind, which waits while the kubelet
 // stops its pods. If logind does not answer, systemctl reboots without it.
 func (Manager) Reboot(ctx context.Context) error {
-	pending, _ := command.Output(exec.CommandContext(ctx, "busctl", "get-property",
-		"org.freedesktop.login1", "/org/freedesktop/login1", "org.freedesktop.login1.Manager", "PreparingForShutdown"))
-	if strings.TrimSpace(pending) == "b true" {
+	if isShuttingDown(ctx) {
 		return nil
 	}
 	return command.Run(ctx, "systemctl", "reboot", "--check-inhibitors=no")
@@ -75,10 +73,19 @@ func (Manager) Reboot(ctx context.Context) error {
 // RebootKeepingPods begins an orderly reboot that the kubelet does not hear of. systemd stops the containers,
 // and the pods start again with the node. After Reboot they have ended for good.
 func (Manager) RebootKeepingPods(ctx context.Context) error {
+	if isShuttingDown(ctx) {
+		return nil // The kubelet is stopping its pods, and must not be cut short.
+	}
 	return connected(ctx, func(ctx context.Context, conn *dbus.Conn) error {
 		_, err := conn.StartUnitContext(ctx, "reboot.target", "replace-irreversibly", nil)
 		return err
 	})
+}
+
+func isShuttingDown(ctx context.Context) bool {
+	pending, _ := command.Output(exec.CommandContext(ctx, "busctl", "get-property",
+		"org.freedesktop.login1", "/org/freedesktop/login1", "org.freedesktop.login1.Manager", "PreparingForShutdown"))
+	return strings.TrimSpace(pending) == "b true"
 }
 
 type queueJob func(conn *dbus.Conn, ctx context.Context, unit, mode string, result chan<- string) (int, error)
