@@ -153,7 +153,7 @@ func TestAReimagedControlPlane(t *testing.T) {
 	t.Run("an approval moves one to the new founding", func(t *testing.T) {
 		s.reimageControlPlane(t)
 		s.waitClusterStatus(t, "another founding of this cluster (box", true)
-		s.mustRun(t, "nodes", "approve", "box")
+		s.mustRun(t, "nodes", "approve", "box", "--yes")
 		s.api.WaitNode(t, "box", kube.Ready)
 		s.api.RunPod(t, "box")
 	})

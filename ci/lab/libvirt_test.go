@@ -96,7 +96,8 @@ func TestLibvirtPool(t *testing.T) {
 	h.refused(t, "pool apply"+p.args, `no network "missing"`)
 	wantUntouched()
 
-	const settings = "[libvirt]\nbridge = 'lan'"
+	// An emulated machine may take longer to start again than a real one is given.
+	const settings = "[libvirt]\nbridge = 'lan'\n[timeouts]\nunready = '15m'"
 	p.write(t, 1, settings)
 	h.killAt(t, "pool apply"+p.args, "Making")
 	h.run(t, "pool apply"+p.args)

@@ -102,7 +102,8 @@ func TestServeFromNothingToReady(t *testing.T) {
 	s.setInventory(t, inventory+"box,,,,,\n")
 	s.waitStatus(t, "the bad inventory to show", func(status fleetStatus) bool { return strings.Contains(status.InventoryError, "again on line") })
 	s.run(t, 2, "nodes reinstall cp"+cluster, "loses its etcd data")
-	s.run(t, 0, "nodes reinstall box"+cluster)
+	s.run(t, 2, "nodes reinstall box"+cluster, "all volumes")
+	s.run(t, 0, "nodes reinstall box --yes"+cluster)
 	again := rack.machine(2)
 	again.serial = "BOX"
 	again.told(t, "")

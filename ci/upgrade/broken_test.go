@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"imgbuild/ci/internal/kube"
 	"imgbuild/ci/internal/need"
 	"imgbuild/ci/internal/qemu"
@@ -76,10 +78,22 @@ func TestBrokenReleasesRollBack(t *testing.T) {
 
 	t.Run("a good one, and back", func(t *testing.T) {
 		good := b.release(t, 0, map[string][]byte{"/usr/etc/from-release": []byte("good")})
+		bare := b.api.RunPod(t, boxName)
 		if said, err := apply(); err != nil {
 			t.Fatalf("%v:\n%s", err, said)
 		}
 		b.api.WaitNode(t, boxName, kube.Ready, settledOn(good))
+		need.Eventually(t, b.api.Patience, "the pod without a controller to start again", func() error {
+			var pod corev1.Pod
+			must(t, b.api.Get("/api/v1/namespaces/default/pods/"+bare.Name, &pod))
+			if pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded {
+				t.Fatalf("the reboot has ended it: %s", &pod.Status)
+			}
+			if container := pod.Status.ContainerStatuses[0]; container.State.Running == nil || container.RestartCount == 0 {
+				return fmt.Errorf("its status is %s", &pod.Status)
+			}
+			return nil
+		})
 		b.login(t).Run(t, "grep good /etc/from-release && echo later >/etc/mine")
 		t.Log(need.Output(t, b.lan.Command(t.Context(), need.Imgbuild(t), "upgrade", "rollback", "--cluster", b.dir, "--yes")))
 		b.api.WaitNode(t, boxName, kube.Ready, settledOn(first))

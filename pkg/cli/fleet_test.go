@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 	"unicode"
 
 	corev1 "k8s.io/api/core/v1"
@@ -143,6 +144,15 @@ func TestRotationThatFailsHalfWayCanBeFinished(t *testing.T) {
 	}
 	s.wantRevoked(clusterstate.Subject{FleetKey: enrol.KeyID(spec.FleetKeys[1])}, true)
 	s.wantRevoked(clusterstate.Subject{FleetKey: enrol.KeyID(spec.FleetKeys[2])}, false)
+}
+
+func TestApprovingAWorkerOfAnotherFoundingAsks(t *testing.T) {
+	s := newStage(t)
+	const id = "7c41d09e55b2a0139fe87c41d09e55b2"
+	waiting := clusterstate.Waiting{Version: 1, DeviceID: id, Name: "old", OtherFounding: true, LastSeen: time.Now()}
+	s.setRecord(clusterstate.WaitingName(id), clusterstate.KindWaiting, clusterstate.Encode(waiting))
+	s.says(2, "cluster restore", "nodes approve old")
+	s.says(0, "Approved", "nodes approve old --yes")
 }
 
 func TestRevokeAndReadmit(t *testing.T) {

@@ -85,6 +85,7 @@ func printMachines(out io.Writer, machines []fleet.Machine) error {
 func newNodesApproveCommand() *cobra.Command {
 	var flags fleetFlags
 	var name string
+	var consent consent
 	command := &cobra.Command{
 		Use:   "approve ID|NAME|SERIAL|MAC|FINGERPRINT...",
 		Short: "Admit waiting machines",
@@ -110,7 +111,7 @@ func newNodesApproveCommand() *cobra.Command {
 			if len(rest) > 0 {
 				var running *fleet.Fleet
 				if running, err = flags.open(command); err == nil {
-					approved, err = running.Approve(command.Context(), rest, name)
+					approved, err = running.Approve(command.Context(), rest, name, func(risk string) error { return consent.get(command, risk) })
 				}
 			}
 			if all := slices.Concat(booting, approved); flags.asJSON && len(all) > 0 {
@@ -130,6 +131,7 @@ func newNodesApproveCommand() *cobra.Command {
 		},
 	}
 	flags.add(command)
+	consent.add(command)
 	command.Flags().StringVar(&name, "name", "", "the node `NAME` to give it (default: the one in 'nodes list')")
 	return command
 }

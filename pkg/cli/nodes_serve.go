@@ -3,7 +3,6 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -90,14 +89,11 @@ func newNodesReinstallCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			holdsData := func(m rollout.Machine) bool {
-				return m.Name == name && m.Role == nodeconfig.ControlPlane && m.Installed
-			}
-			if slices.ContainsFunc(listed.Status.Machines, holdsData) {
-				risk := fmt.Sprintf("%s is a control plane, and loses its etcd data. If it is the only one, take a snapshot first. "+
-					"If there are others, run 'imgbuild cluster remove-member %[1]s' first.", name)
-				if err := consent.get(command, risk); err != nil {
-					return err
+			for _, m := range listed.Status.Machines {
+				if m.Name == name && m.Installed {
+					if err := consent.get(command, reinstallRisk(m)); err != nil {
+						return err
+					}
 				}
 			}
 			outcome, err := flags.tellServer(command, serve.Reinstall, name)
@@ -111,6 +107,14 @@ func newNodesReinstallCommand() *cobra.Command {
 	flags.add(command)
 	consent.add(command)
 	return command
+}
+
+func reinstallRisk(m rollout.Machine) string {
+	if m.Role == nodeconfig.ControlPlane {
+		return fmt.Sprintf("%s is a control plane, and loses its etcd data. If it is the only one, take a snapshot first. "+
+			"If there are others, run 'imgbuild cluster remove-member %[1]s' first.", m.Name)
+	}
+	return m.Name + " loses its system and all volumes on its disk when it next boots from the network."
 }
 
 func newNodesResumeCommand() *cobra.Command {

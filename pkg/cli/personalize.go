@@ -106,6 +106,8 @@ func readImageToPersonalize(image string) (embedarea.Info, []byte, error) {
 	info, embedded, err := embedarea.Read(image)
 	switch {
 	case err != nil:
+	case info.Booted:
+		err = fmt.Errorf("%s has already booted, so Ignition will not run on it again: start from the image that 'imgbuild build' wrote", image)
 	case info.Format == embedarea.PXE:
 		err = fmt.Errorf("%s is a PXE image, which has no embed area: give these flags to 'imgbuild serve', or run 'imgbuild build' again with them", image)
 	case info.Format == embedarea.OSTree:

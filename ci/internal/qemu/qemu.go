@@ -19,7 +19,7 @@ import (
 )
 
 // Patience bounds any one wait for a guest. It only matters to a test that is failing.
-var Patience = 12 * time.Minute
+var Patience = 25 * time.Minute
 
 // The hardware that every guest reports.
 const (

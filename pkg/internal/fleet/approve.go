@@ -16,7 +16,7 @@ import (
 
 // Approve admits waiting machines, under name if that is not empty, and vouches for joined
 // ones. It checks all before it changes any, and returns those that it has approved.
-func (f *Fleet) Approve(ctx context.Context, words []string, name string) ([]Machine, error) {
+func (f *Fleet) Approve(ctx context.Context, words []string, name string, confirm func(risk string) error) ([]Machine, error) {
 	c, err := f.managedCensus(ctx)
 	if err != nil {
 		return nil, err
@@ -24,6 +24,13 @@ func (f *Fleet) Approve(ctx context.Context, words []string, name string) ([]Mac
 	chosen, err := c.chooseForApproval(words, name)
 	if err != nil {
 		return nil, err
+	}
+	if moved := c.ofOtherFounding(chosen); len(moved) > 0 {
+		risk := some(moved) + " would leave another founding of this cluster, and lose all pods and emptyDir volumes. " +
+			"'imgbuild cluster restore FILE' keeps them."
+		if err := confirm(risk); err != nil {
+			return nil, err
+		}
 	}
 	for i, machine := range chosen {
 		if machine.State == Approved {

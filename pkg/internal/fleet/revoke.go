@@ -77,6 +77,9 @@ func (f *Fleet) Revoke(ctx context.Context, name string, confirm func() error) (
 		outcome.note("%s can write nothing more, but may still read through %v.", name, err)
 	}
 	outcome.Notes = append(outcome.Notes, silentNotes(controlPlanes)...)
+	if node, found := c.nodes[name]; found && node.Annotations[clusterstate.SettingsReportAnnotation] == "" {
+		outcome.note("If %s runs an earlier release, its pods go on running beside their replacements: switch it off.", name)
+	}
 	if c.holds(name) {
 		outcome.note("If the machine is in other hands, change the Secrets that its pods used.")
 	}

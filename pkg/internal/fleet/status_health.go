@@ -13,7 +13,8 @@ import (
 
 // judgeHealth adds the problems of a cluster that may look well, as its nodes are Ready and its API answers.
 func (s *Status) judgeHealth(c census) {
-	if names := c.ofOtherFounding(); len(names) > 0 {
+	waiting := slices.DeleteFunc(c.listWaiting(), func(m Machine) bool { return m.State != Waiting })
+	if names := c.ofOtherFounding(waiting); len(names) > 0 {
 		s.problem("machines belong to another founding of this cluster (%s), and keep their pods running. "+
 			"If a control plane was imaged anew, run 'imgbuild cluster restore FILE'. If it started from an outdated image, switch it off. "+
 			"'imgbuild nodes approve NAME' moves a machine here, and ends its pods", some(names))
@@ -35,11 +36,11 @@ func (s *Status) judgeHealth(c census) {
 	}
 }
 
-// ofOtherFounding returns the names of the machines that wait for that reason.
-func (c census) ofOtherFounding() (names []string) {
-	for _, machine := range c.listWaiting() {
+// ofOtherFounding returns the names of those machines that have asked to join from another founding.
+func (c census) ofOtherFounding(machines []Machine) (names []string) {
+	for _, machine := range machines {
 		isOther := func(w clusterstate.Waiting) bool { return w.DeviceID == machine.ID && w.OtherFounding }
-		if machine.State == Waiting && slices.ContainsFunc(c.waiting, isOther) {
+		if slices.ContainsFunc(c.waiting, isOther) {
 			names = append(names, machine.Name)
 		}
 	}
