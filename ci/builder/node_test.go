@@ -50,6 +50,10 @@ func TestEachNodeMakesItsOwnNamesAndKeysOnce(t *testing.T) {
 	one, other := nsnode.Start(t, lan, image, withoutAgent), nsnode.Start(t, lan, image, withoutAgent)
 	waitBooted(t, one)
 	waitBooted(t, other)
+	// systemd breaks a cycle by leaving out one of its units, and not always the same.
+	if said, _ := one.Shell("systemd-analyze verify --man=no --generators=yes default.target"); strings.Contains(said, "ordering cycle") {
+		t.Errorf("the order of the units has a cycle:\n%s", said)
+	}
 	made := map[string]string{}
 	for path, want := range map[string]string{
 		"/etc/iscsi/initiatorname.iscsi": "InitiatorName=iqn.", "/etc/nvme/hostid": "-", "/etc/nvme/hostnqn": "nqn.",
