@@ -35,6 +35,7 @@ type group struct {
 }
 
 // groups has each slow test once. Those without a VM come first, as they find most faults soonest.
+// A test with an emulated control plane has a group to itself, as that alone can take 20 minutes to be Ready.
 var groups = []group{
 	{"race", []test{race}},
 	{"build", []test{
@@ -92,8 +93,8 @@ var groups = []group{
 		"e2e/TestISOWithSecureBootAndLateStick",
 		"e2e/TestLiveWorkerInOneGigabyte",
 		"e2e/TestFailingIgnitionShowsTheCauseAndNoSecret",
-		"e2e/TestTwoVMs",
 	}},
+	{"two-vms", []test{"e2e/TestTwoVMs"}},
 	{"disks", []test{
 		"e2e/TestDiskJoinsKubeadmClusterAndReboots",
 		"e2e/TestInterruptedFirstBootAndBootMenu",
@@ -106,15 +107,13 @@ var groups = []group{
 	}},
 	{"netboot", []test{
 		"rollout/TestIPXETriesEachStepOfServeAgain",
-		"rollout/TestEmptyMachinesInstallFromTheNetworkOnce",
 		"rollout/TestDisklessWorkerByHTTPBoot",
 		"rollout/TestPXEImageBehindDnsmasq",
 	}},
-	{"labs", []test{
-		"lab/TestQEMULabWithoutRoot",
-		"lab/TestLibvirtLab",
-		"lab/TestVagrantUp",
-	}},
+	{"netboot-install", []test{"rollout/TestEmptyMachinesInstallFromTheNetworkOnce"}},
+	{"lab-qemu", []test{"lab/TestQEMULabWithoutRoot"}},
+	{"lab-libvirt", []test{"lab/TestLibvirtLab"}},
+	{"lab-vagrant", []test{"lab/TestVagrantUp"}},
 	{"pools", []test{
 		"lab/TestVSpherePool",
 		"lab/TestLibvirtPool",
