@@ -35,7 +35,7 @@ func TestISOInstallsToOneDiskOfTwo(t *testing.T) {
 			need.Output(t, exec.Command("qemu-img", "compare", "-f", "raw", "-F", "raw", disk, disk+".before"))
 		}
 	}
-	machine := qemu.Machine{Disk: target, Others: map[string]string{qemu.SATA: other, "ide-hd,bus=ide.3": stick}}
+	machine := qemu.Machine{MAC: macOf(1).String(), Disk: target, Others: map[string]string{qemu.SATA: other, "ide-hd,bus=ide.3": stick}}
 
 	t.Log("The ISO is a file on a stick, as with Ventoy, and finds other data.")
 	asFile, files := machine, t.TempDir()

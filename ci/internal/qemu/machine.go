@@ -53,7 +53,8 @@ type Machine struct {
 	ConfigDrive string
 	// FirmwareConfig is a file to offer as the Ignition config in fw_cfg.
 	FirmwareConfig string
-	MAC, Serial    string
+	// MAC also decides the UUID, so two guests with one MAC are the same hardware. It is random if it is empty.
+	MAC, Serial string
 	// Processor is QEMU's name for a newer one than the first x86-64.
 	Processor string
 	// VLAN puts it on a port that passes only frames with this tag.
@@ -69,7 +70,7 @@ func (m Machine) args(t testing.TB, dir string) []string {
 		"-nodefaults", "-display", "none", "-vga", "std", "-monitor", "stdio",
 		"-machine", "q35,smm=on", "-accel", "tcg,thread=multi", "-cpu", cmp.Or(m.Processor, "qemu64"), "-smp", strconv.Itoa(cmp.Or(m.CPUs, 2)),
 		"-m", strconv.Itoa(cmp.Or(m.MemoryMiB, 1536)),
-		"-uuid", uuid.NewString(), "-smbios", "type=1,manufacturer=" + Vendor + ",product=" + Model + ",serial=" + escape(m.Serial),
+		"-uuid", uuid.NewSHA1(uuid.NameSpaceOID, []byte(m.MAC)).String(), "-smbios", "type=1,manufacturer=" + Vendor + ",product=" + Model + ",serial=" + escape(m.Serial),
 		"-device", "qemu-xhci", "-device", "virtio-rng-pci",
 	}
 	if m.VMware {
