@@ -127,6 +127,8 @@ func (m *Machine) locked(ctx context.Context, work func(*situation) error) error
 			return errBusy
 		}
 	}
+	// Closing is not enough while a child that is being started has a copy of the descriptor.
+	defer func() { _ = unix.Flock(int(lock.Fd()), unix.LOCK_UN) }()
 	s, err := m.look(ctx)
 	if err != nil {
 		return err

@@ -9,9 +9,12 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"imgbuild/internal/bootcount"
 	"imgbuild/internal/release"
@@ -76,6 +79,24 @@ func TestAPodWithoutAControllerOutlastsAnUpgradeAndItsRollback(t *testing.T) {
 	if !b.barePod || strings.HasPrefix(b.booted, second.Commit) {
 		t.Errorf("the pod runs: %t, and the node has booted %s", b.barePod, b.booted)
 	}
+}
+
+// A child has a copy of each descriptor from its fork until its exec.
+func TestTheLockEndsAlthoughItsDescriptorHasACopy(t *testing.T) {
+	m := newBox(t, worker).machine()
+	must(t, m.locked(t.Context(), func(*situation) error {
+		descriptors, _ := filepath.Glob("/proc/self/fd/*")
+		for _, name := range descriptors {
+			if target, _ := os.Readlink(name); target == m.path(lockPath) {
+				number, _ := strconv.Atoi(filepath.Base(name))
+				copied, err := unix.FcntlInt(uintptr(number), unix.F_DUPFD_CLOEXEC, 0)
+				t.Cleanup(func() { _ = unix.Close(copied) })
+				return err
+			}
+		}
+		return errors.New("the lock is not open")
+	}))
+	must(t, m.locked(t.Context(), func(*situation) error { return nil }))
 }
 
 func TestRefusalsChangeNothing(t *testing.T) {
