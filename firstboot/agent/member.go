@@ -177,6 +177,8 @@ func (a *agent) whyNotReady(node *api.Node) diagnosis.Diagnosis {
 		return diagnosis.New(diagnosis.Runtime, "see 'journalctl -u containerd'", "it is not Ready: containerd does not answer")
 	case !strings.Contains(message, "NetworkPluginNotReady"):
 		return diagnosis.New(diagnosis.Kubelet, "see 'journalctl -u kubelet'", "it is not Ready: %s", message)
+	case a.member.blank:
+		return diagnosis.New(diagnosis.CNI, "see 'journalctl -u imgbuild-controller' on a control plane", "it waits for imgbuild-controller to publish the cluster's settings")
 	case !a.member.bridged:
 		return diagnosis.New(diagnosis.CNI, "install one, and check its pod on this node", "it waits for the cluster's network add-on")
 	case len(node.Spec.PodCIDRs) == 0:

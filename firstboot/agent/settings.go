@@ -36,6 +36,8 @@ type published struct {
 	dnsDue time.Time
 	// known is false until one has been understood. A stock cluster has none.
 	known, bridged bool
+	// blank is set from the founding of a cluster until its controller has filled in the ConfigMap.
+	blank bool
 	// settings are zero on a cluster without the controller.
 	settings clusterstate.NodeSettings
 
@@ -65,6 +67,9 @@ func (a *agent) readPublished(ctx context.Context, node *api.Node) error {
 		return nil
 	} else if err != nil {
 		return err
+	}
+	if m.blank = data["version"] == "1" && len(data) == 1; m.blank {
+		return nil
 	}
 	m.read, m.revision = true, revision
 	var settings clusterstate.NodeSettings

@@ -251,3 +251,24 @@ func TestNodeReportsWhatItHas(t *testing.T) {
 	n.Write("/etc/cni/net.d/10-flannel.conflist", "{}")
 	await("10-flannel.conflist beside the built-in network")
 }
+
+// A pod keeps the MTU that it starts with, so none may start before the controller has named it.
+func TestNodeOfAClusterJustFoundedWaitsForTheSettings(t *testing.T) {
+	cluster := controlledCluster(t, registry())
+	n, _ := joinedNode(t, cluster)
+	n.powerOff()
+	if err := cni.NewNetwork(n.Root).Forget(); err != nil {
+		t.Fatal(err)
+	}
+	cluster.With(func(d *nodetest.Data) { d.ConfigMaps["kube-public/imgbuild"] = map[string]string{"version": "1"} })
+	n.boot()
+	n.awaitStatus(status.Joined, "waits for imgbuild-controller to publish")
+	if n.Has(cni.BridgePath) {
+		t.Errorf("pods can start, with %s", n.Read(cni.BridgePath))
+	}
+	publish(cluster, clusterstate.NodeSettings{MTU: 1300})
+	n.awaitReady()
+	if got := n.Read(cni.BridgePath); !strings.Contains(got, "1300") {
+		t.Errorf("the node is Ready with %s", got)
+	}
+}

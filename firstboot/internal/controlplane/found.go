@@ -45,7 +45,7 @@ func (s *supervisor) fillAPI(ctx context.Context, settings kubeadm.Settings) err
 		return err
 	}
 	// This precedes the rights to join, or an early node would take this for a stock cluster.
-	if err := s.publishSettings(ctx, founded == ""); err != nil {
+	if err := s.createSettings(ctx); err != nil {
 		return err
 	}
 	if err := s.machine.AllowTokens(ctx, settings); err != nil {
@@ -58,17 +58,13 @@ func (s *supervisor) fillAPI(ctx context.Context, settings kubeadm.Settings) err
 	return s.api.PatchConfigMap(ctx, public, clusterstate.PublicName, api.ConfigMapChange{Metadata: record})
 }
 
-// publishSettings names the network only at first. Then the ConfigMap is the controller's.
-func (s *supervisor) publishSettings(ctx context.Context, first bool) error {
-	err := errors.Join(
+// createSettings leaves the ConfigMap blank, for the controller to fill in at once. A node that got
+// a part of the settings first would start pods without the cluster's MTU and CAs.
+func (s *supervisor) createSettings(ctx context.Context) error {
+	return errors.Join(
 		s.api.CreateIfAbsent(ctx, publicConfigMaps, settingsConfigMap),
 		s.api.CreateIfAbsent(ctx, publicRBAC+"/roles", settingsRole),
 		s.api.CreateIfAbsent(ctx, publicRBAC+"/rolebindings", settingsRoleBinding))
-	if err != nil || !first || !s.spec.Network.NoPlugin {
-		return err
-	}
-	return s.api.PatchConfigMap(ctx, public, clusterstate.PublicName,
-		api.ConfigMapChange{Data: map[string]string{clusterstate.NetworkKey: clusterstate.NetworkNone}})
 }
 
 // publishEndpoint corrects cluster-info, where kubeadm puts the server of admin.conf.

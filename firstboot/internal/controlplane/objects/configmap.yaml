@@ -1,4 +1,4 @@
-# Tells a node's agent that imgbuild founded this cluster, and which pod network to set up.
+# Tells a node's agent that imgbuild founded this cluster, and so to wait for the controller's settings.
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -6,4 +6,3 @@ metadata:
   namespace: kube-public
 data:
   version: "1"
-  network: bridge
