@@ -139,6 +139,7 @@ var groups = []group{
 	}},
 	{"upgrade-cluster", []test{"upgrade/TestClusterUpgradeKeepsItsData"}},
 	{"upgrade-broken", []test{"upgrade/TestBrokenReleasesRollBack"}},
+	{"upgrade-hang", []test{"upgrade/TestReleaseThatHangsInTheInitramfsRollsBack"}},
 	{"upgrade-power", []test{"upgrade/TestPowerCutsAndAnUpgradeByStick"}},
 	{"benchmarks", []test{
 		"enrolment/BenchmarkEnrolment",

@@ -30,56 +30,72 @@ func withProgram(initramfs []byte, path, script string) []byte {
 	return archive.Bytes()
 }
 
-// With Secure Boot, under the controller: each broken release ends on release 1, Ready, with the
-// rollout halted.
+// A brokenRelease is the first build with other files. Its console text shows once in each of its boots.
+type brokenRelease struct {
+	files           map[string][]byte
+	console, reason string
+	boots           int
+}
+
+// apply rolls out the latest release from url, and returns what the command said.
+func (b *box) apply(t *testing.T, url string) (string, error) {
+	said, err := b.lan.Command(t.Context(), need.Imgbuild(t), "upgrade", "apply", "--cluster", b.dir, "--url", url, "--yes").CombinedOutput()
+	return string(said), err
+}
+
+// checkRollsBack expects the box to end on release 1, Ready, with the rollout halted.
+func (b *box) checkRollsBack(t *testing.T, url string, broken brokenRelease) {
+	first := describe(t, b.build).Commit
+	// With no delta, the node fetches the one file that it lacks.
+	commit, before, seen := b.release(t, 0, broken.files), b.api.WaitNode(t, boxName), len(b.Console())
+	said, err := b.apply(t, url)
+	if t.Log(said); err == nil || !matches("the canary box failed: release . was rolled back, as "+broken.reason, said) {
+		t.Fatalf("the rollout ended with %v, and not with the reason %q", err, broken.reason)
+	}
+	b.api.WaitNode(t, boxName, kube.RebootedSince(before), kube.Ready, settledOn(first), rejected(commit, ""))
+	if count := strings.Count(b.Console()[seen:], broken.console); broken.boots > 0 && count != broken.boots {
+		t.Errorf("the console has %q %d times, want %d", broken.console, count, broken.boots)
+	}
+	if said, err := b.apply(t, url); err == nil || !strings.Contains(said, "was rolled back there") {
+		t.Errorf("a second rollout ended with %v:\n%s", err, said)
+	}
+	b.login(t).Expect(t, map[string]string{
+		"ostree admin status | grep '^[* ] imgbuild'": `\* imgbuild ` + first + `\.0`, hasCommit(commit): "no",
+		"imgbuild-firstboot upgrade " + url: ".*was rolled back.*give --retry", "imgbuild-firstboot status": ".*release . was rolled back.*",
+	})
+}
+
+// This stands apart from the other broken releases, as it waits out the deadline of two boots.
+func TestReleaseThatHangsInTheInitramfsRollsBack(t *testing.T) {
+	b := newBox(t, qemu.SecureBoot)
+	path, initramfs := b.bootFile(t, "initramfs.img")
+	hanging := withProgram(initramfs, "usr/bin/imgbuild-boot", "#!/bin/sh\nkill -STOP $$\n")
+	b.checkRollsBack(t, b.lan.Serve(t, b.repository()),
+		brokenRelease{map[string][]byte{path: hanging}, "the new release hangs in the initramfs", "it did not come up", 2})
+}
+
+// With Secure Boot, under the controller.
 func TestBrokenReleasesRollBack(t *testing.T) {
 	b := newBox(t, qemu.SecureBoot)
 	first, url := describe(t, b.build).Commit, b.lan.Serve(t, b.repository())
-	apply := func(flags ...string) (string, error) {
-		args := append([]string{"upgrade", "apply", "--cluster", b.dir, "--url", url, "--yes"}, flags...)
-		said, err := b.lan.Command(t.Context(), need.Imgbuild(t), args...).CombinedOutput()
-		return string(said), err
-	}
 	kernelPath, kernel := b.bootFile(t, "vmlinuz")
 	initramfsPath, initramfs := b.bootFile(t, "initramfs.img")
-	for _, broken := range []struct {
-		name            string
-		files           map[string][]byte
-		console, reason string
-		boots           int
-	}{
-		{"kubelet", map[string][]byte{"/usr/bin/kubelet": []byte("#!/bin/sh\necho 'Error: this kubelet is broken'; exit 1\n")},
-			"is on trial", "kubelet.service kept exiting: .*this kubelet is broken", 1},
-		{"kernel", map[string][]byte{kernelPath: kernel[:len(kernel)/2]}, "", "it did not come up", 0},
-		{"initramfs that panics the kernel", map[string][]byte{initramfsPath: initramfs[:len(initramfs)/100]}, "Kernel panic - not syncing", "it did not come up", 2},
-		{"initramfs that hangs", map[string][]byte{initramfsPath: withProgram(initramfs, "usr/bin/imgbuild-boot", "#!/bin/sh\nkill -STOP $$\n")},
-			"the new release hangs in the initramfs", "it did not come up", 2},
-	} {
-		t.Run(broken.name, func(t *testing.T) {
-			// With no delta, the node fetches the one file that it lacks.
-			commit, before, seen := b.release(t, 0, broken.files), b.api.WaitNode(t, boxName), len(b.Console())
-			said, err := apply()
-			if t.Log(said); err == nil || !matches("the canary box failed: release . was rolled back, as "+broken.reason, said) {
-				t.Fatalf("the rollout ended with %v, and not with the reason %q", err, broken.reason)
-			}
-			b.api.WaitNode(t, boxName, kube.RebootedSince(before), kube.Ready, settledOn(first), rejected(commit, ""))
-			if count := strings.Count(b.Console()[seen:], broken.console); broken.boots > 0 && count != broken.boots {
-				t.Errorf("the console has %q %d times, want %d", broken.console, count, broken.boots)
-			}
-			if said, err := apply(); err == nil || !strings.Contains(said, "was rolled back there") {
-				t.Errorf("a second rollout ended with %v:\n%s", err, said)
-			}
-			b.login(t).Expect(t, map[string]string{
-				"ostree admin status | grep '^[* ] imgbuild'": `\* imgbuild ` + first + `\.0`, hasCommit(commit): "no",
-				"imgbuild-firstboot upgrade " + url: ".*was rolled back.*give --retry", "imgbuild-firstboot status": ".*release . was rolled back.*",
-			})
-		})
-	}
-
+	t.Run("kubelet", func(t *testing.T) {
+		files := map[string][]byte{"/usr/bin/kubelet": []byte("#!/bin/sh\necho 'Error: this kubelet is broken'; exit 1\n")}
+		b.checkRollsBack(t, url, brokenRelease{files, "is on trial", "kubelet.service kept exiting: .*this kubelet is broken", 1})
+	})
+	t.Run("kernel", func(t *testing.T) {
+		files := map[string][]byte{kernelPath: kernel[:len(kernel)/2]}
+		b.checkRollsBack(t, url, brokenRelease{files: files, reason: "it did not come up"})
+	})
+	t.Run("initramfs that panics the kernel", func(t *testing.T) {
+		files := map[string][]byte{initramfsPath: initramfs[:len(initramfs)/100]}
+		b.checkRollsBack(t, url, brokenRelease{files, "Kernel panic - not syncing", "it did not come up", 2})
+	})
 	t.Run("a good one, and back", func(t *testing.T) {
 		good := b.release(t, 0, map[string][]byte{"/usr/etc/from-release": []byte("good")})
 		bare := b.api.RunPod(t, boxName)
-		if said, err := apply(); err != nil {
+		if said, err := b.apply(t, url); err != nil {
 			t.Fatalf("%v:\n%s", err, said)
 		}
 		b.api.WaitNode(t, boxName, kube.Ready, settledOn(good))
