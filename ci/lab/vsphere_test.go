@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/vmware/govmomi/object"
@@ -149,7 +150,10 @@ func (p vspherePool) testWatch(t *testing.T) {
 	watch.Stdout = log
 	must(t, watch.Start())
 	stopped := p.names(t)[0]
+	// The watch would start the VM before the hypervisor has seen it off.
+	must(t, watch.Process.Signal(syscall.SIGSTOP))
 	p.powerOff(t, stopped)
+	must(t, watch.Process.Signal(syscall.SIGCONT))
 	need.Eventually(t, 3*patience, "the start", func() error {
 		if said, _ := os.ReadFile(log.Name()); !strings.Contains(string(said), "start") {
 			return fmt.Errorf("it has said %q", said)

@@ -24,7 +24,8 @@ func TestEmptyMachinesInstallFromTheNetworkOnce(t *testing.T) {
 	images := buildPXE(t, "controlplane", "worker")
 	s.serve(t, images, "--install-to", "any")
 	cp := qemu.Start(t, s.lan, qemu.Machine{Netboot: true, MAC: macOf(1).String(), Disk: qemu.Blank(t, diskSize), MemoryMiB: 3072})
-	box := qemu.Start(t, s.lan, qemu.Machine{Netboot: true, Firmware: qemu.UEFI, Serial: "CZ 21/04", Disk: qemu.Blank(t, diskSize), DiskDevice: qemu.NVMe})
+	// An emulated control plane needs a core to itself.
+	box := qemu.Start(t, s.lan, qemu.Machine{Netboot: true, CPUs: 1, Firmware: qemu.UEFI, Serial: "CZ 21/04", Disk: qemu.Blank(t, diskSize), DiskDevice: qemu.NVMe})
 
 	fingerprint := cp.WaitConsole(t, `the fingerprint of this machine is (\S+)\s`)[1]
 	s.waitStage(t, "cp", "waiting")

@@ -11,6 +11,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -58,7 +59,8 @@ func Start(t testing.TB, lan *testnet.Net, machine Machine) *VM {
 	t.Cleanup(func() {
 		vm.PowerOff()
 		if t.Failed() {
-			need.Keep(t, "console-"+machine.MAC+".log", vm.Console())
+			// Guests that stand for one machine share a MAC.
+			need.Keep(t, "console-"+filepath.Base(vm.dir)+"-"+machine.MAC+".log", vm.Console())
 			t.Logf("the end of the console:\n%s", tail(vm.Console(), 30))
 		}
 	})

@@ -60,10 +60,11 @@ func (k Key) Login(t testing.TB, lan *testnet.Net, user, address string) (shell 
 		}
 		_ = conn.SetDeadline(time.Now().Add(Patience))
 		session, channels, requests, err := ssh.NewClientConn(conn, address, config)
-		if err == nil {
-			shell.client = ssh.NewClient(session, channels, requests)
+		if err != nil {
+			return err
 		}
-		return err
+		shell.client = ssh.NewClient(session, channels, requests)
+		return conn.SetDeadline(time.Time{})
 	})
 	t.Cleanup(func() { _ = shell.client.Close() })
 	return shell
@@ -71,6 +72,9 @@ func (k Key) Login(t testing.TB, lan *testnet.Net, user, address string) (shell 
 
 // Try runs a command line and returns all of its output.
 func (s Shell) Try(line string) (string, error) {
+	// The limit is on each command, as a test may keep a shell for longer.
+	limit := time.AfterFunc(Patience, func() { _ = s.client.Close() })
+	defer limit.Stop()
 	session, err := s.client.NewSession()
 	if err != nil {
 		return "", err
