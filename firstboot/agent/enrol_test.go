@@ -187,6 +187,8 @@ func TestLostOrRejectedCertificateIsReplacedUnaided(t *testing.T) {
 	// A generic image, which has only the stick's word on where its cluster is.
 	n, name := joinedNode(t, cluster)
 	n.powerOff()
+	// The first join asks twice if the kubelet is slow, as the device key then gets a turn after the stick.
+	first := enrolments(cluster)
 	n.Remove(kubelet.CertDir)
 	n.boot()
 	n.awaitReady()
@@ -197,8 +199,8 @@ func TestLostOrRejectedCertificateIsReplacedUnaided(t *testing.T) {
 	cluster.With(func(d *nodetest.Data) { d.Revoked = pair.Leaf.SerialNumber.String() })
 	n.awaitNewCertificate(old)
 	n.awaitStatus(status.Ready, name)
-	seen := enrolments(cluster)
-	if len(seen) != 3 || seen[2].DeviceID != seen[0].DeviceID || seen[1].Token+seen[2].Token != "" {
+	seen := enrolments(cluster)[len(first):]
+	if len(seen) != 2 || seen[1].DeviceID != first[0].DeviceID || seen[0].Token+seen[1].Token != "" {
 		t.Errorf("the controller saw %+v", seen)
 	}
 }
