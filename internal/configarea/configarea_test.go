@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -144,6 +145,23 @@ func TestEraseWipesTheConfigAndKeepsTheInfo(t *testing.T) {
 		if string(got.Info) != "info" || !got.Erased || len(got.Archive) > 0 || bytes.Contains(after, []byte("7zXZ")) {
 			t.Errorf("%s: got %+v", name, got)
 		}
+	}
+}
+
+func TestEraseFillsTheWholeSlotInLittleMemory(t *testing.T) {
+	full := append(must(NewPartition([]byte("info")))[:SlotOffset], must(NewSlot(bytes.Repeat([]byte("s"), SlotCapacity)))...)
+	path := partitionFile(t, full)
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	if err := ErasePartition(path); err != nil {
+		t.Fatal(err)
+	}
+	runtime.ReadMemStats(&after)
+	if allocated := after.TotalAlloc - before.TotalAlloc; allocated > SlotSize/4 {
+		t.Errorf("erasing allocated %d bytes", allocated)
+	}
+	if want := append(full[:SlotOffset], must(encodeRecord(kindErased, nil, SlotSize))...); !bytes.Equal(must(os.ReadFile(path)), want) {
+		t.Error("the partition is not its description and an erased slot")
 	}
 }
 

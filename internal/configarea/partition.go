@@ -135,24 +135,37 @@ func ErasePartition(device string) error {
 	if _, _, err := readRecord(file, 0, SlotOffset); err != nil {
 		return fmt.Errorf("%s: %w", device, err)
 	}
-	current := make([]byte, SlotSize)
-	if _, err := file.ReadAt(current, SlotOffset); err != nil {
-		return fmt.Errorf("%s: %w", device, readFailure(err))
-	}
-	erased, err := encodeRecord(kindErased, nil, SlotSize)
-	if err != nil || bytes.Equal(current, erased) {
+	header, err := encodeRecord(kindErased, nil, headerSize)
+	if err != nil {
 		return err
 	}
 	// The header goes first, so that the partition is valid at every moment.
-	for _, part := range [][]byte{erased[:headerSize], erased} {
-		if _, err := file.WriteAt(part, SlotOffset); err != nil {
-			return err
+	if err := fill(file, SlotOffset, SlotOffset+headerSize, header); err != nil {
+		return fmt.Errorf("%s: %w", device, err)
+	}
+	// The whole slot at once would add a quarter to the agent's memory.
+	if err := fill(file, SlotOffset+headerSize, PartitionSize, bytes.Repeat([]byte{padding}, 64<<10)); err != nil {
+		return fmt.Errorf("%s: %w", device, err)
+	}
+	return file.Close()
+}
+
+// fill repeats piece from start to end, and syncs. It writes only the pieces that differ.
+func fill(file *os.File, start, end int64, piece []byte) error {
+	current := make([]byte, len(piece))
+	for offset := start; offset < end; offset += int64(len(piece)) {
+		size := min(int64(len(piece)), end-offset)
+		if _, err := file.ReadAt(current[:size], offset); err != nil {
+			return readFailure(err)
 		}
-		if err := file.Sync(); err != nil {
+		if bytes.Equal(current[:size], piece[:size]) {
+			continue
+		}
+		if _, err := file.WriteAt(piece[:size], offset); err != nil {
 			return err
 		}
 	}
-	return file.Close()
+	return file.Sync()
 }
 
 func encodeRecord(kind recordKind, content []byte, size int) ([]byte, error) {
