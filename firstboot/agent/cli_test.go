@@ -2,12 +2,14 @@ package agent
 
 import (
 	"encoding/json"
+	"regexp"
 	"strings"
 	"testing"
 
 	"imgbuild/firstboot/internal/nodetest"
 	"imgbuild/firstboot/internal/status"
 	"imgbuild/internal/manual"
+	"imgbuild/internal/released"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -61,5 +63,18 @@ func TestStatusOfAReadyNode(t *testing.T) {
 	nodetest.Must(t, json.Unmarshal([]byte(out), &got))
 	if got.State != status.Ready || got.Name != name || got.Server != cluster.URL {
 		t.Errorf("got %s", out)
+	}
+}
+
+func TestReleasedCommandsAndFlagsAreStillOffered(t *testing.T) {
+	n := newNode(t)
+	entry := regexp.MustCompile(`(?m)^  ([a-z-]+) `)
+	for line, recorded := range released.Transcript(t, "agent-help.txt") {
+		code, help := n.command(strings.Fields(line)[1:]...)
+		for _, name := range entry.FindAllStringSubmatch(recorded, -1) {
+			if code != 0 || !strings.Contains(help, " "+name[1]+" ") {
+				t.Errorf("%s no longer lists %s:\n%s", line, name[1], help)
+			}
+		}
 	}
 }

@@ -15,6 +15,11 @@ import (
 	"imgbuild/pkg/nodeconfig"
 )
 
+type buildResult struct {
+	Role   nodeconfig.Role `json:"role"`
+	Images []build.Image   `json:"images"`
+}
+
 func newBuildCommand() *cobra.Command {
 	var request build.Request
 	var role string
@@ -63,10 +68,7 @@ func newBuildCommand() *cobra.Command {
 			return err
 		}
 		if asJSON {
-			return printJSON(command, struct {
-				Role   nodeconfig.Role `json:"role"`
-				Images []build.Image   `json:"images"`
-			}{request.Role, images})
+			return printJSON(command, buildResult{request.Role, images})
 		}
 		for _, image := range images {
 			fmt.Fprintln(command.OutOrStdout(), strings.TrimSuffix(image.Path+"\n"+image.Compressed, "\n"))

@@ -65,23 +65,26 @@ func newFlashCommand() *cobra.Command {
 	return command
 }
 
+type removableDisk struct {
+	Device string `json:"device"`
+	blockdev.Disk
+	Mounts []string `json:"mounts,omitempty"`
+}
+
+type removableResult struct {
+	Devices []removableDisk `json:"devices"`
+}
+
 func listRemovable(command *cobra.Command, asJSON bool) error {
-	type listed struct {
-		Device string `json:"device"`
-		blockdev.Disk
-		Mounts []string `json:"mounts,omitempty"`
-	}
-	devices, rows := []listed{}, [][]string{{"DEVICE", "SIZE", "BUS", "MODEL", "SERIAL", "MOUNTED"}}
+	devices, rows := []removableDisk{}, [][]string{{"DEVICE", "SIZE", "BUS", "MODEL", "SERIAL", "MOUNTED"}}
 	for _, disk := range flash.Removable() {
 		mounts := disk.Use().Mounts
-		devices = append(devices, listed{disk.Path(), disk, mounts})
+		devices = append(devices, removableDisk{disk.Path(), disk, mounts})
 		rows = append(rows, []string{disk.Path(), blockdev.Size(disk.Size), disk.Bus, disk.Model, disk.Serial, strings.Join(mounts, " ")})
 	}
 	switch {
 	case asJSON:
-		return printJSON(command, struct {
-			Devices []listed `json:"devices"`
-		}{devices})
+		return printJSON(command, removableResult{devices})
 	case len(devices) == 0:
 		fmt.Fprintln(command.ErrOrStderr(), "No removable disk is plugged in.")
 		return nil
@@ -213,11 +216,13 @@ func describeFlash(ctx context.Context, path string, info embedarea.Info, image 
 	return text
 }
 
+type flashResult struct {
+	Devices []flashed `json:"devices"`
+}
+
 func (o *flashOptions) print(command *cobra.Command, results []flashed) error {
 	if o.asJSON {
-		return printJSON(command, struct {
-			Devices []flashed `json:"devices"`
-		}{results})
+		return printJSON(command, flashResult{results})
 	}
 	rows := [][]string{{"DEVICE", "NAME", "RESULT"}}
 	for _, result := range results {

@@ -106,15 +106,17 @@ func yesOrNo(yes bool) string {
 	return "no"
 }
 
+type labsResult struct {
+	Labs []string `json:"labs"`
+}
+
 func newLabListCommand() *cobra.Command {
 	command := &cobra.Command{Use: "list", Short: "List your labs", Args: cobra.NoArgs}
 	asJSON := command.Flags().Bool("json", false, "print the result as JSON")
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		names, err := lab.Names()
 		if err == nil && *asJSON {
-			return printJSON(command, struct {
-				Labs []string `json:"labs"`
-			}{append([]string{}, names...)})
+			return printJSON(command, labsResult{append([]string{}, names...)})
 		}
 		for _, name := range names {
 			fmt.Fprintln(command.OutOrStdout(), name)

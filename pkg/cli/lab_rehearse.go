@@ -116,17 +116,23 @@ func isScenario(name string) bool {
 	return noScenario == nil && noFile != nil
 }
 
+type scenariosResult struct {
+	Scenarios []rehearse.Scenario `json:"scenarios"`
+}
+
 func (o *rehearseOptions) printScenarios(command *cobra.Command) error {
 	if o.asJSON {
-		return printJSON(command, struct {
-			Scenarios []rehearse.Scenario `json:"scenarios"`
-		}{o.request.Scenarios})
+		return printJSON(command, scenariosResult{o.request.Scenarios})
 	}
 	rows := [][]string{{"SCENARIO", "WHAT GOES WRONG"}}
 	for _, scenario := range o.request.Scenarios {
 		rows = append(rows, []string{scenario.Name, scenario.Description})
 	}
 	return printTable(command.OutOrStdout(), rows)
+}
+
+type rehearsalResult struct {
+	Results []rehearse.Result `json:"results"`
 }
 
 // printResults fails if a scenario has.
@@ -144,9 +150,7 @@ func (o *rehearseOptions) printResults(command *cobra.Command, results []rehears
 		rows = append(rows, []string{result.Scenario, string(result.Outcome), took, result.Reason})
 	}
 	if o.asJSON {
-		err = printJSON(command, struct {
-			Results []rehearse.Result `json:"results"`
-		}{results})
+		err = printJSON(command, rehearsalResult{results})
 	} else {
 		err = printTable(command.OutOrStdout(), rows)
 	}

@@ -37,6 +37,10 @@ func newLabInitCommand() *cobra.Command {
 	return command
 }
 
+type vagrantReleaseResult struct {
+	Gone bool `json:"gone"`
+}
+
 // newLabVagrantCommand holds what the Vagrantfile calls. Users keep their copies of that file, so these stay.
 func newLabVagrantCommand() *cobra.Command {
 	prepare := &cobra.Command{Use: "prepare", Short: "Make all of a lab but its machines, and print their plan"}
@@ -61,9 +65,7 @@ func newLabVagrantCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return printJSON(command, struct {
-				Gone bool `json:"gone"`
-			}{gone})
+			return printJSON(command, vagrantReleaseResult{gone})
 		}))
 	group.Hidden = true
 	return group

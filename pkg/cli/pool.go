@@ -79,6 +79,11 @@ func newPoolApplyCommand() *cobra.Command {
 	return command
 }
 
+type poolApplyResult struct {
+	DryRun bool        `json:"dryRun"`
+	Steps  []pool.Step `json:"steps"`
+}
+
 func (o *poolApplyOptions) apply(command *cobra.Command, path string) error {
 	return o.withPool(command, path, "", func(p *pool.Pool) error {
 		o.Force = o.Allow.Pods
@@ -87,10 +92,7 @@ func (o *poolApplyOptions) apply(command *cobra.Command, path string) error {
 		switch {
 		case len(steps) == 0 && (err != nil || o.watch):
 		case o.asJSON:
-			return errors.Join(err, printJSON(command, struct {
-				DryRun bool        `json:"dryRun"`
-				Steps  []pool.Step `json:"steps"`
-			}{o.DryRun, append([]pool.Step{}, steps...)}))
+			return errors.Join(err, printJSON(command, poolApplyResult{o.DryRun, append([]pool.Step{}, steps...)}))
 		case len(steps) == 0:
 			fmt.Fprintln(out, "Nothing to change.")
 		default:
@@ -160,6 +162,10 @@ func newPoolStatusCommand() *cobra.Command {
 
 var poolID = regexp.MustCompile(`^[0-9a-f]{8}$`)
 
+type poolDestroyResult struct {
+	Removed int `json:"removed"`
+}
+
 func newPoolDestroyCommand() *cobra.Command {
 	var flags fleetFlags
 	command := &cobra.Command{Use: "destroy FILE", Short: "Remove a pool's machines, disks and Nodes, without draining", Args: cobra.ExactArgs(1)}
@@ -179,9 +185,7 @@ func newPoolDestroyCommand() *cobra.Command {
 				return err
 			}
 			if flags.asJSON {
-				return printJSON(command, struct {
-					Removed int `json:"removed"`
-				}{count})
+				return printJSON(command, poolDestroyResult{count})
 			}
 			_, err = fmt.Fprintf(command.OutOrStdout(), "Machines removed: %d.\n", count)
 			return err

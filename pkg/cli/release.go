@@ -66,6 +66,15 @@ func withTools(lockFile string, display *progress.Display, work func(*cache.Cach
 	return work(store, func(ctx context.Context) (string, error) { return build.Tools(ctx, store, lockFile, display) })
 }
 
+type listedRelease struct {
+	release.Release
+	Key string `json:"key"`
+}
+
+type releaseListResult struct {
+	Releases []listedRelease `json:"releases"`
+}
+
 func newReleaseListCommand() *cobra.Command {
 	var dir, repo string
 	var asJSON bool
@@ -82,22 +91,16 @@ func newReleaseListCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		type listed struct {
-			release.Release
-			Key string `json:"key"`
-		}
 		var all []release.Release
-		var keyed []listed
+		var keyed []listedRelease
 		for _, signed := range index.Releases {
 			if err := signed.Verify(signed.Key); err != nil {
 				return err
 			}
-			all, keyed = append(all, signed.Release), append(keyed, listed{signed.Release, release.KeyID(signed.Key)})
+			all, keyed = append(all, signed.Release), append(keyed, listedRelease{signed.Release, release.KeyID(signed.Key)})
 		}
 		if asJSON {
-			return printJSON(command, struct {
-				Releases []listed `json:"releases"`
-			}{keyed})
+			return printJSON(command, releaseListResult{keyed})
 		}
 		return printReleases(command, all, index)
 	}

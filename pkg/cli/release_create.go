@@ -15,6 +15,11 @@ import (
 	"imgbuild/pkg/internal/releases"
 )
 
+type releaseCreateResult struct {
+	Repository string          `json:"repository"`
+	Releases   []releases.Made `json:"releases"`
+}
+
 func newReleaseCreateCommand() *cobra.Command {
 	var request releases.Request
 	var dir, keyFile, lockFile string
@@ -58,10 +63,7 @@ func newReleaseCreateCommand() *cobra.Command {
 				return err
 			}
 			if asJSON {
-				return printJSON(command, struct {
-					Repository string          `json:"repository"`
-					Releases   []releases.Made `json:"releases"`
-				}{request.Repo, made})
+				return printJSON(command, releaseCreateResult{request.Repo, made})
 			}
 			var shown []release.Release
 			for _, one := range made {

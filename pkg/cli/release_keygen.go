@@ -12,6 +12,11 @@ import (
 	"imgbuild/pkg/internal/releases"
 )
 
+type keygenResult struct {
+	ID   string `json:"id"`
+	File string `json:"file"`
+}
+
 func newReleaseKeygenCommand() *cobra.Command {
 	var dir, file string
 	var asJSON bool
@@ -46,10 +51,7 @@ func newReleaseKeygenCommand() *cobra.Command {
 			return err
 		}
 		if asJSON {
-			return printJSON(command, struct {
-				ID   string `json:"id"`
-				File string `json:"file"`
-			}{release.KeyID(public), path})
+			return printJSON(command, keygenResult{release.KeyID(public), path})
 		}
 		fmt.Fprintf(command.ErrOrStderr(), "Back it up, and keep it secret: whoever has it can replace the OS of your nodes.\nImages that are built with %s trust it. Nodes that are running already do not.\n", flag)
 		_, err = fmt.Fprintf(command.OutOrStdout(), "Made the release key %s in %s\n", release.KeyID(public), path)

@@ -13,6 +13,10 @@ import (
 	"imgbuild/pkg/internal/stick"
 )
 
+type stickReadResult struct {
+	Machines []stick.Visit `json:"machines"`
+}
+
 func newStickReadCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:     "read FOLDER|DEVICE|FILE.img",
@@ -27,9 +31,7 @@ func newStickReadCommand() *cobra.Command {
 		case err != nil:
 			return err
 		case *asJSON:
-			return printJSON(command, struct {
-				Machines []stick.Visit `json:"machines"`
-			}{visits})
+			return printJSON(command, stickReadResult{visits})
 		case len(visits) == 0:
 			_, err = fmt.Fprintln(command.OutOrStdout(), "No machine has written to this stick. Leave it in a machine for a minute after it has booted.")
 			return err

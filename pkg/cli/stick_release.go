@@ -54,6 +54,11 @@ func checkStickFlags(command *cobra.Command) (err error) {
 	return err
 }
 
+type releaseStickResult struct {
+	File     string            `json:"file"`
+	Releases []release.Release `json:"releases"`
+}
+
 func (o *stickOptions) writeRelease(command *cobra.Command, path string) (err error) {
 	var role nodeconfig.Role
 	if o.release.role != "" {
@@ -88,10 +93,7 @@ func (o *stickOptions) writeRelease(command *cobra.Command, path string) (err er
 		return err
 	}
 	if o.asJSON {
-		return printJSON(command, struct {
-			File     string            `json:"file"`
-			Releases []release.Release `json:"releases"`
-		}{path, cargo.Releases})
+		return printJSON(command, releaseStickResult{path, cargo.Releases})
 	}
 	index, err := source.Index(command.Context())
 	fmt.Fprintf(command.ErrOrStderr(), "A node that %s is plugged into checks it, drains itself and reboots. Control planes go first, one at a time.\n", path)

@@ -10,6 +10,11 @@ import (
 // version is set by the Makefile.
 var version = "devel"
 
+type versionResult struct {
+	Version string `json:"version"`
+	Go      string `json:"go"`
+}
+
 func newVersionCommand() *cobra.Command {
 	var asJSON bool
 	command := &cobra.Command{
@@ -18,10 +23,7 @@ func newVersionCommand() *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			if asJSON {
-				return printJSON(command, struct {
-					Version string `json:"version"`
-					Go      string `json:"go"`
-				}{version, runtime.Version()})
+				return printJSON(command, versionResult{version, runtime.Version()})
 			}
 			fmt.Fprintln(command.OutOrStdout(), "imgbuild", version)
 			return nil
