@@ -10,11 +10,11 @@ import (
 	"log/slog"
 	"sync"
 
-	"imgbuild/controller/internal/apply"
-	"imgbuild/controller/internal/nodes"
-	"imgbuild/controller/internal/publish"
+	"imgbuild/controller/internal/applier"
+	"imgbuild/controller/internal/nodelabels"
+	"imgbuild/controller/internal/nodesettings"
+	"imgbuild/controller/internal/upgrade"
 	"imgbuild/controller/internal/view"
-	"imgbuild/controller/internal/waves"
 )
 
 // Main returns the exit code when ctx ends, or when the controller cannot start.
@@ -53,11 +53,11 @@ func run(ctx context.Context) error {
 		return err
 	}
 
-	parts.Go(func() { nodes.Register(ctx, cluster, self.name) })
-	parts.Go(func() { nodes.Run(ctx, cluster) })
-	parts.Go(func() { publish.Run(ctx, cluster) })
-	parts.Go(func() { apply.Run(ctx, cluster) })
-	parts.Go(func() { waves.Run(ctx, cluster) })
+	parts.Go(func() { nodelabels.Register(ctx, cluster, self.name) })
+	parts.Go(func() { nodelabels.Run(ctx, cluster) })
+	parts.Go(func() { nodesettings.Run(ctx, cluster) })
+	parts.Go(func() { applier.Run(ctx, cluster) })
+	parts.Go(func() { upgrade.Run(ctx, cluster) })
 	slog.Info("started", "node", self.name)
 	return decide(ctx, cluster, self)
 }

@@ -8,9 +8,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"imgbuild/controller/internal/admission"
-	"imgbuild/controller/internal/approver"
 	"imgbuild/controller/internal/audit"
-	"imgbuild/controller/internal/joinurl"
+	"imgbuild/controller/internal/csrapprover"
+	"imgbuild/controller/internal/enrolserver"
 	"imgbuild/controller/internal/revocation"
 	"imgbuild/controller/internal/view"
 )
@@ -29,17 +29,17 @@ func decide(ctx context.Context, cluster *view.View, self machine) error {
 
 	parts, ctx := errgroup.WithContext(ctx)
 	parts.Go(func() error { ledger.Enforce(ctx, trail); return nil })
-	parts.Go(func() error { approver.KeepHolders(ctx, cluster, policy); return nil })
-	parts.Go(func() error { approver.KeepRights(ctx, cluster.Client, trail); return nil })
-	parts.Go(func() error { return approver.Run(ctx, cluster, policy, self.name, trail) })
+	parts.Go(func() error { csrapprover.KeepHolders(ctx, cluster, policy); return nil })
+	parts.Go(func() error { csrapprover.KeepRights(ctx, cluster.Client, trail); return nil })
+	parts.Go(func() error { return csrapprover.Run(ctx, cluster, policy, self.name, trail) })
 	parts.Go(func() error {
 		return view.Retry(ctx, "serve the metrics", func() error { return trail.ServeMetrics(ctx) })
 	})
 	parts.Go(func() error {
-		if err := view.Retry(ctx, "grant the rights to join", func() error { return approver.GrantRights(ctx, cluster.Client) }); err != nil {
+		if err := view.Retry(ctx, "grant the rights to join", func() error { return csrapprover.GrantRights(ctx, cluster.Client) }); err != nil {
 			return err
 		}
-		return joinurl.Serve(ctx, cluster, policy, self.authority, trail)
+		return enrolserver.Serve(ctx, cluster, policy, self.authority, trail)
 	})
 	return parts.Wait()
 }

@@ -13,10 +13,10 @@ import (
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/rest"
 
-	"imgbuild/internal/clusterspec"
-	"imgbuild/internal/clusterstate"
-	"imgbuild/internal/clustertls"
-	"imgbuild/internal/kubeclient"
+	"imgbuild/internal/api/clusterspec"
+	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/api/clustertls"
+	"imgbuild/internal/kube/kubeclient"
 )
 
 const userName = "imgbuild-controller"

@@ -7,8 +7,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"imgbuild/internal/clusterstate"
-	"imgbuild/internal/kubeclient"
+	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/kube/kubeclient"
 )
 
 // seed gives a new cluster its Spec. One that is there may be newer, and stays.

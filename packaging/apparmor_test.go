@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"imgbuild/internal/testneed"
+	"imgbuild/internal/testutil/testneed"
 )
 
 // The package's scripts run on a folder that looks like Ubuntu, with a stand-in for apparmor_parser.

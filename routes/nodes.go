@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/cache"
 
-	"imgbuild/internal/kubeclient"
+	"imgbuild/internal/kube/kubeclient"
 )
 
 // node is all that routing needs of a Node, in the pod subnet's family.

@@ -6,7 +6,7 @@ import (
 	"net/netip"
 	"slices"
 
-	"imgbuild/internal/hostnet"
+	"imgbuild/internal/sys/hostnet"
 )
 
 // plan is what one node should do about the others.

@@ -17,9 +17,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/cache"
 
-	"imgbuild/internal/atomicfile"
-	"imgbuild/internal/hostnet"
-	"imgbuild/internal/kubeclient"
+	"imgbuild/internal/kube/kubeclient"
+	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/internal/sys/hostnet"
 )
 
 const (

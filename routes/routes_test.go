@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 
-	"imgbuild/internal/hostnet"
+	"imgbuild/internal/sys/hostnet"
 )
 
 const uplink, secondLink = 2, 3

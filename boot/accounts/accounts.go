@@ -14,7 +14,7 @@ import (
 	"path/filepath"
 	"syscall"
 
-	"imgbuild/internal/atomicfile"
+	"imgbuild/internal/sys/atomicfile"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"imgbuild/internal/bootlayout"
+	"imgbuild/internal/osimage/bootlayout"
 )
 
 // firstRegularID is where useradd starts to number people's accounts.

@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"imgbuild/internal/atomicfile"
+	"imgbuild/internal/sys/atomicfile"
 )
 
 // copiesDir holds the copies that cover files in /usr.

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"imgbuild/internal/bootmenu"
+	"imgbuild/internal/osimage/bootmenu"
 )
 
 // cmdline is the kernel's arguments.

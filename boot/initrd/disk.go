@@ -11,9 +11,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"imgbuild/internal/bootlayout"
-	"imgbuild/internal/command"
-	"imgbuild/internal/guestinfo"
+	"imgbuild/internal/osimage/bootlayout"
+	"imgbuild/internal/sys/command"
+	"imgbuild/internal/sys/guestinfo"
 	"imgbuild/pkg/nodeconfig"
 )
 

@@ -14,7 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"imgbuild/internal/bootlayout"
+	"imgbuild/internal/osimage/bootlayout"
 )
 
 const (

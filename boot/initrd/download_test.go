@@ -15,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"imgbuild/internal/bootlayout"
+	"imgbuild/internal/osimage/bootlayout"
 )
 
 // cutOff drops the connection after some bytes.

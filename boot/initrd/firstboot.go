@@ -13,10 +13,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"imgbuild/internal/atomicfile"
-	"imgbuild/internal/bootlayout"
-	"imgbuild/internal/command"
-	"imgbuild/internal/configarea"
+	"imgbuild/internal/osimage/bootlayout"
+	"imgbuild/internal/osimage/configarea"
+	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/internal/sys/command"
 )
 
 // Ignition cannot run twice. These files in /boot tell a first boot how far the last one came.

@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strings"
 
-	"imgbuild/internal/bootlayout"
+	"imgbuild/internal/osimage/bootlayout"
 )
 
 const (

@@ -11,8 +11,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"imgbuild/internal/bootlayout"
-	"imgbuild/internal/command"
+	"imgbuild/internal/osimage/bootlayout"
+	"imgbuild/internal/sys/command"
 )
 
 const (

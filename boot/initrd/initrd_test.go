@@ -10,7 +10,7 @@ import (
 
 	"github.com/coreos/ignition/v2/config/v3_5"
 
-	"imgbuild/internal/bootmenu"
+	"imgbuild/internal/osimage/bootmenu"
 )
 
 func writeFile(t *testing.T, path, text string) {

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"imgbuild/boot/install"
-	"imgbuild/internal/command"
+	"imgbuild/internal/sys/command"
 	"imgbuild/pkg/nodeconfig"
 )
 

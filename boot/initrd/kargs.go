@@ -6,7 +6,7 @@ import (
 	"os"
 	"slices"
 
-	"imgbuild/internal/bootmenu"
+	"imgbuild/internal/osimage/bootmenu"
 	"imgbuild/pkg/nodeconfig"
 )
 

@@ -16,8 +16,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"imgbuild/internal/bootlayout"
-	"imgbuild/internal/command"
+	"imgbuild/internal/osimage/bootlayout"
+	"imgbuild/internal/sys/command"
 )
 
 const (

@@ -11,10 +11,10 @@ import (
 
 	"github.com/vishvananda/netlink"
 
-	"imgbuild/internal/atomicfile"
-	"imgbuild/internal/command"
-	"imgbuild/internal/distro"
-	"imgbuild/internal/netconf"
+	"imgbuild/internal/osimage/distro"
+	"imgbuild/internal/osimage/netconf"
+	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/internal/sys/command"
 	"imgbuild/pkg/nodeconfig"
 )
 

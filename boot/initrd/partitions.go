@@ -10,8 +10,8 @@ import (
 	"strconv"
 	"strings"
 
-	"imgbuild/internal/bootlayout"
-	"imgbuild/internal/command"
+	"imgbuild/internal/osimage/bootlayout"
+	"imgbuild/internal/sys/command"
 )
 
 // worthGrowing is in the 512-byte sectors of sysfs. Alignment leaves less than this unused.

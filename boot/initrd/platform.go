@@ -11,9 +11,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"imgbuild/boot/spec2"
-	"imgbuild/internal/command"
-	"imgbuild/internal/guestinfo"
-	"imgbuild/internal/textfile"
+	"imgbuild/internal/sys/command"
+	"imgbuild/internal/sys/guestinfo"
+	"imgbuild/internal/text/textfile"
 )
 
 // maxPlatformConfig is far above what any of the platforms is meant to carry.

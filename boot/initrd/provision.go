@@ -7,8 +7,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"imgbuild/internal/command"
-	"imgbuild/internal/localtime"
+	"imgbuild/internal/osimage/localtime"
+	"imgbuild/internal/sys/command"
 )
 
 // provision runs Ignition's stages that write to the deployment at /sysroot. It calls

@@ -12,10 +12,10 @@ import (
 	"filippo.io/age"
 
 	"imgbuild/boot/install"
-	"imgbuild/internal/bootlayout"
-	"imgbuild/internal/clusterspec"
-	"imgbuild/internal/netboot"
-	"imgbuild/internal/netconf"
+	"imgbuild/internal/api/clusterspec"
+	"imgbuild/internal/api/netbootapi"
+	"imgbuild/internal/osimage/bootlayout"
+	"imgbuild/internal/osimage/netconf"
 )
 
 const (
@@ -37,23 +37,23 @@ func bootServed(ctx context.Context, args cmdline, server string) error {
 	if err := startNetwork(ctx, nil); err != nil {
 		return err
 	}
-	client := netboot.Client{URL: server, HTTP: http.DefaultClient}
+	client := netbootapi.Client{URL: server, HTTP: http.DefaultClient}
 	order, err := awaitOrder(ctx, client, live)
 	if err != nil {
 		return err
 	}
-	report := func(progress netboot.Progress, message string, tries int) {
+	report := func(progress netbootapi.Progress, message string, tries int) {
 		for try := 1; try <= tries; try++ {
-			err := client.Report(ctx, netboot.Report{Name: order.Name, Ticket: order.Ticket, Progress: progress, Message: fmt.Sprintf("%.1000s", message)})
-			if err == nil || errors.Is(err, netboot.ErrRefused) || try == tries {
+			err := client.Report(ctx, netbootapi.Report{Name: order.Name, Ticket: order.Ticket, Progress: progress, Message: fmt.Sprintf("%.1000s", message)})
+			if err == nil || errors.Is(err, netbootapi.ErrRefused) || try == tries {
 				return
 			}
 			time.Sleep(askInterval)
 		}
 	}
-	working := func(message string) { report(netboot.Working, message, 1) }
-	done := func() { report(netboot.Done, "", reportTries) }
-	root := &remoteRoot{from: server + netboot.ImagePath(live.Commit)}
+	working := func(message string) { report(netbootapi.Working, message, 1) }
+	done := func() { report(netbootapi.Done, "", reportTries) }
+	root := &remoteRoot{from: server + netbootapi.ImagePath(live.Commit)}
 	if order.Install.To != "" {
 		plan := install.Plan{Install: order.Install, Installation: order.Installation, Replace: order.Replace, Ignition: order.Ignition, Live: live}
 		err = runInstall(ctx, plan, root, nil, working, done)
@@ -62,7 +62,7 @@ func bootServed(ctx context.Context, args cmdline, server string) error {
 		err = runDiskless(ctx, args, root, order.Ignition, done)
 	}
 	if err != nil {
-		report(netboot.Failed, err.Error(), reportTries)
+		report(netbootapi.Failed, err.Error(), reportTries)
 	}
 	return err
 }
@@ -82,27 +82,27 @@ func runDiskless(ctx context.Context, args cmdline, root rootImage, config []byt
 	return runLive(ctx, ignition, root, config)
 }
 
-func awaitOrder(ctx context.Context, client netboot.Client, live bootlayout.Live) (netboot.Order, error) {
+func awaitOrder(ctx context.Context, client netbootapi.Client, live bootlayout.Live) (netbootapi.Order, error) {
 	key, err := age.GenerateX25519Identity()
 	if err != nil {
-		return netboot.Order{}, err
+		return netbootapi.Order{}, err
 	}
-	claim := netboot.Claim{HasSystem: install.HasSystem(install.Disks(ctx)), Hardware: readHardware(), Commit: live.Commit, Key: key.Recipient().String()}
+	claim := netbootapi.Claim{HasSystem: install.HasSystem(install.Disks(ctx)), Hardware: readHardware(), Commit: live.Commit, Key: key.Recipient().String()}
 	// The machine says this itself, as the server's words may be anybody's.
-	say("the fingerprint of this machine is %s", netboot.Fingerprint(claim.Key))
+	say("the fingerprint of this machine is %s", netbootapi.Fingerprint(claim.Key))
 	var said string
 	for answered, unlimited := time.Now(), false; ; time.Sleep(askInterval) {
 		answer, err := client.Claim(ctx, claim)
 		switch {
-		case errors.Is(err, netboot.ErrRefused), err != nil && time.Since(answered) > serverPatience:
-			return netboot.Order{}, fmt.Errorf("'imgbuild serve' gives no order: %w", err)
+		case errors.Is(err, netbootapi.ErrRefused), err != nil && time.Since(answered) > serverPatience:
+			return netbootapi.Order{}, fmt.Errorf("'imgbuild serve' gives no order: %w", err)
 		case err != nil:
 			answer.Message = fmt.Sprintf("'imgbuild serve' does not answer: %v", err)
-		case answer.Verdict == netboot.Go:
-			return netboot.Open(answer.Order, key)
-		case answer.Verdict == netboot.Restart:
+		case answer.Verdict == netbootapi.Go:
+			return netbootapi.Open(answer.Order, key)
+		case answer.Verdict == netbootapi.Restart:
 			say("restarting: %s", answer.Message)
-			return netboot.Order{}, restart()
+			return netbootapi.Order{}, restart()
 		default:
 			answered = time.Now()
 		}

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"imgbuild/internal/bootlayout"
-	"imgbuild/internal/testneed"
+	"imgbuild/internal/osimage/bootlayout"
+	"imgbuild/internal/testutil/testneed"
 )
 
 // twoDisks is a machine whose disks sda and sdb were written from one image. Their partitions are files.

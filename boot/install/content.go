@@ -14,11 +14,11 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"imgbuild/internal/blockdev"
-	"imgbuild/internal/bootlayout"
-	"imgbuild/internal/command"
-	"imgbuild/internal/configarea"
-	"imgbuild/internal/joinfile"
+	"imgbuild/internal/api/joinfile"
+	"imgbuild/internal/osimage/bootlayout"
+	"imgbuild/internal/osimage/configarea"
+	"imgbuild/internal/sys/blockdev"
+	"imgbuild/internal/sys/command"
 	"imgbuild/pkg/nodeconfig"
 )
 

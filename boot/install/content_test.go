@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"imgbuild/internal/blockdev"
-	"imgbuild/internal/testneed"
+	"imgbuild/internal/sys/blockdev"
+	"imgbuild/internal/testutil/testneed"
 )
 
 func TestOnlyABlankDiskOrOurOwnHalfWorkIsFree(t *testing.T) {

@@ -9,9 +9,9 @@ import (
 	"slices"
 	"time"
 
-	"imgbuild/internal/blockdev"
-	"imgbuild/internal/bootlayout"
-	"imgbuild/internal/command"
+	"imgbuild/internal/osimage/bootlayout"
+	"imgbuild/internal/sys/blockdev"
+	"imgbuild/internal/sys/command"
 	"imgbuild/pkg/nodeconfig"
 )
 

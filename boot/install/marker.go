@@ -6,7 +6,7 @@ import (
 	"errors"
 	"os"
 
-	"imgbuild/internal/bootlayout"
+	"imgbuild/internal/osimage/bootlayout"
 )
 
 // The marker is one sector, which a disk writes whole or not at all. It lies between the

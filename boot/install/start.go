@@ -9,10 +9,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"imgbuild/internal/blockdev"
-	"imgbuild/internal/bootcount"
-	"imgbuild/internal/bootlayout"
-	"imgbuild/internal/bootmenu"
+	"imgbuild/internal/osimage/bootcount"
+	"imgbuild/internal/osimage/bootlayout"
+	"imgbuild/internal/osimage/bootmenu"
+	"imgbuild/internal/sys/blockdev"
 )
 
 // Start runs the disk's own kernel, as its GRUB would. A restart would only lead back to the

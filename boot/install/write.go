@@ -12,10 +12,10 @@ import (
 	"github.com/google/uuid"
 	"golang.org/x/sys/unix"
 
-	"imgbuild/internal/blockdev"
-	"imgbuild/internal/bootlayout"
-	"imgbuild/internal/command"
-	"imgbuild/internal/configarea"
+	"imgbuild/internal/osimage/bootlayout"
+	"imgbuild/internal/osimage/configarea"
+	"imgbuild/internal/sys/blockdev"
+	"imgbuild/internal/sys/command"
 )
 
 // Write installs the system that is mounted at dir. Whenever the power fails, the disk has its

@@ -17,7 +17,7 @@ import (
 	"imgbuild/ci/internal/need"
 	"imgbuild/ci/internal/nsnode"
 	"imgbuild/ci/internal/testnet"
-	"imgbuild/internal/diagnosis"
+	"imgbuild/internal/api/diagnosis"
 	"imgbuild/pkg/nodeconfig"
 )
 

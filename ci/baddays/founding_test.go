@@ -18,7 +18,7 @@ import (
 	"imgbuild/ci/internal/kube"
 	"imgbuild/ci/internal/need"
 	"imgbuild/ci/internal/nsnode"
-	"imgbuild/internal/diagnosis"
+	"imgbuild/internal/api/diagnosis"
 )
 
 const (

@@ -14,8 +14,8 @@ import (
 
 	"imgbuild/ci/internal/kube"
 	"imgbuild/ci/internal/nsnode"
-	"imgbuild/internal/clusterstate"
-	"imgbuild/internal/enrol"
+	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/api/enrol"
 )
 
 const (

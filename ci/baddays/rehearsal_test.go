@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"imgbuild/ci/internal/need"
-	"imgbuild/internal/diagnosis"
+	"imgbuild/internal/api/diagnosis"
 )
 
 type rehearsed struct {

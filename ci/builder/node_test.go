@@ -12,8 +12,8 @@ import (
 	"imgbuild/ci/internal/need"
 	"imgbuild/ci/internal/nsnode"
 	"imgbuild/ci/internal/testnet"
-	"imgbuild/internal/distro"
-	"imgbuild/internal/netconf"
+	"imgbuild/internal/osimage/distro"
+	"imgbuild/internal/osimage/netconf"
 	"imgbuild/pkg/nodeconfig"
 )
 

@@ -17,7 +17,7 @@ import (
 
 	"imgbuild/ci/internal/kube"
 	"imgbuild/ci/internal/need"
-	"imgbuild/internal/clusterstate"
+	"imgbuild/internal/api/clusterstate"
 )
 
 const badPool = "maxPods: -1\n"

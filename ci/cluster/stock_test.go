@@ -8,7 +8,7 @@ import (
 
 	"imgbuild/ci/internal/kube"
 	"imgbuild/ci/internal/nsnode"
-	"imgbuild/internal/bootlayout"
+	"imgbuild/internal/osimage/bootlayout"
 )
 
 // addOnNetwork is what a network add-on would install.

@@ -20,7 +20,7 @@ import (
 
 	"imgbuild/ci/internal/kube"
 	"imgbuild/ci/internal/need"
-	"imgbuild/internal/clusterstate"
+	"imgbuild/internal/api/clusterstate"
 )
 
 // formerAdmin is a copy of the directory's kubeconfig from before a rotation.

@@ -15,8 +15,8 @@ import (
 	"github.com/google/uuid"
 
 	"imgbuild/ci/internal/need"
-	"imgbuild/internal/clusterspec"
-	"imgbuild/internal/enrol"
+	"imgbuild/internal/api/clusterspec"
+	"imgbuild/internal/api/enrol"
 	"imgbuild/pkg/nodeconfig"
 )
 

@@ -15,8 +15,8 @@ import (
 
 	"imgbuild/ci/internal/kube"
 	"imgbuild/ci/internal/need"
-	"imgbuild/internal/clusterstate"
-	"imgbuild/internal/enrol"
+	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/api/enrol"
 )
 
 const (

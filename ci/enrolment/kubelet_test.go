@@ -23,7 +23,7 @@ import (
 	"k8s.io/client-go/util/keyutil"
 
 	"imgbuild/ci/internal/need"
-	"imgbuild/internal/kubeclient"
+	"imgbuild/internal/kube/kubeclient"
 )
 
 type csr = certificatesv1.CertificateSigningRequest

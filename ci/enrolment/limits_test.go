@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	"imgbuild/ci/internal/need"
-	"imgbuild/internal/clusterstate"
-	"imgbuild/internal/enrol"
+	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/api/enrol"
 )
 
 func (s *site) testLimits(t *testing.T) {

@@ -19,8 +19,8 @@ import (
 
 	"imgbuild/ci/internal/kube"
 	"imgbuild/ci/internal/need"
-	"imgbuild/internal/clusterstate"
-	"imgbuild/internal/enrol"
+	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/api/enrol"
 )
 
 // What a request of a revoked node meets.

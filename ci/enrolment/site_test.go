@@ -27,10 +27,10 @@ import (
 	"imgbuild/ci/internal/need"
 	"imgbuild/ci/internal/nsnode"
 	"imgbuild/ci/internal/testnet"
-	"imgbuild/internal/clusterstate"
-	"imgbuild/internal/enrol"
-	"imgbuild/internal/joinfile"
-	"imgbuild/internal/kubeclient"
+	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/api/enrol"
+	"imgbuild/internal/api/joinfile"
+	"imgbuild/internal/kube/kubeclient"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"time"
 
-	"imgbuild/internal/atomicfile"
+	"imgbuild/internal/sys/atomicfile"
 )
 
 type outcome string

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"imgbuild/internal/testneed"
+	"imgbuild/internal/testutil/testneed"
 )
 
 // goTestStandIn notes each test that it is asked for, and answers as go test would.

@@ -12,7 +12,7 @@ import (
 	"slices"
 	"strings"
 
-	"imgbuild/internal/command"
+	"imgbuild/internal/sys/command"
 )
 
 // tree holds the files of a checkout as they were when it was read, committed or not.

@@ -22,7 +22,7 @@ import (
 	"imgbuild/ci/internal/need"
 	"imgbuild/ci/internal/nsnode"
 	"imgbuild/ci/internal/testnet"
-	"imgbuild/internal/memberapi"
+	"imgbuild/internal/api/memberapi"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"imgbuild/boot/install"
-	"imgbuild/internal/blockdev"
+	"imgbuild/internal/sys/blockdev"
 	"imgbuild/pkg/nodeconfig"
 )
 

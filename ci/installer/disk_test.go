@@ -14,9 +14,9 @@ import (
 	"github.com/google/uuid"
 
 	"imgbuild/ci/internal/need"
-	"imgbuild/internal/blockdev"
-	"imgbuild/internal/bootlayout"
-	"imgbuild/internal/configarea"
+	"imgbuild/internal/osimage/bootlayout"
+	"imgbuild/internal/osimage/configarea"
+	"imgbuild/internal/sys/blockdev"
 	"imgbuild/pkg/nodeconfig"
 )
 

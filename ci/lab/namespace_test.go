@@ -15,7 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"imgbuild/ci/internal/kube"
-	"imgbuild/internal/draintest"
+	"imgbuild/internal/testutil/draintest"
 )
 
 const (

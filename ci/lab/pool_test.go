@@ -14,7 +14,7 @@ import (
 	"imgbuild/ci/internal/kube"
 	"imgbuild/ci/internal/need"
 	"imgbuild/ci/internal/nsnode"
-	"imgbuild/internal/clusterstate"
+	"imgbuild/internal/api/clusterstate"
 )
 
 // pool is a pool's file, and a cluster on the host's LAN.

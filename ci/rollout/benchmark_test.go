@@ -18,7 +18,7 @@ import (
 
 	"imgbuild/ci/internal/need"
 	"imgbuild/ci/internal/qemu"
-	"imgbuild/internal/netboot"
+	"imgbuild/internal/api/netbootapi"
 )
 
 // inTurn runs each piece of work that many times, one after the other, and returns the median seconds of each.
@@ -90,7 +90,7 @@ func BenchmarkServe(b *testing.B) {
 			if folder.Store(m.folder); said != "" {
 				return errors.New(said)
 			}
-			return errors.Join(err, scriptErr, kernelErr, initramfsErr, claimErr, rootErr, m.report(netboot.Done, ""))
+			return errors.Join(err, scriptErr, kernelErr, initramfsErr, claimErr, rootErr, m.report(netbootapi.Done, ""))
 		})
 	})
 	if stages := s.status(b).Stages; stages["joining"] != machines {

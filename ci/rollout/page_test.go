@@ -11,7 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"imgbuild/ci/internal/need"
-	"imgbuild/internal/netboot"
+	"imgbuild/internal/api/netbootapi"
 )
 
 func (b *browser) waitFor(expression, pattern string) {
@@ -49,11 +49,11 @@ func TestStatusPageInChromium(t *testing.T) {
 		}
 		switch m.told(t, ""); {
 		case i == 7:
-			must(t, m.report(netboot.Failed, `no disk matches "bus=nvme": the machine has /dev/sda (TS128GMTS430S, 128.0 GB, sata): correct the selector`))
+			must(t, m.report(netbootapi.Failed, `no disk matches "bus=nvme": the machine has /dev/sda (TS128GMTS430S, 128.0 GB, sata): correct the selector`))
 		case i > 19:
-			must(t, m.report(netboot.Working, "writing to /dev/nvme0n1 (TS256GMTE452T, 256.1 GB, nvme)"))
+			must(t, m.report(netbootapi.Working, "writing to /dev/nvme0n1 (TS256GMTE452T, 256.1 GB, nvme)"))
 		default:
-			must(t, m.report(netboot.Done, ""))
+			must(t, m.report(netbootapi.Done, ""))
 		}
 		if node := (corev1.Node{}); i < 18 && i != 7 {
 			node.Name, node.Status.NodeInfo.BootID = m.order.Name, "new"

@@ -17,7 +17,7 @@ import (
 	"imgbuild/ci/internal/nsnode"
 	"imgbuild/ci/internal/qemu"
 	"imgbuild/ci/internal/testnet"
-	"imgbuild/internal/netboot"
+	"imgbuild/internal/api/netbootapi"
 )
 
 // told needs the machine to be told that, or with "" waits until it has its order.
@@ -72,7 +72,7 @@ func TestServeFromNothingToReady(t *testing.T) {
 	s.serve(t, images, "--install-to", "any")
 	forger.told(t, "nodes approve")
 	cp.told(t, "")
-	must(t, cp.report(netboot.Done, ""))
+	must(t, cp.report(netbootapi.Done, ""))
 	nsnode.Start(t, s.lan, nsnode.Build(t, "controlplane").WithConfig(cp.order.Ignition), nsnode.Options{Serial: "CP"})
 	s.api = kube.Open(t, s.lan, s.dir)
 	s.waitStage(t, "cp", "Ready")
@@ -86,7 +86,7 @@ func TestServeFromNothingToReady(t *testing.T) {
 			t.Errorf("%s: %d bytes, %v", name, got, err)
 		}
 	}
-	must(t, box.report(netboot.Done, ""))
+	must(t, box.report(netbootapi.Done, ""))
 	s.serve(t, images, "--install-to", "any")
 	if script, _ := box.script(); !strings.Contains(script, "booting from disk") {
 		t.Errorf("an installed machine is told\n%s", script)
@@ -107,7 +107,7 @@ func TestServeFromNothingToReady(t *testing.T) {
 	again := rack.machine(2)
 	again.serial = "BOX"
 	again.told(t, "")
-	must(t, again.report(netboot.Done, ""))
+	must(t, again.report(netbootapi.Done, ""))
 	node.Reimage(t, worker.WithConfig(again.order.Ignition))
 	node.PowerOn(t)
 	s.api.WaitNode(t, "box", kube.RebootedSince(before), kube.Ready)

@@ -23,9 +23,9 @@ import (
 	"github.com/pin/tftp/v3"
 
 	"imgbuild/ci/internal/testnet"
-	"imgbuild/internal/clusterspec"
-	"imgbuild/internal/netboot"
-	"imgbuild/internal/netns"
+	"imgbuild/internal/api/clusterspec"
+	"imgbuild/internal/api/netbootapi"
+	"imgbuild/internal/sys/netns"
 )
 
 // rack holds machines that speak as firmware, iPXE and the initramfs do, and have no disk or CPU.
@@ -71,7 +71,7 @@ type simulated struct {
 	key    *age.X25519Identity
 	// folder is the URL of the image that it was told to boot.
 	folder string
-	order  netboot.Order
+	order  netbootapi.Order
 }
 
 func (r *rack) machine(number int) *simulated {
@@ -123,11 +123,11 @@ func (m *simulated) script() (string, error) {
 	return text, err
 }
 
-func (m *simulated) client() netboot.Client {
-	return netboot.Client{URL: serverURL, HTTP: clientIn(m.lan.Namespace)}
+func (m *simulated) client() netbootapi.Client {
+	return netbootapi.Client{URL: serverURL, HTTP: clientIn(m.lan.Namespace)}
 }
 
-func (m *simulated) fingerprint() string { return netboot.Fingerprint(m.key.Recipient().String()) }
+func (m *simulated) fingerprint() string { return netbootapi.Fingerprint(m.key.Recipient().String()) }
 
 // claim returns "" once the machine has its order, and else what it is told.
 func (m *simulated) claim() (string, error) {
@@ -138,15 +138,15 @@ func (m *simulated) claim() (string, error) {
 	}
 	commit := strings.TrimSuffix(strings.TrimPrefix(m.folder, serverURL+"/images/"), "/")
 	answer, err := m.client().Claim(context.Background(),
-		netboot.Claim{Hardware: clusterspec.Hardware{MACs: []string{m.mac.String()}, Serial: m.serial}, Commit: commit, Key: m.key.Recipient().String()})
-	if err == nil && answer.Verdict == netboot.Go {
-		m.order, err = netboot.Open(answer.Order, m.key)
+		netbootapi.Claim{Hardware: clusterspec.Hardware{MACs: []string{m.mac.String()}, Serial: m.serial}, Commit: commit, Key: m.key.Recipient().String()})
+	if err == nil && answer.Verdict == netbootapi.Go {
+		m.order, err = netbootapi.Open(answer.Order, m.key)
 	}
 	return answer.Message, err
 }
 
-func (m *simulated) report(progress netboot.Progress, message string) error {
-	return m.client().Report(context.Background(), netboot.Report{Name: m.order.Name, Ticket: m.order.Ticket, Progress: progress, Message: message})
+func (m *simulated) report(progress netbootapi.Progress, message string) error {
+	return m.client().Report(context.Background(), netbootapi.Report{Name: m.order.Name, Ticket: m.order.Ticket, Progress: progress, Message: message})
 }
 
 // fetch reads a file, or with a limit its start, and returns how many bytes came.

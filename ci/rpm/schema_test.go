@@ -13,7 +13,7 @@ import (
 	"github.com/dlclark/regexp2"
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
-	"imgbuild/internal/testneed"
+	"imgbuild/internal/testutil/testneed"
 )
 
 type object = map[string]json.RawMessage

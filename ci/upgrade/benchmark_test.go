@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"imgbuild/ci/internal/need"
-	"imgbuild/internal/release"
+	"imgbuild/internal/api/release"
 )
 
 // BenchmarkAgentDelta sets the delta for a change to the agent alone beside the worker's ISO. The

@@ -20,8 +20,8 @@ import (
 	"imgbuild/ci/internal/nsnode"
 	"imgbuild/ci/internal/qemu"
 	"imgbuild/ci/internal/testnet"
-	"imgbuild/internal/clusterstate"
-	"imgbuild/internal/release"
+	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/api/release"
 )
 
 const (

@@ -20,7 +20,7 @@ import (
 	"imgbuild/ci/internal/need"
 	"imgbuild/ci/internal/qemu"
 	"imgbuild/ci/internal/testnet"
-	"imgbuild/internal/release"
+	"imgbuild/internal/api/release"
 	"imgbuild/pkg/nodeconfig"
 )
 

@@ -20,9 +20,9 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"imgbuild/ci/internal/testnet"
-	"imgbuild/internal/clusterstate"
-	"imgbuild/internal/kubeclient"
-	"imgbuild/internal/release"
+	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/api/release"
+	"imgbuild/internal/kube/kubeclient"
 	"imgbuild/pkg/nodeconfig"
 )
 

@@ -10,8 +10,8 @@ import (
 
 	"imgbuild/boot/accounts"
 	"imgbuild/boot/initrd"
-	"imgbuild/internal/bootmenu"
-	"imgbuild/internal/machinefiles"
+	"imgbuild/internal/osimage/bootmenu"
+	"imgbuild/internal/osimage/machinefiles"
 )
 
 func main() {

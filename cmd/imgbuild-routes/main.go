@@ -13,8 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
 
-	"imgbuild/internal/hostnet"
-	"imgbuild/internal/kubeclient"
+	"imgbuild/internal/kube/kubeclient"
+	"imgbuild/internal/sys/hostnet"
 	"imgbuild/routes"
 )
 

@@ -19,17 +19,17 @@ import (
 	"time"
 
 	"imgbuild/firstboot/internal/backoff"
-	"imgbuild/firstboot/internal/clock"
-	"imgbuild/firstboot/internal/cni"
+	"imgbuild/firstboot/internal/host/clock"
+	"imgbuild/firstboot/internal/host/nodefile"
+	"imgbuild/firstboot/internal/identity/state"
+	"imgbuild/firstboot/internal/join/source"
+	"imgbuild/firstboot/internal/join/trust"
 	"imgbuild/firstboot/internal/kubelet"
-	"imgbuild/firstboot/internal/nodefile"
-	"imgbuild/firstboot/internal/pool"
-	"imgbuild/firstboot/internal/source"
-	"imgbuild/firstboot/internal/state"
+	"imgbuild/firstboot/internal/kubelet/poolconfig"
+	"imgbuild/firstboot/internal/nodesync/cni"
 	"imgbuild/firstboot/internal/status"
-	"imgbuild/firstboot/internal/trust"
 	"imgbuild/firstboot/internal/upgrade"
-	"imgbuild/internal/diagnosis"
+	"imgbuild/internal/api/diagnosis"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -60,7 +60,7 @@ type agent struct {
 	member   membership
 	founding foundingCheck
 	network  *cni.Network
-	pool     *pool.Ledger
+	pool     *poolconfig.Ledger
 	held     heldAddress
 	releases *upgrade.Follower
 	clock    *clock.Keeper
@@ -169,7 +169,7 @@ func (a *agent) startCare(ctx context.Context) error {
 }
 
 func (a *agent) load(context.Context) (err error) {
-	a.pool, err = pool.Load(a.root)
+	a.pool, err = poolconfig.Load(a.root)
 	a.report.Notice(poolSubject, err)
 	if a.state, err = state.Load(a.root); err != nil {
 		return err

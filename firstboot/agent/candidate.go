@@ -4,15 +4,15 @@ import (
 	"context"
 	"errors"
 
-	"imgbuild/firstboot/internal/api"
+	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/firstboot/internal/identity"
+	"imgbuild/firstboot/internal/identity/state"
+	"imgbuild/firstboot/internal/join/source"
+	"imgbuild/firstboot/internal/join/trust"
+	"imgbuild/firstboot/internal/kubeapi"
 	"imgbuild/firstboot/internal/kubelet"
-	"imgbuild/firstboot/internal/nodefile"
-	"imgbuild/firstboot/internal/source"
-	"imgbuild/firstboot/internal/state"
-	"imgbuild/firstboot/internal/trust"
-	"imgbuild/internal/clusterstate"
-	"imgbuild/internal/enrol"
+	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/api/enrol"
 )
 
 // joinPortTries is how often the join URL must be out of reach before a token is used
@@ -22,7 +22,7 @@ const joinPortTries = 3
 // candidate is a credential that its cluster has accepted, and the node that it would make.
 type candidate struct {
 	offer   *source.Offer
-	access  api.Access
+	access  kubeapi.Access
 	dns     kubelet.DNS
 	name    string
 	profile state.Profile
@@ -67,7 +67,7 @@ func (a *agent) checkOffer(ctx context.Context, offer *source.Offer) (*candidate
 	if err != nil {
 		return nil, err
 	}
-	client, err := api.New(access)
+	client, err := kubeapi.New(access)
 	if err != nil {
 		return nil, err
 	}
@@ -76,7 +76,7 @@ func (a *agent) checkOffer(ctx context.Context, offer *source.Offer) (*candidate
 		return nil, err
 	}
 	public, err := client.ConfigMap(ctx, clusterstate.PublicNamespace, clusterstate.PublicName)
-	if err != nil && !api.Withheld(err) {
+	if err != nil && !kubeapi.Withheld(err) {
 		return nil, err
 	}
 	found := &candidate{offer: offer, access: access, controlled: public[clusterstate.NodeSettingsKey] != ""}
@@ -85,9 +85,9 @@ func (a *agent) checkOffer(ctx context.Context, offer *source.Offer) (*candidate
 	return found, err
 }
 
-func checkCredential(ctx context.Context, client *api.Client) error {
+func checkCredential(ctx context.Context, client *kubeapi.Client) error {
 	allowed, err := client.MayRequestCertificate(ctx)
-	if api.Withheld(err) {
+	if kubeapi.Withheld(err) {
 		return nil // The cluster will not say. The kubelet will find out.
 	}
 	if err == nil && !allowed {

@@ -7,13 +7,13 @@ import (
 	"strings"
 	"time"
 
-	"imgbuild/firstboot/internal/api"
-	"imgbuild/firstboot/internal/reach"
-	"imgbuild/firstboot/internal/source"
-	"imgbuild/firstboot/internal/trust"
-	"imgbuild/internal/diagnosis"
-	"imgbuild/internal/enrol"
-	"imgbuild/internal/joinfile"
+	"imgbuild/firstboot/internal/diagnose/netcheck"
+	"imgbuild/firstboot/internal/join/source"
+	"imgbuild/firstboot/internal/join/trust"
+	"imgbuild/firstboot/internal/kubeapi"
+	"imgbuild/internal/api/diagnosis"
+	"imgbuild/internal/api/enrol"
+	"imgbuild/internal/api/joinfile"
 )
 
 // How long a wait may last before it counts as a fault.
@@ -24,7 +24,7 @@ const (
 
 // chart is what the agent's steps know of the chain, for the doctor.
 type chart struct {
-	target reach.Target
+	target netcheck.Target
 	// followsClock says that the target's time goes before this machine's.
 	followsClock bool
 	// founding holds until a control plane serves.
@@ -72,9 +72,9 @@ func (a *agent) updateChart() {
 }
 
 // target is the API server that the node belongs to, or is trying to.
-func (a *agent) target() reach.Target {
-	of := func(access api.Access) reach.Target {
-		return reach.Target{Server: access.Server, ServerName: access.ServerName, CA: access.CA}
+func (a *agent) target() netcheck.Target {
+	of := func(access kubeapi.Access) netcheck.Target {
+		return netcheck.Target{Server: access.Server, ServerName: access.ServerName, CA: access.CA}
 	}
 	if a.search.attempt != nil {
 		return of(a.search.attempt.access)
@@ -91,15 +91,15 @@ func (a *agent) target() reach.Target {
 			access, _ := policy.Resolve(context.Background(), credential) // It asks nobody, and the pins fit.
 			return of(access)
 		case credential.Kind == joinfile.JoinCommand && len(policy.Pins) == 0:
-			return reach.Target{Server: credential.Server, Pins: credential.Pins}
+			return netcheck.Target{Server: credential.Server, Pins: credential.Pins}
 		case credential.Kind == joinfile.JoinCommand:
-			return reach.Target{Server: credential.Server, Pins: policy.Pins}
+			return netcheck.Target{Server: credential.Server, Pins: policy.Pins}
 		}
 	}
 	if endpoint := a.ownEndpoint(); endpoint != "" {
-		return reach.Target{Server: "https://" + endpoint, Pins: policy.Pins}
+		return netcheck.Target{Server: "https://" + endpoint, Pins: policy.Pins}
 	}
-	return reach.Target{}
+	return netcheck.Target{}
 }
 
 // whyNoCredential goes by the best offer, which is what a person has last tried.
@@ -144,11 +144,11 @@ func whyRefused(offer *source.Offer, t *trial) diagnosis.Diagnosis {
 		return fromSentence(diagnosis.ControlPlane, t.verdict.reason, "see 'imgbuild cluster status'")
 	case errors.Is(t.cause, errNoController):
 		return diagnosis.New(diagnosis.ControlPlane, "see 'imgbuild cluster status', and let TCP port "+enrol.Port+" through", "the API server answers and its join URL does not")
-	case errors.Is(t.cause, api.ErrUnreachable): // The walk may get through where a request did not.
+	case errors.Is(t.cause, kubeapi.ErrUnreachable): // The walk may get through where a request did not.
 		return fromSentence(diagnosis.NoAnswer, "this machine "+t.cause.Error(), "check the network")
-	case api.Ailing(t.cause):
+	case kubeapi.Ailing(t.cause):
 		return diagnosis.New(diagnosis.ControlPlane, "check its load, and that etcd has a quorum", "%v", t.cause)
-	case offer.Credential == nil || offer.Credential.Token == "" || !errors.Is(t.cause, api.ErrRejected) && !errors.Is(t.cause, trust.ErrUnknownToken):
+	case offer.Credential == nil || offer.Credential.Token == "" || !errors.Is(t.cause, kubeapi.ErrRejected) && !errors.Is(t.cause, trust.ErrUnknownToken):
 		return fromSentence(diagnosis.BadCredential, fmt.Sprintf("%s is of no use, as %v", offer.Source, t.cause), "correct it")
 	}
 	remedy := map[bool]string{true: "write a new stick", false: "give it a new one"}[offer.Kind == source.Volume]

@@ -10,10 +10,10 @@ import (
 	"strings"
 	"time"
 
-	"imgbuild/firstboot/internal/nodefile"
+	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/firstboot/internal/status"
-	"imgbuild/internal/containerdconf"
-	"imgbuild/internal/proxyenv"
+	"imgbuild/internal/osimage/containerdconf"
+	"imgbuild/internal/osimage/proxyenv"
 	"imgbuild/pkg/nodeconfig"
 )
 

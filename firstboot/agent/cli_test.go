@@ -8,8 +8,8 @@ import (
 
 	"imgbuild/firstboot/internal/nodetest"
 	"imgbuild/firstboot/internal/status"
-	"imgbuild/internal/manual"
-	"imgbuild/internal/released"
+	"imgbuild/internal/testutil/manual"
+	"imgbuild/internal/testutil/released"
 	"imgbuild/pkg/nodeconfig"
 )
 

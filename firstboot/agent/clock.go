@@ -7,10 +7,10 @@ import (
 	"io"
 	"time"
 
-	"imgbuild/firstboot/internal/clock"
 	"imgbuild/firstboot/internal/controlplane"
-	"imgbuild/firstboot/internal/reach"
-	"imgbuild/internal/diagnosis"
+	"imgbuild/firstboot/internal/diagnose/netcheck"
+	"imgbuild/firstboot/internal/host/clock"
+	"imgbuild/internal/api/diagnosis"
 )
 
 // How long NTP may take: on a network that is known to work, and on one that may still be coming up.
@@ -29,7 +29,7 @@ func (a *agent) startClock(context.Context) error {
 }
 
 // mendClock returns a diagnosis while the clock is far from the control plane's.
-func (a *agent) mendClock(walk reach.Result, follows bool) (skew diagnosis.Diagnosis) {
+func (a *agent) mendClock(walk netcheck.Result, follows bool) (skew diagnosis.Diagnosis) {
 	fromNTP, err := a.clock.FollowNTP()
 	if fromNTP {
 		a.report.Notice(clockSubject, err)
@@ -39,7 +39,7 @@ func (a *agent) mendClock(walk reach.Result, follows bool) (skew diagnosis.Diagn
 		return skew
 	}
 	if a.clock.Error(walk.Ahead).Abs() > clock.Tolerance {
-		if skew = reach.Skew(walk.Ahead); a.doctor.provenAt.IsZero() {
+		if skew = netcheck.Skew(walk.Ahead); a.doctor.provenAt.IsZero() {
 			a.doctor.provenAt = time.Now()
 		}
 		if time.Since(a.doctor.provenAt) < ntpTicks*a.tick {

@@ -8,14 +8,14 @@ import (
 	"slices"
 	"time"
 
-	"imgbuild/firstboot/internal/api"
+	"imgbuild/firstboot/internal/kubeapi"
 	"imgbuild/firstboot/internal/kubelet"
-	"imgbuild/internal/clusterstate"
+	"imgbuild/internal/api/clusterstate"
 	"imgbuild/pkg/nodeconfig"
 )
 
 // followCluster applies the cluster's settings, and the node's own row, to the node.
-func (a *agent) followCluster(ctx context.Context, node *api.Node) error {
+func (a *agent) followCluster(ctx context.Context, node *kubeapi.Node) error {
 	m := &a.member
 	// A node may read more than a bootstrap token, and the settings may have changed.
 	if !m.dnsRead && !time.Now().Before(m.dnsDue) && !a.isControlPlane() {
@@ -42,7 +42,7 @@ func (a *agent) followCluster(ctx context.Context, node *api.Node) error {
 }
 
 // followRow stores what the controller has made of the node's row.
-func (a *agent) followRow(node *api.Node) (err error) {
+func (a *agent) followRow(node *kubeapi.Node) (err error) {
 	var wanted netip.Prefix
 	if text := node.Metadata.Annotations[clusterstate.AddressAnnotation]; text != "" {
 		if wanted, err = netip.ParsePrefix(text); err != nil {
@@ -58,15 +58,15 @@ func (a *agent) followRow(node *api.Node) (err error) {
 
 // clusterDNS reads what kubeadm publishes for kubelets, or else looks for the DNS Service.
 // When the cluster withholds both there are no servers, and pods resolve as the host does.
-func clusterDNS(ctx context.Context, client *api.Client) (kubelet.DNS, error) {
+func clusterDNS(ctx context.Context, client *kubeapi.Client) (kubelet.DNS, error) {
 	config, err := client.ConfigMap(ctx, "kube-system", "kubelet-config")
-	if err != nil && !api.Withheld(err) {
+	if err != nil && !kubeapi.Withheld(err) {
 		return kubelet.DNS{}, err
 	}
 	dns, _ := kubelet.ParseDNS(config["kubelet"]) // One that is damaged counts as absent.
 	if len(dns.Servers) == 0 {
 		address, err := client.ServiceIP(ctx, "kube-system", "kube-dns")
-		if err != nil && !api.Withheld(err) {
+		if err != nil && !kubeapi.Withheld(err) {
 			return kubelet.DNS{}, err
 		}
 		dns.Servers = []string{address}

@@ -9,11 +9,11 @@ import (
 	"net/netip"
 
 	"imgbuild/firstboot/internal/controlplane"
-	"imgbuild/firstboot/internal/hardware"
+	"imgbuild/firstboot/internal/diagnose/netcheck"
+	"imgbuild/firstboot/internal/host/hardware"
 	"imgbuild/firstboot/internal/kubelet"
-	"imgbuild/firstboot/internal/reach"
 	"imgbuild/firstboot/internal/upgrade"
-	"imgbuild/internal/clusterspec"
+	"imgbuild/internal/api/clusterspec"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -48,7 +48,7 @@ func (a *agent) bringUpControlPlane(ctx context.Context) error {
 	a.doctor.note(func(c *chart) {
 		// One of several takes the time of those that serve already.
 		if c.founding = true; a.join.Endpoint != "" && controlplane.HasPeers(a.root) {
-			c.target, c.followsClock = reach.Target{Server: "https://" + a.join.Endpoint, Pins: a.join.CAPins}, true
+			c.target, c.followsClock = netcheck.Target{Server: "https://" + a.join.Endpoint, Pins: a.join.CAPins}, true
 		}
 	})
 	nodeCIDR, _ := netip.ParsePrefix(a.config.Network.NodeCIDR) // It is usually unset.

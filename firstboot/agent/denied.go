@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"imgbuild/firstboot/internal/api"
+	"imgbuild/firstboot/internal/kubeapi"
 )
 
 // deniedTicks is how long a certificate may be denied as another machine's before the node asks for a new one.
@@ -18,7 +18,7 @@ type denialTimer struct{ since time.Time }
 
 // expired notes the result of a request, and reports whether all have been denied for longer than timeout.
 func (d *denialTimer) expired(result error, timeout time.Duration) bool {
-	if !api.IsReplaced(result) {
+	if !kubeapi.IsReplaced(result) {
 		d.since = time.Time{}
 		return false
 	}

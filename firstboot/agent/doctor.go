@@ -10,11 +10,11 @@ import (
 	"time"
 
 	"imgbuild/firstboot/internal/backoff"
-	"imgbuild/firstboot/internal/disk"
+	"imgbuild/firstboot/internal/diagnose/netcheck"
+	"imgbuild/firstboot/internal/host/disk"
 	"imgbuild/firstboot/internal/kubelet"
-	"imgbuild/firstboot/internal/reach"
 	"imgbuild/firstboot/internal/status"
-	"imgbuild/internal/diagnosis"
+	"imgbuild/internal/api/diagnosis"
 )
 
 const (
@@ -116,7 +116,7 @@ func (a *agent) examine(ctx context.Context, c chart, unchanged time.Duration) (
 	}
 	current := a.report.Current()
 	if c.founding && walk.Broken.Code != diagnosis.NoLink {
-		walk = reach.Result{} // It takes its own address, and needs no other control plane to answer.
+		walk = netcheck.Result{} // It takes its own address, and needs no other control plane to answer.
 		if current.State == status.Waiting || current.State == status.Failed {
 			c.early = fromSentence(diagnosis.ControlPlane, current.Message, "see 'imgbuild cluster status'")
 		}
@@ -131,7 +131,7 @@ func (a *agent) examine(ctx context.Context, c chart, unchanged time.Duration) (
 }
 
 // mendPath takes the limit away when nothing answers, as its route may be through a former gateway.
-func (a *agent) mendPath(walk reach.Result) {
+func (a *agent) mendPath(walk netcheck.Result) {
 	if walk.MTU == 0 && walk.Broken.Code != diagnosis.NoAnswer {
 		return
 	}

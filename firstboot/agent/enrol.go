@@ -8,17 +8,17 @@ import (
 	"net"
 	"net/url"
 
-	"imgbuild/firstboot/internal/api"
 	"imgbuild/firstboot/internal/backoff"
-	"imgbuild/firstboot/internal/hardware"
+	"imgbuild/firstboot/internal/host/hardware"
+	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/firstboot/internal/identity"
+	"imgbuild/firstboot/internal/join/source"
+	"imgbuild/firstboot/internal/join/trust"
+	"imgbuild/firstboot/internal/kubeapi"
 	"imgbuild/firstboot/internal/kubelet"
-	"imgbuild/firstboot/internal/nodefile"
-	"imgbuild/firstboot/internal/source"
-	"imgbuild/firstboot/internal/trust"
-	"imgbuild/internal/clustertls"
-	"imgbuild/internal/enrol"
-	"imgbuild/internal/joinfile"
+	"imgbuild/internal/api/clustertls"
+	"imgbuild/internal/api/enrol"
+	"imgbuild/internal/api/joinfile"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -72,7 +72,7 @@ func (a *agent) enrolUnaided(ctx context.Context, offer *source.Offer) (*candida
 }
 
 // enrolWithToken trades a token that works for one that is tied to this machine.
-func (a *agent) enrolWithToken(ctx context.Context, offer *source.Offer, access api.Access) (*candidate, error) {
+func (a *agent) enrolWithToken(ctx context.Context, offer *source.Offer, access kubeapi.Access) (*candidate, error) {
 	return a.enrol(ctx, offer, enrol.Client{Address: a.joinAddress(endpointOf(access.Server)), Pins: trust.Pins(access.CA)}, access.Token)
 }
 
@@ -88,7 +88,7 @@ func (a *agent) enrol(ctx context.Context, offer *source.Offer, client enrol.Cli
 	case errors.Is(err, clustertls.ErrStranger):
 		return nil, fmt.Errorf("%w at %s: %w: check that the endpoint and the image's CA pin belong together", errNoController, client.Address, err)
 	case err != nil:
-		return nil, fmt.Errorf("%w at %s: %s", errNoController, client.Address, api.NetworkCause(err))
+		return nil, fmt.Errorf("%w at %s: %s", errNoController, client.Address, kubeapi.NetworkCause(err))
 	case answer.Outcome != enrol.Admitted:
 		return nil, &verdict{outcome: answer.Outcome, name: name, reason: answer.Reason}
 	}
@@ -101,26 +101,26 @@ func (a *agent) enrol(ctx context.Context, offer *source.Offer, client enrol.Cli
 }
 
 // checkAnswer holds the controller's kubeconfig to the same rules as any other.
-func checkAnswer(ctx context.Context, answer enrol.Answer, pins []string) (api.Access, error) {
+func checkAnswer(ctx context.Context, answer enrol.Answer, pins []string) (kubeapi.Access, error) {
 	if err := identity.CheckName(answer.Name); err != nil {
-		return api.Access{}, err
+		return kubeapi.Access{}, err
 	}
 	credential, err := joinfile.Parse([]byte(answer.Kubeconfig), nil)
 	if err != nil {
-		return api.Access{}, err
+		return kubeapi.Access{}, err
 	}
 	return trust.Policy{Pins: pins}.Resolve(ctx, credential)
 }
 
-func (a *agent) dnsWithNewToken(ctx context.Context, access api.Access) (kubelet.DNS, error) {
-	client, err := api.New(access)
+func (a *agent) dnsWithNewToken(ctx context.Context, access kubeapi.Access) (kubelet.DNS, error) {
+	client, err := kubeapi.New(access)
 	if err != nil {
 		return kubelet.DNS{}, err
 	}
 	defer client.Close()
 	for try := 1; ; try++ {
 		dns, err := clusterDNS(ctx, client)
-		if !errors.Is(err, api.ErrRejected) || try == tokenLagTries || !backoff.Sleep(ctx, a.tick/4) {
+		if !errors.Is(err, kubeapi.ErrRejected) || try == tokenLagTries || !backoff.Sleep(ctx, a.tick/4) {
 			return dns, err
 		}
 	}

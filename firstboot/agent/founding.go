@@ -6,10 +6,10 @@ import (
 	"slices"
 	"time"
 
-	"imgbuild/firstboot/internal/api"
+	"imgbuild/firstboot/internal/kubeapi"
 	"imgbuild/firstboot/internal/kubelet"
 	"imgbuild/firstboot/internal/status"
-	"imgbuild/internal/diagnosis"
+	"imgbuild/internal/api/diagnosis"
 )
 
 // The time between two checks of the API server's founding.
@@ -27,7 +27,7 @@ var errOtherFounding = errors.New("it leads to another founding of this cluster,
 // What keeps the kubelet from another founding is TLS, which no check can come too late for.
 type foundingCheck struct {
 	// access leads to the API server, whatever its founding.
-	access api.Access
+	access kubeapi.Access
 	// other says that the API server is of another founding.
 	other   bool
 	checked time.Time
@@ -39,7 +39,7 @@ type foundingCheck struct {
 func (c *foundingCheck) run(ctx context.Context, identity kubelet.Identity, own string, tick time.Duration) string {
 	unnamedSince := c.unnamedSince
 	c.other, c.checked, c.unnamedSince = false, time.Now(), time.Time{}
-	served, err := api.Foundings(ctx, identity.Access)
+	served, err := kubeapi.Foundings(ctx, identity.Access)
 	switch {
 	case err != nil: // The request for the Node reports it.
 	case own == "" || slices.Contains(served, own):
@@ -59,18 +59,18 @@ func (c *foundingCheck) run(ctx context.Context, identity kubelet.Identity, own 
 
 // usableFounding returns the server's own founding if the server can be reached under that name,
 // and otherwise current. A load balancer may choose its back end by the name.
-func usableFounding(ctx context.Context, access api.Access, served []string, current string) string {
+func usableFounding(ctx context.Context, access kubeapi.Access, served []string, current string) string {
 	if len(served) == 0 || served[0] == current {
 		return current
 	}
-	if _, err := api.Foundings(ctx, access.InFounding(served[0])); err != nil {
+	if _, err := kubeapi.Foundings(ctx, access.InFounding(served[0])); err != nil {
 		return current
 	}
 	return served[0]
 }
 
 func hasNode(ctx context.Context, identity kubelet.Identity) bool {
-	client, err := api.New(identity.Access)
+	client, err := kubeapi.New(identity.Access)
 	if err != nil {
 		return false
 	}
@@ -123,7 +123,7 @@ func foundingOf(ctx context.Context, found *candidate, own string, deviceKeyOnly
 	if own == "" && !found.controlled {
 		return "", nil
 	}
-	served, err := api.Foundings(ctx, found.access)
+	served, err := kubeapi.Foundings(ctx, found.access)
 	switch {
 	case err != nil:
 		return "", err

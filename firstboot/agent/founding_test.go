@@ -5,12 +5,12 @@ import (
 	"strings"
 	"testing"
 
+	"imgbuild/firstboot/internal/identity/state"
 	"imgbuild/firstboot/internal/kubelet"
 	"imgbuild/firstboot/internal/nodetest"
-	"imgbuild/firstboot/internal/state"
 	"imgbuild/firstboot/internal/status"
-	"imgbuild/internal/clusterstate"
-	"imgbuild/internal/enrol"
+	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/api/enrol"
 )
 
 const firstFounding, secondFounding = "11111111-1111-1111-1111-111111111111", "22222222-2222-2222-2222-222222222222"

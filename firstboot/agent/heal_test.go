@@ -6,13 +6,13 @@ import (
 	"testing"
 	"time"
 
-	"imgbuild/firstboot/internal/clock"
+	"imgbuild/firstboot/internal/diagnose/netcheck"
+	"imgbuild/firstboot/internal/host/clock"
 	"imgbuild/firstboot/internal/kubelet"
 	"imgbuild/firstboot/internal/nodetest"
-	"imgbuild/firstboot/internal/reach"
 	"imgbuild/firstboot/internal/status"
-	"imgbuild/internal/diagnosis"
-	"imgbuild/internal/enrol"
+	"imgbuild/internal/api/diagnosis"
+	"imgbuild/internal/api/enrol"
 )
 
 const year = 365 * 24 * time.Hour
@@ -82,7 +82,7 @@ func TestNTPGoesBeforeTheControlPlaneAndBearsOutALeap(t *testing.T) {
 	worker.ahead, worker.fromNTP = ahead, true
 	a := newAgent(worker.Root, worker, logTo{worker})
 	a.tick, a.clock = 0, &clock.Keeper{Root: a.root, System: worker, Say: func(string) {}}
-	if skew := a.mendClock(reach.Result{Proven: true, Ahead: ahead}, true); skew.Found() || worker.clockError() < ahead-time.Hour {
+	if skew := a.mendClock(netcheck.Result{Proven: true, Ahead: ahead}, true); skew.Found() || worker.clockError() < ahead-time.Hour {
 		t.Errorf("the worker's clock says %s, with %v", worker.Now(), skew)
 	}
 
@@ -100,7 +100,7 @@ func TestWorkerWaitsForNTPOnlySoLong(t *testing.T) {
 	n.ahead = ahead
 	a := newAgent(n.Root, n, logTo{n})
 	a.tick, a.clock = time.Hour, &clock.Keeper{Root: n.Root, System: n, Say: func(string) {}}
-	walk := reach.Result{Proven: true, Ahead: ahead}
+	walk := netcheck.Result{Proven: true, Ahead: ahead}
 	if skew := a.mendClock(walk, true); skew.Code != diagnosis.Clock || n.clockError() < ahead-time.Hour {
 		t.Fatalf("at first the clock says %s, with %v", n.Now(), skew)
 	}
@@ -112,7 +112,7 @@ func TestWorkerWaitsForNTPOnlySoLong(t *testing.T) {
 
 func TestSmallMTUIsNamedAndKeptTo(t *testing.T) {
 	n := newNode(t)
-	n.walk = reach.Result{Peer: netip.MustParseAddr("192.0.2.10"), MTU: 1280, Broken: diagnosis.New(diagnosis.MTU, "let ICMP through", "TLS stalls")}
+	n.walk = netcheck.Result{Peer: netip.MustParseAddr("192.0.2.10"), MTU: 1280, Broken: diagnosis.New(diagnosis.MTU, "let ICMP through", "TLS stalls")}
 	limit := func(want int) func() bool {
 		return func() (holds bool) {
 			n.locked(func() { holds = n.mtuLimit == want })
@@ -123,7 +123,7 @@ func TestSmallMTUIsNamedAndKeptTo(t *testing.T) {
 	n.await("Problem: TLS stalls: let ICMP through [mtu]")
 	n.until("the limit", limit(1280))
 	n.locked(func() {
-		n.walk = reach.Result{Broken: diagnosis.New(diagnosis.NoAnswer, "switch it on", "nothing answers")}
+		n.walk = netcheck.Result{Broken: diagnosis.New(diagnosis.NoAnswer, "switch it on", "nothing answers")}
 	})
 	n.until("the limit to go, with the route that it was on", limit(0))
 }
@@ -202,7 +202,7 @@ func TestOnlyAResetLetsANodeChangeCluster(t *testing.T) {
 func TestWorkerLeavesItsClockAloneWhenItsControlPlaneIsFromBeforeItsImage(t *testing.T) {
 	a := &agent{root: t.TempDir(), host: newNode(t)}
 	a.clock = &clock.Keeper{Root: a.root, System: a.host, Built: time.Now().Add(-year), Say: func(line string) { t.Error("the clock: " + line) }}
-	if skew := a.mendClock(reach.Result{Proven: true, Ahead: 2 * year}, true); skew.Found() || a.doctor.mended.Load() {
+	if skew := a.mendClock(netcheck.Result{Proven: true, Ahead: 2 * year}, true); skew.Found() || a.doctor.mended.Load() {
 		t.Errorf("got %v", skew)
 	}
 }

@@ -10,13 +10,13 @@ import (
 	"github.com/coreos/go-systemd/v22/daemon"
 	"golang.org/x/sys/unix"
 
-	"imgbuild/firstboot/internal/address"
-	"imgbuild/firstboot/internal/clock"
 	"imgbuild/firstboot/internal/controlplane"
-	"imgbuild/firstboot/internal/reach"
-	"imgbuild/firstboot/internal/systemd"
-	"imgbuild/internal/command"
-	"imgbuild/internal/guestinfo"
+	"imgbuild/firstboot/internal/diagnose/netcheck"
+	"imgbuild/firstboot/internal/host/address"
+	"imgbuild/firstboot/internal/host/clock"
+	"imgbuild/firstboot/internal/host/systemd"
+	"imgbuild/internal/sys/command"
+	"imgbuild/internal/sys/guestinfo"
 )
 
 // host is all that the agent does to a machine other than through files and the network.
@@ -35,7 +35,7 @@ type host interface {
 	Guestinfo(key string) (string, error)
 	FeedWatchdog()
 	clock.System
-	Walk(ctx context.Context, target reach.Target) reach.Result
+	Walk(ctx context.Context, target netcheck.Target) netcheck.Result
 	LimitMTU(peer netip.Addr, mtu int) (changed bool, err error)
 	OwnAddresses() []netip.Addr
 	EnsureControlPlane(ctx context.Context, options controlplane.Options) error
@@ -48,13 +48,13 @@ type realHost struct {
 
 func (realHost) FeedWatchdog() { _, _ = daemon.SdNotify(false, daemon.SdNotifyWatchdog) } // It fails only if nobody listens.
 
-func (realHost) Walk(ctx context.Context, target reach.Target) reach.Result {
-	return reach.Walk(ctx, target)
+func (realHost) Walk(ctx context.Context, target netcheck.Target) netcheck.Result {
+	return netcheck.Walk(ctx, target)
 }
 
-func (realHost) LimitMTU(peer netip.Addr, mtu int) (bool, error) { return reach.LimitMTU(peer, mtu) }
+func (realHost) LimitMTU(peer netip.Addr, mtu int) (bool, error) { return netcheck.LimitMTU(peer, mtu) }
 
-func (realHost) OwnAddresses() []netip.Addr { return reach.Addresses() }
+func (realHost) OwnAddresses() []netip.Addr { return netcheck.Addresses() }
 
 func (realHost) SetHostname(name string) error { return unix.Sethostname([]byte(name)) }
 

@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"imgbuild/firstboot/internal/controlplane"
+	"imgbuild/firstboot/internal/diagnose/netcheck"
 	"imgbuild/firstboot/internal/kubelet"
-	"imgbuild/firstboot/internal/reach"
-	"imgbuild/internal/clusterspec"
+	"imgbuild/internal/api/clusterspec"
 )
 
 // A pool config with one of these words has the kubelet exit, or run and never be healthy.
@@ -185,7 +185,7 @@ func (n *testNode) ClockFromNTP() (synchronised bool) {
 	return synchronised
 }
 
-func (n *testNode) Walk(context.Context, reach.Target) (result reach.Result) {
+func (n *testNode) Walk(context.Context, netcheck.Target) (result netcheck.Result) {
 	n.locked(func() { result = n.walk; result.Ahead = n.ahead })
 	return result
 }

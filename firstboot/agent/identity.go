@@ -7,11 +7,11 @@ import (
 	"path/filepath"
 
 	"imgbuild/firstboot/internal/backoff"
-	"imgbuild/firstboot/internal/hardware"
+	"imgbuild/firstboot/internal/host/hardware"
+	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/firstboot/internal/identity"
+	"imgbuild/firstboot/internal/identity/state"
 	"imgbuild/firstboot/internal/kubelet"
-	"imgbuild/firstboot/internal/nodefile"
-	"imgbuild/firstboot/internal/state"
 	"imgbuild/firstboot/internal/status"
 )
 

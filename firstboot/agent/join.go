@@ -8,9 +8,9 @@ import (
 	"strings"
 	"time"
 
-	"imgbuild/firstboot/internal/api"
+	"imgbuild/firstboot/internal/host/nodefile"
+	"imgbuild/firstboot/internal/kubeapi"
 	"imgbuild/firstboot/internal/kubelet"
-	"imgbuild/firstboot/internal/nodefile"
 	"imgbuild/firstboot/internal/status"
 )
 
@@ -100,9 +100,9 @@ func (a *agent) await(ctx context.Context) error {
 	switch waited := time.Since(current.began); {
 	case ctx.Err() != nil:
 		return ctx.Err()
-	case errors.Is(err, api.ErrRejected) && current.answer != nil:
+	case errors.Is(err, kubeapi.ErrRejected) && current.answer != nil:
 		return a.abandon(ctx, errors.New("the token that the controller gave has run out, and is being fetched again"))
-	case errors.Is(err, api.ErrRejected), denied && current.answer != nil:
+	case errors.Is(err, kubeapi.ErrRejected), denied && current.answer != nil:
 		// A minted token is good for one key, and a kubelet that starts again makes another.
 		return a.abandon(ctx, err)
 	case denied:
@@ -131,7 +131,7 @@ var errDenied = errors.New("its certificate request was denied")
 
 // checkAttempt returns why no certificate will come, as far as the cluster says.
 func (a *agent) checkAttempt(ctx context.Context, current *attempt) error {
-	client, err := api.New(current.access)
+	client, err := kubeapi.New(current.access)
 	if err != nil {
 		return err
 	}
@@ -144,7 +144,7 @@ func (a *agent) checkAttempt(ctx context.Context, current *attempt) error {
 	switch {
 	case reason != "":
 		return fmt.Errorf("%w: %s", errDenied, reason)
-	case api.Withheld(err):
+	case kubeapi.Withheld(err):
 		return nil
 	}
 	return err

@@ -11,12 +11,12 @@ import (
 	"strings"
 	"testing"
 
-	"imgbuild/firstboot/internal/cni"
+	"imgbuild/firstboot/internal/identity/state"
 	"imgbuild/firstboot/internal/kubelet"
+	"imgbuild/firstboot/internal/nodesync/cni"
 	"imgbuild/firstboot/internal/nodetest"
-	"imgbuild/firstboot/internal/state"
 	"imgbuild/firstboot/internal/status"
-	"imgbuild/internal/configarea"
+	"imgbuild/internal/osimage/configarea"
 	"imgbuild/pkg/nodeconfig"
 )
 

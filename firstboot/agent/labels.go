@@ -7,10 +7,10 @@ import (
 	"slices"
 	"strings"
 
-	"imgbuild/firstboot/internal/api"
-	"imgbuild/firstboot/internal/hardware"
-	"imgbuild/internal/clusterstate"
-	"imgbuild/internal/label"
+	"imgbuild/firstboot/internal/host/hardware"
+	"imgbuild/firstboot/internal/kubeapi"
+	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/kube/label"
 )
 
 // ownedAnnotation lists the label keys that the agent has set. It is on the Node because
@@ -55,7 +55,7 @@ func (a *agent) takeStickLabels() {
 	a.report.Notice("node.toml", err)
 }
 
-func (a *agent) syncLabels(ctx context.Context, node *api.Node) error {
+func (a *agent) syncLabels(ctx context.Context, node *kubeapi.Node) error {
 	change := labelChange(node, a.labels())
 	if len(change.Labels)+len(change.Annotations) == 0 {
 		return nil
@@ -65,8 +65,8 @@ func (a *agent) syncLabels(ctx context.Context, node *api.Node) error {
 
 // labelChange adds and changes the wanted labels, and removes only those that it once set.
 // It leaves alone those that the controller sets.
-func labelChange(node *api.Node, wanted map[string]string) api.Metadata {
-	change := api.Metadata{Labels: map[string]*string{}}
+func labelChange(node *kubeapi.Node, wanted map[string]string) kubeapi.Metadata {
+	change := kubeapi.Metadata{Labels: map[string]*string{}}
 	theirs := append(strings.Split(node.Metadata.Annotations[clusterstate.InventoryLabelsAnnotation], ","), clusterstate.PoolLabel)
 	maps.DeleteFunc(wanted, func(key, _ string) bool { return slices.Contains(theirs, key) })
 	recorded := node.Metadata.Annotations[ownedAnnotation]

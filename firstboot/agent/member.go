@@ -8,14 +8,14 @@ import (
 	"strings"
 	"time"
 
-	"imgbuild/firstboot/internal/api"
+	"imgbuild/firstboot/internal/host/nodefile"
+	"imgbuild/firstboot/internal/join/trust"
+	"imgbuild/firstboot/internal/kubeapi"
 	"imgbuild/firstboot/internal/kubelet"
-	"imgbuild/firstboot/internal/nodefile"
 	"imgbuild/firstboot/internal/status"
-	"imgbuild/firstboot/internal/trust"
-	"imgbuild/internal/configarea"
-	"imgbuild/internal/diagnosis"
-	"imgbuild/internal/enrol"
+	"imgbuild/internal/api/diagnosis"
+	"imgbuild/internal/api/enrol"
+	"imgbuild/internal/osimage/configarea"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -25,7 +25,7 @@ const readyTicks = 10
 // membership is what the agent has learnt with the kubelet's current certificate.
 type membership struct {
 	identity kubelet.Identity
-	client   *api.Client
+	client   *kubeapi.Client
 	// since is when it was taken up.
 	since time.Time
 
@@ -65,7 +65,7 @@ func (a *agent) enter(identity kubelet.Identity) error {
 	if err := a.setName(identity.Name, true); err != nil {
 		return err
 	}
-	client, err := api.New(identity.Access)
+	client, err := kubeapi.New(identity.Access)
 	if err != nil {
 		return err
 	}
@@ -102,8 +102,8 @@ func (a *agent) tend(ctx context.Context, identity kubelet.Identity) error {
 	}
 	node, err := m.client.Node(ctx, identity.Name)
 	m.ready = false
-	m.rejected = m.denied.expired(err, deniedTicks*a.tick) || errors.Is(err, api.ErrRejected)
-	if api.IsRevoked(err) && !a.isControlPlane() {
+	m.rejected = m.denied.expired(err, deniedTicks*a.tick) || errors.Is(err, kubeapi.ErrRejected)
+	if kubeapi.IsRevoked(err) && !a.isControlPlane() {
 		return a.setRevoked(ctx, true)
 	}
 	if m.rejected && !a.isControlPlane() {
@@ -134,7 +134,7 @@ func (a *agent) tend(ctx context.Context, identity kubelet.Identity) error {
 }
 
 // reportNode sets the state from the Node, or from why it could not be read or followed.
-func (a *agent) reportNode(ctx context.Context, node *api.Node, failure error) {
+func (a *agent) reportNode(ctx context.Context, node *kubeapi.Node, failure error) {
 	m, name := &a.member, a.state.Name
 	switch found := a.report.Current().Diagnosis; {
 	case failure != nil && found.Code == diagnosis.DiskFull: // The failure would blame the network.
@@ -161,7 +161,7 @@ func (a *agent) reportNode(ctx context.Context, node *api.Node, failure error) {
 }
 
 // reportedThisBoot sees through a Node that is still Ready from before a power cycle.
-func (a *agent) reportedThisBoot(node *api.Node) bool {
+func (a *agent) reportedThisBoot(node *kubeapi.Node) bool {
 	agrees := func(reported, path string) bool {
 		own := nodefile.Text(a.root, path)
 		return own == "" || own == reported
@@ -170,7 +170,7 @@ func (a *agent) reportedThisBoot(node *api.Node) bool {
 	return agrees(info.BootID, "proc/sys/kernel/random/boot_id") && agrees(info.MachineID, "etc/machine-id")
 }
 
-func (a *agent) whyNotReady(node *api.Node) diagnosis.Diagnosis {
+func (a *agent) whyNotReady(node *kubeapi.Node) diagnosis.Diagnosis {
 	message := node.Ready().Message
 	switch {
 	case strings.Contains(message, "container runtime is down"), strings.Contains(message, "pleg was last seen active"):

@@ -6,10 +6,10 @@ import (
 	"strings"
 	"testing"
 
-	"imgbuild/firstboot/internal/cni"
+	"imgbuild/firstboot/internal/identity/state"
 	"imgbuild/firstboot/internal/kubelet"
+	"imgbuild/firstboot/internal/nodesync/cni"
 	"imgbuild/firstboot/internal/nodetest"
-	"imgbuild/firstboot/internal/state"
 	"imgbuild/pkg/nodeconfig"
 )
 

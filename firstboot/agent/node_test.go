@@ -16,13 +16,13 @@ import (
 	"go.yaml.in/yaml/v3"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"imgbuild/firstboot/internal/api"
-	"imgbuild/firstboot/internal/cni"
+	"imgbuild/firstboot/internal/diagnose/netcheck"
+	"imgbuild/firstboot/internal/kubeapi"
 	"imgbuild/firstboot/internal/kubelet"
+	"imgbuild/firstboot/internal/nodesync/cni"
 	"imgbuild/firstboot/internal/nodetest"
-	"imgbuild/firstboot/internal/reach"
 	"imgbuild/firstboot/internal/status"
-	"imgbuild/internal/clusterstate"
+	"imgbuild/internal/api/clusterstate"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -68,7 +68,7 @@ type testNode struct {
 	addresses      []netip.Addr
 	takenAddress   netip.Addr
 	// walk is what the way to the API server is like, and ahead how wrong the clock is.
-	walk    reach.Result
+	walk    netcheck.Result
 	ahead   time.Duration
 	fromNTP bool
 	// mtuLimit is what the agent keeps packets to the API server to, or 0.
@@ -231,7 +231,7 @@ func (n *testNode) reportNode(d *nodetest.Data, name string) {
 	}
 	n.registeredAt = n.starts
 	if node == nil {
-		node = &api.Node{}
+		node = &kubeapi.Node{}
 		node.Spec.Taints = n.kubeletConfig().Taints
 		node.Metadata.Labels, node.Metadata.Annotations = map[string]string{}, map[string]string{}
 		for pair := range strings.SplitSeq(n.flag("node-labels"), ",") {
@@ -246,8 +246,8 @@ func (n *testNode) reportNode(d *nodetest.Data, name string) {
 		maps.Copy(node.Metadata.Annotations, n.rowAnnotations)
 	}
 	node.Status.NodeInfo.BootID, node.Status.NodeInfo.MachineID = n.Read(bootIDPath), n.Read("/etc/machine-id")
-	node.Status.Conditions = []api.Condition{{Type: "Ready", Status: "False", Message: "NetworkReady=false reason:NetworkPluginNotReady"}}
+	node.Status.Conditions = []kubeapi.Condition{{Type: "Ready", Status: "False", Message: "NetworkReady=false reason:NetworkPluginNotReady"}}
 	if n.Has(cni.BridgePath) || n.Has(addOnConfig) {
-		node.Status.Conditions[0] = api.Condition{Type: "Ready", Status: "True"}
+		node.Status.Conditions[0] = kubeapi.Condition{Type: "Ready", Status: "True"}
 	}
 }

@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"imgbuild/firstboot/internal/backoff"
-	"imgbuild/firstboot/internal/cni"
-	"imgbuild/firstboot/internal/images"
+	"imgbuild/firstboot/internal/host/images"
 	"imgbuild/firstboot/internal/kubelet"
+	"imgbuild/firstboot/internal/nodesync/cni"
 	"imgbuild/firstboot/internal/status"
 )
 

@@ -7,20 +7,20 @@ import (
 	"os"
 	"path/filepath"
 
+	"imgbuild/firstboot/internal/host/nodefile"
+	"imgbuild/firstboot/internal/identity/state"
 	"imgbuild/firstboot/internal/kubelet"
-	"imgbuild/firstboot/internal/nodefile"
-	"imgbuild/firstboot/internal/pool"
-	"imgbuild/firstboot/internal/state"
-	"imgbuild/firstboot/internal/truststore"
-	"imgbuild/internal/distro"
-	"imgbuild/internal/enrol"
+	"imgbuild/firstboot/internal/kubelet/poolconfig"
+	"imgbuild/firstboot/internal/nodesync/truststore"
+	"imgbuild/internal/api/enrol"
+	"imgbuild/internal/osimage/distro"
 	"imgbuild/pkg/nodeconfig"
 )
 
 // clusterPaths tie a worker to its cluster. Without the first it counts as not joined.
 var clusterPaths = []string{
 	kubelet.KubeconfigPath, kubelet.BootstrapPath, kubelet.CAPath, kubelet.PoolPath, kubelet.ConfigPath,
-	nodeconfig.BootstrapKubeconfigPath, enrol.FleetKeyPath, pool.Path,
+	nodeconfig.BootstrapKubeconfigPath, enrol.FleetKeyPath, poolconfig.Path,
 }
 
 // reset has a worker forget its cluster. It keeps its name, its network and its device key, by which

@@ -8,13 +8,13 @@ import (
 	"slices"
 	"time"
 
-	"imgbuild/firstboot/internal/api"
 	"imgbuild/firstboot/internal/backoff"
+	"imgbuild/firstboot/internal/host/nodefile"
+	"imgbuild/firstboot/internal/join/source"
+	"imgbuild/firstboot/internal/join/trust"
+	"imgbuild/firstboot/internal/kubeapi"
 	"imgbuild/firstboot/internal/kubelet"
-	"imgbuild/firstboot/internal/nodefile"
-	"imgbuild/firstboot/internal/source"
-	"imgbuild/firstboot/internal/trust"
-	"imgbuild/internal/enrol"
+	"imgbuild/internal/api/enrol"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -160,7 +160,7 @@ func (a *agent) refuse(offer *source.Offer, cause error) {
 		}
 	case offer == a.search.unaided:
 		t.delay.Max = enrolTicks * a.tick
-	case errors.Is(cause, api.ErrRejected):
+	case errors.Is(cause, kubeapi.ErrRejected):
 		cause = fmt.Errorf("%w, which has expired or was deleted: make a new one with 'imgbuild cluster token' or 'kubeadm token create'", cause)
 	}
 	t.due = time.Now().Add(t.delay.Next())

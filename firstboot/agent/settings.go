@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"time"
 
-	"imgbuild/firstboot/internal/api"
-	"imgbuild/firstboot/internal/cni"
+	"imgbuild/firstboot/internal/kubeapi"
+	"imgbuild/firstboot/internal/nodesync/cni"
+	"imgbuild/firstboot/internal/nodesync/truststore"
 	"imgbuild/firstboot/internal/status"
-	"imgbuild/firstboot/internal/truststore"
-	"imgbuild/internal/clusterstate"
-	"imgbuild/internal/distro"
+	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/osimage/distro"
 )
 
 const (
@@ -50,7 +50,7 @@ type published struct {
 
 // readPublished fetches the ConfigMap when the Node says that it has changed. If it is gone or
 // cannot be understood, the node stays as it is.
-func (a *agent) readPublished(ctx context.Context, node *api.Node) error {
+func (a *agent) readPublished(ctx context.Context, node *kubeapi.Node) error {
 	m := &a.member
 	revision := node.Metadata.Annotations[clusterstate.SettingsAnnotation]
 	// The ConfigMap may come later, so a node without a network keeps asking.
@@ -59,7 +59,7 @@ func (a *agent) readPublished(ctx context.Context, node *api.Node) error {
 		return nil
 	}
 	data, err := m.client.ConfigMap(ctx, clusterstate.PublicNamespace, clusterstate.PublicName)
-	if api.Withheld(err) {
+	if kubeapi.Withheld(err) {
 		m.readDue = time.Now().Add(withheldRetryTicks * a.tick)
 		if seenByController(node) {
 			a.report.Notice(publishedSubject, err)
@@ -95,7 +95,7 @@ func (a *agent) readPublished(ctx context.Context, node *api.Node) error {
 }
 
 // followSettings does what is quick. No fault holds up the rest.
-func (a *agent) followSettings(ctx context.Context, node *api.Node) {
+func (a *agent) followSettings(ctx context.Context, node *kubeapi.Node) {
 	m := &a.member
 	if !m.known {
 		return
@@ -126,7 +126,7 @@ func withSubject(subject string, err error) error {
 
 // followPoolOf may take as long as a trial, so it comes after the state has been reported. It is the last part of the
 // settings, and so it tells the cluster what the node has.
-func (a *agent) followPoolOf(ctx context.Context, node *api.Node) {
+func (a *agent) followPoolOf(ctx context.Context, node *kubeapi.Node) {
 	m := &a.member
 	if !seenByController(node) {
 		return
@@ -145,12 +145,12 @@ func (a *agent) followPoolOf(ctx context.Context, node *api.Node) {
 }
 
 // seenByController tells a Node that has no pool or address from one that has none yet.
-func seenByController(node *api.Node) bool {
+func seenByController(node *kubeapi.Node) bool {
 	return node.Metadata.Annotations[clusterstate.SettingsAnnotation] != ""
 }
 
 // publishProblem shows a problem, or that it is over, in the status and on the Node.
-func (a *agent) publishProblem(ctx context.Context, node *api.Node, subject, annotation string, problem error) {
+func (a *agent) publishProblem(ctx context.Context, node *kubeapi.Node, subject, annotation string, problem error) {
 	a.notice(ctx, subject, problem)
 	var text string
 	if problem != nil {
@@ -160,14 +160,14 @@ func (a *agent) publishProblem(ctx context.Context, node *api.Node, subject, ann
 }
 
 // annotate removes the annotation if text is empty.
-func (a *agent) annotate(ctx context.Context, node *api.Node, annotation, text string) {
+func (a *agent) annotate(ctx context.Context, node *kubeapi.Node, annotation, text string) {
 	var value *string
 	if text != "" {
 		value = &text
 	}
 	var err error
 	if node.Metadata.Annotations[annotation] != text {
-		err = a.member.client.PatchNode(ctx, a.state.Name, api.Metadata{Annotations: map[string]*string{annotation: value}})
+		err = a.member.client.PatchNode(ctx, a.state.Name, kubeapi.Metadata{Annotations: map[string]*string{annotation: value}})
 	}
 	a.notice(ctx, "annotation "+annotation, err)
 }

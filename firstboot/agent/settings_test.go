@@ -7,12 +7,12 @@ import (
 	"strings"
 	"testing"
 
-	"imgbuild/firstboot/internal/cni"
 	"imgbuild/firstboot/internal/kubelet"
+	"imgbuild/firstboot/internal/nodesync/cni"
 	"imgbuild/firstboot/internal/nodetest"
 	"imgbuild/firstboot/internal/status"
-	"imgbuild/internal/clusterstate"
-	"imgbuild/internal/hostnet"
+	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/sys/hostnet"
 )
 
 func publish(cluster *nodetest.Cluster, settings clusterstate.NodeSettings) {

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"imgbuild/firstboot/internal/status"
-	"imgbuild/internal/clusterstate"
-	"imgbuild/internal/enrol"
+	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/api/enrol"
 )
 
 // underController reports whether the node's cluster runs imgbuild-controller.

@@ -4,11 +4,11 @@ import (
 	"strings"
 	"testing"
 
+	"imgbuild/firstboot/internal/identity/state"
 	"imgbuild/firstboot/internal/kubelet"
 	"imgbuild/firstboot/internal/nodetest"
-	"imgbuild/firstboot/internal/state"
 	"imgbuild/firstboot/internal/status"
-	"imgbuild/internal/enrol"
+	"imgbuild/internal/api/enrol"
 )
 
 func revokedNode(t *testing.T) (*testNode, *nodetest.Cluster) {

@@ -4,8 +4,8 @@ import (
 	"context"
 	"fmt"
 
-	"imgbuild/internal/distro"
-	"imgbuild/internal/netconf"
+	"imgbuild/internal/osimage/distro"
+	"imgbuild/internal/osimage/netconf"
 )
 
 // takeStickNetwork gives the machine the network of a stick's node.toml, in place of any other.

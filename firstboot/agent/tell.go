@@ -10,17 +10,17 @@ import (
 	"strings"
 	"time"
 
-	"imgbuild/firstboot/internal/api"
 	"imgbuild/firstboot/internal/backoff"
-	"imgbuild/firstboot/internal/bundle"
-	"imgbuild/firstboot/internal/hardware"
-	"imgbuild/firstboot/internal/nodefile"
-	"imgbuild/firstboot/internal/source"
+	"imgbuild/firstboot/internal/diagnose/logbundle"
+	"imgbuild/firstboot/internal/host/hardware"
+	"imgbuild/firstboot/internal/host/nodefile"
+	"imgbuild/firstboot/internal/join/source"
+	"imgbuild/firstboot/internal/join/trust"
+	"imgbuild/firstboot/internal/kubeapi"
 	"imgbuild/firstboot/internal/status"
-	"imgbuild/firstboot/internal/trust"
-	"imgbuild/internal/clusterstate"
-	"imgbuild/internal/joinfile"
-	"imgbuild/internal/stickreport"
+	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/api/joinfile"
+	"imgbuild/internal/api/stickreport"
 )
 
 const (
@@ -81,7 +81,7 @@ func (a *agent) reply(ctx context.Context, current status.Status) source.Reply {
 	text, _ := json.MarshalIndent(report, "", "  ") // The type holds nothing that could fail.
 	// Not by name: two machines that claim one name are a fault to report.
 	id := sha256.Sum256([]byte(cmp.Or(machine.Key(), nodefile.Text(a.root, "etc/machine-id"))))
-	return source.Reply{Folder: fmt.Sprintf("box-%x", id[:5]), Report: append(text, '\n'), Logs: bundle.Make(ctx, a.host.Run, current.String(), a.secrets())}
+	return source.Reply{Folder: fmt.Sprintf("box-%x", id[:5]), Report: append(text, '\n'), Logs: logbundle.Make(ctx, a.host.Run, current.String(), a.secrets())}
 }
 
 // secrets are those that the agent knows by value.
@@ -99,7 +99,7 @@ func (a *agent) secrets() (all [][]byte) {
 }
 
 // tellCluster puts the diagnosis on the Node, and makes an event of each that the cluster has not heard.
-func (a *agent) tellCluster(ctx context.Context, node *api.Node) {
+func (a *agent) tellCluster(ctx context.Context, node *kubeapi.Node) {
 	a.annotate(ctx, node, clusterstate.DiagnosisAnnotation, a.report.Current().Diagnosis.String())
 	d := &a.doctor
 	d.mutex.Lock()

@@ -13,10 +13,10 @@ import (
 
 	"imgbuild/firstboot/internal/nodetest"
 	"imgbuild/firstboot/internal/status"
-	"imgbuild/internal/clusterstate"
-	"imgbuild/internal/diagnosis"
-	"imgbuild/internal/joinfile"
-	"imgbuild/internal/stickreport"
+	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/api/diagnosis"
+	"imgbuild/internal/api/joinfile"
+	"imgbuild/internal/api/stickreport"
 )
 
 func ourStick(credential string) files {

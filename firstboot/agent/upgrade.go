@@ -3,12 +3,12 @@ package agent
 import (
 	"context"
 
-	"imgbuild/firstboot/internal/api"
-	"imgbuild/firstboot/internal/images"
-	"imgbuild/firstboot/internal/source"
+	"imgbuild/firstboot/internal/host/images"
+	"imgbuild/firstboot/internal/join/source"
+	"imgbuild/firstboot/internal/kubeapi"
 	"imgbuild/firstboot/internal/upgrade"
-	"imgbuild/firstboot/internal/upgradenode"
-	"imgbuild/internal/clusterstate"
+	"imgbuild/firstboot/internal/upgrade/upgradenode"
+	"imgbuild/internal/api/clusterstate"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -37,11 +37,11 @@ func (a *agent) noteServing(image nodeconfig.Image) {
 }
 
 // exchangeRelease takes the controller's order from the Node, and puts the node's report there.
-func (a *agent) exchangeRelease(ctx context.Context, node *api.Node) {
+func (a *agent) exchangeRelease(ctx context.Context, node *kubeapi.Node) {
 	a.releases.Obey(node.Metadata.Annotations[clusterstate.OrderAnnotation])
 	var err error
 	if report, _ := a.releases.Report(); report != "" && report != node.Metadata.Annotations[clusterstate.ReleaseAnnotation] {
-		err = a.member.client.PatchNode(ctx, a.state.Name, api.Metadata{Annotations: map[string]*string{clusterstate.ReleaseAnnotation: &report}})
+		err = a.member.client.PatchNode(ctx, a.state.Name, kubeapi.Metadata{Annotations: map[string]*string{clusterstate.ReleaseAnnotation: &report}})
 	}
 	a.notice(ctx, "annotation "+clusterstate.ReleaseAnnotation, err)
 }

@@ -10,7 +10,7 @@ import (
 
 	"imgbuild/firstboot/internal/status"
 	"imgbuild/firstboot/internal/upgrade"
-	"imgbuild/internal/release"
+	"imgbuild/internal/api/release"
 )
 
 func (p program) openUpgrades() (*upgrade.Machine, error) {

@@ -7,16 +7,16 @@ import (
 	"strings"
 	"unicode"
 
-	"imgbuild/internal/problem"
-	"imgbuild/pkg/internal/setting"
-	"imgbuild/pkg/internal/tomlfile"
+	"imgbuild/internal/text/problem"
+	"imgbuild/pkg/internal/input/field"
+	"imgbuild/pkg/internal/input/tomlfile"
 )
 
 func (r *reader) checkAccounts(c *Customizations) {
 	names, ids := tomlfile.Seen{}, tomlfile.Seen{}
 	for i := range c.Groups {
 		group := &c.Groups[i]
-		if r.Required(group, "name", &group.Name, setting.AccountName) {
+		if r.Required(group, "name", &group.Name, field.AccountName) {
 			r.Unique(names, "the group "+group.Name, &group.Name)
 		}
 		if r.checkID(group.GID) {
@@ -25,7 +25,7 @@ func (r *reader) checkAccounts(c *Customizations) {
 	}
 	for i := range c.Users {
 		user := &c.Users[i]
-		if r.Required(user, "name", &user.Name, setting.AccountName) {
+		if r.Required(user, "name", &user.Name, field.AccountName) {
 			r.Unique(names, "the user "+user.Name, &user.Name)
 		}
 		if r.checkID(user.UID) {
@@ -38,18 +38,18 @@ func (r *reader) checkAccounts(c *Customizations) {
 	}
 	for i := range c.SSHKeys {
 		key := &c.SSHKeys[i]
-		r.Required(key, "user", &key.User, setting.AccountName)
+		r.Required(key, "user", &key.User, field.AccountName)
 		r.Required(key, "key", &key.Key, sshKeys)
 	}
 }
 
 func (r *reader) checkUser(user *User) {
 	r.checkID(user.GID)
-	r.Each(user.Groups, setting.AccountName)
+	r.Each(user.Groups, field.AccountName)
 	r.Optional(&user.Key, sshKeys)
 	r.Optional(&user.Password, password)
 	r.Optional(&user.Shell, accountPath)
-	if r.Optional(&user.Home, accountPath) && user.Key != "" && !setting.Within(setting.RealPath(user.Home), "/var") {
+	if r.Optional(&user.Home, accountPath) && user.Key != "" && !field.Within(field.RealPath(user.Home), "/var") {
 		r.Fail(&user.Home, "the user's SSH key cannot be kept in "+user.Home, "choose a home under /home, /srv or /var")
 	}
 	if strings.Contains(user.Description, ":") || strings.ContainsFunc(user.Description, unicode.IsControl) {
@@ -79,7 +79,7 @@ func accountPath(text string) (string, error) {
 }
 
 func sshKeys(text string) (string, error) {
-	keys, err := setting.SSHKeys(text)
+	keys, err := field.SSHKeys(text)
 	return strings.Join(keys, "\n"), err
 }
 

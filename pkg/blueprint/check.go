@@ -6,9 +6,9 @@ import (
 	"regexp"
 	"strings"
 
-	"imgbuild/internal/distro"
-	"imgbuild/internal/problem"
-	"imgbuild/pkg/internal/tomlfile"
+	"imgbuild/internal/osimage/distro"
+	"imgbuild/internal/text/problem"
+	"imgbuild/pkg/internal/input/tomlfile"
 )
 
 // check reports all that can be known to be wrong without the built tree, and brings

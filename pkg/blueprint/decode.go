@@ -5,9 +5,9 @@ import (
 	"reflect"
 	"slices"
 
-	"imgbuild/internal/label"
-	"imgbuild/internal/problem"
-	"imgbuild/pkg/internal/tomlfile"
+	"imgbuild/internal/kube/label"
+	"imgbuild/internal/text/problem"
+	"imgbuild/pkg/internal/input/tomlfile"
 )
 
 // reader decodes and checks one file.

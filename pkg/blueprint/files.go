@@ -8,11 +8,11 @@ import (
 	"strings"
 	"unicode"
 
-	"imgbuild/internal/clusterspec"
-	"imgbuild/internal/enrol"
-	"imgbuild/internal/problem"
-	"imgbuild/pkg/internal/setting"
-	"imgbuild/pkg/internal/tomlfile"
+	"imgbuild/internal/api/clusterspec"
+	"imgbuild/internal/api/enrol"
+	"imgbuild/internal/text/problem"
+	"imgbuild/pkg/internal/input/field"
+	"imgbuild/pkg/internal/input/tomlfile"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -24,7 +24,7 @@ func (f File) InOS() bool { return inOS(f.Path) }
 // Ignition makes at first boot.
 func (d Directory) InOS() bool { return inOS(d.Path) }
 
-func inOS(path string) bool { return !setting.Within(setting.RealPath(path), "/var") }
+func inOS(path string) bool { return !field.Within(field.RealPath(path), "/var") }
 
 // UnixMode returns the mode of a loaded blueprint's file, as chmod(2) takes it.
 func (f File) UnixMode() uint32 { return unixMode(f.Mode, 0o644) }
@@ -66,7 +66,7 @@ func (r *reader) checkFiles(c *Customizations) {
 			r.Fail(mode, "Ignition writes "+*path+" at first boot, and cannot set setuid, setgid or sticky bits",
 				"use a mode up to 0777, or set the bits with a line in /etc/tmpfiles.d")
 		}
-		r.Unique(seen, setting.RealPath(*path), path)
+		r.Unique(seen, field.RealPath(*path), path)
 		valid = append(valid, path)
 		return true
 	}
@@ -77,11 +77,11 @@ func (r *reader) checkFiles(c *Customizations) {
 	files := map[string]bool{}
 	for i := range c.Files {
 		if f := &c.Files[i]; check(f, &f.Path, &f.Mode, &f.User, &f.Group, nodePath) {
-			files[setting.RealPath(f.Path)] = true
+			files[field.RealPath(f.Path)] = true
 		}
 	}
 	for _, entry := range valid {
-		for parent := path.Dir(setting.RealPath(*entry)); parent != "/"; parent = path.Dir(parent) {
+		for parent := path.Dir(field.RealPath(*entry)); parent != "/"; parent = path.Dir(parent) {
 			if files[parent] {
 				r.Fail(entry, fmt.Sprintf("%s cannot lie inside the file on line %d", *entry, seen[parent].Line), "change one of the paths")
 			}
@@ -91,7 +91,7 @@ func (r *reader) checkFiles(c *Customizations) {
 
 func (r *reader) checkOwner(owner *Owner) {
 	if id, numeric := owner.ID(); !numeric {
-		_, err := setting.AccountName(string(*owner))
+		_, err := field.AccountName(string(*owner))
 		r.Report(r.Places[owner], err)
 	} else if !validID(id) {
 		r.Fail(owner, fmt.Sprintf("%d is not a valid ID", id), "give the name or the ID of a user or a group")
@@ -134,7 +134,7 @@ func nodePath(text string) (string, error) {
 		return "", problem.New(fmt.Sprintf("%.100q is not a clean, absolute path", text), "start it with '/', and leave out '..', '//' and a '/' at the end")
 	}
 	for managed, remedy := range managedPaths {
-		if setting.Within(text, managed) {
+		if field.Within(text, managed) {
 			return "", problem.New(managed+" is written by imgbuild", remedy)
 		}
 	}
@@ -147,8 +147,8 @@ func nodePath(text string) (string, error) {
 	if strings.HasPrefix(text, "/etc/ssh/ssh_host_") && strings.HasSuffix(text, "_key") {
 		return "", problem.New("a host key in the OS would be the same on every node", "remove it; each machine makes its own")
 	}
-	target := setting.RealPath(text)
-	if target != text && setting.Within(target, "/usr") {
+	target := field.RealPath(text)
+	if target != text && field.Within(target, "/usr") {
 		return "", problem.New(text+" is behind a link", "write "+target)
 	}
 	for _, top := range []string{"/etc/", "/usr/", "/var/"} {

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"imgbuild/internal/problem"
+	"imgbuild/internal/text/problem"
 )
 
 // PortRange is one port, or several in a row.

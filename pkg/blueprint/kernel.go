@@ -4,8 +4,8 @@ import (
 	"regexp"
 	"strings"
 
-	"imgbuild/internal/problem"
-	"imgbuild/pkg/internal/setting"
+	"imgbuild/internal/text/problem"
+	"imgbuild/pkg/internal/input/field"
 )
 
 // joinURLArgument is the name that the agent reads. The kernel takes '_' for '-'.
@@ -36,7 +36,7 @@ func (r *reader) separateSecretArguments(b *Blueprint) {
 }
 
 func (b *Blueprint) takeJoinURL(text string) error {
-	url, err := setting.JoinURL(text)
+	url, err := field.JoinURL(text)
 	if err != nil {
 		return err
 	}

@@ -7,9 +7,9 @@ import (
 	"strings"
 
 	"imgbuild/blueprints"
-	"imgbuild/internal/problem"
-	"imgbuild/internal/textfile"
-	"imgbuild/pkg/internal/tomlfile"
+	"imgbuild/internal/text/problem"
+	"imgbuild/internal/text/textfile"
+	"imgbuild/pkg/internal/input/tomlfile"
 	"imgbuild/pkg/nodeconfig"
 )
 

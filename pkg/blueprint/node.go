@@ -1,10 +1,10 @@
 package blueprint
 
 import (
-	"imgbuild/internal/blockdev"
-	"imgbuild/internal/netconf"
-	"imgbuild/pkg/internal/setting"
-	"imgbuild/pkg/internal/tomlfile"
+	"imgbuild/internal/osimage/netconf"
+	"imgbuild/internal/sys/blockdev"
+	"imgbuild/pkg/internal/input/field"
+	"imgbuild/pkg/internal/input/tomlfile"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -13,14 +13,14 @@ func (r *reader) checkNode(b *Blueprint) {
 	seen := tomlfile.Seen{}
 	for i := range b.Node.Taints {
 		text := &b.Node.Taints[i]
-		if taint, err := setting.Taint(*text); err != nil {
+		if taint, err := field.Taint(*text); err != nil {
 			r.Report(r.Places[text], err)
 		} else {
 			r.Unique(seen, "the taint "+taint.Key+":"+taint.Effect, text)
 		}
 	}
-	r.Optional(&b.Join.URL, setting.JoinURL)
-	r.Each(b.Join.CAPins, setting.CAPin)
+	r.Optional(&b.Join.URL, field.JoinURL)
+	r.Each(b.Join.CAPins, field.CAPin)
 }
 
 func (r *reader) checkNetwork(n *Network) {
@@ -40,8 +40,8 @@ func (r *reader) checkNetwork(n *Network) {
 
 func (r *reader) checkProxy(proxy *Proxy) {
 	if at, written := r.Places[proxy]; written && !at.Broken {
-		r.Required(proxy, "url", &proxy.URL, setting.ProxyURL)
-		r.Each(proxy.NoProxy, setting.ProxyExemption)
+		r.Required(proxy, "url", &proxy.URL, field.ProxyURL)
+		r.Each(proxy.NoProxy, field.ProxyExemption)
 	}
 }
 

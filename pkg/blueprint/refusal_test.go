@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"imgbuild/internal/problem"
+	"imgbuild/internal/text/problem"
 )
 
 func problemsOf(t *testing.T, text string) problem.List {

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strings"
 
-	"imgbuild/internal/problem"
-	"imgbuild/pkg/internal/tomlfile"
+	"imgbuild/internal/text/problem"
+	"imgbuild/pkg/internal/input/tomlfile"
 )
 
 const (

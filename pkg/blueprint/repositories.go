@@ -5,10 +5,10 @@ import (
 	"os"
 	"strings"
 
-	"imgbuild/internal/distro"
-	"imgbuild/internal/problem"
-	"imgbuild/internal/textfile"
-	"imgbuild/pkg/internal/tomlfile"
+	"imgbuild/internal/osimage/distro"
+	"imgbuild/internal/text/problem"
+	"imgbuild/internal/text/textfile"
+	"imgbuild/pkg/internal/input/tomlfile"
 )
 
 const (

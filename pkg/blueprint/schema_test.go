@@ -19,7 +19,7 @@ import (
 	validator "github.com/santhosh-tekuri/jsonschema/v6"
 
 	"imgbuild/blueprints"
-	"imgbuild/internal/distro"
+	"imgbuild/internal/osimage/distro"
 )
 
 var update = flag.Bool("update", false, "write the schema")

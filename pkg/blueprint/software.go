@@ -11,9 +11,9 @@ import (
 
 	"github.com/google/go-containerregistry/pkg/name"
 
-	"imgbuild/internal/distro"
-	"imgbuild/internal/problem"
-	"imgbuild/pkg/internal/tomlfile"
+	"imgbuild/internal/osimage/distro"
+	"imgbuild/internal/text/problem"
+	"imgbuild/pkg/internal/input/tomlfile"
 )
 
 func (r *reader) checkPackages(packages []Package) {

@@ -13,12 +13,12 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"imgbuild/internal/problem"
-	"imgbuild/pkg/internal/setting"
+	"imgbuild/internal/text/problem"
+	"imgbuild/pkg/internal/input/field"
 )
 
 func (r *reader) checkSystem(c *Customizations) {
-	r.Optional(&c.Hostname, setting.NodeName)
+	r.Optional(&c.Hostname, field.NodeName)
 	r.Optional(&c.Kernel.Append, kernelArguments)
 	r.Optional(&c.Timezone.Timezone, matching(`^[A-Z][A-Za-z0-9_+-]*(/[A-Za-z0-9][A-Za-z0-9_+-]*){0,2}$`,
 		"the name of a time zone", `write it as in "Europe/Lisbon" or "UTC"`))
@@ -54,7 +54,7 @@ func kernelArguments(text string) (string, error) {
 	}
 	arguments := Kernel{Append: text}.Args()
 	for _, argument := range arguments {
-		if err := setting.KernelArgument(argument); err != nil {
+		if err := field.KernelArgument(argument); err != nil {
 			return "", err
 		}
 	}
@@ -110,7 +110,7 @@ func (r *reader) checkServices(s *Services) {
 	for i := range s.Enabled {
 		if name := &s.Enabled[i]; r.Apply(name, unit) {
 			enabled[*name] = true
-			r.Report(r.Places[name], setting.EnabledUnit(*name))
+			r.Report(r.Places[name], field.EnabledUnit(*name))
 		}
 	}
 	for _, names := range [][]string{s.Disabled, s.Masked} {

@@ -7,7 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"imgbuild/pkg/internal/cluster"
+	"imgbuild/pkg/internal/cluster/client"
+	"imgbuild/pkg/internal/cluster/clusterdir"
 )
 
 // apiFlags choose a cluster for a command that needs only its API.
@@ -44,17 +45,17 @@ func (f *apiFlags) resolve() (dir string, kubeconfigs []string, err error) {
 }
 
 // connect returns no directory for kubeconfig files.
-func (f *apiFlags) connect(dir string, kubeconfigs []string) (api *cluster.API, directory *cluster.Cluster, err error) {
+func (f *apiFlags) connect(dir string, kubeconfigs []string) (api *client.API, directory *clusterdir.Cluster, err error) {
 	if dir == "" {
-		api, err = cluster.Connect(kubeconfigs, f.context)
-	} else if directory, err = cluster.Open(dir); err == nil {
+		api, err = client.Connect(kubeconfigs, f.context)
+	} else if directory, err = clusterdir.Open(dir); err == nil {
 		api, err = directory.API()
 	}
 	return api, directory, err
 }
 
 // connectAPI also returns the cluster directory, if that is how the cluster was named.
-func (f *apiFlags) connectAPI() (api *cluster.API, dir string, err error) {
+func (f *apiFlags) connectAPI() (api *client.API, dir string, err error) {
 	dir, kubeconfigs, err := f.resolve()
 	if err == nil {
 		api, _, err = f.connect(dir, kubeconfigs)

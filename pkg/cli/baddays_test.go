@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"imgbuild/internal/stickreport"
+	"imgbuild/internal/api/stickreport"
 	"imgbuild/pkg/internal/stick"
 )
 

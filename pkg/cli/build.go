@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"imgbuild/internal/distro"
+	"imgbuild/internal/osimage/distro"
 	"imgbuild/pkg/internal/build"
-	"imgbuild/pkg/internal/embedarea"
+	"imgbuild/pkg/internal/image"
 	"imgbuild/pkg/internal/progress"
 	"imgbuild/pkg/nodeconfig"
 )
@@ -53,10 +53,10 @@ func newBuildCommand() *cobra.Command {
 		if request.Formats, err = parseFormats(request.Formats); err != nil {
 			return err
 		}
-		if request.Compress && !slices.Contains(request.Formats, embedarea.Raw) {
+		if request.Compress && !slices.Contains(request.Formats, image.Raw) {
 			return usageErrorf("--compress is for a raw disk: add --format=raw")
 		}
-		if request.Small && !slices.ContainsFunc(request.Formats, embedarea.IsLive) {
+		if request.Small && !slices.ContainsFunc(request.Formats, image.IsLive) {
 			return usageErrorf("--small is for an ISO or a PXE image: for a raw disk use --compress")
 		}
 		if err := checkManifestFlags(request); err != nil {

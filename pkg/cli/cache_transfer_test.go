@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"imgbuild/pkg/internal/build/lock"
 	"imgbuild/pkg/internal/cache"
-	"imgbuild/pkg/internal/lock"
 )
 
 func digestOf(content string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(content))) }

@@ -8,7 +8,7 @@ import (
 	"io"
 	"syscall"
 
-	"imgbuild/internal/problem"
+	"imgbuild/internal/text/problem"
 
 	"github.com/spf13/cobra"
 )

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"imgbuild/pkg/internal/cluster"
+	"imgbuild/pkg/internal/cluster/clusterdir"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -33,13 +33,13 @@ func shellWord(text string) string {
 type clusterInitResult struct {
 	Directory string `json:"directory"`
 	nodeconfig.Cluster
-	cluster.Options
+	clusterdir.Options
 	CAPins []string `json:"caPins"`
 }
 
 func newClusterInitCommand() *cobra.Command {
 	var given nodeconfig.Cluster
-	var options cluster.Options
+	var options clusterdir.Options
 	var nodes int
 	var asJSON bool
 	command := &cobra.Command{
@@ -56,11 +56,11 @@ func newClusterInitCommand() *cobra.Command {
 			if given.Endpoint == "" {
 				return usageErrorf("--endpoint is missing: give a free address on the nodes' LAN, as in --endpoint 192.168.1.10")
 			}
-			settings, err := cluster.NewSettingsFor(dir, given, nodes)
+			settings, err := clusterdir.NewSettingsFor(dir, given, nodes)
 			if err != nil {
 				return usageError{err}
 			}
-			made, err := cluster.InitWith(dir, settings, options)
+			made, err := clusterdir.InitWith(dir, settings, options)
 			if err != nil {
 				return err
 			}
@@ -100,7 +100,7 @@ func newClusterKubeconfigCommand() *cobra.Command {
 			if dir == "" {
 				return usageErrorf("no cluster is named: give --cluster DIR or set IMGBUILD_CLUSTER")
 			}
-			opened, err := cluster.Open(dir)
+			opened, err := clusterdir.Open(dir)
 			if err != nil {
 				return err
 			}

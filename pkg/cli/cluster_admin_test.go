@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"imgbuild/internal/clusterstate"
-	"imgbuild/internal/memberapi"
+	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/api/memberapi"
 )
 
 func (s *stage) adminFingerprint() string {

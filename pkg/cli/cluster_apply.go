@@ -9,11 +9,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"imgbuild/pkg/internal/fleet"
+	"imgbuild/pkg/internal/cluster/admin"
 )
 
 type applyResult struct {
-	*fleet.Plan
+	*admin.Plan
 	Pushed bool `json:"pushed"`
 	// Problems are what the cluster could not do.
 	Problems []string `json:"problems,omitempty"`
@@ -79,7 +79,7 @@ func (o *applyOptions) run(command *cobra.Command) error {
 	return err
 }
 
-func (o *applyOptions) carryOut(command *cobra.Command, running *fleet.Fleet, result *applyResult) (err error) {
+func (o *applyOptions) carryOut(command *cobra.Command, running *admin.Fleet, result *applyResult) (err error) {
 	if o.dryRun || o.consent.yes {
 		printNotes(command, result.Disruptions)
 	}
@@ -111,7 +111,7 @@ func (o *applyOptions) carryOut(command *cobra.Command, running *fleet.Fleet, re
 	return err
 }
 
-func printPlan(command *cobra.Command, plan *fleet.Plan) {
+func printPlan(command *cobra.Command, plan *admin.Plan) {
 	out := command.OutOrStdout()
 	if len(plan.Changes) == 0 && len(plan.Refused) == 0 {
 		fmt.Fprintln(out, "Nothing to change.")

@@ -10,9 +10,9 @@ import (
 	"testing"
 	"time"
 
-	"imgbuild/internal/clusterspec"
-	"imgbuild/internal/clusterstate"
-	"imgbuild/internal/command"
+	"imgbuild/internal/api/clusterspec"
+	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/sys/command"
 )
 
 // checkout is one person's copy of the stage's cluster directory.

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"imgbuild/pkg/internal/fleet"
+	"imgbuild/pkg/internal/cluster/admin"
 )
 
 func newClusterRotateKeyCommand() *cobra.Command {
@@ -30,12 +30,12 @@ func newClusterRotateKeyCommand() *cobra.Command {
 				return printJSON(command, rotation)
 			}
 			out := command.OutOrStdout()
-			fmt.Fprintf(out, "Worker images get fleet key %s from now on.\n", fleet.Short(rotation.ID))
+			fmt.Fprintf(out, "Worker images get fleet key %s from now on.\n", admin.Short(rotation.ID))
 			for _, id := range rotation.Revoked {
-				fmt.Fprintf(out, "Revoked fleet key %s. The machines that it has admitted stay.\n", fleet.Short(id))
+				fmt.Fprintf(out, "Revoked fleet key %s. The machines that it has admitted stay.\n", admin.Short(id))
 			}
 			for _, id := range rotation.StillGood {
-				fmt.Fprintf(out, "Fleet key %s still admits machines, until 'imgbuild cluster revoke-key %[1]s'.\n", fleet.Short(id))
+				fmt.Fprintf(out, "Fleet key %s still admits machines, until 'imgbuild cluster revoke-key %[1]s'.\n", admin.Short(id))
 			}
 			printNotes(command, []string{"Back up secrets/ again, and commit the rest of the directory."})
 			return nil
@@ -63,7 +63,7 @@ func newClusterRevokeKeyCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			id := fleet.Short(outcome.Name)
+			id := admin.Short(outcome.Name)
 			return flags.printOutcome(command, outcome, "Revoked fleet key "+id+".", "Fleet key "+id+" is revoked already.")
 		},
 	}

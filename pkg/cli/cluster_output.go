@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"imgbuild/internal/atomicfile"
-	"imgbuild/pkg/internal/cluster"
+	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/pkg/internal/cluster/clusterdir"
 	"imgbuild/pkg/internal/output"
 )
 
@@ -24,7 +24,7 @@ func openCredentialOutput(command *cobra.Command, path, clusterDir string, input
 		return credentialOutput{stdout: command.OutOrStdout()}, output.IgnoreRedirect(command.OutOrStdout())
 	}
 	if clusterDir != "" {
-		inputs = append(inputs, cluster.Files(clusterDir)...)
+		inputs = append(inputs, clusterdir.Files(clusterDir)...)
 	}
 	file, err := atomicfile.Create(atomicfile.Follow(path), 0o600)
 	return credentialOutput{file: file, target: output.Output{Path: path, Force: isForced(command), Inputs: inputs}}, err

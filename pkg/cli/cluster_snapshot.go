@@ -9,13 +9,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"imgbuild/pkg/internal/fleet"
+	"imgbuild/pkg/internal/cluster/admin"
 	"imgbuild/pkg/internal/output"
 )
 
 type snapshotResult struct {
 	File string `json:"file"`
-	fleet.Snapshot
+	admin.Snapshot
 }
 
 func newClusterSnapshotCommand() *cobra.Command {
@@ -58,10 +58,10 @@ func newClusterSnapshotCommand() *cobra.Command {
 	return command
 }
 
-func saveSnapshot(ctx context.Context, running *fleet.Fleet, destination credentialOutput) (fleet.Snapshot, error) {
+func saveSnapshot(ctx context.Context, running *admin.Fleet, destination credentialOutput) (admin.Snapshot, error) {
 	// Only the new snapshot tells which founding it is of. Any other file is refused before the transfer.
 	if err := destination.prepare(output.Content{Kind: output.Snapshot, AnyCluster: true}); err != nil {
-		return fleet.Snapshot{}, err
+		return admin.Snapshot{}, err
 	}
 	snapshot, err := running.Snapshot(ctx, destination.file)
 	if err != nil {
@@ -79,7 +79,7 @@ const restoreRisk = "A restore stops the API, and the cluster forgets all that h
 func newClusterRestoreCommand() *cobra.Command {
 	var flags fleetFlags
 	var consent consent
-	var options fleet.RestoreOptions
+	var options admin.RestoreOptions
 	command := &cobra.Command{
 		Use:     "restore FILE",
 		Short:   "Take the cluster back to a snapshot",

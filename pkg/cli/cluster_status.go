@@ -12,8 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"imgbuild/internal/memberapi"
-	"imgbuild/pkg/internal/fleet"
+	"imgbuild/internal/api/memberapi"
+	"imgbuild/pkg/internal/cluster/admin"
 )
 
 func newClusterStatusCommand() *cobra.Command {
@@ -39,7 +39,7 @@ func newClusterStatusCommand() *cobra.Command {
 			} else {
 				err = printStatus(command, status)
 			}
-			answers := func(c fleet.ControlPlane) bool { return c.Unreachable == "" }
+			answers := func(c admin.ControlPlane) bool { return c.Unreachable == "" }
 			if status.APIProblem != "" && !slices.ContainsFunc(status.ControlPlanes, answers) {
 				return errors.New(status.APIProblem)
 			}
@@ -50,7 +50,7 @@ func newClusterStatusCommand() *cobra.Command {
 	return command
 }
 
-func printStatus(command *cobra.Command, status fleet.Status) error {
+func printStatus(command *cobra.Command, status admin.Status) error {
 	out := command.OutOrStdout()
 	fmt.Fprintf(out, "API server %s: %s\n", status.Server, apiState(status))
 	var err error
@@ -77,7 +77,7 @@ func printStatus(command *cobra.Command, status fleet.Status) error {
 	return err
 }
 
-func apiState(status fleet.Status) string {
+func apiState(status admin.Status) string {
 	switch {
 	case status.APIProblem == "":
 		return "up"
@@ -96,7 +96,7 @@ func either(condition bool, yes, no string) string {
 	return no
 }
 
-func nodeRows(status fleet.Status) [][]string {
+func nodeRows(status admin.Status) [][]string {
 	rows := [][]string{{"NODE", "STATE", "ROLE", "ADDRESS", "KUBELET", "IMAGE"}}
 	for _, n := range status.Nodes {
 		state := either(n.Ready, "Ready", "NotReady") + either(n.Cordoned, ",cordoned", "")
@@ -105,7 +105,7 @@ func nodeRows(status fleet.Status) [][]string {
 	return rows
 }
 
-func controlPlaneRows(status fleet.Status) [][]string {
+func controlPlaneRows(status admin.Status) [][]string {
 	rows := [][]string{{"CONTROL-PLANE", "ADDRESS", "PHASE", "ETCD", "API", "ENDPOINT"}}
 	standing := func(m memberapi.EtcdMember) string {
 		return either(m.Leader, "leader", either(m.Learner, "learner", "member"))
@@ -127,7 +127,7 @@ func controlPlaneRows(status fleet.Status) [][]string {
 }
 
 // certificateRows shows only the first of each control plane's to end. The JSON has all.
-func certificateRows(status fleet.Status) [][]string {
+func certificateRows(status admin.Status) [][]string {
 	rows := [][]string{{"CERTIFICATE", "EXPIRES", "DAYS-LEFT"}}
 	add := func(name string, expires time.Time) {
 		rows = append(rows, []string{name, expires.Format(time.DateOnly), strconv.Itoa(int(time.Until(expires).Hours() / 24))})
@@ -144,10 +144,10 @@ func certificateRows(status fleet.Status) [][]string {
 	return rows
 }
 
-func fleetKeyRows(status fleet.Status) [][]string {
+func fleetKeyRows(status admin.Status) [][]string {
 	rows := [][]string{{"FLEET-KEY", "STATE", "MACHINES"}}
 	for _, key := range status.FleetKeys {
-		rows = append(rows, []string{fleet.Short(key.ID), either(key.Revoked, "revoked", "good"), strconv.Itoa(key.Machines)})
+		rows = append(rows, []string{admin.Short(key.ID), either(key.Revoked, "revoked", "good"), strconv.Itoa(key.Machines)})
 	}
 	return rows
 }

@@ -19,7 +19,7 @@ import (
 	"testing"
 	"time"
 
-	"imgbuild/internal/joinfile"
+	"imgbuild/internal/api/joinfile"
 	"imgbuild/pkg/cli"
 )
 

@@ -12,8 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"imgbuild/pkg/internal/cluster"
-	"imgbuild/pkg/internal/fleet"
+	"imgbuild/pkg/internal/cluster/admin"
+	"imgbuild/pkg/internal/cluster/client"
 	"imgbuild/pkg/internal/output"
 )
 
@@ -83,11 +83,11 @@ func (o *tokenOptions) run(command *cobra.Command) (err error) {
 		return err
 	}
 	if o.name != "" {
-		if err := fleet.New(api, directory, command.ErrOrStderr()).CheckTokenName(command.Context(), o.name); err != nil {
+		if err := admin.New(api, directory, command.ErrOrStderr()).CheckTokenName(command.Context(), o.name); err != nil {
 			return err
 		}
 	}
-	_, err = issueToken(command.Context(), api, o.ttl, o.name, func(token cluster.Token) error {
+	_, err = issueToken(command.Context(), api, o.ttl, o.name, func(token client.Token) error {
 		return o.deliver(command, destination, token)
 	})
 	return err
@@ -95,7 +95,7 @@ func (o *tokenOptions) run(command *cobra.Command) (err error) {
 
 // issueToken makes a token, and deletes it again if it cannot be delivered. Nobody would know of it,
 // and a part of it may have been written.
-func issueToken(ctx context.Context, api *cluster.API, ttl time.Duration, name string, deliver func(cluster.Token) error) (cluster.Token, error) {
+func issueToken(ctx context.Context, api *client.API, ttl time.Duration, name string, deliver func(client.Token) error) (client.Token, error) {
 	// Otherwise a closed pipe would end the process before it has deleted the token.
 	closedPipe := make(chan os.Signal, 1)
 	signal.Notify(closedPipe, syscall.SIGPIPE)
@@ -106,12 +106,12 @@ func issueToken(ctx context.Context, api *cluster.API, ttl time.Duration, name s
 		return token, err
 	}
 	if err := deliver(token); err != nil {
-		return cluster.Token{}, errors.Join(err, api.DeleteToken(ctx, token.ID))
+		return client.Token{}, errors.Join(err, api.DeleteToken(ctx, token.ID))
 	}
 	return token, nil
 }
 
-func (o *tokenOptions) deliver(command *cobra.Command, destination credentialOutput, token cluster.Token) (err error) {
+func (o *tokenOptions) deliver(command *cobra.Command, destination credentialOutput, token client.Token) (err error) {
 	result := tokenResult{ID: token.ID, Name: o.name, Server: token.Server, Expires: token.Expires}
 	credential := token.Kubeconfig
 	if o.joinCommand {

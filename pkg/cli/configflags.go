@@ -7,12 +7,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"imgbuild/pkg/internal/site"
+	"imgbuild/pkg/internal/image/personalize"
 )
 
 // addConfigFlags adds the flags that personalise an image.
-func addConfigFlags(command *cobra.Command) *site.Options {
-	opts := &site.Options{}
+func addConfigFlags(command *cobra.Command) *personalize.Options {
+	opts := &personalize.Options{}
 	flags := command.Flags()
 	flags.StringVar(&opts.Cluster, "cluster", os.Getenv("IMGBUILD_CLUSTER"), "the cluster's `DIR`, from 'imgbuild cluster init' (or set IMGBUILD_CLUSTER)")
 	flags.StringVar(&opts.JoinURL, "join-url", "", "the `URL` from which the node fetches its bootstrap kubeconfig")
@@ -31,7 +31,7 @@ func addConfigFlags(command *cobra.Command) *site.Options {
 }
 
 // addSharedConfigFlags adds those that hold for any number of machines.
-func addSharedConfigFlags(command *cobra.Command, opts *site.Options) {
+func addSharedConfigFlags(command *cobra.Command, opts *personalize.Options) {
 	flags := command.Flags()
 	flags.Var(configFiles{&opts.Configs}, "butane", "merge a Butane `FILE` (repeatable; a later file overrides an earlier one)")
 	flags.Var(configFiles{&opts.Configs}, "ignition", "merge an Ignition `FILE` (repeatable, in one order with --butane)")

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"imgbuild/pkg/internal/site"
+	"imgbuild/pkg/internal/image/personalize"
 )
 
 func TestConfigFlagsKeepTheOrderOfFiles(t *testing.T) {
@@ -17,7 +17,7 @@ func TestConfigFlagsKeepTheOrderOfFiles(t *testing.T) {
 	if err := command.ParseFlags(strings.Fields("--ignition a,b --butane c --ignition d --dns 10.0.0.1,10.0.0.2")); err != nil {
 		t.Fatal(err)
 	}
-	want := &site.Options{Cluster: "lab", Configs: []string{"a,b", "c", "d"}, DNS: []string{"10.0.0.1", "10.0.0.2"}}
+	want := &personalize.Options{Cluster: "lab", Configs: []string{"a,b", "c", "d"}, DNS: []string{"10.0.0.1", "10.0.0.2"}}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, want %+v", got, want)
 	}

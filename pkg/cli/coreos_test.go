@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"imgbuild/internal/testneed"
+	"imgbuild/internal/testutil/testneed"
 )
 
 // xorriso, xz and the archive's own header stand for coreos-installer, which reads the area back.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"imgbuild/internal/distro"
+	"imgbuild/internal/osimage/distro"
 	"imgbuild/pkg/internal/build"
 )
 

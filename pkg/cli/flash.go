@@ -10,18 +10,18 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"imgbuild/internal/blockdev"
-	"imgbuild/internal/problem"
-	"imgbuild/pkg/internal/embedarea"
-	"imgbuild/pkg/internal/flash"
+	"imgbuild/internal/sys/blockdev"
+	"imgbuild/internal/text/problem"
+	"imgbuild/pkg/internal/image"
+	"imgbuild/pkg/internal/image/flash"
+	"imgbuild/pkg/internal/image/personalize"
 	"imgbuild/pkg/internal/output"
 	"imgbuild/pkg/internal/progress"
-	"imgbuild/pkg/internal/site"
 	"imgbuild/pkg/nodeconfig"
 )
 
 type flashOptions struct {
-	site                      *site.Options
+	site                      *personalize.Options
 	consent                   consent
 	nextRow, noVerify, asJSON bool
 }
@@ -150,7 +150,7 @@ func (o *flashOptions) run(command *cobra.Command, path string, devices []string
 }
 
 // prepareFileTargets applies the rule for outputs to the files among the disks.
-func prepareFileTargets(command *cobra.Command, info embedarea.Info, targets []*flash.Target, nodes []nodeconfig.Config) error {
+func prepareFileTargets(command *cobra.Command, info image.Info, targets []*flash.Target, nodes []nodeconfig.Config) error {
 	var errs []error
 	for i, target := range targets {
 		switch {
@@ -165,14 +165,14 @@ func prepareFileTargets(command *cobra.Command, info embedarea.Info, targets []*
 	return errors.Join(errs...)
 }
 
-func readImageToFlash(image *flash.Image, path string) (embedarea.Info, []byte, error) {
-	info, embedded, err := embedarea.Read(image.Path())
-	if plain := (embedarea.NoAreaError{}); errors.As(err, &plain) && !image.IsQCOW2() {
-		return embedarea.Info{Format: plain.Format}, nil, nil
+func readImageToFlash(source *flash.Image, path string) (image.Info, []byte, error) {
+	info, embedded, err := image.Read(source.Path())
+	if plain := (image.NoAreaError{}); errors.As(err, &plain) && !source.IsQCOW2() {
+		return image.Info{Format: plain.Format}, nil, nil
 	} else if err != nil {
-		return info, nil, errors.New(strings.ReplaceAll(err.Error(), image.Path(), path))
+		return info, nil, errors.New(strings.ReplaceAll(err.Error(), source.Path(), path))
 	}
-	if info.Format != embedarea.ISO && info.Format != embedarea.Raw {
+	if info.Format != image.ISO && info.Format != image.Raw {
 		return info, nil, fmt.Errorf("%s has the format %s, which only a virtual machine can boot: build it with --format=raw or --format=iso", path, info.Format)
 	}
 	return info, embedded, nil
@@ -190,16 +190,16 @@ func exposedFiles(image string, batch *batch, targets []*flash.Target) []*flash.
 	return slices.DeleteFunc(slices.Clone(targets), func(target *flash.Target) bool { return !target.IsFile() || !othersRead(target.Path) })
 }
 
-func describeFlash(ctx context.Context, path string, info embedarea.Info, image *flash.Image, targets []*flash.Target, nodes []nodeconfig.Config) string {
+func describeFlash(ctx context.Context, path string, info image.Info, source *flash.Image, targets []*flash.Target, nodes []nodeconfig.Config) string {
 	what := "an image that does not describe itself"
 	if !info.Foreign() {
 		what = fmt.Sprintf("a %s image (%s %s)", info.Image.Role, info.Image.Name, info.Image.Release)
 	}
-	text := fmt.Sprintf("%s is %s, with %s to write. All data is lost on:", path, what, blockdev.Size(image.Used()))
+	text := fmt.Sprintf("%s is %s, with %s to write. All data is lost on:", path, what, blockdev.Size(source.Used()))
 	for i, target := range targets {
 		effect := "It runs live, and touches no disk."
 		switch install := nodes[i].Install; {
-		case info.Format == embedarea.Raw:
+		case info.Format == image.Raw:
 			effect = "It is the system itself: the machine runs from this disk."
 		case install.Wipe:
 			effect = fmt.Sprintf("It installs unattended to the disk that matches %q, and ERASES what that holds.", install.To)

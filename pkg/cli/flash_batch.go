@@ -10,11 +10,11 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"imgbuild/pkg/internal/cluster"
-	"imgbuild/pkg/internal/embedarea"
-	"imgbuild/pkg/internal/flash"
-	"imgbuild/pkg/internal/inventory"
-	"imgbuild/pkg/internal/site"
+	"imgbuild/pkg/internal/cluster/clusterdir"
+	"imgbuild/pkg/internal/cluster/inventory"
+	"imgbuild/pkg/internal/image"
+	"imgbuild/pkg/internal/image/flash"
+	"imgbuild/pkg/internal/image/personalize"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -29,7 +29,7 @@ type batch struct {
 	// secret says that the config flags have added one.
 	secret bool
 
-	directory *cluster.Cluster
+	directory *clusterdir.Cluster
 	// rows has one for each device, or none.
 	rows []inventory.Machine
 	// exclusive says that the rows must still be unused.
@@ -38,11 +38,11 @@ type batch struct {
 	taken []string
 }
 
-func (o *flashOptions) newBatch(ctx context.Context, image *flash.Image, info embedarea.Info, embedded []byte, count int) (*batch, error) {
+func (o *flashOptions) newBatch(ctx context.Context, source *flash.Image, info image.Info, embedded []byte, count int) (*batch, error) {
 	b := &batch{patches: make([]flash.Patch, count), exclusive: o.nextRow}
-	asItIs := reflect.DeepEqual(*o.site, site.Options{})
+	asItIs := reflect.DeepEqual(*o.site, personalize.Options{})
 	if asItIs {
-		node, _, err := site.NodeConfig(embedded)
+		node, _, err := personalize.NodeConfig(embedded)
 		if b.nodes = slices.Repeat([]nodeconfig.Config{node}, count); info.Foreign() {
 			err = nil
 		}
@@ -51,7 +51,7 @@ func (o *flashOptions) newBatch(ctx context.Context, image *flash.Image, info em
 		return nil, errors.New("only an image of the Debian base can be personalised as it is written: leave the config flags out, and unset IMGBUILD_CLUSTER; " +
 			"a CoreOS ISO takes them with 'imgbuild personalize'")
 	}
-	shared, err := site.Load(*o.site)
+	shared, err := personalize.Load(*o.site)
 	if err == nil && (o.nextRow || o.site.Cluster != "" && o.site.Name != "") {
 		err = b.findRows(ctx, *o.site, info.Image.Role, count)
 	}
@@ -67,7 +67,7 @@ func (o *flashOptions) newBatch(ctx context.Context, image *flash.Image, info em
 		}
 		result, err := own.RenderFor(info, embedded)
 		if err == nil {
-			b.patches[i].Offset, b.patches[i].Data, err = embedarea.Patch(image.Path(), result.Ignition)
+			b.patches[i].Offset, b.patches[i].Data, err = image.Patch(source.Path(), result.Ignition)
 		}
 		if err != nil {
 			return nil, err
@@ -91,8 +91,8 @@ func (b *batch) checkDistinct() error {
 	return nil
 }
 
-func (b *batch) findRows(ctx context.Context, options site.Options, role nodeconfig.Role, count int) (err error) {
-	if b.directory, err = cluster.Open(options.Cluster); err != nil {
+func (b *batch) findRows(ctx context.Context, options personalize.Options, role nodeconfig.Role, count int) (err error) {
+	if b.directory, err = clusterdir.Open(options.Cluster); err != nil {
 		return err
 	}
 	if !b.exclusive {
@@ -130,7 +130,7 @@ func (b *batch) findRows(ctx context.Context, options site.Options, role nodecon
 }
 
 // nodeNames returns none if the cluster cannot be asked.
-func nodeNames(ctx context.Context, directory *cluster.Cluster) map[string]bool {
+func nodeNames(ctx context.Context, directory *clusterdir.Cluster) map[string]bool {
 	names := map[string]bool{}
 	ctx, cancel := context.WithTimeout(ctx, clusterGlance)
 	defer cancel()
@@ -149,7 +149,7 @@ func (b *batch) reserve() error {
 	if b.rows == nil {
 		return nil
 	}
-	return b.directory.EditFlashed(func(used cluster.Flashed) error {
+	return b.directory.EditFlashed(func(used clusterdir.Flashed) error {
 		for _, row := range b.rows {
 			if _, flashed := used[row.Name]; flashed && b.exclusive {
 				return fmt.Errorf("another flash has taken the row %s meanwhile: run the command again", row.Name)
@@ -167,7 +167,7 @@ func (b *batch) release(errs []error) error {
 	if b.rows == nil || errors.Join(errs...) == nil {
 		return nil
 	}
-	return b.directory.EditFlashed(func(used cluster.Flashed) error {
+	return b.directory.EditFlashed(func(used clusterdir.Flashed) error {
 		for i, row := range b.rows {
 			if errs[i] != nil && slices.Contains(b.taken, row.Name) {
 				delete(used, row.Name)

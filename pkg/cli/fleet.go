@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"imgbuild/pkg/internal/fleet"
-	"imgbuild/pkg/internal/setting"
+	"imgbuild/pkg/internal/cluster/admin"
+	"imgbuild/pkg/internal/input/field"
 )
 
 var errNoClusterDir = usageErrorf("no cluster is named: give --cluster DIR or set IMGBUILD_CLUSTER")
@@ -30,7 +30,7 @@ func (f *fleetFlags) add(command *cobra.Command) {
 	command.Flags().BoolVar(&f.asJSON, "json", false, "print the result as JSON")
 }
 
-func (f *fleetFlags) open(command *cobra.Command) (*fleet.Fleet, error) {
+func (f *fleetFlags) open(command *cobra.Command) (*admin.Fleet, error) {
 	if f.needsDirectory && cmp.Or(f.dir, os.Getenv("IMGBUILD_CLUSTER")) == "" {
 		return nil, errNoClusterDir
 	}
@@ -42,11 +42,11 @@ func (f *fleetFlags) open(command *cobra.Command) (*fleet.Fleet, error) {
 	if err != nil {
 		return nil, err
 	}
-	return fleet.New(api, directory, command.ErrOrStderr()), nil
+	return admin.New(api, directory, command.ErrOrStderr()), nil
 }
 
 // openFor is open for a command whose argument is a node's name.
-func (f *fleetFlags) openFor(command *cobra.Command, argument string) (running *fleet.Fleet, name string, err error) {
+func (f *fleetFlags) openFor(command *cobra.Command, argument string) (running *admin.Fleet, name string, err error) {
 	if name, err = nodeName(argument); err == nil {
 		running, err = f.open(command)
 	}
@@ -54,7 +54,7 @@ func (f *fleetFlags) openFor(command *cobra.Command, argument string) (running *
 }
 
 // printOutcome says done, or already if nothing had to change.
-func (f *fleetFlags) printOutcome(command *cobra.Command, outcome fleet.Outcome, done, already string) error {
+func (f *fleetFlags) printOutcome(command *cobra.Command, outcome admin.Outcome, done, already string) error {
 	if f.asJSON {
 		return printJSON(command, outcome)
 	}
@@ -67,7 +67,7 @@ func (f *fleetFlags) printOutcome(command *cobra.Command, outcome fleet.Outcome,
 }
 
 func nodeName(text string) (string, error) {
-	name, err := setting.NodeName(text)
+	name, err := field.NodeName(text)
 	if err != nil {
 		return "", usageError{err}
 	}

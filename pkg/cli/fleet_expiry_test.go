@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"imgbuild/internal/clusterstate"
+	"imgbuild/internal/api/clusterstate"
 )
 
 func readmittedWorker(fields string) string {

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"imgbuild/internal/memberapi"
+	"imgbuild/internal/api/memberapi"
 	"imgbuild/pkg/cli"
 )
 

@@ -11,9 +11,9 @@ import (
 	"strings"
 	"testing"
 
-	"imgbuild/internal/clusterspec"
-	"imgbuild/internal/clusterstate"
-	"imgbuild/internal/memberapi"
+	"imgbuild/internal/api/clusterspec"
+	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/api/memberapi"
 	"imgbuild/pkg/nodeconfig"
 )
 

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"imgbuild/internal/clusterstate"
+	"imgbuild/internal/api/clusterstate"
 )
 
 func (s *stage) specText() string {

@@ -24,12 +24,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"imgbuild/internal/clusterspec"
-	"imgbuild/internal/clusterstate"
-	"imgbuild/internal/clustertls"
-	"imgbuild/internal/memberapi"
+	"imgbuild/internal/api/clusterspec"
+	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/api/clustertls"
+	"imgbuild/internal/api/memberapi"
 	"imgbuild/pkg/cli"
-	"imgbuild/pkg/internal/cluster"
+	"imgbuild/pkg/internal/cluster/clusterdir"
 )
 
 // stage stands in for a running cluster, to bring about failures that a real one would not
@@ -87,8 +87,8 @@ func (s *stage) must(err error) {
 	}
 }
 
-func (s *stage) directory() *cluster.Cluster {
-	directory, err := cluster.Open(s.dir)
+func (s *stage) directory() *clusterdir.Cluster {
+	directory, err := clusterdir.Open(s.dir)
 	s.must(err)
 	return directory
 }

@@ -13,10 +13,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"imgbuild/internal/clusterspec"
-	"imgbuild/internal/clusterstate"
-	"imgbuild/internal/enrol"
-	"imgbuild/internal/memberapi"
+	"imgbuild/internal/api/clusterspec"
+	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/api/enrol"
+	"imgbuild/internal/api/memberapi"
 )
 
 const joinedWorker = `{"version":1,"name":"w1","role":"worker","deviceID":"1111aaaa","hardware":{"serial":"S1"},"admittedBy":"fleet-key",` +

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"imgbuild/pkg/internal/gather"
+	"imgbuild/pkg/internal/cluster/gather"
 	"imgbuild/pkg/internal/lab"
 	"imgbuild/pkg/internal/output"
 	"imgbuild/pkg/internal/pool"

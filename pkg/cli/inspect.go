@@ -5,9 +5,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"imgbuild/pkg/internal/embedarea"
-	"imgbuild/pkg/internal/ignition"
-	"imgbuild/pkg/internal/site"
+	"imgbuild/pkg/internal/image"
+	"imgbuild/pkg/internal/image/ignition"
+	"imgbuild/pkg/internal/image/personalize"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -17,13 +17,13 @@ type inspection struct {
 	Commit string `json:"commit,omitempty"`
 	// Image is absent for a CoreOS ISO.
 	*nodeconfig.Image
-	Packages []embedarea.Package `json:"packages,omitempty"`
-	Programs []embedarea.Program `json:"programs,omitempty"`
+	Packages []image.Package `json:"packages,omitempty"`
+	Programs []image.Program `json:"programs,omitempty"`
 	// Config is "embedded", "none" or "erased".
 	Config       string             `json:"config"`
 	HoldsSecrets bool               `json:"holdsSecrets"`
 	Node         *nodeconfig.Config `json:"node,omitempty"`
-	site.ClusterData
+	personalize.ClusterData
 }
 
 func newInspectCommand() *cobra.Command {
@@ -46,7 +46,7 @@ func newInspectCommand() *cobra.Command {
 				}
 				return printDifference(command, args[0], other, asJSON)
 			}
-			info, embedded, err := embedarea.Read(args[0])
+			info, embedded, err := image.Read(args[0])
 			if err != nil {
 				return err
 			}
@@ -81,24 +81,24 @@ func printMaskedIgnition(command *cobra.Command, image string, embedded []byte) 
 	return printJSON(command, masked)
 }
 
-func inspectImage(info embedarea.Info, embedded []byte) (inspection, error) {
+func inspectImage(info image.Info, embedded []byte) (inspection, error) {
 	report := inspection{Format: info.Format, Commit: info.Commit, Packages: info.Packages, Programs: info.Programs,
 		Config: info.ConfigState(embedded), HoldsSecrets: info.Erased}
 	if !info.Foreign() {
-		report.Image = new(site.MaskImage(info.Image))
+		report.Image = new(personalize.MaskImage(info.Image))
 	}
 	if len(embedded) == 0 {
 		return report, nil
 	}
-	node, found, err := site.NodeConfig(embedded)
+	node, found, err := personalize.NodeConfig(embedded)
 	if err != nil {
 		return inspection{}, err
 	}
 	if found {
-		node = site.MaskNodeConfig(node)
+		node = personalize.MaskNodeConfig(node)
 		report.Node = &node
 	}
-	if report.ClusterData, err = site.ClusterDataOf(embedded); err != nil {
+	if report.ClusterData, err = personalize.ClusterDataOf(embedded); err != nil {
 		return inspection{}, err
 	}
 	report.HoldsSecrets, err = holdsSecrets(info, embedded)
@@ -106,9 +106,9 @@ func inspectImage(info embedarea.Info, embedded []byte) (inspection, error) {
 }
 
 // holdsSecrets makes the same judgement that gave the image its file mode.
-func holdsSecrets(info embedarea.Info, embedded []byte) (bool, error) {
+func holdsSecrets(info image.Info, embedded []byte) (bool, error) {
 	if info.Foreign() {
 		return ignition.MayHoldSecret(embedded)
 	}
-	return site.MayHoldSecret(embedded)
+	return personalize.MayHoldSecret(embedded)
 }

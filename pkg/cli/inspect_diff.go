@@ -8,24 +8,24 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"imgbuild/pkg/internal/imagediff"
+	"imgbuild/pkg/internal/image/diff"
 )
 
 // difference is what inspect --diff tells. It holds no secret.
 type difference struct {
-	From    string             `json:"from"`
-	To      string             `json:"to"`
-	Same    bool               `json:"same"`
-	Changes []imagediff.Change `json:"changes"`
+	From    string        `json:"from"`
+	To      string        `json:"to"`
+	Same    bool          `json:"same"`
+	Changes []diff.Change `json:"changes"`
 }
 
 var (
-	changeSigns = map[string]string{imagediff.Added: "+", imagediff.Removed: "-", imagediff.Changed: "~"}
+	changeSigns = map[string]string{diff.Added: "+", diff.Removed: "-", diff.Changed: "~"}
 	longDigest  = regexp.MustCompile(`\b([0-9a-f]{12})[0-9a-f]{52}\b`)
 )
 
 func printDifference(command *cobra.Command, from, to string, asJSON bool) error {
-	changes, err := imagediff.Compare(from, to)
+	changes, err := diff.Compare(from, to)
 	if err != nil {
 		return err
 	}

@@ -5,16 +5,16 @@ import (
 	"strings"
 	"testing"
 
-	"imgbuild/pkg/internal/embedarea"
+	"imgbuild/pkg/internal/image"
 	"imgbuild/pkg/nodeconfig"
 )
 
 func TestDiffNamesWhatChangedInTheSystem(t *testing.T) {
 	s := newImageShell(t)
 	older, newer := workerInfo, workerInfo
-	older.Programs = []embedarea.Program{{Name: "kubelet", Version: "1.34.3", SHA256: strings.Repeat("a", 64)}}
-	newer.Programs = []embedarea.Program{{Name: "kubelet", Version: "1.34.4", SHA256: strings.Repeat("b", 64)}}
-	newer.Packages = []embedarea.Package{{Name: "jq\x1b[2J", Version: "1.7"}, {Name: "systemd", Version: "257.9"}}
+	older.Programs = []image.Program{{Name: "kubelet", Version: "1.34.3", SHA256: strings.Repeat("a", 64)}}
+	newer.Programs = []image.Program{{Name: "kubelet", Version: "1.34.4", SHA256: strings.Repeat("b", 64)}}
+	newer.Packages = []image.Package{{Name: "jq\x1b[2J", Version: "1.7"}, {Name: "systemd", Version: "257.9"}}
 	newer.Image.Containers = []nodeconfig.Container{{Name: "example.com/app:1", Digest: "sha256:0f"}}
 	newer.Commit, newer.Image.Kubernetes, newer.Units = "decaf", "1.34.4", nil
 	s.makeISOOf(older, "a.iso", "")

@@ -9,8 +9,8 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"imgbuild/internal/release"
-	"imgbuild/pkg/internal/site"
+	"imgbuild/internal/api/release"
+	"imgbuild/pkg/internal/image/personalize"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -111,7 +111,7 @@ func addNodeFields(table fieldTable, node nodeconfig.Config) {
 	table.add("release keys", keys...)
 }
 
-func addClusterFields(table fieldTable, data site.ClusterData) {
+func addClusterFields(table fieldTable, data personalize.ClusterData) {
 	if data.FleetKeyID != "" {
 		table.add("fleet key", "embedded, with the ID "+data.FleetKeyID)
 	}

@@ -13,8 +13,8 @@ import (
 
 	"imgbuild/pkg/internal/build"
 	"imgbuild/pkg/internal/lab"
-	"imgbuild/pkg/internal/machine"
 	"imgbuild/pkg/internal/progress"
+	"imgbuild/pkg/internal/vm"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -39,7 +39,7 @@ func onLab(command *cobra.Command, run func(command *cobra.Command, l *lab.Lab, 
 		if !command.Flags().Changed("name") { // An empty one may be an unset variable, and must not mean another lab.
 			name = cmp.Or(os.Getenv("IMGBUILD_LAB"), "default")
 		}
-		name, err := machine.OwnerName(name)
+		name, err := vm.OwnerName(name)
 		if err != nil {
 			return usageErrorf("--name: %w", err)
 		}

@@ -12,10 +12,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"imgbuild/internal/atomicfile"
+	"imgbuild/internal/sys/atomicfile"
 	"imgbuild/pkg/internal/lab"
+	"imgbuild/pkg/internal/lab/rehearse"
 	"imgbuild/pkg/internal/output"
-	"imgbuild/pkg/internal/rehearse"
 	"imgbuild/pkg/nodeconfig"
 )
 

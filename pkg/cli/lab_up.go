@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"imgbuild/pkg/internal/cluster/removal"
 	"imgbuild/pkg/internal/lab"
-	"imgbuild/pkg/internal/retire"
 )
 
 // labTimeout suits emulated machines that share few cores.
@@ -89,7 +89,7 @@ func newLabUpCommand() *cobra.Command {
   imgbuild lab up --name trial --image out/worker.qcow2`,
 	}
 	readFlags := addLabFlags(command)
-	var allow retire.Allow
+	var allow removal.Allow
 	addLossFlags(command, &allow)
 	timeout, asJSON := addWaitFlags(command)
 	return onLab(command, func(command *cobra.Command, l *lab.Lab, _ []string) error {
@@ -110,7 +110,7 @@ func newLabScaleCommand() *cobra.Command {
 	settings := lab.Defaults()
 	command.Flags().IntVar(&settings.Workers, "workers", 0, "the `NUMBER` of workers")
 	_ = command.MarkFlagRequired("workers")
-	var allow retire.Allow
+	var allow removal.Allow
 	addLossFlags(command, &allow)
 	timeout, asJSON := addWaitFlags(command)
 	return onLab(command, func(command *cobra.Command, l *lab.Lab, _ []string) error {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"imgbuild/internal/atomicfile"
+	"imgbuild/internal/sys/atomicfile"
 	"imgbuild/pkg/internal/lab"
 	"imgbuild/vagrant"
 )

@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"imgbuild/internal/manual"
+	"imgbuild/internal/testutil/manual"
 )
 
 // wholeTree is new each time, since parsing leaves its marks in the flags.

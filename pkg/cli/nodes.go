@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"imgbuild/pkg/internal/fleet"
+	"imgbuild/pkg/internal/cluster/admin"
 )
 
 func newNodesCommand() *cobra.Command {
@@ -19,7 +19,7 @@ func newNodesCommand() *cobra.Command {
 }
 
 type machinesResult struct {
-	Machines []fleet.Machine `json:"machines"`
+	Machines []admin.Machine `json:"machines"`
 }
 
 func newNodesListCommand() *cobra.Command {
@@ -42,10 +42,10 @@ func newNodesListCommand() *cobra.Command {
 			} else if err != nil {
 				printNotes(command, []string{"These are only the machines that 'imgbuild serve' knows: " + err.Error()})
 			}
-			machines = slices.DeleteFunc(machines, func(m fleet.Machine) bool {
-				return m.State == fleet.Expected && slices.ContainsFunc(booting, func(b fleet.Machine) bool { return b.Name == m.Name })
+			machines = slices.DeleteFunc(machines, func(m admin.Machine) bool {
+				return m.State == admin.Expected && slices.ContainsFunc(booting, func(b admin.Machine) bool { return b.Name == m.Name })
 			})
-			machines = slices.DeleteFunc(append(machines, booting...), func(m fleet.Machine) bool { return onlyWaiting && m.State != fleet.Waiting })
+			machines = slices.DeleteFunc(append(machines, booting...), func(m admin.Machine) bool { return onlyWaiting && m.State != admin.Waiting })
 			if flags.asJSON {
 				return printJSON(command, machinesResult{machines})
 			}
@@ -61,7 +61,7 @@ func newNodesListCommand() *cobra.Command {
 	return command
 }
 
-func printMachines(out io.Writer, machines []fleet.Machine) error {
+func printMachines(out io.Writer, machines []admin.Machine) error {
 	rows := [][]string{{"NAME", "STATE", "ROLE", "ID", "ADDRESS", "SERIAL", "MAC", "ADMITTED-BY"}}
 	reasons := ""
 	for _, m := range machines {
@@ -69,10 +69,10 @@ func printMachines(out io.Writer, machines []fleet.Machine) error {
 		if len(macs) > 2 {
 			macs = []string{macs[0], fmt.Sprintf("+%d", len(macs)-1)}
 		}
-		rows = append(rows, []string{m.Name, string(m.State), string(m.Role), fleet.Short(m.ID), m.Address, m.Hardware.Serial,
+		rows = append(rows, []string{m.Name, string(m.State), string(m.Role), admin.Short(m.ID), m.Address, m.Hardware.Serial,
 			strings.Join(macs, ","), string(m.AdmittedBy)})
 		if m.Reason != "" {
-			reasons += fmt.Sprintf("\n%s: %s", strings.TrimSpace(m.Name+" "+fleet.Short(m.ID)), m.Reason)
+			reasons += fmt.Sprintf("\n%s: %s", strings.TrimSpace(m.Name+" "+admin.Short(m.ID)), m.Reason)
 		}
 	}
 	err := printTable(out, rows)
@@ -107,9 +107,9 @@ func newNodesApproveCommand() *cobra.Command {
 			if name != "" && len(booting) > 0 && booting[0].Name != name {
 				fmt.Fprintf(command.ErrOrStderr(), "notice: --name does not apply to a machine that boots from 'imgbuild serve': rename %s in the inventory\n", booting[0].Name)
 			}
-			var approved []fleet.Machine
+			var approved []admin.Machine
 			if len(rest) > 0 {
-				var running *fleet.Fleet
+				var running *admin.Fleet
 				if running, err = flags.open(command); err == nil {
 					approved, err = running.Approve(command.Context(), rest, name, func(risk string) error { return consent.get(command, risk) })
 				}
@@ -121,8 +121,8 @@ func newNodesApproveCommand() *cobra.Command {
 				fmt.Fprintf(command.OutOrStdout(), "Approved %s as %s. It gets its config when it next asks.\n", m.ID, m.Name)
 			}
 			for _, m := range approved {
-				if m.State == fleet.Approved {
-					fmt.Fprintf(command.OutOrStdout(), "Approved %s as %s. It joins when it next asks.\n", fleet.Short(m.ID), m.Name)
+				if m.State == admin.Approved {
+					fmt.Fprintf(command.OutOrStdout(), "Approved %s as %s. It joins when it next asks.\n", admin.Short(m.ID), m.Name)
 				} else {
 					fmt.Fprintf(command.OutOrStdout(), "Approved %s, which is admitted already. It gets all labels of its row.\n", m.Name)
 				}

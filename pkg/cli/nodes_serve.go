@@ -7,43 +7,43 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"imgbuild/internal/clusterspec"
-	"imgbuild/pkg/internal/cluster"
-	"imgbuild/pkg/internal/fleet"
-	"imgbuild/pkg/internal/rollout"
-	"imgbuild/pkg/internal/serve"
+	"imgbuild/internal/api/clusterspec"
+	"imgbuild/pkg/internal/cluster/admin"
+	"imgbuild/pkg/internal/cluster/clusterdir"
+	"imgbuild/pkg/internal/netboot"
+	"imgbuild/pkg/internal/netboot/installs"
 	"imgbuild/pkg/nodeconfig"
 )
 
 // tellServer gives an order to 'imgbuild serve', which knows machines before their cluster does.
-func (f *fleetFlags) tellServer(command *cobra.Command, verb serve.Verb, word string) (serve.Outcome, error) {
+func (f *fleetFlags) tellServer(command *cobra.Command, verb netboot.Verb, word string) (netboot.Outcome, error) {
 	dir, _, err := f.resolve()
 	if dir == "" && f.needsDirectory {
-		return serve.Outcome{}, errNoClusterDir
+		return netboot.Outcome{}, errNoClusterDir
 	} else if dir == "" {
-		return serve.Outcome{}, errors.Join(err, serve.ErrNeverServed)
+		return netboot.Outcome{}, errors.Join(err, netboot.ErrNeverServed)
 	}
-	directory, err := cluster.Open(dir)
+	directory, err := clusterdir.Open(dir)
 	if err == nil {
 		dir, err = directory.PrivateDir()
 	}
 	if err != nil {
-		return serve.Outcome{}, err
+		return netboot.Outcome{}, err
 	}
-	return serve.Tell(command.Context(), dir, verb, word)
+	return netboot.Tell(command.Context(), dir, verb, word)
 }
 
 // bootingMachines returns those that only a running server knows: the unknown, and those that wait for approval.
-func (f *fleetFlags) bootingMachines(command *cobra.Command) (machines []fleet.Machine) {
-	outcome, err := f.tellServer(command, serve.List, "")
+func (f *fleetFlags) bootingMachines(command *cobra.Command) (machines []admin.Machine) {
+	outcome, err := f.tellServer(command, netboot.List, "")
 	if err != nil || outcome.Stopped {
 		return nil // The cluster's own list does not depend on it.
 	}
 	for _, m := range outcome.Status.Machines {
-		listed := fleet.Machine{Name: m.Name, State: fleet.Waiting, Role: m.Role, Address: m.Address, Since: m.Since, Reason: m.Message,
+		listed := admin.Machine{Name: m.Name, State: admin.Waiting, Role: m.Role, Address: m.Address, Since: m.Since, Reason: m.Message,
 			Hardware: clusterspec.Hardware{Serial: m.Serial, MACs: strings.Fields(m.MAC)}}
 		if m.Name == "" {
-			listed.State, listed.Reason = fleet.Unknown, ""
+			listed.State, listed.Reason = admin.Unknown, ""
 		}
 		if m.Name == "" || len(m.Fingerprints) > 0 {
 			machines = append(machines, listed)
@@ -53,18 +53,18 @@ func (f *fleetFlags) bootingMachines(command *cobra.Command) (machines []fleet.M
 }
 
 // approveBooting returns the words that the server does not know, which are for the cluster.
-func (f *fleetFlags) approveBooting(command *cobra.Command, words []string) (approved []fleet.Machine, rest []string, err error) {
+func (f *fleetFlags) approveBooting(command *cobra.Command, words []string) (approved []admin.Machine, rest []string, err error) {
 	if f.bootingMachines(command) == nil {
 		return nil, words, nil
 	}
 	for _, word := range words {
-		outcome, err := f.tellServer(command, serve.Approve, word)
+		outcome, err := f.tellServer(command, netboot.Approve, word)
 		if err != nil {
 			return approved, nil, err
 		} else if outcome.Unknown {
 			rest = append(rest, word)
 		} else {
-			approved = append(approved, fleet.Machine{Name: outcome.Name, State: fleet.Approved, ID: word})
+			approved = append(approved, admin.Machine{Name: outcome.Name, State: admin.Approved, ID: word})
 		}
 	}
 	return approved, rest, nil
@@ -85,7 +85,7 @@ func newNodesReinstallCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			listed, err := flags.tellServer(command, serve.List, "")
+			listed, err := flags.tellServer(command, netboot.List, "")
 			if err != nil {
 				return err
 			}
@@ -96,11 +96,11 @@ func newNodesReinstallCommand() *cobra.Command {
 					}
 				}
 			}
-			outcome, err := flags.tellServer(command, serve.Reinstall, name)
+			outcome, err := flags.tellServer(command, netboot.Reinstall, name)
 			if err != nil {
 				return err
 			}
-			return flags.printOutcome(command, fleet.Outcome{Name: name, Changed: true, Notes: stoppedNote(outcome)},
+			return flags.printOutcome(command, admin.Outcome{Name: name, Changed: true, Notes: stoppedNote(outcome)},
 				name+" is installed anew when it next boots from the network.", "")
 		},
 	}
@@ -109,7 +109,7 @@ func newNodesReinstallCommand() *cobra.Command {
 	return command
 }
 
-func reinstallRisk(m rollout.Machine) string {
+func reinstallRisk(m installs.Machine) string {
 	if m.Role == nodeconfig.ControlPlane {
 		return fmt.Sprintf("%s is a control plane, and loses its etcd data. If it is the only one, take a snapshot first. "+
 			"If there are others, run 'imgbuild cluster remove-member %[1]s' first.", m.Name)
@@ -124,11 +124,11 @@ func newNodesResumeCommand() *cobra.Command {
 		Short: "Let 'imgbuild serve' go on in spite of the machines that have failed",
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			outcome, err := flags.tellServer(command, serve.Resume, "")
+			outcome, err := flags.tellServer(command, netboot.Resume, "")
 			if err != nil {
 				return err
 			}
-			return flags.printOutcome(command, fleet.Outcome{Changed: outcome.Excused > 0, Notes: stoppedNote(outcome)},
+			return flags.printOutcome(command, admin.Outcome{Changed: outcome.Excused > 0, Notes: stoppedNote(outcome)},
 				fmt.Sprintf("The rollout goes on. Failures that no longer count: %d.", outcome.Excused), "No failure holds the rollout up.")
 		},
 	}
@@ -136,7 +136,7 @@ func newNodesResumeCommand() *cobra.Command {
 	return command
 }
 
-func stoppedNote(outcome serve.Outcome) []string {
+func stoppedNote(outcome netboot.Outcome) []string {
 	if outcome.Stopped {
 		return []string{"'imgbuild serve' is not running. This holds when it next does."}
 	}

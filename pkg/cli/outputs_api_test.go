@@ -12,7 +12,7 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
-	"imgbuild/internal/stickreport"
+	"imgbuild/internal/api/stickreport"
 	"imgbuild/pkg/cli"
 )
 

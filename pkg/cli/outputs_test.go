@@ -10,10 +10,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"imgbuild/internal/bootlayout"
-	"imgbuild/internal/configarea"
-	"imgbuild/internal/testneed"
-	"imgbuild/pkg/internal/embedarea"
+	"imgbuild/internal/osimage/bootlayout"
+	"imgbuild/internal/osimage/configarea"
+	"imgbuild/internal/testutil/testneed"
+	"imgbuild/pkg/internal/image"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -57,7 +57,7 @@ func (s imageShell) makeBlank(path string, size int64) {
 // makeDisk writes a raw disk that has only a config partition.
 func (s imageShell) makeDisk(path string, booted bool) {
 	s.Helper()
-	partition, err := embedarea.BlankPartition(workerInfo)
+	partition, err := image.BlankPartition(workerInfo)
 	s.check(err)
 	if booted {
 		s.write(path, string(partition))
@@ -67,7 +67,7 @@ func (s imageShell) makeDisk(path string, booted bool) {
 	}
 	s.write(path, strings.Repeat("\x00", bootlayout.Mebibyte)+string(partition))
 	s.check(os.Truncate(path, 8*bootlayout.Mebibyte))
-	s.tool("label: gpt\nstart=1MiB, size=4MiB, name="+embedarea.PartitionName+"\n", "sfdisk", "--quiet", "--no-tell-kernel", path)
+	s.tool("label: gpt\nstart=1MiB, size=4MiB, name="+image.PartitionName+"\n", "sfdisk", "--quiet", "--no-tell-kernel", path)
 }
 
 func newShellWithTwoClusters(t *testing.T) imageShell {

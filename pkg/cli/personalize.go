@@ -11,9 +11,9 @@ import (
 
 	"imgbuild/pkg/internal/build"
 	"imgbuild/pkg/internal/cache"
-	"imgbuild/pkg/internal/embedarea"
+	"imgbuild/pkg/internal/image"
+	"imgbuild/pkg/internal/image/personalize"
 	"imgbuild/pkg/internal/output"
-	"imgbuild/pkg/internal/site"
 )
 
 // personalized is the result of personalize.
@@ -56,22 +56,22 @@ func newPersonalizeCommand() *cobra.Command {
 	return command
 }
 
-func personalizeImage(command *cobra.Command, image, path string, options site.Options) (personalized, error) {
+func personalizeImage(command *cobra.Command, imagePath, path string, options personalize.Options) (personalized, error) {
 	// Otherwise one command's image could end up beside another's checksums, and of two edits in place one would be lost.
 	release, err := cache.HoldFolder(command.Context(), filepath.Dir(path))
 	if err != nil {
 		return personalized{}, err
 	}
 	defer release()
-	info, embedded, imageErr := readImageToPersonalize(image)
-	loaded, siteErr := site.LoadFor(info, options)
+	info, embedded, imageErr := readImageToPersonalize(imagePath)
+	loaded, siteErr := personalize.LoadFor(info, options)
 	if err := errors.Join(imageErr, siteErr); err != nil {
 		return personalized{}, err
 	}
 	result, renderErr := loaded.RenderFor(info, embedded)
 	content := output.Image(info.Image.Role, info.Format, result.Node)
 	// An edit in place may move the image to another cluster. Without a config, the new cluster is not known.
-	content.AnyCluster = isSameFile(image, path) || renderErr != nil
+	content.AnyCluster = isSameFile(imagePath, path) || renderErr != nil
 	outputs := build.WithCompanions(output.Output{Path: path, Content: content, Force: isForced(command)}, info.Format)
 	if err := errors.Join(renderErr, output.PrepareAll(outputs...)); err != nil {
 		return personalized{}, err
@@ -80,15 +80,15 @@ func personalizeImage(command *cobra.Command, image, path string, options site.O
 	if result.Secret {
 		mode = 0o600
 	}
-	if err := embedarea.Personalize(command.Context(), image, path, result.Ignition, mode); err != nil {
+	if err := image.Personalize(command.Context(), imagePath, path, result.Ignition, mode); err != nil {
 		return personalized{}, err
 	}
 	if err := build.WriteCompanions(command.Context(), path, info, result.Secret); err != nil {
 		return personalized{}, err
 	}
-	if named := embedarea.FormatOfName(path); named != "" && named != info.Format {
+	if named := image.FormatOfName(path); named != "" && named != info.Format {
 		result.Notices = append(result.Notices, fmt.Sprintf("%s has the format %s, like %s: personalize does not convert, so for %s run 'imgbuild build --format=%[4]s'",
-			path, info.Format, image, named))
+			path, info.Format, imagePath, named))
 	}
 	for _, notice := range result.Notices {
 		fmt.Fprintln(command.ErrOrStderr(), "notice:", notice)
@@ -102,16 +102,16 @@ func isSameFile(first, second string) bool {
 	return firstErr == nil && secondErr == nil && os.SameFile(one, other)
 }
 
-func readImageToPersonalize(image string) (embedarea.Info, []byte, error) {
-	info, embedded, err := embedarea.Read(image)
+func readImageToPersonalize(imagePath string) (image.Info, []byte, error) {
+	info, embedded, err := image.Read(imagePath)
 	switch {
 	case err != nil:
 	case info.Booted:
-		err = fmt.Errorf("%s has already booted, so Ignition will not run on it again: start from the image that 'imgbuild build' wrote", image)
-	case info.Format == embedarea.PXE:
-		err = fmt.Errorf("%s is a PXE image, which has no embed area: give these flags to 'imgbuild serve', or run 'imgbuild build' again with them", image)
-	case info.Format == embedarea.OSTree:
-		err = fmt.Errorf("%s is an ostree repository, which has no embed area: run 'imgbuild build' again with these flags", image)
+		err = fmt.Errorf("%s has already booted, so Ignition will not run on it again: start from the image that 'imgbuild build' wrote", imagePath)
+	case info.Format == image.PXE:
+		err = fmt.Errorf("%s is a PXE image, which has no embed area: give these flags to 'imgbuild serve', or run 'imgbuild build' again with them", imagePath)
+	case info.Format == image.OSTree:
+		err = fmt.Errorf("%s is an ostree repository, which has no embed area: run 'imgbuild build' again with these flags", imagePath)
 	}
 	return info, embedded, err
 }

@@ -9,18 +9,18 @@ import (
 	"strings"
 	"testing"
 
-	"imgbuild/internal/testneed"
-	"imgbuild/pkg/internal/embedarea"
+	"imgbuild/internal/testutil/testneed"
+	"imgbuild/pkg/internal/image"
 	"imgbuild/pkg/nodeconfig"
 )
 
-var workerInfo = embedarea.Info{
+var workerInfo = image.Info{
 	Commit: "c0ffee",
 	Image: nodeconfig.Image{
 		Version: nodeconfig.Version, Role: nodeconfig.Worker, Name: "worker", Release: "1.2.3", Kubernetes: "1.34.3",
 		Containers: []nodeconfig.Container{{Name: "localhost/imgbuild/pause:3.10.1"}},
 	},
-	Packages: []embedarea.Package{{Name: "systemd", Version: "257.8"}},
+	Packages: []image.Package{{Name: "systemd", Version: "257.8"}},
 	Units:    []string{"ssh.service"}, Users: []string{"root"}, Groups: []string{"root"},
 }
 
@@ -71,10 +71,10 @@ func (s imageShell) makeISO(path string, leaveOut string) {
 	s.makeISOOf(workerInfo, path, leaveOut)
 }
 
-func (s imageShell) makeISOOf(info embedarea.Info, path string, leaveOut string) {
+func (s imageShell) makeISOOf(info image.Info, path string, leaveOut string) {
 	s.Helper()
 	testneed.Programs(s, "xorriso")
-	files, err := embedarea.ISOFiles(info)
+	files, err := image.ISOFiles(info)
 	s.check(err)
 	delete(files, leaveOut)
 	tree := s.TempDir()
@@ -146,7 +146,7 @@ func TestPersonalizeRefusesBadInputAndWritesNothing(t *testing.T) {
 func TestInspectReadsAnOSTreeFolder(t *testing.T) {
 	s := newImageShell(t)
 	s.check(os.Mkdir("worker.ostree", 0o755))
-	s.check(embedarea.WriteFolderInfo("worker.ostree", embedarea.OSTree, workerInfo))
+	s.check(image.WriteFolderInfo("worker.ostree", image.OSTree, workerInfo))
 	s.check(os.WriteFile("worker.ostree.config.ign", []byte(`{"ignition":{"version":"3.5.0"}}`), 0o644))
 	s.run("inspect worker.ostree/", exitDone, "ostree", "c0ffee", "embedded")
 	s.run("inspect worker.ostree --ignition", exitDone, `"version": "3.5.0"`)

@@ -8,10 +8,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"imgbuild/pkg/internal/cluster"
+	"imgbuild/pkg/internal/cluster/client"
+	"imgbuild/pkg/internal/cluster/removal"
 	"imgbuild/pkg/internal/pool"
-	"imgbuild/pkg/internal/poolfile"
-	"imgbuild/pkg/internal/retire"
+	"imgbuild/pkg/internal/pool/poolfile"
 )
 
 func newPoolCommand() *cobra.Command {
@@ -20,7 +20,7 @@ func newPoolCommand() *cobra.Command {
 
 // withPool reads the file and connects anew each time. With an id it needs no cluster.
 func (f *apiFlags) withPool(command *cobra.Command, path, id string, work func(*pool.Pool) error) (err error) {
-	var api *cluster.API
+	var api *client.API
 	if id == "" {
 		if api, _, err = f.connectAPI(); err != nil {
 			return err
@@ -39,7 +39,7 @@ func (f *apiFlags) withPool(command *cobra.Command, path, id string, work func(*
 }
 
 // addLossFlags adds the flags of every command that removes a cluster's machines.
-func addLossFlags(command *cobra.Command, allow *retire.Allow) {
+func addLossFlags(command *cobra.Command, allow *removal.Allow) {
 	flags := command.Flags()
 	flags.BoolVar(&allow.Pods, "force", false, "remove a machine even if pods without a controller, or emptyDir volumes, are lost with it")
 	flags.BoolVar(&allow.Volumes, "delete-local-volumes", false, "remove a machine even if it holds local or hostPath volumes")
@@ -170,7 +170,7 @@ func newPoolDestroyCommand() *cobra.Command {
 	var flags fleetFlags
 	command := &cobra.Command{Use: "destroy FILE", Short: "Remove a pool's machines, disks and Nodes, without draining", Args: cobra.ExactArgs(1)}
 	flags.add(command)
-	var allow retire.Allow
+	var allow removal.Allow
 	addLossFlags(command, &allow)
 	var consent consent
 	consent.add(command)

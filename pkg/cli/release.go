@@ -13,13 +13,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"imgbuild/internal/blockdev"
-	"imgbuild/internal/release"
+	"imgbuild/internal/api/release"
+	"imgbuild/internal/sys/blockdev"
 	"imgbuild/pkg/internal/build"
 	"imgbuild/pkg/internal/cache"
-	"imgbuild/pkg/internal/fleet"
+	"imgbuild/pkg/internal/cluster/admin"
 	"imgbuild/pkg/internal/progress"
-	"imgbuild/pkg/internal/releases"
+	"imgbuild/pkg/internal/upgrade/publish"
 )
 
 func newReleaseCommand() *cobra.Command {
@@ -27,14 +27,14 @@ func newReleaseCommand() *cobra.Command {
 }
 
 func addRepoFlag(command *cobra.Command, repo *string, kind string) {
-	command.Flags().StringVar(repo, "repo", "", "the release repository's `"+kind+"` (default: "+releases.DefaultDir+", in the cluster directory if one is named)")
+	command.Flags().StringVar(repo, "repo", "", "the release repository's `"+kind+"` (default: "+publish.DefaultDir+", in the cluster directory if one is named)")
 	_ = command.MarkFlagDirname("repo")
 }
 
 func clusterDirOr(flag string) string { return cmp.Or(flag, os.Getenv("IMGBUILD_CLUSTER")) }
 
 func parseRepo(flag, clusterDir string) (release.Source, error) {
-	source, err := release.ParseSource(cmp.Or(flag, filepath.Join(clusterDir, releases.DefaultDir)))
+	source, err := release.ParseSource(cmp.Or(flag, filepath.Join(clusterDir, publish.DefaultDir)))
 	if err != nil {
 		return "", usageErrorf("--repo: %w", err)
 	}
@@ -57,7 +57,7 @@ func (releaseNumber) String() string { return "" }
 func (releaseNumber) Type() string   { return "string" }
 
 // withTools gives work the build tools, which stay in the cache until it returns.
-func withTools(lockFile string, display *progress.Display, work func(*cache.Cache, releases.Tools) error) error {
+func withTools(lockFile string, display *progress.Display, work func(*cache.Cache, publish.Tools) error) error {
 	store, err := cache.Open()
 	if err != nil {
 		return err
@@ -87,7 +87,7 @@ func newReleaseListCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		index, _, err := releases.IndexAsOf(command.Context(), source, 0)
+		index, _, err := publish.IndexAsOf(command.Context(), source, 0)
 		if err != nil {
 			return err
 		}
@@ -125,7 +125,7 @@ func printReleases(command *cobra.Command, shown []release.Release, index releas
 // printable keeps text from a server or a node from steering the terminal.
 func printable(cells ...string) []string {
 	for i, cell := range cells {
-		cells[i] = fleet.Plain(cell)
+		cells[i] = admin.Plain(cell)
 	}
 	return cells
 }

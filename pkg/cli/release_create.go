@@ -8,20 +8,20 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"imgbuild/internal/release"
+	"imgbuild/internal/api/release"
 	"imgbuild/pkg/internal/cache"
-	"imgbuild/pkg/internal/cluster"
+	"imgbuild/pkg/internal/cluster/clusterdir"
 	"imgbuild/pkg/internal/progress"
-	"imgbuild/pkg/internal/releases"
+	"imgbuild/pkg/internal/upgrade/publish"
 )
 
 type releaseCreateResult struct {
-	Repository string          `json:"repository"`
-	Releases   []releases.Made `json:"releases"`
+	Repository string         `json:"repository"`
+	Releases   []publish.Made `json:"releases"`
 }
 
 func newReleaseCreateCommand() *cobra.Command {
-	var request releases.Request
+	var request publish.Request
 	var dir, keyFile, lockFile string
 	var asJSON bool
 	command := &cobra.Command{
@@ -56,9 +56,9 @@ func newReleaseCreateCommand() *cobra.Command {
 		if request.Key, err = signingKey(keyFile, dir, display); err != nil {
 			return err
 		}
-		return withTools(lockFile, display, func(_ *cache.Cache, tools releases.Tools) error {
+		return withTools(lockFile, display, func(_ *cache.Cache, tools publish.Tools) error {
 			request.Tools = tools
-			made, err := releases.Create(command.Context(), request, display)
+			made, err := publish.Create(command.Context(), request, display)
 			if err != nil {
 				return err
 			}
@@ -83,16 +83,16 @@ func signingKey(path, clusterDir string, display *progress.Display) (ed25519.Pri
 		if path == "" {
 			return nil, usageErrorf("no key is named: give --cluster DIR, or --key FILE from 'imgbuild release keygen'")
 		}
-		return releases.ReadKey(path)
+		return publish.ReadKey(path)
 	}
-	opened, err := cluster.Open(clusterDir)
+	opened, err := clusterdir.Open(clusterDir)
 	if err == nil && path == "" {
 		path, err = opened.ReleaseKeyPath()
 	}
 	if err != nil {
 		return nil, err
 	}
-	key, err := releases.ReadKey(path)
+	key, err := publish.ReadKey(path)
 	if err != nil {
 		return nil, err
 	}

@@ -6,10 +6,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"imgbuild/internal/release"
-	"imgbuild/pkg/internal/cluster"
+	"imgbuild/internal/api/release"
+	"imgbuild/pkg/internal/cluster/clusterdir"
 	"imgbuild/pkg/internal/output"
-	"imgbuild/pkg/internal/releases"
+	"imgbuild/pkg/internal/upgrade/publish"
 )
 
 type keygenResult struct {
@@ -36,12 +36,12 @@ func newReleaseKeygenCommand() *cobra.Command {
 			return usageErrorf("the key goes to one place: give --cluster DIR or -o FILE, not both")
 		}
 		var public ed25519.PublicKey
-		path, flag := file, "--release-key "+shellWord(file+releases.PublicSuffix)
+		path, flag := file, "--release-key "+shellWord(file+publish.PublicSuffix)
 		if dir = clusterDirOr(dir); file != "" {
 			public, err = writeReleaseKey(command, file)
 		} else if dir == "" {
 			return usageErrorf("say where the key goes: give --cluster DIR or -o FILE")
-		} else if opened, openErr := cluster.Open(dir); openErr != nil {
+		} else if opened, openErr := clusterdir.Open(dir); openErr != nil {
 			return openErr
 		} else {
 			public, path, err = opened.NewReleaseKey()
@@ -63,9 +63,9 @@ func newReleaseKeygenCommand() *cobra.Command {
 func writeReleaseKey(command *cobra.Command, path string) (ed25519.PublicKey, error) {
 	private := output.Output{Path: path, Content: output.Content{Kind: output.Key}, Force: isForced(command)}
 	public := private
-	public.Path, public.Public = path+releases.PublicSuffix, true
+	public.Path, public.Public = path+publish.PublicSuffix, true
 	if err := output.PrepareAll(private, public); err != nil {
 		return nil, err
 	}
-	return releases.NewKey(path)
+	return publish.NewKey(path)
 }

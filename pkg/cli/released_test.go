@@ -9,12 +9,12 @@ import (
 	"strings"
 	"testing"
 
-	"imgbuild/internal/released"
+	"imgbuild/internal/testutil/released"
 	"imgbuild/pkg/internal/build"
-	"imgbuild/pkg/internal/fleet"
-	"imgbuild/pkg/internal/gather"
+	"imgbuild/pkg/internal/build/lock"
+	"imgbuild/pkg/internal/cluster/admin"
+	"imgbuild/pkg/internal/cluster/gather"
 	"imgbuild/pkg/internal/lab"
-	"imgbuild/pkg/internal/lock"
 	"imgbuild/pkg/internal/pool"
 	"imgbuild/pkg/internal/upgrade"
 	"imgbuild/pkg/internal/validate"
@@ -64,15 +64,15 @@ var jsonResults = map[string]reflect.Type{
 	"cache":                               reflect.TypeFor[cacheReport](),
 	"cluster init":                        reflect.TypeFor[clusterInitResult](),
 	"cluster apply":                       reflect.TypeFor[applyResult](),
-	"cluster rotate-key":                  reflect.TypeFor[fleet.Rotation](),
+	"cluster rotate-key":                  reflect.TypeFor[admin.Rotation](),
 	"cluster snapshot":                    reflect.TypeFor[snapshotResult](),
-	"cluster restore":                     reflect.TypeFor[fleet.Restoration](),
-	"cluster status":                      reflect.TypeFor[fleet.Status](),
+	"cluster restore":                     reflect.TypeFor[admin.Restoration](),
+	"cluster status":                      reflect.TypeFor[admin.Status](),
 	"cluster token, stick write":          reflect.TypeFor[tokenResult](),
 	"doctor":                              reflect.TypeFor[[]build.Finding](),
 	"flash without a device":              reflect.TypeFor[removableResult](),
 	"flash":                               reflect.TypeFor[flashResult](),
-	"each command that changes one thing": reflect.TypeFor[fleet.Outcome](),
+	"each command that changes one thing": reflect.TypeFor[admin.Outcome](),
 	"nodes gather, lab gather":            reflect.TypeFor[gather.Result](),
 	"inspect":                             reflect.TypeFor[inspection](),
 	"inspect --diff":                      reflect.TypeFor[difference](),

@@ -11,14 +11,14 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"imgbuild/pkg/internal/cluster"
-	"imgbuild/pkg/internal/fleet"
-	"imgbuild/pkg/internal/serve"
+	"imgbuild/pkg/internal/cluster/admin"
+	"imgbuild/pkg/internal/cluster/client"
+	"imgbuild/pkg/internal/netboot"
 )
 
 func newServeCommand() *cobra.Command {
-	options := serve.Options{Reopen: func(ctx context.Context, api *cluster.API, name string) error {
-		return fleet.New(api, nil, io.Discard).Reopen(ctx, name)
+	options := netboot.Options{Reopen: func(ctx context.Context, api *client.API, name string) error {
+		return admin.New(api, nil, io.Discard).Reopen(ctx, name)
 	}}
 	command := &cobra.Command{
 		Use:   "serve --cluster DIR --interface IF --images DIR",
@@ -45,7 +45,7 @@ func newServeCommand() *cobra.Command {
 			case options.LeaseRange == "" && (options.LeaseGateway != "" || options.LeaseDNS != nil):
 				return usageErrorf("--dhcp-gateway and --dhcp-dns go into leases: add --dhcp-range, or leave them out")
 			}
-			return serve.Run(command.Context(), options, command.ErrOrStderr())
+			return netboot.Run(command.Context(), options, command.ErrOrStderr())
 		},
 	}
 	addClusterDirFlag(command, &options.Cluster)
@@ -68,7 +68,7 @@ func newServeCommand() *cobra.Command {
 	return command
 }
 
-func serveReleases(command *cobra.Command, options serve.Options) (err error) {
+func serveReleases(command *cobra.Command, options netboot.Options) (err error) {
 	command.Flags().Visit(func(flag *pflag.Flag) {
 		if !slices.Contains([]string{"releases", "interface", "http-port", "cluster"}, flag.Name) {
 			err = usageErrorf("--%s is for booting machines: add --images, or leave it out", flag.Name)
@@ -80,5 +80,5 @@ func serveReleases(command *cobra.Command, options serve.Options) (err error) {
 	if err != nil {
 		return err
 	}
-	return serve.RunReleases(command.Context(), options, command.ErrOrStderr())
+	return netboot.RunReleases(command.Context(), options, command.ErrOrStderr())
 }

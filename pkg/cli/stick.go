@@ -8,14 +8,14 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"imgbuild/internal/joinfile"
-	"imgbuild/internal/netconf"
-	"imgbuild/internal/problem"
-	"imgbuild/pkg/internal/cluster"
-	"imgbuild/pkg/internal/fleet"
-	"imgbuild/pkg/internal/inventory"
-	"imgbuild/pkg/internal/setting"
-	"imgbuild/pkg/internal/site"
+	"imgbuild/internal/api/joinfile"
+	"imgbuild/internal/osimage/netconf"
+	"imgbuild/internal/text/problem"
+	"imgbuild/pkg/internal/cluster/admin"
+	"imgbuild/pkg/internal/cluster/client"
+	"imgbuild/pkg/internal/cluster/inventory"
+	"imgbuild/pkg/internal/image/personalize"
+	"imgbuild/pkg/internal/input/field"
 	"imgbuild/pkg/internal/stick"
 	"imgbuild/pkg/nodeconfig"
 )
@@ -91,13 +91,13 @@ func (o *stickOptions) run(command *cobra.Command, path string) error {
 	defer discard()
 	// A stock cluster knows no tokens for one name.
 	tokenName := ""
-	if running := fleet.New(api, directory, command.ErrOrStderr()); profile.Name != "" && running.Managed(command.Context()) {
+	if running := admin.New(api, directory, command.ErrOrStderr()); profile.Name != "" && running.Managed(command.Context()) {
 		tokenName = profile.Name
 		if err := running.CheckTokenName(command.Context(), tokenName); err != nil {
 			return err
 		}
 	}
-	token, err := issueToken(command.Context(), api, o.ttl, tokenName, func(token cluster.Token) error {
+	token, err := issueToken(command.Context(), api, o.ttl, tokenName, func(token client.Token) error {
 		return write(stick.Content{Credential: token.Kubeconfig, Profile: profile})
 	})
 	if err != nil {
@@ -112,13 +112,13 @@ func (o *stickOptions) run(command *cobra.Command, path string) error {
 
 func (o *stickOptions) profile(clusterDir string) (joinfile.Profile, error) {
 	var problems problem.List
-	checked, err := site.Load(site.Options{Name: o.name, Labels: o.labels})
+	checked, err := personalize.Load(personalize.Options{Name: o.name, Labels: o.labels})
 	if err != nil {
 		return joinfile.Profile{}, err
 	}
 	profile, network := joinfile.Profile{Name: checked.Flags().Name, Labels: checked.Flags().Labels}, o.network
 	for _, text := range o.taints {
-		taint, err := setting.Taint(text)
+		taint, err := field.Taint(text)
 		if err != nil {
 			problems.Add(problem.At("", 0, "--taint", err))
 		}

@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
-	"imgbuild/internal/atomicfile"
-	"imgbuild/pkg/internal/flash"
+	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/pkg/internal/image/flash"
 	"imgbuild/pkg/internal/output"
 	"imgbuild/pkg/internal/progress"
 	"imgbuild/pkg/internal/stick"

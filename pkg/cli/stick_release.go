@@ -11,14 +11,14 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"imgbuild/internal/atomicfile"
-	"imgbuild/internal/release"
+	"imgbuild/internal/api/release"
+	"imgbuild/internal/sys/atomicfile"
 	"imgbuild/pkg/internal/cache"
-	"imgbuild/pkg/internal/flash"
+	"imgbuild/pkg/internal/image/flash"
 	"imgbuild/pkg/internal/output"
 	"imgbuild/pkg/internal/progress"
-	"imgbuild/pkg/internal/releases"
 	"imgbuild/pkg/internal/stick"
+	"imgbuild/pkg/internal/upgrade/publish"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -77,7 +77,7 @@ func (o *stickOptions) writeRelease(command *cobra.Command, path string) (err er
 	if err != nil {
 		return err
 	}
-	cargo, err := releases.Pack(command.Context(), source, o.release.sequence, role, o.release.whole)
+	cargo, err := publish.Pack(command.Context(), source, o.release.sequence, role, o.release.whole)
 	if err != nil {
 		return err
 	}
@@ -85,7 +85,7 @@ func (o *stickOptions) writeRelease(command *cobra.Command, path string) (err er
 	if kind == stickFolder {
 		err = display.Step("Copying the release", func() error { return cargo.WriteFolder(command.Context(), path) })
 	} else {
-		err = withTools("", display, func(store *cache.Cache, tools releases.Tools) error {
+		err = withTools("", display, func(store *cache.Cache, tools publish.Tools) error {
 			return o.writeReleaseImage(command, cargo, store, tools, path, kind)
 		})
 	}
@@ -100,7 +100,7 @@ func (o *stickOptions) writeRelease(command *cobra.Command, path string) (err er
 	return cmp.Or(err, printReleases(command, cargo.Releases, index))
 }
 
-func (o *stickOptions) writeReleaseImage(command *cobra.Command, cargo releases.Cargo, store *cache.Cache, tools releases.Tools, path string, kind stickKind) error {
+func (o *stickOptions) writeReleaseImage(command *cobra.Command, cargo publish.Cargo, store *cache.Cache, tools publish.Tools, path string, kind stickKind) error {
 	ctx, display := command.Context(), progress.New(command.ErrOrStderr())
 	toolsDir, err := tools(ctx)
 	if err != nil {

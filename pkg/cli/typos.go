@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"imgbuild/internal/problem"
+	"imgbuild/internal/text/problem"
 )
 
 // noSuchCommand checks a group's arguments. cobra suggests a command only at the top.

@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"imgbuild/internal/release"
-	"imgbuild/pkg/internal/fleet"
+	"imgbuild/internal/api/release"
+	"imgbuild/pkg/internal/cluster/admin"
 	"imgbuild/pkg/internal/upgrade"
 )
 
@@ -135,7 +135,7 @@ func newUpgradeHaltCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return flags.printOutcome(command, fleet.Outcome{Changed: halted},
+		return flags.printOutcome(command, admin.Outcome{Changed: halted},
 			"The rollout is halted. Nodes that are rebooting go on, and the command that began it takes it up again.", "No rollout is under way.")
 	}
 	return command

@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"imgbuild/internal/release"
-	"imgbuild/pkg/internal/cluster"
+	"imgbuild/internal/api/release"
+	"imgbuild/pkg/internal/cluster/client"
 	"imgbuild/pkg/internal/upgrade"
 )
 
@@ -60,7 +60,7 @@ func (o *upgradeOptions) check(command *cobra.Command) (err error) {
 	return nil
 }
 
-func (o *upgradeOptions) read(command *cobra.Command) (api *cluster.API, now *upgrade.Cluster, repo release.Source, err error) {
+func (o *upgradeOptions) read(command *cobra.Command) (api *client.API, now *upgrade.Cluster, repo release.Source, err error) {
 	if err := o.check(command); err != nil {
 		return nil, nil, "", err
 	}

@@ -8,15 +8,15 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"imgbuild/internal/clusterstate"
-	"imgbuild/internal/release"
-	"imgbuild/pkg/internal/cluster"
-	"imgbuild/pkg/internal/fleet"
+	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/api/release"
+	"imgbuild/pkg/internal/cluster/admin"
+	"imgbuild/pkg/internal/cluster/client"
 	"imgbuild/pkg/internal/upgrade"
 )
 
 // rejoin watches a rollout that is under way, if it is the one that was asked for.
-func (o *upgradeOptions) rejoin(command *cobra.Command, api *cluster.API, last clusterstate.Rollout, rollback bool, url release.Source) error {
+func (o *upgradeOptions) rejoin(command *cobra.Command, api *client.API, last clusterstate.Rollout, rollback bool, url release.Source) error {
 	what := describeRollout(last.Release, last.Rollback)
 	if last.Halted != "" {
 		return fmt.Errorf("the %s is halted, and some nodes are still rebooting: run this again when 'imgbuild upgrade status' shows that they are back", what)
@@ -28,7 +28,7 @@ func (o *upgradeOptions) rejoin(command *cobra.Command, api *cluster.API, last c
 	return o.watch(command, api, last.ID)
 }
 
-func (o *upgradeOptions) start(command *cobra.Command, api *cluster.API, now *upgrade.Cluster, plan upgrade.Plan, url release.Source) error {
+func (o *upgradeOptions) start(command *cobra.Command, api *client.API, now *upgrade.Cluster, plan upgrade.Plan, url release.Source) error {
 	ctx := command.Context()
 	if err := cmp.Or(printUpgradePlan(command.ErrOrStderr(), plan), now.CheckController(ctx)); err != nil {
 		return err
@@ -61,7 +61,7 @@ func (o *upgradeOptions) start(command *cobra.Command, api *cluster.API, now *up
 	return o.watch(command, api, id)
 }
 
-func (o *upgradeOptions) watch(command *cobra.Command, api *cluster.API, id string) (err error) {
+func (o *upgradeOptions) watch(command *cobra.Command, api *client.API, id string) (err error) {
 	var status upgrade.Status
 	if o.noWait {
 		now, err := upgrade.Read(command.Context(), api)
@@ -70,7 +70,7 @@ func (o *upgradeOptions) watch(command *cobra.Command, api *cluster.API, id stri
 		}
 		status = now.Status()
 	} else if status, err = upgrade.Follow(command.Context(), api, id, func(line string) {
-		fmt.Fprintln(command.ErrOrStderr(), time.Now().Format(time.TimeOnly), fleet.Plain(line))
+		fmt.Fprintln(command.ErrOrStderr(), time.Now().Format(time.TimeOnly), admin.Plain(line))
 	}); err != nil {
 		return err
 	}

@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"imgbuild/internal/distro"
-	"imgbuild/internal/problem"
+	"imgbuild/internal/osimage/distro"
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/validate"
 )
 

@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"imgbuild/internal/testneed"
+	"imgbuild/internal/testutil/testneed"
 )
 
 // Evidence returns a path for what a failed test has gathered, which outlasts the test.

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"testing"
 
-	"imgbuild/internal/testneed"
+	"imgbuild/internal/testutil/testneed"
 )
 
 // Built needs a file that "make build" writes, named from the top of the checkout, and

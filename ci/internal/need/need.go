@@ -6,7 +6,7 @@ import (
 	"os"
 	"testing"
 
-	"imgbuild/internal/testneed"
+	"imgbuild/internal/testutil/testneed"
 )
 
 // Missing ends a test that cannot run here.

@@ -16,8 +16,8 @@ import (
 
 	"imgbuild/ci/internal/need"
 	"imgbuild/ci/internal/testnet"
-	"imgbuild/internal/atomicfile"
-	"imgbuild/internal/nsnode"
+	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/internal/sys/nsnode"
 )
 
 // Path returns where the test finds a file of a running node. A link to an absolute path

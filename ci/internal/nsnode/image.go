@@ -11,8 +11,8 @@ import (
 	"testing"
 
 	"imgbuild/ci/internal/need"
-	"imgbuild/internal/configarea"
-	"imgbuild/internal/nsnode"
+	"imgbuild/internal/osimage/configarea"
+	"imgbuild/internal/sys/nsnode"
 )
 
 // Image is the root tree and the embedded Ignition config of an ISO.

@@ -12,7 +12,7 @@ import (
 
 	"imgbuild/ci/internal/need"
 	"imgbuild/ci/internal/testnet"
-	"imgbuild/internal/nsnode"
+	"imgbuild/internal/sys/nsnode"
 )
 
 // What a node's firmware says that it is.

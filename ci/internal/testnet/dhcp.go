@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"imgbuild/ci/internal/need"
-	"imgbuild/internal/netns"
+	"imgbuild/internal/sys/netns"
 )
 
 // DHCP describes the leases of a LAN.

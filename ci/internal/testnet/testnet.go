@@ -15,7 +15,7 @@ import (
 	"testing"
 
 	"imgbuild/ci/internal/need"
-	"imgbuild/internal/netns"
+	"imgbuild/internal/sys/netns"
 )
 
 // Every test LAN has the same addresses. DHCP leases .100 to .250; the rest are free.

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"imgbuild/ci/internal/need"
-	"imgbuild/internal/netns"
+	"imgbuild/internal/sys/netns"
 )
 
 func TestMachinesReachTheHostAndNothingElse(t *testing.T) {

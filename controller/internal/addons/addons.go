@@ -17,8 +17,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/yaml"
 
-	"imgbuild/internal/clusterspec"
-	"imgbuild/internal/hostnet"
+	"imgbuild/internal/api/clusterspec"
+	"imgbuild/internal/sys/hostnet"
 	"imgbuild/pkg/nodeconfig"
 )
 

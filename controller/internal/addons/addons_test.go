@@ -12,7 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/yaml"
 
-	"imgbuild/internal/clusterspec"
+	"imgbuild/internal/api/clusterspec"
 	"imgbuild/pkg/nodeconfig"
 )
 

@@ -8,10 +8,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"imgbuild/internal/clusterspec"
-	"imgbuild/internal/clusterstate"
-	"imgbuild/internal/enrol"
-	"imgbuild/internal/label"
+	"imgbuild/internal/api/clusterspec"
+	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/api/enrol"
+	"imgbuild/internal/kube/label"
 	"imgbuild/pkg/nodeconfig"
 )
 

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"testing"
 
-	"imgbuild/internal/clusterstate"
-	"imgbuild/internal/enrol"
+	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/api/enrol"
 	"imgbuild/pkg/nodeconfig"
 )
 

@@ -12,8 +12,8 @@ import (
 	"github.com/google/uuid"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"imgbuild/internal/clusterspec"
-	"imgbuild/internal/enrol"
+	"imgbuild/internal/api/clusterspec"
+	"imgbuild/internal/api/enrol"
 	"imgbuild/pkg/nodeconfig"
 )
 

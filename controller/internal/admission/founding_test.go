@@ -3,8 +3,8 @@ package admission
 import (
 	"testing"
 
-	"imgbuild/internal/clusterstate"
-	"imgbuild/internal/enrol"
+	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/api/enrol"
 	"imgbuild/pkg/nodeconfig"
 )
 

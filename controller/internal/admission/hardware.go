@@ -6,8 +6,8 @@ import (
 
 	"github.com/google/uuid"
 
-	"imgbuild/internal/clusterspec"
-	"imgbuild/internal/clusterstate"
+	"imgbuild/internal/api/clusterspec"
+	"imgbuild/internal/api/clusterstate"
 )
 
 // likeness is how much speaks for two reports being of one machine.

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"imgbuild/internal/clusterspec"
-	"imgbuild/internal/enrol"
+	"imgbuild/internal/api/clusterspec"
+	"imgbuild/internal/api/enrol"
 	"imgbuild/pkg/nodeconfig"
 )
 

@@ -3,8 +3,8 @@ package admission
 import (
 	"time"
 
-	"imgbuild/internal/clusterstate"
-	"imgbuild/internal/enrol"
+	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/api/enrol"
 )
 
 // liveGrace is the length of a node's lease. A machine that was admitted a moment ago has

@@ -15,11 +15,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"imgbuild/controller/internal/apply"
+	"imgbuild/controller/internal/applier"
 	"imgbuild/controller/internal/audit"
 	"imgbuild/controller/internal/tokens"
 	"imgbuild/controller/internal/view"
-	"imgbuild/internal/clusterstate"
+	"imgbuild/internal/api/clusterstate"
 )
 
 const (
@@ -112,12 +112,12 @@ func (l *Ledger) applyPolicy(ctx context.Context) error {
 	}
 	policy, err := policyFor(names)
 	if err == nil {
-		err = apply.Object(ctx, client, policy)
+		err = applier.Object(ctx, client, policy)
 	}
 	if err != nil {
 		return err
 	}
-	return apply.Object(ctx, client, binding)
+	return applier.Object(ctx, client, binding)
 }
 
 func policyFor(names []string) ([]byte, error) {

@@ -13,8 +13,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"imgbuild/controller/internal/view"
-	"imgbuild/internal/clusterstate"
-	"imgbuild/internal/ledgerfile"
+	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/api/revocationfile"
 )
 
 // Ledger is the merge of every copy that this replica has seen, so it never steps back.
@@ -32,7 +32,7 @@ type Ledger struct {
 // Open returns once the API has all that this machine's copies know.
 func Open(ctx context.Context, cluster *view.View) (*Ledger, error) {
 	l := &Ledger{cluster: cluster, path: clusterstate.RevocationsPath}
-	seed, err := ledgerfile.Read(clusterstate.RevocationsSeedPath)
+	seed, err := revocationfile.Read(clusterstate.RevocationsSeedPath)
 	if err != nil {
 		slog.Error("the image's revocations are left out: 'imgbuild cluster apply' brings those of the cluster directory", "cause", err)
 	}
@@ -76,7 +76,7 @@ func (l *Ledger) save() error {
 	if _, err := readOrSetAside(l.path); err != nil {
 		return err
 	}
-	merged, err := ledgerfile.Add(l.path, l.Current())
+	merged, err := revocationfile.Add(l.path, l.Current())
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
 	l.merged = l.merged.Merge(merged)
@@ -86,7 +86,7 @@ func (l *Ledger) save() error {
 // readOrSetAside keeps a copy that cannot be read from being overwritten. The other copies
 // stand in for it.
 func readOrSetAside(path string) (clusterstate.Revocations, error) {
-	ledger, err := ledgerfile.Read(path)
+	ledger, err := revocationfile.Read(path)
 	if err == nil {
 		return ledger, nil
 	}

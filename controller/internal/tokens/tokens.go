@@ -17,8 +17,8 @@ import (
 	bootstraputil "k8s.io/cluster-bootstrap/token/util"
 
 	"imgbuild/controller/internal/admission"
-	"imgbuild/internal/clusterstate"
-	"imgbuild/internal/kubeclient"
+	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/kube/kubeclient"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"imgbuild/internal/clusterstate"
+	"imgbuild/internal/api/clusterstate"
 )
 
 // The indexes of View.Records.

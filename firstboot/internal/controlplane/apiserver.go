@@ -15,9 +15,9 @@ import (
 
 	"k8s.io/client-go/util/keyutil"
 
-	"imgbuild/firstboot/internal/api"
+	"imgbuild/firstboot/internal/kubeapi"
 	"imgbuild/firstboot/internal/kubelet"
-	"imgbuild/internal/clustertls"
+	"imgbuild/internal/api/clustertls"
 )
 
 const (
@@ -83,7 +83,7 @@ func probe(ctx context.Context, client *http.Client, url string) error {
 }
 
 // connect returns a client in a group, with a key that is only in memory.
-func connect(authority *clustertls.Authority, group string, server netip.AddrPort) (*api.Client, error) {
+func connect(authority *clustertls.Authority, group string, server netip.AddrPort) (*kubeapi.Client, error) {
 	pair, err := authority.Issue(userName, group)
 	if err != nil {
 		return nil, err
@@ -92,7 +92,7 @@ func connect(authority *clustertls.Authority, group string, server netip.AddrPor
 	if err != nil {
 		return nil, err
 	}
-	return api.New(api.Access{Server: "https://" + server.String(), CA: certificatePEM(authority.Certificate()),
+	return kubeapi.New(kubeapi.Access{Server: "https://" + server.String(), CA: certificatePEM(authority.Certificate()),
 		ClientCert: certificatePEM(pair.Leaf), ClientKey: key})
 }
 

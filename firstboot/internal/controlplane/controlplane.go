@@ -13,14 +13,14 @@ import (
 	"net"
 	"net/netip"
 
-	"imgbuild/firstboot/internal/etcd"
-	"imgbuild/firstboot/internal/kubeadm"
-	"imgbuild/firstboot/internal/memberport"
+	"imgbuild/firstboot/internal/controlplane/etcd"
+	"imgbuild/firstboot/internal/controlplane/kubeadm"
+	"imgbuild/firstboot/internal/controlplane/memberserver"
 	"imgbuild/firstboot/internal/status"
-	"imgbuild/internal/clusterspec"
-	"imgbuild/internal/clustertls"
-	"imgbuild/internal/joinfile"
-	"imgbuild/internal/memberapi"
+	"imgbuild/internal/api/clusterspec"
+	"imgbuild/internal/api/clustertls"
+	"imgbuild/internal/api/joinfile"
+	"imgbuild/internal/api/memberapi"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -64,7 +64,7 @@ func Ensure(ctx context.Context, options Options) error {
 	revoker := newRevoker(s)
 	revoker.start(ctx)
 	go func() {
-		options.Report.Notice("member port", memberport.Serve(ctx, listener, s.authority, s.backend(revoker)))
+		options.Report.Notice("member port", memberserver.Serve(ctx, listener, s.authority, s.backend(revoker)))
 	}()
 
 	ended := make(chan struct{})

@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
-	"imgbuild/firstboot/internal/etcd"
-	"imgbuild/firstboot/internal/nodefile"
-	"imgbuild/internal/clusterspec"
+	"imgbuild/firstboot/internal/controlplane/etcd"
+	"imgbuild/firstboot/internal/host/nodefile"
+	"imgbuild/internal/api/clusterspec"
 	"imgbuild/pkg/nodeconfig"
 )
 

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"time"
 
-	"imgbuild/firstboot/internal/kubeadm"
-	"imgbuild/internal/clusterspec"
-	"imgbuild/internal/memberapi"
+	"imgbuild/firstboot/internal/controlplane/kubeadm"
+	"imgbuild/internal/api/clusterspec"
+	"imgbuild/internal/api/memberapi"
 )
 
 // firstRetryInterval is how soon failed settings are tried again. The cause may have been a file that is now corrected.

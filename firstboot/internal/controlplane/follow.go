@@ -10,12 +10,12 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"imgbuild/firstboot/internal/etcd"
-	"imgbuild/firstboot/internal/kubeadm"
-	"imgbuild/firstboot/internal/nodefile"
-	"imgbuild/internal/clusterspec"
-	"imgbuild/internal/clusterstate"
-	"imgbuild/internal/netconf"
+	"imgbuild/firstboot/internal/controlplane/etcd"
+	"imgbuild/firstboot/internal/controlplane/kubeadm"
+	"imgbuild/firstboot/internal/host/nodefile"
+	"imgbuild/internal/api/clusterspec"
+	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/osimage/netconf"
 )
 
 const specSecret = "/api/v1/namespaces/" + clusterstate.Namespace + "/secrets/" + clusterstate.SpecSecret

@@ -9,10 +9,10 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"imgbuild/firstboot/internal/api"
-	"imgbuild/firstboot/internal/kubeadm"
+	"imgbuild/firstboot/internal/controlplane/kubeadm"
+	"imgbuild/firstboot/internal/kubeapi"
 	"imgbuild/firstboot/internal/status"
-	"imgbuild/internal/clusterstate"
+	"imgbuild/internal/api/clusterstate"
 )
 
 const (
@@ -54,8 +54,8 @@ func (s *supervisor) fillAPI(ctx context.Context, settings kubeadm.Settings) err
 	if err := s.publishEndpoint(ctx); err != nil {
 		return err
 	}
-	record := api.Metadata{Annotations: map[string]*string{foundedAnnotation: new(settings.ClusterDigest())}}
-	return s.api.PatchConfigMap(ctx, public, clusterstate.PublicName, api.ConfigMapChange{Metadata: record})
+	record := kubeapi.Metadata{Annotations: map[string]*string{foundedAnnotation: new(settings.ClusterDigest())}}
+	return s.api.PatchConfigMap(ctx, public, clusterstate.PublicName, kubeapi.ConfigMapChange{Metadata: record})
 }
 
 // createSettings leaves the ConfigMap blank, for the controller to fill in at once. A node that got
@@ -75,5 +75,5 @@ func (s *supervisor) publishEndpoint(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return s.api.PatchConfigMap(ctx, public, "cluster-info", api.ConfigMapChange{Data: map[string]string{"kubeconfig": string(text)}})
+	return s.api.PatchConfigMap(ctx, public, "cluster-info", kubeapi.ConfigMapChange{Data: map[string]string{"kubeconfig": string(text)}})
 }

@@ -8,13 +8,13 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"imgbuild/firstboot/internal/api"
-	"imgbuild/internal/clusterstate"
+	"imgbuild/firstboot/internal/kubeapi"
+	"imgbuild/internal/api/clusterstate"
 )
 
 // readFoundings returns the foundings whose nodes the cluster takes. It first adds those in
 // replaced: an operator who has restored over a founding wants its nodes to follow.
-func readFoundings(ctx context.Context, client *api.Client, replaced []string) ([]string, error) {
+func readFoundings(ctx context.Context, client *kubeapi.Client, replaced []string) ([]string, error) {
 	var kubeSystem metav1.PartialObjectMetadata
 	if err := client.Get(ctx, clusterstate.FoundingPath, &kubeSystem); err != nil {
 		return nil, err

@@ -9,9 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"imgbuild/firstboot/internal/etcd"
-	"imgbuild/firstboot/internal/kubeadm"
-	"imgbuild/internal/memberapi"
+	"imgbuild/firstboot/internal/controlplane/etcd"
+	"imgbuild/firstboot/internal/controlplane/kubeadm"
+	"imgbuild/internal/api/memberapi"
 )
 
 // learnerPatience is how long a learner whose machine is silent may keep others from joining.

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"time"
 
-	"imgbuild/firstboot/internal/disk"
-	"imgbuild/firstboot/internal/etcd"
+	"imgbuild/firstboot/internal/controlplane/etcd"
+	"imgbuild/firstboot/internal/host/disk"
 	"imgbuild/firstboot/internal/status"
 )
 

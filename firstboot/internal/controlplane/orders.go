@@ -8,21 +8,21 @@ import (
 	"strings"
 	"sync"
 
-	"imgbuild/firstboot/internal/etcd"
-	"imgbuild/firstboot/internal/memberport"
-	"imgbuild/internal/clusterspec"
-	"imgbuild/internal/clusterstate"
-	"imgbuild/internal/ledgerfile"
-	"imgbuild/internal/memberapi"
+	"imgbuild/firstboot/internal/controlplane/etcd"
+	"imgbuild/firstboot/internal/controlplane/memberserver"
+	"imgbuild/internal/api/clusterspec"
+	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/api/memberapi"
+	"imgbuild/internal/api/revocationfile"
 )
 
 // backend's functions run beside the supervisor, so they observe it or interrupt it.
-func (s *supervisor) backend(revoker revoker) memberport.Backend {
-	return memberport.Backend{
+func (s *supervisor) backend(revoker revoker) memberserver.Backend {
+	return memberserver.Backend{
 		Name:         func() string { return s.observe().name },
 		Status:       s.statusWithFirstStart,
 		Spec:         func() ([]byte, error) { return os.ReadFile(clusterspec.CurrentPath) },
-		Revocations:  func() (clusterstate.Revocations, error) { return ledgerfile.ReadAll("/") },
+		Revocations:  func() (clusterstate.Revocations, error) { return revocationfile.ReadAll("/") },
 		Found:        s.obeyFound,
 		RemoveMember: s.removeMember,
 		Snapshot:     s.snapshot,

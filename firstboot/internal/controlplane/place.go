@@ -8,9 +8,9 @@ import (
 	"net/netip"
 	"strings"
 
-	"imgbuild/firstboot/internal/address"
-	"imgbuild/firstboot/internal/kubeadm"
-	"imgbuild/internal/clusterspec"
+	"imgbuild/firstboot/internal/controlplane/kubeadm"
+	"imgbuild/firstboot/internal/host/address"
+	"imgbuild/internal/api/clusterspec"
 )
 
 var errLive = errors.New("a live system keeps nothing, so it cannot be one of several control planes: use a raw or qcow2 image")

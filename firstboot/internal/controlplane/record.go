@@ -9,9 +9,9 @@ import (
 	"os"
 	"path/filepath"
 
-	"imgbuild/firstboot/internal/etcd"
-	"imgbuild/firstboot/internal/kubeadm"
-	"imgbuild/firstboot/internal/nodefile"
+	"imgbuild/firstboot/internal/controlplane/etcd"
+	"imgbuild/firstboot/internal/controlplane/kubeadm"
+	"imgbuild/firstboot/internal/host/nodefile"
 )
 
 const (

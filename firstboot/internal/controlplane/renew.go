@@ -10,10 +10,10 @@ import (
 
 	"k8s.io/client-go/util/cert"
 
-	"imgbuild/firstboot/internal/etcd"
-	"imgbuild/firstboot/internal/kubeadm"
+	"imgbuild/firstboot/internal/controlplane/etcd"
+	"imgbuild/firstboot/internal/controlplane/kubeadm"
 	"imgbuild/firstboot/internal/kubelet"
-	"imgbuild/internal/clusterspec"
+	"imgbuild/internal/api/clusterspec"
 )
 
 // renewalInterval is the time between two looks at the certificates.

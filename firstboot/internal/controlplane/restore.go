@@ -9,12 +9,12 @@ import (
 	"slices"
 	"time"
 
-	"imgbuild/firstboot/internal/etcd"
+	"imgbuild/firstboot/internal/controlplane/etcd"
 	"imgbuild/firstboot/internal/status"
-	"imgbuild/internal/clusterspec"
-	"imgbuild/internal/clusterstate"
-	"imgbuild/internal/ledgerfile"
-	"imgbuild/internal/memberapi"
+	"imgbuild/internal/api/clusterspec"
+	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/api/memberapi"
+	"imgbuild/internal/api/revocationfile"
 )
 
 func (s *supervisor) snapshot(ctx context.Context, out io.Writer) error {
@@ -63,7 +63,7 @@ func (s *supervisor) obeyRestore(ctx context.Context, restore memberapi.Restore)
 		case restore.From != s.name && !slices.Contains(s.spec.names(), restore.From):
 			return fmt.Errorf("%s does not list %.63q as a control plane: re-image it from the present inventory", s.name, restore.From)
 		}
-		if _, err := ledgerfile.Add(clusterstate.RevocationsPath, restore.Revocations); err != nil {
+		if _, err := revocationfile.Add(clusterstate.RevocationsPath, restore.Revocations); err != nil {
 			return err
 		}
 		if restore.From == s.name {

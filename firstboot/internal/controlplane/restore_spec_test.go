@@ -10,9 +10,9 @@ import (
 	"strings"
 	"testing"
 
-	"imgbuild/firstboot/internal/api"
+	"imgbuild/firstboot/internal/kubeapi"
 	"imgbuild/firstboot/internal/nodetest"
-	"imgbuild/internal/clusterstate"
+	"imgbuild/internal/api/clusterstate"
 )
 
 func TestARestoreKeepsTheSettingsOfANewerRelease(t *testing.T) {
@@ -34,7 +34,7 @@ func TestARestoreKeepsTheSettingsOfANewerRelease(t *testing.T) {
 
 	s := &supervisor{}
 	s.spec.LoadBalancer = true
-	s.api, err = api.NewUnverified(server.URL)
+	s.api, err = kubeapi.NewUnverified(server.URL)
 	nodetest.Must(t, err)
 	nodetest.Must(t, s.correctRestoredSpec(t.Context()))
 	if len(patches) == 0 {

@@ -8,12 +8,12 @@ import (
 	"net"
 	"time"
 
-	"imgbuild/firstboot/internal/authorization"
 	"imgbuild/firstboot/internal/backoff"
+	"imgbuild/firstboot/internal/controlplane/authorization"
 	"imgbuild/firstboot/internal/status"
-	"imgbuild/internal/clusterstate"
-	"imgbuild/internal/ledgerfile"
-	"imgbuild/internal/memberapi"
+	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/api/memberapi"
+	"imgbuild/internal/api/revocationfile"
 )
 
 // peerPullInterval is the time between two requests for the revocations of the other control planes.
@@ -63,7 +63,7 @@ func (r revoker) pullFromPeers(ctx context.Context) {
 			theirs, err := r.peers.Revocations(asking, host)
 			cancel()
 			if err == nil && !theirs.IsEmpty() {
-				_, err = ledgerfile.Add(clusterstate.RevocationsPath, theirs)
+				_, err = revocationfile.Add(clusterstate.RevocationsPath, theirs)
 				r.report.Notice("revocations of other control planes", err)
 			}
 		}
@@ -75,7 +75,7 @@ func (r revoker) pullFromPeers(ctx context.Context) {
 
 // add returns once the revocations are in force.
 func (r revoker) add(ctx context.Context, more clusterstate.Revocations) error {
-	if _, err := ledgerfile.Add(clusterstate.RevocationsPath, more); err != nil {
+	if _, err := revocationfile.Add(clusterstate.RevocationsPath, more); err != nil {
 		return err
 	}
 	return r.enforcer.Sync(ctx)
@@ -83,7 +83,7 @@ func (r revoker) add(ctx context.Context, more clusterstate.Revocations) error {
 
 // checkNotRevoked also fails if the revocations cannot be read.
 func checkNotRevoked(certificate *x509.Certificate) error {
-	ledger, err := ledgerfile.ReadAll("/")
+	ledger, err := revocationfile.ReadAll("/")
 	if err != nil {
 		return fmt.Errorf("cannot tell whether this certificate is revoked: %w", err)
 	}

@@ -6,9 +6,9 @@ import (
 	"crypto/rand"
 	"fmt"
 
-	"imgbuild/firstboot/internal/founding"
+	"imgbuild/firstboot/internal/controlplane/bootstrap"
 	"imgbuild/firstboot/internal/status"
-	"imgbuild/internal/memberapi"
+	"imgbuild/internal/api/memberapi"
 )
 
 // seekCluster is the step of a machine without data.
@@ -26,20 +26,20 @@ func (s *supervisor) seekCluster(ctx context.Context) error {
 		hosts = nil // It has just made sure that nobody else has the endpoint.
 	}
 	peers := s.ask(ctx, hosts)
-	decision := founding.Decide(s.candidate(false), peers.answers)
+	decision := bootstrap.Decide(s.candidate(false), peers.answers)
 	switch {
-	case decision.Action == founding.Join:
+	case decision.Action == bootstrap.Join:
 		return s.approach(ctx, peers.hosts[decision.Sponsor], peers.answers[decision.Sponsor], placeErr)
 	case placeErr != nil:
 		return placeErr
-	case decision.Action == founding.Wait:
+	case decision.Action == bootstrap.Wait:
 		return waitingf("%s", decision.Reason)
 	}
 	return cmp.Or(s.beginFounding(ctx, false, s.listedHosts()), errAgain)
 }
 
-func (s *supervisor) candidate(ordered bool) founding.Machine {
-	return founding.Machine{Name: s.name, Listed: s.spec.names(), HeldData: s.record.HeldData, Ordered: ordered,
+func (s *supervisor) candidate(ordered bool) bootstrap.Machine {
+	return bootstrap.Machine{Name: s.name, Listed: s.spec.names(), HeldData: s.record.HeldData, Ordered: ordered,
 		Follows: s.record.Follows, Restored: s.record.Restored}
 }
 
@@ -52,10 +52,10 @@ func (s *supervisor) beginFounding(ctx context.Context, ordered bool, hosts []st
 	if ctx.Err() != nil {
 		return ctx.Err() // Nobody had the time to answer.
 	}
-	switch decision := founding.Decide(s.candidate(ordered), peers.answers); decision.Action {
-	case founding.Wait:
+	switch decision := bootstrap.Decide(s.candidate(ordered), peers.answers); decision.Action {
+	case bootstrap.Wait:
 		return waitingf("%s", decision.Reason)
-	case founding.Join:
+	case bootstrap.Join:
 		return waitingf("joins the cluster that %s serves", peers.answers[decision.Sponsor].Name)
 	}
 	return s.save(func(r *record) {

@@ -11,9 +11,9 @@ import (
 	"strconv"
 	"strings"
 
-	"imgbuild/firstboot/internal/etcd"
-	"imgbuild/firstboot/internal/nodefile"
-	"imgbuild/internal/clusterspec"
+	"imgbuild/firstboot/internal/controlplane/etcd"
+	"imgbuild/firstboot/internal/host/nodefile"
+	"imgbuild/internal/api/clusterspec"
 )
 
 // spec is the little of a Spec that the agent keeps in memory. Its Inventory has only the

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"imgbuild/firstboot/internal/etcd"
-	"imgbuild/internal/memberapi"
+	"imgbuild/firstboot/internal/controlplane/etcd"
+	"imgbuild/internal/api/memberapi"
 )
 
 // How often a member asks its peers whether it still belongs.

@@ -6,10 +6,10 @@ import (
 	"sync"
 	"time"
 
-	"imgbuild/firstboot/internal/address"
-	"imgbuild/firstboot/internal/disk"
-	"imgbuild/firstboot/internal/etcd"
-	"imgbuild/internal/memberapi"
+	"imgbuild/firstboot/internal/controlplane/etcd"
+	"imgbuild/firstboot/internal/host/address"
+	"imgbuild/firstboot/internal/host/disk"
+	"imgbuild/internal/api/memberapi"
 )
 
 // glanceTimeout keeps a Status prompt when etcd or the API server hangs.

@@ -8,16 +8,16 @@ import (
 	"sync"
 	"time"
 
-	"imgbuild/firstboot/internal/address"
-	"imgbuild/firstboot/internal/api"
 	"imgbuild/firstboot/internal/backoff"
-	"imgbuild/firstboot/internal/disk"
-	"imgbuild/firstboot/internal/endpoint"
-	"imgbuild/firstboot/internal/etcd"
-	"imgbuild/firstboot/internal/kubeadm"
+	"imgbuild/firstboot/internal/controlplane/endpoint"
+	"imgbuild/firstboot/internal/controlplane/etcd"
+	"imgbuild/firstboot/internal/controlplane/kubeadm"
+	"imgbuild/firstboot/internal/host/address"
+	"imgbuild/firstboot/internal/host/disk"
+	"imgbuild/firstboot/internal/kubeapi"
 	"imgbuild/firstboot/internal/status"
-	"imgbuild/internal/clustertls"
-	"imgbuild/internal/memberapi"
+	"imgbuild/internal/api/clustertls"
+	"imgbuild/internal/api/memberapi"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -46,7 +46,7 @@ type supervisor struct {
 	peers     *memberapi.Client
 	etcd      *etcd.Client
 	// api is the server on this machine.
-	api     *api.Client
+	api     *kubeapi.Client
 	checker apiChecker
 	orders  chan order
 	cameUp  chan struct{}

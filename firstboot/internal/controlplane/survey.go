@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"imgbuild/internal/memberapi"
+	"imgbuild/internal/api/memberapi"
 )
 
 // surveyTimeout allows for a connection, a handshake and a Status from a busy machine.

@@ -8,13 +8,13 @@ import (
 	"slices"
 	"time"
 
-	"imgbuild/firstboot/internal/etcd"
-	"imgbuild/firstboot/internal/kubeadm"
+	"imgbuild/firstboot/internal/controlplane/etcd"
+	"imgbuild/firstboot/internal/controlplane/kubeadm"
+	"imgbuild/firstboot/internal/host/nodefile"
+	"imgbuild/firstboot/internal/host/systemd"
 	"imgbuild/firstboot/internal/kubelet"
-	"imgbuild/firstboot/internal/nodefile"
 	"imgbuild/firstboot/internal/status"
-	"imgbuild/firstboot/internal/systemd"
-	"imgbuild/internal/clusterstate"
+	"imgbuild/internal/api/clusterstate"
 )
 
 const (

@@ -10,10 +10,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"imgbuild/firstboot/internal/backoff"
-	"imgbuild/firstboot/internal/etcd"
-	"imgbuild/firstboot/internal/kubeadm"
+	"imgbuild/firstboot/internal/controlplane/etcd"
+	"imgbuild/firstboot/internal/controlplane/kubeadm"
 	"imgbuild/firstboot/internal/status"
-	"imgbuild/internal/clustertls"
+	"imgbuild/internal/api/clustertls"
 )
 
 const (

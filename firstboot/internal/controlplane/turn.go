@@ -7,8 +7,8 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"imgbuild/firstboot/internal/etcd"
-	"imgbuild/internal/memberapi"
+	"imgbuild/firstboot/internal/controlplane/etcd"
+	"imgbuild/internal/api/memberapi"
 )
 
 const (

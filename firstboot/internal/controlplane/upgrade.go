@@ -12,12 +12,12 @@ import (
 	"syscall"
 	"time"
 
-	"imgbuild/firstboot/internal/etcd"
-	"imgbuild/firstboot/internal/nodefile"
-	"imgbuild/internal/atomicfile"
-	"imgbuild/internal/clusterspec"
-	"imgbuild/internal/clustertls"
-	"imgbuild/internal/skew"
+	"imgbuild/firstboot/internal/controlplane/etcd"
+	"imgbuild/firstboot/internal/host/nodefile"
+	"imgbuild/internal/api/clusterspec"
+	"imgbuild/internal/api/clustertls"
+	"imgbuild/internal/kube/skew"
+	"imgbuild/internal/sys/atomicfile"
 )
 
 const (

@@ -10,13 +10,13 @@ import (
 	"strings"
 	"syscall"
 
-	"imgbuild/firstboot/internal/hardware"
+	"imgbuild/firstboot/internal/host/hardware"
+	"imgbuild/firstboot/internal/host/nodefile"
+	"imgbuild/firstboot/internal/identity/state"
 	"imgbuild/firstboot/internal/kubelet"
-	"imgbuild/firstboot/internal/nodefile"
-	"imgbuild/firstboot/internal/state"
-	"imgbuild/internal/atomicfile"
-	"imgbuild/internal/machinefiles"
-	"imgbuild/internal/netconf"
+	"imgbuild/internal/osimage/machinefiles"
+	"imgbuild/internal/osimage/netconf"
+	"imgbuild/internal/sys/atomicfile"
 )
 
 const machineIDPath = "/etc/machine-id"

@@ -6,10 +6,10 @@ import (
 	"regexp"
 	"testing"
 
-	"imgbuild/firstboot/internal/hardware"
+	"imgbuild/firstboot/internal/host/hardware"
+	"imgbuild/firstboot/internal/identity/state"
 	"imgbuild/firstboot/internal/kubelet"
 	"imgbuild/firstboot/internal/nodetest"
-	"imgbuild/firstboot/internal/state"
 	"imgbuild/pkg/nodeconfig"
 )
 

@@ -8,9 +8,9 @@ import (
 	"os"
 	"path/filepath"
 
-	"imgbuild/firstboot/internal/nodefile"
-	"imgbuild/internal/atomicfile"
-	"imgbuild/internal/enrol"
+	"imgbuild/firstboot/internal/host/nodefile"
+	"imgbuild/internal/api/enrol"
+	"imgbuild/internal/sys/atomicfile"
 )
 
 // DeviceKeyPath holds the key by which a cluster knows this machine again.

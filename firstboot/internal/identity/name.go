@@ -11,11 +11,11 @@ import (
 	"slices"
 	"strings"
 
-	"imgbuild/firstboot/internal/hardware"
-	"imgbuild/firstboot/internal/nodefile"
-	"imgbuild/firstboot/internal/state"
-	"imgbuild/internal/problem"
-	"imgbuild/internal/textfile"
+	"imgbuild/firstboot/internal/host/hardware"
+	"imgbuild/firstboot/internal/host/nodefile"
+	"imgbuild/firstboot/internal/identity/state"
+	"imgbuild/internal/text/problem"
+	"imgbuild/internal/text/textfile"
 	"imgbuild/pkg/nodeconfig"
 )
 

@@ -7,7 +7,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"imgbuild/firstboot/internal/nodefile"
+	"imgbuild/firstboot/internal/host/nodefile"
 )
 
 // allocation is the part of a config that the CPU and memory managers hold their checkpoints

@@ -13,10 +13,10 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"imgbuild/firstboot/internal/api"
-	"imgbuild/firstboot/internal/nodefile"
-	"imgbuild/internal/atomicfile"
-	"imgbuild/internal/clusterstate"
+	"imgbuild/firstboot/internal/host/nodefile"
+	"imgbuild/firstboot/internal/kubeapi"
+	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/sys/atomicfile"
 )
 
 // CurrentCertPath links to the certificate and key that the kubelet uses now.
@@ -25,7 +25,7 @@ const CurrentCertPath = CertDir + "/kubelet-client-current.pem"
 // Identity is the certificate that a cluster gave the kubelet, and the way to that cluster.
 type Identity struct {
 	Name    string
-	Access  api.Access
+	Access  kubeapi.Access
 	Expires time.Time
 }
 
@@ -65,7 +65,7 @@ func FlushIdentity(root string) error {
 // Bootstrap has the kubelet, which must be stopped, ask for a certificate at its next
 // start. It writes only the fields of access, whatever else the user's file held.
 // founding is that of Settings.
-func Bootstrap(root string, access api.Access, founding string) error {
+func Bootstrap(root string, access kubeapi.Access, founding string) error {
 	// The old files would be preferred to the bootstrap credential. Without its kubeconfig
 	// the node counts as not joined, so that goes first.
 	suffix := ".replaced-" + time.Now().UTC().Format("20060102T150405.000")
@@ -98,7 +98,7 @@ func Bootstrap(root string, access api.Access, founding string) error {
 	return err
 }
 
-func newKubeconfig(access api.Access) clientcmdapi.Config {
+func newKubeconfig(access kubeapi.Access) clientcmdapi.Config {
 	const name = "bootstrap"
 	return clientcmdapi.Config{
 		Clusters: map[string]*clientcmdapi.Cluster{
@@ -113,17 +113,17 @@ func newKubeconfig(access api.Access) clientcmdapi.Config {
 }
 
 // readKubeconfig reads the kubelet's own kubeconfig, but for a certificate in a file.
-func readKubeconfig(root string) (api.Access, error) {
+func readKubeconfig(root string) (kubeapi.Access, error) {
 	config, err := clientcmd.LoadFromFile(filepath.Join(root, KubeconfigPath))
 	if err != nil {
-		return api.Access{}, err
+		return kubeapi.Access{}, err
 	}
 	context := config.Contexts[config.CurrentContext]
 	if context == nil || config.Clusters[context.Cluster] == nil || config.AuthInfos[context.AuthInfo] == nil {
-		return api.Access{}, fmt.Errorf("%s is incomplete", KubeconfigPath)
+		return kubeapi.Access{}, fmt.Errorf("%s is incomplete", KubeconfigPath)
 	}
 	cluster, user := config.Clusters[context.Cluster], config.AuthInfos[context.AuthInfo]
-	access := api.Access{Server: cluster.Server, ServerName: cluster.TLSServerName, CA: cluster.CertificateAuthorityData,
+	access := kubeapi.Access{Server: cluster.Server, ServerName: cluster.TLSServerName, CA: cluster.CertificateAuthorityData,
 		ClientCert: user.ClientCertificateData, ClientKey: user.ClientKeyData}
 	if len(access.CA) == 0 {
 		access.CA, err = os.ReadFile(filepath.Join(root, cluster.CertificateAuthority))

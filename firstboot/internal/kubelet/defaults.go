@@ -6,7 +6,7 @@ import (
 	"regexp"
 	"strings"
 
-	"imgbuild/firstboot/internal/nodefile"
+	"imgbuild/firstboot/internal/host/nodefile"
 )
 
 // extraFlagsPath holds the flags of the machine's owner.

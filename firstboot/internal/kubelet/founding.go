@@ -5,8 +5,8 @@ import (
 
 	"k8s.io/client-go/tools/clientcmd"
 
-	"imgbuild/firstboot/internal/api"
-	"imgbuild/firstboot/internal/nodefile"
+	"imgbuild/firstboot/internal/host/nodefile"
+	"imgbuild/firstboot/internal/kubeapi"
 )
 
 // keepFoundingKubeconfig writes a kubeconfig with which the kubelet reaches one founding only, and
@@ -23,8 +23,8 @@ func keepFoundingKubeconfig(root, founding string) (string, error) {
 }
 
 // keepKubeconfig writes a kubeconfig for the server of access, with the kubelet's own certificate.
-func keepKubeconfig(path string, access api.Access) error {
-	config := newKubeconfig(api.Access{Server: access.Server, ServerName: access.ServerName, CA: access.CA})
+func keepKubeconfig(path string, access kubeapi.Access) error {
+	config := newKubeconfig(kubeapi.Access{Server: access.Server, ServerName: access.ServerName, CA: access.CA})
 	for _, user := range config.AuthInfos { // There is one.
 		user.ClientCertificate, user.ClientKey = CurrentCertPath, CurrentCertPath
 	}

@@ -14,8 +14,8 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"imgbuild/firstboot/internal/nodefile"
-	"imgbuild/internal/scrub"
+	"imgbuild/firstboot/internal/host/nodefile"
+	"imgbuild/internal/text/scrub"
 )
 
 const healthTimeout = 5 * time.Second

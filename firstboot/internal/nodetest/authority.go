@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"imgbuild/internal/joinfile"
+	"imgbuild/internal/api/joinfile"
 )
 
 // Authority is a cluster's CA.

@@ -17,7 +17,7 @@ import (
 
 	"k8s.io/cluster-bootstrap/token/jws"
 
-	"imgbuild/firstboot/internal/api"
+	"imgbuild/firstboot/internal/kubeapi"
 )
 
 // Token is valid in every new Cluster, and ExpiredToken in none.
@@ -47,7 +47,7 @@ type Data struct {
 	// ConfigMaps are keyed by NAMESPACE/NAME. Any other is forbidden.
 	ConfigMaps map[string]map[string]string
 	DNSService string
-	Nodes      map[string]*api.Node
+	Nodes      map[string]*kubeapi.Node
 	// Revoked is a certificate's serial number that is no longer accepted.
 	Revoked string
 	// PublishedCA replaces the CA in cluster-info.
@@ -65,7 +65,7 @@ type Data struct {
 
 // NewCluster starts a cluster that lasts as long as the test.
 func NewCluster(t testing.TB) *Cluster {
-	c := &Cluster{Authority: NewAuthority(t), data: Data{Tokens: []string{Token}, Nodes: map[string]*api.Node{},
+	c := &Cluster{Authority: NewAuthority(t), data: Data{Tokens: []string{Token}, Nodes: map[string]*kubeapi.Node{},
 		ConfigMaps: map[string]map[string]string{
 			"kube-system/kubelet-config": {"kubelet": "clusterDNS:\n- 10.200.0.10\nclusterDomain: example.internal\ncgroupDriver: cgroupfs\n"},
 		}}}
@@ -175,12 +175,12 @@ func (c *Cluster) answer(r *http.Request) (int, string) {
 	return http.StatusForbidden, ""
 }
 
-func (c *Cluster) answerNode(r *http.Request, node *api.Node) (int, string) {
+func (c *Cluster) answerNode(r *http.Request, node *kubeapi.Node) (int, string) {
 	if node == nil {
 		return http.StatusNotFound, ""
 	}
 	if r.Method == http.MethodPatch {
-		var patch struct{ Metadata api.Metadata }
+		var patch struct{ Metadata kubeapi.Metadata }
 		if r.Header.Get("Content-Type") != "application/merge-patch+json" || json.NewDecoder(r.Body).Decode(&patch) != nil {
 			return http.StatusBadRequest, ""
 		}

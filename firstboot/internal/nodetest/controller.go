@@ -11,9 +11,9 @@ import (
 	"net/http/httptest"
 	"strings"
 
-	"imgbuild/internal/clusterstate"
-	"imgbuild/internal/clustertls"
-	"imgbuild/internal/enrol"
+	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/api/clustertls"
+	"imgbuild/internal/api/enrol"
 )
 
 // Controller is the behaviour of a cluster's imgbuild-controller.

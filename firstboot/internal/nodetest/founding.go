@@ -5,7 +5,7 @@ import (
 	"crypto/x509"
 	"net"
 
-	"imgbuild/internal/clusterstate"
+	"imgbuild/internal/api/clusterstate"
 )
 
 // NameFoundings gives the API server a certificate that names these. Open connections stay.

@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"time"
 
-	"imgbuild/firstboot/internal/nodefile"
+	"imgbuild/firstboot/internal/host/nodefile"
 )
 
 const (

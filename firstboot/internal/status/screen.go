@@ -7,8 +7,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"imgbuild/firstboot/internal/nodefile"
-	"imgbuild/internal/stickreport"
+	"imgbuild/firstboot/internal/host/nodefile"
+	"imgbuild/internal/api/stickreport"
 )
 
 // ScreenPath is shown above every login prompt.

@@ -17,9 +17,9 @@ import (
 
 	"github.com/coreos/go-systemd/v22/daemon"
 
-	"imgbuild/firstboot/internal/nodefile"
-	"imgbuild/internal/diagnosis"
-	"imgbuild/internal/oneline"
+	"imgbuild/firstboot/internal/host/nodefile"
+	"imgbuild/internal/api/diagnosis"
+	"imgbuild/internal/text/oneline"
 )
 
 // Path is the status file. It lasts for one boot and holds no secret.

@@ -19,11 +19,11 @@ import (
 	"time"
 
 	"imgbuild/firstboot/internal/nodetest"
-	"imgbuild/firstboot/internal/ostree"
-	"imgbuild/internal/bootcount"
-	"imgbuild/internal/command"
-	"imgbuild/internal/release"
-	"imgbuild/internal/testneed"
+	"imgbuild/firstboot/internal/upgrade/ostree"
+	"imgbuild/internal/api/release"
+	"imgbuild/internal/osimage/bootcount"
+	"imgbuild/internal/sys/command"
+	"imgbuild/internal/testutil/testneed"
 	"imgbuild/pkg/nodeconfig"
 )
 

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
-	"imgbuild/internal/clusterstate"
-	"imgbuild/internal/release"
+	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/api/release"
 )
 
 // choose returns the release to take, if it is signed, newer and for this node.

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"os"
 
-	"imgbuild/internal/bootcount"
-	"imgbuild/internal/bootlayout"
-	"imgbuild/internal/distro"
+	"imgbuild/internal/osimage/bootcount"
+	"imgbuild/internal/osimage/bootlayout"
+	"imgbuild/internal/osimage/distro"
 )
 
 // tries lets a new release outlast one power cut.

@@ -11,8 +11,8 @@ import (
 	"os"
 	"path/filepath"
 
-	"imgbuild/internal/blockdev"
-	"imgbuild/internal/release"
+	"imgbuild/internal/api/release"
+	"imgbuild/internal/sys/blockdev"
 )
 
 const (

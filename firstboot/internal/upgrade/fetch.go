@@ -12,8 +12,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"imgbuild/internal/blockdev"
-	"imgbuild/internal/release"
+	"imgbuild/internal/api/release"
+	"imgbuild/internal/sys/blockdev"
 )
 
 // spareRoom is left free beside what a release takes, for ostree's and the filesystem's own data.

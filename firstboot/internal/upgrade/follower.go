@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"imgbuild/firstboot/internal/backoff"
-	"imgbuild/internal/clusterstate"
-	"imgbuild/internal/release"
+	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/api/release"
 )
 
 const (

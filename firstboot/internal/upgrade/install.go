@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"imgbuild/firstboot/internal/backoff"
-	"imgbuild/firstboot/internal/nodefile"
-	"imgbuild/internal/distro"
-	"imgbuild/internal/release"
-	"imgbuild/internal/skew"
+	"imgbuild/firstboot/internal/host/nodefile"
+	"imgbuild/internal/api/release"
+	"imgbuild/internal/kube/skew"
+	"imgbuild/internal/osimage/distro"
 )
 
 // move is a deployment to make, of a commit that is in the repository.

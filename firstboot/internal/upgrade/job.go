@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"imgbuild/firstboot/internal/backoff"
-	"imgbuild/firstboot/internal/nodefile"
-	"imgbuild/internal/clusterstate"
-	"imgbuild/internal/release"
+	"imgbuild/firstboot/internal/host/nodefile"
+	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/api/release"
 )
 
 // job is the work on one order or one stick.

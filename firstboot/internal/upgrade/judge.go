@@ -10,11 +10,11 @@ import (
 	"time"
 
 	"imgbuild/firstboot/internal/backoff"
-	"imgbuild/firstboot/internal/nodefile"
+	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/firstboot/internal/status"
-	"imgbuild/internal/bootcount"
-	"imgbuild/internal/bootlayout"
-	"imgbuild/internal/clusterstate"
+	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/osimage/bootcount"
+	"imgbuild/internal/osimage/bootlayout"
 )
 
 const (

@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"imgbuild/firstboot/internal/nodetest"
-	"imgbuild/internal/bootcount"
-	"imgbuild/internal/clusterstate"
-	"imgbuild/internal/release"
+	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/api/release"
+	"imgbuild/internal/osimage/bootcount"
 	"imgbuild/pkg/nodeconfig"
 )
 

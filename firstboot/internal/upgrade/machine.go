@@ -19,9 +19,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"imgbuild/firstboot/internal/nodefile"
-	"imgbuild/firstboot/internal/ostree"
-	"imgbuild/internal/release"
+	"imgbuild/firstboot/internal/host/nodefile"
+	"imgbuild/firstboot/internal/upgrade/ostree"
+	"imgbuild/internal/api/release"
 	"imgbuild/pkg/nodeconfig"
 )
 

@@ -7,9 +7,9 @@ import (
 	"os/exec"
 	"testing"
 
-	"imgbuild/internal/proxyenv"
-	"imgbuild/internal/release"
-	"imgbuild/internal/testneed"
+	"imgbuild/internal/api/release"
+	"imgbuild/internal/osimage/proxyenv"
+	"imgbuild/internal/testutil/testneed"
 )
 
 // Only the proxy knows the repository's name. The agent fetches a delta itself, and ostree the single objects.

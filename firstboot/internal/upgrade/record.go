@@ -10,9 +10,9 @@ import (
 	"slices"
 	"time"
 
-	"imgbuild/firstboot/internal/nodefile"
-	"imgbuild/internal/clusterstate"
-	"imgbuild/internal/release"
+	"imgbuild/firstboot/internal/host/nodefile"
+	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/api/release"
 	"imgbuild/pkg/nodeconfig"
 )
 

@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"time"
 
-	"imgbuild/firstboot/internal/nodefile"
+	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/firstboot/internal/status"
-	"imgbuild/internal/clusterstate"
-	"imgbuild/internal/release"
+	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/api/release"
 )
 
 // enter reports a phase before its work begins.

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"imgbuild/internal/release"
+	"imgbuild/internal/api/release"
 )
 
 // DefaultReadyTimeout is a new release's time to be as well as the old one.

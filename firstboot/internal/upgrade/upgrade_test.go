@@ -16,8 +16,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"imgbuild/internal/bootcount"
-	"imgbuild/internal/release"
+	"imgbuild/internal/api/release"
+	"imgbuild/internal/osimage/bootcount"
 	"imgbuild/pkg/nodeconfig"
 )
 

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"os"
 
-	"imgbuild/internal/bootcount"
+	"imgbuild/internal/osimage/bootcount"
 	"imgbuild/pkg/nodeconfig"
 )
 

@@ -8,22 +8,22 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"imgbuild/internal/problem"
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/blueprint"
-	"imgbuild/pkg/internal/debian"
-	"imgbuild/pkg/internal/embedarea"
-	"imgbuild/pkg/internal/ignition"
-	"imgbuild/pkg/internal/ipxe"
-	"imgbuild/pkg/internal/lock"
-	"imgbuild/pkg/internal/media"
-	"imgbuild/pkg/internal/nodecheck"
+	"imgbuild/pkg/internal/build/debian"
+	"imgbuild/pkg/internal/build/ipxe"
+	"imgbuild/pkg/internal/build/lock"
+	"imgbuild/pkg/internal/build/media"
+	"imgbuild/pkg/internal/build/payload"
+	"imgbuild/pkg/internal/build/rpmostree"
+	"imgbuild/pkg/internal/build/sandbox"
+	"imgbuild/pkg/internal/build/sbom"
+	"imgbuild/pkg/internal/image"
+	"imgbuild/pkg/internal/image/ignition"
+	"imgbuild/pkg/internal/image/nodecheck"
+	"imgbuild/pkg/internal/image/personalize"
 	"imgbuild/pkg/internal/output"
-	"imgbuild/pkg/internal/payload"
 	"imgbuild/pkg/internal/progress"
-	"imgbuild/pkg/internal/rpmostree"
-	"imgbuild/pkg/internal/sandbox"
-	"imgbuild/pkg/internal/sbom"
-	"imgbuild/pkg/internal/site"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -48,7 +48,7 @@ type Request struct {
 	Output string
 	// Force replaces whatever files are in the way.
 	Force bool
-	Site  site.Options
+	Site  personalize.Options
 	// Blank says that the caller gives each machine its config, so what this one lacks is no news.
 	Blank bool
 	// Version is imgbuild's, for the SBOM.
@@ -150,21 +150,21 @@ func Run(ctx context.Context, request Request, display *progress.Display) ([]Ima
 }
 
 func (r Request) path(format string) string {
-	return filepath.Join(r.Output, string(r.Role)+embedarea.Suffix(format))
+	return filepath.Join(r.Output, string(r.Role)+image.Suffix(format))
 }
 
 func (r Request) uses() (uses []debian.Use) {
 	if r.Role == nodeconfig.ControlPlane {
 		uses = append(uses, debian.ControlPlane)
 	}
-	if slices.Contains(r.Formats, embedarea.PXE) {
+	if slices.Contains(r.Formats, image.PXE) {
 		uses = append(uses, debian.Netboot)
 	}
 	return uses
 }
 
 // checkInput reads all of the user's files, and returns the Ignition config of each format.
-func checkInput(request Request) (*blueprint.Blueprint, map[string]site.Result, error) {
+func checkInput(request Request) (*blueprint.Blueprint, map[string]personalize.Result, error) {
 	var problems problem.List
 	bp, err := request.load()
 	problems.Add(err)
@@ -181,22 +181,22 @@ func checkInput(request Request) (*blueprint.Blueprint, map[string]site.Result, 
 	} else if err == nil && request.ManifestOnly {
 		problems.Add(problem.Problem{Field: "--manifest-only", Cause: "osbuild does not build " + bp.Distro, Remedy: "leave it out, or choose an RPM base with --distro"})
 	}
-	data, err := site.Load(request.Site)
+	data, err := personalize.Load(request.Site)
 	problems.Add(err)
 	if len(problems) > 0 {
 		return nil, nil, problems.Err()
 	}
-	configs := map[string]site.Result{}
+	configs := map[string]personalize.Result{}
 	for _, format := range request.Formats {
-		config, err := data.Render(site.Target{
-			Role: request.Role, Blueprint: bp, Live: embedarea.IsLive(format), Vagrant: format == embedarea.Vagrant,
-			ForAnyCluster: format == embedarea.PXE || format == embedarea.OSTree,
+		config, err := data.Render(personalize.Target{
+			Role: request.Role, Blueprint: bp, Live: image.IsLive(format), Vagrant: format == image.Vagrant,
+			ForAnyCluster: format == image.PXE || format == image.OSTree,
 		})
 		if err == nil && !isRPM(bp) {
-			err = embedarea.Fits(format, config.Ignition)
+			err = image.Fits(format, config.Ignition)
 		}
 		problems.Add(err)
-		if err := ipxe.CheckArgs(bp.Customizations.Kernel.Args()); err != nil && format == embedarea.PXE {
+		if err := ipxe.CheckArgs(bp.Customizations.Kernel.Args()); err != nil && format == image.PXE {
 			const field = "customizations.kernel.append"
 			file, line := bp.Where(field, "")
 			problems.Add(problem.At(file, line, field, err))
@@ -250,7 +250,7 @@ func (s *session) compose(ctx context.Context, source Source, format string, pin
 	if err != nil {
 		return media.Maker{}, err
 	}
-	info := embedarea.Info{
+	info := image.Info{
 		Commit: system.Commit, Image: node.Image,
 		Units: system.Contents.Units, Users: system.Contents.Users, Groups: system.Contents.Groups, Paths: system.Contents.Paths,
 	}
@@ -259,10 +259,10 @@ func (s *session) compose(ctx context.Context, source Source, format string, pin
 		packages = append(packages, pinned.Debian.ControlPlane...)
 	}
 	for _, pkg := range packages {
-		info.Packages = append(info.Packages, embedarea.Package{Name: pkg.Name, Version: pkg.Version})
+		info.Packages = append(info.Packages, image.Package{Name: pkg.Name, Version: pkg.Version})
 	}
 	maker := media.Maker{Cache: s.cache, Progress: s.progress, Tools: base.Tools, System: system.Sysroot, Info: info}
-	if format == embedarea.PXE {
+	if format == image.PXE {
 		maker.Info.KernelArgs = system.KernelArgs
 		maker.Loaders, err = builder.NetworkLoaders(ctx)
 	}

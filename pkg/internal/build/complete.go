@@ -7,10 +7,10 @@ import (
 	"slices"
 	"strings"
 
-	"imgbuild/internal/problem"
-	"imgbuild/pkg/internal/debian"
-	"imgbuild/pkg/internal/kubernetes"
-	"imgbuild/pkg/internal/lock"
+	"imgbuild/internal/text/problem"
+	"imgbuild/pkg/internal/build/debian"
+	"imgbuild/pkg/internal/build/kubebin"
+	"imgbuild/pkg/internal/build/lock"
 )
 
 // lockUse says what a command needs of a lock file, and may do to it.
@@ -28,7 +28,7 @@ type lockUse struct {
 // not. Every pin stays.
 func (s *session) complete(ctx context.Context, file string, pinned lock.Lock, use lockUse) (lock.Lock, error) {
 	pinned.Debian = debian.MergeVMwareSet(pinned.Debian)
-	packages, programs := debian.Missing(pinned.Debian, arch, use.uses...), kubernetes.Missing(pinned.Kubernetes)
+	packages, programs := debian.Missing(pinned.Debian, arch, use.uses...), kubebin.Missing(pinned.Kubernetes)
 	if len(packages)+len(programs) == 0 {
 		return pinned, nil
 	}
@@ -48,7 +48,7 @@ func (s *session) complete(ctx context.Context, file string, pinned lock.Lock, u
 		pinned.Debian, err = s.archive.Complete(ctx, pinned.Debian)
 	}
 	if err == nil {
-		pinned.Kubernetes, err = kubernetes.Complete(ctx, s.cache, pinned.Kubernetes, s.kubernetesRequest())
+		pinned.Kubernetes, err = kubebin.Complete(ctx, s.cache, pinned.Kubernetes, s.kubernetesRequest())
 	}
 	if errors.Is(err, debian.ErrPinsInTheWay) {
 		return pinned, fmt.Errorf("%s: run 'imgbuild lock --update' with the same --blueprint and --lock: %s, and %w", file, lacks, err)

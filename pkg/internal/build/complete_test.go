@@ -4,9 +4,9 @@ import (
 	"strings"
 	"testing"
 
-	"imgbuild/pkg/internal/debian"
-	"imgbuild/pkg/internal/kubernetes"
-	"imgbuild/pkg/internal/lock"
+	"imgbuild/pkg/internal/build/debian"
+	"imgbuild/pkg/internal/build/kubebin"
+	"imgbuild/pkg/internal/build/lock"
 	"imgbuild/pkg/internal/progress"
 )
 
@@ -19,7 +19,7 @@ func lockWithout(names string) lock.Lock {
 		}
 	}
 	pinned := lock.Lock{Debian: lock.Debian{System: packages, Tools: packages, Parts: packages, Firmware: packages}}
-	for _, name := range kubernetes.Missing(lock.Kubernetes{}) {
+	for _, name := range kubebin.Missing(lock.Kubernetes{}) {
 		pinned.Kubernetes.Programs = append(pinned.Kubernetes.Programs, lock.Program{Name: name})
 	}
 	return pinned

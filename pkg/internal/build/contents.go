@@ -6,14 +6,14 @@ import (
 	"path/filepath"
 	"slices"
 
-	"imgbuild/internal/distro"
-	"imgbuild/pkg/internal/debian"
-	"imgbuild/pkg/internal/embedarea"
-	"imgbuild/pkg/internal/kubernetes"
-	"imgbuild/pkg/internal/lock"
-	"imgbuild/pkg/internal/payload"
-	"imgbuild/pkg/internal/rpmostree"
-	"imgbuild/pkg/internal/sbom"
+	"imgbuild/internal/osimage/distro"
+	"imgbuild/pkg/internal/build/debian"
+	"imgbuild/pkg/internal/build/kubebin"
+	"imgbuild/pkg/internal/build/lock"
+	"imgbuild/pkg/internal/build/payload"
+	"imgbuild/pkg/internal/build/rpmostree"
+	"imgbuild/pkg/internal/build/sbom"
+	"imgbuild/pkg/internal/image"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -36,9 +36,9 @@ func (s *session) debianPackages(ctx context.Context, role nodeconfig.Role, form
 	} else {
 		partial = slices.DeleteFunc(partial, debian.IsEtcd)
 	}
-	if format == embedarea.PXE {
+	if format == image.PXE {
 		partial = append(partial, sets.Netboot...)
-	} else if format != embedarea.OSTree {
+	} else if format != image.OSTree {
 		partial = append(partial, debian.BootLoaders(pinned)...)
 	}
 	all := slices.Concat(sets.System, sets.Kernel)
@@ -69,7 +69,7 @@ func rpmPackages(base string, pinned []lock.RPMPackage) (packages []sbom.Package
 
 // programs returns those of Kubernetes and those that come with imgbuild, by name.
 func (s *session) programs(ctx context.Context, role nodeconfig.Role, pinned lock.Lock, guest guestPrograms) ([]sbom.Program, error) {
-	fetched, err := kubernetes.Fetch(ctx, s.cache, pinned.Kubernetes, s.kubernetesRequest(), payload.KubernetesPrograms(role, s.blueprint)...)
+	fetched, err := kubebin.Fetch(ctx, s.cache, pinned.Kubernetes, s.kubernetesRequest(), payload.KubernetesPrograms(role, s.blueprint)...)
 	if err != nil {
 		return nil, err
 	}
@@ -97,9 +97,9 @@ func (s *session) programs(ctx context.Context, role nodeconfig.Role, pinned loc
 }
 
 // describePrograms returns what an image says of them itself.
-func describePrograms(programs []sbom.Program) (described []embedarea.Program) {
+func describePrograms(programs []sbom.Program) (described []image.Program) {
 	for _, program := range programs {
-		described = append(described, embedarea.Program{Name: program.Name, Version: program.Version, SHA256: program.SHA256})
+		described = append(described, image.Program{Name: program.Name, Version: program.Version, SHA256: program.SHA256})
 	}
 	return described
 }

@@ -11,13 +11,13 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"imgbuild/internal/atomicfile"
-	"imgbuild/internal/command"
+	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/internal/sys/command"
+	"imgbuild/pkg/internal/build/sbom"
 	"imgbuild/pkg/internal/cache"
-	"imgbuild/pkg/internal/checksums"
-	"imgbuild/pkg/internal/embedarea"
+	"imgbuild/pkg/internal/image"
+	"imgbuild/pkg/internal/image/checksums"
 	"imgbuild/pkg/internal/output"
-	"imgbuild/pkg/internal/sbom"
 )
 
 func (i Image) mode() fs.FileMode {
@@ -30,7 +30,7 @@ func (i Image) mode() fs.FileMode {
 // delivery is a blank medium on its way to the user.
 type delivery struct {
 	blank    string
-	info     embedarea.Info
+	info     image.Info
 	ignition []byte
 	contents sbom.Contents
 	// outputs are checked again, as a disk may have been booted while the build ran.
@@ -77,31 +77,31 @@ func (s *session) deliveryKey(d delivery) (cache.Key, error) {
 	code, err := s.cache.Digest(self)
 	return cache.KeyOf(struct {
 		Code, Blank string
-		Info        embedarea.Info
+		Info        image.Info
 		Contents    sbom.Contents
 	}{code, d.blank, d.info, d.contents}), err
 }
 
-func embeds(image string, ignition []byte) bool {
-	_, embedded, err := embedarea.Read(image)
+func embeds(imagePath string, ignition []byte) bool {
+	_, embedded, err := image.Read(imagePath)
 	return err == nil && bytes.Equal(embedded, ignition)
 }
 
 // write copies the blank medium to its destination, with the config in it. It returns the
 // digest of one that is a file.
-func (d delivery) write(ctx context.Context, image Image) (digest string, err error) {
-	if embedarea.IsFolder(image.Format) {
-		return "", deliverFolder(ctx, d.blank, image, d.info, d.ignition)
+func (d delivery) write(ctx context.Context, built Image) (digest string, err error) {
+	if image.IsFolder(built.Format) {
+		return "", deliverFolder(ctx, d.blank, built, d.info, d.ignition)
 	}
-	err = embedarea.PersonalizeAndRead(ctx, d.blank, image.Path, d.ignition, image.mode(), func(ctx context.Context, content io.Reader) (err error) {
+	err = image.PersonalizeAndRead(ctx, d.blank, built.Path, d.ignition, built.mode(), func(ctx context.Context, content io.Reader) (err error) {
 		digest, err = checksums.Of(ctx, content)
 		return err
 	})
 	return digest, err
 }
 
-func deliverFolder(ctx context.Context, blank string, image Image, info embedarea.Info, ignition []byte) error {
-	path := atomicfile.Follow(image.Path)
+func deliverFolder(ctx context.Context, blank string, built Image, info image.Info, ignition []byte) error {
+	path := atomicfile.Follow(built.Path)
 	temp, remove, err := atomicfile.TempDir(path)
 	if err != nil {
 		return err
@@ -111,13 +111,13 @@ func deliverFolder(ctx context.Context, blank string, image Image, info embedare
 	if err := command.Run(ctx, "cp", "--recursive", "--reflink=auto", "--", blank, folder); err != nil {
 		return err
 	}
-	if err := embedarea.WriteFolderInfo(folder, image.Format, info); err != nil {
+	if err := image.WriteFolderInfo(folder, built.Format, info); err != nil {
 		return err
 	}
-	if image.Format == embedarea.PXE {
-		err = embedarea.WritePXEConfig(folder, ignition, image.mode())
+	if built.Format == image.PXE {
+		err = image.WritePXEConfig(folder, ignition, built.mode())
 	} else {
-		err = atomicfile.Write(image.Path+embedarea.OSTreeConfigSuffix, ignition, image.mode())
+		err = atomicfile.Write(built.Path+image.OSTreeConfigSuffix, ignition, built.mode())
 	}
 	if err != nil {
 		return err

@@ -16,11 +16,11 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"imgbuild/internal/testneed"
-	"imgbuild/pkg/internal/embedarea"
+	"imgbuild/internal/testutil/testneed"
+	"imgbuild/pkg/internal/build/sbom"
+	"imgbuild/pkg/internal/image"
 	"imgbuild/pkg/internal/output"
 	"imgbuild/pkg/internal/progress"
-	"imgbuild/pkg/internal/sbom"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -44,7 +44,7 @@ type lastStage struct {
 	session *session
 	image   Image
 	blank   string
-	info    embedarea.Info
+	info    image.Info
 }
 
 func newLastStage(t *testing.T, format string) lastStage {
@@ -54,14 +54,14 @@ func newLastStage(t *testing.T, format string) lastStage {
 	t.Cleanup(func() { _ = s.cache.Close() })
 	stage := lastStage{T: t, session: s, blank: t.TempDir(),
 		image: Request{Source: Source{Role: nodeconfig.Worker}, Output: t.TempDir()}.plan(format, true),
-		info:  embedarea.Info{Commit: "c0ffee", Image: nodeconfig.Image{Role: nodeconfig.Worker, Name: "worker", Release: "1"}}}
-	files, err := embedarea.ISOFiles(stage.info)
+		info:  image.Info{Commit: "c0ffee", Image: nodeconfig.Image{Role: nodeconfig.Worker, Name: "worker", Release: "1"}}}
+	files, err := image.ISOFiles(stage.info)
 	must(t, err)
 	files["/a\\b\nc"] = []byte("sha256sum escapes this name")
 	for name, content := range files {
 		must(t, errors.Join(os.MkdirAll(filepath.Dir(stage.blank+name), 0o755), os.WriteFile(stage.blank+name, content, 0o644)))
 	}
-	if format == embedarea.ISO {
+	if format == image.ISO {
 		testneed.Programs(t, "xorriso")
 		tree := stage.blank
 		stage.blank = filepath.Join(t.TempDir(), "blank")
@@ -77,13 +77,13 @@ func (s lastStage) try(config string) (Image, error) {
 
 func (s lastStage) deliver(why, config string, wantUnchanged bool) {
 	s.Helper()
-	image, err := s.try(config)
+	built, err := s.try(config)
 	must(s.T, err)
-	if image.Unchanged != wantUnchanged {
-		s.Errorf("%s: unchanged is %v", why, image.Unchanged)
+	if built.Unchanged != wantUnchanged {
+		s.Errorf("%s: unchanged is %v", why, built.Unchanged)
 	}
 	s.verify()
-	if _, embedded, err := embedarea.Read(image.Path); err != nil || string(embedded) != config {
+	if _, embedded, err := image.Read(built.Path); err != nil || string(embedded) != config {
 		s.Errorf("%s: the image holds %s (%v)", why, embedded, err)
 	}
 }
@@ -119,7 +119,7 @@ func overwrite(path string, keepTime bool) error {
 }
 
 func TestOnlyAnUntouchedOutputIsLeftAlone(t *testing.T) {
-	for format, inside := range map[string]string{embedarea.ISO: "", embedarea.OSTree: "/coreos/igninfo.json"} {
+	for format, inside := range map[string]string{image.ISO: "", image.OSTree: "/coreos/igninfo.json"} {
 		t.Run(format, func(t *testing.T) {
 			s := newLastStage(t, format)
 			s.deliver("first", oneConfig, false)
@@ -151,7 +151,7 @@ func TestOnlyAnUntouchedOutputIsLeftAlone(t *testing.T) {
 }
 
 func TestTheRepositoryHoldsNoConfig(t *testing.T) {
-	s := newLastStage(t, embedarea.OSTree)
+	s := newLastStage(t, image.OSTree)
 	s.deliver("first", oneConfig, false)
 	must(t, filepath.WalkDir(s.image.Path, func(path string, _ fs.DirEntry, err error) error {
 		if data, _ := os.ReadFile(path); string(data) == oneConfig {
@@ -162,7 +162,7 @@ func TestTheRepositoryHoldsNoConfig(t *testing.T) {
 }
 
 func TestBuildsIntoOneFolderLeaveChecksumsThatFit(t *testing.T) {
-	s := newLastStage(t, embedarea.ISO)
+	s := newLastStage(t, image.ISO)
 	for range 5 {
 		var builds errgroup.Group
 		for _, config := range []string{oneConfig, otherConfig} {
@@ -174,18 +174,18 @@ func TestBuildsIntoOneFolderLeaveChecksumsThatFit(t *testing.T) {
 }
 
 func TestPersonalisingInPlaceRenewsTheChecksums(t *testing.T) {
-	s := newLastStage(t, embedarea.ISO)
+	s := newLastStage(t, image.ISO)
 	s.deliver("first", oneConfig, false)
-	info, _, err := embedarea.Read(s.image.Path)
+	info, _, err := image.Read(s.image.Path)
 	must(t, err)
-	must(t, embedarea.Personalize(t.Context(), s.image.Path, s.image.Path, []byte(otherConfig), 0o600))
+	must(t, image.Personalize(t.Context(), s.image.Path, s.image.Path, []byte(otherConfig), 0o600))
 	must(t, WriteCompanions(t.Context(), s.image.Path, info, true))
 	s.verify()
 	s.deliver("personalised by hand", otherConfig, false)
 }
 
 func TestACompressedCopyGoesWithItsImage(t *testing.T) {
-	s := newLastStage(t, embedarea.ISO)
+	s := newLastStage(t, image.ISO)
 	copied := s.image.Path + compressedSuffix
 	s.image.Compressed = copied
 	s.deliver("with a copy", oneConfig, false)
@@ -202,8 +202,8 @@ func TestACompressedCopyGoesWithItsImage(t *testing.T) {
 
 func TestARebuildNeedsNoForceUntilTheOutputIsUsed(t *testing.T) {
 	for format, use := range map[string]func(image string) error{
-		embedarea.ISO:    func(image string) error { return os.WriteFile(image, []byte("the user's own"), 0o644) },
-		embedarea.OSTree: func(image string) error { return os.WriteFile(image+"/notes", []byte("the user's own"), 0o644) },
+		image.ISO:    func(image string) error { return os.WriteFile(image, []byte("the user's own"), 0o644) },
+		image.OSTree: func(image string) error { return os.WriteFile(image+"/notes", []byte("the user's own"), 0o644) },
 	} {
 		t.Run(format, func(t *testing.T) {
 			s := newLastStage(t, format)
@@ -240,20 +240,20 @@ func wantRefusal(t *testing.T, outputs []output.Output, phrase string) {
 func TestAnOpaqueImageIsKnownByItsChecksums(t *testing.T) {
 	shop, other := inCluster("sha256:5"), inCluster("sha256:6")
 	request := Request{Source: Source{Role: nodeconfig.Worker}, Output: t.TempDir(), Compress: true, cluster: shop.Join.CAPins}
-	image := request.plan(embedarea.Raw, true)
-	must(t, os.WriteFile(image.Path, []byte("as osbuild made it"), 0o644))
-	must(t, writeRecords(t.Context(), image, "", sbom.Contents{}))
-	lastStage{T: t, image: image}.verify()
-	must(t, output.PrepareAll(request.outputs(embedarea.Raw, shop)...))
-	wantRefusal(t, request.outputs(embedarea.Raw, other), "raw image of another cluster")
-	must(t, overwrite(image.Path, true))
-	wantRefusal(t, request.outputs(embedarea.Raw, shop), "has booted or was changed")
+	built := request.plan(image.Raw, true)
+	must(t, os.WriteFile(built.Path, []byte("as osbuild made it"), 0o644))
+	must(t, writeRecords(t.Context(), built, "", sbom.Contents{}))
+	lastStage{T: t, image: built}.verify()
+	must(t, output.PrepareAll(request.outputs(image.Raw, shop)...))
+	wantRefusal(t, request.outputs(image.Raw, other), "raw image of another cluster")
+	must(t, overwrite(built.Path, true))
+	wantRefusal(t, request.outputs(image.Raw, shop), "has booted or was changed")
 
 	// A build without --compress would remove the copy, which is all that is left.
-	must(t, os.Remove(image.Path))
+	must(t, os.Remove(built.Path))
 	request.Compress = false
-	must(t, output.PrepareAll(request.outputs(embedarea.Raw, shop)...))
-	wantRefusal(t, request.outputs(embedarea.Raw, other), "compressed disk of another cluster")
+	must(t, output.PrepareAll(request.outputs(image.Raw, shop)...))
+	wantRefusal(t, request.outputs(image.Raw, other), "compressed disk of another cluster")
 }
 
 func TestAManifestBelongsToTheClusterOfItsConfig(t *testing.T) {
@@ -266,7 +266,7 @@ func TestAManifestBelongsToTheClusterOfItsConfig(t *testing.T) {
 	manifest := fmt.Appendf(nil, `{"version":"2","pipelines":[],"sources":{"org.osbuild.inline":{"items":{"sha256:1":{"data":%q}}}}}`,
 		encode(config))
 	request := Request{Source: Source{Role: nodeconfig.Worker}, Output: t.TempDir(), ManifestOnly: true}
-	must(t, os.WriteFile(request.path(embedarea.Raw)+manifestSuffix, manifest, 0o600))
-	must(t, output.PrepareAll(request.outputs(embedarea.Raw, shop)...))
-	wantRefusal(t, request.outputs(embedarea.Raw, other), "manifest of another cluster")
+	must(t, os.WriteFile(request.path(image.Raw)+manifestSuffix, manifest, 0o600))
+	must(t, output.PrepareAll(request.outputs(image.Raw, shop)...))
+	wantRefusal(t, request.outputs(image.Raw, other), "manifest of another cluster")
 }

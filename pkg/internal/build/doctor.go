@@ -6,11 +6,11 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"imgbuild/pkg/internal/build/debian"
+	"imgbuild/pkg/internal/build/kubebin"
+	"imgbuild/pkg/internal/build/rpmostree"
+	"imgbuild/pkg/internal/build/sandbox"
 	"imgbuild/pkg/internal/cache"
-	"imgbuild/pkg/internal/debian"
-	"imgbuild/pkg/internal/kubernetes"
-	"imgbuild/pkg/internal/rpmostree"
-	"imgbuild/pkg/internal/sandbox"
 )
 
 // What a first build of one role takes, with some room.
@@ -69,7 +69,7 @@ func examine(checks []hostCheck) (findings []Finding) {
 }
 
 func checkPrograms() (string, error) {
-	return "apt, dpkg and tar; Kubernetes comes from " + kubernetes.DefaultSource() + " by default", debian.CheckPrograms()
+	return "apt, dpkg and tar; Kubernetes comes from " + kubebin.DefaultSource() + " by default", debian.CheckPrograms()
 }
 
 func checkCache() (string, error) {

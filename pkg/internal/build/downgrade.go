@@ -7,10 +7,10 @@ import (
 	"slices"
 	"strings"
 
-	"imgbuild/internal/problem"
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/blueprint"
-	"imgbuild/pkg/internal/debian"
-	"imgbuild/pkg/internal/lock"
+	"imgbuild/pkg/internal/build/debian"
+	"imgbuild/pkg/internal/build/lock"
 )
 
 // refuseDowngrade fails if a package would go back, which is how a stale or partial mirror shows.

@@ -10,10 +10,10 @@ import (
 	"slices"
 	"strings"
 
-	"imgbuild/internal/problem"
+	"imgbuild/internal/text/problem"
+	"imgbuild/pkg/internal/build/container"
+	"imgbuild/pkg/internal/build/lock"
 	"imgbuild/pkg/internal/cache"
-	"imgbuild/pkg/internal/container"
-	"imgbuild/pkg/internal/lock"
 	"imgbuild/pkg/internal/progress"
 )
 

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"imgbuild/pkg/internal/debian"
-	"imgbuild/pkg/internal/payload"
+	"imgbuild/pkg/internal/build/debian"
+	"imgbuild/pkg/internal/build/payload"
 )
 
 // guestDirVariable overrides where the guest programs are.

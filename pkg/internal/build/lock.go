@@ -8,13 +8,13 @@ import (
 	"os"
 	"path/filepath"
 
-	"imgbuild/internal/problem"
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/blueprint"
+	"imgbuild/pkg/internal/build/container"
+	"imgbuild/pkg/internal/build/debian"
+	"imgbuild/pkg/internal/build/kubebin"
+	"imgbuild/pkg/internal/build/lock"
 	"imgbuild/pkg/internal/cache"
-	"imgbuild/pkg/internal/container"
-	"imgbuild/pkg/internal/debian"
-	"imgbuild/pkg/internal/kubernetes"
-	"imgbuild/pkg/internal/lock"
 	"imgbuild/pkg/internal/progress"
 )
 
@@ -107,7 +107,7 @@ func (s *session) readLock(file string) (lock.Lock, error) {
 func requestOf(bp *blueprint.Blueprint) string {
 	words := []string{bp.Distro, bp.Kubernetes.Version, bp.Kubernetes.Source}
 	if filepath.IsAbs(bp.Kubernetes.Source) {
-		words[2] = kubernetes.Directory
+		words[2] = kubebin.Directory
 	}
 	for _, pkg := range sortedPackages(bp) {
 		words = append(words, "package", pkg.Name, pkg.Version)

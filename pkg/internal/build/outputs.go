@@ -1,12 +1,12 @@
 package build
 
 import (
-	"imgbuild/pkg/internal/blockmap"
-	"imgbuild/pkg/internal/checksums"
-	"imgbuild/pkg/internal/embedarea"
+	"imgbuild/pkg/internal/build/sbom"
+	"imgbuild/pkg/internal/image"
+	"imgbuild/pkg/internal/image/blockmap"
+	"imgbuild/pkg/internal/image/checksums"
+	"imgbuild/pkg/internal/image/vagrantbox"
 	"imgbuild/pkg/internal/output"
-	"imgbuild/pkg/internal/sbom"
-	"imgbuild/pkg/internal/vagrant"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -17,8 +17,8 @@ func (r Request) outputs(format string, node nodeconfig.Config) []output.Output 
 		return output.Output{Path: path + suffix, Content: output.Content{Kind: kind, Cluster: node.Join.CAPins}, Force: r.Force}
 	}
 	var outputs []output.Output
-	if format == embedarea.OSTree {
-		outputs = append(outputs, beside(embedarea.OSTreeConfigSuffix, output.Ignition))
+	if format == image.OSTree {
+		outputs = append(outputs, beside(image.OSTreeConfigSuffix, output.Ignition))
 	}
 	if r.ManifestOnly {
 		return append(outputs, beside(manifestSuffix, output.Manifest))
@@ -26,23 +26,23 @@ func (r Request) outputs(format string, node nodeconfig.Config) []output.Output 
 	outputs = append(WithCompanions(output.Output{Path: path, Content: output.Image(r.Role, format, node), Force: r.Force}, format), outputs...)
 	outputs = append(outputs, beside(sbom.Suffix, output.SBOM))
 	// An earlier build's copy is removed if it is not replaced.
-	if format == embedarea.Raw && (r.Compress || checksums.Lists(path, path+compressedSuffix)) {
+	if format == image.Raw && (r.Compress || checksums.Lists(path, path+compressedSuffix)) {
 		outputs = append(outputs, beside(compressedSuffix, output.CompressedDisk))
 	}
 	return outputs
 }
 
 // WithCompanions returns an image and the files that WriteCompanions may write beside it.
-func WithCompanions(image output.Output, format string) []output.Output {
+func WithCompanions(main output.Output, format string) []output.Output {
 	beside := func(suffix string, kind output.Kind) output.Output {
-		return output.Output{Path: image.Path + suffix, Content: output.Content{Kind: kind}, Force: image.Force}
+		return output.Output{Path: main.Path + suffix, Content: output.Content{Kind: kind}, Force: main.Force}
 	}
-	outputs := []output.Output{image, beside(checksums.Suffix, output.Checksums)}
+	outputs := []output.Output{main, beside(checksums.Suffix, output.Checksums)}
 	switch format {
-	case embedarea.Raw:
+	case image.Raw:
 		outputs = append(outputs, beside(blockmap.Suffix, output.BlockMap))
-	case embedarea.Vagrant:
-		outputs = append(outputs, beside(vagrant.CatalogueSuffix, output.Catalogue))
+	case image.Vagrant:
+		outputs = append(outputs, beside(vagrantbox.CatalogueSuffix, output.Catalogue))
 	}
 	return outputs
 }

@@ -10,34 +10,34 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"imgbuild/internal/atomicfile"
-	"imgbuild/pkg/internal/blockmap"
-	"imgbuild/pkg/internal/checksums"
-	"imgbuild/pkg/internal/embedarea"
-	"imgbuild/pkg/internal/sbom"
-	"imgbuild/pkg/internal/vagrant"
+	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/pkg/internal/build/sbom"
+	"imgbuild/pkg/internal/image"
+	"imgbuild/pkg/internal/image/blockmap"
+	"imgbuild/pkg/internal/image/checksums"
+	"imgbuild/pkg/internal/image/vagrantbox"
 	"imgbuild/pkg/nodeconfig"
 )
 
 // plan names the files that a build writes for a format.
 func (r Request) plan(format string, secret bool) Image {
 	path := r.path(format)
-	image := Image{Format: format, Path: path, Secret: secret, SBOM: path + sbom.Suffix, Checksums: path + checksums.Suffix}
-	image.cluster = r.cluster
-	if r.Compress && format == embedarea.Raw {
-		image.Compressed = path + compressedSuffix
+	built := Image{Format: format, Path: path, Secret: secret, SBOM: path + sbom.Suffix, Checksums: path + checksums.Suffix}
+	built.cluster = r.cluster
+	if r.Compress && format == image.Raw {
+		built.Compressed = path + compressedSuffix
 	}
-	return image
+	return built
 }
 
 // listed are the files beside an image that its checksums cover.
 func (i Image) listed() []string {
 	paths := []string{i.Compressed, i.SBOM}
 	switch i.Format {
-	case embedarea.Raw:
+	case image.Raw:
 		paths = append(paths, i.Path+blockmap.Suffix)
-	case embedarea.OSTree:
-		paths = append(paths, i.Path+embedarea.OSTreeConfigSuffix)
+	case image.OSTree:
+		paths = append(paths, i.Path+image.OSTreeConfigSuffix)
 	}
 	return slices.DeleteFunc(paths, func(path string) bool { return path == "" })
 }
@@ -45,8 +45,8 @@ func (i Image) listed() []string {
 // files are all that belong to an image. A box's catalogue holds a path and a time, so the checksums leave it out.
 func (i Image) files() []string {
 	paths := append(i.listed(), i.Path, i.Checksums)
-	if i.Format == embedarea.Vagrant {
-		paths = append(paths, i.Path+vagrant.CatalogueSuffix)
+	if i.Format == image.Vagrant {
+		paths = append(paths, i.Path+vagrantbox.CatalogueSuffix)
 	}
 	return paths
 }
@@ -90,14 +90,14 @@ func (i Image) writeChecksums(ctx context.Context, files []checksums.File) error
 }
 
 // filesOf returns an image's file, or those in its folder.
-func filesOf(ctx context.Context, image Image, digest string) (files []checksums.File, err error) {
-	if !embedarea.IsFolder(image.Format) {
+func filesOf(ctx context.Context, built Image, digest string) (files []checksums.File, err error) {
+	if !image.IsFolder(built.Format) {
 		if digest == "" {
-			digest, err = checksums.OfFile(ctx, image.Path)
+			digest, err = checksums.OfFile(ctx, built.Path)
 		}
-		return []checksums.File{{Path: image.Path, SHA256: digest}}, err
+		return []checksums.File{{Path: built.Path, SHA256: digest}}, err
 	}
-	err = filepath.WalkDir(image.Path+"/", func(path string, entry fs.DirEntry, err error) error {
+	err = filepath.WalkDir(built.Path+"/", func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.Type().IsRegular() {
 			files = append(files, checksums.File{Path: path})
 		}
@@ -108,7 +108,7 @@ func filesOf(ctx context.Context, image Image, digest string) (files []checksums
 
 // WriteCompanions writes the files that lie beside a personalised image, and change with it.
 // It renews checksums that a build has left there, and starts none.
-func WriteCompanions(ctx context.Context, path string, info embedarea.Info, secret bool) error {
+func WriteCompanions(ctx context.Context, path string, info image.Info, secret bool) error {
 	if err := errors.Join(removeStaleCopy(path), writeCompanions(ctx, path, info.Format, "", info.Image)); err != nil {
 		return err
 	}
@@ -122,16 +122,16 @@ func WriteCompanions(ctx context.Context, path string, info embedarea.Info, secr
 	return image.writeChecksums(ctx, []checksums.File{{Path: path}})
 }
 
-func writeCompanions(ctx context.Context, path, format, digest string, image nodeconfig.Image) (err error) {
+func writeCompanions(ctx context.Context, path, format, digest string, described nodeconfig.Image) (err error) {
 	switch format {
-	case embedarea.Vagrant:
+	case image.Vagrant:
 		if digest == "" {
 			if digest, err = checksums.OfFile(ctx, path); err != nil {
 				return err
 			}
 		}
-		return vagrant.WriteCatalogue(path, digest, image)
-	case embedarea.Raw:
+		return vagrantbox.WriteCatalogue(path, digest, described)
+	case image.Raw:
 		return blockmap.WriteBeside(ctx, path)
 	}
 	return nil

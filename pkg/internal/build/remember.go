@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 	"time"
 
-	"imgbuild/internal/atomicfile"
+	"imgbuild/internal/sys/atomicfile"
 	"imgbuild/pkg/internal/cache"
 )
 

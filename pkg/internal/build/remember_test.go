@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"imgbuild/pkg/blueprint"
+	"imgbuild/pkg/internal/build/lock"
 	"imgbuild/pkg/internal/cache"
-	"imgbuild/pkg/internal/lock"
 )
 
 func TestAnswerThatNoLockHoldsExpires(t *testing.T) {

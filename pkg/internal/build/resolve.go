@@ -11,12 +11,12 @@ import (
 	"time"
 
 	"imgbuild/pkg/blueprint"
+	"imgbuild/pkg/internal/build/container"
+	"imgbuild/pkg/internal/build/debian"
+	"imgbuild/pkg/internal/build/kubebin"
+	"imgbuild/pkg/internal/build/lock"
+	"imgbuild/pkg/internal/build/rpmostree"
 	"imgbuild/pkg/internal/cache"
-	"imgbuild/pkg/internal/container"
-	"imgbuild/pkg/internal/debian"
-	"imgbuild/pkg/internal/kubernetes"
-	"imgbuild/pkg/internal/lock"
-	"imgbuild/pkg/internal/rpmostree"
 )
 
 // resolve makes a lock for the blueprint. The cache remembers each answer of the network
@@ -100,19 +100,19 @@ func (s *session) ownRPMs() []string {
 	return rpmostree.Bases[s.blueprint.Distro].Requires()
 }
 
-func (s *session) kubernetesRequest() kubernetes.Request {
+func (s *session) kubernetesRequest() kubebin.Request {
 	wanted := s.blueprint.Kubernetes
-	return kubernetes.Request{Version: wanted.Version, Source: cmp.Or(wanted.Source, kubernetes.DefaultSource()), Arch: arch}
+	return kubebin.Request{Version: wanted.Version, Source: cmp.Or(wanted.Source, kubebin.DefaultSource()), Arch: arch}
 }
 
 func (s *session) resolveKubernetes(ctx context.Context) (lock.Kubernetes, error) {
 	request := s.kubernetesRequest()
 	if filepath.IsAbs(request.Source) {
-		return kubernetes.Resolve(ctx, s.cache, request)
+		return kubebin.Resolve(ctx, s.cache, request)
 	}
 	return remember(ctx, s, cache.KeyOf(request), func(lock.Kubernetes) (pinned lock.Kubernetes, err error) {
 		err = s.progress.Step("Fetching Kubernetes "+request.Version+" from "+request.Source, func() error {
-			pinned, err = kubernetes.Resolve(ctx, s.cache, request)
+			pinned, err = kubebin.Resolve(ctx, s.cache, request)
 			return err
 		})
 		return pinned, err
@@ -138,7 +138,7 @@ func (s *session) download(ctx context.Context, pinned lock.Lock) error {
 	if err := builder.Download(ctx); err != nil {
 		return err
 	}
-	if _, err := kubernetes.Fetch(ctx, s.cache, pinned.Kubernetes, s.kubernetesRequest()); err != nil {
+	if _, err := kubebin.Fetch(ctx, s.cache, pinned.Kubernetes, s.kubernetesRequest()); err != nil {
 		return err
 	}
 	scratch, remove, err := s.cache.Scratch()

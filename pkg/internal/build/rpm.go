@@ -11,18 +11,18 @@ import (
 	"slices"
 	"strings"
 
-	"imgbuild/internal/atomicfile"
-	"imgbuild/internal/distro"
-	"imgbuild/internal/problem"
+	"imgbuild/internal/osimage/distro"
+	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/internal/text/problem"
+	"imgbuild/pkg/internal/build/debian"
+	"imgbuild/pkg/internal/build/lock"
+	"imgbuild/pkg/internal/build/payload"
+	"imgbuild/pkg/internal/build/rpmostree"
+	"imgbuild/pkg/internal/build/rpmrepo"
+	"imgbuild/pkg/internal/build/sbom"
 	"imgbuild/pkg/internal/cache"
-	"imgbuild/pkg/internal/debian"
-	"imgbuild/pkg/internal/embedarea"
-	"imgbuild/pkg/internal/lock"
-	"imgbuild/pkg/internal/payload"
-	"imgbuild/pkg/internal/rpmostree"
-	"imgbuild/pkg/internal/rpmrepo"
-	"imgbuild/pkg/internal/sbom"
-	"imgbuild/pkg/internal/site"
+	"imgbuild/pkg/internal/image"
+	"imgbuild/pkg/internal/image/personalize"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -57,13 +57,13 @@ func (s *session) workFolder(ctx context.Context, kind string) (string, error) {
 }
 
 // runRPM is Run for Fedora and CentOS Stream.
-func (s *session) runRPM(ctx context.Context, request Request, configs map[string]site.Result, guest guestPrograms) ([]Image, error) {
+func (s *session) runRPM(ctx context.Context, request Request, configs map[string]personalize.Result, guest guestPrograms) ([]Image, error) {
 	s.progress.Notice("the base " + s.blueprint.Distro + " has not been booted by imgbuild's tests: try its images before you rely on them")
 	if s.blueprint.Distro == distro.Fedora43 {
 		s.progress.Notice(distro.Fedora43 + " gets no more security updates: use " + distro.Fedora)
 	}
 	s.noteUnchecked(request)
-	device, err := s.installationDevice(request, configs[embedarea.ISO].Node.Install)
+	device, err := s.installationDevice(request, configs[image.ISO].Node.Install)
 	if !request.ManifestOnly {
 		err = errors.Join(err, rpmostree.CheckOsbuild())
 	}
@@ -82,14 +82,14 @@ func (s *session) runRPM(ctx context.Context, request Request, configs map[strin
 	if err := configs[request.Formats[0]].CheckPackages(installed); err != nil {
 		return nil, err
 	}
-	described, image, err := s.packPayload(ctx, request, pinned, guest)
+	described, about, err := s.packPayload(ctx, request, pinned, guest)
 	if err != nil {
 		return nil, err
 	}
 	var images []Image
 	for _, format := range request.Formats {
 		config := configs[format]
-		described.Format, described.Ignition, described.Device = format, config.Ignition, map[string]string{embedarea.ISO: device}[format]
+		described.Format, described.Ignition, described.Device = format, config.Ignition, map[string]string{image.ISO: device}[format]
 		described.Wipe = device != unnamedDevice // A named one has needed --wipe.
 		manifest, err := rpmostree.Describe(described)
 		if err != nil {
@@ -98,10 +98,10 @@ func (s *session) runRPM(ctx context.Context, request Request, configs map[strin
 		result := request.plan(format, config.Secret)
 		if request.ManifestOnly {
 			err = writeManifest(&result, manifest, config.Ignition)
-		} else if err = s.runOsbuild(ctx, &result, manifest, described, image); err == nil {
+		} else if err = s.runOsbuild(ctx, &result, manifest, described, about); err == nil {
 			var contents sbom.Contents
 			if contents, err = s.contents(ctx, request, format, pinned, guest); err == nil {
-				contents.Image, contents.Commit, contents.Packages = image, result.Commit, append(contents.Packages, rpmPackages("", described.Own)...)
+				contents.Image, contents.Commit, contents.Packages = about, result.Commit, append(contents.Packages, rpmPackages("", described.Own)...)
 				err = s.progress.Step("Writing "+result.Checksums, func() error { return writeRecords(ctx, result, "", contents) })
 			}
 		}
@@ -123,7 +123,7 @@ func (s *session) noteUnchecked(request Request) {
 
 // installationDevice is "" unless an ISO is wanted. That installer knows disks only by their paths, and erases what it is given.
 func (s *session) installationDevice(request Request, install nodeconfig.Install) (string, error) {
-	if !slices.Contains(request.Formats, embedarea.ISO) {
+	if !slices.Contains(request.Formats, image.ISO) {
 		return "", nil
 	}
 	device := s.blueprint.Customizations.InstallationDevice
@@ -201,43 +201,43 @@ func earlierManifests(request Request) (text string) {
 }
 
 // writeManifest puts the config of a commit, which cannot hold one, beside it.
-func writeManifest(image *Image, manifest rpmostree.Manifest, ignition []byte) error {
-	if image.Format == embedarea.OSTree {
-		if err := atomicfile.Write(image.Path+embedarea.OSTreeConfigSuffix, ignition, image.mode()); err != nil {
+func writeManifest(built *Image, manifest rpmostree.Manifest, ignition []byte) error {
+	if built.Format == image.OSTree {
+		if err := atomicfile.Write(built.Path+image.OSTreeConfigSuffix, ignition, built.mode()); err != nil {
 			return err
 		}
 	}
-	*image = Image{Format: image.Format, Path: image.Path + manifestSuffix, Secret: image.Secret, Export: manifest.Export}
-	return atomicfile.Write(image.Path, append(manifest.JSON, '\n'), image.mode())
+	*built = Image{Format: built.Format, Path: built.Path + manifestSuffix, Secret: built.Secret, Export: manifest.Export}
+	return atomicfile.Write(built.Path, append(manifest.JSON, '\n'), built.mode())
 }
 
-func (s *session) runOsbuild(ctx context.Context, image *Image, manifest rpmostree.Manifest, described rpmostree.Request, about nodeconfig.Image) error {
+func (s *session) runOsbuild(ctx context.Context, built *Image, manifest rpmostree.Manifest, described rpmostree.Request, about nodeconfig.Image) error {
 	store, err := s.workFolder(ctx, "osbuild")
 	if err != nil {
 		return err
 	}
-	temp, remove, err := atomicfile.TempDir(image.Path)
+	temp, remove, err := atomicfile.TempDir(built.Path)
 	if err != nil {
 		return err
 	}
 	defer remove()
-	if image.Commit, err = rpmostree.Run(ctx, manifest, store, temp, s.progress); err != nil {
+	if built.Commit, err = rpmostree.Run(ctx, manifest, store, temp, s.progress); err != nil {
 		return err
 	}
 	made := filepath.Join(temp, manifest.Export, manifest.File)
-	if image.Format == embedarea.OSTree {
+	if built.Format == image.OSTree {
 		head, err := os.ReadFile(filepath.Join(made, "refs/heads", described.Ref))
-		if image.Commit = strings.TrimSpace(string(head)); err != nil {
+		if built.Commit = strings.TrimSpace(string(head)); err != nil {
 			return fmt.Errorf("osbuild has left no commit: %w", err)
 		}
-		return deliverFolder(ctx, made, *image, embedarea.Info{Commit: image.Commit, Image: about}, described.Ignition)
+		return deliverFolder(ctx, made, *built, image.Info{Commit: built.Commit, Image: about}, described.Ignition)
 	}
 	file, err := os.OpenFile(made, os.O_RDWR, 0)
 	if err != nil {
 		return fmt.Errorf("osbuild has left no image: %w", err)
 	}
-	if err := errors.Join(file.Chmod(image.mode()), file.Sync(), file.Close()); err != nil {
+	if err := errors.Join(file.Chmod(built.mode()), file.Sync(), file.Close()); err != nil {
 		return err
 	}
-	return os.Rename(made, image.Path)
+	return os.Rename(made, built.Path)
 }

@@ -10,13 +10,13 @@ import (
 	"slices"
 	"strings"
 
-	"imgbuild/internal/distro"
-	"imgbuild/internal/problem"
+	"imgbuild/internal/osimage/distro"
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/blueprint"
+	"imgbuild/pkg/internal/build/debian"
+	"imgbuild/pkg/internal/build/rpmostree"
 	"imgbuild/pkg/internal/cache"
-	"imgbuild/pkg/internal/debian"
 	"imgbuild/pkg/internal/progress"
-	"imgbuild/pkg/internal/rpmostree"
 	"imgbuild/pkg/nodeconfig"
 )
 

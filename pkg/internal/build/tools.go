@@ -5,9 +5,9 @@ import (
 	"context"
 	"os"
 
+	"imgbuild/pkg/internal/build/debian"
+	"imgbuild/pkg/internal/build/lock"
 	"imgbuild/pkg/internal/cache"
-	"imgbuild/pkg/internal/debian"
-	"imgbuild/pkg/internal/lock"
 	"imgbuild/pkg/internal/progress"
 	"imgbuild/pkg/nodeconfig"
 )

@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"slices"
 
-	"imgbuild/internal/problem"
-	"imgbuild/pkg/internal/container"
-	"imgbuild/pkg/internal/debian"
-	"imgbuild/pkg/internal/lock"
+	"imgbuild/internal/text/problem"
+	"imgbuild/pkg/internal/build/container"
+	"imgbuild/pkg/internal/build/debian"
+	"imgbuild/pkg/internal/build/lock"
 )
 
 // kubernetesName stands for the Kubernetes programs among the names to update.

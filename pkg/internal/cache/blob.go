@@ -10,7 +10,7 @@ import (
 	"regexp"
 	"time"
 
-	"imgbuild/internal/atomicfile"
+	"imgbuild/internal/sys/atomicfile"
 )
 
 var sha256Pattern = regexp.MustCompile(`^[0-9a-f]{64}$`)

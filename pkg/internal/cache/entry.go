@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"imgbuild/internal/atomicfile"
+	"imgbuild/internal/sys/atomicfile"
 )
 
 // Key names an entry by all that went into it.

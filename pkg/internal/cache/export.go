@@ -12,8 +12,8 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 
-	"imgbuild/internal/atomicfile"
-	"imgbuild/pkg/internal/checksums"
+	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/pkg/internal/image/checksums"
 )
 
 // An export is a zstd-compressed tar of the index and then blobs/SHA256. It holds no built

@@ -17,8 +17,8 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 
-	"imgbuild/internal/atomicfile"
-	"imgbuild/pkg/internal/checksums"
+	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/pkg/internal/image/checksums"
 )
 
 const (

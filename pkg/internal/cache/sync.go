@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"time"
 
-	"imgbuild/internal/atomicfile"
+	"imgbuild/internal/sys/atomicfile"
 
 	"golang.org/x/sys/unix"
 )

@@ -13,11 +13,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"imgbuild/internal/atomicfile"
-	"imgbuild/internal/kubeclient"
-	"imgbuild/pkg/internal/cluster"
-	"imgbuild/pkg/internal/gather"
-	"imgbuild/pkg/internal/machine"
+	"imgbuild/internal/kube/kubeclient"
+	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/pkg/internal/cluster/client"
+	"imgbuild/pkg/internal/cluster/clusterdir"
+	"imgbuild/pkg/internal/cluster/gather"
+	"imgbuild/pkg/internal/vm"
 )
 
 const (
@@ -38,8 +39,8 @@ func (l *Lab) Kubeconfig(ctx context.Context) (text []byte, clusterFolder string
 	return text, l.path(clusterDir), err
 }
 
-func (l *Lab) kubeconfig(existing map[string]machine.Machine) ([]byte, error) {
-	opened, err := cluster.Open(l.path(clusterDir))
+func (l *Lab) kubeconfig(existing map[string]vm.Machine) ([]byte, error) {
+	opened, err := clusterdir.Open(l.path(clusterDir))
 	if err != nil {
 		return nil, err
 	}
@@ -60,7 +61,7 @@ func (l *Lab) kubeconfig(existing map[string]machine.Machine) ([]byte, error) {
 	return clientcmd.Write(*config)
 }
 
-func (l *Lab) writeKubeconfig(existing map[string]machine.Machine) error {
+func (l *Lab) writeKubeconfig(existing map[string]vm.Machine) error {
 	text, err := l.kubeconfig(existing)
 	if err != nil {
 		return err
@@ -69,13 +70,13 @@ func (l *Lab) writeKubeconfig(existing map[string]machine.Machine) error {
 }
 
 // askAPI returns a client, which may be there even if the Nodes are not.
-func (l *Lab) askAPI(ctx context.Context, existing map[string]machine.Machine) (*kubeclient.Client, map[string]corev1.Node, error) {
+func (l *Lab) askAPI(ctx context.Context, existing map[string]vm.Machine) (*kubeclient.Client, map[string]corev1.Node, error) {
 	if !slices.ContainsFunc(l.seats(0), func(s seat) bool { return existing[s.Name].Running }) {
 		return nil, nil, errors.New("no control plane runs")
 	}
 	if l.api == nil {
 		var err error
-		if l.api, err = cluster.ConnectDirectly(l.path(kubeconfigFile)); err != nil {
+		if l.api, err = client.ConnectDirectly(l.path(kubeconfigFile)); err != nil {
 			return nil, nil, err
 		}
 	}

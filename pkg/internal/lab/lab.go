@@ -12,12 +12,12 @@ import (
 	"os"
 	"path/filepath"
 
-	"imgbuild/pkg/internal/cluster"
-	"imgbuild/pkg/internal/embedarea"
-	"imgbuild/pkg/internal/libvirt"
-	"imgbuild/pkg/internal/local"
-	"imgbuild/pkg/internal/machine"
-	"imgbuild/pkg/internal/retire"
+	"imgbuild/pkg/internal/cluster/client"
+	"imgbuild/pkg/internal/cluster/removal"
+	"imgbuild/pkg/internal/image"
+	"imgbuild/pkg/internal/vm"
+	"imgbuild/pkg/internal/vm/libvirt"
+	"imgbuild/pkg/internal/vm/local"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -31,18 +31,18 @@ const (
 
 // formats are those that each provider boots. A lab builds the first.
 var formats = map[string][]string{
-	Libvirt:   {embedarea.QCOW2, embedarea.Raw},
-	QEMU:      {embedarea.QCOW2, embedarea.Raw},
-	Namespace: {embedarea.ISO},
-	Vagrant:   {embedarea.Vagrant},
+	Libvirt:   {image.QCOW2, image.Raw},
+	QEMU:      {image.QCOW2, image.Raw},
+	Namespace: {image.ISO},
+	Vagrant:   {image.Vagrant},
 }
 
 type provider interface {
-	Check(context.Context, []machine.Size) error
-	Connect(ctx context.Context, subnet netip.Prefix, seats []machine.Spec) error
+	Check(context.Context, []vm.Size) error
+	Connect(ctx context.Context, subnet netip.Prefix, seats []vm.Spec) error
 	Reach(netip.AddrPort) netip.AddrPort
-	Machines(context.Context) ([]machine.Machine, error)
-	Create(context.Context, machine.Spec) error
+	Machines(context.Context) ([]vm.Machine, error)
+	Create(context.Context, vm.Spec) error
 	Start(ctx context.Context, name string) error
 	Console(ctx context.Context, name string) ([]byte, error)
 	Remove(ctx context.Context, name string) error
@@ -59,15 +59,15 @@ type Builder struct {
 // Lab is one by its name. It need not exist.
 type Lab struct {
 	// Allow says what may be lost with the workers that are removed.
-	Allow retire.Allow
+	Allow removal.Allow
 
 	dir      string
-	owner    machine.Owner
+	owner    vm.Owner
 	state    state
 	builder  Builder
 	progress io.Writer
 	provider provider
-	api      *cluster.API
+	api      *client.API
 }
 
 // Named returns this user's lab of that name.
@@ -77,7 +77,7 @@ func Named(name string, builder Builder, progress io.Writer) (*Lab, error) {
 		return nil, err
 	}
 	host, _ := os.Hostname() // It matters only where several hosts share one libvirt.
-	return &Lab{dir: filepath.Join(home, name), owner: machine.NewOwner("lab", name, host+":"+home), builder: builder, progress: progress}, nil
+	return &Lab{dir: filepath.Join(home, name), owner: vm.NewOwner("lab", name, host+":"+home), builder: builder, progress: progress}, nil
 }
 
 // Name returns the lab's.
@@ -99,7 +99,7 @@ func (l *Lab) connect(ctx context.Context, name string) error {
 	case Namespace:
 		l.provider = local.Namespaces(l.owner, l.path(machinesDir))
 	default:
-		host, err := libvirt.Open(ctx, l.owner, machine.Libvirt{URI: l.state.URI})
+		host, err := libvirt.Open(ctx, l.owner, vm.Libvirt{URI: l.state.URI})
 		if err != nil {
 			return err
 		}
@@ -126,9 +126,9 @@ func (l *Lab) adopt(ctx context.Context) error {
 	return nil
 }
 
-func (l *Lab) machines(ctx context.Context) (map[string]machine.Machine, error) {
+func (l *Lab) machines(ctx context.Context) (map[string]vm.Machine, error) {
 	list, err := l.provider.Machines(ctx)
-	byName := map[string]machine.Machine{}
+	byName := map[string]vm.Machine{}
 	for _, m := range list {
 		byName[m.Name] = m
 	}

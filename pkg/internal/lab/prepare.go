@@ -14,14 +14,15 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"imgbuild/internal/atomicfile"
-	"imgbuild/internal/command"
-	"imgbuild/internal/problem"
+	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/internal/sys/command"
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/blueprint"
-	"imgbuild/pkg/internal/cluster"
-	"imgbuild/pkg/internal/inventory"
-	"imgbuild/pkg/internal/machine"
-	"imgbuild/pkg/internal/site"
+	"imgbuild/pkg/internal/cluster/clusterdir"
+	"imgbuild/pkg/internal/cluster/inventory"
+	"imgbuild/pkg/internal/image/personalize"
+	"imgbuild/pkg/internal/vm"
+	"imgbuild/pkg/internal/vm/baseimage"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -35,7 +36,7 @@ var networkFile string
 // checkFiles reads all of the user's files that are still needed, and returns the images by role.
 func (l *Lab) checkFiles() (map[nodeconfig.Role]string, error) {
 	var problems problem.List
-	_, err := site.Load(site.Options{Configs: l.state.Configs, Labels: l.state.Labels})
+	_, err := personalize.Load(personalize.Options{Configs: l.state.Configs, Labels: l.state.Labels})
 	problems.Add(err)
 	given := map[nodeconfig.Role]string{}
 	if len(l.state.Copies) == len(roles) {
@@ -47,7 +48,7 @@ func (l *Lab) checkFiles() (map[nodeconfig.Role]string, error) {
 		problems.Add(problem.Problem{File: file, Line: line, Field: "network.address", Cause: "a lab's machines cannot share one address", Remedy: "leave it out"})
 	}
 	for _, path := range l.state.Images {
-		image, err := site.OpenShared(path, formats[l.state.Provider]...)
+		image, err := baseimage.Open(path, formats[l.state.Provider]...)
 		if role := image.Info.Image.Role; err == nil && given[role] != "" {
 			err = fmt.Errorf("%s and %s both have the role %s: give one image for each role", given[role], path, role)
 		} else if err == nil {
@@ -66,13 +67,13 @@ func (l *Lab) makeImages(ctx context.Context, given map[nodeconfig.Role]string) 
 	if err := errors.Join(os.RemoveAll(l.path(imagesDir)), os.MkdirAll(l.path(imagesDir), 0o700)); err != nil {
 		return err
 	}
-	copies := map[nodeconfig.Role]machine.Image{}
+	copies := map[nodeconfig.Role]vm.Image{}
 	for _, role := range roles {
 		path, err := l.makeImage(ctx, role, given[role])
 		if err != nil {
 			return err
 		}
-		image, err := site.OpenShared(path, formats[l.state.Provider]...)
+		image, err := baseimage.Open(path, formats[l.state.Provider]...)
 		if err != nil {
 			return err
 		}
@@ -104,11 +105,11 @@ func (l *Lab) makeKeys() error {
 	}
 	// It takes its name once it is whole.
 	partial := l.path(clusterDir + ".partial")
-	settings, err := cluster.NewSettings(partial, nodeconfig.Cluster{Name: l.owner.Name, Endpoint: l.address(endpointHost).String()})
+	settings, err := clusterdir.NewSettings(partial, nodeconfig.Cluster{Name: l.owner.Name, Endpoint: l.address(endpointHost).String()})
 	if err = errors.Join(err, os.RemoveAll(partial)); err != nil {
 		return err
 	}
-	if _, err := cluster.InitWith(partial, settings, cluster.Options{Schedulable: l.state.Workers == 0}); err != nil {
+	if _, err := clusterdir.InitWith(partial, settings, clusterdir.Options{Schedulable: l.state.Workers == 0}); err != nil {
 		return err
 	}
 	rows := "name,role,address\n"
@@ -139,19 +140,19 @@ func writeSSHKey(path string) error {
 
 // withConfigs gives each seat its Ignition config.
 func (l *Lab) withConfigs(seats []seat) error {
-	shared, err := site.Load(site.Options{Cluster: l.path(clusterDir), Configs: l.state.Configs, Labels: l.state.Labels, SSHKeys: []string{l.path(keyFile + ".pub")}})
+	shared, err := personalize.Load(personalize.Options{Cluster: l.path(clusterDir), Configs: l.state.Configs, Labels: l.state.Labels, SSHKeys: []string{l.path(keyFile + ".pub")}})
 	if err != nil {
 		return err
 	}
 	for i, s := range seats {
-		var files []cluster.File
+		var files []clusterdir.File
 		if !l.state.usesLibvirt() {
 			text := fmt.Appendf(nil, networkFile, s.MAC, netip.PrefixFrom(s.Address, l.state.Subnet.Bits()))
-			files = append(files, cluster.File{Path: "/etc/systemd/network/10-imgbuild-lab.network", Data: text, Mode: 0o644})
+			files = append(files, clusterdir.File{Path: "/etc/systemd/network/10-imgbuild-lab.network", Data: text, Mode: 0o644})
 		}
-		image, err := site.OpenShared(s.Image.Path, s.Image.Format)
+		image, err := baseimage.Open(s.Image.Path, s.Image.Format)
 		if err == nil {
-			seats[i].Ignition, err = shared.ForMachine(s.Name, files...).RenderOver(image)
+			seats[i].Ignition, err = image.Overlay(shared.ForMachine(s.Name, files...))
 		}
 		if err != nil {
 			return err

@@ -9,8 +9,8 @@ import (
 
 	"github.com/vishvananda/netlink"
 
-	"imgbuild/pkg/internal/libvirt"
-	"imgbuild/pkg/internal/machine"
+	"imgbuild/pkg/internal/vm"
+	"imgbuild/pkg/internal/vm/libvirt"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -25,7 +25,7 @@ const (
 
 // seat is a machine's fixed place in a lab.
 type seat struct {
-	machine.Spec
+	vm.Spec
 	role nodeconfig.Role
 }
 
@@ -37,7 +37,7 @@ func (l *Lab) seat(role nodeconfig.Role, number int) seat {
 		}
 	}
 	id := l.owner.ID
-	return seat{role: role, Spec: machine.Spec{
+	return seat{role: role, Spec: vm.Spec{
 		Name: name, Size: l.state.sizeOf(role), Image: l.state.Copies[role],
 		MAC: fmt.Sprintf("52:54:%s:%s:%s:%02x", id[0:2], id[2:4], id[4:6], host), Address: l.address(host),
 	}}
@@ -47,7 +47,7 @@ func (l *Lab) address(host int) netip.Addr {
 	if !l.state.Subnet.IsValid() {
 		return netip.Addr{}
 	}
-	return machine.Host(l.state.Subnet, byte(host))
+	return vm.Host(l.state.Subnet, byte(host))
 }
 
 // seats lists the control planes, and then that many workers.

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
-	"imgbuild/internal/problem"
-	"imgbuild/pkg/internal/machine"
+	"imgbuild/internal/text/problem"
+	"imgbuild/pkg/internal/vm"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -28,9 +28,9 @@ type Settings struct {
 	ControlPlanes int    `json:"controlPlanes"`
 	Workers       int    `json:"workers"`
 	// Size is for both roles. A zero in it stands for the role's default.
-	Size      machine.Size `json:"size"`
-	Blueprint string       `json:"blueprint,omitempty"`
-	Lock      string       `json:"lock,omitempty"`
+	Size      vm.Size `json:"size"`
+	Blueprint string  `json:"blueprint,omitempty"`
+	Lock      string  `json:"lock,omitempty"`
 	// Images take the place of building their roles.
 	Images  []string `json:"images,omitempty"`
 	Configs []string `json:"configs,omitempty"`
@@ -54,10 +54,10 @@ func (s Settings) Check() error {
 	need(slices.Contains([]string{Auto, KVM, Emulation}, s.Accelerator), "--accelerator", "use %s, %s or %s", Auto, KVM, Emulation)
 	need(slices.Contains([]int{1, 3, 5}, s.ControlPlanes), "--controlplanes", "use 1, 3 or 5")
 	need(s.Workers >= 0 && s.Workers <= MaxWorkers, "--workers", "use 0 to %d", MaxWorkers)
-	need(s.Size.CPUs >= 0 && s.Size.CPUs <= machine.MaxCPUs, "--cpus", "use 1 to %d", machine.MaxCPUs)
-	need(s.Size.MemoryMiB == 0 || s.Size.MemoryMiB >= machine.MinMemoryMiB && s.Size.MemoryMiB <= machine.MaxMemoryMiB,
-		"--memory", "give it in MiB, from %d to %d", machine.MinMemoryMiB, machine.MaxMemoryMiB)
-	need(s.Size.DiskGiB >= 0 && s.Size.DiskGiB <= machine.MaxDiskGiB, "--disk", "give it in GiB, up to %d", machine.MaxDiskGiB)
+	need(s.Size.CPUs >= 0 && s.Size.CPUs <= vm.MaxCPUs, "--cpus", "use 1 to %d", vm.MaxCPUs)
+	need(s.Size.MemoryMiB == 0 || s.Size.MemoryMiB >= vm.MinMemoryMiB && s.Size.MemoryMiB <= vm.MaxMemoryMiB,
+		"--memory", "give it in MiB, from %d to %d", vm.MinMemoryMiB, vm.MaxMemoryMiB)
+	need(s.Size.DiskGiB >= 0 && s.Size.DiskGiB <= vm.MaxDiskGiB, "--disk", "give it in GiB, up to %d", vm.MaxDiskGiB)
 	return problems.Err()
 }
 
@@ -80,8 +80,8 @@ func (s Settings) checkChange(next Settings, name string) error {
 	return problems.Err()
 }
 
-func (s Settings) sizeOf(role nodeconfig.Role) machine.Size {
-	return s.Size.Or(machine.DefaultSize(role))
+func (s Settings) sizeOf(role nodeconfig.Role) vm.Size {
+	return s.Size.Or(vm.DefaultSize(role))
 }
 
 func (s Settings) usesLibvirt() bool { return s.Provider == Libvirt || s.Provider == Vagrant }

@@ -12,8 +12,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"imgbuild/internal/atomicfile"
-	"imgbuild/pkg/internal/machine"
+	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/pkg/internal/vm"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -39,7 +39,7 @@ type state struct {
 	// KVM is nil until it has been tried.
 	KVM *bool `json:"kvm,omitempty"`
 	// Copies are the lab's own images, which nothing changes under its disks.
-	Copies map[nodeconfig.Role]machine.Image `json:"copies,omitempty"`
+	Copies map[nodeconfig.Role]vm.Image `json:"copies,omitempty"`
 }
 
 // Home returns the folder of this user's labs.

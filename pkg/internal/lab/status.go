@@ -8,9 +8,9 @@ import (
 	"strings"
 	"time"
 
-	"imgbuild/internal/kubeclient"
-	"imgbuild/internal/oneline"
-	"imgbuild/pkg/internal/machine"
+	"imgbuild/internal/kube/kubeclient"
+	"imgbuild/internal/text/oneline"
+	"imgbuild/pkg/internal/vm"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -75,7 +75,7 @@ func (l *Lab) observe(ctx context.Context, seats []seat) (Status, error) {
 	return status, nil
 }
 
-func describe(m machine.Machine) string {
+func describe(m vm.Machine) string {
 	switch {
 	case m.Running:
 		return running

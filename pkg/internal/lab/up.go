@@ -8,9 +8,9 @@ import (
 	"slices"
 	"time"
 
-	"imgbuild/pkg/internal/libvirt"
-	"imgbuild/pkg/internal/local"
-	"imgbuild/pkg/internal/machine"
+	"imgbuild/pkg/internal/vm"
+	"imgbuild/pkg/internal/vm/libvirt"
+	"imgbuild/pkg/internal/vm/local"
 )
 
 // Up makes the lab as edit leaves its settings, and returns once every node is Ready.
@@ -58,7 +58,7 @@ func (l *Lab) claim() (release func(), err error) {
 
 // prepare does all but make and start machines. It returns those that are there, and the seats
 // of the missing ones with their configs.
-func (l *Lab) prepare(ctx context.Context, edit func(*Settings) error) (existing map[string]machine.Machine, missing []seat, err error) {
+func (l *Lab) prepare(ctx context.Context, edit func(*Settings) error) (existing map[string]vm.Machine, missing []seat, err error) {
 	if err := l.takeSettings(edit); err != nil {
 		return nil, nil, err
 	}
@@ -87,7 +87,7 @@ func (l *Lab) prepare(ctx context.Context, edit func(*Settings) error) (existing
 	if err := l.withConfigs(missing); err != nil {
 		return nil, nil, err
 	}
-	var everySeat []machine.Spec
+	var everySeat []vm.Spec
 	for _, s := range l.seats(MaxWorkers) {
 		everySeat = append(everySeat, s.Spec)
 	}
@@ -141,7 +141,7 @@ func (l *Lab) takeSettings(edit func(*Settings) error) error {
 }
 
 // preflight names what the host lacks, before anything is made.
-func (l *Lab) preflight(ctx context.Context) (map[string]machine.Machine, error) {
+func (l *Lab) preflight(ctx context.Context) (map[string]vm.Machine, error) {
 	if _, err := exec.LookPath("ssh"); err != nil {
 		l.say("notice: ssh is not installed, so 'lab ssh' will not work and 'lab gather' will get no journals: install openssh-client")
 	}
@@ -155,7 +155,7 @@ func (l *Lab) preflight(ctx context.Context) (map[string]machine.Machine, error)
 	if len(existing) > 0 && !l.exists() {
 		return nil, fmt.Errorf("the lab %s has machines, but its folder with their keys is gone: run 'imgbuild lab down --name %[1]s' first", l.owner.Name)
 	}
-	var starting []machine.Size
+	var starting []vm.Size
 	for _, s := range l.wanted() {
 		if !existing[s.Name].Running {
 			starting = append(starting, s.Size)
@@ -197,7 +197,7 @@ func (l *Lab) chooseAccelerator(ctx context.Context) error {
 }
 
 // startMachines returns when each was switched on, for those that were off.
-func (l *Lab) startMachines(ctx context.Context, existing map[string]machine.Machine, missing []seat) (map[string]time.Time, error) {
+func (l *Lab) startMachines(ctx context.Context, existing map[string]vm.Machine, missing []seat) (map[string]time.Time, error) {
 	started := map[string]time.Time{}
 	for _, s := range l.wanted() {
 		var err error

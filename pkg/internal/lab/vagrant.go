@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"imgbuild/pkg/internal/libvirt"
-	"imgbuild/pkg/internal/machine"
+	"imgbuild/pkg/internal/vm"
+	"imgbuild/pkg/internal/vm/libvirt"
 )
 
 // planVersion is read by Vagrantfiles that 'lab init' wrote long ago, so a plan only gains fields.
@@ -33,7 +33,7 @@ type VagrantMachine struct {
 	BoxFile string `json:"boxFile"`
 	MAC     string `json:"mac"`
 	Tag     string `json:"tag"`
-	machine.Size
+	vm.Size
 	libvirt.Drives
 }
 
@@ -58,7 +58,7 @@ func (l *Lab) PrepareForVagrant(ctx context.Context, edit func(*Settings)) (Vagr
 			return VagrantPlan{}, err
 		}
 	}
-	plan := VagrantPlan{Version: planVersion, URI: l.state.URI, KVM: *l.state.KVM, EmulatedCPU: machine.EmulatedCPU,
+	plan := VagrantPlan{Version: planVersion, URI: l.state.URI, KVM: *l.state.KVM, EmulatedCPU: vm.EmulatedCPU,
 		Prefix: l.owner.Prefix(), Network: l.owner.String(), Subnet: l.state.Subnet.String(), StoragePool: host.StoragePool()}
 	for _, s := range l.wanted() {
 		drives, err := host.FindDrives(s.Name)
@@ -66,7 +66,7 @@ func (l *Lab) PrepareForVagrant(ctx context.Context, edit func(*Settings)) (Vagr
 			return VagrantPlan{}, err
 		}
 		plan.Machines = append(plan.Machines, VagrantMachine{Name: s.Name, Box: l.owner.Prefix() + s.Image.ID, BoxFile: s.Image.Path, MAC: s.MAC,
-			Tag: l.owner.Tag(machine.Machine{Name: s.Name, Created: time.Now()}), Size: s.Size, Drives: drives})
+			Tag: l.owner.Tag(vm.Machine{Name: s.Name, Created: time.Now()}), Size: s.Size, Drives: drives})
 	}
 	return plan, nil
 }

@@ -12,9 +12,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"imgbuild/internal/blockdev"
+	"imgbuild/internal/sys/blockdev"
 	"imgbuild/pkg/internal/cache"
-	"imgbuild/pkg/internal/gather"
+	"imgbuild/pkg/internal/cluster/gather"
 )
 
 // The kinds of output. Image names those of images.

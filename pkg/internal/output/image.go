@@ -9,11 +9,11 @@ import (
 	"path/filepath"
 	"strings"
 
-	"imgbuild/pkg/internal/blockmap"
-	"imgbuild/pkg/internal/checksums"
-	"imgbuild/pkg/internal/embedarea"
-	"imgbuild/pkg/internal/sbom"
-	"imgbuild/pkg/internal/site"
+	"imgbuild/pkg/internal/build/sbom"
+	"imgbuild/pkg/internal/image"
+	"imgbuild/pkg/internal/image/blockmap"
+	"imgbuild/pkg/internal/image/checksums"
+	"imgbuild/pkg/internal/image/personalize"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -27,11 +27,11 @@ func Image(role nodeconfig.Role, format string, node nodeconfig.Config) Content 
 }
 
 func readImage(path string) Content {
-	info, embedded, err := embedarea.Read(path)
+	info, embedded, err := image.Read(path)
 	if err != nil {
 		return Content{}
 	}
-	node, _, err := site.NodeConfig(embedded)
+	node, _, err := personalize.NodeConfig(embedded)
 	content := Image(info.Image.Role, info.Format, node)
 	switch {
 	case info.Booted:
@@ -40,7 +40,7 @@ func readImage(path string) Content {
 		content.Use = "another tool has changed"
 	case err != nil && !info.Foreign():
 		content.Use = "has a config that cannot be read"
-	case embedarea.IsFolder(info.Format):
+	case image.IsFolder(info.Format):
 		content.Use = addedFile(path)
 	}
 	return content
@@ -68,19 +68,19 @@ const zstdMagic = "\x28\xb5\x2f\xfd"
 // readRecordedImage knows what cannot describe itself by the checksums that its build left: a
 // compressed disk, and an image of an RPM base.
 func readRecordedImage(path string) Content {
-	image, compressed := strings.CutSuffix(path, ".zst")
-	listed := checksums.Read(image)
-	if listed[path] == "" || listed[image+sbom.Suffix] == "" {
+	imagePath, compressed := strings.CutSuffix(path, ".zst")
+	listed := checksums.Read(imagePath)
+	if listed[path] == "" || listed[imagePath+sbom.Suffix] == "" {
 		return Content{}
 	}
 	if compressed && bytes.HasPrefix(readHead(path), []byte(zstdMagic)) {
-		return Content{Kind: CompressedDisk, Cluster: checksums.Cluster(image)}
+		return Content{Kind: CompressedDisk, Cluster: checksums.Cluster(imagePath)}
 	} else if compressed {
 		return Content{}
 	}
-	role, _, _ := strings.Cut(filepath.Base(image), ".")
-	content := Image(nodeconfig.Role(role), embedarea.FormatOfName(image), nodeconfig.Config{})
-	content.Cluster = checksums.Cluster(image)
+	role, _, _ := strings.Cut(filepath.Base(imagePath), ".")
+	content := Image(nodeconfig.Role(role), image.FormatOfName(imagePath), nodeconfig.Config{})
+	content.Cluster = checksums.Cluster(imagePath)
 	if digest, err := checksums.OfFile(context.Background(), path); err != nil || digest != listed[path] {
 		content.Use = "has booted or was changed"
 	}
@@ -89,7 +89,7 @@ func readRecordedImage(path string) Content {
 
 // IsImageFile holds for a file that is kept as an image, and does not stand for a disk.
 func IsImageFile(path string) bool {
-	if embedarea.FormatOfName(path) == embedarea.ISO && !isBlank(path) {
+	if image.FormatOfName(path) == image.ISO && !isBlank(path) {
 		return true
 	}
 	for _, suffix := range []string{checksums.Suffix, blockmap.Suffix} {

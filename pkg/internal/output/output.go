@@ -12,9 +12,9 @@ import (
 	"path/filepath"
 	"slices"
 
-	"imgbuild/internal/atomicfile"
-	"imgbuild/internal/problem"
-	"imgbuild/pkg/internal/cluster"
+	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/internal/text/problem"
+	"imgbuild/pkg/internal/cluster/clusterdir"
 )
 
 // Kind names a kind of output in messages, as in "an etcd snapshot". It is empty for any other file.
@@ -47,7 +47,7 @@ type Output struct {
 // It also clears what killed commands have left in the folder, and keeps the output out of a cluster's git repository.
 func (o Output) Prepare() error {
 	path := realPath(o.Path)
-	clusterDir := cluster.Around(path)
+	clusterDir := clusterdir.Around(path)
 	if err := o.check(path, clusterDir); err != nil {
 		return err
 	}
@@ -55,7 +55,7 @@ func (o Output) Prepare() error {
 	if clusterDir == "" || o.Public {
 		return nil
 	}
-	return cluster.Ignore(clusterDir, path)
+	return clusterdir.Ignore(clusterDir, path)
 }
 
 // IgnoreRedirect keeps a file out of a cluster's git repository that the shell has opened as a command's output.
@@ -66,8 +66,8 @@ func IgnoreRedirect(stdout io.Writer) error {
 	}
 	// The link of a pipe leads nowhere, and that of a terminal to /dev.
 	path := atomicfile.Follow(fmt.Sprintf("/proc/self/fd/%d", file.Fd()))
-	if clusterDir := cluster.Around(path); clusterDir != "" {
-		return cluster.Ignore(clusterDir, path)
+	if clusterDir := clusterdir.Around(path); clusterDir != "" {
+		return clusterdir.Ignore(clusterDir, path)
 	}
 	return nil
 }
@@ -88,7 +88,7 @@ func (o Output) check(path, clusterDir string) error {
 	}
 	needed := o.Inputs
 	if clusterDir != "" {
-		needed = slices.Concat(needed, cluster.Files(clusterDir))
+		needed = slices.Concat(needed, clusterdir.Files(clusterDir))
 	}
 	if slices.ContainsFunc(needed, func(other string) bool { return isSameFile(other, existing) }) {
 		return o.refuse("a file that the cluster needs", "name another file")

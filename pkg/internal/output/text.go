@@ -7,9 +7,9 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/util/cert"
 
-	"imgbuild/internal/joinfile"
-	"imgbuild/internal/textfile"
-	"imgbuild/pkg/internal/site"
+	"imgbuild/internal/api/joinfile"
+	"imgbuild/internal/text/textfile"
+	"imgbuild/pkg/internal/image/personalize"
 	"imgbuild/pkg/internal/stick"
 )
 
@@ -33,7 +33,7 @@ func readText(path string) Content {
 	if stick.IsOwnProfile(text) {
 		return Content{Kind: StickProfile}
 	}
-	if node, found, _ := site.NodeConfig(text); found {
+	if node, found, _ := personalize.NodeConfig(text); found {
 		return Content{Kind: Ignition, Cluster: node.Join.CAPins}
 	}
 	if manifest := readManifest(text); manifest.Kind != "" {
@@ -57,7 +57,7 @@ func readManifest(text []byte) Content {
 	}
 	content := Content{Kind: Manifest}
 	for _, file := range manifest.Sources.Inline.Items {
-		if node, found, _ := site.NodeConfig(file.Data); found {
+		if node, found, _ := personalize.NodeConfig(file.Data); found {
 			content.Cluster = node.Join.CAPins
 		}
 	}

@@ -9,9 +9,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/rand"
 
-	"imgbuild/pkg/internal/machine"
-	"imgbuild/pkg/internal/poolfile"
-	"imgbuild/pkg/internal/retire"
+	"imgbuild/pkg/internal/cluster/removal"
+	"imgbuild/pkg/internal/pool/poolfile"
+	"imgbuild/pkg/internal/vm"
 )
 
 const (
@@ -25,7 +25,7 @@ type Options struct {
 	DryRun bool
 	// Force goes on when most machines are failing, and replaces a machine that cannot be started.
 	Force bool
-	Allow retire.Allow
+	Allow removal.Allow
 }
 
 // Apply makes the pool as its file says, and returns the steps that it took or would take.
@@ -87,7 +87,7 @@ func (p *Pool) checkRoom(ctx context.Context, steps []Step) error {
 	if !slices.ContainsFunc(steps, func(s Step) bool { return s.Action == Create }) {
 		return nil
 	}
-	return p.provider.Check(ctx, slices.Repeat([]machine.Size{p.file.Size}, peak))
+	return p.provider.Check(ctx, slices.Repeat([]vm.Size{p.file.Size}, peak))
 }
 
 func (p *Pool) converge(ctx context.Context, r recipe, members []Member, run *run) (done []Step, err error) {
@@ -150,7 +150,7 @@ func (p *Pool) converge(ctx context.Context, r recipe, members []Member, run *ru
 func (p *Pool) observeAgain(ctx context.Context, r recipe) ([]Member, error) {
 	for start := time.Now(); ; time.Sleep(pollInterval) {
 		members, err := p.observe(ctx, r)
-		_, ambiguous := errors.AsType[*machine.AmbiguousError](err)
+		_, ambiguous := errors.AsType[*vm.AmbiguousError](err)
 		if err == nil || ambiguous || ctx.Err() != nil || time.Since(start) > outagePatience {
 			return members, err
 		}

@@ -12,11 +12,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"imgbuild/internal/draintest"
-	"imgbuild/pkg/internal/cluster"
-	"imgbuild/pkg/internal/machine"
-	"imgbuild/pkg/internal/poolfile"
-	"imgbuild/pkg/internal/retire"
+	"imgbuild/internal/testutil/draintest"
+	"imgbuild/pkg/internal/cluster/client"
+	"imgbuild/pkg/internal/cluster/removal"
+	"imgbuild/pkg/internal/pool/poolfile"
+	"imgbuild/pkg/internal/vm"
 )
 
 // testSite is a provider whose machines are entries of a list. One that is started reports Ready at once.
@@ -24,25 +24,25 @@ type testSite struct {
 	provider
 	*draintest.Server
 	pool     *Pool
-	machines []machine.Machine
+	machines []vm.Machine
 	// start takes the place of a start that works.
-	start   func(*machine.Machine) error
+	start   func(*vm.Machine) error
 	removed []string
 }
 
 // newSite has machines that are Ready, the oldest first.
 func newSite(t *testing.T, count, replicas int) *testSite {
 	s := &testSite{Server: draintest.Start(t)}
-	api, err := cluster.ConnectDirectly(s.Kubeconfig(t))
+	api, err := client.ConnectDirectly(s.Kubeconfig(t))
 	if err != nil {
 		t.Fatal(err)
 	}
 	file := poolfile.Pool{Replicas: replicas, Timeouts: poolfile.Timeouts{Join: "20m", Unready: "5m", Drain: "5s"}}
-	s.pool = &Pool{file: file, owner: machine.NewOwner("pool", "batch", t.TempDir()), api: api, provider: s, progress: io.Discard}
+	s.pool = &Pool{file: file, owner: vm.NewOwner("pool", "batch", t.TempDir()), api: api, provider: s, progress: io.Discard}
 	for i := range count {
 		name := s.pool.owner.NodePrefix() + strings.Repeat(string(rune('b'+i)), 5)
 		created := time.Now().Add(time.Duration(i-100) * time.Hour)
-		s.machines = append(s.machines, machine.Machine{Name: name, Created: created, Running: true})
+		s.machines = append(s.machines, vm.Machine{Name: name, Created: created, Running: true})
 		s.Nodes = append(s.Nodes, draintest.Node(name, corev1.ConditionTrue, metav1.NewTime(created)))
 	}
 	return s
@@ -64,15 +64,15 @@ func (s *testSite) apply(t *testing.T, options Options) error {
 }
 
 func (s *testSite) index(name string) int {
-	return slices.IndexFunc(s.machines, func(m machine.Machine) bool { return m.Name == name })
+	return slices.IndexFunc(s.machines, func(m vm.Machine) bool { return m.Name == name })
 }
 
-func (s *testSite) Machines(context.Context) ([]machine.Machine, error) {
+func (s *testSite) Machines(context.Context) ([]vm.Machine, error) {
 	return slices.Clone(s.machines), nil
 }
-func (s *testSite) Check(context.Context, []machine.Size) error { return nil }
-func (s *testSite) Prune(context.Context, machine.Image) error  { return nil }
-func (s *testSite) Adopt(context.Context) error                 { return nil }
+func (s *testSite) Check(context.Context, []vm.Size) error { return nil }
+func (s *testSite) Prune(context.Context, vm.Image) error  { return nil }
+func (s *testSite) Adopt(context.Context) error            { return nil }
 
 func (s *testSite) Start(_ context.Context, name string) error {
 	i := s.index(name)
@@ -112,16 +112,16 @@ func TestMachinesThatAreOffAreStarted(t *testing.T) {
 			s.fail(i, false)
 		}
 		err := s.apply(t, Options{})
-		if err != nil || len(s.removed) > 0 || slices.ContainsFunc(s.machines, func(m machine.Machine) bool { return !m.Running }) {
+		if err != nil || len(s.removed) > 0 || slices.ContainsFunc(s.machines, func(m vm.Machine) bool { return !m.Running }) {
 			t.Errorf("with %d off, it removed %v and left %+v (%v)", off, s.removed, s.machines, err)
 		}
 	}
 }
 
 func TestAMachineThatCannotRunIsKept(t *testing.T) {
-	for phrase, start := range map[string]func(*machine.Machine) error{
-		"in maintenance": func(*machine.Machine) error { return errors.New("its host is in maintenance") },
-		"stops again":    func(*machine.Machine) error { return nil },
+	for phrase, start := range map[string]func(*vm.Machine) error{
+		"in maintenance": func(*vm.Machine) error { return errors.New("its host is in maintenance") },
+		"stops again":    func(*vm.Machine) error { return nil },
 	} {
 		s := newSite(t, 2, 2)
 		name := s.fail(0, false)
@@ -135,7 +135,7 @@ func TestAFailedMachineWithALocalVolumeIsKept(t *testing.T) {
 	name := s.fail(0, true)
 	s.Volumes = []corev1.PersistentVolume{draintest.Volume("orders", corev1.LabelHostname, name)}
 	s.fail(1, false)
-	for _, options := range []Options{{DryRun: true}, {}, {Force: true, Allow: retire.Allow{Pods: true}}} {
+	for _, options := range []Options{{DryRun: true}, {}, {Force: true, Allow: removal.Allow{Pods: true}}} {
 		s.wantKept(t, s.apply(t, options), name, "orders", "--delete-local-volumes")
 	}
 	if !s.machines[1].Running {
@@ -149,7 +149,7 @@ func TestScalingDownKeepsPodsWithoutAController(t *testing.T) {
 	s.Pods = []corev1.Pod{draintest.Pod("web", newest, "ReplicaSet"), draintest.Pod("debug", newest, "")}
 	s.wantKept(t, s.apply(t, Options{DryRun: true}), "default/debug", "--force")
 	s.wantKept(t, s.apply(t, Options{}), "default/debug", "--force")
-	if err := s.apply(t, Options{Allow: retire.Allow{Pods: true}}); err != nil || !slices.Equal(s.removed, []string{newest}) || len(s.Evicted) != 2 {
+	if err := s.apply(t, Options{Allow: removal.Allow{Pods: true}}); err != nil || !slices.Equal(s.removed, []string{newest}) || len(s.Evicted) != 2 {
 		t.Errorf("forced, it removed %v and evicted %v (%v)", s.removed, s.Evicted, err)
 	}
 }
@@ -174,7 +174,7 @@ func TestAFailedMachineGoesOnceItsVolumesMay(t *testing.T) {
 	name := s.fail(0, true)
 	s.Volumes = []corev1.PersistentVolume{draintest.Volume("orders", corev1.LabelHostname, name)}
 	s.wantKept(t, s.apply(t, Options{}), "orders")
-	if err := s.apply(t, Options{Allow: retire.Allow{Volumes: true}}); err != nil || !slices.Equal(s.removed, []string{name}) {
+	if err := s.apply(t, Options{Allow: removal.Allow{Volumes: true}}); err != nil || !slices.Equal(s.removed, []string{name}) {
 		t.Errorf("it removed %v (%v)", s.removed, err)
 	}
 }
@@ -192,11 +192,11 @@ func TestDestroyChecksAndAsks(t *testing.T) {
 	name := s.machines[0].Name
 	s.Volumes = []corev1.PersistentVolume{draintest.Volume("orders", corev1.LabelHostname, name)}
 	yes, no := func(string) error { return nil }, errors.New
-	_, err := s.pool.Destroy(t.Context(), retire.Allow{}, yes)
+	_, err := s.pool.Destroy(t.Context(), removal.Allow{}, yes)
 	s.wantKept(t, err, "orders", "--delete-local-volumes")
-	_, err = s.pool.Destroy(t.Context(), retire.Allow{Volumes: true}, no)
+	_, err = s.pool.Destroy(t.Context(), removal.Allow{Volumes: true}, no)
 	s.wantKept(t, err, name, "deleted with their disks")
-	if count, err := s.pool.Destroy(t.Context(), retire.Allow{Volumes: true}, yes); err != nil || count != 1 || len(s.Nodes) > 0 {
+	if count, err := s.pool.Destroy(t.Context(), removal.Allow{Volumes: true}, yes); err != nil || count != 1 || len(s.Nodes) > 0 {
 		t.Errorf("it removed %d machines and left %d Nodes (%v)", count, len(s.Nodes), err)
 	}
 }

@@ -6,13 +6,13 @@ import (
 	"fmt"
 	"strings"
 
-	"imgbuild/pkg/internal/machine"
-	"imgbuild/pkg/internal/retire"
+	"imgbuild/pkg/internal/cluster/removal"
+	"imgbuild/pkg/internal/vm"
 )
 
 // Destroy removes all of the pool without draining, and returns how many machines it had. If it has any, confirm is
 // asked first. An API server that does not answer is only noted.
-func (p *Pool) Destroy(ctx context.Context, allow retire.Allow, confirm func(risk string) error) (int, error) {
+func (p *Pool) Destroy(ctx context.Context, allow removal.Allow, confirm func(risk string) error) (int, error) {
 	release, err := p.owner.Claim()
 	if err != nil {
 		return 0, err
@@ -44,7 +44,7 @@ func (p *Pool) Destroy(ctx context.Context, allow retire.Allow, confirm func(ris
 }
 
 // describeRisk returns the question for the user, or an error that names what may not be lost.
-func (p *Pool) describeRisk(ctx context.Context, machines []machine.Machine, allow retire.Allow) (string, error) {
+func (p *Pool) describeRisk(ctx context.Context, machines []vm.Machine, allow removal.Allow) (string, error) {
 	const unchecked = "\nThe cluster cannot be asked, so any pods and local volumes on them are lost unseen."
 	var names []string
 	for _, m := range machines {
@@ -57,8 +57,8 @@ func (p *Pool) describeRisk(ctx context.Context, machines []machine.Machine, all
 	}
 	var losses error
 	for _, m := range machines {
-		err := retire.Removal{Node: m.Name, Allow: allow, MayHaveJoined: mayHaveJoined(m)}.Check(ctx, p.api.Kube())
-		if _, isLoss := errors.AsType[*retire.LossError](err); err != nil && !isLoss {
+		err := removal.Removal{Node: m.Name, Allow: allow, MayHaveJoined: mayHaveJoined(m)}.Check(ctx, p.api.Kube())
+		if _, isLoss := errors.AsType[*removal.LossError](err); err != nil && !isLoss {
 			p.say("notice: the machines' pods and volumes could not be checked: %v", p.api.Explain(err))
 			return risk + unchecked, losses
 		}

@@ -8,8 +8,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"imgbuild/internal/kubeclient"
-	"imgbuild/pkg/internal/machine"
+	"imgbuild/internal/kube/kubeclient"
+	"imgbuild/pkg/internal/vm"
 )
 
 // Health is how a machine is.
@@ -41,7 +41,7 @@ type Member struct {
 	// Outdated says that it was made from another image or other settings than the file has now.
 	Outdated bool `json:"outdated"`
 
-	machine machine.Machine
+	machine vm.Machine
 	hasNode bool
 	// heartbeat is when its kubelet last wrote the Node's status.
 	heartbeat time.Time
@@ -54,10 +54,10 @@ type Member struct {
 type patience struct{ join, unready time.Duration }
 
 // mayHaveJoined is false for a machine that the pool has never seen join, and for one that was left half made.
-func mayHaveJoined(m machine.Machine) bool { return !m.New && (m.Running || !m.Created.IsZero()) }
+func mayHaveJoined(m vm.Machine) bool { return !m.New && (m.Running || !m.Created.IsZero()) }
 
 // judge takes a zero node for one that does not exist.
-func judge(m machine.Machine, node corev1.Node, limit patience, now time.Time) (Health, string) {
+func judge(m vm.Machine, node corev1.Node, limit patience, now time.Time) (Health, string) {
 	condition := kubeclient.ReadyCondition(node)
 	switch young := now.Sub(m.Created) < limit.join; {
 	// Without a tag it has no config either, and so would never join.

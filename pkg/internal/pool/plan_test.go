@@ -10,7 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"imgbuild/pkg/internal/machine"
+	"imgbuild/pkg/internal/vm"
 )
 
 func TestHealth(t *testing.T) {
@@ -19,18 +19,18 @@ func TestHealth(t *testing.T) {
 		return corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "n"}, Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{
 			{Type: corev1.NodeReady, Status: status, LastTransitionTime: metav1.NewTime(now.Add(-minutes * time.Minute))}}}}
 	}
-	young, old := machine.Machine{Running: true, Created: now.Add(-10 * time.Minute)}, machine.Machine{Running: true, Created: now.Add(-time.Hour)}
-	startedAgo := func(minutes time.Duration) machine.Machine {
-		return machine.Machine{Running: true, Created: old.Created, Started: now.Add(-minutes * time.Minute)}
+	young, old := vm.Machine{Running: true, Created: now.Add(-10 * time.Minute)}, vm.Machine{Running: true, Created: now.Add(-time.Hour)}
+	startedAgo := func(minutes time.Duration) vm.Machine {
+		return vm.Machine{Running: true, Created: old.Created, Started: now.Add(-minutes * time.Minute)}
 	}
 	for name, test := range map[string]struct {
-		machine machine.Machine
+		machine vm.Machine
 		node    corev1.Node
 		want    Health
 	}{
-		"off, before the cluster has noticed": {machine.Machine{Created: now}, node(corev1.ConditionTrue, 1), Stopped},
-		"off for long":                        {machine.Machine{Created: old.Created}, node(corev1.ConditionUnknown, 50), Stopped},
-		"half made":                           {machine.Machine{}, corev1.Node{}, Failed},
+		"off, before the cluster has noticed": {vm.Machine{Created: now}, node(corev1.ConditionTrue, 1), Stopped},
+		"off for long":                        {vm.Machine{Created: old.Created}, node(corev1.ConditionUnknown, 50), Stopped},
+		"half made":                           {vm.Machine{}, corev1.Node{}, Failed},
 		"booting after its host was down":     {startedAgo(1), node(corev1.ConditionUnknown, 50), Unready},
 		"started, and still silent":           {startedAgo(6), node(corev1.ConditionUnknown, 50), Failed},
 		"ready":                               {old, node(corev1.ConditionTrue, 50), Ready},

@@ -17,27 +17,27 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"imgbuild/internal/clusterstate"
-	"imgbuild/internal/kubeclient"
-	"imgbuild/pkg/internal/cluster"
-	"imgbuild/pkg/internal/gather"
-	"imgbuild/pkg/internal/libvirt"
-	"imgbuild/pkg/internal/machine"
-	"imgbuild/pkg/internal/poolfile"
-	"imgbuild/pkg/internal/retire"
-	"imgbuild/pkg/internal/vsphere"
+	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/kube/kubeclient"
+	"imgbuild/pkg/internal/cluster/client"
+	"imgbuild/pkg/internal/cluster/gather"
+	"imgbuild/pkg/internal/cluster/removal"
+	"imgbuild/pkg/internal/pool/poolfile"
+	"imgbuild/pkg/internal/vm"
+	"imgbuild/pkg/internal/vm/libvirt"
+	"imgbuild/pkg/internal/vm/vsphere"
 )
 
 type provider interface {
-	Check(context.Context, []machine.Size) error
-	Machines(context.Context) ([]machine.Machine, error)
-	Create(context.Context, machine.Spec) error
+	Check(context.Context, []vm.Size) error
+	Machines(context.Context) ([]vm.Machine, error)
+	Create(context.Context, vm.Spec) error
 	Adopt(context.Context) error
 	MarkJoined(ctx context.Context, name string) error
 	Start(ctx context.Context, name string) error
 	Console(ctx context.Context, name string) ([]byte, error)
 	Remove(ctx context.Context, name string) error
-	Prune(ctx context.Context, keep machine.Image) error
+	Prune(ctx context.Context, keep vm.Image) error
 	Destroy(context.Context) error
 	Close()
 }
@@ -45,19 +45,19 @@ type provider interface {
 // Pool is a file's machines in one cluster.
 type Pool struct {
 	file  poolfile.Pool
-	owner machine.Owner
+	owner vm.Owner
 	// api is nil for a pool that was opened by its ID.
-	api      *cluster.API
+	api      *client.API
 	provider provider
 	progress io.Writer
 }
 
 // Open connects to the provider. The pool is told from namesakes by its cluster's CA, or
 // without an api by id.
-func Open(ctx context.Context, file poolfile.Pool, api *cluster.API, id string, progress io.Writer) (*Pool, error) {
-	p := &Pool{file: file, owner: machine.Owner{Kind: "pool", Name: file.Name, ID: id}, api: api, progress: progress}
+func Open(ctx context.Context, file poolfile.Pool, api *client.API, id string, progress io.Writer) (*Pool, error) {
+	p := &Pool{file: file, owner: vm.Owner{Kind: "pool", Name: file.Name, ID: id}, api: api, progress: progress}
 	if api != nil {
-		p.owner = machine.NewOwner(p.owner.Kind, file.Name, api.Join().CAPins[0])
+		p.owner = vm.NewOwner(p.owner.Kind, file.Name, api.Join().CAPins[0])
 	}
 	if file.Provider == poolfile.VSphere {
 		site, err := vsphere.Open(ctx, p.owner, file.VSphere)
@@ -127,7 +127,7 @@ func (p *Pool) nodes(ctx context.Context) (map[string]corev1.Node, error) {
 	return nodes, nil
 }
 
-func (p *Pool) members(machines []machine.Machine, nodes map[string]corev1.Node, revision string) []Member {
+func (p *Pool) members(machines []vm.Machine, nodes map[string]corev1.Node, revision string) []Member {
 	limit := patience{poolfile.Duration(p.file.Timeouts.Join), poolfile.Duration(p.file.Timeouts.Unready)}
 	members := []Member{}
 	for _, m := range machines {
@@ -170,8 +170,8 @@ func (p *Pool) tidyCluster(ctx context.Context, members []Member) error {
 	}
 	for _, name := range names {
 		if p.owns(name) && !among(members, name) {
-			err = cmp.Or(err, retire.Forget(ctx, kube, name))
+			err = cmp.Or(err, removal.Forget(ctx, kube, name))
 		}
 	}
-	return p.api.Explain(cmp.Or(err, retire.DeleteTokens(ctx, kube, func(name string) bool { return p.owns(name) && !among(with(members, Starting), name) })))
+	return p.api.Explain(cmp.Or(err, removal.DeleteTokens(ctx, kube, func(name string) bool { return p.owns(name) && !among(with(members, Starting), name) })))
 }

@@ -7,40 +7,41 @@ import (
 	"errors"
 	"fmt"
 
-	"imgbuild/internal/guestinfo"
-	"imgbuild/pkg/internal/cluster"
-	"imgbuild/pkg/internal/embedarea"
-	"imgbuild/pkg/internal/machine"
-	"imgbuild/pkg/internal/poolfile"
-	"imgbuild/pkg/internal/setting"
-	"imgbuild/pkg/internal/site"
+	"imgbuild/internal/sys/guestinfo"
+	"imgbuild/pkg/internal/cluster/clusterdir"
+	"imgbuild/pkg/internal/image"
+	"imgbuild/pkg/internal/image/personalize"
+	"imgbuild/pkg/internal/input/field"
+	"imgbuild/pkg/internal/pool/poolfile"
+	"imgbuild/pkg/internal/vm"
+	"imgbuild/pkg/internal/vm/baseimage"
 	"imgbuild/pkg/nodeconfig"
 )
 
 // recipe is what the pool's machines are made from.
 type recipe struct {
-	image site.Shared
-	site  *site.Site
+	image baseimage.Image
+	site  *personalize.Site
 	// revision changes with all that a machine cannot take up while it runs.
 	revision string
 }
 
 func (p *Pool) readRecipe(ctx context.Context) (r recipe, err error) {
-	formats := []string{embedarea.QCOW2, embedarea.Raw}
+	formats := []string{image.QCOW2, image.Raw}
 	if p.file.Provider == poolfile.VSphere {
-		formats = []string{embedarea.OVA}
+		formats = []string{image.OVA}
 	}
-	options := site.Options{Configs: p.file.Butane, SSHKeys: p.file.SSHKeys}
+	options := personalize.Options{Configs: p.file.Butane, SSHKeys: p.file.SSHKeys}
 	for key, value := range p.file.Labels {
 		options.Labels = append(options.Labels, key+"="+value)
 	}
 	var taints []nodeconfig.Taint
 	for _, text := range p.file.Taints {
-		taint, _ := setting.Taint(text) // The file's reader has checked it.
+		taint, _ := field.Taint(text) // The file's reader has checked it.
 		taints = append(taints, taint)
 	}
-	loaded, siteErr := site.Load(options)
-	r.image, err = site.OpenShared(p.file.Image, formats...)
+	loaded, siteErr := personalize.Load(options)
+	r.image, err = baseimage.Open(p.file.Image, formats...)
 	if role := r.image.Info.Image.Role; err == nil && role != nodeconfig.Worker {
 		err = fmt.Errorf("%s has the role %s, and a pool is of workers: build it with --role=worker", p.file.Image, role)
 	}
@@ -48,7 +49,7 @@ func (p *Pool) readRecipe(ctx context.Context) (r recipe, err error) {
 		return r, err
 	}
 	// The endpoint is left out of the revision, as admins may reach one cluster by several names.
-	config, err := loaded.Joining(nodeconfig.Join{CAPins: p.api.Join().CAPins}, taints).RenderOver(r.image)
+	config, err := r.image.Overlay(loaded.Joining(nodeconfig.Join{CAPins: p.api.Join().CAPins}, taints))
 	if err = errors.Join(err, r.image.Identify(ctx)); err != nil {
 		return r, err
 	}
@@ -74,7 +75,7 @@ func (p *Pool) checkFits(r recipe) error {
 	return err
 }
 
-func (r recipe) machine(name string, size machine.Size, credential []byte) (machine.Spec, error) {
-	config, err := r.site.ForMachine(name, cluster.File{Path: nodeconfig.BootstrapKubeconfigPath, Data: credential, Mode: 0o600}).RenderOver(r.image)
-	return machine.Spec{Name: name, Size: size, Image: r.image.Image, Ignition: config, Revision: r.revision}, err
+func (r recipe) machine(name string, size vm.Size, credential []byte) (vm.Spec, error) {
+	config, err := r.image.Overlay(r.site.ForMachine(name, clusterdir.File{Path: nodeconfig.BootstrapKubeconfigPath, Data: credential, Mode: 0o600}))
+	return vm.Spec{Name: name, Size: size, Image: r.image.Image, Ignition: config, Revision: r.revision}, err
 }

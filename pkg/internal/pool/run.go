@@ -10,8 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"imgbuild/pkg/internal/poolfile"
-	"imgbuild/pkg/internal/retire"
+	"imgbuild/pkg/internal/cluster/removal"
+	"imgbuild/pkg/internal/pool/poolfile"
 )
 
 const (
@@ -138,7 +138,7 @@ func (r *run) checkRemovals(ctx context.Context, members []Member, steps []Step)
 		loss, checked := r.losses[step.Machine]
 		if !checked {
 			loss = r.removal(members, step).Check(ctx, r.pool.api.Kube())
-			if _, isLoss := errors.AsType[*retire.LossError](loss); loss != nil && !isLoss {
+			if _, isLoss := errors.AsType[*removal.LossError](loss); loss != nil && !isLoss {
 				return "", r.pool.api.Explain(loss)
 			}
 			r.losses[step.Machine] = loss
@@ -174,9 +174,9 @@ func (r *run) start(ctx context.Context, members []Member, step Step) {
 	r.starts[name] = this
 }
 
-func (r *run) removal(members []Member, step Step) retire.Removal {
+func (r *run) removal(members []Member, step Step) removal.Removal {
 	m := find(members, step.Machine)
-	return retire.Removal{
+	return removal.Removal{
 		Node: step.Machine, Allow: r.options.Allow, Failed: m.Health == Failed, MayHaveJoined: mayHaveJoined(m.machine),
 		Drain: step.Drain, Timeout: poolfile.Duration(r.pool.file.Timeouts.Drain),
 		Waiting: func(blocker string) { r.pool.say("Draining %s: %s", step.Machine, blocker) },

@@ -12,7 +12,7 @@ import (
 	"slices"
 	"strings"
 
-	"imgbuild/internal/stickreport"
+	"imgbuild/internal/api/stickreport"
 )
 
 const maxReportSize = 64 << 10

@@ -14,9 +14,9 @@ import (
 	"github.com/pelletier/go-toml/v2"
 	"golang.org/x/sys/unix"
 
-	"imgbuild/internal/atomicfile"
-	"imgbuild/internal/joinfile"
-	"imgbuild/internal/stickreport"
+	"imgbuild/internal/api/joinfile"
+	"imgbuild/internal/api/stickreport"
+	"imgbuild/internal/sys/atomicfile"
 )
 
 const (

@@ -7,9 +7,9 @@ import (
 	"path/filepath"
 	"time"
 
-	"imgbuild/internal/command"
-	"imgbuild/internal/joinfile"
-	"imgbuild/pkg/internal/sandbox"
+	"imgbuild/internal/api/joinfile"
+	"imgbuild/internal/sys/command"
+	"imgbuild/pkg/internal/build/sandbox"
 )
 
 const treeImage = "stick.img"

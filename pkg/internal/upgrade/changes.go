@@ -5,9 +5,9 @@ import (
 	"maps"
 	"slices"
 
-	"imgbuild/internal/release"
-	"imgbuild/pkg/internal/embedarea"
-	"imgbuild/pkg/internal/releases"
+	"imgbuild/internal/api/release"
+	"imgbuild/pkg/internal/image"
+	"imgbuild/pkg/internal/upgrade/publish"
 )
 
 // Change is what differs between two OSes that some nodes move between.
@@ -47,8 +47,8 @@ func changesOf(ctx context.Context, repo release.Source, moves []Move) []Change 
 		change := Change{From: move.From, To: move.To, Packages: []PackageChange{}}
 		// The commit is the node's word, and becomes a path.
 		if release.IsDigest(move.From.Commit) {
-			before, beforeErr := releases.Packages(ctx, repo, move.From.Commit)
-			after, afterErr := releases.Packages(ctx, repo, move.To.Commit)
+			before, beforeErr := publish.Packages(ctx, repo, move.From.Commit)
+			after, afterErr := publish.Packages(ctx, repo, move.To.Commit)
 			if change.Known = beforeErr == nil && afterErr == nil; change.Known {
 				change.Packages = diffPackages(before, after)
 			}
@@ -58,7 +58,7 @@ func changesOf(ctx context.Context, repo release.Source, moves []Move) []Change 
 	return changes
 }
 
-func diffPackages(before, after []embedarea.Package) []PackageChange {
+func diffPackages(before, after []image.Package) []PackageChange {
 	all := map[string]PackageChange{}
 	for _, pkg := range before {
 		all[pkg.Name] = PackageChange{Name: pkg.Name, From: pkg.Version}

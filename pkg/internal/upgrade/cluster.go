@@ -14,10 +14,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"imgbuild/internal/clusterstate"
-	"imgbuild/internal/kubeclient"
-	"imgbuild/internal/label"
-	"imgbuild/pkg/internal/cluster"
+	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/kube/kubeclient"
+	"imgbuild/internal/kube/label"
+	"imgbuild/pkg/internal/cluster/client"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -34,7 +34,7 @@ type node struct {
 
 // Cluster is the nodes and the last rollout, at one moment.
 type Cluster struct {
-	api   *cluster.API
+	api   *client.API
 	nodes []node
 	last  stored
 	// server is the API server's version.
@@ -50,7 +50,7 @@ type stored struct {
 }
 
 // Read looks at a cluster.
-func Read(ctx context.Context, api *cluster.API) (*Cluster, error) {
+func Read(ctx context.Context, api *client.API) (*Cluster, error) {
 	c := &Cluster{api: api}
 	var err error
 	if c.last, err = readRollout(ctx, api); err != nil {
@@ -97,7 +97,7 @@ func nodeOf(object corev1.Node) node {
 	return n
 }
 
-func readRollout(ctx context.Context, api *cluster.API) (stored, error) {
+func readRollout(ctx context.Context, api *client.API) (stored, error) {
 	record, err := api.Kube().ConfigMaps(clusterstate.Namespace).Get(ctx, clusterstate.RolloutName, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return stored{}, nil
@@ -114,7 +114,7 @@ func readRollout(ctx context.Context, api *cluster.API) (stored, error) {
 var errNoController = errors.New("this cluster runs no imgbuild-controller, which carries a rollout out: run 'imgbuild-firstboot upgrade URL' on each node")
 
 // write replaces only the version that was read.
-func (s stored) write(ctx context.Context, api *cluster.API) (err error) {
+func (s stored) write(ctx context.Context, api *client.API) (err error) {
 	record := &corev1.ConfigMap{
 		ObjectMeta: metav1.ObjectMeta{Name: clusterstate.RolloutName, ResourceVersion: s.version},
 		Data:       map[string]string{clusterstate.RecordKey: clusterstate.Rewrite(s.text, s.Rollout)},

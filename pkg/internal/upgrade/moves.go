@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"imgbuild/internal/clusterstate"
-	"imgbuild/internal/release"
+	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/api/release"
 )
 
 func moveUp(n node, index release.Index, sequence int, retry bool) (Move, error) {

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"imgbuild/internal/skew"
+	"imgbuild/internal/kube/skew"
 	"imgbuild/pkg/nodeconfig"
 )
 

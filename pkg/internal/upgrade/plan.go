@@ -7,10 +7,10 @@ import (
 	"slices"
 	"strings"
 
-	"imgbuild/internal/clusterstate"
-	"imgbuild/internal/problem"
-	"imgbuild/internal/release"
-	"imgbuild/pkg/internal/releases"
+	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/api/release"
+	"imgbuild/internal/text/problem"
+	"imgbuild/pkg/internal/upgrade/publish"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -68,7 +68,7 @@ type LeftOut struct {
 
 // Plan returns the way to a release of the repository. Its error lists all that forbids it.
 func (c *Cluster) Plan(ctx context.Context, repo release.Source, choice Choice) (Plan, error) {
-	index, sequence, err := releases.IndexAsOf(ctx, repo, choice.Release)
+	index, sequence, err := publish.IndexAsOf(ctx, repo, choice.Release)
 	if err != nil {
 		return Plan{}, err
 	}

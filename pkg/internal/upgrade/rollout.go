@@ -15,9 +15,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/retry"
 
-	"imgbuild/internal/clusterstate"
-	"imgbuild/internal/release"
-	"imgbuild/pkg/internal/cluster"
+	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/api/release"
+	"imgbuild/pkg/internal/cluster/client"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -98,7 +98,7 @@ func (c *Cluster) Start(ctx context.Context, p Plan, url release.Source, limits 
 }
 
 // Halt keeps further nodes from starting, and reports whether any were left.
-func Halt(ctx context.Context, api *cluster.API) (halted bool, err error) {
+func Halt(ctx context.Context, api *client.API) (halted bool, err error) {
 	backoff := retry.DefaultBackoff
 	backoff.Steps, backoff.Factor = 20, 1.2 // A wave changes the record many times a second.
 	err = retry.RetryOnConflict(backoff, func() error {

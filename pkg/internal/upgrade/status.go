@@ -8,9 +8,9 @@ import (
 	"strings"
 	"time"
 
-	"imgbuild/internal/clusterstate"
-	"imgbuild/internal/release"
-	"imgbuild/pkg/internal/cluster"
+	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/api/release"
+	"imgbuild/pkg/internal/cluster/client"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -75,7 +75,7 @@ func (c *Cluster) Status() Status {
 }
 
 // Follow tells of each step of a rollout until nothing moves. It outlasts an API server that reboots.
-func Follow(ctx context.Context, api *cluster.API, id string, say func(string)) (Status, error) {
+func Follow(ctx context.Context, api *client.API, id string, say func(string)) (Status, error) {
 	said := map[string]string{}
 	once := func(subject, line string) {
 		if said[subject] != line {

@@ -3,11 +3,11 @@ package validate
 import (
 	"strings"
 
-	"imgbuild/internal/problem"
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/blueprint"
-	"imgbuild/pkg/internal/ignition"
-	"imgbuild/pkg/internal/nodecheck"
-	"imgbuild/pkg/internal/setting"
+	"imgbuild/pkg/internal/image/ignition"
+	"imgbuild/pkg/internal/image/nodecheck"
+	"imgbuild/pkg/internal/input/field"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -38,7 +38,7 @@ func mask(bp *blueprint.Blueprint) {
 	custom := &bp.Customizations
 	for i, user := range custom.Users {
 		if user.Password != "" {
-			custom.Users[i].Password = setting.Mask
+			custom.Users[i].Password = field.Mask
 		}
 	}
 	for i, file := range custom.Files {
@@ -46,13 +46,13 @@ func mask(bp *blueprint.Blueprint) {
 	}
 	arguments := custom.Kernel.Args()
 	for i, argument := range arguments {
-		arguments[i] = setting.MaskKernelArgument(argument)
+		arguments[i] = field.MaskKernelArgument(argument)
 	}
 	custom.Kernel.Append = strings.Join(arguments, " ")
 	if bp.Proxy.URL != "" {
-		bp.Proxy.URL = setting.MaskURL(bp.Proxy.URL)
+		bp.Proxy.URL = field.MaskURL(bp.Proxy.URL)
 	}
 	if bp.Join.URL != "" {
-		bp.Join.URL = setting.MaskJoinURL(bp.Join.URL)
+		bp.Join.URL = field.MaskJoinURL(bp.Join.URL)
 	}
 }

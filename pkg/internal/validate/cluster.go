@@ -5,10 +5,10 @@ import (
 	"encoding/hex"
 	"encoding/json"
 
-	"imgbuild/internal/clusterspec"
-	"imgbuild/pkg/internal/cluster"
-	"imgbuild/pkg/internal/inventory"
-	"imgbuild/pkg/internal/manifest"
+	"imgbuild/internal/api/clusterspec"
+	"imgbuild/pkg/internal/cluster/clusterdir"
+	"imgbuild/pkg/internal/cluster/inventory"
+	"imgbuild/pkg/internal/cluster/manifest"
 )
 
 // Cluster is a Spec that names the objects of its manifests in place of showing them.
@@ -37,7 +37,7 @@ type Object struct {
 
 func (r *Report) checkDirectory() error {
 	r.Kind = "cluster"
-	spec, notices, err := cluster.Check(r.File)
+	spec, notices, err := clusterdir.Check(r.File)
 	if r.Notices = notices; err != nil {
 		return err
 	}
@@ -56,7 +56,7 @@ func (r *Report) checkDirectory() error {
 
 func (r *Report) checkSettings(text []byte) error {
 	r.Kind = "cluster-settings"
-	spec, err := cluster.CheckSettings(r.File, text)
+	spec, err := clusterdir.CheckSettings(r.File, text)
 	if err == nil {
 		r.Cluster = &Cluster{Spec: spec}
 	}
@@ -74,7 +74,7 @@ func (r *Report) checkInventory(data []byte) error {
 
 func (r *Report) checkPool(text []byte) error {
 	r.Kind = "pool"
-	config, notices, err := cluster.ParsePool(r.File, text)
+	config, notices, err := clusterdir.ParsePool(r.File, text)
 	if r.Notices = notices; err == nil {
 		r.Pool = config
 	}

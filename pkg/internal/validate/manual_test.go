@@ -12,9 +12,9 @@ import (
 	"strings"
 	"testing"
 
-	"imgbuild/internal/manual"
+	"imgbuild/internal/testutil/manual"
 	"imgbuild/pkg/blueprint"
-	"imgbuild/pkg/internal/cluster"
+	"imgbuild/pkg/internal/cluster/clusterdir"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -32,7 +32,7 @@ func TestExampleFilesInTheManualAreValid(t *testing.T) {
 		var err error
 		switch {
 		case example.File == "node.toml": // The agent's tests read it.
-		case example.File == cluster.FlashedFile:
+		case example.File == clusterdir.FlashedFile:
 			err = readFlashed(t, example.Text)
 		case example.Language == "json" && !strings.Contains(example.Text, `"ignition":`): // An output, or another program's input.
 			err = json.Unmarshal([]byte(example.Text), new(json.RawMessage))
@@ -63,15 +63,15 @@ func writeIn(t *testing.T, dir, name, text string) string {
 
 func readFlashed(t *testing.T, text string) error {
 	dir := filepath.Join(t.TempDir(), "shop")
-	settings, err := cluster.NewSettings(dir, nodeconfig.Cluster{Endpoint: "192.0.2.10"})
+	settings, err := clusterdir.NewSettings(dir, nodeconfig.Cluster{Endpoint: "192.0.2.10"})
 	if err != nil {
 		return err
 	}
-	directory, err := cluster.Init(dir, settings)
+	directory, err := clusterdir.Init(dir, settings)
 	if err != nil {
 		return err
 	}
-	writeIn(t, dir, cluster.FlashedFile, text)
+	writeIn(t, dir, clusterdir.FlashedFile, text)
 	rows, err := directory.Flashed()
 	if err == nil && len(rows) == 0 {
 		return errors.New("it has no row")

@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"os"
 
-	"imgbuild/internal/distro"
-	"imgbuild/internal/textfile"
+	"imgbuild/internal/osimage/distro"
+	"imgbuild/internal/text/textfile"
 	"imgbuild/pkg/blueprint"
-	"imgbuild/pkg/internal/ignition"
-	"imgbuild/pkg/internal/nodecheck"
+	"imgbuild/pkg/internal/image/ignition"
+	"imgbuild/pkg/internal/image/nodecheck"
 )
 
 // Options say what a file is checked for.

@@ -9,16 +9,16 @@ import (
 	"path/filepath"
 	"regexp"
 
-	"imgbuild/internal/distro"
-	"imgbuild/internal/joinfile"
-	"imgbuild/internal/problem"
-	"imgbuild/internal/textfile"
+	"imgbuild/internal/api/joinfile"
+	"imgbuild/internal/osimage/distro"
+	"imgbuild/internal/text/problem"
+	"imgbuild/internal/text/textfile"
 	"imgbuild/pkg/blueprint"
-	"imgbuild/pkg/internal/cluster"
-	"imgbuild/pkg/internal/ignition"
-	"imgbuild/pkg/internal/inventory"
-	"imgbuild/pkg/internal/manifest"
-	"imgbuild/pkg/internal/poolfile"
+	"imgbuild/pkg/internal/cluster/clusterdir"
+	"imgbuild/pkg/internal/cluster/inventory"
+	"imgbuild/pkg/internal/cluster/manifest"
+	"imgbuild/pkg/internal/image/ignition"
+	"imgbuild/pkg/internal/pool/poolfile"
 )
 
 // Report is what was understood of one file, normalised, with secrets masked.
@@ -86,7 +86,7 @@ func (r *Report) check(text []byte) error {
 		return problem.Problem{File: r.File, Cause: "the file is empty", Remedy: "check that it was saved"}
 	case inventory.Announced(r.File, text):
 		return r.checkInventory(text)
-	case tomlStart.Match(text) && cluster.RecognizeSettings(text):
+	case tomlStart.Match(text) && clusterdir.RecognizeSettings(text):
 		return r.checkSettings(text)
 	case tomlStart.Match(text) && poolfile.Recognize(text):
 		return r.checkWorkerPool(text)
@@ -94,7 +94,7 @@ func (r *Report) check(text []byte) error {
 		return r.checkBlueprint(text)
 	case otherUserData != nil && !isJoinScript:
 		return problem.At(r.File, 0, "", otherUserData)
-	case cluster.RecognizePool(r.File, text):
+	case clusterdir.RecognizePool(r.File, text):
 		return r.checkPool(text)
 	case manifest.Recognize(text):
 		return r.checkManifest(text)

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"imgbuild/internal/testneed"
+	"imgbuild/internal/testutil/testneed"
 )
 
 const checkout = "../../.."

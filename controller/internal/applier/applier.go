@@ -1,0 +1,96 @@
+// Package applier keeps the add-ons and the user's manifests applied. It deletes no object of
+// the user's, except a Job that it replaces: a file that goes missing must not take a namespace
+// or a volume with it.
+package applier
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+	"time"
+
+	"imgbuild/controller/internal/view"
+	"imgbuild/internal/api/clusterstate"
+)
+
+const (
+	// A round is followed by a rest of restFactor times its length, within these bounds.
+	shortestRest, longestRest = 30 * time.Second, 10 * time.Minute
+	restFactor                = 20
+
+	// An object gets several tries in a round, as a kind or a webhook that the same round
+	// has made takes a moment to answer.
+	tries    = 4
+	tryPause = 2 * time.Second
+
+	maxProblems = 50
+)
+
+// Run returns when ctx ends.
+func Run(ctx context.Context, cluster *view.View) {
+	const key = "the cluster"
+	var loop *view.Loop
+	loop = view.NewLoop("apply the manifests", func(ctx context.Context, _ string) error {
+		spec := cluster.Spec()
+		steps, problems := plan(spec.Spec)
+		began := time.Now()
+		steps = try(ctx, cluster, spec, steps)
+		loop.AddAfter(key, min(max(restFactor*time.Since(began), shortestRest), longestRest))
+		for i := 1; i < tries && len(steps) > 0; i++ {
+			select {
+			case <-ctx.Done():
+			case <-time.After(tryPause):
+			}
+			steps = try(ctx, cluster, spec, steps)
+		}
+		if ctx.Err() != nil || cluster.Spec() != spec {
+			return ctx.Err()
+		}
+		for _, s := range steps {
+			problems = append(problems, fmt.Sprintf("%s: %s: %.500s", s.origin, s.object, s.failure))
+		}
+		return record(ctx, cluster, spec.Digest, problems)
+	})
+	loop.Timeout = 30 * time.Minute
+	cluster.OnSpec(func() { loop.Add(key) })
+	loop.Add(key)
+	loop.Run(ctx, 1)
+}
+
+// try returns the steps that failed. It gives up on a Spec that has been replaced.
+func try(ctx context.Context, cluster *view.View, spec *view.Spec, steps []step) (failed []step) {
+	applier := newApplier(cluster.Client)
+	for _, s := range steps {
+		switch {
+		case cluster.Spec() != spec:
+			return nil
+		case s.remove:
+			s.failure = applier.remove(ctx, s.object)
+		case runsOnce(s.object):
+			s.failure = onceRunner{applier, cluster}.run(ctx, s.object)
+		default:
+			s.failure = applier.apply(ctx, s.object)
+		}
+		if s.failure != nil {
+			failed = append(failed, s)
+		}
+	}
+	return failed
+}
+
+func record(ctx context.Context, cluster *view.View, digest string, problems []string) error {
+	if more := len(problems) - maxProblems; more > 0 {
+		problems = append(problems[:maxProblems], fmt.Sprintf("and %d more", more))
+	}
+	stored, err := view.Read[clusterstate.Applied](cluster, clusterstate.AppliedName)
+	if err != nil || stored.Record.SpecDigest == digest && slices.Equal(stored.Record.Problems, problems) {
+		return err
+	}
+	for _, problem := range problems {
+		slog.Warn("cannot apply an object", "cause", problem)
+	}
+	stored.Record = clusterstate.Applied{Version: clusterstate.Version, SpecDigest: digest, Problems: problems}
+	_, err = view.Write(ctx, cluster, clusterstate.AppliedName, "", stored)
+	return err
+}

@@ -1,0 +1,51 @@
+// Package nodesettings keeps the ConfigMap that nodes read in step with the Spec.
+package nodesettings
+
+import (
+	"context"
+	"maps"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"imgbuild/controller/internal/view"
+	"imgbuild/internal/api/clusterspec"
+	"imgbuild/internal/api/clusterstate"
+)
+
+const key = clusterstate.PublicNamespace + "/" + clusterstate.PublicName
+
+// Run returns when ctx ends.
+func Run(ctx context.Context, cluster *view.View) {
+	loop := view.NewLoop("publish the settings", func(ctx context.Context, _ string) error { return publish(ctx, cluster) })
+	view.OnChange(cluster.Public, func(*corev1.ConfigMap) { loop.Add(key) })
+	cluster.OnSpec(func() { loop.Add(key) })
+	loop.Add(key)
+	loop.Run(ctx, 1)
+}
+
+func publish(ctx context.Context, cluster *view.View) (err error) {
+	wanted, configMaps := data(cluster.Spec().Spec), cluster.Client.ConfigMaps(clusterstate.PublicNamespace)
+	switch current := view.Get[*corev1.ConfigMap](cluster.Public, key); {
+	case current == nil:
+		_, err = configMaps.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: clusterstate.PublicName}, Data: wanted}, metav1.CreateOptions{})
+	case !maps.Equal(current.Data, wanted):
+		_, err = configMaps.Update(ctx, &corev1.ConfigMap{ObjectMeta: current.ObjectMeta, Data: wanted}, metav1.UpdateOptions{})
+	}
+	return err
+}
+
+func data(spec clusterspec.Spec) map[string]string {
+	network := clusterstate.NetworkBridge
+	if spec.Network.NoPlugin {
+		network = clusterstate.NetworkNone
+	}
+	return map[string]string{
+		"version":               "1",
+		clusterstate.NetworkKey: network,
+		clusterstate.NodeSettingsKey: clusterstate.Encode(clusterstate.NodeSettings{
+			Version: clusterstate.Version, PodSubnet: spec.Cluster.PodSubnet, ServiceSubnet: spec.Cluster.ServiceSubnet,
+			MTU: spec.Network.MTU, CABundle: spec.CABundle, Pools: spec.Pools,
+		}),
+	}
+}

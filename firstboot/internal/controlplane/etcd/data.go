@@ -1,0 +1,94 @@
+package etcd
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"io/fs"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"imgbuild/firstboot/internal/host/nodefile"
+	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/internal/sys/command"
+)
+
+// Data is etcd's folder. It may be a mount point, so everything moves within it.
+type Data string
+
+// DataDir is where kubeadm puts it.
+const DataDir Data = "/var/lib/etcd"
+
+func (d Data) member() string { return filepath.Join(string(d), "member") }
+func (d Data) staged() string { return filepath.Join(string(d), "staged-snapshot.db") }
+
+// Exists reports whether etcd would start as the member that it was.
+func (d Data) Exists() bool { return nodefile.Exists(d.member(), "wal") }
+
+// LastWritten is when etcd last ran, or zero.
+func (d Data) LastWritten() (last time.Time) {
+	if info, err := os.Stat(filepath.Join(d.member(), "snap/db")); err == nil {
+		last = info.ModTime()
+	}
+	return last
+}
+
+// HasStaged reports whether Stage has kept a snapshot.
+func (d Data) HasStaged() bool { return nodefile.Exists(d.staged()) }
+
+// DropStaged removes the copy that Stage kept.
+func (d Data) DropStaged() error { return nodefile.Remove(d.staged()) }
+
+// SetAside renames the data, if there is any. etcd must have stopped.
+func (d Data) SetAside() error {
+	if !nodefile.Exists(d.member()) {
+		return nil
+	}
+	suffix := ".aside-" + time.Now().UTC().Format("20060102T150405") + "-" + strings.ToLower(rand.Text()[:4])
+	if err := os.Rename(d.member(), d.member()+suffix); err != nil {
+		return err
+	}
+	return atomicfile.Sync(string(d))
+}
+
+// Restore turns the staged snapshot into the data of a new cluster of one member. The old
+// data is set aside only once that has worked. It can be repeated. now is later than the time
+// of any earlier restore.
+func (d Data) Restore(ctx context.Context, name string, address netip.Addr, token string, now time.Time) error {
+	staged, err := revisionOf(ctx, d.staged())
+	if err != nil {
+		return err
+	}
+	former, _ := revisionOf(ctx, filepath.Join(d.member(), "snap/db")) // It may be missing or damaged.
+	bump := revisionAfterRestore(now, max(staged, former)) - staged
+
+	work := filepath.Join(string(d), "restoring")
+	if err := os.RemoveAll(work); err != nil {
+		return err
+	}
+	defer os.RemoveAll(work)
+	err = command.Run(ctx, "etcdutl", "snapshot", "restore", d.staged(), "--data-dir="+work, "--name="+name,
+		"--initial-cluster="+name+"="+PeerURL(address), "--initial-advertise-peer-urls="+PeerURL(address),
+		"--initial-cluster-token="+token, "--bump-revision="+strconv.FormatInt(bump, 10), "--mark-compacted")
+	if err == nil {
+		err = filepath.WalkDir(work, syncEntry)
+	}
+	if err == nil {
+		err = d.SetAside()
+	}
+	if err == nil {
+		err = os.Rename(filepath.Join(work, "member"), d.member())
+	}
+	return errors.Join(err, atomicfile.Sync(string(d)))
+}
+
+func syncEntry(path string, _ fs.DirEntry, err error) error {
+	if err != nil {
+		return err
+	}
+	return atomicfile.Sync(path)
+}

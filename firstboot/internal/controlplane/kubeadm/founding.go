@@ -1,0 +1,47 @@
+package kubeadm
+
+import (
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
+	"fmt"
+	"slices"
+
+	"k8s.io/client-go/util/cert"
+
+	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/sys/atomicfile"
+)
+
+// NameFoundings makes the API server's certificate name these foundings and no others. The key and
+// the dates stay, and a running API server takes the new file up by itself.
+func (m *Machine) NameFoundings(ids []string) error {
+	path := m.path(kubernetesDir, servingFiles[0])
+	chain, err := cert.CertsFromFile(path)
+	if err != nil {
+		return nil //nolint:nilerr // A file that is missing or damaged serves nobody, and is made again.
+	}
+	serving := chain[0]
+	if slices.Equal(clusterstate.FoundingsOfHosts(serving.DNSNames), ids) {
+		return nil
+	}
+	serving.DNSNames = slices.DeleteFunc(serving.DNSNames, func(host string) bool {
+		_, isFounding := clusterstate.FoundingOfHost(host)
+		return isFounding
+	})
+	for _, id := range ids {
+		serving.DNSNames = append(serving.DNSNames, clusterstate.FoundingHost(id))
+	}
+	serving.SerialNumber = nil // A random one takes its place.
+
+	ca, err := tls.LoadX509KeyPair(m.path(pkiDir, "ca.crt"), m.path(pkiDir, "ca.key"))
+	if err != nil {
+		return err
+	}
+	der, err := x509.CreateCertificate(rand.Reader, serving, ca.Leaf, serving.PublicKey, ca.PrivateKey)
+	if err != nil {
+		return fmt.Errorf("cannot sign the API server's certificate: %w", err)
+	}
+	return atomicfile.Write(path, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), 0o644)
+}

@@ -1,0 +1,48 @@
+// Package nodefile reads and keeps the small files that the agent deals in.
+package nodefile
+
+import (
+	"bytes"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"imgbuild/internal/sys/atomicfile"
+)
+
+// Text returns the trimmed content of the file at the joined path, or "" if it cannot be
+// read. It suits sysfs, where a missing attribute is no error.
+func Text(path ...string) string {
+	data, _ := os.ReadFile(filepath.Join(path...))
+	return strings.TrimSpace(string(data))
+}
+
+// Exists reports whether anything has this name, even a dangling link.
+func Exists(path ...string) bool {
+	_, err := os.Lstat(filepath.Join(path...))
+	return err == nil
+}
+
+// Keep makes path hold data, atomically, and reports whether that took a change.
+func Keep(path string, data []byte, mode fs.FileMode) (changed bool, err error) {
+	if current, err := os.ReadFile(path); err == nil && bytes.Equal(current, data) {
+		return false, nil
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return false, err
+	}
+	return true, atomicfile.Write(path, data, mode)
+}
+
+// Remove deletes a file for good. One that is absent is no error.
+func Remove(path string) error {
+	if !Exists(path) {
+		return nil
+	}
+	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return atomicfile.Sync(filepath.Dir(path))
+}

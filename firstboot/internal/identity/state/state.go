@@ -1,0 +1,115 @@
+// Package state is what the agent remembers from one boot to the next. It holds no secret.
+package state
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/netip"
+	"os"
+	"path/filepath"
+
+	"imgbuild/firstboot/internal/host/hardware"
+	"imgbuild/firstboot/internal/host/nodefile"
+	"imgbuild/pkg/nodeconfig"
+)
+
+// Path is the state file.
+const Path = "/var/lib/imgbuild/state.json"
+
+// version changes only when a reader that skips the new fields would go wrong.
+const version = 1
+
+// State never says whether the node has joined: only a certificate that works does.
+type State struct {
+	Version int `json:"version"`
+	// Machine is the hardware that this disk belongs to.
+	Machine hardware.ID `json:"machine"`
+	Identity
+	// CAPins are those of the cluster that the node has joined.
+	CAPins []string `json:"caPins,omitempty"`
+	// Endpoint is the HOST:PORT of that cluster's API, if the cluster runs imgbuild-controller.
+	Endpoint string `json:"endpoint,omitempty"`
+	// Reset says that an operator has freed the node from the cluster that its image names.
+	Reset bool `json:"reset,omitempty"`
+	// SetAside lists the identities that this disk had on other hardware, oldest first.
+	SetAside []SetAside `json:"setAside,omitempty"`
+}
+
+// Identity is the part of the state that a copy of the disk must not share.
+type Identity struct {
+	Name string `json:"name,omitempty"`
+	// NameFixed is set once Name is enrolled or in a certificate. Until then a stick may change it.
+	NameFixed bool `json:"nameFixed,omitempty"`
+	// Founding is the one that the node belongs to. It is empty while the cluster names none.
+	Founding string `json:"founding,omitempty"`
+	// Stick is the last node.toml, which outlives the stick.
+	Stick Profile `json:"stick,omitzero"`
+	// Revoked keeps the kubelet from starting until the node is let back.
+	Revoked bool `json:"revoked,omitempty"`
+	Row     Row  `json:"row,omitzero"`
+}
+
+// Row is what the cluster's inventory says about a node, and the node needs before it can ask.
+type Row struct {
+	Taints  []nodeconfig.Taint `json:"taints,omitempty"`
+	Address netip.Prefix       `json:"address,omitzero"`
+}
+
+// Profile is what a stick says about a node.
+type Profile struct {
+	Name   string             `json:"name,omitempty"`
+	Labels map[string]string  `json:"labels,omitempty"`
+	Taints []nodeconfig.Taint `json:"taints,omitempty"`
+	// Network is kept in the network's own files.
+	Network *nodeconfig.Network `json:"-"`
+}
+
+// SetAside is an identity whose files were renamed.
+type SetAside struct {
+	Identity
+	// Suffix was added to the name of each file.
+	Suffix string `json:"suffix"`
+	// Step is the move under way, which the next boot finishes after a power cut.
+	Step Step `json:"step,omitempty"`
+}
+
+// Step is a move of an identity's files. Empty means that none is under way.
+type Step string
+
+// The steps. Restoring an identity is Clearing, then Restoring.
+const (
+	SettingAside Step = "setting-aside"
+	Clearing     Step = "clearing"
+	Restoring    Step = "restoring"
+)
+
+// Load reads the state under root. On the first boot it is empty.
+func Load(root string) (*State, error) {
+	data, err := os.ReadFile(filepath.Join(root, Path))
+	if errors.Is(err, fs.ErrNotExist) {
+		return &State{Version: version}, nil
+	} else if err != nil {
+		return nil, err
+	}
+	var state State
+	if err := json.Unmarshal(data, &state); err != nil {
+		return nil, fmt.Errorf("%s is damaged (%w): move it away, and a joined node carries on with its certificate", Path, err)
+	}
+	if state.Version != version {
+		return nil, fmt.Errorf("%s has format version %d and this release reads version %d: boot the release that wrote it",
+			Path, state.Version, version)
+	}
+	return &state, nil
+}
+
+// Save writes the state, if it has changed.
+func (s *State) Save(root string) error {
+	data, err := json.MarshalIndent(s, "", "  ")
+	if err != nil {
+		return err
+	}
+	_, err = nodefile.Keep(filepath.Join(root, Path), append(data, '\n'), 0o600)
+	return err
+}

@@ -1,0 +1,114 @@
+package source
+
+import (
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"imgbuild/firstboot/internal/host/hardware"
+	"imgbuild/firstboot/internal/host/nodefile"
+	"imgbuild/pkg/nodeconfig"
+)
+
+// volume is a whole disk or a partition that may hold a credential.
+type volume struct {
+	name string
+	// medium changes when the device is plugged in again or its medium is changed.
+	medium string
+	// mount is set if the volume is mounted already.
+	mount *mount
+	// booted marks the live medium.
+	booted bool
+}
+
+type mount struct{ point, fsType string }
+
+type blockDevice struct {
+	name, dir string
+	// disk is the name of the whole disk, which may be the device itself.
+	disk   string
+	mounts []mount
+}
+
+// listVolumes reads sysfs, which needs no udev and does not wake a drive.
+func listVolumes(root string) []volume {
+	links, _ := filepath.Glob(filepath.Join(root, "sys/class/block/*"))
+	// This runs every second, and most nodes have nothing plugged in and many mounts.
+	if !slices.ContainsFunc(links, func(link string) bool { return hardware.Removable(root, link) }) {
+		return nil
+	}
+	devices := listBlockDevices(root, links)
+	configPartition, _ := filepath.EvalSymlinks(filepath.Join(root, nodeconfig.ConfigPartitionPath))
+	installed, live, mounted := map[string]bool{}, map[string]bool{}, map[string]bool{}
+	for _, device := range devices {
+		mounted[device.name] = len(device.mounts) > 0
+		if device.name == filepath.Base(configPartition) {
+			installed[device.disk] = true
+		}
+		for _, m := range device.mounts {
+			switch {
+			case slices.Contains([]string{"/", "/sysroot", "/boot", "/var"}, m.point):
+				installed[device.disk] = true
+			case strings.HasPrefix(m.point, "/run/initramfs/"), strings.HasPrefix(m.point, "/run/imgbuild/"):
+				live[device.disk] = true
+			}
+		}
+	}
+	var volumes []volume
+	for _, device := range devices {
+		disk := filepath.Join(root, "sys/class/block", device.disk)
+		size := nodefile.Text(device.dir, "size")
+		v := volume{name: device.name, booted: live[device.disk], medium: nodefile.Text(disk, "diskseq") + " " + size}
+		if mounted[device.name] {
+			v.mount = &device.mounts[0]
+		}
+		// The partitions of a disk that is mounted whole cannot be mounted as well.
+		unavailable := v.mount == nil && (v.booted || mounted[device.disk])
+		if hardware.Removable(root, disk) && !installed[device.disk] && !unavailable && size != "0" {
+			volumes = append(volumes, v)
+		}
+	}
+	return volumes
+}
+
+func listBlockDevices(root string, links []string) []blockDevice {
+	mounts := readMounts(root)
+	var devices []blockDevice
+	for _, link := range links {
+		dir, err := filepath.EvalSymlinks(link)
+		if err != nil {
+			continue // It was unplugged just now.
+		}
+		device := blockDevice{name: filepath.Base(link), disk: filepath.Base(link), dir: dir, mounts: mounts[nodefile.Text(dir, "dev")]}
+		if nodefile.Exists(dir, "partition") {
+			device.disk = filepath.Base(filepath.Dir(dir))
+		}
+		devices = append(devices, device)
+	}
+	return devices
+}
+
+// readMounts returns the mounts of each device by MAJOR:MINOR, but for the agent's own.
+// Mounts of a whole file system come before those of a folder in it.
+func readMounts(root string) map[string][]mount {
+	mounts := map[string][]mount{}
+	for line := range strings.Lines(nodefile.Text(root, "proc/self/mountinfo")) {
+		before, after, _ := strings.Cut(line, " - ")
+		fields := strings.Fields(before)
+		fsType, _, _ := strings.Cut(after, " ")
+		if len(fields) < 5 || strings.HasPrefix(fields[4], mountPoint) {
+			continue
+		}
+		device, m := fields[2], mount{point: fields[4], fsType: fsType}
+		if unescaped, err := strconv.Unquote(`"` + m.point + `"`); err == nil {
+			m.point = unescaped // The kernel writes a space as \040.
+		}
+		if fields[3] == "/" {
+			mounts[device] = slices.Insert(mounts[device], 0, m)
+		} else {
+			mounts[device] = append(mounts[device], m)
+		}
+	}
+	return mounts
+}

@@ -1,0 +1,143 @@
+package source
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"imgbuild/firstboot/internal/backoff"
+	"imgbuild/firstboot/internal/host/nodefile"
+	"imgbuild/firstboot/internal/kubeapi"
+	"imgbuild/internal/api/joinfile"
+)
+
+// URLKey is the kernel argument and the guestinfo key that give a join URL.
+const URLKey = "imgbuild.join-url"
+
+const (
+	fetchTimeout = time.Minute
+	maxRedirects = 5
+)
+
+var (
+	kernelArgument = regexp.MustCompile(`(?:[^\s"]|"[^"]*")+`)
+	errUnverified  = errors.New("plain http is accepted only with a CA pin: use https, or build the image with --cluster")
+	errRedirects   = errors.New("it redirects in a circle: check the server")
+)
+
+// URLs gathers the join URLs of the kernel command line and those given, without repeats.
+func URLs(root string, given ...string) []string {
+	for _, argument := range kernelArgument.FindAllString(nodefile.Text(root, "proc/cmdline"), -1) {
+		key, value, _ := strings.Cut(strings.ReplaceAll(argument, `"`, ""), "=")
+		if strings.ReplaceAll(key, "_", "-") == URLKey { // The kernel takes the two as one.
+			given = append(given, value)
+		}
+	}
+	var urls []string
+	for _, address := range given {
+		if address = strings.TrimSpace(address); address != "" && !slices.Contains(urls, address) {
+			urls = append(urls, address)
+		}
+	}
+	return urls
+}
+
+// watchURL fetches until it has a credential, and again whenever that one is refused.
+func (w *Watcher) watchURL(ctx context.Context, index int, address string) {
+	source := "join URL"
+	if len(w.options.URLs) > 1 {
+		source = fmt.Sprintf("join URL %d", index+1)
+	}
+	parsed, err := url.Parse(address)
+	if err != nil || parsed.Hostname() == "" || parsed.Scheme != "http" && parsed.Scheme != "https" {
+		w.publish(source, nil, errors.New("it is malformed: write it as https://HOST/PATH"))
+		return
+	}
+	// The user, the path and the query may each be the secret.
+	source += fmt.Sprintf(" (%s://%s)", parsed.Scheme, parsed.Host)
+	refetch := make(chan struct{}, 1)
+	delay := backoff.Backoff{First: 2 * w.options.Interval, Max: 60 * w.options.Interval}
+	for {
+		credential, err := fetch(ctx, parsed, w.options.Pinned)
+		if ctx.Err() != nil {
+			return
+		}
+		if err != nil {
+			w.publish(source, nil, err)
+		} else {
+			w.publish(source, &Offer{Kind: URL, Credential: credential, refetch: refetch}, nil)
+			select {
+			case <-refetch:
+			case <-ctx.Done():
+			}
+		}
+		if !delay.Wait(ctx) {
+			return
+		}
+	}
+}
+
+func fetch(ctx context.Context, address *url.URL, pinned bool) (*joinfile.Credential, error) {
+	if address.Scheme != "https" && !pinned {
+		return nil, errUnverified
+	}
+	client := &http.Client{
+		Timeout: fetchTimeout,
+		Transport: &http.Transport{
+			Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true, MaxResponseHeaderBytes: 64 << 10,
+			// A pin checks the content, so then it does not matter who serves it.
+			TLSClientConfig: &tls.Config{InsecureSkipVerify: pinned},
+		},
+		CheckRedirect: func(next *http.Request, earlier []*http.Request) error {
+			next.Header.Del("Referer")
+			if next.URL.Scheme != "https" && !pinned {
+				return errUnverified
+			}
+			if len(earlier) > maxRedirects {
+				return errRedirects
+			}
+			return nil
+		},
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address.String(), nil)
+	if err != nil {
+		return nil, errors.New("it is malformed: write it as https://HOST/PATH")
+	}
+	response, err := client.Do(request)
+	if err != nil {
+		return nil, fetchFailure(err)
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return nil, fmt.Errorf("the server answers %d %s: check the URL", response.StatusCode, http.StatusText(response.StatusCode))
+	}
+	data, err := io.ReadAll(io.LimitReader(response.Body, joinfile.MaxSize+1))
+	if err != nil {
+		return nil, fetchFailure(err)
+	}
+	return parseCredential(data, nil)
+}
+
+var quoted = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
+
+func fetchFailure(err error) error {
+	var unverified *tls.CertificateVerificationError
+	switch {
+	case errors.Is(err, errUnverified):
+		return fmt.Errorf("it redirects to http, and %w", errUnverified)
+	case errors.Is(err, errRedirects):
+		return errRedirects
+	case errors.As(err, &unverified):
+		return fmt.Errorf("%s, or build the image with --cluster, whose CA pin allows any server", kubeapi.NetworkCause(err))
+	}
+	// net/http quotes what it cannot parse, such as the target of a redirect.
+	return errors.New(quoted.ReplaceAllString(kubeapi.NetworkCause(err), "..."))
+}

@@ -1,0 +1,74 @@
+package kubeapi
+
+import (
+	"context"
+	"encoding/json"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// Get decodes the object at path into reply.
+func (c *Client) Get(ctx context.Context, path string, reply any) error {
+	return c.do(ctx, c.rest.Get().AbsPath(path), reply)
+}
+
+// Create adds an object to the collection at path.
+func (c *Client) Create(ctx context.Context, path string, object any) error {
+	body, err := json.Marshal(object)
+	if err != nil {
+		return err
+	}
+	return c.do(ctx, c.rest.Post().AbsPath(path).SetHeader("Content-Type", "application/json").Body(body), &struct{}{})
+}
+
+// Patch applies a JSON merge patch to the object at path.
+func (c *Client) Patch(ctx context.Context, path string, patch []byte) error {
+	return c.do(ctx, c.rest.Patch(types.MergePatchType).AbsPath(path).Body(patch), &struct{}{})
+}
+
+// Delete removes the object at path.
+func (c *Client) Delete(ctx context.Context, path string) error {
+	return c.do(ctx, c.rest.Delete().AbsPath(path), &struct{}{})
+}
+
+// CheckMayWriteSecrets passes a Secret through authorisation and admission, and stores nothing.
+func (c *Client) CheckMayWriteSecrets(ctx context.Context) error {
+	return c.do(ctx, c.rest.Post().AbsPath("/api/v1/namespaces/kube-system/secrets").Param("dryRun", "All").
+		SetHeader("Content-Type", "application/json").Body([]byte(`{"metadata":{"generateName":"imgbuild-"}}`)), &struct{}{})
+}
+
+// CreateIfAbsent adds an object, given as YAML, to the collection at path.
+func (c *Client) CreateIfAbsent(ctx context.Context, path string, object []byte) error {
+	err := c.do(ctx, c.rest.Post().AbsPath(path).SetHeader("Content-Type", "application/yaml").Body(object), &struct{}{})
+	if apierrors.IsAlreadyExists(err) {
+		return nil
+	}
+	return err
+}
+
+// Annotation returns one annotation of the object at path, or "". Only metadata is sent.
+func (c *Client) Annotation(ctx context.Context, path, key string) (string, error) {
+	var object struct {
+		Metadata struct {
+			Annotations map[string]string `json:"annotations"`
+		} `json:"metadata"`
+	}
+	err := c.do(ctx, c.rest.Get().AbsPath(path).SetHeader("Accept", "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"), &object)
+	return object.Metadata.Annotations[key], err
+}
+
+// ConfigMapChange leaves the keys that it does not name as they are.
+type ConfigMapChange struct {
+	Metadata Metadata          `json:"metadata,omitzero"`
+	Data     map[string]string `json:"data,omitempty"`
+}
+
+// PatchConfigMap makes the change in one request.
+func (c *Client) PatchConfigMap(ctx context.Context, namespace, name string, change ConfigMapChange) error {
+	patch, err := json.Marshal(change)
+	if err != nil {
+		return err
+	}
+	return c.do(ctx, c.rest.Patch(types.MergePatchType).AbsPath("/api/v1/namespaces", namespace, "configmaps", name).Body(patch), &struct{}{})
+}

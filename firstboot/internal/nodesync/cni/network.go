@@ -1,0 +1,136 @@
+package cni
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"imgbuild/firstboot/internal/host/nodefile"
+	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/sys/hostnet"
+)
+
+const maintainEvery = 5 * time.Second
+
+// Wanted is the pod network that a node's cluster asks for.
+type Wanted struct {
+	// Bridge is false where the pod network is an add-on's.
+	Bridge    bool
+	PodRanges []string
+	// Settings are zero on a cluster without the controller, which has no routes between nodes.
+	Settings clusterstate.NodeSettings
+	// Address is the node's own.
+	Address netip.Addr
+}
+
+// Network is the node's part of the pod network. It is safe for concurrent use.
+type Network struct {
+	root string
+	// kernel is nil for a root that is not the running system's.
+	kernel *kernel
+
+	mutex  sync.Mutex
+	wanted *Wanted
+}
+
+// NewNetwork returns the network of the system at root. Of any but the running one, it
+// keeps the files alone.
+func NewNetwork(root string) *Network {
+	n := &Network{root: root}
+	if root == "/" {
+		n.kernel = &kernel{}
+	}
+	return n
+}
+
+// Follow makes the node match wanted. Settings that are malformed change nothing.
+func (n *Network) Follow(ctx context.Context, wanted Wanted) error {
+	n.mutex.Lock()
+	defer n.mutex.Unlock()
+	n.wanted = &wanted
+	return n.apply(ctx)
+}
+
+// Maintain repeats the last Follow until ctx ends, because links, MTUs and name servers
+// change whether or not the API answers. The next Follow reports what fails.
+func (n *Network) Maintain(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(maintainEvery):
+		}
+		n.mutex.Lock()
+		if n.wanted != nil {
+			_ = n.apply(ctx)
+		}
+		n.mutex.Unlock()
+	}
+}
+
+// Forget keeps new pods from starting until the next Follow.
+func (n *Network) Forget() error {
+	n.mutex.Lock()
+	defer n.mutex.Unlock()
+	n.wanted = nil
+	return removeConfig(n.root)
+}
+
+// Problem returns why imgbuild-routes cannot reach pods on some other node, or nil.
+func (n *Network) Problem() error {
+	if text := nodefile.Text(n.root, hostnet.ProblemPath); text != "" {
+		return fmt.Errorf("%.500s", text)
+	}
+	return nil
+}
+
+func (n *Network) apply(ctx context.Context) error {
+	w := n.wanted
+	ranges, rangesErr := parseRanges(w.PodRanges)
+	pods, podsErr := parseSubnet("pod", w.Settings.PodSubnet)
+	services, servicesErr := parseSubnet("service", w.Settings.ServiceSubnet)
+	if err := cmp.Or(rangesErr, podsErr, servicesErr); err != nil {
+		return err
+	}
+	var uplinkMTU int
+	var err error
+	if pods.IsValid() {
+		err = writeUpstream(n.root, services)
+	}
+	if n.kernel != nil {
+		err = errors.Join(err, n.kernel.followUplink(w.Address, services))
+		uplinkMTU = n.kernel.uplinkMTU
+	}
+	switch {
+	case !w.Bridge:
+		return errors.Join(err, n.stepAside(ctx))
+	case len(ranges) == 0:
+		return errors.Join(err, removeConfig(n.root))
+	case n.kernel != nil:
+		err = errors.Join(err, n.kernel.masquerade(ctx, pods), switchPods(ctx, clusterstate.NetworkBridge))
+	}
+	return errors.Join(err, bridge{Ranges: ranges, MasqueradeAll: !pods.IsValid(), MTU: cmp.Or(w.Settings.MTU, uplinkMTU)}.write(n.root))
+}
+
+// stepAside removes all that could be in the way of an add-on's network.
+func (n *Network) stepAside(ctx context.Context) error {
+	err := errors.Join(removeConfig(n.root), nodefile.Remove(filepath.Join(n.root, hostnet.ProblemPath)))
+	if n.kernel == nil {
+		return err
+	}
+	return errors.Join(err, n.kernel.masquerade(ctx, netip.Prefix{}), removePodRoutes(), removeBridgeLink(),
+		switchPods(ctx, clusterstate.NetworkNone))
+}
+
+func parseSubnet(kind, text string) (netip.Prefix, error) {
+	var subnet netip.Prefix
+	if subnet.UnmarshalText([]byte(text)) != nil {
+		return subnet, fmt.Errorf("the cluster's %s subnet %.80q is malformed: run 'imgbuild cluster apply'", kind, text)
+	}
+	return subnet.Masked(), nil
+}

@@ -1,0 +1,140 @@
+// Package cni provides the CNI programs, and the bridge network of an imgbuild cluster.
+package cni
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"imgbuild/firstboot/internal/host/nodefile"
+	"imgbuild/internal/osimage/bootlayout"
+	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/pkg/nodeconfig"
+)
+
+const (
+	binDir     = "/opt/cni/bin"
+	recordPath = "/var/lib/imgbuild/cni.json"
+)
+
+// record tells the agent's copies from an add-on's programs of the same name.
+type record struct {
+	Version int `json:"version"`
+	// Digests has the SHA-256 of each copy. While one is being replaced it has the old and
+	// the new, so that either is recognised after a power cut.
+	Digests map[string][]string `json:"digests"`
+}
+
+// SyncPrograms keeps /opt/cni/bin in step with the OS. It replaces or removes only files
+// that it has put there itself.
+func SyncPrograms(root string) error {
+	source, target := filepath.Join(root, nodeconfig.CNIDir), filepath.Join(root, binDir)
+	shipped, err := shippedDigests(root)
+	if err == nil {
+		err = os.MkdirAll(target, 0o755)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot fill %s: %w", binDir, err)
+	}
+	ours := loadRecord(root)
+	for name, digest := range shipped {
+		if !slices.Contains(ours[name], digest) {
+			ours[name] = append(ours[name], digest)
+		}
+	}
+	if err := saveRecord(root, ours); err != nil {
+		return err
+	}
+	for _, name := range slices.Sorted(maps.Keys(ours)) {
+		path := filepath.Join(target, name)
+		current, _ := digestOf(path)
+		switch {
+		case current == shipped[name], nodefile.Exists(path) && !slices.Contains(ours[name], current):
+		case shipped[name] == "":
+			err = nodefile.Remove(path)
+		default:
+			err = install(filepath.Join(source, name), path)
+		}
+		if err != nil {
+			return fmt.Errorf("cannot fill %s: %w", binDir, err)
+		}
+		if ours[name] = []string{shipped[name]}; shipped[name] == "" {
+			delete(ours, name)
+		}
+	}
+	return saveRecord(root, ours)
+}
+
+// loadRecord takes a record that it cannot read as empty, which overwrites nothing.
+func loadRecord(root string) map[string][]string {
+	var saved record
+	if json.Unmarshal([]byte(nodefile.Text(root, recordPath)), &saved) != nil || saved.Version != 1 || saved.Digests == nil {
+		return map[string][]string{}
+	}
+	return saved.Digests
+}
+
+func saveRecord(root string, digests map[string][]string) error {
+	data, err := json.Marshal(record{Version: 1, Digests: digests})
+	if err == nil {
+		_, err = nodefile.Keep(filepath.Join(root, recordPath), data, 0o600)
+	}
+	return err
+}
+
+// shippedDigests works them out on a base that lists none.
+func shippedDigests(root string) (map[string]string, error) {
+	var listed map[string]string
+	if json.Unmarshal([]byte(nodefile.Text(root, bootlayout.CNIDigests)), &listed) == nil {
+		return listed, nil
+	}
+	dir := filepath.Join(root, nodeconfig.CNIDir)
+	entries, err := os.ReadDir(dir)
+	digests := map[string]string{}
+	for _, entry := range entries {
+		if !entry.IsDir() {
+			digest, digestErr := digestOf(filepath.Join(dir, entry.Name()))
+			digests[entry.Name()], err = digest, errors.Join(err, digestErr)
+		}
+	}
+	return digests, err
+}
+
+func digestOf(path string) (string, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	hash := sha256.New()
+	if _, err := io.Copy(hash, file); err != nil {
+		return "", err
+	}
+	return hex.EncodeToString(hash.Sum(nil)), nil
+}
+
+// install copies rather than links: an add-on's installer writes through a link, into the
+// read-only /usr.
+func install(from, to string) error {
+	source, err := os.Open(from)
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	target, err := atomicfile.Create(to, 0o755)
+	if err != nil {
+		return err
+	}
+	defer target.Discard()
+	if _, err := io.Copy(target.File, source); err != nil {
+		return err
+	}
+	return target.Commit()
+}

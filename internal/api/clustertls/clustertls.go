@@ -1,0 +1,103 @@
+// Package clustertls lets the programs on a control plane prove that they hold the CA key.
+//
+// They are told apart by organisation, not by host name. The same CA signs kubelets'
+// serving certificates, whose names a node chooses but whose organisation it cannot.
+package clustertls
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"imgbuild/internal/api/joinfile"
+)
+
+// The organisations.
+const (
+	// ControlPlanes serve the join port and the member port, and call each other's.
+	ControlPlanes = "imgbuild:control-planes"
+	// Masters may do anything in the API, before RBAC has been set up.
+	Masters = "system:masters"
+	// Admins is the group of a cluster directory's admin kubeconfig.
+	Admins = "kubeadm:cluster-admins"
+)
+
+// PKIDir holds the CA on a control plane.
+const PKIDir = "/etc/kubernetes/pki"
+
+// Authority is a CA with its key.
+type Authority struct{ pair tls.Certificate }
+
+// LoadAuthority reads ca.crt and ca.key from dir.
+func LoadAuthority(dir string) (*Authority, error) {
+	pair, err := tls.LoadX509KeyPair(filepath.Join(dir, "ca.crt"), filepath.Join(dir, "ca.key"))
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the CA in %s (%w): build the control plane's image with --cluster", dir, err)
+	}
+	return &Authority{pair}, nil
+}
+
+// Certificate returns the CA's own.
+func (a *Authority) Certificate() *x509.Certificate { return a.pair.Leaf }
+
+// Issue makes a certificate for clients and servers, with the CA after it in the chain. Its
+// key never leaves memory, where the CA key is too, so it is valid for as long as the CA.
+func (a *Authority) Issue(name, organisation string) (tls.Certificate, error) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return tls.Certificate{}, err
+	}
+	ca := a.pair.Leaf
+	der, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{
+		Subject:   pkix.Name{CommonName: name, Organization: []string{organisation}},
+		NotBefore: ca.NotBefore, NotAfter: ca.NotAfter,
+		KeyUsage:    x509.KeyUsageDigitalSignature,
+		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth, x509.ExtKeyUsageServerAuth},
+	}, ca, key.Public(), a.pair.PrivateKey)
+	if err != nil {
+		return tls.Certificate{}, err
+	}
+	leaf, err := x509.ParseCertificate(der)
+	return tls.Certificate{Certificate: [][]byte{der, ca.Raw}, PrivateKey: key, Leaf: leaf}, err
+}
+
+// ErrStranger means that a server is not a control plane of the pinned cluster.
+var ErrStranger = errors.New("it is not a control plane of this cluster")
+
+// ClientConfig accepts only a control plane whose CA has one of the pins.
+func ClientConfig(pins []string) *tls.Config {
+	return &tls.Config{
+		MinVersion:         tls.VersionTLS13,
+		InsecureSkipVerify: true, // VerifyConnection takes the place of the check by host name.
+		VerifyConnection: func(state tls.ConnectionState) error {
+			_, err := PinnedCA(state, pins)
+			return err
+		},
+	}
+}
+
+// PinnedCA returns the pinned CA that has certified the server as a control plane.
+func PinnedCA(state tls.ConnectionState, pins []string) (*x509.Certificate, error) {
+	chain := state.PeerCertificates
+	if len(chain) != 2 || !slices.Contains(chain[0].Subject.Organization, ControlPlanes) {
+		return nil, ErrStranger
+	}
+	leaf, ca := chain[0], chain[1]
+	if !slices.ContainsFunc(pins, func(pin string) bool { return strings.EqualFold(pin, joinfile.Pin(ca)) }) || leaf.Equal(ca) {
+		return nil, ErrStranger
+	}
+	roots := x509.NewCertPool()
+	roots.AddCert(ca)
+	if _, err := leaf.Verify(x509.VerifyOptions{Roots: roots}); err != nil {
+		return nil, err
+	}
+	return ca, nil
+}

@@ -1,0 +1,93 @@
+package enrol
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"crypto/ed25519"
+	"crypto/tls"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"time"
+
+	"imgbuild/internal/api/clustertls"
+)
+
+const (
+	dialTimeout    = 10 * time.Second
+	requestTimeout = time.Minute
+	maxAnswerSize  = 256 << 10
+)
+
+// Client is one machine's side.
+type Client struct {
+	// Address is the HOST:PORT of the join URL.
+	Address string
+	Pins    []string
+	Device  ed25519.PrivateKey
+	// Fleet may be nil.
+	Fleet ed25519.PrivateKey
+	// Dial may be nil.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+}
+
+// Enrol asks once. An error means that no controller of the pinned cluster answered.
+func (c Client) Enrol(ctx context.Context, facts Facts) (Answer, error) {
+	return c.Exchange(ctx, func(connection *tls.ConnectionState) (Request, error) {
+		return NewRequest(connection, facts, c.Device, c.Fleet)
+	})
+}
+
+// Exchange sends the request that sign makes for a new connection.
+func (c Client) Exchange(ctx context.Context, sign func(*tls.ConnectionState) (Request, error)) (Answer, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	if c.Dial == nil {
+		c.Dial = (&net.Dialer{Timeout: dialTimeout}).DialContext
+	}
+	plain, err := c.Dial(ctx, "tcp", c.Address)
+	if err != nil {
+		return Answer{}, err
+	}
+	defer plain.Close()
+	context.AfterFunc(ctx, func() { _ = plain.SetDeadline(time.Now()) })
+
+	connection := tls.Client(plain, clustertls.ClientConfig(c.Pins))
+	if err := connection.Handshake(); err != nil {
+		return Answer{}, err
+	}
+	request, err := sign(new(connection.ConnectionState()))
+	if err != nil {
+		return Answer{}, err
+	}
+	return c.post(connection, request)
+}
+
+func (c Client) post(connection net.Conn, request Request) (Answer, error) {
+	body, err := json.Marshal(request)
+	if err != nil {
+		return Answer{}, err
+	}
+	post, err := http.NewRequest(http.MethodPost, "https://"+c.Address+Path, bytes.NewReader(body))
+	if err != nil {
+		return Answer{}, err
+	}
+	post.Close = true
+	post.Header.Set("Content-Type", "application/json")
+	if err := post.Write(connection); err != nil {
+		return Answer{}, err
+	}
+	response, err := http.ReadResponse(bufio.NewReader(io.LimitReader(connection, maxAnswerSize)), post)
+	if err != nil {
+		return Answer{}, err
+	}
+	defer response.Body.Close()
+	var answer Answer
+	if json.NewDecoder(response.Body).Decode(&answer) != nil || answer.Outcome == "" {
+		return Answer{}, fmt.Errorf("the controller's answer (status %d) cannot be read", response.StatusCode)
+	}
+	return answer, nil
+}

@@ -1,0 +1,142 @@
+// Package enrol is the protocol of the join URL, by which a machine gets its name and a
+// bootstrap kubeconfig.
+//
+// A request is signed together with keying material of its TLS connection (RFC 9266), and a
+// server takes one request on each connection. So a copy is worthless, with no nonce for the
+// replicas to share and no clock to trust.
+package enrol
+
+import (
+	"crypto/ed25519"
+	"crypto/sha256"
+	"crypto/tls"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"net/netip"
+	"slices"
+	"time"
+
+	"imgbuild/internal/api/clusterspec"
+	"imgbuild/pkg/nodeconfig"
+)
+
+// The join URL is https://ENDPOINT-HOST:Port/Path, and takes a POST of a Request.
+const (
+	Port = "10443"
+	Path = "/v1/enrol"
+	// MaxRequestSize is far above the facts of a machine with a hundred interfaces.
+	MaxRequestSize = 16 << 10
+)
+
+// FleetKeyPath is where Ignition writes a worker's fleet key, as PKCS #8 PEM.
+const FleetKeyPath = "/etc/imgbuild/fleet.key"
+
+// Facts are what a machine says of itself.
+type Facts struct {
+	// Name is the one it would like. Its inventory row or an earlier enrolment wins.
+	Name     string               `json:"name"`
+	Role     nodeconfig.Role      `json:"role"`
+	Hardware clusterspec.Hardware `json:"hardware,omitzero"`
+	Live     bool                 `json:"live,omitempty"`
+	// Founding is the one that the machine has been a node of, if any.
+	Founding string `json:"founding,omitempty"`
+	// Token is a bootstrap token from a stick, a file or a URL. It is secret.
+	Token string `json:"token,omitempty"`
+}
+
+// Request is the body of the POST.
+type Request struct {
+	// Facts is the JSON of the type, kept as bytes because it is signed.
+	Facts  []byte `json:"facts"`
+	Device Proof  `json:"device"`
+	Fleet  *Proof `json:"fleet,omitempty"`
+}
+
+// Proof shows that the sender holds a private key.
+type Proof struct {
+	Key       ed25519.PublicKey `json:"key"`
+	Signature []byte            `json:"signature"`
+}
+
+// Outcome is the kind of an Answer.
+type Outcome string
+
+// The outcomes. A machine asks again after all but the first.
+const (
+	Admitted Outcome = "admitted"
+	// Waiting machines are listed for an operator.
+	Waiting Outcome = "waiting"
+	Refused Outcome = "refused"
+	// Busy is no decision: a limit was reached, or the API is down.
+	Busy Outcome = "busy"
+)
+
+// Answer is the body of every reply, whatever its HTTP status.
+type Answer struct {
+	Outcome Outcome `json:"outcome"`
+	// Reason is a sentence with the cause and the remedy, unless the machine is admitted.
+	Reason string `json:"reason,omitempty"`
+
+	Name string `json:"name,omitempty"`
+	// Kubeconfig is secret, and good for Name until Expires.
+	Kubeconfig string    `json:"kubeconfig,omitempty"`
+	Expires    time.Time `json:"expires,omitzero"`
+	// Taints and Address come from the inventory, so that the Node has them from its start.
+	Taints  []nodeconfig.Taint `json:"taints,omitempty"`
+	Address netip.Prefix       `json:"address,omitzero"`
+}
+
+// KeyID names a device key or a fleet key. It is long enough to stand for the key.
+func KeyID(key ed25519.PublicKey) string {
+	sum := sha256.Sum256(key)
+	return hex.EncodeToString(sum[:16])
+}
+
+// NewRequest signs facts for one connection. fleet may be nil.
+func NewRequest(connection *tls.ConnectionState, facts Facts, device, fleet ed25519.PrivateKey) (Request, error) {
+	text, err := json.Marshal(facts)
+	if err != nil {
+		return Request{}, err
+	}
+	request := Request{Facts: text, Device: Proof{Key: device.Public().(ed25519.PublicKey)}}
+	message, err := request.message(connection)
+	if err != nil {
+		return Request{}, err
+	}
+	request.Device.Signature = ed25519.Sign(device, message)
+	if fleet != nil {
+		request.Fleet = &Proof{Key: fleet.Public().(ed25519.PublicKey), Signature: ed25519.Sign(fleet, message)}
+	}
+	return request, nil
+}
+
+// ErrBadProof means that a request was not signed for this connection with its keys.
+var ErrBadProof = errors.New("the request was not signed for this connection: it is a copy, or a proxy ends TLS in between")
+
+// Verify returns the facts if every proof in the request holds. Whether the keys are
+// known is for the caller to find out.
+func (r Request) Verify(connection *tls.ConnectionState) (Facts, error) {
+	message, err := r.message(connection)
+	if err != nil {
+		return Facts{}, err
+	}
+	if !r.Device.holds(message) || r.Fleet != nil && !r.Fleet.holds(message) {
+		return Facts{}, ErrBadProof
+	}
+	var facts Facts
+	if json.Unmarshal(r.Facts, &facts) != nil { // The parser's message could quote the token.
+		return Facts{}, errors.New("the facts are not valid JSON")
+	}
+	return facts, nil
+}
+
+func (p Proof) holds(message []byte) bool {
+	return len(p.Key) == ed25519.PublicKeySize && ed25519.Verify(p.Key, message, p.Signature)
+}
+
+// message is what both keys sign. Only its last part varies in length.
+func (r Request) message(connection *tls.ConnectionState) ([]byte, error) {
+	binding, err := connection.ExportKeyingMaterial("EXPORTER-Channel-Binding", nil, 32)
+	return slices.Concat([]byte("imgbuild enrolment v1\x00"), binding, r.Device.Key, r.Facts), err
+}

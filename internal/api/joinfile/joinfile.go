@@ -1,0 +1,145 @@
+// Package joinfile reads a bootstrap credential in the forms that people hand to a node:
+// a kubeconfig, a "kubeadm join" command or a bare token. It treats them as data: it runs
+// nothing and opens no connection, and its errors quote no secret.
+package joinfile
+
+import (
+	"crypto/x509"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"regexp"
+	"strings"
+	"time"
+
+	"imgbuild/internal/text/problem"
+	"imgbuild/internal/text/textfile"
+)
+
+// MaxSize is the limit for a credential and for each file that it refers to.
+const MaxSize = 256 << 10
+
+// Kind is the form that a credential came in.
+type Kind string
+
+// The forms.
+const (
+	Kubeconfig  Kind = "kubeconfig"
+	JoinCommand Kind = "join-command"
+	BareToken   Kind = "token"
+)
+
+// Credential is what a file says. Whether to trust it is for the caller to decide.
+type Credential struct {
+	Kind Kind
+	// Server is the API server's URL. A bare token has none.
+	Server        string
+	TLSServerName string
+	// CAs come with a kubeconfig.
+	CAs []*x509.Certificate
+	// Pins come with a join command, which leaves the CA to discovery.
+	Pins []string
+	// DiscoveryToken verifies the CA that discovery finds. It is usually the same as Token.
+	DiscoveryToken string
+	// A credential has a Token, or a ClientCert and a ClientKey in PEM.
+	Token                 string
+	ClientCert, ClientKey []byte
+	// Expires is what an ExpiryNote says, or zero. The cluster alone decides whether a token works.
+	Expires time.Time
+}
+
+var (
+	bootstrapToken = regexp.MustCompile(`^[a-z0-9]{6}\.[a-z0-9]{16}$`)
+	kubeconfigKey  = regexp.MustCompile(`(?m)(^|[{,])\s*["']?(clusters["']?\s*:|kind["']?\s*:\s*["']?Config\b)`)
+)
+
+// Recognize tells by content whether data is meant as a credential, valid or not.
+func Recognize(data []byte) bool {
+	text, err := textfile.Decode(data)
+	return err == nil && kindOf(string(text)) != ""
+}
+
+func kindOf(text string) Kind {
+	switch {
+	case kubeconfigKey.MatchString(text):
+		return Kubeconfig
+	case joinCommandStart.MatchString(text):
+		return JoinCommand
+	case bootstrapToken.MatchString(bareToken(text)):
+		return BareToken
+	}
+	return ""
+}
+
+// bareToken drops the quotes and the space that cmd.exe's echo leaves around a word.
+func bareToken(text string) string {
+	return strings.Trim(text, " \t\n\"'")
+}
+
+// Parse reads a credential in any encoding that textfile knows. beside is the folder that
+// the file lies in, and the only place where a kubeconfig may refer to other files; nil
+// means that there is none. The error is a problem.List whose File fields are empty.
+func Parse(data []byte, beside fs.FS) (*Credential, error) {
+	var problems problem.List
+	credential, err := parse(data, beside)
+	problems.Add(err)
+	if err := problems.Err(); err != nil {
+		return nil, err
+	}
+	return credential, nil
+}
+
+func parse(data []byte, beside fs.FS) (*Credential, error) {
+	if len(data) > MaxSize {
+		return nil, problem.New("the file is larger than the limit of "+textfile.Size(MaxSize), "check that it is the file you meant")
+	}
+	text, err := textfile.Decode(data)
+	if err != nil {
+		return nil, err
+	}
+	switch kindOf(string(text)) {
+	case Kubeconfig:
+		credential, err := parseKubeconfig(text, beside)
+		if _, note, found := strings.Cut(string(text), expiryNote); found && err == nil {
+			note, _, _ = strings.Cut(note, "\n")
+			credential.Expires, _ = time.Parse(time.RFC3339, strings.TrimSpace(note))
+		}
+		return credential, err
+	case JoinCommand:
+		return parseJoinCommand(string(text))
+	case BareToken:
+		token := bareToken(string(text))
+		return &Credential{Kind: BareToken, Token: token, DiscoveryToken: token}, nil
+	}
+	cause := "this is not a kubeconfig, a 'kubeadm join' command or a bootstrap token"
+	if strings.TrimSpace(string(text)) == "" {
+		cause = "the file is empty"
+	}
+	return nil, problem.New(cause, newCredentialRemedy)
+}
+
+const expiryNote = "# The token expires at "
+
+// ExpiryNote is a comment for the end of a kubeconfig, from which a node can say when its token ran out.
+func ExpiryNote(expires time.Time) string {
+	return expiryNote + expires.UTC().Format(time.RFC3339) + "\n"
+}
+
+const newCredentialRemedy = "use the output of 'imgbuild cluster token' or of 'kubeadm token create --print-join-command'"
+
+// serverURL checks an API server's address. Like kubectl, it takes HOST:PORT as https.
+func serverURL(address string) (string, error) {
+	if !strings.Contains(address, "://") {
+		address = "https://" + address
+	}
+	parsed, err := url.Parse(address)
+	switch {
+	case err != nil || parsed.Hostname() == "":
+		return "", problem.New("the API server's address is missing or malformed", "write it as https://HOST:PORT")
+	case parsed.Scheme != "https":
+		return "", problem.New(fmt.Sprintf("the API server is reached by %.20s, which would expose the credential", parsed.Scheme), "use https")
+	case parsed.User != nil || parsed.RawQuery != "" || parsed.Fragment != "":
+		return "", problem.New("the API server's address has a user, a query or a fragment", "write it as https://HOST:PORT")
+	}
+	return strings.TrimRight(parsed.String(), "/"), nil
+}

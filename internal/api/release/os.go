@@ -1,0 +1,84 @@
+package release
+
+import (
+	"fmt"
+	"time"
+
+	"imgbuild/internal/kube/skew"
+	"imgbuild/pkg/nodeconfig"
+)
+
+// OS is what a node runs, or has run.
+type OS struct {
+	Commit string `json:"commit"`
+	// Sequence is 0 for a commit that is not known to be a release.
+	Sequence   int             `json:"sequence,omitempty"`
+	Role       nodeconfig.Role `json:"role"`
+	Name       string          `json:"name"`
+	Distro     string          `json:"distro"`
+	Arch       string          `json:"arch"`
+	Kubernetes string          `json:"kubernetes"`
+	Etcd       string          `json:"etcd,omitempty"`
+	Created    time.Time       `json:"created"`
+}
+
+// OSOf describes a commit by the description in it.
+func OSOf(commit string, image nodeconfig.Image) OS {
+	return OS{commit, 0, image.Role, image.Name, image.Distro, image.Arch, image.Kubernetes, image.EtcdTag, image.Created}
+}
+
+// OS is what a node runs once it has taken the release.
+func (r Release) OS() OS {
+	return OS{r.Commit, r.Sequence, r.Role, r.Name, r.Distro, r.Arch, r.Kubernetes, r.Etcd, r.Created}
+}
+
+func (o OS) String() string {
+	if o.Sequence == 0 {
+		return fmt.Sprintf("commit %.12s", o.Commit)
+	}
+	return fmt.Sprint("release ", o.Sequence)
+}
+
+// Numbered gives an OS that came on an image the number that its commit has in an index.
+func (o OS) Numbered(x Index) OS {
+	if known, found := x.WithCommit(o.Commit); found {
+		o.Sequence = max(o.Sequence, known.Sequence)
+	}
+	return o
+}
+
+// CheckFollows fails unless a node that runs from may move to the release.
+func (r Release) CheckFollows(from OS) error {
+	switch {
+	case r.Role != from.Role:
+		return fmt.Errorf("%s is for the role %s, and this is a %s: release a build of that role", r, r.Role, from.Role)
+	case !r.IsFor(from.Role, from.Name):
+		return fmt.Errorf("%s is of the blueprint %s, and this node of %s: release that one, or give 'imgbuild release create' --replaces %[3]s", r, r.Name, from.Name)
+	case r.Distro != from.Distro || r.Arch != from.Arch:
+		return fmt.Errorf("%s is %s for %s, and this node runs %s for %s: re-image it", r, r.Distro, r.Arch, from.Distro, from.Arch)
+	case r.Sequence <= from.Sequence:
+		return fmt.Errorf("%s is no newer than %s, which this node runs: use 'imgbuild upgrade rollback', or release the old build again", r, from)
+	case from.Sequence == 0 && r.Created.Before(from.Created):
+		// Its number is unknown, so an old release that is played back must be told by its date.
+		return fmt.Errorf("%s has packages of %s, older than this node's of %s: release a newer build",
+			r, r.Created.Format(time.DateOnly), from.Created.Format(time.DateOnly))
+	}
+	return from.CheckDataMoves(r.OS())
+}
+
+// CheckDataMoves fails where a control plane's data could not go along to another OS.
+func (o OS) CheckDataMoves(to OS) error {
+	if o.Role != nodeconfig.ControlPlane {
+		return nil
+	}
+	for _, part := range []struct{ name, from, to string }{{"Kubernetes", o.Kubernetes, to.Kubernetes}, {"etcd", o.Etcd, to.Etcd}} {
+		switch from, to := skew.MinorOf(part.from), skew.MinorOf(part.to); {
+		case to.Before(from):
+			return fmt.Errorf("%s %s may have stored data that %s cannot read: go forward with a new release, "+
+				"or re-image the control planes and run 'imgbuild cluster restore' with a snapshot from before", part.name, from, to)
+		case from.Next().Before(to):
+			return fmt.Errorf("a control plane cannot skip from %s %s to %s: upgrade to %s first", part.name, from, to, from.Next())
+		}
+	}
+	return nil
+}

@@ -1,0 +1,80 @@
+package bootlayout
+
+import (
+	"fmt"
+	"strings"
+
+	"imgbuild/internal/osimage/configarea"
+)
+
+// Units of a disk.
+const (
+	SectorSize = 512
+	Mebibyte   = 1 << 20
+	// BootCodeSize is the part of the first sector before the protective partition table.
+	BootCodeSize = 440
+)
+
+// ConfigPartitionName is what tools find that partition by.
+const ConfigPartitionName = "imgbuild-config"
+
+const (
+	espSize = 64 * Mebibyte
+	// bootSize holds the kernels and initramfs of three deployments, with room to grow.
+	bootSize = 512 * Mebibyte
+	// rootSpare lets a control plane run on a disk that is no larger than the image.
+	rootSpare = 2048 * Mebibyte
+
+	linuxData = "0FC63DAF-8483-4772-8E79-3D69D8477DE4"
+)
+
+// Partition is a part of a disk, in bytes.
+type Partition struct {
+	Name, kind  string
+	Start, Size int64
+}
+
+// Disk is the layout of a disk image, and of a disk that was just installed to.
+type Disk struct {
+	// Partitions are by number.
+	Partitions map[int]Partition
+	Size       int64
+}
+
+// ForSystem lays out a disk for a system whose files take that many bytes.
+func ForSystem(used int64) Disk {
+	partitions := map[int]Partition{
+		BIOSPartition:   {Name: "BIOS-BOOT", kind: "21686148-6449-6E6F-744E-656564454649", Size: Mebibyte},
+		ESPPartition:    {Name: "EFI-SYSTEM", kind: "C12A7328-F81F-11D2-BA4B-00A0C93EC93B", Size: espSize},
+		ConfigPartition: {Name: ConfigPartitionName, kind: linuxData, Size: configarea.PartitionSize},
+		BootPartition:   {Name: "boot", kind: linuxData, Size: bootSize},
+		RootPartition:   {Name: "root", kind: linuxData, Size: (used+used/8)/Mebibyte*Mebibyte + rootSpare},
+	}
+	// The first and the last mebibyte hold the partition tables.
+	end := int64(Mebibyte)
+	for number := 1; number <= len(partitions); number++ {
+		placed := partitions[number]
+		placed.Start, end = end, end+placed.Size
+		partitions[number] = placed
+	}
+	return Disk{partitions, end + Mebibyte}
+}
+
+// Script returns the table for sfdisk. id gives a UUID for each purpose.
+func (d Disk) Script(id func(purpose string) string) string {
+	var script strings.Builder
+	fmt.Fprintf(&script, "label: gpt\nlabel-id: %s\n", id("disk"))
+	for number := 1; number <= len(d.Partitions); number++ {
+		p := d.Partitions[number]
+		fmt.Fprintf(&script, "start=%d, size=%d, type=%s, uuid=%s, name=%s\n", p.Start/SectorSize, p.Size/SectorSize, p.kind, id(p.Name+" partition"), p.Name)
+	}
+	return script.String()
+}
+
+// MakeExt4 returns the arguments of mkfs.ext4 that fill this part of disk with a copy of dir.
+// They need no partition table, loop device or mount.
+func (p Partition) MakeExt4(disk, dir, uuid string) []string {
+	// The checksum seed lets first boot change the UUID at once.
+	return []string{"-q", "-F", "-L", p.Name, "-U", uuid, "-b", "4096", "-m", "1", "-O", "metadata_csum_seed",
+		"-E", fmt.Sprintf("offset=%d,hash_seed=%s,nodiscard", p.Start, uuid), "-d", dir, disk, fmt.Sprintf("%dk", p.Size/1024)}
+}

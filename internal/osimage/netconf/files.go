@@ -1,0 +1,155 @@
+package netconf
+
+import (
+	"bytes"
+	_ "embed"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"text/template"
+
+	"imgbuild/internal/osimage/distro"
+	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/pkg/nodeconfig"
+)
+
+// Dir is where systemd-networkd's files go.
+const Dir = "/etc/systemd/network"
+
+const (
+	addressFile     = Dir + "/10-imgbuild-static.network"
+	bondFile        = Dir + "/10-imgbuild-bond.netdev"
+	portsByNameFile = Dir + "/10-imgbuild-ports-by-name.network"
+	portsByMACFile  = Dir + "/10-imgbuild-ports-by-mac.network"
+	vlanFile        = Dir + "/10-imgbuild-vlan.netdev"
+	trunkFile       = Dir + "/10-imgbuild-trunk.network"
+
+	matchWired = "Type=ether\nKind=!*"
+)
+
+// Paths are all the files that Write may write.
+var Paths = append([]string{bondFile, portsByNameFile, portsByMACFile, vlanFile, trunkFile, addressFile}, keyfilePaths()...)
+
+// Reload returns the command that has a running system read the files again.
+func Reload(facts distro.Facts) []string {
+	if facts.NetworkManager { // A reload would leave an interface on the connection that it has.
+		return []string{"sh", "-c", "nmcli connection reload && nmcli networking off && nmcli networking on"}
+	}
+	return []string{"networkctl", "reload"}
+}
+
+// FileWithAddress returns the file under root by which Write has given the machine that address, or "".
+func FileWithAddress(root string, address netip.Addr) string {
+	setting := regexp.MustCompile(`(?m)^(Address|address\d+)=` + regexp.QuoteMeta(address.String()) + "/")
+	for _, path := range Paths {
+		if text, _ := os.ReadFile(filepath.Join(root, path)); setting.Match(text) {
+			return path
+		}
+	}
+	return ""
+}
+
+//go:embed networkd.tmpl
+var templates string
+
+// Write makes the files under root say what the settings do, and reports whether any changed.
+// firstLink returns the MAC of the interface to use where none is named, or "" for every one.
+func Write(root string, facts distro.Facts, n nodeconfig.Network, firstLink func() string) (changed bool, err error) {
+	n, problems := Check(n) // The settings may come from a config that no builder has seen.
+	if len(problems) > 0 {
+		return false, fmt.Errorf("the network settings: %w", problems)
+	}
+	var files map[string][]byte
+	dir, mode := Dir, fs.FileMode(0o644)
+	if facts.NetworkManager {
+		dir, mode = keyfileDir, 0o600
+		files, err = Keyfiles(n, firstLink)
+	} else {
+		files = render(n, firstLink)
+	}
+	if err := errors.Join(err, os.MkdirAll(filepath.Join(root, dir), 0o755)); err != nil {
+		return false, err
+	}
+	for _, name := range Paths {
+		path := filepath.Join(root, name)
+		old, readErr := os.ReadFile(path)
+		switch text := files[name]; {
+		case text == nil && errors.Is(readErr, fs.ErrNotExist), text != nil && bytes.Equal(old, text):
+			continue
+		case text == nil:
+			err = os.Remove(path)
+		default:
+			err = atomicfile.Write(path, text, mode)
+		}
+		if changed = true; err != nil {
+			return true, err
+		}
+	}
+	return changed, nil
+}
+
+func render(n nodeconfig.Network, firstLink func() string) map[string][]byte {
+	files := map[string][]byte{}
+	if IsDefault(n) {
+		return files
+	}
+	parsed := template.Must(template.New("").Parse(templates))
+	add := func(path, name, match string) {
+		text := bytes.NewBufferString("# The network that this machine was given. Remove 10-imgbuild-* to use DHCP.\n")
+		_ = parsed.ExecuteTemplate(text, name, struct { // It cannot fail on this type.
+			nodeconfig.Network
+			Match string
+		}{n, match})
+		files[path] = text.Bytes()
+	}
+	top := matchWired
+	switch {
+	case len(n.Bond) > 0:
+		add(bondFile, "bond.netdev", "")
+		for path, match := range matchPorts(n.Bond) {
+			add(path, "port.network", match)
+		}
+		top = "Name=uplink"
+	case n.Interface != "":
+		top = matchOne(n.Interface)
+	case n.Address != "" || n.VLAN != 0:
+		if mac := firstLink(); mac != "" {
+			top = matchOne(mac)
+		}
+	}
+	if n.VLAN != 0 {
+		add(vlanFile, "vlan.netdev", "")
+		add(trunkFile, "trunk.network", top)
+		top = fmt.Sprint("Name=vlan", n.VLAN)
+	}
+	add(addressFile, "addresses.network", top)
+	return files
+}
+
+func matchOne(port string) string {
+	if isMAC(port) {
+		return "PermanentMACAddress=" + port
+	}
+	return "Name=" + port
+}
+
+// matchPorts needs a file for each kind of port, as a file matches only what meets all its keys.
+func matchPorts(ports []string) map[string]string {
+	if ports[0] == allPorts {
+		return map[string]string{portsByNameFile: matchWired}
+	}
+	matches := map[string]string{}
+	for _, port := range ports {
+		path := portsByNameFile
+		if isMAC(port) {
+			path = portsByMACFile
+		}
+		matches[path] = strings.TrimSpace(matches[path] + "\n" + matchOne(port))
+	}
+	return matches
+}

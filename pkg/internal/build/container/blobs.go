@@ -1,0 +1,28 @@
+package container
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+
+	"imgbuild/pkg/internal/build/lock"
+	"imgbuild/pkg/internal/cache"
+)
+
+// Blobs returns the SHA-256 of each part of a locked image, or nil if the cache lacks one.
+func Blobs(ctx context.Context, c *cache.Cache, locked lock.Container) (digests []string, err error) {
+	digest, err := v1.NewHash(locked.Digest)
+	if err != nil {
+		return nil, fmt.Errorf("the lock has no valid digest for %s: run 'imgbuild lock --update'", locked.Name)
+	}
+	parts, err := cachedImage(ctx, c, digest)
+	if errors.Is(err, errNotCached) {
+		return nil, nil
+	}
+	for _, part := range parts {
+		digests = append(digests, part.Digest.Hex)
+	}
+	return digests, err
+}

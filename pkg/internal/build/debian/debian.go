@@ -1,0 +1,58 @@
+// Package debian composes the Debian 13 base. Each stage is an entry of the cache:
+//
+//	tools      the programs that the other stages run
+//	packages   the installed packages and the kernel, which both roles share
+//	initramfs  dracut's archive
+//	system     payload and blueprint added, committed to ostree and deployed
+package debian
+
+import (
+	"context"
+	"embed"
+
+	"imgbuild/pkg/internal/build/lock"
+	"imgbuild/pkg/internal/cache"
+	"imgbuild/pkg/internal/progress"
+)
+
+const suite = "trixie"
+
+// Builder builds with the packages of one lock. It reaches the mirror only for what the
+// cache lacks.
+type Builder struct {
+	Cache    *cache.Cache
+	Progress *progress.Display
+	Archive  *Archive
+	Lock     lock.Lock
+}
+
+// A stage's recipe covers all the files of a variable that it uses. So each early stage has a variable of its own.
+var (
+	// sources holds the files that go into images, and this package's code for the recipes.
+	//go:embed files *.go
+	sources embed.FS
+	//go:embed files/bootstrap
+	bootstrapFiles embed.FS
+	//go:embed files/dracut files/shared
+	initramfsFiles embed.FS
+)
+
+// Download brings every package of the lock into the cache.
+func (b *Builder) Download(ctx context.Context) error {
+	_, err := b.debs(ctx, b.Lock.Debian.All())
+	return err
+}
+
+// debs returns the files of packages, by their name among a sandbox's inputs.
+func (b *Builder) debs(ctx context.Context, packages []lock.Package) (map[string]string, error) {
+	if err := b.Archive.download(ctx, packages); err != nil {
+		return nil, err
+	}
+	files := map[string]string{}
+	for _, pkg := range packages {
+		files[debName(pkg)], _ = b.Cache.Blob(pkg.SHA256)
+	}
+	return files, nil
+}
+
+func debName(pkg lock.Package) string { return "debs/" + pkg.SHA256 + ".deb" }

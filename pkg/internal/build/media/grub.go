@@ -1,0 +1,72 @@
+package media
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"strconv"
+	"text/template"
+
+	"imgbuild/internal/sys/command"
+	"imgbuild/pkg/internal/build/sandbox"
+)
+
+// Debian's boot loaders, in the tools tree.
+const (
+	biosGRUBDir = "/usr/lib/grub/i386-pc"
+	signedShim  = "/usr/lib/shim/shimx64.efi.signed"
+	signedGRUB  = "/usr/lib/grub/x86_64-efi-signed/grubx64.efi.signed"
+)
+
+// biosModules are all that the configs use. As with the signed GRUB, none is loaded later.
+var biosModules = []string{
+	"biosdisk", "part_gpt", "part_msdos", "ext2", "fat", "iso9660", "normal", "configfile", "linux", "test", "regexp",
+	"probe", "loadenv", "search", "serial", "terminal", "echo", "reboot", "ls",
+}
+
+// makeBIOSImage writes a GRUB for BIOS that reads grub.cfg from prefix.
+func makeBIOSImage(ctx context.Context, format, prefix, path string) error {
+	return command.Run(ctx, "grub-mkimage", append([]string{
+		"--directory", biosGRUBDir, "--format", format, "--prefix", prefix, "--output", path}, biosModules...)...)
+}
+
+// config joins the named files of this package, as templates on data.
+func config[T any](data T, names ...string) ([]byte, error) {
+	var text bytes.Buffer
+	for _, name := range names {
+		if err := template.Must(template.ParseFS(sources, "files/"+name)).Execute(&text, data); err != nil {
+			return nil, err
+		}
+	}
+	return text.Bytes(), nil
+}
+
+// stageESP returns a folder with the content of an EFI system partition. Shim is at the
+// path for removable media, which boots without an entry in the firmware.
+func stageESP(ctx context.Context, name string, grubConfig []byte) (string, error) {
+	dir := sandbox.WorkDir + "/" + name
+	return dir, errors.Join(
+		command.Run(ctx, "install", "-D", signedShim, dir+"/EFI/BOOT/BOOTX64.EFI"),
+		command.Run(ctx, "install", "-D", signedGRUB, dir+"/EFI/BOOT/grubx64.efi"),
+		// The signed GRUB's prefix is fixed.
+		writeFile(dir+"/EFI/debian/grub.cfg", grubConfig),
+	)
+}
+
+// makeESP writes a FAT filesystem that holds the folder from stageESP.
+func makeESP(ctx context.Context, dir, path string, size int64) error {
+	err := command.Run(ctx, "mkfs.fat", "--invariant", "-n", "EFI-SYSTEM", "-C", path, strconv.FormatInt(size/1024, 10))
+	if err != nil {
+		return err
+	}
+	return command.Run(ctx, "mcopy", "-s", "-Q", "-i", path, dir+"/EFI", "::")
+}
+
+func writeFile(path string, data []byte) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return err
+	}
+	return os.WriteFile(path, data, 0o644)
+}

@@ -1,0 +1,123 @@
+package media
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/cavaliergopher/cpio"
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zstd"
+
+	"imgbuild/internal/osimage/bootlayout"
+	"imgbuild/internal/sys/command"
+	"imgbuild/pkg/internal/build/sandbox"
+	"imgbuild/pkg/internal/build/sysroot"
+)
+
+// The two ways to compress a root image. The second is a seventh smaller, and takes minutes.
+var (
+	quickSquashfs = []string{"-comp", "zstd", "-Xcompression-level", "3", "-b", "256K"}
+	smallSquashfs = []string{"-comp", "zstd", "-Xcompression-level", "19", "-b", "1M"}
+)
+
+// writeRootImage compresses the system that unpackSystem has left.
+func writeRootImage(ctx context.Context, path string, in input) (live bootlayout.Live, err error) {
+	compression := quickSquashfs
+	if in.Small {
+		compression = smallSquashfs
+	}
+	args := append([]string{rootDir, path, "-quiet", "-no-progress", "-mem", "256M", "-exit-on-error"}, compression...)
+	if err := command.Run(ctx, "mksquashfs", args...); err != nil {
+		return live, err
+	}
+	live = bootlayout.Live{Commit: in.System.Commit, Role: in.Image.Role, Unpacked: in.System.Unpacked}
+	live.SHA256, live.Size, err = digestOf(path)
+	return live, err
+}
+
+// hollowOut empties the unpacked system's copies of one of its boot files, which the medium has at from.
+func hollowOut(bootFile, from string) (hollow bootlayout.HollowFile, err error) {
+	hollow.From = from
+	if hollow.SHA256, hollow.Size, err = digestOf(systemDir + "/" + bootFile); err != nil {
+		return hollow, err
+	}
+	err = filepath.WalkDir(rootDir, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		info, err := entry.Info()
+		if err != nil || info.Size() != hollow.Size {
+			return err
+		}
+		digest, _, err := digestOf(path)
+		if digest == hollow.SHA256 {
+			hollow.Paths = append(hollow.Paths, strings.TrimPrefix(path, rootDir))
+		}
+		return err
+	})
+	for _, path := range hollow.Paths {
+		err = errors.Join(err, os.Truncate(rootDir+path, 0))
+	}
+	return hollow, err
+}
+
+// writeLiveInitramfs writes the system's initramfs, followed by an archive with the digest of
+// the root image, the parts of a disk that an installation cannot take from that, and more.
+func writeLiveInitramfs(ctx context.Context, path string, in input, live bootlayout.Live, more ...member) error {
+	description, liveErr := json.Marshal(live)
+	head, headErr := packedHead(ctx, in)
+	grubConfig, grubErr := diskGRUBConfig()
+	initramfs, readErr := os.ReadFile(systemDir + "/" + sysroot.InitramfsFile)
+	out := bytes.NewBuffer(initramfs)
+	compressor, err := zstd.NewWriter(out)
+	if err := errors.Join(liveErr, headErr, grubErr, readErr, err); err != nil {
+		return err
+	}
+	archive := cpio.NewWriter(compressor)
+	for _, file := range append(more, member{bootlayout.LivePath, description}, member{bootlayout.HeadPath, head}, member{bootlayout.GRUBConfigPath, grubConfig}) {
+		header := cpio.Header{Name: file.name[1:], Mode: cpio.TypeReg | 0o644, Links: 1, Size: int64(len(file.data))}
+		if file.name == bootlayout.IgnitionInInitramfs {
+			header.Mode |= 0o111
+		}
+		headerErr := archive.WriteHeader(&header)
+		_, writeErr := archive.Write(file.data)
+		err = errors.Join(err, headerErr, writeErr)
+	}
+	return errors.Join(err, archive.Close(), compressor.Close(), writeFile(path, out.Bytes()))
+}
+
+func packedHead(ctx context.Context, in input) ([]byte, error) {
+	const path = sandbox.WorkDir + "/head"
+	if err := writeHead(ctx, path, bootlayout.ForSystem(in.System.Unpacked), in.ConfigPartition); err != nil {
+		return nil, err
+	}
+	var packed bytes.Buffer
+	compressor := gzip.NewWriter(&packed)
+	_, err := copyFile(compressor, path)
+	err = errors.Join(err, compressor.Close())
+	return packed.Bytes(), err
+}
+
+func digestOf(path string) (digest string, size int64, err error) {
+	hash := sha256.New()
+	size, err = copyFile(hash, path)
+	return hex.EncodeToString(hash.Sum(nil)), size, err
+}
+
+func copyFile(to io.Writer, path string) (int64, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return 0, err
+	}
+	defer file.Close()
+	return io.Copy(to, file)
+}

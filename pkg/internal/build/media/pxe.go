@@ -1,0 +1,36 @@
+package media
+
+import (
+	"context"
+	"errors"
+	"os"
+
+	"imgbuild/internal/osimage/bootlayout"
+	"imgbuild/internal/sys/command"
+	"imgbuild/pkg/internal/build/ipxe"
+	"imgbuild/pkg/internal/build/sandbox"
+	"imgbuild/pkg/internal/build/sysroot"
+	"imgbuild/pkg/internal/image"
+)
+
+// writePXE writes a folder that any web server can serve.
+func writePXE(ctx context.Context, in input) error {
+	const loaders = sandbox.InputDir + "/loaders/"
+	if err := errors.Join(unpackSystem(ctx), os.Mkdir(output, 0o755)); err != nil {
+		return err
+	}
+	live, liveErr := writeRootImage(ctx, output+"/"+bootlayout.RootFile, in)
+	// Ignition may have to run before the root image is fetched.
+	ignition, ignitionErr := os.ReadFile(rootDir + in.System.Deployment() + bootlayout.IgnitionInOS)
+	script, err := ipxe.Standalone(in.System.KernelArgs)
+	errs := []error{liveErr, ignitionErr, err, writeFile(output+"/"+image.PXEScript, script),
+		writeLiveInitramfs(ctx, output+"/"+image.PXEInitramfs, in, live, member{bootlayout.IgnitionInInitramfs, ignition})}
+	for name, source := range map[string]string{
+		image.PXEKernel:     systemDir + "/" + sysroot.KernelFile,
+		image.PXEBIOSLoader: loaders + image.PXEBIOSLoader,
+		image.PXEUEFILoader: loaders + image.PXEUEFILoader,
+	} {
+		errs = append(errs, command.Run(ctx, "install", "--mode=0644", source, output+"/"+name))
+	}
+	return errors.Join(errs...)
+}

@@ -1,0 +1,103 @@
+// Package admin is what an operator does to a running cluster: through its API, and through
+// the control planes' member port, which answers while the API does not.
+//
+// All text in its results and errors is safe to print, whoever sent it.
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+	"unicode"
+
+	"imgbuild/internal/api/memberapi"
+	"imgbuild/internal/kube/kubeclient"
+	"imgbuild/pkg/internal/cluster/client"
+	"imgbuild/pkg/internal/cluster/clusterdir"
+)
+
+const (
+	pollInterval = 500 * time.Millisecond
+	// glanceTimeout bounds a look at something that may well be down.
+	glanceTimeout = 10 * time.Second
+	// maxText bounds one piece of text from a machine, in characters.
+	maxText = 1000
+	// shortID is how much of a key's ID is shown. Commands take any unique prefix.
+	shortID = 12
+)
+
+// Fleet is an admin's hold on one cluster.
+type Fleet struct {
+	api  *client.API
+	kube *kubeclient.Client
+	// members is nil for an admin without a client certificate.
+	members *memberapi.Client
+	// directory is nil for an admin who gave a kubeconfig.
+	directory *clusterdir.Cluster
+	progress  io.Writer
+}
+
+// New returns the cluster behind api. directory may be nil, except for Plan and RotateKey.
+func New(api *client.API, directory *clusterdir.Cluster, progress io.Writer) *Fleet {
+	return &Fleet{api: api, kube: api.Kube(), members: api.Members(), directory: directory, progress: progress}
+}
+
+func (f *Fleet) say(format string, args ...any) {
+	fmt.Fprintln(f.progress, plain(fmt.Sprintf(format, args...)))
+}
+
+// await repeats check until nothing is pending, and says each new thing that it waits for.
+// An error from check ends the wait.
+func (f *Fleet) await(ctx context.Context, timeout time.Duration, check func(context.Context) (pending string, err error)) error {
+	bounded, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	last := "an answer"
+	for {
+		pending, err := check(bounded)
+		if err != nil || pending == "" {
+			return err
+		}
+		if pending != last && bounded.Err() == nil {
+			last = pending
+			f.say("Waiting for %s", pending)
+		}
+		select {
+		case <-bounded.Done():
+			return errors.Join(ctx.Err(), fmt.Errorf("waited %s for %s", timeout, plain(last)))
+		case <-time.After(pollInterval):
+		}
+	}
+}
+
+// plain keeps text from steering a terminal, and from posing as further lines or columns.
+func plain(text string) string {
+	text = strings.Map(func(r rune) rune {
+		if unicode.IsPrint(r) {
+			return r
+		}
+		return ' '
+	}, text)
+	if letters := []rune(text); len(letters) > maxText {
+		return string(letters[:maxText]) + "..."
+	}
+	return text
+}
+
+func plainAll(texts []string) []string {
+	var result []string
+	for _, text := range texts {
+		result = append(result, plain(text))
+	}
+	return result
+}
+
+// Short returns the part of a key's ID that people see.
+func Short(id string) string { return id[:min(len(id), shortID)] }
+
+func list(words []string) string { return strings.Join(words, ", ") }
+
+// Plain makes text from outside safe to print.
+func Plain(text string) string { return plain(text) }

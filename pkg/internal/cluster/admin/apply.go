@@ -1,0 +1,186 @@
+package admin
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"imgbuild/internal/api/clusterspec"
+	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/text/problem"
+	"imgbuild/pkg/nodeconfig"
+)
+
+// Plan is what 'cluster apply' would do.
+type Plan struct {
+	Changes []Change `json:"changes"`
+	// Refused is what cannot change. While there is any, nothing is pushed.
+	Refused problem.List `json:"refused,omitempty"`
+	// Undoes are the changes that come from a stale checkout. While there is any, nothing is pushed without Force.
+	Undoes []Undo `json:"undoes,omitempty"`
+	// Disruptions has a sentence for each way in which running pods suffer. The operator must agree to them.
+	Disruptions []string `json:"disruptions,omitempty"`
+	Notes       []string `json:"notes,omitempty"`
+	Digest      string   `json:"digest"`
+	// Force is the operator's order to push in spite of Undoes.
+	Force bool `json:"-"`
+
+	// edits are the Changes to the Spec.
+	edits         []Change
+	base          storedSpec
+	next          clusterspec.Spec
+	controlPlanes []ControlPlane
+	vouched       []clusterstate.Machine
+}
+
+// Plan compares the directory with the cluster, and changes neither.
+func (f *Fleet) Plan(ctx context.Context) (*Plan, error) {
+	next, notices, err := f.directory.Compile()
+	if err != nil {
+		return nil, err
+	}
+	own, err := f.ownLedger()
+	if err != nil {
+		return nil, err
+	}
+	c, err := f.takeCensus(ctx)
+	if err != nil {
+		if initial := f.atInitialEndpoint(ctx, next); initial != nil {
+			return initial.Plan(ctx)
+		}
+		return nil, err
+	}
+	if c.spec.secret == nil {
+		return nil, errNoController
+	}
+	controlPlanes := f.findControlPlanes(ctx, c)
+	old := c.spec.Spec
+	if c.spec.unreadable != nil {
+		if old, err = f.specInForce(ctx, controlPlanes); err != nil {
+			return nil, fmt.Errorf("%w (and no control plane gave its copy: %w)", c.spec.unreadable, err)
+		}
+	}
+	next.FleetKeys = uniteKeys(old.FleetKeys, next.FleetKeys)
+	edits := diff(old, next)
+	if old.Setups == nil && len(edits) == 0 {
+		next.Setups = nil // An empty table is no reason for a push.
+	}
+	if _, err := next.Encode(); err != nil {
+		return nil, err
+	}
+
+	e := edit{old: old, next: next, census: c, etcd: memberNames(controlPlanes, c)}
+	plan := &Plan{
+		Refused: e.refusals(), Disruptions: e.disruptions(), Notes: e.notes(), Digest: next.Digest(),
+		Undoes: findUndos(ctx, f.directory, e, edits),
+		edits:  edits, base: c.spec, next: next, controlPlanes: controlPlanes,
+	}
+	for _, notice := range notices {
+		plan.Notes = append(plan.Notes, notice.Error())
+	}
+	found := append(changes{}, edits...)
+	switch {
+	case c.spec.unreadable != nil:
+		found.add(Modify, "the cluster's stored settings", "they are damaged, and are written anew")
+	case len(found) == 0 && len(plan.Refused) == 0 && plan.pushes():
+		found.add(Modify, "the order or spelling of entries", "")
+	}
+	for _, machine := range c.workers() {
+		if e.vouchesFor(machine) {
+			plan.vouched = append(plan.vouched, machine)
+			found.add(Add, "approval of "+machine.Name, "the machine that has that name ("+describeHardware(machine.Hardware)+") gets restricted labels")
+		}
+	}
+	for _, entry := range news(c.ledger, own) {
+		found.add(Add, "to the cluster's revocations", describeRevocation(entry))
+	}
+	for _, entry := range news(own, c.ledger) {
+		found.add(Add, "to the directory's revocations", describeRevocation(entry))
+	}
+	plan.Changes = found
+	return plan, nil
+}
+
+// atInitialEndpoint finds a cluster whose endpoint has been edited, so that the plan can
+// name that edit. It returns nil if the cluster does not run there.
+func (f *Fleet) atInitialEndpoint(ctx context.Context, next clusterspec.Spec) *Fleet {
+	api, err := f.directory.InitialAPI()
+	if err != nil || api.Server() == f.api.Server() {
+		return nil
+	}
+	initial := New(api, f.directory, f.progress)
+	if stored, err := initial.readSpec(ctx); err != nil || stored.usable() != nil || stored.Cluster.Endpoint == next.Cluster.Endpoint {
+		return nil
+	}
+	return initial
+}
+
+// Refusal returns why the plan cannot be carried out, or nil.
+func (p *Plan) Refusal() error {
+	if err := p.Refused.Err(); err != nil {
+		return fmt.Errorf("nothing was pushed: %w", err)
+	}
+	if len(p.Undoes) > 0 && !p.Force {
+		return staleError(p.Undoes)
+	}
+	return nil
+}
+
+func (p *Plan) pushes() bool { return p.base.unreadable != nil || p.base.Digest() != p.Digest }
+
+// memberNames returns etcd's members. Where no control plane tells, it goes by the API.
+func memberNames(controlPlanes []ControlPlane, c census) []string {
+	members := etcdMembers(controlPlanes)
+	if len(members) == 0 {
+		return slices.DeleteFunc(c.names(), func(name string) bool { return c.role(name) != nodeconfig.ControlPlane })
+	}
+	var names []string
+	for _, member := range members {
+		if member.Name != "" { // One that has never started has none.
+			names = append(names, member.Name)
+		}
+	}
+	return names
+}
+
+// Apply carries a plan out, unless the cluster's settings have changed since it was made.
+func (f *Fleet) Apply(ctx context.Context, plan *Plan) error {
+	if err := plan.Refusal(); err != nil {
+		return err
+	}
+	// Revocations go first, so that a key is never let in ahead of its revocation.
+	if err := f.editLedger(ctx, noEdit); err != nil {
+		return err
+	}
+	// After a restore, the checkout knows of later pushes than the cluster does.
+	lastApplied := f.directory.LastApplied(ctx)
+	latest := slices.MaxFunc([]time.Time{lastApplied, plan.base.history().newest(), plan.base.unrecorded()}, time.Time.Compare)
+	if plan.pushes() {
+		p := newPush(latest, f.directory.Commits(ctx, commitsPerPush), plan.edits)
+		if err := f.push(ctx, plan, p); err != nil {
+			return err
+		}
+		latest = p.Time
+	}
+	if latest.Equal(lastApplied) {
+		return nil
+	}
+	if err := f.directory.SaveLastApplied(ctx, latest); err != nil {
+		f.say("Cannot record in the directory that it is up to date (%v), so the next apply may take it for stale.", err)
+	}
+	return nil
+}
+
+func (f *Fleet) push(ctx context.Context, plan *Plan, p push) error {
+	base, err := plan.base.withHistory(plan.base.history().with(p))
+	if err != nil {
+		return err
+	}
+	for _, machine := range plan.vouched {
+		if err := f.vouch(ctx, machine); err != nil {
+			return err
+		}
+	}
+	return f.pushSpec(ctx, base, plan.next)
+}

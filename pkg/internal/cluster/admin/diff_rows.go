@@ -1,0 +1,84 @@
+package admin
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"imgbuild/internal/api/clusterspec"
+	"imgbuild/pkg/nodeconfig"
+)
+
+func (c *changes) rows(old, next clusterspec.Inventory) {
+	before, after := rowsByName(old), rowsByName(next)
+	for _, name := range unionOfKeys(before, after) {
+		was, had := before[name]
+		is, has := after[name]
+		switch details := rowDetails(was, is); {
+		case !had:
+			c.add(Add, "row "+name, strings.Join(rowSummary(is), ", "))
+		case !has:
+			c.add(Remove, "row "+name, "")
+		case len(details) > 0:
+			c.add(Modify, "row "+name, strings.Join(details, ", "))
+		}
+	}
+}
+
+func rowsByName(inventory clusterspec.Inventory) map[string]clusterspec.Row {
+	rows := map[string]clusterspec.Row{}
+	for _, row := range inventory {
+		rows[row.Name] = row
+	}
+	return rows
+}
+
+type cell struct{ column, text string }
+
+// cells returns the columns that hold one value.
+func cells(row clusterspec.Row) []cell {
+	address := ""
+	if row.Address.IsValid() {
+		address = row.Address.String()
+	}
+	return []cell{{"role", string(row.Role)}, {"serial", row.Serial}, {"MAC", row.MAC}, {"address", address}, {"pool", row.Pool}}
+}
+
+// marks returns a row's labels and taints.
+func marks(row clusterspec.Row) map[string]bool {
+	set := setOf(row.Taints, func(taint nodeconfig.Taint) string {
+		return "taint " + strings.TrimSuffix(taint.Key+"="+taint.Value, "=") + ":" + taint.Effect
+	})
+	for key, value := range row.Labels {
+		set["label "+strings.TrimSuffix(key+"="+value, "=")] = true
+	}
+	return set
+}
+
+func rowSummary(row clusterspec.Row) []string {
+	var parts []string
+	for _, cell := range slices.DeleteFunc(cells(row), func(c cell) bool { return c.text == "" }) {
+		parts = append(parts, cell.column+" "+cell.text)
+	}
+	return append(parts, unionOfKeys(marks(row), nil)...)
+}
+
+func rowDetails(old, next clusterspec.Row) []string {
+	var parts []string
+	after := cells(next)
+	for i, before := range cells(old) {
+		if before != after[i] {
+			parts = append(parts, before.column+" "+cmp.Or(before.text, "none")+" -> "+cmp.Or(after[i].text, "none"))
+		}
+	}
+	had, has := marks(old), marks(next)
+	for _, mark := range unionOfKeys(had, has) {
+		switch {
+		case !had[mark]:
+			parts = append(parts, "gains "+mark)
+		case !has[mark]:
+			parts = append(parts, "loses "+mark)
+		}
+	}
+	return parts
+}

@@ -1,0 +1,114 @@
+package admin
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"imgbuild/internal/api/clusterstate"
+)
+
+// ledgerEdit returns a ledger with the operator's change. It may be called more than once.
+type ledgerEdit func(clusterstate.Revocations) clusterstate.Revocations
+
+func noEdit(ledger clusterstate.Revocations) clusterstate.Revocations { return ledger }
+
+// ownLedger returns the directory's revocations, or none without a directory.
+func (f *Fleet) ownLedger() (clusterstate.Revocations, error) {
+	if f.directory == nil {
+		return clusterstate.Revocations{}, nil
+	}
+	return f.directory.Revocations()
+}
+
+// editLedger merges the API's revocations with the directory's, edits them and stores both.
+func (f *Fleet) editLedger(ctx context.Context, edit ledgerEdit) error {
+	own, err := f.ownLedger()
+	if err != nil {
+		return err
+	}
+	merged, err := f.editClusterLedger(ctx, func(ledger clusterstate.Revocations) clusterstate.Revocations { return edit(ledger.Merge(own)) })
+	if err != nil {
+		return err
+	}
+	if err := f.saveLedger(merged); err != nil {
+		return fmt.Errorf("the cluster has the change, but the directory does not (%w): mend that, and 'imgbuild cluster apply' copies it there", err)
+	}
+	return nil
+}
+
+func (f *Fleet) editClusterLedger(ctx context.Context, edit ledgerEdit) (result clusterstate.Revocations, err error) {
+	update := func() (bool, error) {
+		return updateRecord(ctx, f, clusterstate.RevocationsName, func(ledger *clusterstate.Revocations) error {
+			*ledger = edit(*ledger)
+			result = *ledger
+			return nil
+		})
+	}
+	if found, err := update(); found || err != nil {
+		return result, err
+	}
+	if result = edit(clusterstate.Revocations{}); result.IsEmpty() {
+		return result, nil
+	}
+	_, err = f.kube.ConfigMaps(clusterstate.Namespace).Create(ctx, &corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Name: clusterstate.RevocationsName},
+		Data:       map[string]string{clusterstate.RecordKey: clusterstate.Encode(result)},
+	}, metav1.CreateOptions{})
+	if apierrors.IsAlreadyExists(err) {
+		_, err = update()
+	}
+	return result, f.api.Explain(err)
+}
+
+// saveLedger adds to the directory's revocations. It leaves the file alone if nothing is new.
+func (f *Fleet) saveLedger(ledger clusterstate.Revocations) error {
+	own, err := f.ownLedger()
+	if err != nil || f.directory == nil || len(news(own, ledger)) == 0 {
+		return err
+	}
+	return f.directory.SaveRevocations(own.Merge(ledger))
+}
+
+// ledgerChange is a new entry, or else the fingerprint of a newly revoked certificate.
+type ledgerChange struct {
+	entry       clusterstate.Revocation
+	certificate string
+}
+
+// news returns what merging other would bring to ledger.
+func news(ledger, other clusterstate.Revocations) []ledgerChange {
+	var found []ledgerChange
+	merged := ledger.Merge(other)
+	for _, entry := range merged.Entries {
+		known, isKnown := ledger.Find(entry.Subject)
+		if !isKnown || known.Change != entry.Change || known.Lifted != entry.Lifted || !known.Time.Equal(entry.Time) {
+			found = append(found, ledgerChange{entry: entry})
+		}
+	}
+	for _, entry := range merged.Certificates {
+		same := func(c clusterstate.RevokedCertificate) bool {
+			return c.SHA256 == entry.SHA256 && c.ReplacedBy == entry.ReplacedBy
+		}
+		if !slices.ContainsFunc(ledger.Certificates, same) {
+			found = append(found, ledgerChange{certificate: entry.SHA256})
+		}
+	}
+	return found
+}
+
+func describeRevocation(change ledgerChange) string {
+	switch {
+	case change.certificate != "":
+		return "certificate " + Short(change.certificate) + " is revoked"
+	case change.entry.FleetKey != "":
+		return "fleet key " + Short(change.entry.FleetKey) + " is revoked"
+	case change.entry.Lifted:
+		return change.entry.Node + " is readmitted"
+	}
+	return change.entry.Node + " is revoked"
+}

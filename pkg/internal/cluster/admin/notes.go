@@ -1,0 +1,79 @@
+package admin
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"imgbuild/internal/api/clusterspec"
+	"imgbuild/internal/api/clusterstate"
+)
+
+// notes says what an edit will not do by itself.
+func (e edit) notes() []string {
+	var notes []string
+	note := func(format string, args ...any) { notes = append(notes, plain(fmt.Sprintf(format, args...))) }
+	for _, machine := range e.census.workers() {
+		name := machine.Name
+		was, row := e.census.rowOf(e.old.Inventory, machine), e.census.rowOf(e.next.Inventory, machine)
+		_, nameListed := e.next.Inventory.Named(name)
+		switch {
+		case row.Name == was.Name:
+		case row.Name == "" && nameListed:
+			note("Row %s no longer fits the machine that has joined under that name. If you replace the machine, run 'imgbuild nodes readmit %[1]s --new-hardware'.", name)
+		case row.Name == "":
+			note("%s stays in the cluster without its row. To retire it, drain it before 'imgbuild nodes revoke %[1]s', which stops its pods.", name)
+		case row.Name != name:
+			note("The machine of row %s has joined as %s, and keeps that name. To rename it: drain, revoke and readmit %[2]s, then re-image it, which erases its volumes.", row.Name, name)
+		}
+		if withheld := withheldLabels(row, machine); len(withheld) > 0 && !e.vouchesFor(machine) {
+			note("%s gets %s only after 'imgbuild nodes approve %[1]s', as nobody has vouched for that machine.", name, list(withheld))
+		}
+	}
+	if dropped := droppedObjects(e.old.Manifests, e.next.Manifests); len(dropped) > 0 {
+		note("What leaves manifests/ stays in the cluster until you delete it with kubectl: %s.", some(dropped))
+	}
+	if !slices.EqualFunc(e.old.Inventory.ControlPlanes(), e.next.Inventory.ControlPlanes(), sameControlPlane) {
+		note("Control-plane images carry the list of control planes: build or personalize them again before you start one.")
+	}
+	if jobs := changedJobs(e.old.Manifests, e.next.Manifests); len(jobs) > 0 {
+		note("A Job runs once for each content, and a new run replaces the last, even if that is active: %s.", some(jobs))
+	}
+	if outdated := e.outdatedSetups(); len(outdated) > 0 {
+		note("A machine takes its gateway, dns, vlan, bond, install_to and butane only when it is installed again: %s.", some(outdated))
+	}
+	if moved := e.movedNodes(); len(moved) > 0 {
+		note("The kubelet restarts with another address, and open connections to the old one may break: %s.", some(moved))
+	}
+	if e.old.Network.NoPlugin && !e.next.Network.NoPlugin {
+		note("Pods restart on the built-in network.")
+	} else if e.old.Network.MTU != e.next.Network.MTU && !e.next.Network.NoPlugin {
+		note("Running pods keep their MTU until they are made again.")
+	}
+	if len(e.etcd) == 1 && restartsAPIServer(e.old, e.next) {
+		note("The only API server restarts, so the API is down for a moment. Pods keep running.")
+	}
+	if !maps.Equal(e.old.Pools, e.next.Pools) {
+		note("Each node restarts its kubelet to try its pool's config, and rolls back one that fails. Pods keep running.")
+	}
+	return notes
+}
+
+func restartsAPIServer(old, next clusterspec.Spec) bool {
+	sameFlags := maps.Equal(old.APIServer.Args, next.APIServer.Args) && slices.Equal(old.APIServer.Mounts, next.APIServer.Mounts)
+	return !sameFlags || old.CABundle != next.CABundle
+}
+
+func sameControlPlane(a, b clusterspec.Row) bool {
+	return a.Name == b.Name && a.Serial == b.Serial && a.MAC == b.MAC && a.Address == b.Address
+}
+
+// vouchesFor reports whether the edit gives restricted labels to a row that the machine
+// already has. The operator then knows which machine gets them, which is an approval.
+func (e edit) vouchesFor(machine clusterstate.Machine) bool {
+	was, row := e.census.rowOf(e.old.Inventory, machine), e.census.rowOf(e.next.Inventory, machine)
+	return was.Name == row.Name && slices.ContainsFunc(withheldLabels(row, machine), func(key string) bool {
+		value, had := was.Labels[key]
+		return !had || value != row.Labels[key]
+	})
+}

@@ -1,0 +1,177 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/api/memberapi"
+	"imgbuild/internal/text/problem"
+)
+
+// RestoreOptions say what to restore.
+type RestoreOptions struct {
+	File string
+	// Without names the control planes that are lost, and so cannot be stopped.
+	Without []string
+	// Timeout bounds the wait for all to serve again.
+	Timeout time.Duration
+	// Confirm gets the names of those whose data will be replaced.
+	Confirm Confirm
+}
+
+// Restoration is what Restore has done.
+type Restoration struct {
+	ControlPlanes []string `json:"controlPlanes"`
+	// Revoked counts the machines, keys and certificates that stay shut out.
+	Revoked int `json:"revoked"`
+	// ApplyDue says that the directory differs from the restored cluster.
+	ApplyDue bool     `json:"applyDue"`
+	Notes    []string `json:"notes,omitempty"`
+}
+
+// Restore stops every control plane and starts the cluster again from a snapshot. No
+// revocation is undone. After an interruption it can be run again.
+func (f *Fleet) Restore(ctx context.Context, options RestoreOptions) (Restoration, error) {
+	file, err := f.openSnapshot(ctx, options.File)
+	if err != nil {
+		return Restoration{}, err
+	}
+	defer file.Close()
+	ledger, err := f.ownLedger()
+	if err != nil {
+		return Restoration{}, err
+	}
+	all, c, err := f.reachControlPlanes(ctx)
+	if err != nil {
+		return Restoration{}, err
+	}
+	members, err := takingPart(all, options.Without)
+	if err != nil {
+		return Restoration{}, err
+	}
+	if ledger, err = f.gatherLedgers(ctx, members, ledger.Merge(c.ledger)); err != nil {
+		return Restoration{}, err
+	}
+	if err := options.Confirm(namesOf(members)); err != nil {
+		return Restoration{}, err
+	}
+	// Saved now, what only the API knows outlasts an interruption.
+	if err := f.saveLedger(ledger); err != nil {
+		return Restoration{}, fmt.Errorf("the cluster is unchanged: %w", err)
+	}
+	if err := f.stage(ctx, members[0], file); err != nil {
+		return Restoration{}, fmt.Errorf("the cluster is unchanged: %w", err)
+	}
+
+	if ledger, err = f.replaceData(ctx, members, ledger); err != nil {
+		f.say("The restore is unfinished, and control planes stay stopped until it is: run the same command again.")
+		return Restoration{}, err
+	}
+	if err := f.awaitRestored(ctx, members, ledger, options.Timeout); err != nil {
+		return Restoration{}, fmt.Errorf("%w: the control planes have their orders and go on; see 'imgbuild cluster status'", err)
+	}
+	return f.reportRestored(ctx, members, ledger, options.Without), nil
+}
+
+// openSnapshot returns the file at its start, if it is a whole snapshot of this cluster.
+func (f *Fleet) openSnapshot(ctx context.Context, path string) (*os.File, error) {
+	switch info, err := os.Stat(path); {
+	case err != nil:
+		return nil, problem.Problem{File: path, Cause: errors.Unwrap(err).Error(), Remedy: "name a file from 'imgbuild cluster snapshot'"}
+	case !info.Mode().IsRegular():
+		return nil, problem.Problem{File: path, Cause: "it is not a regular file", Remedy: "name a file from 'imgbuild cluster snapshot'"}
+	case info.Size() > maxSnapshotSize:
+		return nil, problem.At(path, 0, "", errTooLarge)
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer context.AfterFunc(ctx, func() { _ = file.Close() })()
+	check := newSnapshotCheck(f.api.CAs())
+	if _, err = io.Copy(check, file); err == nil {
+		err = check.verdict()
+	}
+	if err == nil {
+		_, err = file.Seek(0, io.SeekStart)
+	}
+	if err != nil {
+		_ = file.Close()
+		return nil, problem.At(path, 0, "", err)
+	}
+	return file, nil
+}
+
+// takingPart returns the control planes to restore. One that runs on with the old data would
+// be a second cluster, so each must answer unless the operator has given it up.
+func takingPart(all []ControlPlane, without []string) ([]ControlPlane, error) {
+	var problems problem.List
+	for _, name := range without {
+		_, err := pick(all, name)
+		problems.Add(err)
+	}
+	for _, c := range all {
+		switch givenUp := slices.Contains(without, c.Name); {
+		case givenUp && c.answers():
+			problems.Add(problem.New(c.Name+" answers, and would run on with the old data", "leave it out of --without, or switch it off"))
+		case !givenUp && !c.answers():
+			problems.Add(problem.New(fmt.Sprintf("%s does not answer (%s)", c.Name, c.Unreachable),
+				"switch it on, or if it is lost for good give --without "+c.Name))
+		}
+	}
+	return those(all, ControlPlane.answers), problems.Err()
+}
+
+func (f *Fleet) gatherLedgers(ctx context.Context, members []ControlPlane, ledger clusterstate.Revocations) (clusterstate.Revocations, error) {
+	for _, member := range members {
+		err := order(ctx, member, func(ctx context.Context, host string) error {
+			theirs, err := f.members.Revocations(ctx, host)
+			ledger = ledger.Merge(theirs)
+			return err
+		})
+		if err != nil {
+			return ledger, fmt.Errorf("cannot read the revocations of %w", err)
+		}
+	}
+	return ledger, nil
+}
+
+func (f *Fleet) stage(ctx context.Context, first ControlPlane, snapshot io.Reader) error {
+	f.say("Sending the snapshot to %s", first.Name)
+	ctx, cancel := context.WithTimeout(ctx, transferTimeout)
+	defer cancel()
+	return failureOf(first, f.members.StageSnapshot(ctx, first.Address, io.NopCloser(snapshot)))
+}
+
+// replaceData gives no order to restore until all have stopped. It returns the final ledger.
+func (f *Fleet) replaceData(ctx context.Context, members []ControlPlane, ledger clusterstate.Revocations) (clusterstate.Revocations, error) {
+	f.say("Stopping %s", list(namesOf(members)))
+	failures := make([]error, len(members))
+	var group sync.WaitGroup
+	for i, member := range members {
+		group.Go(func() { failures[i] = order(ctx, member, f.members.Stop) })
+	}
+	group.Wait()
+	if err := errors.Join(failures...); err != nil {
+		return ledger, err
+	}
+	ledger, err := f.gatherLedgers(ctx, members, ledger)
+	if err != nil {
+		return ledger, err
+	}
+	f.say("Restoring on %s", members[0].Name)
+	restore := memberapi.Restore{From: members[0].Name, Revocations: ledger, Time: time.Now().Unix()}
+	for _, member := range members {
+		if err := order(ctx, member, func(ctx context.Context, host string) error { return f.members.Restore(ctx, host, restore) }); err != nil {
+			return ledger, err
+		}
+	}
+	return ledger, nil
+}

@@ -1,0 +1,56 @@
+package admin
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/api/memberapi"
+)
+
+// awaitRestored returns once all serve, and the API has the revocations.
+func (f *Fleet) awaitRestored(ctx context.Context, members []ControlPlane, ledger clusterstate.Revocations, timeout time.Duration) error {
+	return f.await(ctx, timeout, func(ctx context.Context) (string, error) {
+		for _, member := range f.askAgain(ctx, members) {
+			if !member.Serving || member.Phase != memberapi.Member {
+				return member.Name + " to serve (" + member.Summary() + ")", nil
+			}
+		}
+		ctx, cancel := context.WithTimeout(ctx, glanceTimeout)
+		defer cancel()
+		_, err := f.editClusterLedger(ctx, ledger.Merge)
+		return pendingOn(err), nil
+	})
+}
+
+func (f *Fleet) reportRestored(ctx context.Context, members []ControlPlane, ledger clusterstate.Revocations, without []string) Restoration {
+	result := Restoration{ControlPlanes: namesOf(members), Revoked: len(ledger.Certificates)}
+	note := func(format string, args ...any) {
+		result.Notes = append(result.Notes, plain(fmt.Sprintf(format, args...)))
+	}
+	for _, entry := range ledger.Entries {
+		if !entry.Lifted {
+			result.Revoked++
+		}
+	}
+	if len(without) > 0 {
+		note("Never start %s with the old data: re-image first.", list(without))
+	}
+	if f.directory == nil {
+		note("The cluster has the settings of the snapshot again. 'imgbuild cluster apply --dry-run' shows whether the directory differs.")
+		return result
+	}
+	if err := f.saveLedger(ledger); err != nil {
+		note("The directory lacks some revocations: %v.", err)
+	}
+	plan, err := f.Plan(ctx)
+	switch {
+	case err != nil:
+		note("Could not compare the directory with the restored cluster: %v.", err)
+	case len(plan.Changes)+len(plan.Refused) > 0:
+		result.ApplyDue = true
+		note("The cluster has the settings of the snapshot again, and the directory differs: run 'imgbuild cluster apply'.")
+	}
+	return result
+}

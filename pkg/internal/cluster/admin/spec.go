@@ -1,0 +1,82 @@
+package admin
+
+import (
+	"context"
+	"encoding/json"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"imgbuild/internal/api/clusterspec"
+	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/text/problem"
+)
+
+var (
+	errNoController = problem.New("the cluster does not run imgbuild-controller yet",
+		"if its control plane is still starting, try again in a minute; a cluster that imgbuild did not found is run with kubectl")
+	errOvertaken = problem.New("somebody else changed the cluster's settings meanwhile", "run the command again")
+)
+
+// storedSpec is the API's copy of the Spec.
+type storedSpec struct {
+	clusterspec.Spec
+	// secret is nil in a cluster that has none.
+	secret *corev1.Secret
+	// unreadable says why the secret gave no Spec.
+	unreadable error
+}
+
+func (f *Fleet) readSpec(ctx context.Context) (storedSpec, error) {
+	secret, err := f.kube.Secrets(clusterstate.Namespace).Get(ctx, clusterstate.SpecSecret, metav1.GetOptions{})
+	if err != nil {
+		return storedSpec{}, f.api.Explain(ignoreNotFound(err))
+	}
+	stored := storedSpec{secret: secret}
+	stored.Spec, stored.unreadable = clusterspec.Decode(secret.Data[clusterstate.SpecKey])
+	return stored, nil
+}
+
+// usable says why a command cannot rely on the Spec.
+func (s storedSpec) usable() error {
+	if s.secret == nil {
+		return errNoController
+	}
+	return s.unreadable
+}
+
+// Digest is the one that control planes report. Its writer made it from the fields that its own release knows.
+func (s storedSpec) Digest() string {
+	if s.secret != nil && s.secret.Annotations[clusterstate.SpecDigestAnnotation] != "" {
+		return s.secret.Annotations[clusterstate.SpecDigestAnnotation]
+	}
+	return s.Spec.Digest()
+}
+
+// withHistory returns s as the base of a push that also stores pushes.
+func (s storedSpec) withHistory(pushes history) (storedSpec, error) {
+	text, err := json.Marshal(pushes)
+	s.secret = s.secret.DeepCopy()
+	s.secret.Data = map[string][]byte{historyKey: text, clusterstate.SpecKey: s.secret.Data[clusterstate.SpecKey]}
+	return s, err
+}
+
+// pushSpec replaces the Spec, unless it has changed since it was read as base.
+func (f *Fleet) pushSpec(ctx context.Context, base storedSpec, next clusterspec.Spec) error {
+	encoded, err := clusterstate.RewriteSpec(base.secret.Data[clusterstate.SpecKey], next)
+	if err != nil {
+		return err
+	}
+	secret := base.secret.DeepCopy()
+	if secret.Data == nil {
+		secret.Data = map[string][]byte{}
+	}
+	secret.Data[clusterstate.SpecKey] = encoded
+	metav1.SetMetaDataAnnotation(&secret.ObjectMeta, clusterstate.SpecDigestAnnotation, next.Digest())
+	_, err = f.kube.Secrets(clusterstate.Namespace).Update(ctx, secret, metav1.UpdateOptions{})
+	if apierrors.IsConflict(err) {
+		return errOvertaken
+	}
+	return f.api.Explain(err)
+}

@@ -1,0 +1,46 @@
+package client
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+)
+
+// Explain turns a failed request into a cause and a remedy. Other errors pass unchanged.
+func (a *API) Explain(err error) error {
+	var verification *tls.CertificateVerificationError
+	var transport *url.Error
+	var answer *apierrors.StatusError
+	switch server := a.server.Server; {
+	case errors.As(err, &verification):
+		return fmt.Errorf("%s is not this cluster's API server (%w): check the endpoint, and the clocks of both machines", server, verification.Err)
+	case errors.As(err, &transport):
+		return fmt.Errorf("cannot reach the API server at %s (%w): check that the control plane is up and that this machine has a route to it",
+			server, transport.Err)
+	case errors.As(err, &answer):
+		return a.refusal(int(answer.ErrStatus.Code), answer.ErrStatus.Message)
+	}
+	return err
+}
+
+func (a *API) refusal(code int, message string) error {
+	remedy := "if the control plane is still starting, try again in a minute"
+	if code == http.StatusUnauthorized || code == http.StatusForbidden {
+		remedy = "use an admin's kubeconfig; " + remedy
+	}
+	text := fmt.Sprintf("the API server at %s answered with status %d %.300q: %s", a.server.Server, code, message, remedy)
+	return Refusal{Status: code, text: text}
+}
+
+// Refusal is an error that the API server has answered with.
+type Refusal struct {
+	// Status is the HTTP status.
+	Status int
+	text   string
+}
+
+func (r Refusal) Error() string { return r.text }

@@ -1,0 +1,119 @@
+// Package clusterdir keeps a cluster's directory, which holds its settings and its keys,
+// and makes bootstrap tokens in a cluster's API.
+package clusterdir
+
+import (
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"imgbuild/internal/api/joinfile"
+	"imgbuild/internal/text/problem"
+	"imgbuild/internal/text/textfile"
+	"imgbuild/pkg/internal/cluster/inventory"
+	"imgbuild/pkg/nodeconfig"
+)
+
+// The entries of a cluster directory.
+const (
+	settingsFile = "cluster.toml"
+	publicCAFile = "ca.crt"
+	ignoreFile   = ".gitignore"
+	secretsDir   = "secrets"
+
+	fleetKeysFile   = "fleet-keys.pem"
+	releaseKeysFile = "release-keys.pem"
+	revocationsFile = "revocations.json"
+	manifestsDir    = "manifests"
+	poolsDir        = "pools"
+
+	// These are in secretsDir.
+	adminFile      = "admin.kubeconfig"
+	fleetKeyFile   = "fleet.key"
+	releaseKeyFile = "release.key"
+)
+
+// maxFileSize bounds each file in a cluster directory.
+const maxFileSize = 1 << 20
+
+// Cluster is the public part of a cluster directory. Secrets are read on demand, so a
+// checkout without them serves for workers.
+type Cluster struct {
+	dir      string
+	settings settings
+	ca       *x509.Certificate
+}
+
+// Open reads cluster.toml and the CA of a directory that Init made. Spec reads the rest.
+func Open(dir string) (*Cluster, error) {
+	c, err := open(dir)
+	if err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+// open returns what it understood along with the problems, unless dir is no cluster's.
+func open(dir string) (*Cluster, error) {
+	path := filepath.Join(dir, settingsFile)
+	if info, err := os.Stat(dir); err == nil && !info.IsDir() {
+		return nil, fmt.Errorf("%s is a file: name the cluster's directory, which holds %s", dir, settingsFile)
+	}
+	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%s does not exist: name a cluster directory, or make one with 'imgbuild cluster init'", path)
+	}
+	text, err := textfile.Read(path, maxFileSize)
+	if err != nil {
+		return nil, err
+	}
+
+	ignoreOldOutputs(dir)
+
+	var problems problem.List
+	settings, err := parseSettings(path, text)
+	problems.Add(err)
+	ca, err := readCA(filepath.Join(dir, publicCAFile))
+	if err != nil {
+		problems.Add(fmt.Errorf("%w (it is a copy of %s/%s)", err, secretsDir, publicCAFile))
+	}
+	return &Cluster{dir: dir, settings: settings, ca: ca}, problems.Err()
+}
+
+// Dir returns the directory, as it was named to Open.
+func (c *Cluster) Dir() string { return c.dir }
+
+// NodeConfig returns what a control plane needs beside ControlPlaneFiles.
+func (c *Cluster) NodeConfig() nodeconfig.Cluster { return c.settings.spec.Cluster }
+
+// Join returns what makes a node find this cluster and refuse all others.
+func (c *Cluster) Join() nodeconfig.Join {
+	return nodeconfig.Join{Endpoint: c.NodeConfig().Endpoint, CAPins: []string{joinfile.Pin(c.ca)}}
+}
+
+// secretPath returns the place of a secret, or says why this checkout has none.
+func (c *Cluster) secretPath(name string) (string, error) {
+	dir := filepath.Join(c.dir, secretsDir)
+	if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
+		return "", fmt.Errorf("%s does not exist, as git leaves it out: copy it from where 'imgbuild cluster init' ran", dir)
+	}
+	return filepath.Join(dir, name), nil
+}
+
+// Files lists the files of dir that no output may overwrite.
+func Files(dir string) []string {
+	secrets := []string{adminFile, fleetKeyFile, releaseKeyFile, serviceAccountKeys + ".key", serviceAccountKeys + ".pub"}
+	for _, authority := range authorities {
+		secrets = append(secrets, authority.stem+".crt", authority.stem+".key")
+	}
+	var paths []string
+	for _, name := range []string{settingsFile, publicCAFile, fleetKeysFile, releaseKeysFile, revocationsFile, FlashedFile, inventory.CSVName, inventory.TOMLName} {
+		paths = append(paths, filepath.Join(dir, name))
+	}
+	for _, name := range secrets {
+		paths = append(paths, filepath.Join(dir, secretsDir, name))
+	}
+	return paths
+}

@@ -1,0 +1,111 @@
+package clusterdir
+
+import (
+	"crypto"
+	"crypto/x509"
+	"fmt"
+	"path"
+	"path/filepath"
+
+	"k8s.io/client-go/util/cert"
+	"k8s.io/client-go/util/keyutil"
+
+	"imgbuild/internal/api/joinfile"
+	"imgbuild/internal/text/problem"
+	"imgbuild/internal/text/textfile"
+)
+
+// pkiDirOnNode is where kubeadm looks for the CAs.
+const pkiDirOnNode = "/etc/kubernetes/pki"
+
+const restoreRemedy = "restore it from your backup"
+
+// ControlPlaneFiles returns the CAs and the service-account key at their paths on a
+// control plane. Whoever has them is a cluster admin.
+func (c *Cluster) ControlPlaneFiles() ([]File, error) {
+	dir, err := c.secretPath("")
+	if err != nil {
+		return nil, err
+	}
+	var files []File
+	var problems problem.List
+	for _, authority := range authorities {
+		ca, err := readKeyPair(filepath.Join(dir, authority.stem))
+		if err != nil {
+			problems.Add(err)
+			continue
+		}
+		if authority == clusterAuthority && joinfile.Pin(ca.cert) != joinfile.Pin(c.ca) {
+			problems.Add(c.foreignSecret(filepath.Join(dir, publicCAFile)))
+		}
+		public, private, err := ca.encode()
+		problems.Add(err)
+		files = append(files, nodeFiles(authority.stemOnNode, ".crt", public, private)...)
+	}
+
+	if key, err := readKey(filepath.Join(dir, serviceAccountKeys+".key")); err != nil {
+		problems.Add(err)
+	} else {
+		private, public, err := encodeKeys(key)
+		problems.Add(err)
+		files = append(files, nodeFiles(serviceAccountKeys, ".pub", public, private)...)
+	}
+	if err := problems.Err(); err != nil {
+		return nil, err
+	}
+	return files, nil
+}
+
+func nodeFiles(stem, publicSuffix string, public, private []byte) []File {
+	return []File{
+		{Path: path.Join(pkiDirOnNode, stem+publicSuffix), Data: public, Mode: 0o644},
+		{Path: path.Join(pkiDirOnNode, stem+".key"), Data: private, Mode: 0o600},
+	}
+}
+
+func (c *Cluster) foreignSecret(path string) error {
+	return problem.Problem{File: path,
+		Cause:  "it belongs to another cluster than " + filepath.Join(c.dir, publicCAFile),
+		Remedy: "restore this cluster's secrets from your backup"}
+}
+
+func readKeyPair(stem string) (keyPair, error) {
+	ca, err := readCA(stem + ".crt")
+	if err != nil {
+		return keyPair{}, err
+	}
+	key, err := readKey(stem + ".key")
+	if err != nil {
+		return keyPair{}, err
+	}
+	if public, ok := key.Public().(interface{ Equal(crypto.PublicKey) bool }); !ok || !public.Equal(ca.PublicKey) {
+		return keyPair{}, problem.Problem{File: stem + ".key",
+			Cause: fmt.Sprintf("it is not the key of %s.crt", filepath.Base(stem)), Remedy: restoreRemedy}
+	}
+	return keyPair{ca, key}, nil
+}
+
+func readCA(path string) (*x509.Certificate, error) {
+	text, err := textfile.Read(path, maxFileSize)
+	if err != nil {
+		return nil, err
+	}
+	certs, err := cert.ParseCertsPEM(text)
+	if err != nil || len(certs) != 1 || !certs[0].IsCA {
+		return nil, problem.Problem{File: path, Cause: "it does not hold one CA certificate in PEM form", Remedy: restoreRemedy}
+	}
+	return certs[0], nil
+}
+
+func readKey(path string) (crypto.Signer, error) {
+	text, err := textfile.Read(path, maxFileSize)
+	if err != nil {
+		return nil, err
+	}
+	key, err := keyutil.ParsePrivateKeyPEM(text)
+	signer, ok := key.(crypto.Signer)
+	if err != nil || !ok {
+		return nil, problem.Problem{File: path, Cause: "it does not hold a private key in PEM form", Remedy: restoreRemedy}
+	}
+	return signer, nil
+}

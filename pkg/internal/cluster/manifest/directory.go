@@ -1,0 +1,35 @@
+package manifest
+
+import (
+	"fmt"
+	"path/filepath"
+
+	"imgbuild/internal/api/clusterspec"
+	"imgbuild/internal/text/problem"
+	"imgbuild/internal/text/textfile"
+	"imgbuild/pkg/internal/input/yamlfile"
+)
+
+// ReadDir returns the files below dir that hold objects, in the order of their paths. The
+// notices name what it passed over. dir need not exist.
+func ReadDir(dir string) (manifests []clusterspec.Manifest, notices problem.List, err error) {
+	r := reader{seen: map[identity]string{}}
+	names, notices, err := yamlfile.Find(dir)
+	r.problems.Add(err)
+	read := 0
+	for _, name := range names {
+		path := filepath.Join(dir, name)
+		text, err := textfile.Read(path, clusterspec.MaxSize)
+		if read += len(text); max(read, r.size) > clusterspec.MaxSize {
+			r.problems.Add(problem.Problem{File: dir, Cause: fmt.Sprintf("the manifests are past the limit of %s", textfile.Size(clusterspec.MaxSize)),
+				Remedy: "install the largest with kubectl or Helm instead"})
+			break
+		}
+		r.problems.Add(err)
+		if objects := r.parse(path, text); len(objects) > 0 {
+			manifests = append(manifests, clusterspec.Manifest{File: name, Objects: objects})
+		}
+	}
+	r.problems.Add(r.namespaces.problems())
+	return manifests, append(notices, r.notices...), r.problems.Err()
+}

@@ -1,0 +1,81 @@
+package removal
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"imgbuild/internal/kube/drain"
+	"imgbuild/internal/kube/kubeclient"
+)
+
+const (
+	// DrainTimeout is the usual time for a node's pods to leave.
+	DrainTimeout = 10 * time.Minute
+	pollInterval = time.Second
+)
+
+// Removal is the way in which every command removes a machine of a cluster.
+type Removal struct {
+	Node  string
+	Allow Allow
+	// Failed says that the machine has been given up, and is replaced.
+	Failed bool
+	// MayHaveJoined says that the machine may hold data even if the cluster has no Node for it.
+	MayHaveJoined bool
+	// Drain has its pods evicted first, which needs a kubelet that works.
+	Drain   bool
+	Timeout time.Duration
+	// Waiting is told each new blocker of the drain.
+	Waiting func(blocker string)
+}
+
+// Run cordons the node, checks it, drains it, calls removeMachine and frees the node's name. If the machine
+// stays, its node takes pods again.
+func (r Removal) Run(ctx context.Context, kube *kubeclient.Client, removeMachine func() error) error {
+	node, err := kube.Nodes().Get(ctx, r.Node, metav1.GetOptions{})
+	if unlessGone(err) != nil {
+		return err
+	}
+	// The cordon comes before the check, so that no pod arrives unchecked.
+	if err := drain.Cordon(ctx, kube.REST(), r.Node, true); err != nil {
+		return err
+	}
+	err = r.Check(ctx, kube)
+	if err == nil && r.Drain {
+		err = r.drain(ctx, kube)
+	}
+	if err == nil {
+		err = removeMachine()
+	}
+	if err != nil {
+		return errors.Join(err, drain.Cordon(context.WithoutCancel(ctx), kube.REST(), r.Node, node.Spec.Unschedulable))
+	}
+	// The machine has gone first, or its kubelet would register again.
+	return Forget(ctx, kube, r.Node)
+}
+
+func (r Removal) drain(ctx context.Context, kube *kubeclient.Client) error {
+	pods := drain.New(r.Node, drain.ForRemoval)
+	var last string
+	for start := time.Now(); ctx.Err() == nil; time.Sleep(pollInterval) {
+		blocker, err := pods.Evict(ctx, kube.REST())
+		if err != nil {
+			blocker = fmt.Sprintf("the API server fails (%v)", err)
+		}
+		switch {
+		case blocker == "":
+			return nil
+		case time.Since(start) > r.Timeout:
+			return fmt.Errorf("%s stays, as it did not drain in %s: %s: make room for its pods elsewhere, or loosen their disruption budget",
+				r.Node, r.Timeout, blocker)
+		case blocker != last:
+			last = blocker
+			r.Waiting(blocker)
+		}
+	}
+	return ctx.Err()
+}

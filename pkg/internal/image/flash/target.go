@@ -1,0 +1,160 @@
+package flash
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"imgbuild/internal/sys/blockdev"
+)
+
+// Target is a disk or a file that may be written. It is held open from the checks on, so that
+// what is written is what the user was shown.
+type Target struct {
+	// Path is as the user named it.
+	Path string
+	// Disk has only a Size, for a file.
+	Disk blockdev.Disk
+	file *os.File
+	stat fs.FileInfo
+}
+
+// Removable returns the disks that a user may mean.
+func Removable() []blockdev.Disk {
+	return slices.DeleteFunc(blockdev.List("/"), func(disk blockdev.Disk) bool { return !disk.Removable || disk.Use().System() })
+}
+
+// OpenTargets checks all before it returns any.
+func OpenTargets(paths []string, image *Image) (targets []*Target, err error) {
+	var errs []error
+	for _, path := range paths {
+		target, err := openTarget(path, image, targets)
+		if errs = append(errs, err); err == nil {
+			targets = append(targets, target)
+		}
+	}
+	if err := errors.Join(errs...); err != nil {
+		CloseAll(targets)
+		return nil, err
+	}
+	return targets, nil
+}
+
+// CloseAll lets others use the disks again.
+func CloseAll(targets []*Target) {
+	for _, target := range targets {
+		_ = target.file.Close()
+	}
+}
+
+// IsFile holds for a file that stands for a disk.
+func (t *Target) IsFile() bool { return t.stat.Mode().IsRegular() }
+
+func (t *Target) String() string {
+	switch {
+	case t.Disk.Name == "":
+		return fmt.Sprintf("%s (a file, %s)", t.Path, blockdev.Size(t.Disk.Size))
+	case t.Disk.Bus != "" && !t.Disk.Removable:
+		return t.Disk.String() + ", a BUILT-IN disk"
+	}
+	return t.Disk.String()
+}
+
+func openTarget(path string, image *Image, others []*Target) (t *Target, err error) {
+	t = &Target{Path: path}
+	if t.stat, err = os.Stat(path); err != nil {
+		return nil, fmt.Errorf("%s: %w: 'imgbuild flash' lists the removable disks", path, errors.Unwrap(err))
+	}
+	isDevice := t.stat.Mode().Type() == fs.ModeDevice
+	switch {
+	case !isDevice && !t.stat.Mode().IsRegular():
+		return nil, fmt.Errorf("%s is no disk: 'imgbuild flash' lists the removable ones", path)
+	case image.named != nil && sameDevice(t.stat, image.named):
+		return nil, fmt.Errorf("%s is the image itself: name the disk to write it to", path)
+	case slices.ContainsFunc(others, func(other *Target) bool { return sameDevice(t.stat, other.stat) }):
+		return nil, fmt.Errorf("%s is named twice: name each disk once", path)
+	case isDevice:
+		if t.Disk, err = idleDisk(path, t.stat); err != nil {
+			return nil, err
+		}
+	default:
+		for _, loop := range blockdev.LoopsOn(t.stat) {
+			if err := checkIdle(loop); err != nil {
+				return nil, fmt.Errorf("%s is attached to a loop device: %w", path, err)
+			}
+		}
+	}
+	if err := t.open(isDevice); err != nil {
+		return nil, err
+	}
+	if t.Disk.Size, err = t.file.Seek(0, io.SeekEnd); err == nil && t.Disk.Size < image.Size {
+		err = fmt.Errorf("%s is too small for this image of %s: use a larger one", t, blockdev.Size(image.Size))
+	}
+	if err != nil {
+		_ = t.file.Close()
+		return nil, err
+	}
+	return t, nil
+}
+
+func deviceNumber(stat fs.FileInfo) uint64 { return stat.Sys().(*syscall.Stat_t).Rdev }
+
+func sameDevice(a, b fs.FileInfo) bool {
+	return os.SameFile(a, b) || a.Mode().Type() == fs.ModeDevice && b.Mode().Type() == fs.ModeDevice && deviceNumber(a) == deviceNumber(b)
+}
+
+func idleDisk(path string, stat fs.FileInfo) (disk blockdev.Disk, err error) {
+	dir, err := filepath.EvalSymlinks(fmt.Sprintf("/sys/dev/block/%d:%d", unix.Major(deviceNumber(stat)), unix.Minor(deviceNumber(stat))))
+	if err != nil {
+		return disk, fmt.Errorf("%s is not there any more: plug it in again", path)
+	}
+	if _, err := os.Stat(filepath.Join(dir, "partition")); err == nil {
+		return disk, fmt.Errorf("%s is a partition, and an image brings its own: name the whole disk, which is /dev/%s", path, filepath.Base(filepath.Dir(dir)))
+	}
+	disk = blockdev.Read("/", filepath.Base(dir))
+	switch err = checkIdle(disk); {
+	case err != nil:
+	case disk.ReadOnly:
+		err = fmt.Errorf("%s is write-protected: move its switch, or use another", disk)
+	case disk.Size > 0 && disk.SectorSize != sectorSize:
+		err = fmt.Errorf("%s has sectors of %d bytes, and images need %d: use another disk", disk, disk.SectorSize, sectorSize)
+	}
+	return disk, err
+}
+
+func checkIdle(disk blockdev.Disk) (err error) {
+	switch use := disk.Use(); {
+	case use.System():
+		err = fmt.Errorf("%s holds the running system: 'imgbuild flash' lists the removable disks", disk)
+	case len(use.Mounts) > 0:
+		err = fmt.Errorf("%s is mounted at %s: unmount it first", disk, strings.Join(use.Mounts, " and "))
+	case use.Swap:
+		err = fmt.Errorf("%s is in use as swap: run swapoff first", disk)
+	case len(use.Holders) > 0:
+		err = fmt.Errorf("%s is a part of %s: stop or close that first", disk, strings.Join(use.Holders, " and "))
+	}
+	return err
+}
+
+// open goes past the host's cache for a device: reading back from that would prove nothing.
+func (t *Target) open(isDevice bool) (err error) {
+	flags := os.O_RDWR
+	if isDevice {
+		flags |= unix.O_EXCL | unix.O_DIRECT
+	}
+	switch t.file, err = os.OpenFile(t.Path, flags, 0); {
+	case errors.Is(err, fs.ErrPermission):
+		return fmt.Errorf("you may not write to %s: run this with sudo", t.Path)
+	case errors.Is(err, unix.EBUSY):
+		return fmt.Errorf("%s is in use by another program, or mounted in a container: end that first", t)
+	}
+	return err
+}

@@ -1,0 +1,103 @@
+package image
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"imgbuild/internal/osimage/configarea"
+	"imgbuild/internal/sys/atomicfile"
+)
+
+// FolderInfoFile holds the description, in either kind of folder.
+const FolderInfoFile = "imgbuild.json"
+
+// OSTreeConfigSuffix names the config of a repository. It lies beside the folder, as that is made to be served.
+const OSTreeConfigSuffix = ".config.ign"
+
+// ostreeConfigInside is where the first release put the config.
+const ostreeConfigInside = "config.ign"
+
+// The files of a PXE image, beside the root image.
+const (
+	PXEKernel    = "vmlinuz"
+	PXEInitramfs = "initrd.img"
+	// PXEConfig is the config archive, which is loaded as a second initramfs.
+	PXEConfig     = "config.img"
+	PXEScript     = "boot.ipxe"
+	PXEBIOSLoader = "undionly.kpxe"
+	PXEUEFILoader = "snponly.efi"
+)
+
+// WriteFolderInfo writes the description into an ostree or PXE output folder.
+func WriteFolderInfo(dir, format string, info Info) error {
+	description, err := info.encode(format)
+	if err != nil {
+		return err
+	}
+	return atomicfile.Write(filepath.Join(dir, FolderInfoFile), description, 0o644)
+}
+
+// WritePXEConfig writes the config into a PXE output folder.
+func WritePXEConfig(dir string, ignition []byte, mode fs.FileMode) error {
+	archive, err := configarea.Pack(ignition)
+	if err != nil {
+		return err
+	}
+	return atomicfile.Write(filepath.Join(dir, PXEConfig), archive, mode)
+}
+
+func readFolder(dir string) (Info, []byte, error) {
+	description, err := readSmallFile(filepath.Join(dir, FolderInfoFile), maxInfoSize)
+	if errors.Is(err, fs.ErrNotExist) {
+		return Info{}, nil, fmt.Errorf("%s is a folder without %s: name an image in it, or an ostree or PXE output folder", dir, FolderInfoFile)
+	}
+	if err != nil {
+		return Info{}, nil, err
+	}
+	info, err := parseInfo(description)
+	if err != nil {
+		return Info{}, nil, fmt.Errorf("%s: %w", dir, err)
+	}
+	read := readPXEConfig
+	if info.Format != PXE {
+		info.Format, read = OSTree, readOSTreeConfig
+	}
+	config, err := read(dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return Info{}, nil, fmt.Errorf("%s: %w", dir, err)
+	}
+	return info, config, nil
+}
+
+func readPXEConfig(dir string) ([]byte, error) {
+	archive, err := readSmallFile(filepath.Join(dir, PXEConfig), configarea.MaxUnpackedSize)
+	if err != nil {
+		return nil, err
+	}
+	return configarea.Unpack(archive)
+}
+
+func readOSTreeConfig(dir string) ([]byte, error) {
+	config, err := readSmallFile(filepath.Join(dir, ostreeConfigInside), configarea.MaxUnpackedSize)
+	if !errors.Is(err, fs.ErrNotExist) {
+		return config, err
+	}
+	if dir, err = filepath.Abs(dir); err != nil {
+		return nil, err
+	}
+	return readSmallFile(dir+OSTreeConfigSuffix, configarea.MaxUnpackedSize)
+}
+
+func readSmallFile(path string, limit int64) ([]byte, error) {
+	stat, err := os.Stat(path)
+	if err != nil {
+		return nil, err
+	}
+	if !stat.Mode().IsRegular() || stat.Size() > limit {
+		return nil, fmt.Errorf("%s is not a file of at most %d bytes: build the image again", path, limit)
+	}
+	return os.ReadFile(path)
+}

@@ -1,0 +1,95 @@
+package personalize
+
+import (
+	"net"
+	"slices"
+
+	"github.com/coreos/ignition/v2/config/v3_5/types"
+
+	"imgbuild/internal/api/clusterspec"
+	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/api/enrol"
+	"imgbuild/pkg/internal/image/ignition"
+	"imgbuild/pkg/nodeconfig"
+)
+
+const noFleetKey = "so these workers wait for 'imgbuild nodes approve' unless they are given a token"
+
+// withoutStale takes out of the embedded config what belongs to a cluster that the image has left.
+func (r *renderer) withoutStale(embedded types.Config, old, node nodeconfig.Config) types.Config {
+	if len(old.Join.CAPins) == 0 || slices.ContainsFunc(old.Join.CAPins, func(pin string) bool { return slices.Contains(node.Join.CAPins, pin) }) {
+		return embedded
+	}
+	if hasFile(embedded, nodeconfig.BootstrapKubeconfigPath) {
+		r.note("the image's bootstrap credential is for its old cluster, and is left out")
+	}
+	if hasFile(embedded, enrol.FleetKeyPath) {
+		r.note("the fleet key of the image's old cluster is left out")
+	}
+	for _, path := range []string{nodeconfig.BootstrapKubeconfigPath, enrol.FleetKeyPath, clusterspec.SeedPath, clusterstate.RevocationsSeedPath} {
+		embedded = withoutFile(embedded, path)
+	}
+	return embedded
+}
+
+// layerControlPlane adds the cluster's keys and what it starts from. These files always have
+// the same paths, so those of a new cluster replace all of the old one's.
+func (r *renderer) layerControlPlane() {
+	files, err := r.cluster.ControlPlaneFiles()
+	r.problems.Add(err)
+	for _, file := range files {
+		r.layerFile(file.Path, file.Data, int(file.Mode.Perm()))
+	}
+	r.layerAPIPort()
+	revocations, err := r.cluster.Revocations()
+	r.problems.Add(err)
+	r.layerFile(clusterstate.RevocationsSeedPath, []byte(clusterstate.Encode(revocations)), 0o600)
+
+	spec, notices, err := r.cluster.Compile()
+	for _, notice := range notices {
+		r.note(notice.Error())
+	}
+	if err != nil {
+		r.problems.Add(err)
+		return
+	}
+	seed, err := spec.Encode()
+	r.problems.Add(err)
+	r.layerFile(clusterspec.SeedPath, seed, 0o600)
+}
+
+// apiRulePath is read only by a blueprint's firewall.
+const apiRulePath = "/etc/nftables.d/imgbuild-api.nft"
+
+// layerAPIPort opens the endpoint's port in the firewall, which was built knowing only the usual one.
+func (r *renderer) layerAPIPort() {
+	r.merged = withoutFile(r.merged, apiRulePath)
+	if _, port, _ := net.SplitHostPort(r.cluster.NodeConfig().Endpoint); port != "6443" && r.base == ignition.RPM {
+		r.layerFile("/etc/firewalld/services/imgbuild-endpoint.xml", []byte(`<service><port protocol="tcp" port="`+port+`"/></service>`+"\n"), 0o644)
+	} else if port != "6443" {
+		r.layerFile(apiRulePath, []byte("add rule inet imgbuild input tcp dport "+port+" accept\n"), 0o644)
+	}
+}
+
+// layerFleetKey adds the directory's fleet key. A checkout without one leaves the image the
+// key that it has for this cluster. No revoked key goes in or stays.
+func (r *renderer) layerFleetKey() {
+	revocations, err := r.cluster.Revocations()
+	r.problems.Add(err)
+	key, err := r.cluster.FleetKey()
+	r.problems.Add(err)
+	if key == nil {
+		key = fleetKeyOf(r.merged)
+	}
+	r.merged = withoutFile(r.merged, enrol.FleetKeyPath)
+	switch {
+	case key == nil:
+		r.note(r.cluster.Dir() + " has no secrets/fleet.key, " + noFleetKey +
+			": copy secrets/ from where the cluster was made, or make a key there with 'imgbuild cluster rotate-key'")
+	case revocations.Holds(clusterstate.Subject{FleetKey: fleetKeyID(key)}):
+		r.note("the fleet key " + fleetKeyID(key) + " is revoked and is left out, " + noFleetKey +
+			": copy the current secrets/fleet.key, or make a new one with 'imgbuild cluster rotate-key'")
+	default:
+		r.layerFile(enrol.FleetKeyPath, enrol.EncodeKey(key), 0o600)
+	}
+}

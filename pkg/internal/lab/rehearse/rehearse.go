@@ -1,0 +1,209 @@
+// Package rehearse boots a worker image through bad days, and says whether it came to be Ready.
+//
+// Each scenario has a stage of its own: a LAN with no way out, a new cluster whose control plane runs
+// in namespaces, and a copy of the image under QEMU. Nothing logs in to the guest.
+package rehearse
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"time"
+
+	"imgbuild/internal/sys/nsnode"
+	"imgbuild/pkg/blueprint"
+	"imgbuild/pkg/internal/image"
+	"imgbuild/pkg/internal/image/personalize"
+	"imgbuild/pkg/internal/vm/local"
+	"imgbuild/pkg/nodeconfig"
+)
+
+// Request says what to rehearse.
+type Request struct {
+	// Image is a worker's. Empty means one of Blueprint, which may be empty too.
+	Image, Blueprint string
+	Scenarios        []Scenario
+	// Timeout bounds each wait for the guest.
+	Timeout time.Duration
+	// Build writes an image into dir, and returns its path.
+	Build    func(ctx context.Context, role nodeconfig.Role, format, blueprint, dir string) (string, error)
+	Progress io.Writer
+}
+
+// Outcome is how a scenario has ended.
+type Outcome string
+
+// The outcomes.
+const (
+	Pass Outcome = "pass"
+	Fail Outcome = "fail"
+	// Skip is for a scenario that needs a disk on an image that runs live, and for those after an error.
+	Skip Outcome = "skip"
+)
+
+// Result is that of one scenario.
+type Result struct {
+	Scenario string  `json:"scenario"`
+	Outcome  Outcome `json:"outcome"`
+	// Seconds is the time from the first power-on to the last Ready, or to the failure.
+	Seconds float64 `json:"seconds"`
+	Reason  string  `json:"reason,omitempty"`
+	// Diagnoses are the codes that the guest has shown, in order.
+	Diagnoses []string `json:"diagnoses,omitempty"`
+	// Console has the lines of imgbuild's, from all boots.
+	Console string `json:"console,omitempty"`
+}
+
+// rehearsal is what the scenarios share.
+type rehearsal struct {
+	Request
+	dir                  string
+	worker, controlPlane testedImage
+	kvm                  bool
+}
+
+type testedImage struct {
+	path     string
+	info     image.Info
+	embedded []byte
+	node     nodeconfig.Config
+}
+
+func readImage(path string) (i testedImage, err error) {
+	i.path = path
+	if i.info, i.embedded, err = image.Read(path); err == nil {
+		i.node, _, err = personalize.NodeConfig(i.embedded)
+	}
+	return i, err
+}
+
+func (i testedImage) runsLive() bool {
+	return i.info.Format == image.ISO && i.node.Install.To == ""
+}
+
+// Run returns a result for each scenario once it has begun, also with an error. A scenario that fails is no error.
+func Run(ctx context.Context, request Request) (results []Result, err error) {
+	r := &rehearsal{Request: request}
+	if err := r.preflight(); err != nil {
+		return nil, err
+	}
+	// Disks take gigabytes, and /tmp is often in memory.
+	if r.dir, err = os.MkdirTemp(tempDir(), "imgbuild-rehearsal-"); err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(r.dir)) }()
+	if err := r.makeImages(ctx); err != nil {
+		return nil, err
+	}
+	if r.kvm = local.KVMWorks(ctx); !r.kvm {
+		fmt.Fprintln(r.Progress, "notice: KVM does not work here, so the guest is emulated and each boot takes minutes")
+	}
+	for _, scenario := range r.Scenarios {
+		result := Result{Scenario: scenario.Name, Outcome: Skip, Reason: "the rehearsal had ended"}
+		if err == nil {
+			if result, err = r.play(ctx, scenario); err != nil {
+				err = fmt.Errorf("cannot stage %s: %w", scenario.Name, err)
+				result.Outcome, result.Reason = Fail, err.Error()
+			}
+			fmt.Fprintf(r.Progress, "%s: %s\n", scenario.Name, result.Outcome)
+		}
+		results = append(results, result)
+	}
+	return results, err
+}
+
+func tempDir() string {
+	if os.Getenv("TMPDIR") == "" {
+		return "/var/tmp"
+	}
+	return os.TempDir()
+}
+
+func (r *rehearsal) preflight() (err error) {
+	if r.Image != "" {
+		if r.worker, err = readWorker(r.Image); err != nil {
+			return err
+		}
+	}
+	if err := nsnode.CheckHost(); err != nil {
+		return fmt.Errorf("a rehearsal has a network and a control plane of its own, and %w: run this with sudo on a Linux host", err)
+	}
+	if _, err := exec.LookPath(qemuProgram); err != nil {
+		return fmt.Errorf("%s is not installed: install the package qemu-system-x86", qemuProgram)
+	}
+	return nil
+}
+
+func readWorker(path string) (testedImage, error) {
+	i, err := readImage(path)
+	switch format, network := i.info.Format, i.node.Network; {
+	case err != nil:
+	case i.info.Foreign() || i.info.Erased:
+		err = fmt.Errorf("%s is not as 'imgbuild build' wrote it: name an image that has never booted", path)
+	case format != image.ISO && format != image.Raw && format != image.QCOW2:
+		err = fmt.Errorf("%s has the format %s: build it with --format=qcow2, raw or iso", path, format)
+	case i.info.Image.Role != nodeconfig.Worker:
+		err = fmt.Errorf("%s is a control plane's image, and the scenarios are a worker's: name a worker's", path)
+	case network.Address != "" || network.VLAN != 0 || network.NodeCIDR != "" || network.Interface != "":
+		err = fmt.Errorf("%s is tied to its site's network by an address, a VLAN or a node_cidr, and the rehearsal's has plain DHCP: build it without those", path)
+	}
+	return i, err
+}
+
+// makeImages gives the control plane the worker's version of Kubernetes.
+func (r *rehearsal) makeImages(ctx context.Context) error {
+	if r.Image == "" {
+		path, err := r.Build(ctx, nodeconfig.Worker, image.QCOW2, r.Blueprint, r.dir)
+		if err == nil {
+			r.worker, err = readWorker(path)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	usual, err := blueprint.Load(nodeconfig.ControlPlane, "")
+	var own string
+	if version := r.worker.info.Image.Kubernetes; err == nil && version != usual.Kubernetes.Version {
+		own = filepath.Join(r.dir, "controlplane.toml")
+		err = os.WriteFile(own, fmt.Appendf(nil, "[kubernetes]\nversion = %q\n", version), 0o644)
+	}
+	if err != nil {
+		return err
+	}
+	path, err := r.Build(ctx, nodeconfig.ControlPlane, image.ISO, own, r.dir)
+	if err == nil {
+		r.controlPlane, err = readImage(path)
+	}
+	return err
+}
+
+// play fails only if the fault is the rehearsal's own.
+func (r *rehearsal) play(ctx context.Context, scenario Scenario) (result Result, err error) {
+	result = Result{Scenario: scenario.Name, Outcome: Pass}
+	if scenario.NeedsDisk && r.worker.runsLive() {
+		result.Outcome, result.Reason = Skip, "the image runs live and keeps nothing"
+		return result, nil
+	}
+	s, err := newStage(ctx, r, scenario.Name)
+	defer func() { err = errors.Join(err, s.close()) }()
+	if err != nil {
+		return result, err
+	}
+	err = scenario.play(ctx, s)
+	result.Console, result.Diagnoses = s.transcript()
+	result.Seconds = s.elapsed().Round(time.Second).Seconds()
+	if failed, isFailure := errors.AsType[failure](err); isFailure && ctx.Err() == nil {
+		result.Outcome, result.Reason = Fail, failed.Error()
+		return result, nil
+	}
+	return result, err
+}
+
+// failure is the guest's.
+type failure struct{ error }
+
+func failf(format string, args ...any) error { return failure{fmt.Errorf(format, args...)} }

@@ -1,0 +1,125 @@
+package netboot
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"imgbuild/internal/osimage/bootlayout"
+	"imgbuild/pkg/internal/build/ipxe"
+	"imgbuild/pkg/internal/image"
+	"imgbuild/pkg/internal/image/personalize"
+	"imgbuild/pkg/nodeconfig"
+)
+
+// image is a PXE image. Its files are held open, so a new build in its folder changes nothing
+// until the server starts again.
+type servedImage struct {
+	path     string
+	info     image.Info
+	embedded []byte
+	node     nodeconfig.Config
+	files    map[string]*os.File
+	loaders  map[string][]byte
+}
+
+type images map[nodeconfig.Role]*servedImage
+
+// openImages takes a folder that holds PXE images, or is one.
+func openImages(dir string) (images, error) {
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return nil, fmt.Errorf("--images: %w: name the folder that 'imgbuild build --format=pxe' wrote to", err)
+	}
+	paths := []string{dir}
+	for _, entry := range entries {
+		if !strings.HasPrefix(entry.Name(), ".") {
+			paths = append(paths, filepath.Join(dir, entry.Name()))
+		}
+	}
+	found := images{}
+	var errs []error
+	for _, path := range paths {
+		if _, err := os.Stat(filepath.Join(path, image.PXEScript)); err != nil {
+			continue
+		}
+		next, err := openImage(path)
+		if role := next.info.Image.Role; found[role] != nil {
+			next.close()
+			err = errors.Join(err, fmt.Errorf("%s and %s both have the role %s: keep one of them there", found[role].path, path, role))
+		} else if role != "" {
+			found[role] = next
+		}
+		errs = append(errs, err)
+	}
+	if err := errors.Join(errs...); err != nil || len(found) > 0 {
+		return found, err
+	}
+	return nil, fmt.Errorf("%s holds no PXE image: run 'imgbuild build --role=worker --format=pxe -o %[1]s', and the same for controlplane", dir)
+}
+
+func openImage(path string) (i *servedImage, err error) {
+	i = &servedImage{path: path, files: map[string]*os.File{}, loaders: map[string][]byte{}}
+	if i.info, i.embedded, err = image.Read(path); err != nil {
+		return i, err
+	}
+	if secret, err := personalize.MayHoldSecret(i.embedded); err != nil {
+		return i, fmt.Errorf("%s: %w", path, err)
+	} else if secret {
+		return i, fmt.Errorf("%s holds secrets, or files that may be some, and anyone on the network could have them: "+
+			"build it without --cluster, --butane, --ignition, passwords and IMGBUILD_CLUSTER, and give your configs to 'imgbuild serve --butane'", path)
+	}
+	if i.node, _, err = personalize.NodeConfig(i.embedded); err == nil && i.node.Network.Address != "" {
+		err = fmt.Errorf("%s has the static address %s, which several machines cannot share: give addresses in the inventory", path, i.node.Network.Address)
+	}
+	errs := []error{err, ipxe.CheckArgs(i.info.KernelArgs)}
+	for _, name := range []string{image.PXEKernel, image.PXEInitramfs, bootlayout.RootFile} {
+		i.files[name], err = os.Open(filepath.Join(path, name))
+		errs = append(errs, incomplete(err))
+	}
+	for _, name := range []string{image.PXEBIOSLoader, image.PXEUEFILoader} {
+		i.loaders[name], err = os.ReadFile(filepath.Join(path, name))
+		errs = append(errs, incomplete(err))
+	}
+	return i, errors.Join(errs...)
+}
+
+func incomplete(err error) error {
+	if err != nil {
+		return fmt.Errorf("%w: copy or build the PXE image again", err)
+	}
+	return nil
+}
+
+func (i *servedImage) close() {
+	for _, file := range i.files {
+		_ = file.Close()
+	}
+}
+
+func (all images) close() {
+	for _, i := range all {
+		i.close()
+	}
+}
+
+func (all images) withCommit(commit string) *servedImage {
+	for _, i := range all {
+		if i.info.Commit == commit {
+			return i
+		}
+	}
+	return nil
+}
+
+func (all images) String() string {
+	var paths []string
+	for _, role := range slices.Sorted(maps.Keys(all)) {
+		paths = append(paths, all[role].path)
+	}
+	return strings.Join(paths, " and ")
+}

@@ -1,0 +1,106 @@
+package installs
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"imgbuild/internal/api/clusterspec"
+	"imgbuild/pkg/nodeconfig"
+)
+
+// maxStrangers bounds the list of machines that no row matches. The oldest makes room.
+const maxStrangers = 1000
+
+// stranger is a machine that has asked to boot, and has no row.
+type stranger struct {
+	Since   time.Time `json:"since"`
+	Serial  string    `json:"serial,omitempty"`
+	Address string    `json:"address,omitempty"`
+	Model   string    `json:"model,omitempty"`
+	Message string    `json:"message,omitempty"`
+}
+
+// Sighting is what a machine's firmware or boot loader says about it.
+type Sighting struct {
+	// Hardware has the MAC of the asking interface first.
+	clusterspec.Hardware
+	Address, Model string
+}
+
+// Direction is where a boot loader is to go.
+type Direction struct {
+	// Role is that of the image to boot. Empty means the machine's own disk.
+	Role nodeconfig.Role
+	// Installation is the one on that disk, if it is known.
+	Installation string
+}
+
+// Notice records that a machine's firmware has asked, and why it cannot be served, if so.
+func (r *Rollout) Notice(mac, hindrance string) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	name, listed := r.byMAC[mac]
+	switch {
+	case !listed && r.strangers[mac] == nil:
+		r.meet(mac, stranger{Message: cmp.Or(hindrance, "it has not run the boot loader; if it stays so, turn Secure Boot off")})
+	case listed && r.records[name].Stage == Expected:
+		r.records[name].heard = r.now()
+		r.set(name, Seen, hindrance)
+	}
+}
+
+// Boot answers a boot loader.
+func (r *Rollout) Boot(s Sighting) Direction {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	entry, listed := r.match(s.Hardware)
+	if !listed {
+		r.meet(s.MACs[0], stranger{Serial: short(s.Serial), Address: s.Address, Model: short(s.Model), Message: "it is not in the inventory, and boots from its own disk"})
+		return Direction{}
+	}
+	r.forgetStranger(s.MACs[0])
+	rec := r.records[entry.Name]
+	rec.Address, rec.Model, rec.heard = s.Address, short(s.Model), r.now()
+	switch r.touch(entry.Name); {
+	case rec.Installed:
+		return Direction{Installation: rec.Installation}
+	case entry.Hindrance != "":
+		r.set(entry.Name, Failed, entry.Hindrance)
+		return Direction{}
+	case rec.Stage != Failed: // Its cause stays in sight until it gets another try.
+		r.set(entry.Name, Booting, "")
+	}
+	return Direction{Role: entry.Role}
+}
+
+func (r *Rollout) meet(mac string, s stranger) {
+	if known := r.strangers[mac]; known != nil {
+		s.Since = known.Since
+	} else if s.Since = r.now(); len(r.strangers) == maxStrangers {
+		oldest := ""
+		for other, o := range r.strangers {
+			if oldest == "" || o.Since.Before(r.strangers[oldest].Since) {
+				oldest = other
+			}
+		}
+		r.forgetStranger(oldest)
+	}
+	if known := r.strangers[mac]; known != nil && *known == s {
+		return
+	}
+	if s.Address != "" && len(r.strangers) < maxStrangers-1 { // A flood stays out of the log.
+		r.say(fmt.Sprintf("%s: %s (serial number %q, %s)", mac, s.Message, s.Serial, s.Address))
+	}
+	r.strangers[mac] = &s
+	r.dirty.strangers = append(r.dirty.strangers, mac)
+}
+
+func (r *Rollout) forgetStranger(mac string) {
+	if r.strangers[mac] != nil {
+		delete(r.strangers, mac)
+		r.dirty.strangers = append(r.dirty.strangers, mac)
+	}
+}
+
+func short(text string) string { return fmt.Sprintf("%.128s", plain(text)) }

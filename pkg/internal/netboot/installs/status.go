@@ -1,0 +1,81 @@
+package installs
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"imgbuild/pkg/nodeconfig"
+)
+
+// Status is the whole fleet at one moment.
+type Status struct {
+	Version int       `json:"version"`
+	Time    time.Time `json:"time"`
+	// Stages counts the listed machines, and Unknown the others.
+	Stages  map[Stage]int `json:"stages"`
+	Unknown int           `json:"unknown"`
+	Wave    int           `json:"wave"`
+	// Failures count towards a pause.
+	Failures       int       `json:"failures"`
+	Paused         bool      `json:"paused"`
+	APIError       string    `json:"apiError,omitempty"`
+	InventoryError string    `json:"inventoryError,omitempty"`
+	Machines       []Machine `json:"machines"`
+}
+
+// Machine has no Name and no Role if it is not in the inventory.
+type Machine struct {
+	Name    string          `json:"name,omitempty"`
+	Role    nodeconfig.Role `json:"role,omitempty"`
+	Stage   Stage           `json:"stage"`
+	Since   time.Time       `json:"since"`
+	Message string          `json:"message,omitempty"`
+	MAC     string          `json:"mac,omitempty"`
+	Serial  string          `json:"serial,omitempty"`
+	Address string          `json:"address,omitempty"`
+	Model   string          `json:"model,omitempty"`
+	// Installed machines are sent to their disks.
+	Installed bool `json:"installed,omitempty"`
+	// Fingerprints wait for approval.
+	Fingerprints []string `json:"fingerprints,omitempty"`
+}
+
+// Status lists the machines by name, and then the unknown ones by MAC.
+func (r *Rollout) Status() Status {
+	status := r.collect()
+	slices.SortFunc(status.Machines, func(a, b Machine) int {
+		return cmp.Or(cmp.Compare(cmp.Or(a.Name, "~"), cmp.Or(b.Name, "~")), cmp.Compare(a.MAC, b.MAC))
+	})
+	return status
+}
+
+func (r *Rollout) collect() Status {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	second := func(t time.Time) time.Time { return t.UTC().Truncate(time.Second) }
+	status := Status{Version: 1, Time: second(r.now()), Stages: map[Stage]int{}, Unknown: len(r.strangers), Wave: r.wave,
+		Failures: r.count().blamed, Paused: r.paused(), APIError: r.apiError, InventoryError: r.inventoryError,
+		Machines: make([]Machine, 0, len(r.entries)+len(r.strangers))}
+	for _, stage := range Stages {
+		status.Stages[stage] = 0
+	}
+	for name, entry := range r.entries {
+		rec := r.records[name]
+		m := Machine{Name: name, Role: entry.Role, Stage: rec.Stage, Since: second(rec.Since), Message: rec.Message,
+			MAC: entry.MAC, Serial: entry.Serial, Address: rec.Address, Model: rec.Model, Installed: rec.Installed}
+		if rec.Stage == Expected {
+			m.Message = cmp.Or(entry.Hindrance, m.Message)
+		}
+		for fingerprint := range rec.claimants {
+			m.Fingerprints = append(m.Fingerprints, fingerprint)
+		}
+		slices.Sort(m.Fingerprints)
+		status.Stages[rec.Stage]++
+		status.Machines = append(status.Machines, m)
+	}
+	for mac, s := range r.strangers {
+		status.Machines = append(status.Machines, Machine{Stage: Seen, Since: second(s.Since), Message: s.Message, MAC: mac, Serial: s.Serial, Address: s.Address, Model: s.Model})
+	}
+	return status
+}

@@ -1,0 +1,130 @@
+package netboot
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"net/http"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"imgbuild/internal/api/clusterspec"
+	"imgbuild/internal/api/netbootapi"
+	"imgbuild/internal/osimage/bootlayout"
+	"imgbuild/pkg/internal/build/ipxe"
+	"imgbuild/pkg/internal/netboot/installs"
+	"imgbuild/pkg/internal/netboot/pxe"
+)
+
+const machinePath = "/machine.ipxe"
+
+// machineRoutes are all that the LAN can reach.
+func (s *server) machineRoutes() http.Handler {
+	routes, loaders := http.NewServeMux(), s.loaders()
+	routes.HandleFunc("GET "+pxe.LoaderPath+"{name}", func(w http.ResponseWriter, r *http.Request) {
+		data, found := loaders[r.PathValue("name")]
+		if !found {
+			http.NotFound(w, r)
+			return
+		}
+		w.Header().Set("Content-Type", "application/efi") // UEFI's HTTP boot asks for this.
+		http.ServeContent(w, r, "", time.Time{}, bytes.NewReader(data))
+	})
+	routes.HandleFunc("GET "+pxe.ScriptPath, func(w http.ResponseWriter, _ *http.Request) { writeScript(w, ipxe.Ask(s.url+machinePath, false)) })
+	routes.HandleFunc("GET "+machinePath, s.direct)
+	routes.HandleFunc("GET "+netbootapi.ImagePath("{commit}")+"{name}", s.sendFile)
+	routes.HandleFunc("POST "+netbootapi.ClaimPath, s.claim)
+	routes.HandleFunc("POST "+netbootapi.ReportPath, s.report)
+	if s.options.Releases != "" {
+		addReleases(routes, s.options.Releases)
+	}
+	return routes
+}
+
+// loaders are the files of TFTP. On UEFI, iPXE looks for autoexec.ipxe beside itself.
+func (s *server) loaders() map[string][]byte {
+	files := map[string][]byte{"autoexec.ipxe": ipxe.Ask(s.url+machinePath, true)}
+	for _, role := range slices.Sorted(maps.Keys(s.images)) {
+		maps.Copy(files, s.images[role].loaders)
+	}
+	return files
+}
+
+func writeScript(w http.ResponseWriter, script []byte) {
+	w.Header().Set("Content-Type", "text/plain")
+	_, _ = w.Write(script)
+}
+
+// direct tells iPXE what to boot. Nothing that a machine or the inventory says goes into the script.
+func (s *server) direct(w http.ResponseWriter, r *http.Request) {
+	query := r.URL.Query()
+	sighting := installs.Sighting{Hardware: hardwareOf(query["mac"], query["serial"]...), Address: peerOf(r), Model: strings.Join(query["model"], " ")}
+	if len(sighting.MACs) == 0 {
+		http.Error(w, "the request names no MAC", http.StatusBadRequest)
+		return
+	}
+	switch direction := s.fleet.Boot(sighting); {
+	case direction.Role != "":
+		info := s.images[direction.Role].info
+		// The arguments were checked when the image was opened.
+		script, _ := ipxe.Boot(s.url+netbootapi.ImagePath(info.Commit), append(slices.Clone(info.KernelArgs), bootlayout.ServerArg+"="+s.url))
+		writeScript(w, script)
+	case direction.Installation != "":
+		writeScript(w, ipxe.Disk(bootlayout.ReceiptPath(direction.Installation)))
+	default:
+		writeScript(w, ipxe.Disk(""))
+	}
+}
+
+// hardwareOf keeps the MACs that are some, and the first serial number that is no placeholder.
+func hardwareOf(macs []string, serials ...string) (hardware clusterspec.Hardware) {
+	for _, text := range macs {
+		if mac, err := net.ParseMAC(text); err == nil && len(mac) == 6 {
+			hardware.MACs = append(hardware.MACs, mac.String())
+		}
+	}
+	for _, serial := range serials {
+		if serial = strings.TrimSpace(serial); hardware.Serial == "" && !clusterspec.IsPlaceholder(serial) {
+			hardware.Serial = serial
+		}
+	}
+	return hardware
+}
+
+func peerOf(r *http.Request) string {
+	host, _, _ := net.SplitHostPort(r.RemoteAddr)
+	return host
+}
+
+func (s *server) sendFile(w http.ResponseWriter, r *http.Request) {
+	image := s.images.withCommit(r.PathValue("commit"))
+	if image == nil || image.files[r.PathValue("name")] == nil {
+		http.NotFound(w, r)
+		return
+	}
+	// Each request needs a position of its own in the file.
+	file, err := os.Open(fmt.Sprintf("/proc/self/fd/%d", image.files[r.PathValue("name")].Fd()))
+	if err != nil {
+		http.Error(w, "the server is busy", http.StatusServiceUnavailable)
+		return
+	}
+	defer file.Close()
+	w.Header().Set("Content-Type", "application/octet-stream")
+	http.ServeContent(w, r, "", time.Time{}, file)
+}
+
+func (s *server) report(w http.ResponseWriter, r *http.Request) {
+	report, ok := readJSON[netbootapi.Report](w, r)
+	if !ok {
+		return
+	}
+	if err := s.fleet.Report(report); errors.Is(err, installs.ErrNoTicket) {
+		http.Error(w, err.Error(), http.StatusForbidden)
+	} else if err != nil {
+		http.Error(w, "the server cannot store that", http.StatusServiceUnavailable)
+	}
+}

@@ -1,0 +1,136 @@
+// Package libvirt runs the machines of a lab or a pool as libvirt domains. All goes through the
+// daemon, so it may be on another host, and the user needs no access to its files.
+package libvirt
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+
+	golibvirt "github.com/digitalocean/go-libvirt"
+
+	"imgbuild/pkg/internal/vm"
+)
+
+const (
+	defaultURI = "qemu:///system"
+	// A host with modular daemons may have only the second socket.
+	monolithicSocket = "/run/libvirt/libvirt-sock"
+	modularSocket    = "/run/libvirt/virtqemud-sock"
+)
+
+// Host has the machines of one owner.
+type Host struct {
+	daemon   *golibvirt.Libvirt
+	uri      *url.URL
+	owner    vm.Owner
+	settings vm.Libvirt
+	// KVM says whether new machines use it. Nil leaves that to a trial.
+	KVM *bool
+	// Autostart has new machines start with the host.
+	Autostart bool
+	// Notice, if set, is told what Destroy has to leave.
+	Notice func(format string, args ...any)
+	// unwatch stops the end of the context from closing the connection.
+	unwatch func() bool
+}
+
+// URI returns the one that given stands for.
+func URI(given string) string { return cmp.Or(given, os.Getenv("LIBVIRT_DEFAULT_URI"), defaultURI) }
+
+// Open connects until ctx ends, which is how a call that hangs is interrupted.
+func Open(ctx context.Context, owner vm.Owner, settings vm.Libvirt) (*Host, error) {
+	uri, err := url.Parse(URI(settings.URI))
+	switch {
+	case err != nil || !strings.HasPrefix(uri.Scheme, "qemu"):
+		return nil, errors.New("the libvirt URI is not one of QEMU's: write it like " + defaultURI)
+	case uri.Path == "/session":
+		return nil, errors.New("a libvirt session cannot make networks: use " + defaultURI + ", or for a lab --provider=qemu")
+	}
+	shown := uri.Redacted()
+	if _, err := os.Stat(monolithicSocket); err != nil && uri.Host == "" && uri.RawQuery == "" {
+		uri.RawQuery = "socket=" + modularSocket
+	}
+	daemon, err := golibvirt.ConnectToURI(uri)
+	if errors.Is(err, fs.ErrPermission) || is(err, golibvirt.ErrAuthFailed, golibvirt.ErrAuthUnavailable, golibvirt.ErrAccessDenied) {
+		return nil, fmt.Errorf("libvirt at %s does not let this user in (%w): add the user to the group libvirt, and log in again", shown, err)
+	} else if err != nil {
+		return nil, fmt.Errorf("libvirt does not answer at %s (%w): install libvirt-daemon-system, and start libvirtd", shown, err)
+	}
+	return &Host{daemon: daemon, uri: uri, owner: owner, settings: settings, unwatch: context.AfterFunc(ctx, func() { _ = daemon.Disconnect() })}, nil
+}
+
+// Close ends the connection. The machines run on.
+func (h *Host) Close() {
+	if h.unwatch() {
+		_ = h.daemon.Disconnect()
+	}
+}
+
+// Check says why machines of these sizes could not start.
+func (h *Host) Check(_ context.Context, sizes []vm.Size) error {
+	if _, err := h.daemon.ConnectGetDomainCapabilities(nil, golibvirt.OptString{architecture}, nil, golibvirt.OptString{"qemu"}, 0); err != nil {
+		return fmt.Errorf("libvirt cannot run x86-64 machines (%w): install qemu-system-x86 on its host", err)
+	}
+	return errors.Join(h.checkNetwork(), h.checkStorage(len(sizes)), h.checkMemory(sizes))
+}
+
+func (h *Host) checkMemory(sizes []vm.Size) error {
+	const allCells = -1
+	_, count, err := h.daemon.NodeGetMemoryStats(0, allCells, 0)
+	if err != nil {
+		return err
+	}
+	figures, _, err := h.daemon.NodeGetMemoryStats(count, allCells, 0)
+	if err != nil {
+		return err
+	}
+	var freeKiB uint64
+	for _, figure := range figures {
+		if slices.Contains([]string{"free", "buffers", "cached"}, figure.Field) {
+			freeKiB += figure.Value
+		}
+	}
+	return vm.CheckMemory("libvirt's host", int64(freeKiB>>10), sizes)
+}
+
+// Destroy removes all that the owner has.
+func (h *Host) Destroy(context.Context) error {
+	domains, err := h.domains()
+	for _, d := range domains {
+		err = errors.Join(err, h.removeDomain(d))
+	}
+	if err != nil {
+		return err
+	}
+	return errors.Join(h.destroyStorage(), h.destroyNetwork())
+}
+
+// is reports whether libvirt has answered with one of these errors.
+func is(err error, numbers ...golibvirt.ErrorNumber) bool {
+	answer, ok := errors.AsType[golibvirt.Error](err)
+	return ok && slices.Contains(numbers, golibvirt.ErrorNumber(answer.Code))
+}
+
+// unlessSo passes over an order to stop or remove what is so already.
+func unlessSo(err error) error {
+	if is(err, golibvirt.ErrOperationInvalid, golibvirt.ErrNoDomain, golibvirt.ErrNoNetwork, golibvirt.ErrNoStoragePool, golibvirt.ErrNoStorageVol) {
+		return nil
+	}
+	return err
+}
+
+// define hands libvirt the XML of a description.
+func define[T any](description interface{ Marshal() (string, error) }, call func(string) (T, error)) (made T, err error) {
+	text, err := description.Marshal()
+	if err != nil {
+		return made, err
+	}
+	return call(text)
+}
