@@ -15,6 +15,7 @@ import (
 	"syscall"
 
 	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/internal/text/problem"
 )
 
 const (
@@ -80,7 +81,7 @@ func loadState(root string, node, release files) (state, error) {
 	}
 	var s state
 	if err := json.Unmarshal(data, &s); err != nil {
-		return s, fmt.Errorf("%s is damaged (%w), so the accounts stay as they are: remove it and reboot", statePath, err)
+		return s, problem.Errorf("%s is damaged (%w), so the accounts stay as they are", statePath, err).WithRemedy("remove it and reboot")
 	}
 	return s, nil
 }

@@ -4,21 +4,17 @@ import (
 	"fmt"
 	"os"
 	"strings"
-	"unicode"
 
 	"golang.org/x/sys/unix"
+
+	"imgbuild/internal/text/terminal"
 )
 
 // say writes a line to the journal and to every console; /dev/console is only the last of
 // them. A console that is absent or stalled is skipped.
 func say(format string, args ...any) {
 	// Part of it may be a server's text, which must not steer the terminal.
-	line := strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
-			return ' '
-		}
-		return r
-	}, fmt.Sprintf(format, args...))
+	line := terminal.Line(fmt.Sprintf(format, args...))
 	fmt.Println(line)
 	active, _ := os.ReadFile("/sys/class/tty/console/active")
 	for name := range strings.FieldsSeq(string(active)) {

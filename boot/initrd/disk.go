@@ -3,7 +3,6 @@ package initrd
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -14,6 +13,7 @@ import (
 	"imgbuild/internal/osimage/bootlayout"
 	"imgbuild/internal/sys/command"
 	"imgbuild/internal/sys/guestinfo"
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -95,8 +95,8 @@ func findBootDisk(ctx context.Context, bootUUID string) (disk, error) {
 func diskWithVolume(ctx context.Context, blockDir, uuid string) (disk, error) {
 	copies := findVolumes(ctx, "UUID="+uuid)
 	if len(copies) != 1 {
-		return disk{}, fmt.Errorf("cannot tell which of %s was booted, as they are copies of one disk: remove or wipe all but one",
-			strings.Join(copies, " and "))
+		return disk{}, problem.Errorf("cannot tell which of %s was booted, as they are copies of one disk", strings.Join(copies, " and ")).
+			WithRemedy("remove or wipe all but one")
 	}
 	return readDisk(blockDir, filepath.Base(copies[0]))
 }

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"imgbuild/internal/osimage/bootlayout"
+	"imgbuild/internal/text/problem"
 )
 
 const (
@@ -44,11 +45,13 @@ func (r *remoteRoot) path(ctx context.Context, embedded []byte, _ bool) (string,
 	}
 	from, err := url.Parse(r.from)
 	if err != nil || from.Scheme != "http" && from.Scheme != "https" {
-		return "", fmt.Errorf("%s= is no http or https URL: give that of the PXE image's folder, with a slash at its end", bootlayout.FromArg)
+		return "", problem.Errorf("%s= is no http or https URL", bootlayout.FromArg).
+			WithRemedy("give that of the PXE image's folder, with a slash at its end")
 	}
 	var memory unix.Sysinfo_t
 	if needed := live.Size + spareMemory; unix.Sysinfo(&memory) == nil && int64(memory.Totalram) < needed {
-		return "", fmt.Errorf("a network boot needs %d MiB of memory, and this machine has %d: write a raw image to its disk", needed>>20, memory.Totalram>>20)
+		return "", problem.Errorf("a network boot needs %d MiB of memory, and this machine has %d", needed>>20, memory.Totalram>>20).
+			WithRemedy("write a raw image to its disk")
 	}
 	if err := startNetwork(ctx, embedded); err != nil {
 		return "", err
@@ -90,7 +93,7 @@ func download(ctx context.Context, from *url.URL, path string, live bootlayout.L
 	return nil
 }
 
-var errOtherRoot = errors.New("it is not the one that belongs to this initramfs: put all files of one PXE image on the server")
+var errOtherRoot = problem.New("it is not the one that belongs to this initramfs", "put all files of one PXE image on the server")
 
 // fetchRest writes what follows the first have bytes, as far as it gets.
 func fetchRest(ctx context.Context, from *url.URL, to io.Writer, have, size int64) (got int64, err error) {
@@ -114,7 +117,7 @@ func fetchRest(ctx context.Context, from *url.URL, to io.Writer, have, size int6
 		position = 0
 	case http.StatusPartialContent:
 	default:
-		return 0, fmt.Errorf("the server answers %q: check the URL", response.Status)
+		return 0, problem.Errorf("the server answers %q", response.Status).WithRemedy("check the URL")
 	}
 	if response.ContentLength >= 0 && position+response.ContentLength != size {
 		return 0, errOtherRoot

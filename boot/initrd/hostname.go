@@ -4,13 +4,14 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"strings"
 
 	"github.com/coreos/ignition/v2/config/v3_5/types"
 	"github.com/vincent-petithory/dataurl"
 	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"imgbuild/internal/text/problem"
 )
 
 // hostnameIn returns the name in cloud-init's metadata, which is YAML or JSON, or "" if it has none. Cluster API
@@ -31,7 +32,7 @@ func hostnameIn(metadata []byte) (string, error) {
 		return "", nil
 	}
 	if len(name) > validation.LabelValueMaxLength || len(validation.IsDNS1123Subdomain(name)) > 0 {
-		return "", fmt.Errorf("%.80q cannot be a node's name: use at most 63 letters, digits, '-' or '.'", name)
+		return "", problem.Errorf("%.80q cannot be a node's name", name).WithRemedy("use at most 63 letters, digits, '-' or '.'")
 	}
 	return name, nil
 }

@@ -5,7 +5,6 @@ package initrd
 
 import (
 	"context"
-	"errors"
 	"os"
 	"time"
 
@@ -13,6 +12,7 @@ import (
 
 	"imgbuild/internal/osimage/bootlayout"
 	"imgbuild/internal/sys/command"
+	"imgbuild/internal/text/problem"
 )
 
 const (
@@ -56,7 +56,7 @@ func mountRoot(ctx context.Context) error {
 	if uuid, installed := args.value(bootlayout.BootArg); installed {
 		return bootDisk(ctx, args, uuid)
 	}
-	return errors.New("the kernel command line names no medium: boot through the image's own GRUB menu")
+	return problem.New("the kernel command line names no medium", "boot through the image's own GRUB menu")
 }
 
 // enterDeployment turns the root filesystem at /sysroot into the deployment that the

@@ -1,12 +1,12 @@
 package initrd
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"slices"
 
 	"imgbuild/internal/osimage/bootmenu"
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -23,7 +23,7 @@ func EditKernelArgs(flags []string) error {
 		}
 		wanted, err := applyArgFlags(running, flags)
 		if err == nil && !slices.Equal(wanted, running) {
-			return errors.New("a live system cannot change its kernel arguments: set customizations.kernel.append in the blueprint")
+			return problem.New("a live system cannot change its kernel arguments", "set customizations.kernel.append in the blueprint")
 		}
 		return err
 	}

@@ -5,11 +5,12 @@ import (
 	"compress/gzip"
 	"encoding/base64"
 	"encoding/json"
-	"errors"
 	"io"
 
 	"github.com/coreos/ignition/v2/config/v3_5/types"
 	"github.com/vincent-petithory/dataurl"
+
+	"imgbuild/internal/text/problem"
 )
 
 // layer returns a config that has Ignition merge the outside configs, then the one at url,
@@ -50,7 +51,7 @@ func layer(embedded []byte, outside [][]byte, url string) ([]byte, error) {
 func parseConfig(data []byte) (types.Config, error) {
 	var config types.Config
 	if len(data) > 0 && json.Unmarshal(data, &config) != nil {
-		return config, errors.New("the Ignition config is damaged: personalize the image again")
+		return config, problem.New("the Ignition config is damaged", "personalize the image again")
 	}
 	return config, nil
 }

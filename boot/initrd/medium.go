@@ -18,6 +18,7 @@ import (
 
 	"imgbuild/internal/osimage/bootlayout"
 	"imgbuild/internal/sys/command"
+	"imgbuild/internal/text/problem"
 )
 
 const (
@@ -104,7 +105,7 @@ func (l localRoot) ignition(ctx context.Context, args cmdline) (string, error) {
 	return programIn(imageDir, args), mountImage(ctx, string(l))
 }
 
-var errDamagedMedium = errors.New("the system on the boot medium is damaged: write the medium again")
+var errDamagedMedium = problem.New("the system on the boot medium is damaged", "write the medium again")
 
 // fillHollow lays the medium's copy of a file over its empty ones in the mounted root image.
 func fillHollow(hollow bootlayout.HollowFile) error {
@@ -137,7 +138,7 @@ func fillHollow(hollow bootlayout.HollowFile) error {
 func readLive() (live bootlayout.Live, err error) {
 	text, err := os.ReadFile(bootlayout.LivePath)
 	if err != nil {
-		return live, errors.New("this is the initramfs of a disk: boot that of an ISO or a PXE image")
+		return live, problem.New("this is the initramfs of a disk", "boot that of an ISO or a PXE image")
 	}
 	err = json.Unmarshal(text, &live)
 	return live, err

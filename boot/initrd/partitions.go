@@ -12,6 +12,7 @@ import (
 
 	"imgbuild/internal/osimage/bootlayout"
 	"imgbuild/internal/sys/command"
+	"imgbuild/internal/text/problem"
 )
 
 // worthGrowing is in the 512-byte sectors of sysfs. Alignment leaves less than this unused.
@@ -47,7 +48,7 @@ func readDisk(blockDir, partitionName string) (disk, error) {
 	}
 	for number := bootlayout.BIOSPartition; number <= bootlayout.RootPartition; number++ {
 		if _, ok := found.partitions[number]; !ok {
-			return disk{}, fmt.Errorf("%s has no partition %d: write the whole image to the disk again", found.name, number)
+			return disk{}, problem.Errorf("%s has no partition %d", found.name, number).WithRemedy("write the whole image to the disk again")
 		}
 	}
 	return found, nil

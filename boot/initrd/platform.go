@@ -13,6 +13,7 @@ import (
 	"imgbuild/boot/spec2"
 	"imgbuild/internal/sys/command"
 	"imgbuild/internal/sys/guestinfo"
+	"imgbuild/internal/text/problem"
 	"imgbuild/internal/text/textfile"
 )
 
@@ -43,7 +44,7 @@ func platformConfigs(ctx context.Context) ([][]byte, error) {
 			continue
 		}
 		if config[0] != '{' {
-			return nil, fmt.Errorf("%s holds something other than an Ignition config: give it JSON, not Butane or cloud-init", source.name)
+			return nil, problem.Errorf("%s holds something other than an Ignition config", source.name).WithRemedy("give it JSON, not Butane or cloud-init")
 		}
 		if config, err = spec2.Translate(config); err != nil {
 			return nil, fmt.Errorf("the Ignition config in %s: %w", source.name, err)

@@ -3,7 +3,6 @@ package install
 
 import (
 	"context"
-	"fmt"
 	"os"
 	"reflect"
 	"slices"
@@ -12,6 +11,7 @@ import (
 	"imgbuild/internal/osimage/bootlayout"
 	"imgbuild/internal/sys/blockdev"
 	"imgbuild/internal/sys/command"
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -113,13 +113,14 @@ func (p Plan) isFinishedOn(disk blockdev.Disk) bool {
 
 func (p Plan) check(ctx context.Context, disk blockdev.Disk) error {
 	if needed := bootlayout.ForSystem(p.Live.Unpacked).Size; disk.Size < needed {
-		return fmt.Errorf("%s is too small, as the system takes %s: pick another disk", disk, blockdev.Size(needed))
+		return problem.Errorf("%s is too small, as the system takes %s", disk, blockdev.Size(needed)).WithRemedy("pick another disk")
 	}
 	if disk.SectorSize != bootlayout.SectorSize {
-		return fmt.Errorf("%s has sectors of %d bytes, and the system needs %d: pick another disk, or format this one so", disk, disk.SectorSize, bootlayout.SectorSize)
+		return problem.Errorf("%s has sectors of %d bytes, and the system needs %d", disk, disk.SectorSize, bootlayout.SectorSize).
+			WithRemedy("pick another disk, or format this one so")
 	}
 	if data := otherData(ctx, disk, disk.Path(), p.Replace); data != "" && !p.Wipe {
-		return fmt.Errorf("%s holds %s, and is left alone: to erase it, use --wipe, or wipe = true under [install]", disk, data)
+		return problem.Errorf("%s holds %s, and is left alone", disk, data).WithRemedy("to erase it, use --wipe, or wipe = true under [install]")
 	}
 	return nil
 }

@@ -3,7 +3,6 @@ package install
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"strings"
 
@@ -13,6 +12,7 @@ import (
 	"imgbuild/internal/osimage/bootlayout"
 	"imgbuild/internal/osimage/bootmenu"
 	"imgbuild/internal/sys/blockdev"
+	"imgbuild/internal/text/problem"
 )
 
 // Start runs the disk's own kernel, as its GRUB would. A restart would only lead back to the
@@ -30,7 +30,8 @@ func Start(ctx context.Context, disk blockdev.Disk) error {
 	if err == nil {
 		err = unix.Reboot(unix.LINUX_REBOOT_CMD_KEXEC)
 	}
-	return fmt.Errorf("%s is installed and cannot be started from here (%w): take the installer out, or put that disk first in the boot order", disk, err)
+	return problem.Errorf("%s is installed and cannot be started from here (%w)", disk, err).
+		WithRemedy("take the installer out, or put that disk first in the boot order")
 }
 
 // countBoot lets a bad release fall back on a machine whose installer stays plugged in. Like GRUB, it

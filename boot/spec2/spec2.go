@@ -6,12 +6,13 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
-	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/coreos/ignition/v2/config/v3_5/types"
 	"github.com/vincent-petithory/dataurl"
+
+	"imgbuild/internal/text/problem"
 )
 
 // Most of spec 2 is spelt as spec 3 is. These types add or hide the fields that differ.
@@ -74,7 +75,7 @@ func Translate(text []byte) ([]byte, error) {
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(&old); err != nil {
-		return nil, fmt.Errorf("it has a part of spec 2 that cannot be translated (%w): leave that out, or write spec 3", err)
+		return nil, problem.Errorf("it has a part of spec 2 that cannot be translated (%w)", err).WithRemedy("leave that out, or write spec 3")
 	}
 	next := types.Config{Ignition: old.Ignition.Ignition, Passwd: old.Passwd}
 	next.Ignition.Version = types.MaxVersion.String()
@@ -95,7 +96,8 @@ func Translate(text []byte) ([]byte, error) {
 func (s storage) translate() (next types.Storage, err error) {
 	check := func(p place, path string) {
 		if p.Filesystem != "root" {
-			err = fmt.Errorf("%.200q is on the filesystem %.60q, and of spec 2 only \"root\" can be translated: write spec 3", path, p.Filesystem)
+			err = problem.Errorf("%.200q is on the filesystem %.60q, and of spec 2 only \"root\" can be translated", path, p.Filesystem).
+				WithRemedy("write spec 3")
 		}
 	}
 	for _, disk := range s.Disks {

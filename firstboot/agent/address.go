@@ -2,13 +2,13 @@ package agent
 
 import (
 	"context"
-	"fmt"
 	"net"
 	"net/netip"
 	"slices"
 	"time"
 
 	"imgbuild/firstboot/internal/backoff"
+	"imgbuild/internal/text/problem"
 )
 
 // heldAddress is the inventory's address, as far as the machine has it.
@@ -76,7 +76,7 @@ func (a *agent) addressInNodeCIDR() (netip.Addr, error) {
 	}
 	within, err := netip.ParsePrefix(a.config.Network.NodeCIDR)
 	if err != nil {
-		return netip.Addr{}, fmt.Errorf("node_cidr is damaged (%w): build the image again", err)
+		return netip.Addr{}, problem.Errorf("node_cidr is damaged (%w)", err).WithRemedy("build the image again")
 	}
 	addresses, err := a.host.Addresses()
 	if err != nil {
@@ -86,7 +86,8 @@ func (a *agent) addressInNodeCIDR() (netip.Addr, error) {
 	addresses = slices.DeleteFunc(addresses, func(own netip.Addr) bool { return !within.Contains(own) || own == endpoint.Addr() })
 	switch {
 	case len(addresses) == 0:
-		return netip.Addr{}, waiting{fmt.Errorf("%s has no address in %s, its node_cidr: check that network's cable and DHCP server", a.state.Name, within)}
+		return netip.Addr{}, waiting{problem.Errorf("%s has no address in %s, its node_cidr", a.state.Name, within).
+			WithRemedy("check that network's cable and DHCP server")}
 	case slices.Contains(addresses, a.kubelet.address):
 		return a.kubelet.address, nil
 	}

@@ -146,7 +146,7 @@ func (a *agent) retry(ctx context.Context, stage func(context.Context) error) bo
 		} else {
 			a.report.Set(status.Failed, "%v", err)
 		}
-		a.doctor.note(func(c *chart) { c.failure = fromSentence(code, err.Error(), "see 'journalctl -u imgbuild-firstboot'") })
+		a.doctor.note(func(c *chart) { c.failure = diagnosis.FromError(code, err, "see 'journalctl -u imgbuild-firstboot'") })
 		if !delay.Wait(ctx) {
 			return false
 		}

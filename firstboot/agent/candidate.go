@@ -13,6 +13,7 @@ import (
 	"imgbuild/firstboot/internal/kubelet"
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/api/enrol"
+	"imgbuild/internal/text/problem"
 )
 
 // joinPortTries is how often the join URL must be out of reach before a token is used
@@ -91,7 +92,7 @@ func checkCredential(ctx context.Context, client *kubeapi.Client) error {
 		return nil // The cluster will not say. The kubelet will find out.
 	}
 	if err == nil && !allowed {
-		return errors.New("the credential may not request a node certificate: " +
+		return problem.New("the credential may not request a node certificate",
 			"use a token of the group system:bootstrappers:kubeadm:default-node-token, or bind its group to system:node-bootstrapper")
 	}
 	return err

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"imgbuild/firstboot/internal/diagnose/netcheck"
@@ -117,7 +116,7 @@ func (a *agent) whyNoCredential() diagnosis.Diagnosis {
 	}
 	if a.search.wanted {
 		if place, fault := a.search.watcher.FirstFault(); fault != nil {
-			return fromSentence(diagnosis.BadCredential, fmt.Sprintf("%s is of no use, as %v", place, fault), "correct it")
+			return diagnosis.FromError(diagnosis.BadCredential, fmt.Errorf("%s is of no use, as %w", place, fault), "correct it")
 		}
 	}
 	if a.ownEndpoint() != "" {
@@ -135,33 +134,25 @@ const dayFormat = "2 January 2006"
 func whyRefused(offer *source.Offer, t *trial) diagnosis.Diagnosis {
 	switch {
 	case errors.Is(t.cause, errOtherFounding):
-		return fromSentence(diagnosis.OtherFounding, fmt.Sprintf("%s is of no use, as %v", offer.Source, t.cause), "")
+		return diagnosis.FromError(diagnosis.OtherFounding, fmt.Errorf("%s is of no use, as %w", offer.Source, t.cause), "")
 	case t.verdict != nil && t.verdict.outcome == enrol.Waiting:
-		return fromSentence(diagnosis.Approval, "the cluster has not admitted it, as "+t.verdict.reason, "see 'imgbuild nodes list'")
+		return diagnosis.FromError(diagnosis.Approval, fmt.Errorf("the cluster has not admitted it, as %w", t.verdict.reason), "see 'imgbuild nodes list'")
 	case t.verdict != nil && t.verdict.outcome == enrol.Refused:
-		return fromSentence(diagnosis.Refused, "the cluster refuses it, as "+t.verdict.reason, "see 'imgbuild nodes list'")
+		return diagnosis.FromError(diagnosis.Refused, fmt.Errorf("the cluster refuses it, as %w", t.verdict.reason), "see 'imgbuild nodes list'")
 	case t.verdict != nil:
-		return fromSentence(diagnosis.ControlPlane, t.verdict.reason, "see 'imgbuild cluster status'")
+		return diagnosis.FromError(diagnosis.ControlPlane, t.verdict.reason, "see 'imgbuild cluster status'")
 	case errors.Is(t.cause, errNoController):
 		return diagnosis.New(diagnosis.ControlPlane, "see 'imgbuild cluster status', and let TCP port "+enrol.Port+" through", "the API server answers and its join URL does not")
 	case errors.Is(t.cause, kubeapi.ErrUnreachable): // The walk may get through where a request did not.
-		return fromSentence(diagnosis.NoAnswer, "this machine "+t.cause.Error(), "check the network")
+		return diagnosis.FromError(diagnosis.NoAnswer, fmt.Errorf("this machine %w", t.cause), "check the network")
 	case kubeapi.Ailing(t.cause):
 		return diagnosis.New(diagnosis.ControlPlane, "check its load, and that etcd has a quorum", "%v", t.cause)
 	case offer.Credential == nil || offer.Credential.Token == "" || !errors.Is(t.cause, kubeapi.ErrRejected) && !errors.Is(t.cause, trust.ErrUnknownToken):
-		return fromSentence(diagnosis.BadCredential, fmt.Sprintf("%s is of no use, as %v", offer.Source, t.cause), "correct it")
+		return diagnosis.FromError(diagnosis.BadCredential, fmt.Errorf("%s is of no use, as %w", offer.Source, t.cause), "correct it")
 	}
 	remedy := map[bool]string{true: "write a new stick", false: "give it a new one"}[offer.Kind == source.Volume]
 	if end := offer.Credential.Expires; !end.IsZero() && end.Before(time.Now()) {
 		return diagnosis.New(diagnosis.TokenExpired, remedy, "the token expired on %s", end.Format(dayFormat))
 	}
 	return diagnosis.New(diagnosis.TokenExpired, remedy, "the token from %s has expired or was deleted", offer.Source)
-}
-
-// fromSentence takes apart an error that ends with its remedy, as all of ours do.
-func fromSentence(code diagnosis.Code, sentence, otherwise string) diagnosis.Diagnosis {
-	if at := strings.LastIndex(sentence, ": "); at > 0 && strings.Count(sentence[at:], " ") > 2 {
-		return diagnosis.Diagnosis{Code: code, Cause: sentence[:at], Remedy: sentence[at+2:]}
-	}
-	return diagnosis.Diagnosis{Code: code, Cause: sentence, Remedy: otherwise}
 }

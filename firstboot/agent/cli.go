@@ -3,7 +3,6 @@ package agent
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -14,6 +13,7 @@ import (
 	"imgbuild/firstboot/internal/status"
 	"imgbuild/internal/osimage/containerdconf"
 	"imgbuild/internal/osimage/proxyenv"
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -122,7 +122,7 @@ func (p program) checkIsNode() error {
 		return fmt.Errorf("%s is missing: this command is for a machine that has booted an imgbuild image", nodeconfig.ImagePath)
 	}
 	if p.root == "/" && os.Geteuid() != 0 {
-		return errors.New("this command changes the node: run it as root")
+		return problem.New("this command changes the node", "run it as root")
 	}
 	return nil
 }

@@ -2,7 +2,6 @@ package agent
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"time"
@@ -11,6 +10,7 @@ import (
 	"imgbuild/firstboot/internal/diagnose/netcheck"
 	"imgbuild/firstboot/internal/host/clock"
 	"imgbuild/internal/api/diagnosis"
+	"imgbuild/internal/text/problem"
 )
 
 // How long NTP may take: on a network that is known to work, and on one that may still be coming up.
@@ -70,20 +70,21 @@ func (a *agent) guardClock(context.Context) error {
 	}
 	said := clock.Describe(jump) + " the last time that this control plane knows"
 	if time.Since(a.clockLeapSeen) < ntpBootTicks*a.tick {
-		return fmt.Errorf("the clock is %s, so nothing is signed: wait a minute for NTP, or for the clock to be set back", said)
+		return problem.Errorf("the clock is %s, so nothing is signed", said).WithRemedy("wait a minute for NTP, or for the clock to be set back")
 	}
 	if err := a.clock.UndoJump(); err != nil {
 		return fmt.Errorf("the clock is %s, and the agent %w", said, err)
 	}
 	a.clockLeapSeen = time.Time{}
-	a.report.Notice(clockSubject, fmt.Errorf("it was %s and nothing bore that out, so it was set back: if it was right, run 'imgbuild-firstboot set-clock TIME'", said))
+	a.report.Notice(clockSubject, problem.Errorf("it was %s and nothing bore that out, so it was set back", said).
+		WithRemedy("if it was right, run 'imgbuild-firstboot set-clock TIME'"))
 	return nil
 }
 
 func (p program) setClock(text string, out io.Writer) error {
 	to, err := time.Parse(time.RFC3339, text)
 	if err != nil {
-		return errors.New("that is no time with a zone: write it as 'date -Iseconds' prints it, like 2030-05-03T14:00:00Z")
+		return problem.New("that is no time with a zone", "write it as 'date -Iseconds' prints it, like 2030-05-03T14:00:00Z")
 	}
 	a, err := p.openNode()
 	if err != nil {

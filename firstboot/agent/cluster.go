@@ -3,7 +3,6 @@ package agent
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"net/netip"
 	"slices"
 	"time"
@@ -11,6 +10,7 @@ import (
 	"imgbuild/firstboot/internal/kubeapi"
 	"imgbuild/firstboot/internal/kubelet"
 	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -46,7 +46,7 @@ func (a *agent) followRow(node *kubeapi.Node) (err error) {
 	var wanted netip.Prefix
 	if text := node.Metadata.Annotations[clusterstate.AddressAnnotation]; text != "" {
 		if wanted, err = netip.ParsePrefix(text); err != nil {
-			return fmt.Errorf("%.60q is not an address with a prefix length: run 'imgbuild cluster apply'", text)
+			return problem.Errorf("%.60q is not an address with a prefix length", text).WithRemedy("run 'imgbuild cluster apply'")
 		}
 	}
 	row := &a.state.Row

@@ -14,6 +14,7 @@ import (
 	"imgbuild/firstboot/internal/kubelet"
 	"imgbuild/firstboot/internal/upgrade"
 	"imgbuild/internal/api/clusterspec"
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -30,11 +31,11 @@ func (a *agent) bringUpControlPlane(ctx context.Context) error {
 		return nil
 	}
 	if a.config.Cluster == nil {
-		return errors.New("this controlplane image has no cluster: run 'imgbuild cluster init DIR', " +
-			"then build or personalize the image with --cluster DIR")
+		return problem.New("this controlplane image has no cluster",
+			"run 'imgbuild cluster init DIR', then build or personalize the image with --cluster DIR")
 	}
 	if a.isLive() {
-		a.report.Notice("live control plane", errors.New("it loses its cluster at power-off: use a raw or qcow2 image to keep one"))
+		a.report.Notice("live control plane", problem.New("it loses its cluster at power-off", "use a raw or qcow2 image to keep one"))
 	}
 	a.takeStickNetwork(ctx)
 	if !a.state.NameFixed {
@@ -71,7 +72,7 @@ func (a *agent) bringUpControlPlane(ctx context.Context) error {
 func (a *agent) adoptSpec(name string, spec clusterspec.Spec) error {
 	dns, err := spec.DNSAddress()
 	if err != nil {
-		return fmt.Errorf("the cluster's service range is damaged (%w): build the image again", err)
+		return problem.Errorf("the cluster's service range is damaged (%w)", err).WithRemedy("build the image again")
 	}
 	a.kubelet.dns = kubelet.DNS{Servers: []string{dns.String()}, Domain: spec.Cluster.DNSDomain}
 	a.schedulable = spec.Schedulable
@@ -96,7 +97,7 @@ func rejoin(ctx context.Context, root string, host host, out io.Writer) error {
 func checkAPI(ctx context.Context, server string) error {
 	address, err := netip.ParseAddrPort(server)
 	if err != nil {
-		return fmt.Errorf("%q is not an IP address with a port: give one like 192.168.1.11:6443", server)
+		return problem.Errorf("%q is not an IP address with a port", server).WithRemedy("give one like 192.168.1.11:6443")
 	}
 	return controlplane.CheckAPI(ctx, address)
 }

@@ -118,7 +118,7 @@ func (a *agent) examine(ctx context.Context, c chart, unchanged time.Duration) (
 	if c.founding && walk.Broken.Code != diagnosis.NoLink {
 		walk = netcheck.Result{} // It takes its own address, and needs no other control plane to answer.
 		if current.State == status.Waiting || current.State == status.Failed {
-			c.early = fromSentence(diagnosis.ControlPlane, current.Message, "see 'imgbuild cluster status'")
+			c.early = diagnosis.FromError(diagnosis.ControlPlane, current.Err(), "see 'imgbuild cluster status'")
 		}
 	}
 	if found = cmp.Or(walk.Broken, c.failure, c.early); found.Found() || current.State == status.Ready {

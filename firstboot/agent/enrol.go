@@ -19,6 +19,7 @@ import (
 	"imgbuild/internal/api/clustertls"
 	"imgbuild/internal/api/enrol"
 	"imgbuild/internal/api/joinfile"
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -29,14 +30,15 @@ const tokenLagTries = 20
 type verdict struct {
 	outcome enrol.Outcome
 	// name is the one that the machine asked for.
-	name, reason string
+	name   string
+	reason error
 }
 
 func (v *verdict) Error() string {
 	if v.outcome == enrol.Refused {
-		return v.name + " is refused: " + v.reason
+		return v.name + " is refused: " + v.reason.Error()
 	}
-	return v.name + " waits to be admitted: " + v.reason
+	return v.name + " waits to be admitted: " + v.reason.Error()
 }
 
 // errNoController means that no controller of the pinned cluster answered.
@@ -86,11 +88,12 @@ func (a *agent) enrol(ctx context.Context, offer *source.Offer, client enrol.Cli
 		Hardware: hardware.ReadID(a.root).Facts(), Live: a.isLive(), Founding: a.state.Founding})
 	switch {
 	case errors.Is(err, clustertls.ErrStranger):
-		return nil, fmt.Errorf("%w at %s: %w: check that the endpoint and the image's CA pin belong together", errNoController, client.Address, err)
+		return nil, problem.Errorf("%w at %s: %w", errNoController, client.Address, err).
+			WithRemedy("check that the endpoint and the image's CA pin belong together")
 	case err != nil:
-		return nil, fmt.Errorf("%w at %s: %s", errNoController, client.Address, kubeapi.NetworkCause(err))
+		return nil, fmt.Errorf("%w at %s: %w", errNoController, client.Address, kubeapi.NetworkProblem(err))
 	case answer.Outcome != enrol.Admitted:
-		return nil, &verdict{outcome: answer.Outcome, name: name, reason: answer.Reason}
+		return nil, &verdict{outcome: answer.Outcome, name: name, reason: answer.Problem()}
 	}
 	access, err := checkAnswer(ctx, answer, client.Pins)
 	if err != nil {

@@ -2,7 +2,6 @@ package agent
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"time"
 
@@ -10,6 +9,7 @@ import (
 	"imgbuild/firstboot/internal/kubelet"
 	"imgbuild/firstboot/internal/status"
 	"imgbuild/internal/api/diagnosis"
+	"imgbuild/internal/text/problem"
 )
 
 // The time between two checks of the API server's founding.
@@ -20,7 +20,7 @@ const (
 	unnamedTicks = 20
 )
 
-var errOtherFounding = errors.New("it leads to another founding of this cluster, which would end this node's pods: " +
+var errOtherFounding = problem.New("it leads to another founding of this cluster, which would end this node's pods",
 	"run 'imgbuild cluster restore FILE', or 'imgbuild-firstboot reset' on this node to give them up")
 
 // foundingCheck compares a worker's founding with that of its API server. It only learns and reports.

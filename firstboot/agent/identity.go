@@ -13,6 +13,7 @@ import (
 	"imgbuild/firstboot/internal/identity/state"
 	"imgbuild/firstboot/internal/kubelet"
 	"imgbuild/firstboot/internal/status"
+	"imgbuild/internal/text/problem"
 )
 
 const (
@@ -44,7 +45,7 @@ func (a *agent) claimDisk(ctx context.Context) error {
 	if moved {
 		a.report.Set(status.Starting, "rebooting once, since the machine ID and the host keys have changed")
 		if err := a.host.Reboot(ctx); err != nil {
-			a.report.Notice("reboot", fmt.Errorf("%w: reboot the machine, which still runs with the old machine ID", err))
+			a.report.Notice("reboot", problem.Errorf("%w", err).WithRemedy("reboot the machine, which still runs with the old machine ID"))
 		} else {
 			backoff.Sleep(ctx, rebootWait*a.tick)
 		}

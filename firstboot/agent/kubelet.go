@@ -3,11 +3,11 @@ package agent
 import (
 	"cmp"
 	"context"
-	"errors"
 	"net/netip"
 	"slices"
 
 	"imgbuild/firstboot/internal/kubelet"
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -86,7 +86,7 @@ func (a *agent) stopKubelet(ctx context.Context) error {
 // progress, so that each restart does not add a line.
 func (a *agent) checkKubelet(ctx context.Context) {
 	if active, err := a.host.ActiveState(ctx, kubelet.Unit); err == nil && active != "active" {
-		a.report.Notice("kubelet", errors.New("it has stopped: see 'journalctl -u kubelet'"))
+		a.report.Notice("kubelet", problem.New("it has stopped", "see 'journalctl -u kubelet'"))
 	}
 }
 

@@ -2,7 +2,6 @@ package agent
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -11,6 +10,7 @@ import (
 	"imgbuild/firstboot/internal/kubeapi"
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/kube/label"
+	"imgbuild/internal/text/problem"
 )
 
 // ownedAnnotation lists the label keys that the agent has set. It is on the Node because
@@ -47,7 +47,8 @@ func (a *agent) takeStickLabels() {
 	switch offer := a.stickProfile(a.policy()); {
 	case offer == nil:
 	case offer.Profile.Name != "" && offer.Profile.Name != a.state.Name:
-		err = fmt.Errorf("it is for %s, and this node has joined as %s: remove the name to apply its labels here", offer.Profile.Name, a.state.Name)
+		err = problem.Errorf("it is for %s, and this node has joined as %s", offer.Profile.Name, a.state.Name).
+			WithRemedy("remove the name to apply its labels here")
 	default:
 		a.state.Stick.Labels = offer.Profile.Labels
 		err = a.state.Save(a.root)

@@ -140,7 +140,7 @@ func (a *agent) reportNode(ctx context.Context, node *kubeapi.Node, failure erro
 	case failure != nil && found.Code == diagnosis.DiskFull: // The failure would blame the network.
 		a.report.Set(status.Joined, "%s: %v", name, found)
 	case failure != nil:
-		m.trouble = fromSentence(diagnosis.ControlPlane, failure.Error(), "see the control plane")
+		m.trouble = diagnosis.FromError(diagnosis.ControlPlane, failure, "see the control plane")
 		a.report.Set(status.Joined, "%s: %v", name, failure)
 	case node == nil && m.registered:
 		m.trouble = diagnosis.New(diagnosis.NodeMissing, "it registers again by itself, so switch it off to keep it away", "its Node was deleted")

@@ -14,6 +14,7 @@ import (
 	"imgbuild/firstboot/internal/nodesync/truststore"
 	"imgbuild/internal/api/enrol"
 	"imgbuild/internal/osimage/distro"
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -31,15 +32,15 @@ func (p program) reset(ctx context.Context) error {
 	case err != nil:
 		return err
 	case a.image.Role == nodeconfig.ControlPlane:
-		return errors.New("a control plane holds its cluster's keys and data: run 'imgbuild cluster remove-member', and image it anew")
+		return problem.New("a control plane holds its cluster's keys and data", "run 'imgbuild cluster remove-member', and image it anew")
 	case a.isLive():
-		return errors.New("a live system keeps nothing: boot it from an image for the other cluster")
+		return problem.New("a live system keeps nothing", "boot it from an image for the other cluster")
 	}
 	if err := errors.Join(p.host.Stop(ctx, agentUnit), p.host.Stop(ctx, kubelet.Unit)); err != nil {
 		return err
 	}
 	if err := a.forgetCluster(ctx); err != nil {
-		return errors.Join(fmt.Errorf("%w: mend that, and run this again", err), p.host.Start(ctx, agentUnit))
+		return errors.Join(problem.Errorf("%w", err).WithRemedy("mend that, and run this again"), p.host.Start(ctx, agentUnit))
 	}
 	fmt.Fprintln(p.stdout, "This machine has left its cluster, and reboots. The next credential that it is given chooses its new one.\n"+
 		"Remove it from the old one with 'imgbuild nodes revoke' or 'kubectl delete node'.")

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -15,6 +14,7 @@ import (
 	"imgbuild/firstboot/internal/kubeapi"
 	"imgbuild/firstboot/internal/kubelet"
 	"imgbuild/internal/api/enrol"
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -161,7 +161,8 @@ func (a *agent) refuse(offer *source.Offer, cause error) {
 	case offer == a.search.unaided:
 		t.delay.Max = enrolTicks * a.tick
 	case errors.Is(cause, kubeapi.ErrRejected):
-		cause = fmt.Errorf("%w, which has expired or was deleted: make a new one with 'imgbuild cluster token' or 'kubeadm token create'", cause)
+		cause = problem.Errorf("%w, which has expired or was deleted", cause).
+			WithRemedy("make a new one with 'imgbuild cluster token' or 'kubeadm token create'")
 	}
 	t.due = time.Now().Add(t.delay.Next())
 	if t.verdict != nil && t.verdict == a.firstVerdict() {

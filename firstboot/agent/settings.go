@@ -12,6 +12,7 @@ import (
 	"imgbuild/firstboot/internal/status"
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/osimage/distro"
+	"imgbuild/internal/text/problem"
 )
 
 const (
@@ -75,7 +76,7 @@ func (a *agent) readPublished(ctx context.Context, node *kubeapi.Node) error {
 	var settings clusterstate.NodeSettings
 	text := data[clusterstate.NodeSettingsKey]
 	if data["version"] != "1" {
-		err = fmt.Errorf("it has version %q and this release reads version 1: use a newer image", data["version"])
+		err = problem.Errorf("it has version %q and this release reads version 1", data["version"]).WithRemedy("use a newer image")
 	} else if text != "" {
 		settings, err = clusterstate.Decode[clusterstate.NodeSettings](text)
 	}

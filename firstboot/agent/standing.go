@@ -31,7 +31,7 @@ func (a *agent) tendMissing(ctx context.Context) error {
 	switch {
 	case ctx.Err() != nil:
 		return ctx.Err()
-	case strings.Contains(refusal, "revoked") && !a.isControlPlane():
+	case strings.Contains(refusal, clusterstate.RevokedNodeReason) && !a.isControlPlane():
 		return a.setRevoked(ctx, true)
 	case refusal != "":
 		err = fmt.Errorf("the cluster refuses its Node: %s", refusal)

@@ -11,6 +11,7 @@ import (
 	"imgbuild/firstboot/internal/status"
 	"imgbuild/firstboot/internal/upgrade"
 	"imgbuild/internal/api/release"
+	"imgbuild/internal/text/problem"
 )
 
 func (p program) openUpgrades() (*upgrade.Machine, error) {
@@ -78,7 +79,7 @@ func parseUpgrade(args []string) (r upgrade.Request, err error) {
 	case r.Sequence < 0 || r.ReadyTimeout < time.Minute:
 		err = errors.New("--release must be at least 1, and --ready-timeout at least 1m")
 	case r.Rollback && (len(sources) > 0 || r.Sequence > 0 || r.DownloadOnly):
-		err = errors.New("--rollback uses what is on the disk: leave out the repository, --release and --download-only")
+		err = problem.New("--rollback uses what is on the disk", "leave out the repository, --release and --download-only")
 	case r.Rollback:
 	case len(sources) != 1:
 		err = errors.New("name one repository, by its URL or its folder")

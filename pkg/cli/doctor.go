@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -9,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"imgbuild/internal/osimage/distro"
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/build"
 )
 
@@ -38,7 +38,7 @@ func newDoctorCommand() *cobra.Command {
 				}
 			}
 			if slices.ContainsFunc(findings, func(finding build.Finding) bool { return !finding.OK }) {
-				return errors.New("this machine cannot build images yet: mend what failed")
+				return problem.New("this machine cannot build images yet", "mend what failed")
 			}
 			return nil
 		},

@@ -2,11 +2,12 @@ package cli
 
 import (
 	"errors"
-	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"imgbuild/internal/text/problem"
 )
 
 // refuseRepeatedFlags makes a second value an error for each flag that takes one. pflag would take the last in silence.
@@ -43,5 +44,5 @@ func (v *singleValue) Set(text string) error {
 
 // repeatedFlag names the flag and not its values, as one of those may be a secret URL.
 func repeatedFlag(flag *pflag.Flag) error {
-	return fmt.Errorf("--%s is given more than once, and takes one value: leave out all but one", flag.Name)
+	return problem.Errorf("--%s is given more than once, and takes one value", flag.Name).WithRemedy("leave out all but one")
 }

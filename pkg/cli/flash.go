@@ -131,7 +131,7 @@ func (o *flashOptions) run(command *cobra.Command, path string, devices []string
 	for _, target := range exposedFiles(path, batch, targets) {
 		display.Notice("other users can read " + target.Path + ", and the image may hold a secret: the file gets mode 0600")
 		if err := os.Chmod(target.Path, 0o600); err != nil {
-			return fmt.Errorf("%w: flash to a file of your own", err)
+			return problem.Errorf("%w", err).WithRemedy("flash to a file of your own")
 		}
 	}
 	if err := batch.reserve(); err != nil {
@@ -173,7 +173,8 @@ func readImageToFlash(source *flash.Image, path string) (image.Info, []byte, err
 		return info, nil, errors.New(strings.ReplaceAll(err.Error(), source.Path(), path))
 	}
 	if info.Format != image.ISO && info.Format != image.Raw {
-		return info, nil, fmt.Errorf("%s has the format %s, which only a virtual machine can boot: build it with --format=raw or --format=iso", path, info.Format)
+		return info, nil, problem.Errorf("%s has the format %s, which only a virtual machine can boot", path, info.Format).
+			WithRemedy("build it with --format=raw or --format=iso")
 	}
 	return info, embedded, nil
 }

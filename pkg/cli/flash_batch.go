@@ -10,6 +10,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/cluster/clusterdir"
 	"imgbuild/pkg/internal/cluster/inventory"
 	"imgbuild/pkg/internal/image"
@@ -48,8 +49,8 @@ func (o *flashOptions) newBatch(ctx context.Context, source *flash.Image, info i
 		}
 		return b, errors.Join(err, b.checkDistinct())
 	} else if info.Foreign() {
-		return nil, errors.New("only an image of the Debian base can be personalised as it is written: leave the config flags out, and unset IMGBUILD_CLUSTER; " +
-			"a CoreOS ISO takes them with 'imgbuild personalize'")
+		return nil, problem.New("only an image of the Debian base can be personalised as it is written",
+			"leave the config flags out, and unset IMGBUILD_CLUSTER; a CoreOS ISO takes them with 'imgbuild personalize'")
 	}
 	shared, err := personalize.Load(*o.site)
 	if err == nil && (o.nextRow || o.site.Cluster != "" && o.site.Name != "") {
@@ -84,7 +85,8 @@ func (b *batch) checkDistinct() error {
 	for i, node := range b.nodes {
 		for _, other := range b.nodes[:i] {
 			if node.Name != "" && node.Name == other.Name || node.Network.Address != "" && node.Network.Address == other.Network.Address {
-				return errors.New("the image has a name or an address of its own, which several machines cannot share: flash one device, or start from an image without")
+				return problem.New("the image has a name or an address of its own, which several machines cannot share",
+					"flash one device, or start from an image without")
 			}
 		}
 	}
@@ -98,7 +100,8 @@ func (b *batch) findRows(ctx context.Context, options personalize.Options, role 
 	if !b.exclusive {
 		row, found, err := inventory.Named(options.Cluster, options.Name)
 		if found && row.Role != role {
-			return fmt.Errorf("the inventory lists %s as a %s, and this is a %s image: use the other image, or another name", row.Name, row.Role, role)
+			return problem.Errorf("the inventory lists %s as a %s, and this is a %s image", row.Name, row.Role, role).
+				WithRemedy("use the other image, or another name")
 		} else if found {
 			b.rows = []inventory.Machine{row}
 		}
@@ -118,7 +121,8 @@ func (b *batch) findRows(ctx context.Context, options personalize.Options, role 
 		return m.Role != role || m.Diskless || flashed || joined[m.Name]
 	})
 	if len(b.rows) < count {
-		return fmt.Errorf("the inventory has %d unused rows with the role %s, for %d devices: add rows, or flash a used one again with --name", len(b.rows), role, count)
+		return problem.Errorf("the inventory has %d unused rows with the role %s, for %d devices", len(b.rows), role, count).
+			WithRemedy("add rows, or flash a used one again with --name")
 	}
 	b.rows = b.rows[:count]
 	for _, row := range b.rows {
@@ -152,7 +156,7 @@ func (b *batch) reserve() error {
 	return b.directory.EditFlashed(func(used clusterdir.Flashed) error {
 		for _, row := range b.rows {
 			if _, flashed := used[row.Name]; flashed && b.exclusive {
-				return fmt.Errorf("another flash has taken the row %s meanwhile: run the command again", row.Name)
+				return problem.Errorf("another flash has taken the row %s meanwhile", row.Name).WithRemedy("run the command again")
 			} else if !flashed {
 				b.taken = append(b.taken, row.Name)
 			}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/image"
 	"imgbuild/pkg/internal/image/ignition"
 	"imgbuild/pkg/internal/image/personalize"
@@ -35,7 +36,7 @@ func newInspectCommand() *cobra.Command {
 		Long:  "Show what an image holds, without its secrets.\nIMAGE is an ISO, a raw or qcow2 disk, a device that holds one, a box, an OVA or an ostree or PXE output folder.",
 		Args: func(command *cobra.Command, args []string) error {
 			if len(args) == 2 {
-				return fmt.Errorf("it takes one image: to compare two, run 'imgbuild inspect %s --diff %s'", args[0], args[1])
+				return problem.Errorf("it takes one image").WithRemedy("to compare two, run 'imgbuild inspect %s --diff %s'", args[0], args[1])
 			}
 			return cobra.ExactArgs(1)(command, args)
 		},
@@ -72,7 +73,7 @@ func newInspectCommand() *cobra.Command {
 
 func printMaskedIgnition(command *cobra.Command, image string, embedded []byte) error {
 	if len(embedded) == 0 {
-		return fmt.Errorf("%s holds no Ignition config: 'imgbuild personalize' embeds one", image)
+		return problem.Errorf("%s holds no Ignition config", image).WithRemedy("'imgbuild personalize' embeds one")
 	}
 	masked, err := ignition.Masked(embedded)
 	if err != nil {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/build"
 	"imgbuild/pkg/internal/lab"
 	"imgbuild/pkg/internal/progress"
@@ -144,7 +145,7 @@ func newLabSSHCommand() *cobra.Command {
 		ssh := exec.CommandContext(command.Context(), "ssh", slices.Concat(login, []string{"--"}, args)...)
 		ssh.Stdin, ssh.Stdout, ssh.Stderr = command.InOrStdin(), command.OutOrStdout(), command.ErrOrStderr()
 		if err = ssh.Run(); errors.Is(err, exec.ErrNotFound) {
-			return errors.New("ssh is not installed: install the package openssh-client")
+			return problem.New("ssh is not installed", "install the package openssh-client")
 		} else if err != nil {
 			return fmt.Errorf("ssh: %w", err)
 		}

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/lab"
 	"imgbuild/vagrant"
 )
@@ -22,7 +23,7 @@ func newLabInitCommand() *cobra.Command {
 		}
 		path := filepath.Join(append(args, "Vagrantfile")...)
 		if old, err := os.ReadFile(path); err == nil && !bytes.Equal(old, vagrant.File) {
-			return fmt.Errorf("%s exists, and is never overwritten: remove it, or name another folder", path)
+			return problem.Errorf("%s exists, and is never overwritten", path).WithRemedy("remove it, or name another folder")
 		}
 		if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 			return err

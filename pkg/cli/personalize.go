@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/build"
 	"imgbuild/pkg/internal/cache"
 	"imgbuild/pkg/internal/image"
@@ -107,11 +108,13 @@ func readImageToPersonalize(imagePath string) (image.Info, []byte, error) {
 	switch {
 	case err != nil:
 	case info.Booted:
-		err = fmt.Errorf("%s has already booted, so Ignition will not run on it again: start from the image that 'imgbuild build' wrote", imagePath)
+		err = problem.Errorf("%s has already booted, so Ignition will not run on it again", imagePath).
+			WithRemedy("start from the image that 'imgbuild build' wrote")
 	case info.Format == image.PXE:
-		err = fmt.Errorf("%s is a PXE image, which has no embed area: give these flags to 'imgbuild serve', or run 'imgbuild build' again with them", imagePath)
+		err = problem.Errorf("%s is a PXE image, which has no embed area", imagePath).
+			WithRemedy("give these flags to 'imgbuild serve', or run 'imgbuild build' again with them")
 	case info.Format == image.OSTree:
-		err = fmt.Errorf("%s is an ostree repository, which has no embed area: run 'imgbuild build' again with these flags", imagePath)
+		err = problem.Errorf("%s is an ostree repository, which has no embed area", imagePath).WithRemedy("run 'imgbuild build' again with these flags")
 	}
 	return info, embedded, err
 }

@@ -15,9 +15,9 @@ import (
 
 	"imgbuild/internal/api/release"
 	"imgbuild/internal/sys/blockdev"
+	"imgbuild/internal/text/terminal"
 	"imgbuild/pkg/internal/build"
 	"imgbuild/pkg/internal/cache"
-	"imgbuild/pkg/internal/cluster/admin"
 	"imgbuild/pkg/internal/progress"
 	"imgbuild/pkg/internal/upgrade/publish"
 )
@@ -125,7 +125,7 @@ func printReleases(command *cobra.Command, shown []release.Release, index releas
 // printable keeps text from a server or a node from steering the terminal.
 func printable(cells ...string) []string {
 	for i, cell := range cells {
-		cells[i] = admin.Plain(cell)
+		cells[i] = terminal.Line(cell)
 	}
 	return cells
 }

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -13,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/image/flash"
 	"imgbuild/pkg/internal/output"
 	"imgbuild/pkg/internal/progress"
@@ -35,7 +35,7 @@ func stickKindOf(path string) (stickKind, error) {
 	absolute, _ := filepath.Abs(path)
 	switch {
 	case absent && strings.HasPrefix(absolute, "/dev/") && !strings.HasPrefix(absolute, "/dev/shm/"):
-		return 0, fmt.Errorf("there is no %s: 'imgbuild flash' lists the removable disks", path)
+		return 0, problem.Errorf("there is no %s", path).WithRemedy("'imgbuild flash' lists the removable disks")
 	case absent && slices.Contains([]string{".img", ".raw"}, strings.ToLower(filepath.Ext(path))):
 		return stickImage, nil
 	case absent:
@@ -52,7 +52,7 @@ func stickKindOf(path string) (stickKind, error) {
 
 func checkWritable(existing string) error {
 	if err := unix.Access(existing, unix.W_OK); err != nil {
-		return fmt.Errorf("cannot write to %s: %w: check that the stick is mounted, and not write-protected", existing, err)
+		return problem.Errorf("cannot write to %s: %w", existing, err).WithRemedy("check that the stick is mounted, and not write-protected")
 	}
 	return nil
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"imgbuild/internal/api/stickreport"
-	"imgbuild/pkg/internal/cluster/admin"
+	"imgbuild/internal/text/terminal"
 	"imgbuild/pkg/internal/stick"
 )
 
@@ -44,7 +44,7 @@ func newStickReadCommand() *cobra.Command {
 					visit.Time.UTC().Format("2006-01-02 15:04"), path.Base(visit.Folder), visit.Stage, cmp.Or(visit.Diagnosis.String(), visit.Message)}
 			}
 			for i := range row {
-				row[i] = admin.Plain(row[i])
+				row[i] = terminal.Line(row[i])
 			}
 			rows = append(rows, row)
 		}

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -51,7 +50,7 @@ func flagOfNoCommand(group *cobra.Command, err error) error {
 	if words := group.Flags().Args(); len(words) > 0 {
 		return noSuchCommand(group, words)
 	}
-	return fmt.Errorf("%w: name a command of '%s' first", err, group.CommandPath())
+	return problem.Errorf("%w", err).WithRemedy("name a command of '%s' first", group.CommandPath())
 }
 
 // destructive are the commands and flags that are never suggested for a typing mistake. The user meant something
@@ -64,7 +63,7 @@ var destructive = []string{
 func suggest(err error, typed string, names []string) error {
 	names = slices.DeleteFunc(slices.Clone(names), func(name string) bool { return slices.Contains(destructive, name) })
 	if nearest, found := problem.Nearest(typed, names); found {
-		return fmt.Errorf("%w: did you mean %s?", err, nearest)
+		return problem.Errorf("%w", err).WithRemedy("did you mean %s?", nearest)
 	}
 	return err
 }

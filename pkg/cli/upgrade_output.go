@@ -9,7 +9,7 @@ import (
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/api/release"
 	"imgbuild/internal/sys/blockdev"
-	"imgbuild/pkg/internal/cluster/admin"
+	"imgbuild/internal/text/terminal"
 	"imgbuild/pkg/internal/upgrade"
 )
 
@@ -61,7 +61,7 @@ func printUpgradePlan(out io.Writer, plan upgrade.Plan) error {
 		printChange(out, change)
 	}
 	for _, group := range upgrade.Grouped(plan.LeftOut) {
-		fmt.Fprintln(out, admin.Plain("Left out: "+group.Node+": "+group.Reason))
+		fmt.Fprintln(out, terminal.Line("Left out: "+group.Node+": "+group.Reason))
 	}
 	if plan.Rollback {
 		_, err := fmt.Fprintf(out, "Nodes to take back from release %d: %d. They download nothing.\n", plan.Release, len(plan.Moves))
@@ -84,7 +84,7 @@ func printChange(out io.Writer, change upgrade.Change) {
 		lines = append(lines, pkg.Name+" "+fromTo(pkg.From, pkg.To))
 	}
 	if len(lines) > 0 {
-		heading := admin.Plain(fmt.Sprintf("From %s to %s, for a %s:", change.From, change.To, change.To.Role))
+		heading := terminal.Line(fmt.Sprintf("From %s to %s, for a %s:", change.From, change.To, change.To.Role))
 		fmt.Fprintf(out, "%s\n  %s\n\n", heading, strings.Join(printable(lines...), "\n  "))
 	}
 }
@@ -102,7 +102,7 @@ func summary(s upgrade.Status) string {
 	if s.Failed > 0 {
 		text += fmt.Sprintf(" and %d failed", s.Failed)
 	}
-	return admin.Plain(strings.TrimSuffix(text+": "+s.Reason, ": ") + ".")
+	return terminal.Line(strings.TrimSuffix(text+": "+s.Reason, ": ") + ".")
 }
 
 func printUpgradeStatus(out io.Writer, s upgrade.Status) error {

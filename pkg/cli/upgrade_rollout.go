@@ -10,7 +10,8 @@ import (
 
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/api/release"
-	"imgbuild/pkg/internal/cluster/admin"
+	"imgbuild/internal/text/problem"
+	"imgbuild/internal/text/terminal"
 	"imgbuild/pkg/internal/cluster/client"
 	"imgbuild/pkg/internal/upgrade"
 )
@@ -19,10 +20,11 @@ import (
 func (o *upgradeOptions) rejoin(command *cobra.Command, api *client.API, last clusterstate.Rollout, rollback bool, url release.Source) error {
 	what := describeRollout(last.Release, last.Rollback)
 	if last.Halted != "" {
-		return fmt.Errorf("the %s is halted, and some nodes are still rebooting: run this again when 'imgbuild upgrade status' shows that they are back", what)
+		return problem.Errorf("the %s is halted, and some nodes are still rebooting", what).
+			WithRemedy("run this again when 'imgbuild upgrade status' shows that they are back")
 	}
 	if last.Rollback != rollback || cmp.Or(o.choice.Release, last.Release) != last.Release || cmp.Or(url, last.URL) != last.URL {
-		return fmt.Errorf("the %s is under way: wait for it, or end it with 'imgbuild upgrade halt'", what)
+		return problem.Errorf("the %s is under way", what).WithRemedy("wait for it, or end it with 'imgbuild upgrade halt'")
 	}
 	fmt.Fprintf(command.ErrOrStderr(), "The %s is under way, with the nodes and the limits that it was given. To change those, run 'imgbuild upgrade halt' first.\n", what)
 	return o.watch(command, api, last.ID)
@@ -70,7 +72,7 @@ func (o *upgradeOptions) watch(command *cobra.Command, api *client.API, id strin
 		}
 		status = now.Status()
 	} else if status, err = upgrade.Follow(command.Context(), api, id, func(line string) {
-		fmt.Fprintln(command.ErrOrStderr(), time.Now().Format(time.TimeOnly), admin.Plain(line))
+		fmt.Fprintln(command.ErrOrStderr(), time.Now().Format(time.TimeOnly), terminal.Line(line))
 	}); err != nil {
 		return err
 	}

@@ -9,7 +9,8 @@ package nodeconfig
 import (
 	"crypto/ed25519"
 	"encoding/json"
-	"fmt"
+
+	"imgbuild/internal/text/problem"
 )
 
 // Version is the format version of Config and Image.
@@ -111,7 +112,7 @@ type Cluster struct {
 func ParseConfig(data []byte) (Config, error) {
 	var config Config
 	if err := json.Unmarshal(data, &config); err != nil {
-		return Config{}, fmt.Errorf("the node config is not valid JSON (%w): personalize the image again", err)
+		return Config{}, problem.Errorf("the node config is not valid JSON (%w)", err).WithRemedy("personalize the image again")
 	}
 	if err := checkVersion("node config", config.Version); err != nil {
 		return Config{}, err
@@ -121,8 +122,8 @@ func ParseConfig(data []byte) (Config, error) {
 
 func checkVersion(what string, version int) error {
 	if version != Version {
-		return fmt.Errorf("the %s has format version %d and this release reads version %d: use the imgbuild release that wrote it",
-			what, version, Version)
+		return problem.Errorf("the %s has format version %d and this release reads version %d", what, version, Version).
+			WithRemedy("use the imgbuild release that wrote it")
 	}
 	return nil
 }

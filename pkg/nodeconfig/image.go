@@ -2,8 +2,9 @@ package nodeconfig
 
 import (
 	"encoding/json"
-	"fmt"
 	"time"
+
+	"imgbuild/internal/text/problem"
 )
 
 // What every image ships in its read-only /usr.
@@ -41,7 +42,7 @@ func ParseRole(text string) (Role, error) {
 	if role := Role(text); role == Worker || role == ControlPlane {
 		return role, nil
 	}
-	return "", fmt.Errorf("%q is not a role: use %s or %s", text, Worker, ControlPlane)
+	return "", problem.Errorf("%q is not a role", text).WithRemedy("use %s or %s", Worker, ControlPlane)
 }
 
 // Image describes an OS tree. It holds nothing about a site.
@@ -80,7 +81,7 @@ type Container struct {
 func ParseImage(data []byte) (Image, error) {
 	var image Image
 	if err := json.Unmarshal(data, &image); err != nil {
-		return Image{}, fmt.Errorf("the image description is not valid JSON (%w): build the image again", err)
+		return Image{}, problem.Errorf("the image description is not valid JSON (%w)", err).WithRemedy("build the image again")
 	}
 	if err := checkVersion("image description", image.Version); err != nil {
 		return Image{}, err

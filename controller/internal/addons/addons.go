@@ -19,6 +19,7 @@ import (
 
 	"imgbuild/internal/api/clusterspec"
 	"imgbuild/internal/sys/hostnet"
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -41,7 +42,7 @@ type values struct {
 func Objects(spec clusterspec.Spec) (wanted, unwanted []json.RawMessage, err error) {
 	v, err := valuesOf(spec)
 	if err != nil {
-		return nil, nil, fmt.Errorf("the add-ons cannot be made from the cluster's settings (%w): run 'imgbuild cluster apply'", err)
+		return nil, nil, problem.Errorf("the add-ons cannot be made from the cluster's settings (%w)", err).WithRemedy("run 'imgbuild cluster apply'")
 	}
 	for _, addon := range []struct {
 		file string

@@ -8,6 +8,7 @@ import (
 
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/api/enrol"
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -20,18 +21,18 @@ type Decision struct {
 	Outcome enrol.Outcome
 	// Reason is one of a few words, for metrics and the audit.
 	Reason string
-	// Sentence has the cause and the remedy, unless the machine is admitted.
-	Sentence string
+	// Problem says why the machine is not admitted.
+	Problem problem.Problem
 	// Record is what to store for an admitted machine.
 	Record clusterstate.Machine
 }
 
-func refuse(reason, format string, args ...any) Decision {
-	return Decision{Outcome: enrol.Refused, Reason: reason, Sentence: fmt.Sprintf(format, args...)}
+func refuse(reason string, why error) Decision {
+	return Decision{Outcome: enrol.Refused, Reason: reason, Problem: problem.Of(why)}
 }
 
-func wait(reason, format string, args ...any) Decision {
-	return Decision{Outcome: enrol.Waiting, Reason: reason, Sentence: fmt.Sprintf(format, args...)}
+func wait(reason string, why error) Decision {
+	return Decision{Outcome: enrol.Waiting, Reason: reason, Problem: problem.Of(why)}
 }
 
 // Decide answers a claim. holder is that of the claim's Name.
@@ -50,18 +51,19 @@ func (p Policy) Decide(claim Claim, holder Holder) Decision {
 	}
 	// A fleet key or a token says nothing about the pods that the machine would lose.
 	if claim.OtherFounding && claim.ApprovedAs() != name {
-		return wait("other-founding", "it belongs to another founding of this cluster, and keeps its pods running: "+
-			"run 'imgbuild cluster restore FILE', or 'imgbuild nodes approve %s' to give the pods up", claim.DeviceID)
+		return wait("other-founding", problem.Errorf("it belongs to another founding of this cluster, and keeps its pods running").
+			WithRemedy("run 'imgbuild cluster restore FILE', or 'imgbuild nodes approve %s' to give the pods up", claim.DeviceID))
 	}
 
 	by := p.credential(claim, name, holder)
 	if by == "" && p.isFleetKeyRevoked(claim) {
-		return refuse("revoked-fleet-key", "its fleet key %s is revoked: personalize the image again, or give it a token from 'imgbuild cluster token'", claim.FleetKeyID)
+		return refuse("revoked-fleet-key", problem.Errorf("its fleet key %s is revoked", claim.FleetKeyID).
+			WithRemedy("personalize the image again, or give it a token from 'imgbuild cluster token'"))
 	}
 	row, listed := p.Spec.Inventory.Named(name)
 	if listed && !row.Fits(claim.Hardware) {
-		return wait("other-hardware", "the inventory gives the name %s to other hardware: correct that row and run 'imgbuild cluster apply', "+
-			"or run 'imgbuild nodes approve %s --name OTHER'", name, claim.DeviceID)
+		return wait("other-hardware", problem.Errorf("the inventory gives the name %s to other hardware", name).
+			WithRemedy("correct that row and run 'imgbuild cluster apply', or run 'imgbuild nodes approve %s --name OTHER'", claim.DeviceID))
 	}
 	reason := string(by)
 	if holder.Taken() {
@@ -76,18 +78,18 @@ func (p Policy) Decide(claim Claim, holder Holder) Decision {
 	case by == "":
 		return p.withoutCredential(claim)
 	case by == clusterstate.ByFleetKey && p.Spec.InventoryOnly && !listed:
-		return wait("not-in-inventory", "the fleet key admits only machines of the inventory: add a row and run 'imgbuild cluster apply', "+
-			"or run 'imgbuild nodes approve %s'", claim.DeviceID)
+		return wait("not-in-inventory", problem.Errorf("the fleet key admits only machines of the inventory").
+			WithRemedy("add a row and run 'imgbuild cluster apply', or run 'imgbuild nodes approve %s'", claim.DeviceID))
 	case NeedsVouching(row) && !by.Vouched():
-		return wait("restricted-labels", "the row of %s has restricted labels, which take an operator's word for this very machine: "+
-			"run 'imgbuild nodes approve %s', or give it a token from 'imgbuild cluster token --name %[1]s'", name, claim.DeviceID)
+		return wait("restricted-labels", problem.Errorf("the row of %s has restricted labels, which take an operator's word for this very machine", name).
+			WithRemedy("run 'imgbuild nodes approve %s', or give it a token from 'imgbuild cluster token --name %s'", claim.DeviceID, name))
 	// A joined machine without a row of its name gets that of its hardware, which it could forge.
 	case NeedsVouching(hardwareRow) && !listed && by.Vouched() && claim.ApprovedAs() != name:
-		return wait("restricted-labels", "it would join as %s, but its hardware is that of the row %s, which has restricted labels: "+
-			"correct the inventory, or run 'imgbuild nodes approve %s'", name, hardwareRow.Name, claim.DeviceID)
+		return wait("restricted-labels", problem.Errorf("it would join as %s, but its hardware is that of the row %s, which has restricted labels", name, hardwareRow.Name).
+			WithRemedy("correct the inventory, or run 'imgbuild nodes approve %s'", claim.DeviceID))
 	case p.Machines >= maxMachines && !holder.Taken() && !by.Vouched():
-		return wait("cluster-full", "the cluster has %d machines, the most that join unaided: "+
-			"run 'imgbuild nodes approve %s', and see 'imgbuild nodes list' for strangers", maxMachines, claim.DeviceID)
+		return wait("cluster-full", problem.Errorf("the cluster has %d machines, the most that join unaided", maxMachines).
+			WithRemedy("run 'imgbuild nodes approve %s', and see 'imgbuild nodes list' for strangers", claim.DeviceID))
 	}
 	return Decision{Outcome: enrol.Admitted, Reason: reason, Record: p.newRecord(claim, name, holder, by)}
 }
@@ -96,31 +98,36 @@ func (p Policy) Decide(claim Claim, holder Holder) Decision {
 func (p Policy) refusal(claim Claim, name string, holder Holder) (Decision, bool) {
 	const onlyCAKey = "and control planes join only with the CA key"
 	if claim.Role != nodeconfig.Worker {
-		return refuse("control-plane-role", "it asks for the control-plane role, %s: boot it from an image built with '--role controlplane --cluster'", onlyCAKey), true
+		return refuse("control-plane-role", problem.Errorf("it asks for the control-plane role, %s", onlyCAKey).
+			WithRemedy("boot it from an image built with '--role controlplane --cluster'")), true
 	}
 	for _, entry := range p.Revocations.Entries {
 		switch {
 		case slices.Contains(entry.DeviceIDs, claim.DeviceID) && entry.Lifted:
-			return refuse("revoked-device", "its device key was revoked as %s, and that name has gone to other hardware: install the machine anew", entry.Node), true
+			return refuse("revoked-device", problem.Errorf("its device key was revoked as %s, and that name has gone to other hardware", entry.Node).
+				WithRemedy("install the machine anew")), true
 		case slices.Contains(entry.DeviceIDs, claim.DeviceID):
-			return refuse("revoked-device", "it is revoked: 'imgbuild nodes readmit %s' lets it back", entry.Node), true
+			return refuse("revoked-device", problem.Errorf("it is revoked").WithRemedy("'imgbuild nodes readmit %s' lets it back", entry.Node)), true
 		}
 	}
 	for _, entry := range p.Revocations.Entries {
 		if !entry.Lifted && compareHardware(entry.Hardware, claim.Hardware) == same {
-			return refuse("revoked-hardware", "its hardware is revoked: 'imgbuild nodes readmit %s' lets it back", entry.Node), true
+			return refuse("revoked-hardware", problem.Errorf("its hardware is revoked").WithRemedy("'imgbuild nodes readmit %s' lets it back", entry.Node)), true
 		}
 	}
 	row, _ := p.Spec.Inventory.Match(claim.Hardware, name)
 	switch {
 	case p.IsRevoked(name):
-		return refuse("revoked-name", "the name %s is revoked: choose another, or run 'imgbuild nodes readmit %[1]s --new-hardware'", name), true
+		return refuse("revoked-name", problem.Errorf("the name %s is revoked", name).
+			WithRemedy("choose another, or run 'imgbuild nodes readmit %s --new-hardware'", name)), true
 	case row.Role == nodeconfig.ControlPlane && row.HasHardware():
-		return refuse("control-plane-row", "the inventory lists it as the control plane %s, %s: boot it from the control-plane image, or correct the row", row.Name, onlyCAKey), true
+		return refuse("control-plane-row", problem.Errorf("the inventory lists it as the control plane %s, %s", row.Name, onlyCAKey).
+			WithRemedy("boot it from the control-plane image, or correct the row")), true
 	case p.IsControlPlane(name, holder):
-		return refuse("control-plane-name", "%s is a control plane's name, %s: give this machine another name", name, onlyCAKey), true
+		return refuse("control-plane-name", problem.Errorf("%s is a control plane's name, %s", name, onlyCAKey).WithRemedy("give this machine another name")), true
 	case claim.KnownAs == "" && IsReservedName(p.Spec, name):
-		return refuse("reserved-name", "the name %s stands for the API server, a Service or an address: give this machine another name", name), true
+		return refuse("reserved-name", problem.Errorf("the name %s stands for the API server, a Service or an address", name).
+			WithRemedy("give this machine another name")), true
 	}
 	return Decision{}, false
 }
@@ -165,13 +172,16 @@ func (p Policy) withoutCredential(claim Claim) Decision {
 	approve := fmt.Sprintf("run 'imgbuild nodes approve %s'", claim.DeviceID)
 	switch {
 	case claim.ValidToken != nil:
-		return wait("spent-token", "another machine has used its token: make a new one with 'imgbuild cluster token', or %s", approve)
+		return wait("spent-token", problem.Errorf("another machine has used its token").
+			WithRemedy("make a new one with 'imgbuild cluster token', or %s", approve))
 	case claim.Token != "":
-		return wait("bad-token", "its token has expired, is unknown or is not for joining: make a new one with 'imgbuild cluster token', or %s", approve)
+		return wait("bad-token", problem.Errorf("its token has expired, is unknown or is not for joining").
+			WithRemedy("make a new one with 'imgbuild cluster token', or %s", approve))
 	case claim.FleetKeyID != "":
-		return wait("unknown-fleet-key", "the cluster does not know its fleet key: if the key is new, run 'imgbuild cluster apply'; otherwise %s", approve)
+		return wait("unknown-fleet-key", problem.Errorf("the cluster does not know its fleet key").
+			WithRemedy("if the key is new, run 'imgbuild cluster apply'; otherwise %s", approve))
 	}
-	return wait("no-credential", "it has no fleet key and no token: %s", approve)
+	return wait("no-credential", fmt.Errorf("it has no fleet key and no token: %s", approve))
 }
 
 func (p Policy) newRecord(claim Claim, name string, holder Holder, by clusterstate.Admission) clusterstate.Machine {

@@ -154,7 +154,7 @@ func TestDecide(t *testing.T) {
 		}
 		d := s.policy.Decide(s.claim, s.holder)
 		if got := strings.TrimSpace(strings.Join([]string{string(d.Outcome), d.Reason, d.Record.Name, string(d.Record.AdmittedBy)}, " ")); got != test.want {
-			t.Errorf("%s: got %q (%s), want %q", name, got, d.Sentence, test.want)
+			t.Errorf("%s: got %q (%s), want %q", name, got, d.Problem, test.want)
 		}
 	}
 }

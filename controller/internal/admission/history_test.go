@@ -68,7 +68,7 @@ func TestNoHistoryBreaksAPromise(t *testing.T) {
 func brokenPromise(policy Policy, claim Claim, holder Holder, decision Decision) string {
 	record, before := decision.Record, holder.Record
 	if decision.Outcome != enrol.Admitted {
-		if !strings.Contains(decision.Sentence, ": ") || strings.Contains(decision.Sentence, "%!") {
+		if decision.Problem.Remedy == "" || strings.Contains(decision.Problem.Error(), "%!") {
 			return "the sentence has no remedy"
 		}
 		return ""

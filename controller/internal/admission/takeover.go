@@ -5,6 +5,7 @@ import (
 
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/api/enrol"
+	"imgbuild/internal/text/problem"
 )
 
 // liveGrace is the length of a node's lease. A machine that was admitted a moment ago has
@@ -33,11 +34,11 @@ func (p Policy) takeOver(claim Claim, name string, holder Holder, by clusterstat
 	case !record.Live || match != same:
 		return by, secondClaimant(claim, name, returning || isBlank(record.Hardware))
 	case !holder.LeaseRunOut || p.Now.Sub(record.Admitted) < liveGrace:
-		return by, wait("lease-held", "the live machine %s was running a moment ago, and gets its name back once its old lease has run out: "+
-			"wait a minute, or run 'imgbuild nodes readmit %[1]s'", name)
+		return by, wait("lease-held", problem.Errorf("the live machine %s was running a moment ago, and gets its name back once its old lease has run out", name).
+			WithRemedy("wait a minute, or run 'imgbuild nodes readmit %s'", name))
 	case record.AdmittedBy.Vouched() && !by.Vouched():
-		return by, wait("vouched-live", "an operator chose the live machine %s, and its hardware's word is not enough to return: "+
-			"run 'imgbuild nodes approve %s', or boot it with a token from 'imgbuild cluster token --name %[1]s'", name, claim.DeviceID)
+		return by, wait("vouched-live", problem.Errorf("an operator chose the live machine %s, and its hardware's word is not enough to return", name).
+			WithRemedy("run 'imgbuild nodes approve %s', or boot it with a token from 'imgbuild cluster token --name %s'", claim.DeviceID, name))
 	}
 	return by, Decision{Outcome: enrol.Admitted, Reason: "live-return"}
 }
@@ -50,8 +51,10 @@ func IsOpenToAny(record clusterstate.Machine, now time.Time) bool {
 
 func secondClaimant(claim Claim, name string, mayBeHolder bool) Decision {
 	if mayBeHolder {
-		return wait("name-taken", "the name %s is taken: if this is that machine, installed anew, run 'imgbuild nodes readmit %[1]s'; "+
-			"if not, run 'imgbuild nodes approve %s --name OTHER'", name, claim.DeviceID)
+		return wait("name-taken", problem.Errorf("the name %s is taken", name).
+			WithRemedy("if this is that machine, installed anew, run 'imgbuild nodes readmit %s'; if not, run 'imgbuild nodes approve %s --name OTHER'",
+				name, claim.DeviceID))
 	}
-	return wait("name-taken", "the name %s belongs to other hardware: run 'imgbuild nodes approve %s --name OTHER'", name, claim.DeviceID)
+	return wait("name-taken", problem.Errorf("the name %s belongs to other hardware", name).
+		WithRemedy("run 'imgbuild nodes approve %s --name OTHER'", claim.DeviceID))
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"path"
 	"slices"
 	"strings"
@@ -18,6 +17,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"imgbuild/internal/kube/kubeclient"
+	"imgbuild/internal/text/problem"
 )
 
 const (
@@ -25,7 +25,7 @@ const (
 	requestTimeout = 30 * time.Second
 )
 
-var errUnknownKind = errors.New("the cluster has no such kind: check apiVersion and kind, or add its CustomResourceDefinition")
+var errUnknownKind = problem.New("the cluster has no such kind", "check apiVersion and kind, or add its CustomResourceDefinition")
 
 // object is the text of any Kubernetes object, with what says where it belongs.
 type object struct {
@@ -84,7 +84,8 @@ func (a applier) apply(ctx context.Context, o object) error {
 	var status apierrors.APIStatus
 	if o.Kind == "Secret" && errors.As(err, &status) && !apierrors.IsNotFound(err) {
 		// The server's message may quote the data.
-		return fmt.Errorf("the API server refuses it (status %d): 'kubectl apply --server-side --dry-run=server' says why", status.Status().Code)
+		return problem.Errorf("the API server refuses it (status %d)", status.Status().Code).
+			WithRemedy("'kubectl apply --server-side --dry-run=server' says why")
 	}
 	return err
 }

@@ -80,7 +80,8 @@ func (d *desk) try(ctx context.Context, claim admission.Claim) (result, error) {
 	}
 
 	decision := policy.Decide(claim, holder)
-	res := result{answer: enrol.Answer{Outcome: decision.Outcome, Reason: decision.Sentence}, event: audit.Event{Reason: decision.Reason, Node: name}}
+	answer := enrol.Answer{Outcome: decision.Outcome, Reason: decision.Problem.Error(), Remedy: decision.Problem.Remedy}
+	res := result{answer: answer, event: audit.Event{Reason: decision.Reason, Node: name}}
 	switch decision.Outcome {
 	case enrol.Admitted:
 		res.answer, res.event.Changed, err = d.admit(ctx, policy, stored, decision.Record)
@@ -88,7 +89,7 @@ func (d *desk) try(ctx context.Context, claim admission.Claim) (result, error) {
 			_ = view.Delete(ctx, d.cluster, clusterstate.WaitingName(claim.DeviceID), waiting.ResourceVersion) // or else keepTidy does
 		}
 	case enrol.Waiting:
-		err = d.list.note(ctx, waiting, claim, name, decision.Sentence, policy.HasCredential(claim))
+		err = d.list.note(ctx, waiting, claim, name, answer.Reason, policy.HasCredential(claim))
 		if errors.Is(err, errListFull) {
 			full := turnAway(enrol.Busy, http.StatusServiceUnavailable, "waiting-list-full", err.Error())
 			full.event.Node = name

@@ -3,7 +3,6 @@ package enrolserver
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -13,6 +12,7 @@ import (
 	"imgbuild/controller/internal/admission"
 	"imgbuild/controller/internal/view"
 	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/text/problem"
 )
 
 const (
@@ -30,8 +30,8 @@ const (
 	tidyInterval                     = 30 * time.Second
 )
 
-var errListFull = fmt.Errorf("the list of machines that wait for approval is full: approve those in 'imgbuild nodes list', "+
-	"or switch them off and wait %d minutes", int(forgetAfter.Minutes()))
+var errListFull = problem.Errorf("the list of machines that wait for approval is full").
+	WithRemedy("approve those in 'imgbuild nodes list', or switch them off and wait %d minutes", int(forgetAfter.Minutes()))
 
 type storedWaiting = view.Stored[clusterstate.Waiting]
 

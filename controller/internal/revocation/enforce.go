@@ -122,7 +122,10 @@ func (l *Ledger) applyPolicy(ctx context.Context) error {
 
 func policyFor(names []string) ([]byte, error) {
 	var text bytes.Buffer
-	err := policyTemplate.Execute(&text, slices.Collect(slices.Chunk(names, namesPerExpression)))
+	err := policyTemplate.Execute(&text, struct {
+		Groups [][]string
+		Reason string
+	}{slices.Collect(slices.Chunk(names, namesPerExpression)), clusterstate.RevokedNodeReason})
 	return text.Bytes(), err
 }
 

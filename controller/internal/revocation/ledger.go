@@ -4,7 +4,6 @@ package revocation
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 	"os"
 	"sync"
@@ -15,6 +14,7 @@ import (
 	"imgbuild/controller/internal/view"
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/api/revocationfile"
+	"imgbuild/internal/text/problem"
 )
 
 // Ledger is the merge of every copy that this replica has seen, so it never steps back.
@@ -60,7 +60,7 @@ func (l *Ledger) Current() clusterstate.Revocations {
 func (l *Ledger) share(ctx context.Context) error {
 	stored, err := view.Read[clusterstate.Revocations](l.cluster, clusterstate.RevocationsName)
 	if err != nil {
-		return fmt.Errorf("%w: if it is damaged, delete it, and the control planes' copies take its place", err)
+		return problem.Errorf("%w", err).WithRemedy("if it is damaged, delete it, and the control planes' copies take its place")
 	}
 	merged := l.Current().Merge(stored.Record)
 	if merged.IsEmpty() || clusterstate.Encode(merged) == clusterstate.Encode(stored.Record) {

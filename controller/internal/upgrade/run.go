@@ -2,7 +2,6 @@ package upgrade
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -15,6 +14,7 @@ import (
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/kube/kubeclient"
 	"imgbuild/internal/kube/label"
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -83,7 +83,7 @@ func step(ctx context.Context, cluster *view.View, running drains) (moving bool,
 // check is for a record that was edited by hand.
 func check(r clusterstate.Rollout) error {
 	if slices.ContainsFunc(r.Nodes, func(turn clusterstate.Turn) bool { return turn.Target < 0 || turn.Target >= len(r.Targets) }) || r.Wave < 0 {
-		return errors.New("its record is damaged: delete it, and run 'imgbuild upgrade apply' again")
+		return problem.New("its record is damaged", "delete it, and run 'imgbuild upgrade apply' again")
 	}
 	return nil
 }

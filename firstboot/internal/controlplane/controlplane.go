@@ -9,7 +9,6 @@ package controlplane
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net"
 	"net/netip"
 
@@ -21,6 +20,7 @@ import (
 	"imgbuild/internal/api/clustertls"
 	"imgbuild/internal/api/joinfile"
 	"imgbuild/internal/api/memberapi"
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -59,7 +59,7 @@ func Ensure(ctx context.Context, options Options) error {
 	}
 	listener, err := net.Listen("tcp", ":"+memberapi.Port)
 	if err != nil {
-		return fmt.Errorf("cannot serve the member port (%w): stop the program that has it", err)
+		return problem.Errorf("cannot serve the member port (%w)", err).WithRemedy("stop the program that has it")
 	}
 	revoker := newRevoker(s)
 	revoker.start(ctx)

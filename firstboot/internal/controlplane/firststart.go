@@ -3,12 +3,12 @@ package controlplane
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"imgbuild/firstboot/internal/controlplane/kubeadm"
 	"imgbuild/internal/api/clusterspec"
 	"imgbuild/internal/api/memberapi"
+	"imgbuild/internal/text/problem"
 )
 
 // firstRetryInterval is how soon failed settings are tried again. The cause may have been a file that is now corrected.
@@ -73,7 +73,7 @@ func (s *supervisor) takeFirstSpec(ctx context.Context, encoded []byte) error {
 	if err != nil {
 		return err
 	}
-	refusal := fmt.Errorf("%s does not wait for settings: run 'imgbuild cluster apply' again", s.observe().name)
+	refusal := problem.Errorf("%s does not wait for settings", s.observe().name).WithRemedy("run 'imgbuild cluster apply' again")
 	if !s.observe().awaitsSettings() {
 		return refusal
 	}

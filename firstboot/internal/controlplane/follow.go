@@ -16,6 +16,7 @@ import (
 	"imgbuild/internal/api/clusterspec"
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/osimage/netconf"
+	"imgbuild/internal/text/problem"
 )
 
 const specSecret = "/api/v1/namespaces/" + clusterstate.Namespace + "/secrets/" + clusterstate.SpecSecret
@@ -154,18 +155,18 @@ func (s *supervisor) takeOffer(ctx context.Context, members []etcd.Member) error
 // checkOffer returns this machine's row in next, unless next would break the control planes.
 func (s *supervisor) checkOffer(next spec, members []etcd.Member) (clusterspec.Row, error) {
 	if next.Cluster != s.spec.Cluster {
-		return clusterspec.Row{}, errors.New("the cluster's name, endpoint, ranges and domain cannot change: put them back in cluster.toml")
+		return clusterspec.Row{}, problem.New("the cluster's name, endpoint, ranges and domain cannot change", "put them back in cluster.toml")
 	}
 	for _, member := range members {
 		if name := s.spec.nameOf(member); len(members) > 1 && !member.Learner && !slices.Contains(next.names(), name) {
-			return clusterspec.Row{}, fmt.Errorf("%s is a member of etcd and no control plane in the inventory: list it again, "+
-				"or run 'imgbuild cluster remove-member %s'", name, name)
+			return clusterspec.Row{}, problem.Errorf("%s is a member of etcd and no control plane in the inventory", name).
+				WithRemedy("list it again, or run 'imgbuild cluster remove-member %s'", name)
 		}
 	}
 	virtual, ours := next.VirtualIP()
 	if file := netconf.FileWithAddress("/", virtual); ours && next.several() && file != "" {
-		return clusterspec.Row{}, fmt.Errorf("the endpoint %s is to move between control planes, and is the fixed address of %s: "+
-			"put the address of its row into %s, and reboot it", virtual, s.name, file)
+		return clusterspec.Row{}, problem.Errorf("the endpoint %s is to move between control planes, and is the fixed address of %s", virtual, s.name).
+			WithRemedy("put the address of its row into %s, and reboot it", file)
 	}
 	return s.rowIn(next)
 }

@@ -12,6 +12,7 @@ import (
 	"imgbuild/firstboot/internal/controlplane/etcd"
 	"imgbuild/firstboot/internal/controlplane/kubeadm"
 	"imgbuild/internal/api/memberapi"
+	"imgbuild/internal/text/problem"
 )
 
 // learnerPatience is how long a learner whose machine is silent may keep others from joining.
@@ -43,8 +44,8 @@ func (s *supervisor) beginJoin(ctx context.Context, host string, sponsor membera
 	}
 	list, err = s.etcd.AddLearner(ctx, via, s.own)
 	if errors.Is(err, etcd.ErrUnhealthy) {
-		return waitingf("waits until all of etcd's members are up, as it takes no new one before: start those that are off, " +
-			"or run 'imgbuild cluster remove-member' on one that is lost")
+		return waiting(problem.New("waits until all of etcd's members are up, as it takes no new one before",
+			"start those that are off, or run 'imgbuild cluster remove-member' on one that is lost"))
 	} else if err != nil {
 		return waitingf("waits for its turn to join etcd (%v)", err)
 	}
@@ -69,8 +70,8 @@ func (s *supervisor) clearWay(ctx context.Context, via netip.Addr, members []etc
 		// The member is dead, as this machine has its address. But a name alone is too easily
 		// given to the wrong machine.
 		if sure := member.Name == s.name && (own.HasHardware() || s.record.HeldData); !sure && !member.Learner {
-			return waitingf("waits for its place in etcd, which still has a member %s: if that machine is gone or this is its new disk, "+
-				"run 'imgbuild cluster remove-member %s'", s.spec.nameOf(member), s.spec.nameOf(member))
+			return waiting(problem.Errorf("waits for its place in etcd, which still has a member %s", s.spec.nameOf(member)).
+				WithRemedy("if that machine is gone or this is its new disk, run 'imgbuild cluster remove-member %s'", s.spec.nameOf(member)))
 		}
 		if err := s.etcd.Remove(ctx, via, member.ID); err != nil {
 			return waitingf("waits for etcd to let go of its former self (%v)", err)
@@ -149,5 +150,5 @@ func (s *supervisor) askForMembers(ctx context.Context) (netip.Addr, etcd.Member
 			return row.Address.Addr(), list, nil
 		}
 	}
-	return netip.Addr{}, etcd.Membership{}, waitingf("waits for etcd to have a quorum, to finish joining: start the other control planes")
+	return netip.Addr{}, etcd.Membership{}, waiting(problem.New("waits for etcd to have a quorum, to finish joining", "start the other control planes"))
 }

@@ -9,6 +9,7 @@ import (
 	"imgbuild/firstboot/internal/controlplane/etcd"
 	"imgbuild/firstboot/internal/host/disk"
 	"imgbuild/firstboot/internal/status"
+	"imgbuild/internal/text/problem"
 )
 
 const (
@@ -73,7 +74,7 @@ func (m *maintenance) reclaim(ctx context.Context, members []etcd.Member, mayPau
 
 func (m *maintenance) defragment(ctx context.Context, space etcd.Space) error {
 	if disk.Free(string(etcd.DataDir)) < uint64(space.InUse) {
-		return fmt.Errorf("%s has no room for the copy that defragments etcd: free %d MiB there", etcd.DataDir, space.InUse>>20+1)
+		return problem.Errorf("%s has no room for the copy that defragments etcd", etcd.DataDir).WithRemedy("free %d MiB there", space.InUse>>20+1)
 	}
 	if err := m.etcd.Defragment(ctx); err != nil {
 		return fmt.Errorf("cannot defragment etcd: %w", err)

@@ -14,6 +14,7 @@ import (
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/api/memberapi"
 	"imgbuild/internal/api/revocationfile"
+	"imgbuild/internal/text/problem"
 )
 
 // backend's functions run beside the supervisor, so they observe it or interrupt it.
@@ -39,7 +40,7 @@ func (s *supervisor) backend(revoker revoker) memberserver.Backend {
 func (s *supervisor) obeyFound(ctx context.Context) error {
 	checkWaiting := func() error {
 		if now := s.observe(); now.record.Step != stepWaiting {
-			return fmt.Errorf("%s is not waiting, but %s: see 'imgbuild cluster status'", now.name, now.phase())
+			return problem.Errorf("%s is not waiting, but %s", now.name, now.phase()).WithRemedy("see 'imgbuild cluster status'")
 		}
 		return nil
 	}
@@ -65,25 +66,26 @@ func (s *supervisor) removeMember(ctx context.Context, removal memberapi.Removal
 	now := s.observe()
 	list, err := s.etcd.Members(ctx, etcd.Local)
 	if err != nil {
-		return fmt.Errorf("etcd on %s has no quorum, and so cannot change its members: start the control planes that are off, "+
-			"or run 'imgbuild cluster restore'", now.name)
+		return problem.Errorf("etcd on %s has no quorum, and so cannot change its members", now.name).
+			WithRemedy("start the control planes that are off, or run 'imgbuild cluster restore'")
 	}
 	i := slices.IndexFunc(list.Members, func(m etcd.Member) bool { return now.spec.nameOf(m) == removal.Name })
 	if i < 0 {
-		return fmt.Errorf("etcd has no member %.63q: see 'imgbuild cluster status'", removal.Name)
+		return problem.Errorf("etcd has no member %.63q", removal.Name).WithRemedy("see 'imgbuild cluster status'")
 	}
 	leaving := list.Members[i]
 	voters := slices.DeleteFunc(list.Members, func(m etcd.Member) bool { return m.Learner || m.ID == leaving.ID })
 	up, down := sortByHealth(ctx, s.etcd, voters)
 	switch {
 	case len(voters) == 0:
-		return fmt.Errorf("%s is etcd's only member: add others first", removal.Name)
+		return problem.Errorf("%s is etcd's only member", removal.Name).WithRemedy("add others first")
 	case len(up) <= len(voters)/2:
-		return fmt.Errorf("without %s etcd would lose its quorum, as %s is down: start or remove that first", removal.Name, strings.Join(down, ", "))
+		return problem.Errorf("without %s etcd would lose its quorum, as %s is down", removal.Name, strings.Join(down, ", ")).
+			WithRemedy("start or remove that first")
 	}
 	// Through one that stays, since a member that removes itself may exit before it answers.
 	if err := s.etcd.Remove(ctx, up[0].Address(), leaving.ID); err != nil {
-		return fmt.Errorf("etcd does not remove %s (%w): try again when all members have been up for some seconds", removal.Name, err)
+		return problem.Errorf("etcd does not remove %s (%w)", removal.Name, err).WithRemedy("try again when all members have been up for some seconds")
 	}
 	return nil
 }

@@ -3,17 +3,16 @@ package controlplane
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"net/netip"
 	"strings"
 
 	"imgbuild/firstboot/internal/controlplane/kubeadm"
 	"imgbuild/firstboot/internal/host/address"
 	"imgbuild/internal/api/clusterspec"
+	"imgbuild/internal/text/problem"
 )
 
-var errLive = errors.New("a live system keeps nothing, so it cannot be one of several control planes: use a raw or qcow2 image")
+var errLive = problem.New("a live system keeps nothing, so it cannot be one of several control planes", "use a raw or qcow2 image")
 
 // rowIn returns the machine's row, which for a lone control plane may have only a name. One
 // that has held data keeps its name, which is in etcd and in its certificates.
@@ -28,14 +27,14 @@ func (s *supervisor) rowIn(spec spec) (clusterspec.Row, error) {
 	case found:
 		return row, nil
 	case s.record.HeldData && spec.several():
-		return row, waitingf("%s is a control plane under that name, and the inventory lists only %s: list it as %s, and run 'imgbuild cluster apply'",
-			s.name, strings.Join(spec.names(), ", "), s.name)
+		return row, waiting(problem.Errorf("%s is a control plane under that name, and the inventory lists only %s", s.name, strings.Join(spec.names(), ", ")).
+			WithRemedy("list it as %s, and run 'imgbuild cluster apply'", s.name))
 	case s.record.HeldData:
 		return clusterspec.Row{Name: s.name}, nil
 	case spec.several():
-		return row, waitingf("is none of the inventory's control planes (%s): put its serial number (%s) or a MAC (%s) into its row, "+
-			"then run 'imgbuild cluster apply' or, before there is a cluster, build the image again", strings.Join(spec.names(), ", "),
-			cmp.Or(s.options.Hardware.Serial, "it has none"), cmp.Or(strings.Join(s.options.Hardware.MACs, ", "), "it has none"))
+		return row, waiting(problem.Errorf("is none of the inventory's control planes (%s)", strings.Join(spec.names(), ", ")).
+			WithRemedy("put its serial number (%s) or a MAC (%s) into its row, then run 'imgbuild cluster apply' or, before there is a "+
+				"cluster, build the image again", cmp.Or(s.options.Hardware.Serial, "it has none"), cmp.Or(strings.Join(s.options.Hardware.MACs, ", "), "it has none")))
 	}
 	return clusterspec.Row{Name: s.options.Name}, nil
 }
@@ -119,6 +118,6 @@ func (s *supervisor) proven() kubeadm.Settings {
 func (s *supervisor) local() netip.AddrPort { return netip.AddrPortFrom(s.own, s.spec.port) }
 
 func endpointTaken(by string, spec spec) error {
-	return fmt.Errorf("another machine (%s) already has the cluster's endpoint %s: switch it off, or to add control planes "+
-		"list them all in the inventory and run 'imgbuild cluster apply'", by, spec.EndpointHost())
+	return problem.Errorf("another machine (%s) already has the cluster's endpoint %s", by, spec.EndpointHost()).
+		WithRemedy("switch it off, or to add control planes list them all in the inventory and run 'imgbuild cluster apply'")
 }

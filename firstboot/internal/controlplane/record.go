@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -12,6 +11,7 @@ import (
 	"imgbuild/firstboot/internal/controlplane/etcd"
 	"imgbuild/firstboot/internal/controlplane/kubeadm"
 	"imgbuild/firstboot/internal/host/nodefile"
+	"imgbuild/internal/text/problem"
 )
 
 const (
@@ -74,9 +74,10 @@ func loadRecord(path string, data etcd.Data) (record, error) {
 	}
 	switch {
 	case err != nil && !errors.Is(err, fs.ErrNotExist):
-		return r, fmt.Errorf("%s is damaged (%w): move it away, and the control plane carries on with its etcd data", path, err)
+		return r, problem.Errorf("%s is damaged (%w)", path, err).WithRemedy("move it away, and the control plane carries on with its etcd data")
 	case r.Version != recordVersion:
-		return r, fmt.Errorf("%s has format version %d and this release reads version %d: boot the release that wrote it", path, r.Version, recordVersion)
+		return r, problem.Errorf("%s has format version %d and this release reads version %d", path, r.Version, recordVersion).
+			WithRemedy("boot the release that wrote it")
 	case r.Step == stepWaiting && data.Exists(): // the record was moved away
 		r.Step, r.HeldData, r.Follows = stepMember, true, ""
 	}
@@ -116,7 +117,7 @@ func (s *supervisor) moveOn(change func(*record)) error {
 func CheckRemoved(root string) error {
 	r, err := loadRecord(filepath.Join(root, recordPath), dataUnder(root))
 	if err == nil && r.Step != stepRemoved {
-		return errors.New("this machine is not a control plane that was removed from its cluster: see 'imgbuild-firstboot status'")
+		return problem.New("this machine is not a control plane that was removed from its cluster", "see 'imgbuild-firstboot status'")
 	}
 	return err
 }

@@ -14,6 +14,7 @@ import (
 	"imgbuild/firstboot/internal/controlplane/kubeadm"
 	"imgbuild/firstboot/internal/kubelet"
 	"imgbuild/internal/api/clusterspec"
+	"imgbuild/internal/text/problem"
 )
 
 // renewalInterval is the time between two looks at the certificates.
@@ -39,11 +40,11 @@ func (s *supervisor) renewBeforeStart(ctx context.Context) error {
 	if now.Sub(r.looked).Abs() > renewalInterval {
 		r.looked, r.need = now, s.machine.Need(now)
 	}
-	var problem error
+	var invalidCA error
 	if r.need == kubeadm.NeedCA {
-		problem = errors.New("a CA of the cluster is not valid at this date, so none can be renewed: check the clock")
+		invalidCA = problem.New("a CA of the cluster is not valid at this date, so none can be renewed", "check the clock")
 	}
-	s.options.Report.Notice("certificates", problem)
+	s.options.Report.Notice("certificates", invalidCA)
 	if r.need == kubeadm.NeedNow || r.need == kubeadm.NeedSoon && !s.kubeletStarted && s.machine.IsDown(ctx, s.name, kubeadm.Etcd) {
 		return s.renew()
 	}

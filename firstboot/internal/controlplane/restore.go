@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"io"
 	"slices"
 	"time"
@@ -15,6 +14,7 @@ import (
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/api/memberapi"
 	"imgbuild/internal/api/revocationfile"
+	"imgbuild/internal/text/problem"
 )
 
 func (s *supervisor) snapshot(ctx context.Context, out io.Writer) error {
@@ -27,13 +27,13 @@ func (s *supervisor) snapshot(ctx context.Context, out io.Writer) error {
 	case stepStopped:
 		return etcd.DataDir.Snapshot(out)
 	default:
-		return fmt.Errorf("%s is %s, and so has no data that counts: ask another control plane", now.name, now.phase())
+		return problem.Errorf("%s is %s, and so has no data that counts", now.name, now.phase()).WithRemedy("ask another control plane")
 	}
 }
 
 func (s *supervisor) stage(ctx context.Context, snapshot io.Reader) error {
 	if !s.staging.TryLock() {
-		return errors.New("another snapshot is being sent or restored: try again when that has ended")
+		return problem.New("another snapshot is being sent or restored", "try again when that has ended")
 	}
 	defer s.staging.Unlock()
 	return etcd.DataDir.Stage(ctx, snapshot)
@@ -50,18 +50,18 @@ func (s *supervisor) obeyStop(ctx context.Context) error {
 
 func (s *supervisor) obeyRestore(ctx context.Context, restore memberapi.Restore) error {
 	if now := s.observe(); now.record.Step != stepStopped {
-		return fmt.Errorf("%s is not stopped: run 'imgbuild cluster restore' again", now.name)
+		return problem.Errorf("%s is not stopped", now.name).WithRemedy("run 'imgbuild cluster restore' again")
 	}
 	return s.interrupt(ctx, func(ctx context.Context) error {
 		switch err := s.takePlace(ctx); {
 		case err != nil:
 			return err
 		case s.record.Step != stepStopped:
-			return fmt.Errorf("%s has its order already: let one restore run at a time", s.name)
+			return problem.Errorf("%s has its order already", s.name).WithRemedy("let one restore run at a time")
 		case restore.From == s.name && !etcd.DataDir.HasStaged():
-			return fmt.Errorf("%s has no snapshot: run 'imgbuild cluster restore' again", s.name)
+			return problem.Errorf("%s has no snapshot", s.name).WithRemedy("run 'imgbuild cluster restore' again")
 		case restore.From != s.name && !slices.Contains(s.spec.names(), restore.From):
-			return fmt.Errorf("%s does not list %.63q as a control plane: re-image it from the present inventory", s.name, restore.From)
+			return problem.Errorf("%s does not list %.63q as a control plane", s.name, restore.From).WithRemedy("re-image it from the present inventory")
 		}
 		if _, err := revocationfile.Add(clusterstate.RevocationsPath, restore.Revocations); err != nil {
 			return err
@@ -97,7 +97,7 @@ func (s *supervisor) restoreData(ctx context.Context) error {
 		mark = max(mark, peer.Restored+1)
 	}
 	if err := etcd.DataDir.Restore(ctx, s.name, s.own, s.record.Etcd.Token, time.Unix(mark, 0)); err != nil {
-		return fmt.Errorf("cannot restore the snapshot, and the former data is kept: run 'imgbuild cluster restore' again (%w)", err)
+		return problem.Errorf("cannot restore the snapshot (%w), and the former data is kept", err).WithRemedy("run 'imgbuild cluster restore' again")
 	}
 	if err := s.save(func(r *record) { r.Step, r.Restored = stepRestored, mark }); err != nil {
 		return err

@@ -9,6 +9,7 @@ import (
 	"imgbuild/firstboot/internal/controlplane/bootstrap"
 	"imgbuild/firstboot/internal/status"
 	"imgbuild/internal/api/memberapi"
+	"imgbuild/internal/text/problem"
 )
 
 // seekCluster is the step of a machine without data.
@@ -91,5 +92,5 @@ func (s *supervisor) approach(ctx context.Context, host string, sponsor memberap
 	case rowErr != nil:
 		return rowErr
 	}
-	return waitingf("waits for the cluster of %s to list several control planes: run 'imgbuild cluster apply'", sponsor.Name)
+	return waiting(problem.Errorf("waits for the cluster of %s to list several control planes", sponsor.Name).WithRemedy("run 'imgbuild cluster apply'"))
 }

@@ -14,6 +14,7 @@ import (
 	"imgbuild/firstboot/internal/controlplane/etcd"
 	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/internal/api/clusterspec"
+	"imgbuild/internal/text/problem"
 )
 
 // spec is the little of a Spec that the agent keeps in memory. Its Inventory has only the
@@ -32,11 +33,11 @@ func newSpec(whole clusterspec.Spec) (spec, error) {
 	s := spec{whole, whole.Digest(), uint16(port), pods}
 	s.Inventory, s.Manifests, s.Pools = slices.Clone(whole.Inventory.ControlPlanes()), nil, nil
 	if err := errors.Join(splitErr, portErr, podsErr); err != nil {
-		return s, fmt.Errorf("the cluster's settings are damaged (%w): correct cluster.toml", err)
+		return s, problem.Errorf("the cluster's settings are damaged (%w)", err).WithRemedy("correct cluster.toml")
 	}
 	for _, row := range s.Inventory {
 		if s.several() && !row.Address.IsValid() {
-			return s, fmt.Errorf("%s is one of several control planes and has no address: give it one in the inventory", row.Name)
+			return s, problem.Errorf("%s is one of several control planes and has no address", row.Name).WithRemedy("give it one in the inventory")
 		}
 	}
 	return s, nil

@@ -2,12 +2,12 @@ package controlplane
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
 	"imgbuild/firstboot/internal/controlplane/etcd"
 	"imgbuild/internal/api/memberapi"
+	"imgbuild/internal/text/problem"
 )
 
 // How often a member asks its peers whether it still belongs.
@@ -47,7 +47,8 @@ func (s *supervisor) checkStanding(ctx context.Context) error {
 		case peer.Restored > s.record.Restored:
 			return s.startOver(ctx, peer.Name)
 		default:
-			rival = fmt.Errorf("%s serves another cluster with the same keys: re-image the control planes of the one that should go", peer.Name)
+			rival = problem.Errorf("%s serves another cluster with the same keys", peer.Name).
+				WithRemedy("re-image the control planes of the one that should go")
 		}
 	}
 	s.options.Report.Notice(rivalSubject, rival)
@@ -90,10 +91,10 @@ func (s *supervisor) standStill(ctx context.Context) error {
 	placeErr := s.takePlace(ctx)
 	switch {
 	case s.record.Step == stepRemoved:
-		return waitingf("was removed from the cluster, and keeps its data in %s: switch it off, or to join again "+
-			"re-image it or run 'imgbuild-firstboot rejoin' on it", etcd.DataDir)
+		return waiting(problem.Errorf("was removed from the cluster, and keeps its data in %s", etcd.DataDir).
+			WithRemedy("switch it off, or to join again re-image it or run 'imgbuild-firstboot rejoin' on it"))
 	case placeErr != nil:
 		return placeErr
 	}
-	return waitingf("is stopped for a restore: if that was cut short, run 'imgbuild cluster restore' again")
+	return waiting(problem.New("is stopped for a restore", "if that was cut short, run 'imgbuild cluster restore' again"))
 }

@@ -84,19 +84,21 @@ type order struct {
 
 // notYet ends a step that has to wait, in a sentence that follows the machine's name.
 type notYet struct {
-	state    status.State
-	sentence string
+	state status.State
+	error
 }
 
-func (n notYet) Error() string { return n.sentence }
+func (n notYet) Unwrap() error { return n.error }
+
+func waiting(err error) error { return notYet{status.Waiting, err} }
 
 // waitingf is for what others have to do, and busyf for what this machine is doing.
 func waitingf(format string, args ...any) error {
-	return notYet{status.Waiting, fmt.Sprintf(format, args...)}
+	return notYet{status.Waiting, fmt.Errorf(format, args...)}
 }
 
 func busyf(format string, args ...any) error {
-	return notYet{status.Joining, fmt.Sprintf(format, args...)}
+	return notYet{status.Joining, fmt.Errorf(format, args...)}
 }
 
 // errAgain ends a step after which the next is due at once.
@@ -156,7 +158,7 @@ func (s *supervisor) conclude(err error, failures *backoff.Backoff) time.Duratio
 	switch pending, isPending := errors.AsType[notYet](err); {
 	case errors.Is(err, errAgain):
 	case isPending:
-		s.say(pending.state, pending.sentence)
+		s.say(pending.state, pending.Error())
 		pause = waitPause
 	case err == nil:
 		s.say(status.Ready, "")

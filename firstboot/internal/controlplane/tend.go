@@ -15,6 +15,7 @@ import (
 	"imgbuild/firstboot/internal/kubelet"
 	"imgbuild/firstboot/internal/status"
 	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/text/problem"
 )
 
 const (
@@ -115,9 +116,10 @@ func (s *supervisor) awaitQuorum(ctx context.Context) ([]etcd.Member, error) {
 		r.noQuorumSince = cmp.Or(r.noQuorumSince, time.Now())
 		switch {
 		case s.spec.several() && s.record.Step == stepMember:
-			return nil, waitingf("waits for etcd to have a quorum: start the other control planes, or if most are lost run 'imgbuild cluster restore'")
+			return nil, waiting(problem.New("waits for etcd to have a quorum",
+				"start the other control planes, or if most are lost run 'imgbuild cluster restore'"))
 		case time.Since(r.noQuorumSince) > apiStartTimeout:
-			return nil, fmt.Errorf("etcd did not start: see 'journalctl -u kubelet' and /var/log/pods (%w)", err)
+			return nil, problem.Errorf("etcd did not start (%w)", err).WithRemedy("see 'journalctl -u kubelet' and /var/log/pods")
 		}
 		return nil, busyf("waiting for etcd")
 	}
@@ -143,7 +145,7 @@ func (s *supervisor) awaitAPI(ctx context.Context) error {
 		return nil
 	}
 	if r.unreadySince = cmp.Or(r.unreadySince, time.Now()); time.Since(r.unreadySince) > apiStartTimeout {
-		return fmt.Errorf("the API server did not start: see 'journalctl -u kubelet' and /var/log/pods (%w)", err)
+		return problem.Errorf("the API server did not start (%w)", err).WithRemedy("see 'journalctl -u kubelet' and /var/log/pods")
 	}
 	return busyf("waiting for the API server on %s", s.local())
 }

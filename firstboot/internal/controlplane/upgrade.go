@@ -18,6 +18,7 @@ import (
 	"imgbuild/internal/api/clustertls"
 	"imgbuild/internal/kube/skew"
 	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/internal/text/problem"
 )
 
 const (
@@ -110,12 +111,12 @@ func CheckQuorumWithout(ctx context.Context) error {
 	if errors.Is(err, syscall.ECONNREFUSED) {
 		return nil // It has no vote to lose, and the new release may be the cure.
 	} else if err != nil {
-		return fmt.Errorf("etcd does not answer (%w): start the other control planes first", err)
+		return problem.Errorf("etcd does not answer (%w)", err).WithRemedy("start the other control planes first")
 	}
 	others := slices.DeleteFunc(list.Members, func(m etcd.Member) bool { return m.Learner || m.ID == list.Header.Member })
 	// With one member or two there is no quorum to keep, only an outage to keep short.
 	if up, down := sortByHealth(ctx, client, others); len(down) > 0 && len(up) <= (len(others)+1)/2 {
-		return fmt.Errorf("a reboot would cost etcd its quorum, as %s is down: start or remove that first", strings.Join(down, ", "))
+		return problem.Errorf("a reboot would cost etcd its quorum, as %s is down", strings.Join(down, ", ")).WithRemedy("start or remove that first")
 	}
 	return nil
 }

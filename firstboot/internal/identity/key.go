@@ -3,7 +3,6 @@ package identity
 import (
 	"crypto/ed25519"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -11,6 +10,7 @@ import (
 	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/internal/api/enrol"
 	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/internal/text/problem"
 )
 
 // DeviceKeyPath holds the key by which a cluster knows this machine again.
@@ -24,7 +24,7 @@ func DeviceKey(root string) (ed25519.PrivateKey, error) {
 	if err == nil {
 		key, err := enrol.ParseKey(text)
 		if err != nil {
-			return nil, fmt.Errorf("%s is damaged (%w): move it away, and run 'imgbuild nodes readmit' for this node", DeviceKeyPath, err)
+			return nil, problem.Errorf("%s is damaged (%w)", DeviceKeyPath, err).WithRemedy("move it away, and run 'imgbuild nodes readmit' for this node")
 		}
 		return key, nil
 	} else if !errors.Is(err, fs.ErrNotExist) {
@@ -51,7 +51,7 @@ func FleetKey(root string) (ed25519.PrivateKey, error) {
 	}
 	key, err := enrol.ParseKey(text)
 	if err != nil {
-		return nil, fmt.Errorf("%w: approve this machine with 'imgbuild nodes approve', or build its image again", err)
+		return nil, problem.Errorf("%w", err).WithRemedy("approve this machine with 'imgbuild nodes approve', or build its image again")
 	}
 	return key, nil
 }

@@ -25,6 +25,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"imgbuild/internal/osimage/proxyenv"
+	"imgbuild/internal/text/problem"
 )
 
 const (
@@ -116,7 +117,7 @@ func (c *Client) do(ctx context.Context, request *rest.Request, reply any) error
 	}
 	body, _ := result.Raw()
 	if err := json.Unmarshal(body, reply); err != nil {
-		return fmt.Errorf("%s does not answer like an API server: check the address and the port", c.server)
+		return problem.Errorf("%s does not answer like an API server", c.server).WithRemedy("check the address and the port")
 	}
 	return nil
 }
@@ -128,20 +129,20 @@ func (c *Client) explain(err error) error {
 	var tooLarge *http.MaxBytesError
 	switch {
 	case errors.As(err, &tooLarge):
-		return fmt.Errorf("%s answers with more than %d MiB, which is too much for one object: check the address and the port",
-			c.server, maxResponse>>20)
+		return problem.Errorf("%s answers with more than %d MiB, which is too much for one object", c.server, maxResponse>>20).
+			WithRemedy("check the address and the port")
 	case apierrors.IsUnauthorized(err):
 		return ErrRejected
 	case errors.As(err, &status):
 		return fmt.Errorf("%s answers: %w", c.server, err)
 	case errors.As(err, &stranger):
-		return fmt.Errorf("cannot reach %s: %s", c.server, NetworkCause(err))
+		return fmt.Errorf("cannot reach %s: %w", c.server, NetworkProblem(err))
 	}
-	return fmt.Errorf("%w %s: %s", ErrUnreachable, c.server, NetworkCause(err))
+	return fmt.Errorf("%w %s: %w", ErrUnreachable, c.server, NetworkProblem(err))
 }
 
-// NetworkCause gives the cause and remedy of a failed request, without its URL or ports.
-func NetworkCause(err error) string {
+// NetworkProblem gives the cause and remedy of a failed request, without its URL or ports.
+func NetworkProblem(err error) error {
 	var (
 		unknownCA x509.UnknownAuthorityError
 		wrongName x509.HostnameError
@@ -149,23 +150,24 @@ func NetworkCause(err error) string {
 		lookup    *net.DNSError
 		network   net.Error
 	)
+	const checkNetwork = "check the network, and that the server is up"
 	switch {
 	case errors.As(err, &unknownCA):
-		return "its certificate is not from a trusted CA: check that the address and the CA belong together"
+		return problem.New("its certificate is not from a trusted CA", "check that the address and the CA belong together")
 	case errors.As(err, &wrongName):
-		return fmt.Sprintf("its certificate is not valid for %s: use a name or an address that it lists", wrongName.Host)
+		return problem.New("its certificate is not valid for "+wrongName.Host, "use a name or an address that it lists")
 	case errors.As(err, &invalid) && invalid.Reason == x509.Expired:
-		return fmt.Sprintf("its certificate is valid only from %s to %s: check this machine's clock",
-			invalid.Cert.NotBefore.Format(time.RFC3339), invalid.Cert.NotAfter.Format(time.RFC3339))
+		from, to := invalid.Cert.NotBefore.Format(time.RFC3339), invalid.Cert.NotAfter.Format(time.RFC3339)
+		return problem.Errorf("its certificate is valid only from %s to %s", from, to).WithRemedy("check this machine's clock")
 	case errors.As(err, &lookup):
-		return fmt.Sprintf("the name %s does not resolve: check the name and this machine's DNS", lookup.Name)
+		return problem.Errorf("the name %s does not resolve", lookup.Name).WithRemedy("check the name and this machine's DNS")
 	case errors.As(err, &network) && network.Timeout():
-		return "no answer in time: check the network, and that the server is up"
+		return problem.New("no answer in time", checkNetwork)
 	}
 	for errors.Unwrap(err) != nil {
 		err = errors.Unwrap(err)
 	}
-	return err.Error() + ": check the network, and that the server is up"
+	return problem.New(err.Error(), checkNetwork)
 }
 
 // limited fails a reply that is too large. During discovery it comes from anyone.

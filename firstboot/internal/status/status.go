@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -19,7 +20,8 @@ import (
 
 	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/internal/api/diagnosis"
-	"imgbuild/internal/text/oneline"
+	"imgbuild/internal/text/problem"
+	"imgbuild/internal/text/terminal"
 )
 
 // Path is the status file. It lasts for one boot and holds no secret.
@@ -52,6 +54,17 @@ type Status struct {
 	Diagnosis diagnosis.Diagnosis `json:"diagnosis,omitzero"`
 	// Notices say what is amiss beside the state, such as why a source is of no use.
 	Notices map[string]string `json:"notices,omitempty"`
+
+	// remedy is the end of Message, if SetProblem has set it.
+	remedy string
+}
+
+// Err returns the message as an error, with its remedy apart.
+func (s Status) Err() error {
+	if cause, found := strings.CutSuffix(s.Message, ": "+s.remedy); found {
+		return problem.New(cause, s.remedy)
+	}
+	return errors.New(s.Message)
 }
 
 // Line is the state in one line.
@@ -73,13 +86,13 @@ func (s Status) String() string {
 func Read(root string) (Status, error) {
 	data, err := os.ReadFile(filepath.Join(root, Path))
 	if errors.Is(err, fs.ErrNotExist) {
-		return Status{}, errors.New("the agent has not run since boot: see 'systemctl status imgbuild-firstboot'")
+		return Status{}, problem.New("the agent has not run since boot", "see 'systemctl status imgbuild-firstboot'")
 	} else if err != nil {
 		return Status{}, err
 	}
 	var status Status
 	if err := json.Unmarshal(data, &status); err != nil || status.Version != version {
-		return Status{}, fmt.Errorf("%s is not a status of format version %d: run 'systemctl restart imgbuild-firstboot'", Path, version)
+		return Status{}, problem.Errorf("%s is not a status of format version %d", Path, version).WithRemedy("run 'systemctl restart imgbuild-firstboot'")
 	}
 	return status, nil
 }
@@ -105,13 +118,19 @@ func (r *Reporter) Close() { r.console.close() }
 
 // Set changes the state.
 func (r *Reporter) Set(state State, format string, args ...any) {
+	r.SetProblem(state, fmt.Errorf(format, args...))
+}
+
+// SetProblem changes the state to one that err explains.
+func (r *Reporter) SetProblem(state State, err error) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	message := OneLine(fmt.Sprintf(format, args...))
+	message := OneLine(err.Error())
 	if state == r.status.State && message == r.status.Message {
 		return
 	}
 	r.status.State, r.status.Message, r.status.Since = state, message, time.Now().UTC().Truncate(time.Second)
+	r.status.remedy = problem.Of(err).Remedy
 	if state == Ready && !r.status.Diagnosis.OutlastsReady() {
 		r.status.Diagnosis = diagnosis.Diagnosis{}
 	}
@@ -199,5 +218,5 @@ func (r *Reporter) save() {
 
 // OneLine keeps text from a stick or a server from steering or flooding a terminal.
 func OneLine(text string) string {
-	return fmt.Sprintf("%.700s", oneline.Of(text))
+	return terminal.Short(text, 700)
 }

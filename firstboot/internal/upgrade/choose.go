@@ -1,17 +1,17 @@
 package upgrade
 
 import (
-	"fmt"
 	"slices"
 
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/api/release"
+	"imgbuild/internal/text/problem"
 )
 
 // choose returns the release to take, if it is signed, newer and for this node.
 func (m *Machine) choose(s *situation, index release.Index, w wish) (release.Signed, error) {
 	if w.sequence > index.Newest() || index.Newest() == 0 {
-		return release.Signed{}, fmt.Errorf("the repository has no release %d yet: copy it again", max(w.sequence, 1))
+		return release.Signed{}, problem.Errorf("the repository has no release %d yet", max(w.sequence, 1)).WithRemedy("copy it again")
 	}
 	asOf := w.sequence
 	if asOf == 0 {
@@ -30,7 +30,8 @@ func (m *Machine) choose(s *situation, index release.Index, w wish) (release.Sig
 		return chosen, Refuse(err)
 	}
 	if w.commit != "" && w.commit != chosen.Commit {
-		return chosen, Refuse(fmt.Errorf("%s is another commit in this repository than in the plan: give 'imgbuild upgrade apply' the --url of its --repo", chosen))
+		return chosen, Refuse(problem.Errorf("%s is another commit in this repository than in the plan", chosen).
+			WithRemedy("give 'imgbuild upgrade apply' the --url of its --repo"))
 	}
 	if err := m.learnNumber(s, index); err != nil {
 		return chosen, err
@@ -65,5 +66,5 @@ func (w wish) checkNotRejected(s *situation, commit string) error {
 	if !found || w.retry || w.ordered && rejection.ByOperator {
 		return nil
 	}
-	return fmt.Errorf("%s: make a new release, or give --retry", rejection)
+	return problem.Errorf("%s", rejection).WithRemedy("make a new release, or give --retry")
 }

@@ -13,6 +13,7 @@ import (
 
 	"imgbuild/internal/api/release"
 	"imgbuild/internal/sys/blockdev"
+	"imgbuild/internal/text/problem"
 )
 
 const (
@@ -50,7 +51,7 @@ func (m *Machine) download(ctx context.Context, source release.Source, r release
 			return file.Name(), nil
 		}
 		if have == 0 {
-			return "", errors.Join(Refuse(fmt.Errorf("the delta of %s is not the one that was signed: copy the repository again", r)), os.Remove(file.Name()))
+			return "", errors.Join(Refuse(problem.Errorf("the delta of %s is not the one that was signed", r).WithRemedy("copy the repository again")), os.Remove(file.Name()))
 		}
 		have = 0 // The fault may be in the part that was here.
 	}
@@ -79,7 +80,7 @@ func (m *Machine) openPartial(delta release.Delta) (*os.File, int64, error) {
 func (m *Machine) copyRest(ctx context.Context, file *os.File, have int64, source release.Source, r release.Release, delta release.Delta) error {
 	body, at, err := source.Open(ctx, release.DeltaPath(delta.From, r.Commit), have)
 	if errors.Is(err, fs.ErrNotExist) {
-		return Refuse(fmt.Errorf("the delta of %s is missing or cut short in %s: copy the repository again", r, source))
+		return Refuse(problem.Errorf("the delta of %s is missing or cut short in %s", r, source).WithRemedy("copy the repository again"))
 	} else if err != nil {
 		return err
 	}
@@ -97,7 +98,7 @@ func (m *Machine) copyRest(ctx context.Context, file *os.File, have int64, sourc
 		at += copied
 		switch syncErr := file.Sync(); {
 		case errors.Is(err, io.EOF):
-			return Refuse(fmt.Errorf("the delta of %s is cut short, at %d of %d bytes: copy the repository again", r, at, delta.Download))
+			return Refuse(problem.Errorf("the delta of %s is cut short, at %d of %d bytes", r, at, delta.Download).WithRemedy("copy the repository again"))
 		case err != nil || syncErr != nil || ctx.Err() != nil:
 			return fmt.Errorf("the download of %s broke off, and goes on from there at the next try: %w", r, errors.Join(err, syncErr, ctx.Err()))
 		}

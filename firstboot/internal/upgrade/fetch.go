@@ -14,6 +14,7 @@ import (
 
 	"imgbuild/internal/api/release"
 	"imgbuild/internal/sys/blockdev"
+	"imgbuild/internal/text/problem"
 )
 
 // spareRoom is left free beside what a release takes, for ostree's and the filesystem's own data.
@@ -92,7 +93,7 @@ func (m *Machine) bring(ctx context.Context, s *situation, source release.Source
 func (m *Machine) pull(ctx context.Context, s *situation, source release.Source, r release.Release) error {
 	probe, _, err := source.Open(ctx, release.CommitPath(r.Commit), 0)
 	if errors.Is(err, fs.ErrNotExist) {
-		return Refuse(fmt.Errorf("%s has no delta from %s, which this node runs: write the stick with --whole", r, s.running))
+		return Refuse(problem.Errorf("%s has no delta from %s, which this node runs", r, s.running).WithRemedy("write the stick with --whole"))
 	} else if err != nil {
 		return err
 	}
@@ -106,7 +107,7 @@ func (m *Machine) pull(ctx context.Context, s *situation, source release.Source,
 	}
 	m.sayf("fetching the files of %s, at most %s, since it has no delta from %s", r, blockdev.Size(r.Whole.Download), s.running)
 	if err = m.system().Pull(ctx, address, r.Commit); err != nil && !source.IsURL() {
-		return Refuse(fmt.Errorf("the files of %s are damaged or missing (%w): copy the repository again", r, err))
+		return Refuse(problem.Errorf("the files of %s are damaged or missing (%w)", r, err).WithRemedy("copy the repository again"))
 	}
 	return err
 }
@@ -115,14 +116,15 @@ func (m *Machine) pull(ctx context.Context, s *situation, source release.Source,
 func (m *Machine) checkCommit(ctx context.Context, r release.Signed) error {
 	object, err := m.system().CommitObject(r.Commit)
 	if err != nil || !ed25519.Verify(r.Key, object, r.CommitSignature) {
-		return fmt.Errorf("the commit of %s lacks its signature: make the release again", r)
+		return problem.Errorf("the commit of %s lacks its signature", r).WithRemedy("make the release again")
 	}
 	image, err := m.system().Image(ctx, r.Commit)
 	if err != nil {
 		return fmt.Errorf("cannot read the description in %s: %w", r, err)
 	}
 	if image.Role != r.Role || image.Kubernetes != r.Kubernetes || image.EtcdTag != r.Etcd {
-		return fmt.Errorf("the commit of %s is a %s with Kubernetes %s, which is not what was signed: make the release again", r, image.Role, image.Kubernetes)
+		return problem.Errorf("the commit of %s is a %s with Kubernetes %s, which is not what was signed", r, image.Role, image.Kubernetes).
+			WithRemedy("make the release again")
 	}
 	return nil
 }
@@ -137,7 +139,8 @@ func (m *Machine) checkFree(what, dir string, needed int64) error {
 		return fmt.Errorf("/%s: %w", dir, err)
 	}
 	if free := int64(stat.Bavail) * stat.Bsize; free < needed+spareRoom {
-		return Refuse(fmt.Errorf("%s needs %s in /%s, which has %s free: make room there", what, blockdev.Size(needed+spareRoom), dir, blockdev.Size(free)))
+		return Refuse(problem.Errorf("%s needs %s in /%s, which has %s free", what, blockdev.Size(needed+spareRoom), dir, blockdev.Size(free)).
+			WithRemedy("make room there"))
 	}
 	return nil
 }

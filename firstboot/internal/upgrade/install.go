@@ -11,6 +11,7 @@ import (
 	"imgbuild/internal/api/release"
 	"imgbuild/internal/kube/skew"
 	"imgbuild/internal/osimage/distro"
+	"imgbuild/internal/text/problem"
 )
 
 // move is a deployment to make, of a commit that is in the repository.
@@ -37,7 +38,7 @@ func (m *Machine) install(ctx context.Context, mv move) error {
 			}
 			mv.to, err = s.wayBack()
 		} else if mv.to.Sequence <= s.running.Sequence || s.Fetched != mv.to.Commit {
-			err = Refuse(fmt.Errorf("the node has taken another release since it fetched %s: try again", mv.to))
+			err = Refuse(problem.Errorf("the node has taken another release since it fetched %s", mv.to).WithRemedy("try again"))
 		}
 		if err == nil {
 			err = m.checkMove(ctx, s, mv)

@@ -10,6 +10,7 @@ import (
 	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/api/release"
+	"imgbuild/internal/text/problem"
 )
 
 // job is the work on one order or one stick.
@@ -72,7 +73,8 @@ func (f *Follower) fetchFor(ctx context.Context, order clusterstate.Order) (move
 	if order.Rollback {
 		to, err := f.now.wayBack()
 		if err == nil && to.Commit != order.Commit {
-			err = Refuse(fmt.Errorf("the release before on this node is %s, and not %s: run 'imgbuild upgrade rollback' again", to, order.Target))
+			err = Refuse(problem.Errorf("the release before on this node is %s, and not %s", to, order.Target).
+				WithRemedy("run 'imgbuild upgrade rollback' again"))
 		}
 		return mv, err
 	}

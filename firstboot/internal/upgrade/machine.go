@@ -11,7 +11,6 @@ package upgrade
 import (
 	"context"
 	"crypto/ed25519"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -22,6 +21,7 @@ import (
 	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/firstboot/internal/upgrade/ostree"
 	"imgbuild/internal/api/release"
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -101,16 +101,16 @@ func (m *Machine) reboot(ctx context.Context) error {
 func (m *Machine) checkUpgradable() error {
 	switch {
 	case nodefile.Exists(m.Root, nodeconfig.LiveMarkerPath):
-		return errors.New("it runs live, and keeps nothing: boot it from a newer image")
+		return problem.New("it runs live, and keeps nothing", "boot it from a newer image")
 	case !nodefile.Exists(m.Root, ostree.BootedPath):
-		return errors.New("it has not booted from a disk of its own: make it anew from a newer image")
+		return problem.New("it has not booted from a disk of its own", "make it anew from a newer image")
 	case len(m.Keys) == 0:
-		return errors.New("its image was given no release key: re-image it with --cluster or --release-key")
+		return problem.New("its image was given no release key", "re-image it with --cluster or --release-key")
 	}
 	return nil
 }
 
-var errBusy = errors.New("another upgrade is at work on this node: see 'imgbuild-firstboot status'")
+var errBusy = problem.New("another upgrade is at work on this node", "see 'imgbuild-firstboot status'")
 
 // locked runs work with the record and the deployments to itself.
 func (m *Machine) locked(ctx context.Context, work func(*situation) error) error {

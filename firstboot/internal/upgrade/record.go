@@ -3,7 +3,6 @@ package upgrade
 import (
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -13,6 +12,7 @@ import (
 	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/api/release"
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -64,9 +64,10 @@ func loadRecord(root string) (record, error) {
 	}
 	switch {
 	case r.Version != recordVersion:
-		return r, fmt.Errorf("%s has format version %d and this release reads version %d: boot the release that wrote it", RecordPath, r.Version, recordVersion)
+		return r, problem.Errorf("%s has format version %d and this release reads version %d", RecordPath, r.Version, recordVersion).
+			WithRemedy("boot the release that wrote it")
 	case err != nil && !errors.Is(err, fs.ErrNotExist):
-		return r, fmt.Errorf("%s is damaged (%w): move it away, and the node forgets only which releases it has had", RecordPath, err)
+		return r, problem.Errorf("%s is damaged (%w)", RecordPath, err).WithRemedy("move it away, and the node forgets only which releases it has had")
 	}
 	return r, nil
 }

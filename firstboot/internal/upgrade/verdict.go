@@ -3,10 +3,10 @@ package upgrade
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 
 	"imgbuild/internal/osimage/bootcount"
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -37,7 +37,7 @@ func (s *situation) deployed() bool {
 // but its cluster gives way.
 func (s *situation) checkTrialGivesWay() error {
 	if t := s.Trial; t != nil && (!t.Boots || t.Failure != "" || s.running.Commit != t.To.Commit || s.running.Role == nodeconfig.ControlPlane) {
-		return fmt.Errorf("%s is still on trial: see 'journalctl -u imgbuild-judge'", t.To)
+		return problem.Errorf("%s is still on trial", t.To).WithRemedy("see 'journalctl -u imgbuild-judge'")
 	}
 	return nil
 }

@@ -7,8 +7,9 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
+
+	"imgbuild/internal/text/problem"
 )
 
 // Version is the format version of a Spec. Readers skip fields that they do not know.
@@ -47,8 +48,9 @@ func Pack(text []byte) ([]byte, error) {
 		return nil, err
 	}
 	if len(text) > MaxSize || packed.Len() > MaxEncodedSize {
-		return nil, fmt.Errorf("the settings, inventory and manifests take %d KiB, or %d KiB compressed, and the limits are %d and %d KiB: "+
-			"install the largest manifests with kubectl or Helm instead", len(text)>>10, packed.Len()>>10, MaxSize>>10, MaxEncodedSize>>10)
+		return nil, problem.Errorf("the settings, inventory and manifests take %d KiB, or %d KiB compressed, and the limits are %d and %d KiB",
+			len(text)>>10, packed.Len()>>10, MaxSize>>10, MaxEncodedSize>>10).
+			WithRemedy("install the largest manifests with kubectl or Helm instead")
 	}
 	return packed.Bytes(), nil
 }
@@ -81,11 +83,11 @@ func Decode(data []byte) (Spec, error) {
 	data, err := Unpack(data)
 	// The parser's message is dropped, as it may quote a Secret.
 	if err != nil || json.Unmarshal(data, &spec) != nil {
-		return Spec{}, errors.New("the cluster's stored settings are damaged: run 'imgbuild cluster apply'")
+		return Spec{}, problem.New("the cluster's stored settings are damaged", "run 'imgbuild cluster apply'")
 	}
 	if spec.Version != Version {
-		return Spec{}, fmt.Errorf("the cluster's stored settings have format version %d and this release reads version %d: use the release that wrote them",
-			spec.Version, Version)
+		return Spec{}, problem.Errorf("the cluster's stored settings have format version %d and this release reads version %d", spec.Version, Version).
+			WithRemedy("use the release that wrote them")
 	}
 	return spec, nil
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"imgbuild/internal/api/clusterspec"
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -163,7 +164,8 @@ func Decode[R Record](text string) (R, error) {
 		Version int `json:"version"`
 	}
 	if json.Unmarshal([]byte(text), &header) == nil && header.Version != Version {
-		return record, fmt.Errorf("the record has format version %d and this release reads version %d: use the release that wrote it", header.Version, Version)
+		return record, problem.Errorf("the record has format version %d and this release reads version %d", header.Version, Version).
+			WithRemedy("use the release that wrote it")
 	}
 	if err := json.Unmarshal([]byte(text), &record); err != nil {
 		return record, fmt.Errorf("the record is damaged: %w", err)

@@ -12,12 +12,12 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"errors"
-	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"imgbuild/internal/api/joinfile"
+	"imgbuild/internal/text/problem"
 )
 
 // The organisations.
@@ -40,7 +40,7 @@ type Authority struct{ pair tls.Certificate }
 func LoadAuthority(dir string) (*Authority, error) {
 	pair, err := tls.LoadX509KeyPair(filepath.Join(dir, "ca.crt"), filepath.Join(dir, "ca.key"))
 	if err != nil {
-		return nil, fmt.Errorf("cannot read the CA in %s (%w): build the control plane's image with --cluster", dir, err)
+		return nil, problem.Errorf("cannot read the CA in %s (%w)", dir, err).WithRemedy("build the control plane's image with --cluster")
 	}
 	return &Authority{pair}, nil
 }

@@ -1,7 +1,12 @@
 // Package diagnosis is why a node is not Ready, as its agent words it for the console, the Node and a stick.
 package diagnosis
 
-import "fmt"
+import (
+	"cmp"
+	"fmt"
+
+	"imgbuild/internal/text/problem"
+)
 
 // Code names a broken link. Scripts and the docs refer to it, so none ever changes its meaning.
 type Code string
@@ -59,4 +64,12 @@ func (d Diagnosis) String() string {
 		return ""
 	}
 	return fmt.Sprintf("%s: %s [%s]", d.Cause, d.Remedy, d.Code)
+}
+
+// FromError takes the cause and the remedy from err. It uses otherRemedy if err has none.
+func FromError(code Code, err error, otherRemedy string) Diagnosis {
+	found := problem.Of(err)
+	remedy := cmp.Or(found.Remedy, otherRemedy)
+	found.Remedy = ""
+	return Diagnosis{Code: code, Cause: found.Error(), Remedy: remedy}
 }

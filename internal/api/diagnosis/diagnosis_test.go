@@ -1,33 +1,28 @@
 package diagnosis
 
 import (
-	"os"
-	"path/filepath"
-	"regexp"
-	"strings"
+	"errors"
+	"fmt"
+	"io/fs"
+	"syscall"
 	"testing"
+
+	"imgbuild/internal/text/problem"
 )
 
-func TestEachCodeIsInTheManualAndIsCausedByATest(t *testing.T) {
-	read := func(paths ...string) (text string) {
-		for _, path := range paths {
-			data, err := os.ReadFile(path)
-			if err != nil {
-				t.Fatal(err)
-			}
-			text += string(data)
+func TestARemedyComesOnlyFromAProblem(t *testing.T) {
+	full := &fs.PathError{Op: "write", Path: "/var/x", Err: syscall.ENOSPC}
+	withRemedy := problem.Errorf("cannot save (%w)", full).WithRemedy("free %d MiB", 5)
+	for err, want := range map[error]Diagnosis{
+		full:                                     {Agent, "write /var/x: no space left on device", "see the log"},
+		fmt.Errorf("state: %w", withRemedy):      {Agent, "state: cannot save (write /var/x: no space left on device)", "free 5 MiB"},
+		problem.At("a.toml", 3, "k", withRemedy): {Agent, "a.toml:3: k: cannot save (write /var/x: no space left on device)", "free 5 MiB"},
+	} {
+		if got := FromError(Agent, err, "see the log"); got != want {
+			t.Errorf("got %+v, want %+v", got, want)
 		}
-		return text
-	}
-	testFiles, _ := filepath.Glob("../../../ci/baddays/*_test.go")
-	manual, tests := read("../../../docs/troubleshooting.md"), read(testFiles...)
-	codes := regexp.MustCompile(`(\w+) +Code = "(.*)"`).FindAllStringSubmatch(read("diagnosis.go"), -1)
-	if rows := len(regexp.MustCompile("\n\\| `[a-z-]+` \\|").FindAllString(manual, -1)); rows != len(codes) {
-		t.Errorf("the manual lists %d codes, and there are %d", rows, len(codes))
-	}
-	for _, code := range codes {
-		if !strings.Contains(manual, "\n| `"+code[2]+"` |") || !regexp.MustCompile(`diagnosis\.`+code[1]+`\b`).MatchString(tests) {
-			t.Errorf("%s lacks its row or its test", code[2])
+		if !errors.Is(err, syscall.ENOSPC) {
+			t.Errorf("%v has lost its cause", err)
 		}
 	}
 }

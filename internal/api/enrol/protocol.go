@@ -15,9 +15,11 @@ import (
 	"errors"
 	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
 	"imgbuild/internal/api/clusterspec"
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -77,6 +79,8 @@ type Answer struct {
 	Outcome Outcome `json:"outcome"`
 	// Reason is a sentence with the cause and the remedy, unless the machine is admitted.
 	Reason string `json:"reason,omitempty"`
+	// Remedy repeats the end of Reason, if that is a remedy.
+	Remedy string `json:"remedy,omitempty"`
 
 	Name string `json:"name,omitempty"`
 	// Kubeconfig is secret, and good for Name until Expires.
@@ -139,4 +143,12 @@ func (p Proof) holds(message []byte) bool {
 func (r Request) message(connection *tls.ConnectionState) ([]byte, error) {
 	binding, err := connection.ExportKeyingMaterial("EXPORTER-Channel-Binding", nil, 32)
 	return slices.Concat([]byte("imgbuild enrolment v1\x00"), binding, r.Device.Key, r.Facts), err
+}
+
+// Problem returns why the machine is not admitted.
+func (a Answer) Problem() error {
+	if cause, found := strings.CutSuffix(a.Reason, ": "+a.Remedy); found {
+		return problem.New(cause, a.Remedy)
+	}
+	return errors.New(a.Reason)
 }

@@ -9,6 +9,7 @@ import (
 	"io"
 	"slices"
 
+	"imgbuild/internal/text/problem"
 	"imgbuild/internal/text/textfile"
 	"imgbuild/pkg/nodeconfig"
 )
@@ -55,11 +56,12 @@ func message(statement []byte) []byte {
 func (s Signed) Verify(trusted ...ed25519.PublicKey) error {
 	switch {
 	case len(s.Signature) == 0 || len(s.Key) != ed25519.PublicKeySize:
-		return fmt.Errorf("%s is not signed: make it with 'imgbuild release create'", s)
+		return problem.Errorf("%s is not signed", s).WithRemedy("make it with 'imgbuild release create'")
 	case !slices.ContainsFunc(trusted, func(key ed25519.PublicKey) bool { return key.Equal(s.Key) }):
-		return fmt.Errorf("%s is signed with the key %s, which this node was not given: sign it with the key of its cluster", s, KeyID(s.Key))
+		return problem.Errorf("%s is signed with the key %s, which this node was not given", s, KeyID(s.Key)).
+			WithRemedy("sign it with the key of its cluster")
 	case !ed25519.Verify(s.Key, message(s.Statement), s.Signature):
-		return fmt.Errorf("%s has been changed since it was signed: copy the repository again", s)
+		return problem.Errorf("%s has been changed since it was signed", s).WithRemedy("copy the repository again")
 	}
 	return nil
 }
@@ -69,7 +71,7 @@ func (x Index) Encode() ([]byte, error) {
 	x.Version = Version
 	text, err := json.MarshalIndent(x, "", "  ")
 	if len(text) >= MaxIndexSize {
-		return nil, fmt.Errorf("%s would pass its limit of %s: take old releases out of it", IndexFile, textfile.Size(MaxIndexSize))
+		return nil, problem.Errorf("%s would pass its limit of %s", IndexFile, textfile.Size(MaxIndexSize)).WithRemedy("take old releases out of it")
 	}
 	return append(text, '\n'), err
 }
@@ -88,7 +90,8 @@ func ReadIndex(file io.Reader) (Index, error) {
 		err = json.Unmarshal(data, &x)
 	}
 	if x.Version > Version {
-		return Index{}, fmt.Errorf("%s has format version %d and this imgbuild reads version %d: use the one that wrote it", IndexFile, x.Version, Version)
+		return Index{}, problem.Errorf("%s has format version %d and this imgbuild reads version %d", IndexFile, x.Version, Version).
+			WithRemedy("use the one that wrote it")
 	}
 	if err == nil && x.Version != Version {
 		err = errors.New("it has no format version")

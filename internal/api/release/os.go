@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"imgbuild/internal/kube/skew"
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -55,9 +56,10 @@ func (r Release) CheckFollows(from OS) error {
 	case !r.IsFor(from.Role, from.Name):
 		return fmt.Errorf("%s is of the blueprint %s, and this node of %s: release that one, or give 'imgbuild release create' --replaces %[3]s", r, r.Name, from.Name)
 	case r.Distro != from.Distro || r.Arch != from.Arch:
-		return fmt.Errorf("%s is %s for %s, and this node runs %s for %s: re-image it", r, r.Distro, r.Arch, from.Distro, from.Arch)
+		return problem.Errorf("%s is %s for %s, and this node runs %s for %s", r, r.Distro, r.Arch, from.Distro, from.Arch).WithRemedy("re-image it")
 	case r.Sequence <= from.Sequence:
-		return fmt.Errorf("%s is no newer than %s, which this node runs: use 'imgbuild upgrade rollback', or release the old build again", r, from)
+		return problem.Errorf("%s is no newer than %s, which this node runs", r, from).
+			WithRemedy("use 'imgbuild upgrade rollback', or release the old build again")
 	case from.Sequence == 0 && r.Created.Before(from.Created):
 		// Its number is unknown, so an old release that is played back must be told by its date.
 		return fmt.Errorf("%s has packages of %s, older than this node's of %s: release a newer build",
@@ -74,10 +76,10 @@ func (o OS) CheckDataMoves(to OS) error {
 	for _, part := range []struct{ name, from, to string }{{"Kubernetes", o.Kubernetes, to.Kubernetes}, {"etcd", o.Etcd, to.Etcd}} {
 		switch from, to := skew.MinorOf(part.from), skew.MinorOf(part.to); {
 		case to.Before(from):
-			return fmt.Errorf("%s %s may have stored data that %s cannot read: go forward with a new release, "+
-				"or re-image the control planes and run 'imgbuild cluster restore' with a snapshot from before", part.name, from, to)
+			return problem.Errorf("%s %s may have stored data that %s cannot read", part.name, from, to).
+				WithRemedy("go forward with a new release, or re-image the control planes and run 'imgbuild cluster restore' with a snapshot from before")
 		case from.Next().Before(to):
-			return fmt.Errorf("a control plane cannot skip from %s %s to %s: upgrade to %s first", part.name, from, to, from.Next())
+			return problem.Errorf("a control plane cannot skip from %s %s to %s", part.name, from, to).WithRemedy("upgrade to %s first", from.Next())
 		}
 	}
 	return nil

@@ -13,6 +13,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"imgbuild/internal/text/problem"
 )
 
 // stallTimeout ends a transfer that has stopped. One that is only slow may take any time.
@@ -29,7 +31,7 @@ func ParseURL(text string) (Source, error) {
 	address, err := url.Parse(strings.TrimSpace(text))
 	switch {
 	case err != nil || address.Hostname() == "" || address.Scheme != "http" && address.Scheme != "https":
-		return "", errors.New("that is no URL of a repository: write it as http://HOST:PORT/PATH or https://HOST/PATH")
+		return "", problem.New("that is no URL of a repository", "write it as http://HOST:PORT/PATH or https://HOST/PATH")
 	case address.User != nil || address.RawQuery != "" || address.Fragment != "":
 		return "", errors.New("a repository's URL takes no password and no query: releases are signed, so serve them openly")
 	}
@@ -114,7 +116,7 @@ func (s Source) get(ctx context.Context, name string, offset int64) (io.ReadClos
 		for errors.Unwrap(err) != nil { // The innermost has no port that differs each time.
 			err = errors.Unwrap(err)
 		}
-		return nil, 0, errors.Join(fmt.Errorf("cannot reach %s (%w): check the network, and that the server is up", s, err), body.Close())
+		return nil, 0, errors.Join(problem.Errorf("cannot reach %s (%w)", s, err).WithRemedy("check the network, and that the server is up"), body.Close())
 	}
 	body.ReadCloser = response.Body
 	switch code := response.StatusCode; code {
@@ -125,7 +127,7 @@ func (s Source) get(ctx context.Context, name string, offset int64) (io.ReadClos
 	case http.StatusNotFound, http.StatusRequestedRangeNotSatisfiable:
 		err = s.lacks(name)
 	default:
-		err = fmt.Errorf("%s answers %d %s for %s: check the server", s, code, http.StatusText(code), name)
+		err = problem.Errorf("%s answers %d %s for %s", s, code, http.StatusText(code), name).WithRemedy("check the server")
 	}
 	_ = body.Close()
 	return nil, 0, err

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"imgbuild/internal/text/problem"
 )
 
 // maxKubeletLag is how many minor versions a kubelet may be behind an API server.
@@ -46,20 +48,23 @@ func Check(apiServers, kubelets []Node) error {
 	}
 	oldest, newest := apiServers[0], apiServers[len(apiServers)-1]
 	if oldest.minor().Next().Before(newest.minor()) {
-		return fmt.Errorf("API servers may be one minor version apart, and %s would have %s beside %s on %s: upgrade all control planes one version at a time",
-			newest.Name, newest.minor(), oldest.minor(), oldest.Name)
+		return problem.Errorf("API servers may be one minor version apart, and %s would have %s beside %s on %s",
+			newest.Name, newest.minor(), oldest.minor(), oldest.Name).
+			WithRemedy("upgrade all control planes one version at a time")
 	}
 	if len(kubelets) == 0 {
 		return nil
 	}
 	if ahead := kubelets[len(kubelets)-1]; oldest.minor().Before(ahead.minor()) {
-		return fmt.Errorf("a kubelet may not be newer than an API server, and %s would have %s while %s has %s: upgrade the control planes first",
-			ahead.Name, ahead.minor(), oldest.Name, oldest.minor())
+		return problem.Errorf("a kubelet may not be newer than an API server, and %s would have %s while %s has %s",
+			ahead.Name, ahead.minor(), oldest.Name, oldest.minor()).
+			WithRemedy("upgrade the control planes first")
 	}
 	behind := kubelets[0]
 	if reach := (Minor{behind.minor().major, behind.minor().minor + maxKubeletLag}); reach.Before(newest.minor()) {
-		return fmt.Errorf("a kubelet may be %d minor versions behind an API server, and %s would have %s while %s has %s: upgrade %[2]s first",
-			maxKubeletLag, behind.Name, behind.minor(), newest.Name, newest.minor())
+		return problem.Errorf("a kubelet may be %d minor versions behind an API server, and %s would have %s while %s has %s",
+			maxKubeletLag, behind.Name, behind.minor(), newest.Name, newest.minor()).
+			WithRemedy("upgrade %s first", behind.Name)
 	}
 	return nil
 }

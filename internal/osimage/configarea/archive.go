@@ -12,6 +12,8 @@ import (
 
 	"github.com/cavaliergopher/cpio"
 	"github.com/ulikunitz/xz"
+
+	"imgbuild/internal/text/problem"
 )
 
 // MaxUnpackedSize is the most that an archive may unpack to.
@@ -54,8 +56,8 @@ func Repack(area, ignition []byte) ([]byte, error) {
 		return nil, err
 	}
 	if plain.Len() > MaxUnpackedSize {
-		return nil, fmt.Errorf("the Ignition config takes %d bytes and the limit is %d: have Ignition fetch large files from a URL",
-			plain.Len(), MaxUnpackedSize)
+		return nil, problem.Errorf("the Ignition config takes %d bytes and the limit is %d", plain.Len(), MaxUnpackedSize).
+			WithRemedy("have Ignition fetch large files from a URL")
 	}
 	var packed bytes.Buffer
 	compressor, err := xzSettings.NewWriter(&packed)
@@ -166,5 +168,5 @@ func decompress(area []byte) ([]byte, error) {
 }
 
 func damaged(what string, cause error) error {
-	return fmt.Errorf("the %s is damaged (%w): copy or build the image again", what, cause)
+	return problem.Errorf("the %s is damaged (%w)", what, cause).WithRemedy("copy or build the image again")
 }

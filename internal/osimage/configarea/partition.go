@@ -8,6 +8,8 @@ import (
 	"hash/crc32"
 	"io"
 	"os"
+
+	"imgbuild/internal/text/problem"
 )
 
 // A config partition is two records: the image's description, which never changes, and
@@ -189,8 +191,8 @@ func readRecord(r io.ReaderAt, offset, size int64) (recordKind, []byte, error) {
 	case header.Magic != magic:
 		return 0, nil, damaged("config partition", errors.New("its header is missing"))
 	case header.Version != partitionVersion:
-		return 0, nil, fmt.Errorf("the config partition has format version %d and this release reads version %d: use the imgbuild release that wrote it",
-			header.Version, partitionVersion)
+		return 0, nil, problem.Errorf("the config partition has format version %d and this release reads version %d", header.Version, partitionVersion).
+			WithRemedy("use the imgbuild release that wrote it")
 	case int64(header.Length) > size-headerSize:
 		return 0, nil, damaged("config partition", errors.New("its header gives an impossible length"))
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/pelletier/go-toml/v2"
 
 	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/internal/text/problem"
 )
 
 // The files on a node.
@@ -76,7 +77,7 @@ func WriteMerged(root string) error {
 		}
 		table, err := Parse(data)
 		if err != nil {
-			return fmt.Errorf("%s: %w: correct the file, and restart containerd", path, err)
+			return problem.Errorf("%s: %w", path, err).WithRemedy("correct the file, and restart containerd")
 		}
 		merged.Merge(table)
 	}

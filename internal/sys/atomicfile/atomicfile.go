@@ -7,6 +7,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"imgbuild/internal/text/problem"
 )
 
 // File is written under a temporary name, and takes its real name on Commit.
@@ -19,7 +21,7 @@ type File struct {
 func Create(path string, mode fs.FileMode) (*File, error) {
 	// Renaming over a device or a folder would destroy it, not write to it.
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return nil, fmt.Errorf("%s is not a regular file: name a file to write", path)
+		return nil, problem.Errorf("%s is not a regular file", path).WithRemedy("name a file to write")
 	}
 	temp, err := startPartial(path, os.CreateTemp)
 	if err != nil {

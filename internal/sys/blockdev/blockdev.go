@@ -10,7 +10,7 @@ import (
 	"strconv"
 	"strings"
 
-	"imgbuild/internal/text/oneline"
+	"imgbuild/internal/text/terminal"
 )
 
 // Buses are the values of Disk.Bus that a selector can ask for.
@@ -87,8 +87,8 @@ func Read(root, name string) Disk {
 		Name: name, root: root, Size: number(dir, "size") * 512, Bus: busOf(root, dir), ReadOnly: text(dir, "ro") == "1",
 		SectorSize: int(number(dir, "queue/logical_block_size")),
 		// SCSI cuts a SATA disk's model short, and udev has it whole.
-		Model:  oneline.Of(cmp.Or(strings.ReplaceAll(udev["ID_MODEL"], "_", " "), text(dir, "device/model"), text(dir, "device/name"))),
-		Serial: oneline.Of(cmp.Or(udev["ID_SERIAL_SHORT"], text(dir, "serial"), text(dir, "device/serial"), serialPage(dir))),
+		Model:  terminal.Words(cmp.Or(strings.ReplaceAll(udev["ID_MODEL"], "_", " "), text(dir, "device/model"), text(dir, "device/name"))),
+		Serial: terminal.Words(cmp.Or(udev["ID_SERIAL_SHORT"], text(dir, "serial"), text(dir, "device/serial"), serialPage(dir))),
 		WWN:    normalWWN(cmp.Or(udev["ID_WWN_WITH_EXTENSION"], udev["ID_WWN"], text(dir, "wwid"), text(dir, "device/wwid"))),
 	}
 	d.Removable = text(dir, "removable") == "1" || d.Bus == "usb" || text(dir, "device/type") == "SD"

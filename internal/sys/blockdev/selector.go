@@ -9,8 +9,8 @@ import (
 	"strconv"
 	"strings"
 
-	"imgbuild/internal/text/oneline"
 	"imgbuild/internal/text/problem"
+	"imgbuild/internal/text/terminal"
 )
 
 const (
@@ -50,7 +50,7 @@ func ParseSelector(text string) (Selector, error) {
 		return s, problem.New(fmt.Sprintf("the selector is past the limit of %d bytes", maxSelectorSize), "use fewer terms")
 	}
 	for term := range strings.SplitSeq(text, ",") {
-		if err := s.add(oneline.Of(term)); err != nil {
+		if err := s.add(terminal.Words(term)); err != nil {
 			return Selector{}, err
 		}
 	}
@@ -152,11 +152,13 @@ func (s Selector) Pick(disks []Disk) (Disk, error) {
 	case len(found) == 1:
 		return found[0], nil
 	case len(found) > 1:
-		return Disk{}, fmt.Errorf("%d disks match %q, so none is written: %s: add a term, such as a serial number", len(found), s, describe(found))
+		return Disk{}, problem.Errorf("%d disks match %q, so none is written: %s", len(found), s, describe(found)).
+			WithRemedy("add a term, such as a serial number")
 	case len(disks) == 0:
-		return Disk{}, fmt.Errorf("no disk matches %q: the machine shows none to install to: check the cables, and that the firmware's mode is AHCI and not RAID", s)
+		return Disk{}, problem.Errorf("no disk matches %q: the machine shows none to install to", s).
+			WithRemedy("check the cables, and that the firmware's mode is AHCI and not RAID")
 	}
-	return Disk{}, fmt.Errorf("no disk matches %q: the machine has %s: correct the selector", s, describe(disks))
+	return Disk{}, problem.Errorf("no disk matches %q: the machine has %s", s, describe(disks)).WithRemedy("correct the selector")
 }
 
 func describe(disks []Disk) string {

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"imgbuild/internal/text/oneline"
+	"imgbuild/internal/text/terminal"
 )
 
 // Use is what the running system does with a disk.
@@ -43,7 +43,7 @@ func (d Disk) Use() Use {
 			if err != nil {
 				point = mount[4]
 			}
-			use.Mounts = append(use.Mounts, oneline.Of(point))
+			use.Mounts = append(use.Mounts, terminal.Words(point))
 		}
 	}
 	for line := range strings.Lines(text(d.root, "proc/swaps")) {

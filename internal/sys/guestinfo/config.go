@@ -5,9 +5,10 @@ import (
 	"compress/gzip"
 	"encoding/base64"
 	"errors"
-	"fmt"
 	"regexp"
 	"strings"
+
+	"imgbuild/internal/text/problem"
 )
 
 const (
@@ -30,8 +31,8 @@ func Encode(config []byte) (map[string]string, error) {
 	}
 	value := base64.StdEncoding.EncodeToString(packed.Bytes())
 	if len(value) > maxValueSize {
-		return nil, fmt.Errorf("the Ignition config takes %d bytes as gzip+base64, and guestinfo has room for %d: "+
-			"build large files into the image, or have Ignition fetch them", len(value), maxValueSize)
+		return nil, problem.Errorf("the Ignition config takes %d bytes as gzip+base64, and guestinfo has room for %d", len(value), maxValueSize).
+			WithRemedy("build large files into the image, or have Ignition fetch them")
 	}
 	return map[string]string{prefix + dataKey: value, prefix + encodingKey: "gzip+base64"}, nil
 }

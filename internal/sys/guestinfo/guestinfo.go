@@ -9,6 +9,8 @@ import (
 	"fmt"
 	"io"
 	"strings"
+
+	"imgbuild/internal/text/problem"
 )
 
 const (
@@ -85,7 +87,8 @@ func (h host) decoded(key string) ([]byte, error) {
 	}
 	value, err := decode(data, encoding)
 	if err != nil {
-		return nil, fmt.Errorf("cannot decode %s (%w): set %[1]s.encoding to the value's encoding, base64 or gzip+base64", prefix+key, err)
+		return nil, problem.Errorf("cannot decode %s (%w)", prefix+key, err).
+			WithRemedy("set %s.encoding to the value's encoding, base64 or gzip+base64", prefix+key)
 	}
 	return value, nil
 }

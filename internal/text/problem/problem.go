@@ -1,20 +1,17 @@
-// Package problem reports bad input: where it is, what is wrong and what to do.
+// Package problem is the error value for people: where something is wrong, what is wrong and what to do.
 package problem
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
-	"unicode"
+
+	"imgbuild/internal/text/terminal"
 )
 
-// maxShown keeps the report on a wholly wrong file readable.
-const maxShown = 100
-
-// Problem is one mistake. Parts that do not apply are empty.
+// Problem is an error with a cause, a remedy and a place. Parts that do not apply are empty.
 type Problem struct {
 	File string `json:"file,omitempty"`
 	Line int    `json:"line,omitempty"`
@@ -22,96 +19,59 @@ type Problem struct {
 	Field  string `json:"field,omitempty"`
 	Cause  string `json:"cause"`
 	Remedy string `json:"remedy,omitempty"`
+
+	wrapped error
 }
 
-// New returns a problem that does not know its place yet. At gives it one.
+// New returns a problem without a place. At gives it one.
 func New(cause, remedy string) error {
 	return Problem{Cause: cause, Remedy: remedy}
 }
 
-// At places err in a file, keeping its cause and remedy apart if it is a Problem.
-func At(file string, line int, field string, err error) Problem {
-	var placed Problem
-	if !errors.As(err, &placed) {
-		placed.Cause = err.Error()
+// Errorf formats a cause like fmt.Errorf, and so wraps the operands of %w.
+func Errorf(format string, args ...any) Problem {
+	err := fmt.Errorf(format, args...)
+	return Problem{Cause: err.Error(), wrapped: err}
+}
+
+// WithRemedy returns the problem with a formatted remedy.
+func (p Problem) WithRemedy(format string, args ...any) error {
+	p.Remedy = fmt.Sprintf(format, args...)
+	return p
+}
+
+// Of returns any error as a problem with the same text. It has a remedy if err ends with a Problem that has one.
+func Of(err error) Problem {
+	if whole, ok := err.(Problem); ok { //nolint:errorlint // a wrapper's words belong to the cause
+		return whole
 	}
+	if inner, ok := errors.AsType[Problem](err); ok && inner.Remedy != "" {
+		if cause, last := strings.CutSuffix(err.Error(), ": "+inner.Remedy); last {
+			return Problem{Cause: cause, Remedy: inner.Remedy, wrapped: err}
+		}
+	}
+	return Problem{Cause: err.Error(), wrapped: err}
+}
+
+// At places err in a file.
+func At(file string, line int, field string, err error) Problem {
+	placed := Of(err)
 	placed.File, placed.Line, placed.Field = file, line, field
 	return placed
 }
 
-// Error reads "FILE:LINE: FIELD: CAUSE: REMEDY", on one line.
+// Error reads "FILE:LINE: FIELD: CAUSE: REMEDY".
 func (p Problem) Error() string {
 	place := p.File
 	if place != "" && p.Line > 0 {
 		place += ":" + strconv.Itoa(p.Line)
 	}
 	parts := slices.DeleteFunc([]string{place, p.Field, p.Cause, p.Remedy}, func(part string) bool { return part == "" })
-	// Keys come from the file, and must not steer the terminal.
-	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
-			return ' '
-		}
-		return r
-	}, strings.Join(parts, ": "))
+	text := strings.Join(parts, ": ")
+	if place == "" && p.Field == "" {
+		return terminal.Lines(text) // It may quote a program's output.
+	}
+	return terminal.Line(text)
 }
 
-// List is all that is wrong with some input.
-type List []Problem
-
-// Add appends the problems in err, which may be nil, a Problem, a List, the result of
-// errors.Join or any other error.
-func (l *List) Add(err error) {
-	switch err := err.(type) { //nolint:errorlint // unwrapping would lose the wrapper's words
-	case nil:
-	case Problem:
-		*l = append(*l, err)
-	case List:
-		*l = append(*l, err...)
-	case interface{ Unwrap() []error }:
-		for _, inner := range err.Unwrap() {
-			l.Add(inner)
-		}
-	default:
-		*l = append(*l, Problem{Cause: err.Error()})
-	}
-}
-
-// Err returns nil for an empty list. Otherwise it returns the list without repeats, with
-// the problems of each file together and in the order of their lines.
-func (l List) Err() error {
-	if len(l) == 0 {
-		return nil
-	}
-	var unique List
-	seen := map[Problem]bool{}
-	fileOrder := map[string]int{}
-	for _, p := range l {
-		if _, known := fileOrder[p.File]; !known {
-			fileOrder[p.File] = len(fileOrder)
-		}
-		if !seen[p] {
-			seen[p] = true
-			unique = append(unique, p)
-		}
-	}
-	slices.SortStableFunc(unique, func(a, b Problem) int {
-		return cmp.Or(cmp.Compare(fileOrder[a.File], fileOrder[b.File]), cmp.Compare(a.Line, b.Line))
-	})
-	return unique
-}
-
-// Error prints each problem on a line of its own.
-func (l List) Error() string {
-	if len(l) == 1 {
-		return l[0].Error()
-	}
-	var text strings.Builder
-	fmt.Fprintf(&text, "%d problems:", len(l))
-	for _, p := range l[:min(len(l), maxShown)] {
-		text.WriteString("\n  " + p.Error())
-	}
-	if len(l) > maxShown {
-		fmt.Fprintf(&text, "\n  and %d more", len(l)-maxShown)
-	}
-	return text.String()
-}
+func (p Problem) Unwrap() error { return p.wrapped }

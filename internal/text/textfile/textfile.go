@@ -12,6 +12,8 @@ import (
 
 	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
+
+	"imgbuild/internal/text/problem"
 )
 
 var utf8BOM = []byte("\xef\xbb\xbf")
@@ -38,14 +40,14 @@ func ReadBytes(path string, limit int64) ([]byte, error) {
 	}
 	defer file.Close()
 	if info, err := file.Stat(); err == nil && info.IsDir() {
-		return nil, fmt.Errorf("%s is a folder: name a file", path)
+		return nil, problem.Errorf("%s is a folder", path).WithRemedy("name a file")
 	}
 	data, err := io.ReadAll(io.LimitReader(file, limit+1))
 	if err != nil {
 		return nil, readError(path, err)
 	}
 	if int64(len(data)) > limit {
-		return nil, fmt.Errorf("%s is larger than the limit of %s: check that it is the file you meant", path, Size(limit))
+		return nil, problem.Errorf("%s is larger than the limit of %s", path, Size(limit)).WithRemedy("check that it is the file you meant")
 	}
 	return data, nil
 }
@@ -55,7 +57,7 @@ func readError(path string, err error) error {
 	if errors.As(err, &pathErr) {
 		err = pathErr.Err
 	}
-	return fmt.Errorf("cannot read %s (%w): check the path and its permissions", path, err)
+	return problem.Errorf("cannot read %s (%w)", path, err).WithRemedy("check the path and its permissions")
 }
 
 // Decode returns data as UTF-8 with LF line ends and no byte order mark. It takes UTF-8
@@ -63,11 +65,11 @@ func readError(path string, err error) error {
 func Decode(data []byte) ([]byte, error) {
 	if order, ok := utf16Order(data); ok {
 		if len(data)%2 != 0 {
-			return nil, errors.New("the UTF-16 text ends in the middle of a character: save the file again, as UTF-8")
+			return nil, problem.New("the UTF-16 text ends in the middle of a character", "save the file again, as UTF-8")
 		}
 		var err error
 		if data, err = unicode.UTF16(order, unicode.IgnoreBOM).NewDecoder().Bytes(data); err != nil {
-			return nil, fmt.Errorf("the text is not valid UTF-16 (%w): save the file as UTF-8", err)
+			return nil, problem.Errorf("the text is not valid UTF-16 (%w)", err).WithRemedy("save the file as UTF-8")
 		}
 	}
 	// A tool that adds a mark does not always notice the one that is there.
@@ -75,14 +77,14 @@ func Decode(data []byte) ([]byte, error) {
 		data = data[len(utf8BOM):]
 	}
 	if bytes.IndexByte(data, 0) >= 0 {
-		return nil, errors.New("this is not text in UTF-8 or UTF-16: check that it is the file you meant, and save it as UTF-8")
+		return nil, problem.New("this is not text in UTF-8 or UTF-16", "check that it is the file you meant, and save it as UTF-8")
 	}
 	// CR CR LF is what CRLF becomes when Windows writes it in text mode.
 	for _, lineEnd := range []string{"\r\r\n", "\r\n", "\r"} {
 		data = bytes.ReplaceAll(data, []byte(lineEnd), []byte("\n"))
 	}
 	if !utf8.Valid(data) {
-		return nil, fmt.Errorf("line %d is not valid UTF-8: save the file as UTF-8", firstInvalidLine(data))
+		return nil, problem.Errorf("line %d is not valid UTF-8", firstInvalidLine(data)).WithRemedy("save the file as UTF-8")
 	}
 	return data, nil
 }

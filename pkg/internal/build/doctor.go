@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/build/debian"
 	"imgbuild/pkg/internal/build/kubebin"
 	"imgbuild/pkg/internal/build/rpmostree"
@@ -85,7 +86,7 @@ func checkCache() (string, error) {
 	free := stat.Bavail * uint64(stat.Bsize)
 	detail := fmt.Sprintf("%s has %.1f GB free", store.Dir(), float64(free)/gigabyte)
 	if free < neededSpace {
-		return "", fmt.Errorf("%s, and a first build needs %d: free some, or set XDG_CACHE_HOME", detail, neededSpace/gigabyte)
+		return "", problem.Errorf("%s, and a first build needs %d", detail, neededSpace/gigabyte).WithRemedy("free some, or set XDG_CACHE_HOME")
 	}
 	return detail, nil
 }
@@ -98,7 +99,7 @@ func checkMemory() (string, error) {
 	total := (info.Totalram + info.Totalswap) * uint64(info.Unit)
 	detail := fmt.Sprintf("%.1f GB, swap included", float64(total)/gigabyte)
 	if total < neededMemory {
-		return "", fmt.Errorf("%s, and a build needs %d as it holds the OS in memory: add swap", detail, neededMemory/gigabyte)
+		return "", problem.Errorf("%s, and a build needs %d as it holds the OS in memory", detail, neededMemory/gigabyte).WithRemedy("add swap")
 	}
 	return detail, nil
 }

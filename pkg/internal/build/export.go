@@ -24,7 +24,7 @@ func Downloads(ctx context.Context, store *cache.Cache, lockFile string, display
 	if _, err := os.Stat(file); errors.Is(err, fs.ErrNotExist) && lockFile == "" {
 		digests, err := store.Blobs()
 		if err == nil && len(digests) == 0 {
-			return nil, errors.New("the cache holds no downloads: run 'imgbuild lock' first")
+			return nil, problem.New("the cache holds no downloads", "run 'imgbuild lock' first")
 		}
 		display.Notice("there is no " + file + ", so this takes every download. A builder without a network needs a lock too, which 'imgbuild lock' writes")
 		return digests, err

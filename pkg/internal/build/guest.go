@@ -1,12 +1,12 @@
 package build
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/build/debian"
 	"imgbuild/pkg/internal/build/payload"
 )
@@ -52,8 +52,8 @@ func findGuestPrograms() (guestPrograms, error) {
 	}
 	if len(missing) > 0 {
 		slices.Sort(missing)
-		return found, fmt.Errorf("programs that go into images are missing from %s (%s): run 'make build' or 'make install', or set %s",
-			dir, strings.Join(missing, ", "), guestDirVariable)
+		return found, problem.Errorf("programs that go into images are missing from %s (%s)", dir, strings.Join(missing, ", ")).
+			WithRemedy("run 'make build' or 'make install', or set %s", guestDirVariable)
 	}
 	return found, nil
 }

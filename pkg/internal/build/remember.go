@@ -3,13 +3,13 @@ package build
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"time"
 
 	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/cache"
 )
 
@@ -18,7 +18,8 @@ const answerLifetime = 24 * time.Hour
 
 const answerKind, answerFile = "resolved", "answer.json"
 
-var errNothingRemembered = errors.New("the cache holds no earlier choice for this blueprint: run 'imgbuild lock' with a network, and without --offline")
+var errNothingRemembered = problem.New("the cache holds no earlier choice for this blueprint",
+	"run 'imgbuild lock' with a network, and without --offline")
 
 // remember returns the network's answer for key. It asks again when the stored one has expired, or for an update.
 // ask gets the answer before, which may be empty. A failure leaves that one stored.

@@ -14,13 +14,14 @@ package cache
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"imgbuild/internal/text/problem"
 )
 
 // layout names the version of the folder structure.
@@ -54,7 +55,7 @@ func Open() (*Cache, error) {
 	}
 	c, err := open(root, func(use *os.File) error { return waitLock(context.Background(), use, unix.LOCK_SH) })
 	if err != nil {
-		return nil, fmt.Errorf("cannot use the cache (%w): set XDG_CACHE_HOME to a folder that you can write", err)
+		return nil, problem.Errorf("cannot use the cache (%w)", err).WithRemedy("set XDG_CACHE_HOME to a folder that you can write")
 	}
 	return c, nil
 }
@@ -63,7 +64,7 @@ func Open() (*Cache, error) {
 func Path() (string, error) {
 	base, err := os.UserCacheDir()
 	if err != nil {
-		return "", fmt.Errorf("there is no place for the cache (%w): set XDG_CACHE_HOME to an absolute path", err)
+		return "", problem.Errorf("there is no place for the cache (%w)", err).WithRemedy("set XDG_CACHE_HOME to an absolute path")
 	}
 	return filepath.Abs(filepath.Join(base, "imgbuild"))
 }

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"imgbuild/internal/text/problem"
 )
 
 // settleTime exceeds the coarsest file clock. A file younger than this could change
@@ -48,7 +50,7 @@ func (c *Cache) digestAt(path string, now time.Time) (string, error) {
 		return "", err
 	}
 	if after, err := stateOf(path); err != nil || after != before {
-		return "", fmt.Errorf("%s changed while it was read: try again", path)
+		return "", problem.Errorf("%s changed while it was read", path).WithRemedy("try again")
 	}
 	if now.Sub(time.Unix(0, before.Changed)) > settleTime {
 		// A memo that is lost or cut short is only a miss.

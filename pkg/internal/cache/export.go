@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"slices"
@@ -13,6 +12,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/image/checksums"
 )
 
@@ -107,7 +107,7 @@ func (c *Cache) copyBlob(ctx context.Context, to io.Writer, digest string) error
 	defer file.Close()
 	got, err := checksums.Of(ctx, io.TeeReader(file, to))
 	if err == nil && got != digest {
-		return fmt.Errorf("%s is damaged: remove it, and run 'imgbuild lock' to fetch it again", file.Name())
+		return problem.Errorf("%s is damaged", file.Name()).WithRemedy("remove it, and run 'imgbuild lock' to fetch it again")
 	}
 	return err
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/image/checksums"
 )
 
@@ -44,7 +45,7 @@ func (c *Cache) Import(ctx context.Context, path string) (Usage, error) {
 		if _, ofDisk := errors.AsType[*fs.PathError](err); ofDisk || ctx.Err() != nil {
 			return Usage{}, err
 		}
-		return Usage{}, fmt.Errorf("%s is damaged (%w), and nothing was imported: copy or export it again", path, err)
+		return Usage{}, problem.Errorf("%s is damaged (%w), and nothing was imported", path, err).WithRemedy("copy or export it again")
 	}
 	if err := syncTree(dir); err != nil {
 		return Usage{}, err
@@ -80,7 +81,7 @@ func IsExport(path string) bool {
 func openExport(path string) (export, error) {
 	file, err := os.Open(path)
 	if err != nil {
-		return export{}, fmt.Errorf("cannot read %s (%w): check the path and its permissions", path, errors.Unwrap(err))
+		return export{}, problem.Errorf("cannot read %s (%w)", path, errors.Unwrap(err)).WithRemedy("check the path and its permissions")
 	}
 	stream := bufio.NewReader(file)
 	archive := export{files: tar.NewReader(stream), close: func() { _ = file.Close() }}
@@ -98,9 +99,10 @@ func openExport(path string) (export, error) {
 	}
 	switch {
 	case archive.Version > indexVersion:
-		err = fmt.Errorf("%s has format version %d, and this release reads up to %d: use the imgbuild release that wrote it", path, archive.Version, indexVersion)
+		err = problem.Errorf("%s has format version %d, and this release reads up to %d", path, archive.Version, indexVersion).
+			WithRemedy("use the imgbuild release that wrote it")
 	case err != nil || header.Name != indexName || archive.Version < 1:
-		err = fmt.Errorf("%s is no export of a cache, or its start is damaged: name a file that 'imgbuild cache export' wrote", path)
+		err = problem.Errorf("%s is no export of a cache, or its start is damaged", path).WithRemedy("name a file that 'imgbuild cache export' wrote")
 	}
 	if err != nil {
 		archive.close()

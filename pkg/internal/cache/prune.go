@@ -12,10 +12,12 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"imgbuild/internal/text/problem"
 )
 
 // ErrInUse is the refusal to clean under a running build.
-var ErrInUse = errors.New("another imgbuild is using the cache: try again when it has finished")
+var ErrInUse = problem.New("another imgbuild is using the cache", "try again when it has finished")
 
 // Usage is the disk space that one kind of item takes.
 type Usage struct {

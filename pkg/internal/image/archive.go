@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"io"
 	"os"
+
+	"imgbuild/internal/text/problem"
 )
 
 // The members of a box and of an OVA. Both are plain tar files, so that a disk in one can be
@@ -48,7 +50,7 @@ func openArchive(content *io.SectionReader) (m medium, err error) {
 		m.info.Format = OVA
 		m.seal = func(file *os.File) error { return renewManifest(file, members[OVAManifest], disk) }
 	} else {
-		err = errors.New("this archive is no box and no OVA of imgbuild's: name an image that 'imgbuild build' wrote")
+		err = problem.New("this archive is no box and no OVA of imgbuild's", "name an image that 'imgbuild build' wrote")
 	}
 	for i := range m.area {
 		m.area[i].offset += disk.offset

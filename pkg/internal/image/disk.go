@@ -3,7 +3,6 @@ package image
 import (
 	"bytes"
 	"encoding/binary"
-	"errors"
 	"hash/crc32"
 	"io"
 	"os"
@@ -13,6 +12,7 @@ import (
 
 	"imgbuild/internal/osimage/bootlayout"
 	"imgbuild/internal/osimage/configarea"
+	"imgbuild/internal/text/problem"
 )
 
 // The config partition of a disk. It is found by its name.
@@ -76,7 +76,8 @@ func readDisk(disk *io.SectionReader) (m medium, slot extent, err error) {
 	}
 	m.archive, m.info.Erased, m.info.Booted = partition.Archive, partition.Erased, partition.Booted
 	if partition.Booted {
-		m.unpatchable = errors.New("this disk has already booted, so Ignition will not run on it again: start from the image that 'imgbuild build' wrote")
+		m.unpatchable = problem.New("this disk has already booted, so Ignition will not run on it again",
+			"start from the image that 'imgbuild build' wrote")
 	}
 	return m, extent{offset + configarea.SlotOffset, configarea.SlotSize}, nil
 }
@@ -139,7 +140,7 @@ func readGPTHeader(disk *io.SectionReader) (gptHeader, error) {
 		return gptHeader{}, err
 	}
 	if !bytes.HasPrefix(sector, []byte(gptMagic)) {
-		return gptHeader{}, errors.New("this disk has no GPT: name an image that 'imgbuild build' wrote")
+		return gptHeader{}, problem.New("this disk has no GPT", "name an image that 'imgbuild build' wrote")
 	}
 	var header gptHeader
 	if _, err := binary.Decode(sector, binary.LittleEndian, &header); err != nil {

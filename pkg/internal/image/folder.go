@@ -9,6 +9,7 @@ import (
 
 	"imgbuild/internal/osimage/configarea"
 	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/internal/text/problem"
 )
 
 // FolderInfoFile holds the description, in either kind of folder.
@@ -52,7 +53,8 @@ func WritePXEConfig(dir string, ignition []byte, mode fs.FileMode) error {
 func readFolder(dir string) (Info, []byte, error) {
 	description, err := readSmallFile(filepath.Join(dir, FolderInfoFile), maxInfoSize)
 	if errors.Is(err, fs.ErrNotExist) {
-		return Info{}, nil, fmt.Errorf("%s is a folder without %s: name an image in it, or an ostree or PXE output folder", dir, FolderInfoFile)
+		return Info{}, nil, problem.Errorf("%s is a folder without %s", dir, FolderInfoFile).
+			WithRemedy("name an image in it, or an ostree or PXE output folder")
 	}
 	if err != nil {
 		return Info{}, nil, err
@@ -97,7 +99,7 @@ func readSmallFile(path string, limit int64) ([]byte, error) {
 		return nil, err
 	}
 	if !stat.Mode().IsRegular() || stat.Size() > limit {
-		return nil, fmt.Errorf("%s is not a file of at most %d bytes: build the image again", path, limit)
+		return nil, problem.Errorf("%s is not a file of at most %d bytes", path, limit).WithRemedy("build the image again")
 	}
 	return os.ReadFile(path)
 }

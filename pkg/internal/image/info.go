@@ -4,9 +4,9 @@ package image
 
 import (
 	"encoding/json"
-	"fmt"
 	"strings"
 
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/input/field"
 	"imgbuild/pkg/nodeconfig"
 )
@@ -112,7 +112,8 @@ func (i Info) encode(format string) ([]byte, error) {
 	i.Version, i.Format = InfoVersion, format
 	data, err := json.Marshal(i)
 	if len(data) >= maxInfoSize {
-		return nil, fmt.Errorf("the image's description takes %d bytes and the limit is %d: install fewer packages", len(data), maxInfoSize)
+		return nil, problem.Errorf("the image's description takes %d bytes and the limit is %d", len(data), maxInfoSize).
+			WithRemedy("install fewer packages")
 	}
 	return append(data, '\n'), err
 }
@@ -122,8 +123,8 @@ func parseInfo(data []byte) (Info, error) {
 	err := json.Unmarshal(data, &info)
 	// A later version may have changed a field's type, so the version is the better cause.
 	if info.Version != InfoVersion && (err == nil || info.Version != 0) {
-		return Info{}, fmt.Errorf("the image's description has format version %d and this release reads version %d: use the imgbuild release that wrote it",
-			info.Version, InfoVersion)
+		return Info{}, problem.Errorf("the image's description has format version %d and this release reads version %d", info.Version, InfoVersion).
+			WithRemedy("use the imgbuild release that wrote it")
 	}
 	if err != nil {
 		return Info{}, damaged("its description is not valid JSON")

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"io"
 	"slices"
+
+	"imgbuild/internal/text/problem"
 )
 
 // From QEMU's docs/interop/qcow2.
@@ -54,7 +56,7 @@ type qcow2Image struct {
 }
 
 func unsupportedQCOW2(what string) error {
-	return fmt.Errorf("this qcow2 image %s: make a plain one with 'qemu-img convert -O qcow2 IMAGE PLAIN'", what)
+	return problem.Errorf("this qcow2 image %s", what).WithRemedy("make a plain one with 'qemu-img convert -O qcow2 IMAGE PLAIN'")
 }
 
 func openQCOW2(file *io.SectionReader) (medium, error) {

@@ -9,6 +9,7 @@ import (
 	"os"
 
 	"imgbuild/internal/osimage/configarea"
+	"imgbuild/internal/text/problem"
 )
 
 var errCutShort = damaged("it is cut short")
@@ -21,7 +22,7 @@ func (e NoAreaError) Error() string { return e.message }
 const noAreaRemedy = "name an image that 'imgbuild build' wrote for the Debian base; one of an RPM base takes its config when it is built"
 
 func damaged(cause string) error {
-	return fmt.Errorf("the image is damaged (%s): copy or build it again", cause)
+	return problem.Errorf("the image is damaged (%s)", cause).WithRemedy("copy or build it again")
 }
 
 // extent is a run of bytes in a file.
@@ -68,7 +69,7 @@ func open(path string) (*os.File, medium, error) {
 	}
 	// Opening a pipe would wait for a writer.
 	if kind := stat.Mode().Type(); kind != 0 && kind != fs.ModeDevice {
-		return nil, medium{}, fmt.Errorf("%s is not a regular file: name an ISO, a raw disk or a qcow2 disk", path)
+		return nil, medium{}, problem.Errorf("%s is not a regular file", path).WithRemedy("name an ISO, a raw disk or a qcow2 disk")
 	}
 	file, err := os.Open(path)
 	if err != nil {
@@ -99,9 +100,9 @@ func probe(file *os.File) (medium, error) {
 	case hasMagic(content, sectorSize, gptMagic):
 		return openRaw(content)
 	case hasMagic(content, 0, "\x1f\x8b"), hasMagic(content, 0, "\xfd7zXZ\x00"), hasMagic(content, 0, "\x28\xb5\x2f\xfd"):
-		return medium{}, errors.New("this is a compressed file: unpack it first")
+		return medium{}, problem.New("this is a compressed file", "unpack it first")
 	default:
-		return medium{}, errors.New("this is not an ISO, a raw disk or a qcow2 disk, nor a box or an OVA: name an image that 'imgbuild build' wrote")
+		return medium{}, problem.New("this is not an ISO, a raw disk or a qcow2 disk, nor a box or an OVA", "name an image that 'imgbuild build' wrote")
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"imgbuild/internal/osimage/configarea"
+	"imgbuild/internal/text/problem"
 )
 
 // From VMware's Virtual Disk Format 5.0. A stream-optimised disk is a row of grains, each
@@ -46,7 +47,7 @@ type vmdkImage struct {
 	header vmdkHeader
 }
 
-var errRepacked = errors.New("this OVA's disk was written by another tool: start from the OVA that 'imgbuild build' wrote")
+var errRepacked = problem.New("this OVA's disk was written by another tool", "start from the OVA that 'imgbuild build' wrote")
 
 func readVMDK(file *io.SectionReader) (vmdkImage, error) {
 	v := vmdkImage{file: file}

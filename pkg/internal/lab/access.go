@@ -15,6 +15,7 @@ import (
 
 	"imgbuild/internal/kube/kubeclient"
 	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/cluster/client"
 	"imgbuild/pkg/internal/cluster/clusterdir"
 	"imgbuild/pkg/internal/cluster/gather"
@@ -105,7 +106,7 @@ func (l *Lab) SSH(ctx context.Context, name string) ([]string, error) {
 		}
 		names = append(names, s.Name)
 	}
-	return nil, fmt.Errorf("the lab %s has no node %.63q: name one of %v, and put a command after --", l.owner.Name, name, names)
+	return nil, problem.Errorf("the lab %s has no node %.63q", l.owner.Name, name).WithRemedy("name one of %v, and put a command after --", names)
 }
 
 // sshArguments check no host key: the machine makes its own, on a network inside this host.

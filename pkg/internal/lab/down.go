@@ -3,8 +3,9 @@ package lab
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
+
+	"imgbuild/internal/text/problem"
 )
 
 // Down removes all of the lab, and reports whether there was any. It asks no API server. The
@@ -33,7 +34,7 @@ func (l *Lab) Down(ctx context.Context, uri string) (found bool, err error) {
 		existing, _ := l.machines(ctx) // Destroy has its own way past a damaged record.
 		found = found || len(existing) > 0
 		if err := l.provider.Destroy(ctx); err != nil {
-			return found, fmt.Errorf("%w: run 'imgbuild lab down' again when that is mended", err)
+			return found, problem.Errorf("%w", err).WithRemedy("run 'imgbuild lab down' again when that is mended")
 		}
 	}
 	return found, l.removeFolder()

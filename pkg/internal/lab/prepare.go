@@ -50,7 +50,7 @@ func (l *Lab) checkFiles() (map[nodeconfig.Role]string, error) {
 	for _, path := range l.state.Images {
 		image, err := baseimage.Open(path, formats[l.state.Provider]...)
 		if role := image.Info.Image.Role; err == nil && given[role] != "" {
-			err = fmt.Errorf("%s and %s both have the role %s: give one image for each role", given[role], path, role)
+			err = problem.Errorf("%s and %s both have the role %s", given[role], path, role).WithRemedy("give one image for each role")
 		} else if err == nil {
 			given[role] = path
 		}

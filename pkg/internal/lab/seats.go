@@ -1,7 +1,6 @@
 package lab
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"net/netip"
@@ -9,6 +8,7 @@ import (
 
 	"github.com/vishvananda/netlink"
 
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/vm"
 	"imgbuild/pkg/internal/vm/libvirt"
 	"imgbuild/pkg/nodeconfig"
@@ -87,7 +87,7 @@ func (l *Lab) chooseSubnet() error {
 			return l.save()
 		}
 	}
-	return errors.New("every network from 192.168.200.0/24 to 192.168.249.0/24 is in use or routed elsewhere: take a lab down, or leave the VPN")
+	return problem.New("every network from 192.168.200.0/24 to 192.168.249.0/24 is in use or routed elsewhere", "take a lab down, or leave the VPN")
 }
 
 func (l *Lab) takenSubnets() (taken []netip.Prefix, err error) {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io/fs"
 	"net/netip"
 	"os"
@@ -13,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/vm"
 	"imgbuild/pkg/nodeconfig"
 )
@@ -48,7 +48,7 @@ func Home() (string, error) {
 	if !filepath.IsAbs(base) {
 		home, err := os.UserHomeDir()
 		if err != nil {
-			return "", fmt.Errorf("%w: set it, or XDG_STATE_HOME", err)
+			return "", problem.Errorf("%w", err).WithRemedy("set it, or XDG_STATE_HOME")
 		}
 		base = filepath.Join(home, ".local", "state")
 	}
@@ -80,9 +80,10 @@ func (l *Lab) load() error {
 	var stored state
 	switch err := json.Unmarshal(text, &stored); {
 	case stored.Version > stateVersion:
-		return fmt.Errorf("%s has format version %d and this release reads version %d: use the release that wrote it", l.path(stateFile), stored.Version, stateVersion)
+		return problem.Errorf("%s has format version %d and this release reads version %d", l.path(stateFile), stored.Version, stateVersion).
+			WithRemedy("use the release that wrote it")
 	case err != nil || stored.Version < 1 || !stored.Subnet.Addr().Is4() || len(stored.OwnerID) != len(l.owner.ID):
-		return fmt.Errorf("%s is %w: run 'imgbuild lab down --name %s'", l.path(stateFile), errDamaged, l.owner.Name)
+		return problem.Errorf("%s is %w", l.path(stateFile), errDamaged).WithRemedy("run 'imgbuild lab down --name %s'", l.owner.Name)
 	}
 	l.state, l.owner.ID = stored, stored.OwnerID
 	return nil
@@ -96,7 +97,7 @@ func (l *Lab) mustExist() error {
 	if err := l.load(); err != nil || l.exists() {
 		return err
 	}
-	return fmt.Errorf("there is no lab named %s: see 'imgbuild lab list', or make it with 'imgbuild lab up'", l.owner.Name)
+	return problem.Errorf("there is no lab named %s", l.owner.Name).WithRemedy("see 'imgbuild lab list', or make it with 'imgbuild lab up'")
 }
 
 func (l *Lab) save() error {

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"imgbuild/internal/kube/kubeclient"
-	"imgbuild/internal/text/oneline"
+	"imgbuild/internal/text/terminal"
 	"imgbuild/pkg/internal/vm"
 	"imgbuild/pkg/nodeconfig"
 )
@@ -93,7 +93,7 @@ func lastWord(console []byte) string {
 	if len(lines) == 0 {
 		return ""
 	}
-	return oneline.Of(string(lines[len(lines)-1][1]))
+	return terminal.Words(string(lines[len(lines)-1][1]))
 }
 
 // await shows each node's progress until all are Ready. A Node that was there before its

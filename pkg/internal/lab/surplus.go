@@ -3,9 +3,9 @@ package lab
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"imgbuild/internal/kube/kubeclient"
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/cluster/removal"
 	"imgbuild/pkg/internal/vm"
 	"imgbuild/pkg/nodeconfig"
@@ -22,7 +22,7 @@ func (l *Lab) surplus(existing map[string]vm.Machine) (workers []vm.Machine) {
 }
 
 func cannotDrain(name string, cause error) error {
-	return fmt.Errorf("%s cannot be drained, as %w: bring the lab up with all its workers first", name, cause)
+	return problem.Errorf("%s cannot be drained, as %w", name, cause).WithRemedy("bring the lab up with all its workers first")
 }
 
 // checkSurplus names all that would be lost with the surplus workers.

@@ -2,12 +2,12 @@ package lab
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os/exec"
 	"slices"
 	"time"
 
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/vm"
 	"imgbuild/pkg/internal/vm/libvirt"
 	"imgbuild/pkg/internal/vm/local"
@@ -22,7 +22,7 @@ func (l *Lab) Up(ctx context.Context, edit func(*Settings), timeout time.Duratio
 	defer release()
 	existing, missing, err := l.prepare(ctx, func(s *Settings) error {
 		if edit(s); s.Provider == Vagrant {
-			return errors.New("Vagrant starts the machines of such a lab: run 'vagrant up', where 'imgbuild lab init' has written a Vagrantfile") //nolint:staticcheck // a name
+			return problem.New("Vagrant starts the machines of such a lab", "run 'vagrant up', where 'imgbuild lab init' has written a Vagrantfile") //nolint:staticcheck // a name
 		}
 		return nil
 	})
@@ -153,7 +153,8 @@ func (l *Lab) preflight(ctx context.Context) (map[string]vm.Machine, error) {
 		return nil, err
 	}
 	if len(existing) > 0 && !l.exists() {
-		return nil, fmt.Errorf("the lab %s has machines, but its folder with their keys is gone: run 'imgbuild lab down --name %[1]s' first", l.owner.Name)
+		return nil, problem.Errorf("the lab %s has machines, but its folder with their keys is gone", l.owner.Name).
+			WithRemedy("run 'imgbuild lab down --name %s' first", l.owner.Name)
 	}
 	var starting []vm.Size
 	for _, s := range l.wanted() {

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"imgbuild/internal/osimage/bootlayout"
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/build/ipxe"
 	"imgbuild/pkg/internal/image"
 	"imgbuild/pkg/internal/image/personalize"
@@ -33,7 +34,7 @@ type images map[nodeconfig.Role]*servedImage
 func openImages(dir string) (images, error) {
 	entries, err := os.ReadDir(dir)
 	if err != nil {
-		return nil, fmt.Errorf("--images: %w: name the folder that 'imgbuild build --format=pxe' wrote to", err)
+		return nil, problem.Errorf("--images: %w", err).WithRemedy("name the folder that 'imgbuild build --format=pxe' wrote to")
 	}
 	paths := []string{dir}
 	for _, entry := range entries {
@@ -50,7 +51,7 @@ func openImages(dir string) (images, error) {
 		next, err := openImage(path)
 		if role := next.info.Image.Role; found[role] != nil {
 			next.close()
-			err = errors.Join(err, fmt.Errorf("%s and %s both have the role %s: keep one of them there", found[role].path, path, role))
+			err = errors.Join(err, problem.Errorf("%s and %s both have the role %s", found[role].path, path, role).WithRemedy("keep one of them there"))
 		} else if role != "" {
 			found[role] = next
 		}
@@ -59,7 +60,8 @@ func openImages(dir string) (images, error) {
 	if err := errors.Join(errs...); err != nil || len(found) > 0 {
 		return found, err
 	}
-	return nil, fmt.Errorf("%s holds no PXE image: run 'imgbuild build --role=worker --format=pxe -o %[1]s', and the same for controlplane", dir)
+	return nil, problem.Errorf("%s holds no PXE image", dir).
+		WithRemedy("run 'imgbuild build --role=worker --format=pxe -o %s', and the same for controlplane", dir)
 }
 
 func openImage(path string) (i *servedImage, err error) {
@@ -70,11 +72,12 @@ func openImage(path string) (i *servedImage, err error) {
 	if secret, err := personalize.MayHoldSecret(i.embedded); err != nil {
 		return i, fmt.Errorf("%s: %w", path, err)
 	} else if secret {
-		return i, fmt.Errorf("%s holds secrets, or files that may be some, and anyone on the network could have them: "+
-			"build it without --cluster, --butane, --ignition, passwords and IMGBUILD_CLUSTER, and give your configs to 'imgbuild serve --butane'", path)
+		return i, problem.Errorf("%s holds secrets, or files that may be some, and anyone on the network could have them", path).
+			WithRemedy("build it without --cluster, --butane, --ignition, passwords and IMGBUILD_CLUSTER, and give your configs to 'imgbuild serve --butane'")
 	}
 	if i.node, _, err = personalize.NodeConfig(i.embedded); err == nil && i.node.Network.Address != "" {
-		err = fmt.Errorf("%s has the static address %s, which several machines cannot share: give addresses in the inventory", path, i.node.Network.Address)
+		err = problem.Errorf("%s has the static address %s, which several machines cannot share", path, i.node.Network.Address).
+			WithRemedy("give addresses in the inventory")
 	}
 	errs := []error{err, ipxe.CheckArgs(i.info.KernelArgs)}
 	for _, name := range []string{image.PXEKernel, image.PXEInitramfs, bootlayout.RootFile} {
@@ -90,7 +93,7 @@ func openImage(path string) (i *servedImage, err error) {
 
 func incomplete(err error) error {
 	if err != nil {
-		return fmt.Errorf("%w: copy or build the PXE image again", err)
+		return problem.Errorf("%w", err).WithRemedy("copy or build the PXE image again")
 	}
 	return nil
 }

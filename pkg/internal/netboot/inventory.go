@@ -9,6 +9,7 @@ import (
 	"syscall"
 
 	"imgbuild/internal/kube/label"
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/cluster/inventory"
 	"imgbuild/pkg/internal/image/ignition"
 	"imgbuild/pkg/internal/netboot/installs"
@@ -71,7 +72,7 @@ func (w *inventoryWatch) stamp() (stamp string) {
 func (w *inventoryWatch) reload() error {
 	file, err := w.cluster.Inventory()
 	if err == nil && file.Path == "" {
-		err = fmt.Errorf("%s has no %s, which says what each machine boots: write one", w.cluster.Dir(), inventory.CSVName)
+		err = problem.Errorf("%s has no %s, which says what each machine boots", w.cluster.Dir(), inventory.CSVName).WithRemedy("write one")
 	}
 	if err != nil {
 		return err

@@ -16,6 +16,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/cluster/client"
 	"imgbuild/pkg/internal/cluster/clusterdir"
 	"imgbuild/pkg/internal/image/personalize"
@@ -128,7 +129,7 @@ func (s *server) serve(ctx context.Context, privateDir string) error {
 	orders, ordersErr := s.listenForOrders(privateDir)
 	status, statusErr := new(net.ListenConfig).Listen(ctx, "tcp", s.options.Status)
 	if statusErr != nil {
-		statusErr = fmt.Errorf("--status: %w: choose another address", statusErr)
+		statusErr = problem.Errorf("--status: %w", statusErr).WithRemedy("choose another address")
 	}
 	closeAll := func() {
 		for _, socket := range []io.Closer{dhcp, boot, tftp, machines, orders, status} {

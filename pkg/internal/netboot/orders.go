@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/netboot/installs"
 )
 
@@ -44,7 +45,7 @@ type Outcome struct {
 }
 
 // ErrNeverServed means that a cluster directory has no state of a server.
-var ErrNeverServed = errors.New("'imgbuild serve' has not run with this cluster directory: run this where it has")
+var ErrNeverServed = problem.New("'imgbuild serve' has not run with this cluster directory", "run this where it has")
 
 func carryOut(fleet *installs.Rollout, o order) (outcome Outcome) {
 	var err error
@@ -58,7 +59,7 @@ func carryOut(fleet *installs.Rollout, o order) (outcome Outcome) {
 	case Resume:
 		outcome.Excused, err = fleet.Resume()
 	default:
-		err = errors.New("the running server is of another release: start it again")
+		err = problem.New("the running server is of another release", "start it again")
 	}
 	if outcome.Unknown = errors.Is(err, installs.ErrUnknown); err != nil && !outcome.Unknown {
 		outcome.Error = err.Error()

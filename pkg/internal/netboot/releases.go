@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"imgbuild/internal/api/release"
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/netboot/pxe"
 	"imgbuild/pkg/internal/upgrade/publish"
 )
@@ -23,7 +24,7 @@ func checkReleases(dir string) error {
 		return nil
 	}
 	if release.Source(dir).IsURL() {
-		return fmt.Errorf("--releases takes a folder: give a URL to 'imgbuild upgrade apply' itself")
+		return problem.New("--releases takes a folder", "give a URL to 'imgbuild upgrade apply' itself")
 	}
 	_, _, err := publish.IndexAsOf(context.Background(), release.Source(dir), 0)
 	return err
@@ -84,7 +85,7 @@ func listenForNodes(ctx context.Context, options Options) (listener net.Listener
 		return listener, []netip.Addr{link.Address.Addr()}, err
 	}
 	if listener, err = new(net.ListenConfig).Listen(ctx, "tcp", fmt.Sprint(":", options.HTTPPort)); err != nil {
-		return nil, nil, fmt.Errorf("%w: choose another --http-port", err)
+		return nil, nil, problem.Errorf("%w", err).WithRemedy("choose another --http-port")
 	}
 	addresses, _ := net.InterfaceAddrs() // They are only shown.
 	for _, address := range addresses {

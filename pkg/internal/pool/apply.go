@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/rand"
 
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/cluster/removal"
 	"imgbuild/pkg/internal/pool/poolfile"
 	"imgbuild/pkg/internal/vm"
@@ -101,7 +102,8 @@ func (p *Pool) converge(ctx context.Context, r recipe, members []Member, run *ru
 		for _, m := range members {
 			// Another try would most likely end alike, and this one is kept to be looked at.
 			if m.Health == Failed && slices.ContainsFunc(done, func(s Step) bool { return s.Action == Create && s.Machine == m.Name }) {
-				return done, fmt.Errorf("the new machine %s has failed, as %s: see 'imgbuild nodes gather --pool'; the next apply replaces it", m.Name, m.Reason)
+				return done, problem.Errorf("the new machine %s has failed, as %s", m.Name, m.Reason).
+					WithRemedy("see 'imgbuild nodes gather --pool'; the next apply replaces it")
 			}
 			if m.machine.New && m.hasNode {
 				if err := p.provider.MarkJoined(ctx, m.Name); err != nil {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/cluster/removal"
 	"imgbuild/pkg/internal/vm"
 )
@@ -32,7 +33,7 @@ func (p *Pool) Destroy(ctx context.Context, allow removal.Allow, confirm func(ri
 		}
 	}
 	if err := p.provider.Destroy(ctx); err != nil {
-		return 0, fmt.Errorf("%w: run 'imgbuild pool destroy' again when that is repaired", err)
+		return 0, problem.Errorf("%w", err).WithRemedy("run 'imgbuild pool destroy' again when that is repaired")
 	}
 	if p.api == nil {
 		return len(machines), nil

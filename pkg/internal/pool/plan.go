@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"imgbuild/internal/kube/kubeclient"
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/vm"
 )
 
@@ -114,8 +115,8 @@ func checkMostWork(members []Member, replicas int) error {
 	if failing < 2 || 2*failing <= len(members) || replicas == 0 {
 		return nil
 	}
-	return fmt.Errorf("%d of %d machines are failing, which new ones are unlikely to mend, so nothing is changed: "+
-		"see 'imgbuild pool status' and 'imgbuild nodes gather --pool', or give --force", failing, len(members))
+	return problem.Errorf("%d of %d machines are failing, which new ones are unlikely to mend, so nothing is changed", failing, len(members)).
+		WithRemedy("see 'imgbuild pool status' and 'imgbuild nodes gather --pool', or give --force")
 }
 
 // firstToGo returns the least healthy member, and of those the newest.

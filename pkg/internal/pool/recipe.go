@@ -8,6 +8,7 @@ import (
 	"fmt"
 
 	"imgbuild/internal/sys/guestinfo"
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/cluster/clusterdir"
 	"imgbuild/pkg/internal/image"
 	"imgbuild/pkg/internal/image/personalize"
@@ -43,7 +44,7 @@ func (p *Pool) readRecipe(ctx context.Context) (r recipe, err error) {
 	loaded, siteErr := personalize.Load(options)
 	r.image, err = baseimage.Open(p.file.Image, formats...)
 	if role := r.image.Info.Image.Role; err == nil && role != nodeconfig.Worker {
-		err = fmt.Errorf("%s has the role %s, and a pool is of workers: build it with --role=worker", p.file.Image, role)
+		err = problem.Errorf("%s has the role %s, and a pool is of workers", p.file.Image, role).WithRemedy("build it with --role=worker")
 	}
 	if err := errors.Join(siteErr, err); err != nil {
 		return r, err

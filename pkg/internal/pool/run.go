@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/cluster/removal"
 	"imgbuild/pkg/internal/pool/poolfile"
 )
@@ -154,7 +155,7 @@ func (r *run) checkRemovals(ctx context.Context, members []Member, steps []Step)
 func (r *run) problems(members []Member) (all error) {
 	for _, m := range members {
 		if cause := r.cannotRun(m.Name); cause != nil && m.Health == Stopped {
-			all = errors.Join(all, fmt.Errorf("%s is kept, and %w: repair that, or give --force to replace it", m.Name, cause))
+			all = errors.Join(all, problem.Errorf("%s is kept, and %w", m.Name, cause).WithRemedy("repair that, or give --force to replace it"))
 		}
 		if loss := r.losses[m.Name]; loss != nil && m.Health == Failed {
 			all = errors.Join(all, fmt.Errorf("%s has failed, as %s", m.Name, m.Reason))

@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"imgbuild/internal/api/stickreport"
+	"imgbuild/internal/text/problem"
 )
 
 const maxReportSize = 64 << 10
@@ -32,7 +33,7 @@ func Read(place string) (visits []Visit, err error) {
 	info, err := os.Stat(place)
 	switch {
 	case err != nil:
-		return nil, fmt.Errorf("%w: name the mounted stick, its device or its image", err)
+		return nil, problem.Errorf("%w", err).WithRemedy("name the mounted stick, its device or its image")
 	case info.IsDir():
 		root, err := os.OpenRoot(place)
 		if err != nil {
@@ -41,9 +42,9 @@ func Read(place string) (visits []Visit, err error) {
 		defer root.Close()
 		return readVisits(root.FS(), place)
 	case info.Mode().Type()&^fs.ModeDevice != 0:
-		return nil, fmt.Errorf("%s is no folder, disk or image: name the mounted stick", place)
+		return nil, problem.Errorf("%s is no folder, disk or image", place).WithRemedy("name the mounted stick")
 	}
-	notFAT := fmt.Errorf("%s has no intact FAT32 or FAT16 of the usual layout: mount the stick, and name its folder", place)
+	notFAT := problem.Errorf("%s has no intact FAT32 or FAT16 of the usual layout", place).WithRemedy("mount the stick, and name its folder")
 	// The library trusts what it reads, and a stick that was pulled in mid-write may hold anything.
 	defer func() {
 		if recover() != nil {
@@ -52,7 +53,7 @@ func Read(place string) (visits []Visit, err error) {
 	}()
 	disk, err := os.Open(place)
 	if err != nil {
-		return nil, fmt.Errorf("%w: use sudo, or mount the stick and name its folder", err)
+		return nil, problem.Errorf("%w", err).WithRemedy("use sudo, or mount the stick and name its folder")
 	}
 	defer disk.Close()
 	if volume, found := findFAT(disk); found {
@@ -88,9 +89,10 @@ func readVisits(volume fs.FS, place string) ([]Visit, error) {
 	case errors.Is(err, fs.ErrNotExist) && hasMarker(volume):
 		return visits, nil
 	case errors.Is(err, fs.ErrNotExist):
-		return nil, fmt.Errorf("%s has no %s of imgbuild's, so no machine writes to it: name the top folder of a join stick from 'imgbuild stick write'; an upgrade stick takes no reports", place, stickreport.MarkerFile)
+		return nil, problem.Errorf("%s has no %s of imgbuild's, so no machine writes to it", place, stickreport.MarkerFile).
+			WithRemedy("name the top folder of a join stick from 'imgbuild stick write'; an upgrade stick takes no reports")
 	case err != nil:
-		return nil, fmt.Errorf("cannot read %s (%w): check its file system", place, err)
+		return nil, problem.Errorf("cannot read %s (%w)", place, err).WithRemedy("check its file system")
 	}
 	entries, err := fs.ReadDir(volume, dir)
 	for _, entry := range entries {

@@ -17,6 +17,7 @@ import (
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/kube/kubeclient"
 	"imgbuild/internal/kube/label"
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/cluster/client"
 	"imgbuild/pkg/nodeconfig"
 )
@@ -111,7 +112,8 @@ func readRollout(ctx context.Context, api *client.API) (stored, error) {
 	return stored{rollout, record.ResourceVersion, record.Data[clusterstate.RecordKey]}, nil
 }
 
-var errNoController = errors.New("this cluster runs no imgbuild-controller, which carries a rollout out: run 'imgbuild-firstboot upgrade URL' on each node")
+var errNoController = problem.New("this cluster runs no imgbuild-controller, which carries a rollout out",
+	"run 'imgbuild-firstboot upgrade URL' on each node")
 
 // write replaces only the version that was read.
 func (s stored) write(ctx context.Context, api *client.API) (err error) {

@@ -8,6 +8,7 @@ import (
 
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/api/release"
+	"imgbuild/internal/text/problem"
 )
 
 func moveUp(n node, index release.Index, sequence int, retry bool) (Move, error) {
@@ -15,7 +16,8 @@ func moveUp(n node, index release.Index, sequence int, retry bool) (Move, error)
 	target, found := index.For(from.Role, from.Name, sequence)
 	switch {
 	case !found:
-		return Move{}, fmt.Errorf("there is no release of its blueprint %s for a %s: make one, or give 'imgbuild release create' --replaces %[1]s", from.Name, from.Role)
+		return Move{}, problem.Errorf("there is no release of its blueprint %s for a %s", from.Name, from.Role).
+			WithRemedy("make one, or give 'imgbuild release create' --replaces %s", from.Name)
 	case target.Commit == from.Commit:
 		return Move{}, errCurrent
 	case target.Sequence <= from.Sequence:
@@ -31,7 +33,7 @@ func moveUp(n node, index release.Index, sequence int, retry bool) (Move, error)
 		return Move{}, stop{err}
 	}
 	if rejection, found := clusterstate.RejectionOf(target.Commit, n.report.Rejected); found && !rejection.ByOperator && !retry {
-		return Move{}, stop{fmt.Errorf("%s was rolled back there, as %s: make a new release, or give --retry", target, rejection.Reason)}
+		return Move{}, stop{problem.Errorf("%s was rolled back there, as %s", target, rejection.Reason).WithRemedy("make a new release, or give --retry")}
 	}
 	move := Move{From: from, To: target.OS()}
 	if n.report.Previous.Commit == target.Commit {
@@ -71,7 +73,7 @@ func (c *Cluster) PlanRollback(choice Choice) (Plan, error) {
 		case from.Sequence != sequence && !slices.Contains(brought, clusterstate.Target{Sequence: from.Sequence, Commit: from.Commit}):
 			return Move{}, errCurrent
 		case n.report.Phase == clusterstate.PhaseOnTrial:
-			return Move{}, errors.New("its release is still on trial: run this again when that has ended")
+			return Move{}, problem.New("its release is still on trial", "run this again when that has ended")
 		case to.Commit == "":
 			return Move{}, errors.New("it has no earlier release on its disk: release the old build again")
 		}

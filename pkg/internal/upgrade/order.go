@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"imgbuild/internal/kube/skew"
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -46,7 +47,7 @@ func ParseWave(text string, workers int) (int, error) {
 	number, percent := strings.CutSuffix(strings.TrimSpace(text), "%")
 	size, err := strconv.Atoi(number)
 	if err != nil || size < 1 || percent && size > 100 {
-		return 0, fmt.Errorf("--wave: %q is no count of workers and no percentage of them: write it as 5 or 10%%", text)
+		return 0, problem.Errorf("--wave: %q is no count of workers and no percentage of them", text).WithRemedy("write it as 5 or 10%%")
 	}
 	if percent {
 		size = max(1, workers*size/100)
@@ -70,7 +71,7 @@ func (p *Plan) order(choice Choice) (err error) {
 	if i := slices.IndexFunc(workers, func(m Move) bool { return m.Node == choice.Canary && m.ready }); i >= 0 {
 		workers = slices.Concat(workers[i:i+1], workers[:i], workers[i+1:])
 	} else if choice.Canary != "" && !slices.Contains(p.Current, choice.Canary) {
-		return fmt.Errorf("--canary: %s is no Ready worker of this plan: name another", choice.Canary)
+		return problem.Errorf("--canary: %s is no Ready worker of this plan", choice.Canary).WithRemedy("name another")
 	}
 	var waves [][]Move
 	var rest, off []Move

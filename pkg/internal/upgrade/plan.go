@@ -115,7 +115,8 @@ func (c *Cluster) plan(p Plan, choice Choice, moveOf func(node) (Move, error)) (
 		problems.Add(fmt.Errorf("%s: %s", group.Node, group.Reason))
 	}
 	if len(p.Moves) > clusterstate.MaxRolloutNodes {
-		problems.Add(fmt.Errorf("a rollout takes %d nodes at most, and this has %d: narrow it with --role or --node", clusterstate.MaxRolloutNodes, len(p.Moves)))
+		problems.Add(problem.Errorf("a rollout takes %d nodes at most, and this has %d", clusterstate.MaxRolloutNodes, len(p.Moves)).
+			WithRemedy("narrow it with --role or --node"))
 	}
 	if len(problems) == 0 && len(p.Moves) > 0 {
 		problems.Add(c.checkSkew(p))
@@ -147,7 +148,7 @@ func (c *Cluster) checkNames(choice Choice) error {
 	var problems problem.List
 	for _, name := range slices.Concat(choice.Nodes, choice.Skip, []string{choice.Canary}) {
 		if name != "" && !slices.ContainsFunc(c.nodes, func(n node) bool { return n.name == name }) {
-			problems.Add(fmt.Errorf("the cluster has no node %q: see 'imgbuild nodes list'", name))
+			problems.Add(problem.Errorf("the cluster has no node %q", name).WithRemedy("see 'imgbuild nodes list'"))
 		}
 	}
 	return problems.Err()

@@ -17,6 +17,7 @@ import (
 
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/api/release"
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/cluster/client"
 	"imgbuild/pkg/nodeconfig"
 )
@@ -46,7 +47,7 @@ func (c *Cluster) CheckController(ctx context.Context) error {
 		return errNoController
 	}
 	if err == nil && !slices.ContainsFunc(c.nodes, func(n node) bool { return n.role == nodeconfig.ControlPlane && !n.silent }) {
-		return errors.New("the control planes are too old to carry a rollout out: re-image one, or run 'imgbuild-firstboot upgrade URL' on each node")
+		return problem.New("the control planes are too old to carry a rollout out", "re-image one, or run 'imgbuild-firstboot upgrade URL' on each node")
 	}
 	return c.api.Explain(err)
 }
@@ -67,7 +68,7 @@ func (p Plan) CheckServed(ctx context.Context, url release.Source) (warning, err
 	}
 	for _, move := range p.Moves {
 		if served, _ := index.For(move.From.Role, move.From.Name, move.To.Sequence); served.Commit != move.To.Commit {
-			return nil, fmt.Errorf("%s does not have %s: copy the repository there again", url, move.To)
+			return nil, problem.Errorf("%s does not have %s", url, move.To).WithRemedy("copy the repository there again")
 		}
 	}
 	return nil, nil
@@ -90,7 +91,7 @@ func (c *Cluster) Start(ctx context.Context, p Plan, url release.Source, limits 
 	}
 	err := next.write(ctx, c.api)
 	if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) {
-		return "", errors.New("the last rollout has changed since this one was planned: run the command again")
+		return "", problem.New("the last rollout has changed since this one was planned", "run the command again")
 	} else if errors.Is(err, errNoController) {
 		return "", err
 	}

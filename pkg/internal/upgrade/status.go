@@ -3,13 +3,13 @@ package upgrade
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 	"time"
 
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/api/release"
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/cluster/client"
 	"imgbuild/pkg/nodeconfig"
 )
@@ -87,7 +87,7 @@ func Follow(ctx context.Context, api *client.API, id string, say func(string)) (
 	for {
 		r, err := readRollout(ctx, api)
 		if err == nil && r.ID != id {
-			return Status{}, errors.New("another rollout has taken this one's place: see 'imgbuild upgrade status'")
+			return Status{}, problem.New("another rollout has taken this one's place", "see 'imgbuild upgrade status'")
 		}
 		for _, turn := range r.Nodes {
 			once("node "+turn.Name, describeTurn(turn))

@@ -2,9 +2,10 @@ package vm
 
 import (
 	"errors"
-	"fmt"
 	"net"
 	"syscall"
+
+	"imgbuild/internal/text/problem"
 )
 
 // Claim keeps other commands on this host from changing the owner's machines. It is a socket
@@ -12,7 +13,7 @@ import (
 func (o Owner) Claim() (release func(), err error) {
 	listener, err := net.Listen("unix", "@"+o.String())
 	if errors.Is(err, syscall.EADDRINUSE) {
-		return nil, fmt.Errorf("another imgbuild is changing the %s %s: wait for it, or stop it", o.Kind, o.Name)
+		return nil, problem.Errorf("another imgbuild is changing the %s %s", o.Kind, o.Name).WithRemedy("wait for it, or stop it")
 	} else if err != nil {
 		return nil, err
 	}

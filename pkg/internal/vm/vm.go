@@ -3,10 +3,10 @@ package vm
 
 import (
 	"cmp"
-	"fmt"
 	"net/netip"
 	"time"
 
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -95,8 +95,8 @@ func CheckMemory(host string, freeMiB int64, sizes []Size) error {
 		needed += int64(size.MemoryMiB)
 	}
 	if needed > freeMiB {
-		return fmt.Errorf("the %d machines to start need %d MiB of memory, and %s has %d MiB free: ask for fewer or smaller machines, or free some",
-			len(sizes), needed, host, freeMiB)
+		return problem.Errorf("the %d machines to start need %d MiB of memory, and %s has %d MiB free", len(sizes), needed, host, freeMiB).
+			WithRemedy("ask for fewer or smaller machines, or free some")
 	}
 	return nil
 }

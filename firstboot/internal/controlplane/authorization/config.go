@@ -9,7 +9,6 @@ package authorization
 import (
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -19,6 +18,7 @@ import (
 
 	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/internal/api/clustertls"
+	"imgbuild/internal/text/problem"
 )
 
 const (
@@ -104,7 +104,7 @@ func readConfig(root string) (own, others []authorizer, err error) {
 	}
 	var stored config
 	if err := json.Unmarshal(text, &stored); err != nil {
-		return nil, nil, fmt.Errorf("%s is damaged (%w): remove it, and it is made again", ConfigPath, err)
+		return nil, nil, problem.Errorf("%s is damaged (%w)", ConfigPath, err).WithRemedy("remove it, and it is made again")
 	}
 	for _, a := range stored.Authorizers {
 		if a.isOwn() {

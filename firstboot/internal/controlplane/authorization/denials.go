@@ -15,6 +15,7 @@ import (
 	"imgbuild/firstboot/internal/kubeapi"
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/api/revocationfile"
+	"imgbuild/internal/text/problem"
 )
 
 const (
@@ -52,8 +53,8 @@ func readDenials(root string) (denials, error) {
 	}
 	var holders clusterstate.Holders
 	if err := json.Unmarshal(text, &holders); err != nil {
-		return denials{}, fmt.Errorf("%s is damaged (%w): restart %s, which writes it again",
-			clusterstate.HoldersPath, err, clusterstate.ControllerUnit)
+		return denials{}, problem.Errorf("%s is damaged (%w)", clusterstate.HoldersPath, err).
+			WithRemedy("restart %s, which writes it again", clusterstate.ControllerUnit)
 	}
 	return denials{ledger, holders.Certificates}, nil
 }

@@ -15,6 +15,7 @@ import (
 	"imgbuild/firstboot/internal/backoff"
 	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/firstboot/internal/kubeapi"
+	"imgbuild/internal/text/problem"
 )
 
 const (
@@ -30,7 +31,7 @@ const (
 	disconnectedPath = "/var/lib/imgbuild/disconnected"
 )
 
-var errNotReloaded = errors.New("the API server has not reloaded " + ConfigPath + ": see its log in /var/log/pods")
+var errNotReloaded = problem.Errorf("the API server has not reloaded %s", ConfigPath).WithRemedy("see its log in /var/log/pods")
 
 // Enforcer keeps the API server's config in step with the revocations on the machine.
 type Enforcer struct {

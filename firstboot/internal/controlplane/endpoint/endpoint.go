@@ -6,13 +6,13 @@ package endpoint
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"net/netip"
 	"reflect"
 
 	"imgbuild/firstboot/internal/host/address"
 	"imgbuild/internal/api/clusterspec"
+	"imgbuild/internal/text/problem"
 )
 
 // Keeper is one machine's part. Each method does nothing when all is as it asks.
@@ -46,7 +46,8 @@ func (k *Keeper) Own(ctx context.Context, spec clusterspec.Spec, own netip.Addr,
 	}
 	err := k.holder.Hold(ctx, wanted, pods)
 	if taken, ok := errors.AsType[*address.TakenError](err); ok {
-		return fmt.Errorf("another machine (%s) already has the cluster's endpoint %s: switch it off, or keep that address out of the DHCP pool", taken.Owner, virtual)
+		return problem.Errorf("another machine (%s) already has the cluster's endpoint %s", taken.Owner, virtual).
+			WithRemedy("switch it off, or keep that address out of the DHCP pool")
 	}
 	return err
 }

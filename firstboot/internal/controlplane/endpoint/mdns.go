@@ -2,7 +2,6 @@ package endpoint
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"net"
 	"net/netip"
@@ -16,6 +15,7 @@ import (
 
 	"imgbuild/firstboot/internal/host/address"
 	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/internal/text/problem"
 )
 
 const (
@@ -51,7 +51,7 @@ func (k *Keeper) answerFor(name string, own netip.Addr) error {
 		if err == nil {
 			k.responders = append(k.responders, responder)
 		} else if group.Is4() == own.Is4() {
-			return errors.Join(fmt.Errorf("cannot answer for %s by mDNS (%w): use an IP address as the endpoint", name, err), k.stopAnswering())
+			return errors.Join(problem.Errorf("cannot answer for %s by mDNS (%w)", name, err).WithRemedy("use an IP address as the endpoint"), k.stopAnswering())
 		}
 	}
 	k.answer = own

@@ -13,6 +13,7 @@ import (
 
 	"imgbuild/internal/sys/atomicfile"
 	"imgbuild/internal/sys/command"
+	"imgbuild/internal/text/problem"
 )
 
 // Snapshot writes the local member's database, and then the SHA-256 of it.
@@ -44,7 +45,7 @@ func (c *Client) Snapshot(ctx context.Context, out io.Writer) error {
 func (d Data) Snapshot(out io.Writer) error {
 	file, err := os.Open(filepath.Join(d.member(), "snap/db"))
 	if err != nil {
-		return errors.New("this machine has no etcd data: ask another control plane")
+		return problem.New("this machine has no etcd data", "ask another control plane")
 	}
 	defer file.Close()
 	before, err := file.Stat()
@@ -56,7 +57,7 @@ func (d Data) Snapshot(out io.Writer) error {
 		return err
 	}
 	if after, err := file.Stat(); err != nil || !after.ModTime().Equal(before.ModTime()) {
-		return errors.New("etcd wrote to its data during the copy: try again")
+		return problem.New("etcd wrote to its data during the copy", "try again")
 	}
 	_, err = out.Write(hash.Sum(nil))
 	return err
@@ -96,7 +97,7 @@ func checkDigest(file io.ReaderAt, size int64) error {
 		}
 	}
 	if !bytes.Equal(hash.Sum(nil), stated) {
-		return errors.New("the snapshot is damaged, cut short or not etcd's: use one that 'imgbuild cluster snapshot' wrote")
+		return problem.New("the snapshot is damaged, cut short or not etcd's", "use one that 'imgbuild cluster snapshot' wrote")
 	}
 	return nil
 }

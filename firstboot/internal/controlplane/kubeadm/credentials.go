@@ -14,6 +14,7 @@ import (
 	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/firstboot/internal/kubelet"
 	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/internal/text/problem"
 )
 
 // authorityFiles come from the cluster directory, through Ignition.
@@ -39,7 +40,7 @@ var credentialFiles = append([]string{
 func (m *Machine) checkAuthorities() error {
 	for _, name := range authorityFiles {
 		if info, err := os.Stat(m.path(pkiDir, name)); err != nil || info.Size() == 0 {
-			return fmt.Errorf("%s/%s is missing or empty: build the control plane's image with --cluster", pkiDir, name)
+			return problem.Errorf("%s/%s is missing or empty", pkiDir, name).WithRemedy("build the control plane's image with --cluster")
 		}
 	}
 	return nil

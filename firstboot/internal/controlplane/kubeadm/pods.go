@@ -13,6 +13,7 @@ import (
 	"imgbuild/firstboot/internal/controlplane/authorization"
 	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/internal/sys/command"
+	"imgbuild/internal/text/problem"
 )
 
 // Pod is one of the static pods.
@@ -125,7 +126,8 @@ func (m *Machine) MakeMounts(tuning Tuning) error {
 			err = os.MkdirAll(m.path(mount.HostPath), 0o700)
 		}
 		if err != nil {
-			return fmt.Errorf("%s is to be mounted and is not on this machine: put it there, or take the mount out of cluster.toml", mount.HostPath)
+			return problem.Errorf("%s is to be mounted and is not on this machine", mount.HostPath).
+				WithRemedy("put it there, or take the mount out of cluster.toml")
 		}
 	}
 	return nil
@@ -168,7 +170,7 @@ func checkEnded(ctx context.Context, filters []string, kill bool) error {
 	tasks, err := ctr(ctx, "tasks", "list", "--quiet")
 	for _, id := range containers {
 		if slices.Contains(tasks, id) {
-			err = fmt.Errorf("the control plane's container %.12s does not stop: see 'journalctl -u kubelet'", id)
+			err = problem.Errorf("the control plane's container %.12s does not stop", id).WithRemedy("see 'journalctl -u kubelet'")
 			if kill {
 				_, _ = ctr(ctx, "tasks", "kill", "--signal=SIGKILL", id) // It fails if the task has just ended.
 			}

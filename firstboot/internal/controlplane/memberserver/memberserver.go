@@ -7,7 +7,6 @@ import (
 	"crypto/x509"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"log"
 	"net"
@@ -21,6 +20,7 @@ import (
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/api/clustertls"
 	"imgbuild/internal/api/memberapi"
+	"imgbuild/internal/text/problem"
 )
 
 const (
@@ -101,7 +101,7 @@ func (b Backend) checkCaller(certificate *x509.Certificate) error {
 	case slices.Contains(groups, clustertls.Admins), slices.Contains(groups, clustertls.Masters):
 		return b.CheckNotRevoked(certificate)
 	}
-	return errors.New("only control planes and cluster admins may use this port: use the cluster directory's credential")
+	return problem.New("only control planes and cluster admins may use this port", "use the cluster directory's credential")
 }
 
 func routes(b Backend) http.Handler {
@@ -144,7 +144,7 @@ func routes(b Backend) http.Handler {
 	handle(memberapi.RouteSnapshot, snapshotTimeout, func(ctx context.Context, w *answer, _ *http.Request) error { return b.Snapshot(ctx, w) })
 	handle(memberapi.RouteStageSnapshot, snapshotTimeout, func(ctx context.Context, w *answer, r *http.Request) error {
 		if r.ContentLength > maxSnapshotSize {
-			return fmt.Errorf("a snapshot may take up to %d GiB: check that the file is one", maxSnapshotSize>>30)
+			return problem.Errorf("a snapshot may take up to %d GiB", maxSnapshotSize>>30).WithRemedy("check that the file is one")
 		}
 		return b.Stage(ctx, http.MaxBytesReader(w, r.Body, maxSnapshotSize))
 	})
@@ -161,7 +161,8 @@ func order[T any](obey func(context.Context, T) error) func(context.Context, *an
 	return func(ctx context.Context, w *answer, r *http.Request) error {
 		var value T
 		if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxOrderSize)).Decode(&value); err != nil {
-			return fmt.Errorf("the order is not JSON of up to %d MiB (%w): use the imgbuild release that built this machine", maxOrderSize>>20, err)
+			return problem.Errorf("the order is not JSON of up to %d MiB (%w)", maxOrderSize>>20, err).
+				WithRemedy("use the imgbuild release that built this machine")
 		}
 		return obey(ctx, value)
 	}

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"imgbuild/firstboot/internal/backoff"
+	"imgbuild/internal/text/problem"
 )
 
 const (
@@ -138,7 +139,7 @@ func (p Placement) Claim(ctx context.Context) error {
 	name := p.Link()
 	device, err := netlink.LinkByName(name) // a link that was made anew has another index
 	if err != nil {
-		return fmt.Errorf("the network interface %s is gone (%w): see 'journalctl -k'", name, err)
+		return problem.Errorf("the network interface %s is gone (%w)", name, err).WithRemedy("see 'journalctl -k'")
 	}
 	if !HasCarrier(device) {
 		return errNoLink(device)

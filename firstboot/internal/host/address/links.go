@@ -12,6 +12,7 @@ import (
 	"github.com/vishvananda/netlink"
 
 	"imgbuild/firstboot/internal/backoff"
+	"imgbuild/internal/text/problem"
 )
 
 // leasePatience is how long to wait for DHCP before deciding that there is none.
@@ -68,7 +69,8 @@ func usableLinks(like netip.Addr, pods netip.Prefix) ([]link, error) {
 		return nil, errNoLink(unplugged...)
 	}
 	if len(links) == 0 {
-		return nil, fmt.Errorf("no network interface is outside the pod subnet %s: check the card's driver, and the address that it got", pods)
+		return nil, problem.Errorf("no network interface is outside the pod subnet %s", pods).
+			WithRemedy("check the card's driver, and the address that it got")
 	}
 	return links, nil
 }
@@ -92,9 +94,9 @@ func Main(ctx context.Context, pods, within netip.Prefix) (netip.Addr, error) {
 			}
 		}
 		if address = mainAddress(links); !address.IsValid() && within.IsValid() {
-			return fmt.Errorf("this machine has no address in %s, its node_cidr: check that network's cable and DHCP server", within)
+			return problem.Errorf("this machine has no address in %s, its node_cidr", within).WithRemedy("check that network's cable and DHCP server")
 		} else if !address.IsValid() {
-			return errors.New("this machine has no network address: check DHCP, or build the image with --address")
+			return problem.New("this machine has no network address", "check DHCP, or build the image with --address")
 		}
 		return nil
 	})

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"imgbuild/firstboot/internal/host/nodefile"
+	"imgbuild/internal/text/problem"
 )
 
 const (
@@ -79,7 +80,7 @@ func (k *Keeper) confirm(now time.Time) error {
 func (k *Keeper) set(to time.Time, source string) error {
 	was := k.System.Now()
 	if err := k.System.SetClock(to); err != nil {
-		return fmt.Errorf("cannot set it (%w): set it in the firmware, or give the network an NTP server", err)
+		return problem.Errorf("cannot set it (%w)", err).WithRemedy("set it in the firmware, or give the network an NTP server")
 	}
 	k.trusted, k.trustedAt = to, time.Now()
 	k.Say(fmt.Sprintf("it was %s %s, and is set to %s", Describe(was.Sub(to)), source, to.UTC().Format(time.RFC3339)))
@@ -136,7 +137,7 @@ func (k *Keeper) Follow(aheadOfControlPlane time.Duration) (moved bool, err erro
 // Set takes an operator's word.
 func (k *Keeper) Set(to time.Time) error {
 	if to.Before(k.Built) {
-		return fmt.Errorf("that is before this image was built, on %s: give the present time", k.Built.UTC().Format(time.DateOnly))
+		return problem.Errorf("that is before this image was built, on %s", k.Built.UTC().Format(time.DateOnly)).WithRemedy("give the present time")
 	}
 	k.mutex.Lock()
 	defer k.mutex.Unlock()

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -65,7 +66,7 @@ func Sync(ctx context.Context, root string, run Runner, wanted []nodeconfig.Cont
 			_, err = run.ctr(ctx, "label", image.Name, pinned, complete+image.Digest)
 		}
 		if err != nil {
-			failures = append(failures, fmt.Errorf("cannot import %s (%w): check the free space in /var", image.Name, err))
+			failures = append(failures, problem.Errorf("cannot import %s (%w)", image.Name, err).WithRemedy("check the free space in /var"))
 		}
 	}
 	return errors.Join(failures...)
@@ -129,7 +130,7 @@ func (run Runner) ctr(ctx context.Context, args ...string) (string, error) {
 func (run Runner) list(ctx context.Context) (string, error) {
 	listing, err := run.ctr(ctx, "list")
 	if err != nil {
-		return "", fmt.Errorf("containerd does not answer (%w): see 'journalctl -u containerd'", err)
+		return "", problem.Errorf("containerd does not answer (%w)", err).WithRemedy("see 'journalctl -u containerd'")
 	}
 	return listing, nil
 }

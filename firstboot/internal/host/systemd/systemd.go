@@ -11,6 +11,7 @@ import (
 	"github.com/coreos/go-systemd/v22/dbus"
 
 	"imgbuild/internal/sys/command"
+	"imgbuild/internal/text/problem"
 )
 
 // jobTimeout only guards against a lost reply. A job may wait long behind containerd's.
@@ -107,7 +108,7 @@ func runJob(ctx context.Context, verb, unit string, queue queueJob) error {
 		}
 	})
 	if err != nil {
-		return fmt.Errorf("cannot %s %s (%w): see 'journalctl -u %s'", verb, unit, err, unit)
+		return problem.Errorf("cannot %s %s (%w)", verb, unit, err).WithRemedy("see 'journalctl -u %s'", unit)
 	}
 	return nil
 }

@@ -4,7 +4,6 @@ package state
 import (
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io/fs"
 	"net/netip"
 	"os"
@@ -12,6 +11,7 @@ import (
 
 	"imgbuild/firstboot/internal/host/hardware"
 	"imgbuild/firstboot/internal/host/nodefile"
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -95,11 +95,11 @@ func Load(root string) (*State, error) {
 	}
 	var state State
 	if err := json.Unmarshal(data, &state); err != nil {
-		return nil, fmt.Errorf("%s is damaged (%w): move it away, and a joined node carries on with its certificate", Path, err)
+		return nil, problem.Errorf("%s is damaged (%w)", Path, err).WithRemedy("move it away, and a joined node carries on with its certificate")
 	}
 	if state.Version != version {
-		return nil, fmt.Errorf("%s has format version %d and this release reads version %d: boot the release that wrote it",
-			Path, state.Version, version)
+		return nil, problem.Errorf("%s has format version %d and this release reads version %d", Path, state.Version, version).
+			WithRemedy("boot the release that wrote it")
 	}
 	return &state, nil
 }

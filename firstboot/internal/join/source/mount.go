@@ -3,7 +3,6 @@ package source
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -13,6 +12,7 @@ import (
 
 	"imgbuild/firstboot/internal/backoff"
 	"imgbuild/firstboot/internal/host/nodefile"
+	"imgbuild/internal/text/problem"
 )
 
 const (
@@ -54,7 +54,7 @@ func (o Options) visit(ctx context.Context, v volume, at string, read func(dir s
 	lock := o.lockOf(v)
 	for !lock.TryRLock() {
 		if !backoff.Sleep(ctx, 50*time.Millisecond) {
-			return "", errors.New("it is still being written: plug it in again")
+			return "", problem.New("it is still being written", "plug it in again")
 		}
 	}
 	defer lock.RUnlock()
@@ -64,7 +64,7 @@ func (o Options) visit(ctx context.Context, v volume, at string, read func(dir s
 	}
 	output, err := o.Run(ctx, "blkid", "--probe", "--output", "value", "--match-tag", "TYPE", device)
 	if exit := (*exec.ExitError)(nil); err != nil && (!errors.As(err, &exit) || exit.ExitCode() != blkidNothingFound) {
-		return "", fmt.Errorf("cannot tell its file system (%w): plug it in again", err)
+		return "", problem.Errorf("cannot tell its file system (%w)", err).WithRemedy("plug it in again")
 	}
 	fsType = strings.TrimSpace(output)
 	options, readable := mountOptions[fsType]
@@ -81,7 +81,7 @@ func (o Options) visit(ctx context.Context, v volume, at string, read func(dir s
 	}
 	defer unmount()
 	if _, err := o.Run(ctx, "mount", "--internal-only", "-t", fsType, "-o", "ro,nosuid,nodev,noexec"+options, device, target); err != nil {
-		return fsType, fmt.Errorf("cannot mount it (%w): check it on another machine", err)
+		return fsType, problem.Errorf("cannot mount it (%w)", err).WithRemedy("check it on another machine")
 	}
 	return fsType, read(target)
 }

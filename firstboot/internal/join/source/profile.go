@@ -45,7 +45,7 @@ func readProfile(volume fs.FS, name string) (*state.Profile, error) {
 	var file joinfile.Profile
 	err = toml.NewDecoder(bytes.NewReader(data)).DisallowUnknownFields().Decode(&file)
 	if file.Version != nil && *file.Version != joinfile.ProfileVersion {
-		return nil, fmt.Errorf("version: this release reads version 1, not %d: use a newer image", *file.Version)
+		return nil, problem.Errorf("version: this release reads version 1, not %d", *file.Version).WithRemedy("use a newer image")
 	}
 	if err != nil {
 		return nil, explainTOML(err)
@@ -95,7 +95,7 @@ func explainTOML(err error) error {
 		line, _ := malformed.Position()
 		err = fmt.Errorf("line %d: %w", line, err)
 	}
-	return fmt.Errorf(`%w: put values, and keys with a dot or a slash, in "straight quotes", and name and taints above [labels]`, err)
+	return problem.Errorf("%w", err).WithRemedy("put values, and keys with a dot or a slash, in \"straight quotes\", and name and taints above [labels]")
 }
 
 // parseTaint reads KEY[=VALUE]:EFFECT, as kubectl does.

@@ -1,7 +1,6 @@
 package source
 
 import (
-	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -12,6 +11,7 @@ import (
 
 	"imgbuild/firstboot/internal/identity/state"
 	"imgbuild/internal/api/joinfile"
+	"imgbuild/internal/text/problem"
 )
 
 const (
@@ -30,7 +30,7 @@ var (
 	// Hidden files include the "._" twins that macOS writes.
 	ignoredName = regexp.MustCompile(`(?i)^\.|~$|\.(bak|old|orig)$`)
 
-	errNothingFound = errors.New("it holds no credential: put a kubeconfig or a join command in its top folder or in imgbuild/")
+	errNothingFound = problem.New("it holds no credential", "put a kubeconfig or a join command in its top folder or in imgbuild/")
 )
 
 // finding is an offer or a fault in a file of a volume.
@@ -51,7 +51,7 @@ func searchVolume(dir string, quiet bool) ([]finding, error) {
 	defer root.Close()
 	findings, err := search(root.FS())
 	if err != nil {
-		return nil, fmt.Errorf("cannot read it (%w): check it on another machine", err)
+		return nil, problem.Errorf("cannot read it (%w)", err).WithRemedy("check it on another machine")
 	}
 	if len(findings) == 0 && !quiet {
 		findings = []finding{{fault: errNothingFound}}

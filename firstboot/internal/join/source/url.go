@@ -17,6 +17,7 @@ import (
 	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/firstboot/internal/kubeapi"
 	"imgbuild/internal/api/joinfile"
+	"imgbuild/internal/text/problem"
 )
 
 // URLKey is the kernel argument and the guestinfo key that give a join URL.
@@ -29,8 +30,8 @@ const (
 
 var (
 	kernelArgument = regexp.MustCompile(`(?:[^\s"]|"[^"]*")+`)
-	errUnverified  = errors.New("plain http is accepted only with a CA pin: use https, or build the image with --cluster")
-	errRedirects   = errors.New("it redirects in a circle: check the server")
+	errUnverified  = problem.New("plain http is accepted only with a CA pin", "use https, or build the image with --cluster")
+	errRedirects   = problem.New("it redirects in a circle", "check the server")
 )
 
 // URLs gathers the join URLs of the kernel command line and those given, without repeats.
@@ -58,7 +59,7 @@ func (w *Watcher) watchURL(ctx context.Context, index int, address string) {
 	}
 	parsed, err := url.Parse(address)
 	if err != nil || parsed.Hostname() == "" || parsed.Scheme != "http" && parsed.Scheme != "https" {
-		w.publish(source, nil, errors.New("it is malformed: write it as https://HOST/PATH"))
+		w.publish(source, nil, problem.New("it is malformed", "write it as https://HOST/PATH"))
 		return
 	}
 	// The user, the path and the query may each be the secret.
@@ -109,7 +110,7 @@ func fetch(ctx context.Context, address *url.URL, pinned bool) (*joinfile.Creden
 	}
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address.String(), nil)
 	if err != nil {
-		return nil, errors.New("it is malformed: write it as https://HOST/PATH")
+		return nil, problem.New("it is malformed", "write it as https://HOST/PATH")
 	}
 	response, err := client.Do(request)
 	if err != nil {
@@ -117,7 +118,7 @@ func fetch(ctx context.Context, address *url.URL, pinned bool) (*joinfile.Creden
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
-		return nil, fmt.Errorf("the server answers %d %s: check the URL", response.StatusCode, http.StatusText(response.StatusCode))
+		return nil, problem.Errorf("the server answers %d %s", response.StatusCode, http.StatusText(response.StatusCode)).WithRemedy("check the URL")
 	}
 	data, err := io.ReadAll(io.LimitReader(response.Body, joinfile.MaxSize+1))
 	if err != nil {
@@ -135,9 +136,11 @@ func fetchFailure(err error) error {
 		return fmt.Errorf("it redirects to http, and %w", errUnverified)
 	case errors.Is(err, errRedirects):
 		return errRedirects
-	case errors.As(err, &unverified):
-		return fmt.Errorf("%s, or build the image with --cluster, whose CA pin allows any server", kubeapi.NetworkCause(err))
+	}
+	failure := problem.Of(kubeapi.NetworkProblem(err))
+	if errors.As(err, &unverified) {
+		return failure.WithRemedy("%s, or build the image with --cluster, whose CA pin allows any server", failure.Remedy)
 	}
 	// net/http quotes what it cannot parse, such as the target of a redirect.
-	return errors.New(quoted.ReplaceAllString(kubeapi.NetworkCause(err), "..."))
+	return problem.New(quoted.ReplaceAllString(failure.Cause, "..."), failure.Remedy)
 }

@@ -2,7 +2,6 @@ package source
 
 import (
 	"context"
-	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -10,6 +9,7 @@ import (
 	"time"
 
 	"imgbuild/firstboot/internal/backoff"
+	"imgbuild/internal/text/problem"
 )
 
 // sighting is what the watcher knows of a volume that is plugged in.
@@ -91,7 +91,7 @@ func (w *Watcher) readVolume(ctx context.Context, v volume) (findings []finding,
 		return err
 	})
 	if v.mount == nil && slices.Contains(foreignTypes, fsType) {
-		return []finding{{fault: fmt.Errorf("%s is not read: use FAT, exFAT, ext4 or ISO 9660", fsType)}}, nil
+		return []finding{{fault: problem.Errorf("%s is not read", fsType).WithRemedy("use FAT, exFAT, ext4 or ISO 9660")}}, nil
 	}
 	return findings, err
 }

@@ -6,7 +6,6 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -14,6 +13,7 @@ import (
 
 	"imgbuild/firstboot/internal/kubeapi"
 	"imgbuild/internal/api/joinfile"
+	"imgbuild/internal/text/problem"
 )
 
 // The names in signed discovery. Kubernetes' package of them would link all of the core API
@@ -47,12 +47,12 @@ func (p Policy) Resolve(ctx context.Context, credential *joinfile.Credential) (k
 	}
 	if credential.Kind == joinfile.BareToken {
 		if p.Endpoint == "" || len(p.Pins) == 0 {
-			return kubeapi.Access{}, errors.New("a bare token needs an image that was built with --cluster: give a kubeconfig or the whole join command")
+			return kubeapi.Access{}, problem.New("a bare token needs an image that was built with --cluster", "give a kubeconfig or the whole join command")
 		}
 		access.Server = "https://" + p.Endpoint
 	}
 	if len(p.Pins) == 0 && len(credential.Pins) == 0 {
-		return kubeapi.Access{}, errors.New("neither the join command nor the image has a CA pin: add --discovery-token-ca-cert-hash")
+		return kubeapi.Access{}, problem.New("neither the join command nor the image has a CA pin", "add --discovery-token-ca-cert-hash")
 	}
 	access.CA, err = p.discover(ctx, access.Server, credential)
 	return access, err
@@ -93,10 +93,11 @@ func (p Policy) pinned(cas []*x509.Certificate, commandPins []string) ([]byte, e
 	}
 	found := joinfile.Pin(cas[0])
 	if !passes(commandPins, found) {
-		return nil, fmt.Errorf("the server's CA (%.19s...) does not match the pin in the join command: check the address, or print the command again", found)
+		return nil, problem.Errorf("the server's CA (%.19s...) does not match the pin in the join command", found).
+			WithRemedy("check the address, or print the command again")
 	}
-	return nil, fmt.Errorf("it is for another cluster (CA %.19s..., and this node is pinned to %.19s...): use a credential of the pinned cluster, or image the machine anew",
-		found, p.Pins[0])
+	return nil, problem.Errorf("it is for another cluster (CA %.19s..., and this node is pinned to %.19s...)", found, p.Pins[0]).
+		WithRemedy("use a credential of the pinned cluster, or image the machine anew")
 }
 
 // discover is kubeadm's token discovery: it reads cluster-info unverified, checks the
@@ -113,7 +114,7 @@ func (p Policy) discover(ctx context.Context, server string, credential *joinfil
 	kubeconfig := info[kubeconfigKey]
 	cas, err := joinfile.ClusterCAs([]byte(kubeconfig))
 	if err != nil {
-		return nil, fmt.Errorf("the cluster-info of %s names no single CA: use a kubeconfig", server)
+		return nil, problem.Errorf("the cluster-info of %s names no single CA", server).WithRemedy("use a kubeconfig")
 	}
 	bundle, err := p.pinned(cas, credential.Pins)
 	if err != nil {
@@ -122,10 +123,11 @@ func (p Policy) discover(ctx context.Context, server string, credential *joinfil
 	id, secret, _ := strings.Cut(credential.DiscoveryToken, ".")
 	signature, signed := info[signaturePrefix+id]
 	if !signed {
-		return nil, fmt.Errorf("%s %w %s, which has expired or was made just now: if this lasts, make a new token", server, ErrUnknownToken, id)
+		return nil, problem.Errorf("%s %w %s, which has expired or was made just now", server, ErrUnknownToken, id).
+			WithRemedy("if this lasts, make a new token")
 	}
 	if !jws.DetachedTokenIsValid(signature, kubeconfig, id, secret) {
-		return nil, fmt.Errorf("the cluster-info of %s is not signed with the token %s: copy the token again", server, id)
+		return nil, problem.Errorf("the cluster-info of %s is not signed with the token %s", server, id).WithRemedy("copy the token again")
 	}
 	verified, err := kubeapi.New(kubeapi.Access{Server: server, CA: bundle})
 	if err != nil {
@@ -135,7 +137,8 @@ func (p Policy) discover(ctx context.Context, server string, credential *joinfil
 		return nil, err
 	}
 	if info[kubeconfigKey] != kubeconfig {
-		return nil, fmt.Errorf("the cluster-info of %s changed between two reads: if this lasts, check what lies between the node and the server", server)
+		return nil, problem.Errorf("the cluster-info of %s changed between two reads", server).
+			WithRemedy("if this lasts, check what lies between the node and the server")
 	}
 	return bundle, nil
 }
@@ -144,7 +147,7 @@ func clusterInfo(ctx context.Context, client *kubeapi.Client) (map[string]string
 	defer client.Close()
 	info, err := client.ConfigMap(ctx, "kube-public", discoveryName)
 	if kubeapi.Withheld(err) || errors.Is(err, kubeapi.ErrRejected) {
-		return nil, errors.New("the cluster does not publish cluster-info, which a token needs to find the CA: if this lasts, use a kubeconfig")
+		return nil, problem.New("the cluster does not publish cluster-info, which a token needs to find the CA", "if this lasts, use a kubeconfig")
 	}
 	return info, err
 }

@@ -1,11 +1,12 @@
 package cni
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"imgbuild/internal/text/problem"
 )
 
 // OtherConfig returns the name of the first CNI config that is an add-on's, or "".
@@ -27,6 +28,6 @@ func (n *Network) Conflict() error {
 	if other == "" || other > filepath.Base(BridgePath) || strings.Contains(other, "multus") {
 		return nil
 	}
-	return fmt.Errorf("new pods use an add-on's /etc/cni/net.d/%s beside the built-in network: "+
-		`set network.plugin = "none" in cluster.toml, or uninstall the add-on and delete that file`, other)
+	return problem.Errorf("new pods use an add-on's /etc/cni/net.d/%s beside the built-in network", other).
+		WithRemedy("set network.plugin = \"none\" in cluster.toml, or uninstall the add-on and delete that file")
 }

@@ -13,6 +13,7 @@ import (
 	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/sys/hostnet"
+	"imgbuild/internal/text/problem"
 )
 
 const maintainEvery = 5 * time.Second
@@ -130,7 +131,7 @@ func (n *Network) stepAside(ctx context.Context) error {
 func parseSubnet(kind, text string) (netip.Prefix, error) {
 	var subnet netip.Prefix
 	if subnet.UnmarshalText([]byte(text)) != nil {
-		return subnet, fmt.Errorf("the cluster's %s subnet %.80q is malformed: run 'imgbuild cluster apply'", kind, text)
+		return subnet, problem.Errorf("the cluster's %s subnet %.80q is malformed", kind, text).WithRemedy("run 'imgbuild cluster apply'")
 	}
 	return subnet.Masked(), nil
 }

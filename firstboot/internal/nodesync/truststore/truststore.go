@@ -14,6 +14,7 @@ import (
 
 	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/internal/osimage/distro"
+	"imgbuild/internal/text/problem"
 )
 
 const (
@@ -97,12 +98,13 @@ func (s Store) digest(bundle string) string {
 func split(bundle string) (certificates [][]byte, _ error) {
 	for block, rest := pem.Decode([]byte(bundle)); block != nil; block, rest = pem.Decode(rest) {
 		if _, err := x509.ParseCertificate(block.Bytes); err != nil {
-			return nil, fmt.Errorf("its entry %d is not a certificate: correct the bundle, and run 'imgbuild cluster apply'", len(certificates)+1)
+			return nil, problem.Errorf("its entry %d is not a certificate", len(certificates)+1).
+				WithRemedy("correct the bundle, and run 'imgbuild cluster apply'")
 		}
 		certificates = append(certificates, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: block.Bytes}))
 	}
 	if len(certificates) == 0 && strings.TrimSpace(bundle) != "" {
-		return nil, errors.New("it holds no PEM certificate: correct the bundle, and run 'imgbuild cluster apply'")
+		return nil, problem.New("it holds no PEM certificate", "correct the bundle, and run 'imgbuild cluster apply'")
 	}
 	return certificates, nil
 }

@@ -12,6 +12,7 @@ import (
 
 	"imgbuild/internal/api/release"
 	"imgbuild/internal/osimage/bootmenu"
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -60,7 +61,7 @@ func (s System) Deployments(ctx context.Context) (Deployments, error) {
 		all = append(all, Deployment{StateRoot: match[2], Commit: match[3], Booted: match[1] == "*"})
 	}
 	if err == nil && all.Booted() < 0 {
-		err = errors.New("this machine has booted none of ostree's deployments: see 'ostree admin status'")
+		err = problem.New("this machine has booted none of ostree's deployments", "see 'ostree admin status'")
 	}
 	return all, err
 }

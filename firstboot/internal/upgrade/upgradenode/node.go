@@ -17,6 +17,7 @@ import (
 	"imgbuild/internal/api/release"
 	"imgbuild/internal/kube/drain"
 	"imgbuild/internal/kube/skew"
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -122,7 +123,8 @@ func (n Node) Drain(ctx context.Context, waiting func(string)) error {
 				waiting(hindrance)
 			}
 			backoff.Sleep(ctx, 2*time.Second)
-			return fmt.Errorf("the node did not drain in %s, as %s: make room for its pods elsewhere, or give 'imgbuild-firstboot upgrade' --no-drain", drainTimeout, hindrance)
+			return problem.Errorf("the node did not drain in %s, as %s", drainTimeout, hindrance).
+				WithRemedy("make room for its pods elsewhere, or give 'imgbuild-firstboot upgrade' --no-drain")
 		})
 	}))
 }

@@ -15,6 +15,8 @@ import (
 	"runtime/debug"
 	"slices"
 	"strings"
+
+	"imgbuild/internal/text/problem"
 )
 
 // Package is the source of one package of this program.
@@ -80,7 +82,8 @@ func (c Code) digest(queue ...symbol) (string, error) {
 		pkg, known := c[next.pkg]
 		switch {
 		case !known && topFolder(next.pkg) == topFolder(symbolOf(Read).pkg):
-			return "", fmt.Errorf("a cached stage uses %s.%s: embed that package's Go files, and pass them to recipe.Read", next.pkg, next.name)
+			return "", problem.Errorf("a cached stage uses %s.%s", next.pkg, next.name).
+				WithRemedy("embed that package's Go files, and pass them to recipe.Read")
 		case !known:
 			texts[moduleOf(next.pkg)] = true
 			continue

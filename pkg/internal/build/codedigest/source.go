@@ -12,6 +12,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"imgbuild/internal/text/problem"
 )
 
 // source is a parsed package.
@@ -143,7 +145,7 @@ func (s *source) text(d declaration) (string, error) {
 	for _, pattern := range d.embeds {
 		matches, _ := fs.Glob(s.files, pattern) // The compiler has accepted the pattern.
 		if len(matches) == 0 {
-			return "", fmt.Errorf("a cached stage uses %s: embed that in the files that recipe.Read gets", pattern)
+			return "", problem.Errorf("a cached stage uses %s", pattern).WithRemedy("embed that in the files that recipe.Read gets")
 		}
 		for _, match := range matches {
 			err := fs.WalkDir(s.files, match, func(name string, entry fs.DirEntry, err error) error {

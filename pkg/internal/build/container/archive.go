@@ -9,7 +9,6 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"path/filepath"
 	"time"
@@ -18,6 +17,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
 	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -121,7 +121,7 @@ func addBlob(archive *tar.Writer, path string, content blob) error {
 	}
 	digest, _, err := digestOf(archive, content.write)
 	if err == nil && digest != content.Digest {
-		return fmt.Errorf("the content of %s changed while it was read: try again", content.Digest)
+		return problem.Errorf("the content of %s changed while it was read", content.Digest).WithRemedy("try again")
 	}
 	return err
 }

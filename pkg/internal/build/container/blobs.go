@@ -3,10 +3,10 @@ package container
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/build/lock"
 	"imgbuild/pkg/internal/cache"
 )
@@ -15,7 +15,7 @@ import (
 func Blobs(ctx context.Context, c *cache.Cache, locked lock.Container) (digests []string, err error) {
 	digest, err := v1.NewHash(locked.Digest)
 	if err != nil {
-		return nil, fmt.Errorf("the lock has no valid digest for %s: run 'imgbuild lock --update'", locked.Name)
+		return nil, problem.Errorf("the lock has no valid digest for %s", locked.Name).WithRemedy("run 'imgbuild lock --update'")
 	}
 	parts, err := cachedImage(ctx, c, digest)
 	if errors.Is(err, errNotCached) {

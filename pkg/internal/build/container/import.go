@@ -3,7 +3,6 @@ package container
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -13,6 +12,7 @@ import (
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/cache"
 )
 
@@ -23,7 +23,7 @@ const (
 	maxIndexes = 16
 )
 
-var errTooLarge = fmt.Errorf("it is larger than the limit of %d GiB: let the nodes pull it", maxImageSize>>30)
+var errTooLarge = problem.Errorf("it is larger than the limit of %d GiB", maxImageSize>>30).WithRemedy("let the nodes pull it")
 
 // importer copies images for one architecture into the cache.
 type importer struct {
@@ -71,9 +71,9 @@ func (im importer) suits(platform v1.Platform) bool {
 
 func (im importer) wrongPlatform(offered ...string) error {
 	if len(offered) == 0 {
-		return errors.New("it holds no container image: check the source")
+		return problem.New("it holds no container image", "check the source")
 	}
-	return fmt.Errorf("it is for %s: use an image for linux/%s", strings.Join(offered, ", "), im.arch)
+	return problem.Errorf("it is for %s", strings.Join(offered, ", ")).WithRemedy("use an image for linux/%s", im.arch)
 }
 
 // digests are those by which an image is published.
@@ -103,7 +103,7 @@ func (im importer) storeImage(ctx context.Context, image v1.Image) (v1.Hash, err
 		return v1.Hash{}, fmt.Errorf("its manifest is damaged: %w", err)
 	}
 	if !manifest.Config.MediaType.IsConfig() {
-		return v1.Hash{}, errors.New("it is an artifact or a schema 1 image, which containerd does not run: use an OCI or Docker image")
+		return v1.Hash{}, problem.New("it is an artifact or a schema 1 image, which containerd does not run", "use an OCI or Docker image")
 	}
 	room := int64(maxImageSize)
 	for _, layer := range manifest.Layers {
@@ -128,7 +128,7 @@ func (im importer) storeImage(ctx context.Context, image v1.Image) (v1.Hash, err
 			return v1.Hash{}, err
 		}
 		if size != part.Size {
-			return v1.Hash{}, fmt.Errorf("its manifest gives a wrong size for layer %s: make the image again", part.Digest)
+			return v1.Hash{}, problem.Errorf("its manifest gives a wrong size for layer %s", part.Digest).WithRemedy("make the image again")
 		}
 	}
 	stored, err := im.storeBytes(raw, "")
@@ -179,7 +179,7 @@ func (im importer) storeLayer(ctx context.Context, digest v1.Hash, limit int64, 
 }
 
 func unreadableLayer(digest v1.Hash, cause error) error {
-	return fmt.Errorf("cannot copy its layer %s (%w): try again, or save the image anew", digest, cause)
+	return problem.Errorf("cannot copy its layer %s (%w)", digest, cause).WithRemedy("try again, or save the image anew")
 }
 
 // contextReader lets Ctrl-C end the copying of a large local file.

@@ -8,7 +8,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"path"
@@ -21,24 +20,26 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/layout"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 	"github.com/google/go-containerregistry/pkg/v1/types"
+
+	"imgbuild/internal/text/problem"
 )
 
 // layoutFilePattern matches all that is taken from an OCI archive, so no path in one can
 // lead out of the folder that it is unpacked in.
 var layoutFilePattern = regexp.MustCompile(`^(index\.json|blobs/sha256/[0-9a-f]{64})$`)
 
-var errSeveralImages = errors.New("it holds several images: set containers.name to the name of one, or save that one alone")
+var errSeveralImages = problem.New("it holds several images", "set containers.name to the name of one, or save that one alone")
 
 // fromLocal stores the image in a file or a folder. Of several, it takes the one called wantedName.
 func (im importer) fromLocal(ctx context.Context, kind, file, wantedName string) (digests, error) {
 	info, err := os.Stat(file)
 	switch {
 	case err != nil:
-		return digests{}, fmt.Errorf("cannot read %s (%w): check the path", file, errors.Unwrap(err))
+		return digests{}, problem.Errorf("cannot read %s (%w)", file, errors.Unwrap(err)).WithRemedy("check the path")
 	case kind == "oci" && info.IsDir():
 		return im.fromLayout(ctx, file, wantedName)
 	case kind == "oci" || !info.Mode().IsRegular():
-		return digests{}, errors.New("it is the wrong kind of file: use oci: for a folder, and oci-archive: or docker-archive: for a tar file")
+		return digests{}, problem.New("it is the wrong kind of file", "use oci: for a folder, and oci-archive: or docker-archive: for a tar file")
 	case kind == "docker-archive":
 		manifest, err := im.fromDockerArchive(ctx, file, wantedName)
 		return digests{manifest: manifest}, err
@@ -56,7 +57,7 @@ func (im importer) fromLocal(ctx context.Context, kind, file, wantedName string)
 
 func (im importer) fromLayout(ctx context.Context, dir, wantedName string) (digests, error) {
 	if _, err := readSmallFile(filepath.Join(dir, "index.json")); err != nil {
-		return digests{}, errors.New("it has no readable index.json: use an OCI layout, or docker-archive: for what 'docker save' writes")
+		return digests{}, problem.New("it has no readable index.json", "use an OCI layout, or docker-archive: for what 'docker save' writes")
 	}
 	index, err := layout.ImageIndexFromPath(dir)
 	if err != nil {
@@ -64,7 +65,7 @@ func (im importer) fromLayout(ctx context.Context, dir, wantedName string) (dige
 	}
 	manifest, err := index.IndexManifest()
 	if err != nil {
-		return digests{}, fmt.Errorf("its index.json is damaged (%w): make it again", err)
+		return digests{}, problem.Errorf("its index.json is damaged (%w)", err).WithRemedy("make it again")
 	}
 	entries, err := entriesNamed(manifest.Manifests, wantedName)
 	if err != nil {
@@ -130,7 +131,7 @@ func (im importer) fromDockerArchive(ctx context.Context, file, wantedName strin
 func openDockerArchive(open tarball.Opener, wantedName string) (v1.Image, error) {
 	contents, err := tarball.LoadManifest(open)
 	if err != nil || len(contents) == 0 {
-		return nil, errors.New("it is damaged, or not what 'docker save' writes: save it again, or try oci-archive")
+		return nil, problem.New("it is damaged, or not what 'docker save' writes", "save it again, or try oci-archive")
 	}
 	var tag *name.Tag
 	if len(contents) > 1 {
@@ -148,11 +149,11 @@ func openDockerArchive(open tarball.Opener, wantedName string) (v1.Image, error)
 	}
 	image, err := tarball.Image(open, tag)
 	if err != nil {
-		return nil, fmt.Errorf("it is damaged (%w): save it again", err)
+		return nil, problem.Errorf("it is damaged (%w)", err).WithRemedy("save it again")
 	}
 	// The library pairs the two lists without comparing their lengths.
 	if config, err := image.ConfigFile(); err != nil || len(config.RootFS.DiffIDs) != len(contents[0].Layers) {
-		return nil, errors.New("its config is damaged: save it again")
+		return nil, problem.New("its config is damaged", "save it again")
 	}
 	return image, nil
 }
@@ -193,7 +194,7 @@ func unpackLayout(ctx context.Context, file, dir string) error {
 			return nil
 		}
 		if err != nil {
-			return fmt.Errorf("it is not a whole tar file (%w): make it again", err)
+			return problem.Errorf("it is not a whole tar file (%w)", err).WithRemedy("make it again")
 		}
 		if header.Size > room {
 			return errTooLarge
@@ -201,7 +202,7 @@ func unpackLayout(ctx context.Context, file, dir string) error {
 		room -= header.Size
 		if name := path.Clean(header.Name); header.Typeflag == tar.TypeReg && layoutFilePattern.MatchString(name) {
 			if err := writeFile(filepath.Join(dir, name), archive); err != nil {
-				return fmt.Errorf("cannot unpack it (%w): check the free space of the cache, or make it again", err)
+				return problem.Errorf("cannot unpack it (%w)", err).WithRemedy("check the free space of the cache, or make it again")
 			}
 		}
 	}

@@ -14,6 +14,8 @@ import (
 	"github.com/docker/cli/cli/config/types"
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
+
+	"imgbuild/internal/text/problem"
 )
 
 // logins are those of 'docker login', and then those of 'podman login'.
@@ -60,7 +62,7 @@ func readPodmanLogin(file string, repository authn.Resource) (types.AuthConfig, 
 	defer text.Close()
 	stored, err := config.LoadFromReader(text)
 	if err != nil { // The parser's message may quote a password.
-		return types.AuthConfig{}, fmt.Errorf("%s is damaged: remove it, and run 'podman login' again", file)
+		return types.AuthConfig{}, problem.Errorf("%s is damaged", file).WithRemedy("remove it, and run 'podman login' again")
 	}
 	key := repository.String()
 	if rest, onHub := strings.CutPrefix(key, name.DefaultRegistry+"/"); onHub {

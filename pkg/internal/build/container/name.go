@@ -9,6 +9,7 @@ import (
 
 	"github.com/distribution/reference"
 
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/build/lock"
 )
 
@@ -17,7 +18,7 @@ import (
 func parseName(text string) (reference.Named, error) {
 	named, err := reference.ParseDockerRef(text)
 	if err != nil {
-		return nil, fmt.Errorf("%q is not a container image name (%w): write it like registry.example.com/team/app:1.0", text, err)
+		return nil, problem.Errorf("%q is not a container image name (%w)", text, err).WithRemedy("write it like registry.example.com/team/app:1.0")
 	}
 	return named, nil
 }

@@ -13,6 +13,7 @@ import (
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/blueprint"
 	"imgbuild/pkg/internal/build/lock"
 	"imgbuild/pkg/internal/cache"
@@ -23,7 +24,7 @@ import (
 // linux and arch, which is Go's name for the architecture.
 func Resolve(ctx context.Context, c *cache.Cache, wanted blueprint.Container, arch string) (lock.Container, error) {
 	if IsLocal(wanted.Source) && wanted.Name == "" {
-		return lock.Container{}, failure(wanted, errors.New("it has no name: set containers.name to the one that pods use"))
+		return lock.Container{}, failure(wanted, problem.New("it has no name", "set containers.name to the one that pods use"))
 	}
 	name, err := parseName(cmp.Or(wanted.Name, wanted.Source))
 	if err != nil {
@@ -53,7 +54,7 @@ func export(ctx context.Context, c *cache.Cache, wanted blueprint.Container, loc
 	digest, err := v1.NewHash(locked.Digest)
 	aliases, aliasErr := Aliases(locked)
 	if nameErr != nil || err != nil || aliasErr != nil {
-		return nodeconfig.Container{}, errors.New("the lock has no valid name and digest for it: run 'imgbuild lock --update'")
+		return nodeconfig.Container{}, problem.New("the lock has no valid name and digest for it", "run 'imgbuild lock --update'")
 	}
 	blobs, err := cachedImage(ctx, c, digest)
 	if errors.Is(err, errNotCached) {
@@ -62,8 +63,8 @@ func export(ctx context.Context, c *cache.Cache, wanted blueprint.Container, loc
 			return nodeconfig.Container{}, err
 		}
 		if found.manifest != digest {
-			return nodeconfig.Container{}, fmt.Errorf("its digest is %s, and the lock says %s: if you trust the change, run 'imgbuild lock --update'",
-				found.manifest, digest)
+			return nodeconfig.Container{}, problem.Errorf("its digest is %s, and the lock says %s", found.manifest, digest).
+				WithRemedy("if you trust the change, run 'imgbuild lock --update'")
 		}
 		blobs, err = cachedImage(ctx, c, digest)
 	}
@@ -91,7 +92,7 @@ func cachedImage(ctx context.Context, c *cache.Cache, digest v1.Hash) ([]blob, e
 	}
 	manifest, err := v1.ParseManifest(bytes.NewReader(data))
 	if err != nil {
-		return nil, fmt.Errorf("the lock's digest is not that of a manifest (%w): run 'imgbuild lock --update'", err)
+		return nil, problem.Errorf("the lock's digest is not that of a manifest (%w)", err).WithRemedy("run 'imgbuild lock --update'")
 	}
 	own := v1.Descriptor{MediaType: cmp.Or(manifest.MediaType, types.OCIManifestSchema1), Digest: digest, Size: int64(len(data))}
 	var blobs []blob

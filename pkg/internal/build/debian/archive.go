@@ -13,6 +13,7 @@ import (
 	"syscall"
 
 	"imgbuild/internal/sys/command"
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/build/lock"
 	"imgbuild/pkg/internal/cache"
 	"imgbuild/pkg/internal/progress"
@@ -83,7 +84,8 @@ func (a *Archive) download(ctx context.Context, packages []lock.Package) error {
 		return err
 	}
 	if gone := matching(missing, func(pkg lock.Package) bool { return !slices.Contains(served[pkg.Name], pkg.Version) }); gone != "" {
-		return fmt.Errorf("the mirror no longer has the locked %s: run 'imgbuild lock --update' with the same --blueprint and --lock, or 'imgbuild cache import' an export that has it", gone)
+		return problem.Errorf("the mirror no longer has the locked %s", gone).
+			WithRemedy("run 'imgbuild lock --update' with the same --blueprint and --lock, or 'imgbuild cache import' an export that has it")
 	}
 	dir, remove, err := a.Cache.Scratch()
 	if err != nil {
@@ -100,7 +102,7 @@ func (a *Archive) download(ctx context.Context, packages []lock.Package) error {
 		return err
 	}
 	if changed := matching(missing, func(pkg lock.Package) bool { _, ok := a.Cache.Blob(pkg.SHA256); return !ok }); changed != "" {
-		return fmt.Errorf("the mirror's %s differs from the lock's digest: if you trust the mirror, run 'imgbuild lock --update'", changed)
+		return problem.Errorf("the mirror's %s differs from the lock's digest", changed).WithRemedy("if you trust the mirror, run 'imgbuild lock --update'")
 	}
 	return nil
 }

@@ -14,6 +14,7 @@ import (
 	"syscall"
 
 	"imgbuild/internal/sys/command"
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/blueprint"
 	"imgbuild/pkg/nodeconfig"
 )
@@ -84,18 +85,19 @@ func addFiles(ctx context.Context, dirs []blueprint.Directory, files []blueprint
 	var errs []error
 	for _, dir := range dirs {
 		if _, err := os.Stat(tree + path.Dir(dir.Path)); err != nil && !dir.EnsureParents {
-			errs = append(errs, fmt.Errorf("customizations.directories: the parent of %s does not exist: set ensure_parents = true", dir.Path))
+			errs = append(errs, problem.Errorf("customizations.directories: the parent of %s does not exist", dir.Path).WithRemedy("set ensure_parents = true"))
 			continue
 		}
 		if err := os.MkdirAll(tree+dir.Path, 0o755); err != nil {
-			errs = append(errs, fmt.Errorf("customizations.directories: a file of the image is in the way of %s: choose another path", dir.Path))
+			errs = append(errs, problem.Errorf("customizations.directories: a file of the image is in the way of %s", dir.Path).
+				WithRemedy("choose another path"))
 			continue
 		}
 		errs = append(errs, setAccess(ctx, dir.Path, dir.User, dir.Group, dir.UnixMode()))
 	}
 	for _, file := range files {
 		if info, err := os.Stat(tree + file.Path); err == nil && info.IsDir() {
-			errs = append(errs, fmt.Errorf("customizations.files: %s is a directory in the image: name a file in it", file.Path))
+			errs = append(errs, problem.Errorf("customizations.files: %s is a directory in the image", file.Path).WithRemedy("name a file in it"))
 			continue
 		}
 		errs = append(errs, writeInTree(file.Path, []byte(file.Data), 0o600), setAccess(ctx, file.Path, file.User, file.Group, file.UnixMode()))
@@ -124,8 +126,8 @@ func setServices(ctx context.Context, services blueprint.Services) error {
 	for _, unit := range services.Enabled {
 		state, _ := command.Output(exec.CommandContext(ctx, "chroot", tree, "systemctl", "--root=/", "is-enabled", "--", unit))
 		if strings.TrimSpace(state) == "static" {
-			errs = append(errs, fmt.Errorf("customizations.services.enabled: %s has no [Install] section, so enabling it does nothing: "+
-				"add one with WantedBy=multi-user.target", unit))
+			errs = append(errs, problem.Errorf("customizations.services.enabled: %s has no [Install] section, so enabling it does nothing", unit).
+				WithRemedy("add one with WantedBy=multi-user.target"))
 		}
 	}
 	return errors.Join(errs...)

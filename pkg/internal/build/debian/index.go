@@ -14,6 +14,7 @@ import (
 	"unicode"
 
 	"imgbuild/internal/sys/command"
+	"imgbuild/internal/text/problem"
 )
 
 const (
@@ -40,11 +41,12 @@ func WithoutSecurityUpdates() bool { return os.Getenv(securityVariable) == noSec
 func CheckPrograms() error {
 	for _, program := range []string{"apt-get", "dpkg", "dpkg-deb", "tar"} {
 		if _, err := exec.LookPath(program); err != nil {
-			return fmt.Errorf("%s is not installed: install the packages apt, dpkg and tar", program)
+			return problem.Errorf("%s is not installed", program).WithRemedy("install the packages apt, dpkg and tar")
 		}
 	}
 	if _, err := exec.LookPath("mmdebstrap"); err != nil && os.Getenv(mirrorVariable) == "" {
-		return fmt.Errorf("mmdebstrap is not installed, and no mirror is named: install it, or set %s to the URL of a Debian mirror", mirrorVariable)
+		return problem.Errorf("mmdebstrap is not installed, and no mirror is named").
+			WithRemedy("install it, or set %s to the URL of a Debian mirror", mirrorVariable)
 	}
 	return nil
 }
@@ -129,7 +131,7 @@ func mirrorSources() (string, error) {
 	mirror := strings.TrimRight(os.Getenv(mirrorVariable), "/")
 	if mirror == "" {
 		if os.Getenv(securityVariable) != "" {
-			return "", fmt.Errorf("%s is set without %s: set both, or neither", securityVariable, mirrorVariable)
+			return "", problem.Errorf("%s is set without %s", securityVariable, mirrorVariable).WithRemedy("set both, or neither")
 		}
 		return "", nil
 	}
@@ -143,8 +145,8 @@ func mirrorSources() (string, error) {
 	// Mirrors keep debian-security beside debian.
 	security := cmp.Or(os.Getenv(securityVariable), mirror+"-security")
 	if parsed, _ := url.Parse(mirror); parsed.Path == "" && os.Getenv(securityVariable) == "" {
-		return "", fmt.Errorf("%s has no path, so its security archive is unknown: set %s to that archive's URL, or to '%s' to build without updates",
-			mirrorVariable, securityVariable, noSecurity)
+		return "", problem.Errorf("%s has no path, so its security archive is unknown", mirrorVariable).
+			WithRemedy("set %s to that archive's URL, or to '%s' to build without updates", securityVariable, noSecurity)
 	}
 	if err := checkMirror(securityVariable, security); err != nil {
 		return "", err
@@ -205,7 +207,7 @@ func (a *Archive) date() (newest time.Time, err error) {
 		}
 	}
 	if newest.IsZero() {
-		return newest, fmt.Errorf("the mirror's index has no date: use a true Debian mirror in %s", mirrorVariable)
+		return newest, problem.Errorf("the mirror's index has no date").WithRemedy("use a true Debian mirror in %s", mirrorVariable)
 	}
 	return newest, nil
 }

@@ -3,13 +3,13 @@ package debian
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"imgbuild/internal/sys/command"
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/blueprint"
 	"imgbuild/pkg/internal/build/lock"
 )
@@ -27,7 +27,7 @@ func unpackKernel(ctx context.Context, packages []lock.Package, allDrivers bool,
 	}
 	kernels, _ := filepath.Glob(dir + "/boot/vmlinuz-*")
 	if len(kernels) != 1 {
-		return fmt.Errorf("the lock holds %d kernels, and needs one: run 'imgbuild lock --update'", len(kernels))
+		return problem.Errorf("the lock holds %d kernels, and needs one", len(kernels)).WithRemedy("run 'imgbuild lock --update'")
 	}
 	version := strings.TrimPrefix(filepath.Base(kernels[0]), "vmlinuz-")
 	modules := filepath.Join(dir, "usr/lib/modules", version)

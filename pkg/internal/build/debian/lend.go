@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/build/lock"
 	"imgbuild/pkg/internal/build/payload"
 	"imgbuild/pkg/nodeconfig"
@@ -58,7 +59,8 @@ func (b *Builder) LentParts(ctx context.Context, role nodeconfig.Role, glibcMino
 	for _, program := range programs {
 		parts.Host[program] = filepath.Join(dir, program)
 		if err := checkGlibc(parts.Host[program], glibcMinor); err != nil {
-			return parts, fmt.Errorf("the %s from Debian cannot run on %s: %w: use an earlier lock, or a newer imgbuild", program, b.Lock.Distro, err)
+			return parts, problem.Errorf("the %s from Debian cannot run on %s: %w", program, b.Lock.Distro, err).
+				WithRemedy("use an earlier lock, or a newer imgbuild")
 		}
 	}
 	return parts, nil

@@ -4,13 +4,13 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/blueprint"
 )
 
@@ -70,9 +70,8 @@ func checkNoGeneratedKeys(root string, replaced []blueprint.File, machineFiles [
 	if len(keys) == 0 {
 		return nil
 	}
-	return fmt.Errorf("packages: a package made the secret key %s while it was installed, and every node would have it: "+
-		"remove that package, or replace the key by an empty file in customizations.files and give each machine its own with --butane",
-		strings.Join(keys, ", "))
+	return problem.Errorf("packages: a package made the secret key %s while it was installed, and every node would have it", strings.Join(keys, ", ")).
+		WithRemedy("remove that package, or replace the key by an empty file in customizations.files and give each machine its own with --butane")
 }
 
 func isSecretKey(path string) (bool, error) {

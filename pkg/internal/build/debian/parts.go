@@ -2,13 +2,13 @@ package debian
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/build/lock"
 	"imgbuild/pkg/internal/build/payload"
 	"imgbuild/pkg/nodeconfig"
@@ -69,7 +69,8 @@ func nftFiles(dir string, arch architecture) (map[string]string, error) {
 	const program = "/usr/sbin/nft"
 	files, absent, err := librariesOf(dir, program, arch)
 	if len(absent) > 0 {
-		return nil, fmt.Errorf("the lock's nft needs %s, which this release does not pack: use a newer imgbuild", strings.Join(absent, ", "))
+		return nil, problem.Errorf("the lock's nft needs %s, which this release does not pack", strings.Join(absent, ", ")).
+			WithRemedy("use a newer imgbuild")
 	}
 	// Without the second, nft lists "tcp" as 6, and kube-proxy would not know its own rules.
 	for _, path := range []string{program, "/etc/protocols"} {

@@ -63,8 +63,8 @@ func (a *Archive) resolve(ctx context.Context, bp *blueprint.Blueprint, held []l
 		}
 	}
 	if index := slices.IndexFunc(pinned.System, func(pkg lock.Package) bool { return isKernel(pkg.Name) }); index >= 0 {
-		return pinned, time.Time{}, fmt.Errorf("the blueprint's packages bring %s, and the image has its own kernel: remove that package",
-			pinned.System[index].Name)
+		return pinned, time.Time{}, problem.Errorf("the blueprint's packages bring %s, and the image has its own kernel", pinned.System[index].Name).
+			WithRemedy("remove that package")
 	}
 	date, dateErr := a.date()
 	return pinned, date, errors.Join(err, dateErr)
@@ -181,7 +181,7 @@ func parseURIs(output string) ([]lock.Package, error) {
 		size, err := strconv.ParseInt(fields[2], 10, 64)
 		digest, ok := strings.CutPrefix(fields[len(fields)-1], "SHA256:")
 		if len(parts) != 3 || err != nil || !ok {
-			return nil, fmt.Errorf("apt gives no SHA-256 for %s: use a true Debian mirror in %s", fields[1], mirrorVariable)
+			return nil, problem.Errorf("apt gives no SHA-256 for %s", fields[1]).WithRemedy("use a true Debian mirror in %s", mirrorVariable)
 		}
 		packages = append(packages, lock.Package{Name: parts[0], Version: parts[1], Arch: parts[2], SHA256: digest, Size: size})
 	}

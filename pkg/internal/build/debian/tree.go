@@ -4,12 +4,12 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 
 	"imgbuild/internal/sys/command"
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/build/sandbox"
 )
 
@@ -90,7 +90,7 @@ func copyIntoTree(files fs.FS, dir, target string) error {
 func kernelVersion() (string, error) {
 	kernels, _ := filepath.Glob(tree + "/usr/lib/modules/*/vmlinuz")
 	if len(kernels) != 1 {
-		return "", fmt.Errorf("the OS holds %d kernels, and needs one: run 'imgbuild lock --update'", len(kernels))
+		return "", problem.Errorf("the OS holds %d kernels, and needs one", len(kernels)).WithRemedy("run 'imgbuild lock --update'")
 	}
 	return filepath.Base(filepath.Dir(kernels[0])), nil
 }

@@ -8,6 +8,8 @@ import (
 	"io"
 	"os"
 	"strings"
+
+	"imgbuild/internal/text/problem"
 )
 
 var architectures = map[string]struct {
@@ -30,15 +32,15 @@ func checkProgram(path, name string, request Request) error {
 		return fmt.Errorf("cannot be read: %w", err)
 	}
 	if info.Size() > maxProgramSize {
-		return fmt.Errorf("is larger than the limit of %d MiB: use the release's own %s", maxProgramSize>>20, name)
+		return problem.Errorf("is larger than the limit of %d MiB", maxProgramSize>>20).WithRemedy("use the release's own %s", name)
 	}
 	program, err := elf.NewFile(file)
 	if err != nil || (program.Type != elf.ET_EXEC && program.Type != elf.ET_DYN) {
-		return fmt.Errorf("is not a whole Linux program: use the release's %s for linux/%s", name, request.Arch)
+		return problem.Errorf("is not a whole Linux program").WithRemedy("use the release's %s for linux/%s", name, request.Arch)
 	}
 	if program.Machine != architectures[request.Arch].machine {
-		return fmt.Errorf("is built for %s: use the release's %s for linux/%s",
-			strings.TrimPrefix(program.Machine.String(), "EM_"), name, request.Arch)
+		return problem.Errorf("is built for %s", strings.TrimPrefix(program.Machine.String(), "EM_")).
+			WithRemedy("use the release's %s for linux/%s", name, request.Arch)
 	}
 	return checkStamps(file, name, request.Version)
 }
@@ -51,12 +53,12 @@ func checkStamps(file io.ReaderAt, name, version string) error {
 		return err
 	}
 	if command, _, _ := bytes.Cut(command, []byte("\n")); string(command) != name {
-		return fmt.Errorf("is really %s: use the release's %s", command, name)
+		return problem.Errorf("is really %s", command).WithRemedy("use the release's %s", name)
 	}
 	// 1.34.1 is not 1.34.10.
 	_, found, err := textAfter(file, "v"+version, func(rest []byte) bool { return rest[0] < '0' || rest[0] > '9' })
 	if err == nil && !found {
-		return fmt.Errorf("is not of Kubernetes %s: set kubernetes.version to the version that it prints", version)
+		return problem.Errorf("is not of Kubernetes %s", version).WithRemedy("set kubernetes.version to the version that it prints")
 	}
 	return err
 }

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"imgbuild/internal/sys/command"
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/build/lock"
 	"imgbuild/pkg/internal/cache"
 )
@@ -37,7 +38,8 @@ func condaPackageOf(program string) string {
 func fromConda(ctx context.Context, c *cache.Cache, request Request, wanted []lock.Program) error {
 	channel := cmp.Or(os.Getenv(channelVariable), CondaForge)
 	if address, err := url.Parse(channel); err != nil || address.User != nil {
-		return fmt.Errorf("%s must be a channel's address without a password, which other users could see: store that with 'micromamba auth login'", channelVariable)
+		return problem.Errorf("%s must be a channel's address without a password, which other users could see", channelVariable).
+			WithRemedy("store that with 'micromamba auth login'")
 	}
 	scratch, remove, err := c.Scratch()
 	if err != nil {
@@ -64,8 +66,8 @@ func fromConda(ctx context.Context, c *cache.Cache, request Request, wanted []lo
 	case ctx.Err() != nil:
 		return ctx.Err()
 	case errors.Is(err, exec.ErrNotFound):
-		return fmt.Errorf("the Kubernetes programs come from %s, which needs micromamba: install it, or set kubernetes.source = %q and run 'imgbuild lock --update'",
-			CondaForge, Upstream)
+		return problem.Errorf("the Kubernetes programs come from %s, which needs micromamba", CondaForge).
+			WithRemedy("install it, or set kubernetes.source = %q and run 'imgbuild lock --update'", Upstream)
 	case err != nil:
 		return fmt.Errorf("cannot get Kubernetes %s from %s: check kubernetes.version, the network and the cache's free space, or set kubernetes.source = %q\n%w",
 			request.Version, CondaForge, Upstream, err)

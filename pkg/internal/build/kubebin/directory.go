@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/build/lock"
 	"imgbuild/pkg/internal/cache"
 )
@@ -19,7 +20,7 @@ var programFolders = []string{".", "bin", "server/bin"}
 
 func fromDirectory(ctx context.Context, c *cache.Cache, request Request, dir string, wanted []lock.Program) error {
 	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
-		return fmt.Errorf("kubernetes.source: %s is not a directory: use %s, %s or a directory of programs", dir, Upstream, CondaForge)
+		return problem.Errorf("kubernetes.source: %s is not a directory", dir).WithRemedy("use %s, %s or a directory of programs", Upstream, CondaForge)
 	}
 	paths := make([]string, len(wanted))
 	var absent []string
@@ -32,8 +33,8 @@ func fromDirectory(ctx context.Context, c *cache.Cache, request Request, dir str
 		}
 	}
 	if len(absent) > 0 {
-		faults = append(faults, fmt.Errorf("%s lacks %s: put all of the release's programs there, as a lock serves both roles",
-			request.Source, strings.Join(absent, ", ")))
+		faults = append(faults, problem.Errorf("%s lacks %s", request.Source, strings.Join(absent, ", ")).
+			WithRemedy("put all of the release's programs there, as a lock serves both roles"))
 	}
 	if len(faults) > 0 {
 		return errors.Join(faults...)

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/build/lock"
 	"imgbuild/pkg/internal/cache"
 )
@@ -105,7 +106,7 @@ func Fetch(ctx context.Context, c *cache.Cache, locked lock.Kubernetes, request 
 	for _, name := range names {
 		i := slices.IndexFunc(locked.Programs, func(p lock.Program) bool { return p.Name == name && p.SHA256 != "" })
 		if i < 0 {
-			return nil, fmt.Errorf("the lock has no digest for %s: run 'imgbuild lock --update'", name)
+			return nil, problem.Errorf("the lock has no digest for %s", name).WithRemedy("run 'imgbuild lock --update'")
 		}
 		wanted = append(wanted, locked.Programs[i])
 		if _, ok := c.Blob(locked.Programs[i].SHA256); !ok {
@@ -125,7 +126,7 @@ func Fetch(ctx context.Context, c *cache.Cache, locked lock.Kubernetes, request 
 	for _, program := range wanted {
 		path, ok := c.Blob(program.SHA256)
 		if !ok {
-			return nil, fmt.Errorf("%s has vanished from the cache: try again", program.Name)
+			return nil, problem.Errorf("%s has vanished from the cache", program.Name).WithRemedy("try again")
 		}
 		paths[program.Name] = path
 	}
@@ -146,10 +147,11 @@ func lockedRequest(locked lock.Kubernetes, request Request) (Request, error) {
 		request.Source = locked.Source
 	case Directory:
 		if kindOf(request.Source) != Directory {
-			return Request{}, errors.New("the lock's Kubernetes programs came from a directory: name it as kubernetes.source in the blueprint, or run 'imgbuild lock --update'")
+			return Request{}, problem.New("the lock's Kubernetes programs came from a directory",
+				"name it as kubernetes.source in the blueprint, or run 'imgbuild lock --update'")
 		}
 	default:
-		return Request{}, fmt.Errorf("the lock names an unknown Kubernetes source, %q: run 'imgbuild lock --update'", locked.Source)
+		return Request{}, problem.Errorf("the lock names an unknown Kubernetes source, %q", locked.Source).WithRemedy("run 'imgbuild lock --update'")
 	}
 	return request, nil
 }
@@ -158,7 +160,7 @@ func lockedRequest(locked lock.Kubernetes, request Request) (Request, error) {
 // sets the others.
 func obtain(ctx context.Context, c *cache.Cache, request Request, wanted []lock.Program) error {
 	if !versionPattern.MatchString(request.Version) {
-		return fmt.Errorf("%q is not a Kubernetes version: write kubernetes.version like 1.34.3", request.Version)
+		return problem.Errorf("%q is not a Kubernetes version", request.Version).WithRemedy("write kubernetes.version like 1.34.3")
 	}
 	if _, ok := architectures[request.Arch]; !ok {
 		return fmt.Errorf("there are no Kubernetes programs for the architecture %q", request.Arch)
@@ -183,6 +185,6 @@ func store(c *cache.Cache, content io.Reader, program *lock.Program, origin stri
 }
 
 func notAsLocked(program lock.Program, origin, got string) error {
-	return fmt.Errorf("%s from %s has SHA-256 %s, and the lock says %s: if you trust the change, run 'imgbuild lock --update'",
-		program.Name, origin, got, program.SHA256)
+	return problem.Errorf("%s from %s has SHA-256 %s, and the lock says %s", program.Name, origin, got, program.SHA256).
+		WithRemedy("if you trust the change, run 'imgbuild lock --update'")
 }

@@ -15,6 +15,7 @@ import (
 	"strings"
 	"time"
 
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/build/download"
 	"imgbuild/pkg/internal/build/lock"
 	"imgbuild/pkg/internal/cache"
@@ -46,7 +47,7 @@ type release struct {
 func fromUpstream(ctx context.Context, c *cache.Cache, request Request, wanted []lock.Program) error {
 	base, err := url.Parse(cmp.Or(os.Getenv(mirrorVariable), releaseURL))
 	if err != nil || base.Host == "" || (base.Scheme != "https" && base.Scheme != "http") {
-		return fmt.Errorf("%s is not an http or https URL: set it to the folder that holds v%s", mirrorVariable, request.Version)
+		return problem.Errorf("%s is not an http or https URL", mirrorVariable).WithRemedy("set it to the folder that holds v%s", request.Version)
 	}
 	r := release{
 		client: &http.Client{Transport: download.NewTransport(), CheckRedirect: checkRedirect},
@@ -125,8 +126,8 @@ func (r release) get(ctx context.Context, name string, limit int64, use func(bod
 		_, final := errors.AsType[finalError](err)
 		_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 		if final || untrusted || attempt == attempts {
-			return fmt.Errorf("cannot download %s (%w): check kubernetes.version and the network, set %s to a mirror, or choose another kubernetes.source",
-				r.describe(name), err, mirrorVariable)
+			return problem.Errorf("cannot download %s (%w)", r.describe(name), err).
+				WithRemedy("check kubernetes.version and the network, set %s to a mirror, or choose another kubernetes.source", mirrorVariable)
 		}
 		select {
 		case <-ctx.Done():

@@ -2,10 +2,10 @@ package payload
 
 import (
 	"debug/elf"
-	"fmt"
 	"maps"
 	"slices"
 
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/build/container"
 	"imgbuild/pkg/nodeconfig"
 )
@@ -69,7 +69,7 @@ func sortedFiles(sources map[string]string) (files []container.File) {
 func needsLoader(program string) (bool, error) {
 	file, err := elf.Open(program)
 	if err != nil {
-		return false, fmt.Errorf("%s is not a Linux program (%w): build or install it again", program, err)
+		return false, problem.Errorf("%s is not a Linux program (%w)", program, err).WithRemedy("build or install it again")
 	}
 	defer file.Close()
 	return slices.ContainsFunc(file.Progs, func(segment *elf.Prog) bool { return segment.Type == elf.PT_INTERP }), nil

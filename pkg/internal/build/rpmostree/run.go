@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/progress"
 )
 
@@ -29,11 +30,12 @@ const (
 // CheckOsbuild says what to install, if osbuild is not there or is too old.
 func CheckOsbuild() error {
 	if _, err := exec.LookPath("osbuild"); err != nil {
-		return errors.New("osbuild is not installed, and this base needs it: install the packages osbuild, osbuild-ostree, osbuild-lvm2, " +
-			"osbuild-luks2 and osbuild-depsolve-dnf, or use --manifest-only and build elsewhere")
+		return problem.New("osbuild is not installed, and this base needs it",
+			"install the packages osbuild, osbuild-ostree, osbuild-lvm2, osbuild-luks2 and osbuild-depsolve-dnf, or use "+
+				"--manifest-only and build elsewhere")
 	}
 	if err := checkOsbuildVersion(); err != nil {
-		return fmt.Errorf("%w: install a newer osbuild, as Fedora has, or use --manifest-only and build elsewhere", err)
+		return problem.Errorf("%w", err).WithRemedy("install a newer osbuild, as Fedora has, or use --manifest-only and build elsewhere")
 	}
 	return nil
 }
@@ -55,8 +57,8 @@ func solverPath() string {
 // CheckSolver says what to do, if osbuild's solver is not there.
 func CheckSolver() error {
 	if solverPath() == "" {
-		return errors.New("osbuild's solver is not installed, so no package can be chosen: install the package osbuild-depsolve-dnf, " +
-			"or give --lock a file that 'imgbuild lock' has written where it is")
+		return problem.New("osbuild's solver is not installed, so no package can be chosen",
+			"install the package osbuild-depsolve-dnf, or give --lock a file that 'imgbuild lock' has written where it is")
 	}
 	return nil
 }
@@ -70,7 +72,7 @@ func Run(ctx context.Context, m Manifest, store, outputDir string, display *prog
 	}
 	defer held.Close()
 	if unix.Flock(int(held.Fd()), unix.LOCK_EX|unix.LOCK_NB) != nil {
-		return "", errors.New("another build is running osbuild on this cache: wait for it, or set another XDG_CACHE_HOME")
+		return "", problem.New("another build is running osbuild on this cache", "wait for it, or set another XDG_CACHE_HOME")
 	}
 	if err := forgetSecret(store); err != nil {
 		return "", err

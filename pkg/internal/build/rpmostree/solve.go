@@ -11,6 +11,7 @@ import (
 	"github.com/osbuild/image-builder/pkg/depsolvednf"
 	"github.com/osbuild/image-builder/pkg/rpmmd"
 
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/blueprint"
 	"imgbuild/pkg/internal/build/lock"
 )
@@ -49,7 +50,8 @@ func Solve(bp *blueprint.Blueprint, cacheDir string) (lock.RPM, error) {
 	pinned := lock.RPM{Trees: map[string]lock.RPMTree{}, Keys: map[string][]string{}}
 	for name, result := range solved {
 		if len(result.Modules) > 0 {
-			return lock.RPM{}, fmt.Errorf("a package comes from the module stream %s, and those are not applied: name one without", result.Modules[0].ModuleConfigFile.Data.Name)
+			return lock.RPM{}, problem.Errorf("a package comes from the module stream %s, and those are not applied", result.Modules[0].ModuleConfigFile.Data.Name).
+				WithRemedy("name one without")
 		}
 		pinned.Trees[name] = lock.RPMTree{Requests: requests(wanted[name]), Transactions: l.pin(result, pinned.Keys)}
 	}

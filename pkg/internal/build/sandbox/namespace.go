@@ -2,7 +2,6 @@ package sandbox
 
 import (
 	"context"
-	"fmt"
 	"os"
 	"os/exec"
 	"os/user"
@@ -14,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"imgbuild/internal/sys/command"
+	"imgbuild/internal/text/problem"
 )
 
 // idCount covers every owner that a package may use, up to "nobody".
@@ -61,7 +61,7 @@ func mapIDs(ctx context.Context, pid int) error {
 		own           int
 	}{{"newuidmap", "/etc/subuid", os.Getuid()}, {"newgidmap", "/etc/subgid", os.Getgid()}} {
 		if _, err := exec.LookPath(kind.program); err != nil {
-			return fmt.Errorf("%s is not installed: install the package uidmap", kind.program)
+			return problem.Errorf("%s is not installed", kind.program).WithRemedy("install the package uidmap")
 		}
 		first, err := subordinateRange(kind.file)
 		if err != nil {
@@ -92,6 +92,6 @@ func subordinateRange(file string) (string, error) {
 			return fields[1], nil
 		}
 	}
-	return "", fmt.Errorf("%s gives %s no range of %d IDs: add an unused one, as in "+
-		"'sudo usermod --add-subuids 1000000-1065535 --add-subgids 1000000-1065535 %s'", file, name, idCount+1, name)
+	return "", problem.Errorf("%s gives %s no range of %d IDs", file, name, idCount+1).
+		WithRemedy("add an unused one, as in 'sudo usermod --add-subuids 1000000-1065535 --add-subgids 1000000-1065535 %s'", name)
 }

@@ -17,6 +17,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"imgbuild/internal/text/problem"
 )
 
 // Folders that the work sees.
@@ -87,7 +89,7 @@ func (j Job[T]) Run(ctx context.Context, mounts Mounts, now time.Time, input T) 
 	case cmd.ProcessState.ExitCode() == exitNoRoom:
 		return fmt.Errorf("%s\n%w", text, syscall.ENOSPC)
 	case text == "":
-		return fmt.Errorf("the %s step died (%w): if it was killed, the machine may be short of memory", j.Name, err)
+		return problem.Errorf("the %s step died (%w)", j.Name, err).WithRemedy("if it was killed, the machine may be short of memory")
 	default:
 		return errors.New(text)
 	}

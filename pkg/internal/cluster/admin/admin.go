@@ -11,10 +11,10 @@ import (
 	"io"
 	"strings"
 	"time"
-	"unicode"
 
 	"imgbuild/internal/api/memberapi"
 	"imgbuild/internal/kube/kubeclient"
+	"imgbuild/internal/text/terminal"
 	"imgbuild/pkg/internal/cluster/client"
 	"imgbuild/pkg/internal/cluster/clusterdir"
 )
@@ -72,19 +72,8 @@ func (f *Fleet) await(ctx context.Context, timeout time.Duration, check func(con
 	}
 }
 
-// plain keeps text from steering a terminal, and from posing as further lines or columns.
-func plain(text string) string {
-	text = strings.Map(func(r rune) rune {
-		if unicode.IsPrint(r) {
-			return r
-		}
-		return ' '
-	}, text)
-	if letters := []rune(text); len(letters) > maxText {
-		return string(letters[:maxText]) + "..."
-	}
-	return text
-}
+// plain makes a machine's text safe to print.
+func plain(text string) string { return terminal.Short(text, maxText) }
 
 func plainAll(texts []string) []string {
 	var result []string
@@ -98,6 +87,3 @@ func plainAll(texts []string) []string {
 func Short(id string) string { return id[:min(len(id), shortID)] }
 
 func list(words []string) string { return strings.Join(words, ", ") }
-
-// Plain makes text from outside safe to print.
-func Plain(text string) string { return plain(text) }

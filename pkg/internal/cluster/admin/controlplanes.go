@@ -3,7 +3,6 @@ package admin
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"net/url"
 	"slices"
 
@@ -40,8 +39,8 @@ func (f *Fleet) reachControlPlanes(ctx context.Context) ([]ControlPlane, census,
 	c, _ := f.glance(ctx)
 	controlPlanes := f.findControlPlanes(ctx, c)
 	if !slices.ContainsFunc(controlPlanes, ControlPlane.answers) {
-		return nil, c, fmt.Errorf("no control plane answers (%s): check that one is on, and that this machine reaches its port %s",
-			summaries(controlPlanes), memberapi.Port)
+		return nil, c, problem.Errorf("no control plane answers (%s)", summaries(controlPlanes)).
+			WithRemedy("check that one is on, and that this machine reaches its port %s", memberapi.Port)
 	}
 	return controlPlanes, c, nil
 }

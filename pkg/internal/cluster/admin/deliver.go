@@ -9,6 +9,7 @@ import (
 
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/api/memberapi"
+	"imgbuild/internal/text/problem"
 )
 
 // deliverLedger returns once each of the control planes denies all that the ledger revokes.
@@ -29,7 +30,7 @@ func (f *Fleet) deliverLedger(ctx context.Context, controlPlanes []ControlPlane,
 // explainOldRelease knows the answer of a member port that can only return its revocations.
 func explainOldRelease(err error) error {
 	if errors.Is(err, memberapi.Refusal(http.StatusText(http.StatusMethodNotAllowed))) {
-		return errors.New("its release cannot deny a certificate: upgrade the control planes with 'imgbuild upgrade apply'")
+		return problem.New("its release cannot deny a certificate", "upgrade the control planes with 'imgbuild upgrade apply'")
 	}
 	return err
 }

@@ -2,7 +2,6 @@ package admin
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -10,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/text/problem"
 )
 
 // ledgerEdit returns a ledger with the operator's change. It may be called more than once.
@@ -36,7 +36,8 @@ func (f *Fleet) editLedger(ctx context.Context, edit ledgerEdit) error {
 		return err
 	}
 	if err := f.saveLedger(merged); err != nil {
-		return fmt.Errorf("the cluster has the change, but the directory does not (%w): mend that, and 'imgbuild cluster apply' copies it there", err)
+		return problem.Errorf("the cluster has the change, but the directory does not (%w)", err).
+			WithRemedy("mend that, and 'imgbuild cluster apply' copies it there")
 	}
 	return nil
 }

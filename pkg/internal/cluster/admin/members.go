@@ -46,7 +46,7 @@ func (f *Fleet) Found(ctx context.Context, name string, confirm Confirm) (Outcom
 	holders := those(controlPlanes, func(c ControlPlane) bool { return c.HeldData })
 	switch {
 	case !founder.answers():
-		return Outcome{}, fmt.Errorf("%s does not answer (%s): switch it on, or name another", name, founder.Unreachable)
+		return Outcome{}, problem.Errorf("%s does not answer (%s)", name, founder.Unreachable).WithRemedy("switch it on, or name another")
 	case founder.Phase == memberapi.Founding:
 		return Outcome{Name: name}, nil
 	case len(holders) > 0:
@@ -107,7 +107,7 @@ func (f *Fleet) RemoveMember(ctx context.Context, name string, confirm func() er
 	}
 	outcome := Outcome{Name: name, Changed: isMember || c.holds(name)}
 	if err := f.forget(ctx, name); err != nil {
-		return outcome, fmt.Errorf("%s is out of etcd, but its Node is left (%w): run the command again", name, err)
+		return outcome, problem.Errorf("%s is out of etcd, but its Node is left (%w)", name, err).WithRemedy("run the command again")
 	}
 	if leaving.answers() && leaving.HeldData {
 		outcome.note("%s is still on. It keeps its data and the CA key, and does not join again until it is re-imaged.", name)

@@ -2,8 +2,6 @@ package admin
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"io"
 	"slices"
 	"time"
@@ -50,11 +48,8 @@ func (f *Fleet) Snapshot(ctx context.Context, file io.Writer) (Snapshot, error) 
 		err = check.verdict()
 	}
 	if err != nil {
-		var found problem.Problem
-		if errors.As(err, &found) {
-			err = errors.New(found.Cause) // Its remedy is for a file.
-		}
-		return Snapshot{}, fmt.Errorf("the snapshot from %s was not saved (%w): try again", source.Name, err)
+		cause := problem.Of(err).Cause // Its remedy is for a file.
+		return Snapshot{}, problem.Errorf("the snapshot from %s was not saved (%s)", source.Name, cause).WithRemedy("try again")
 	}
 	return Snapshot{From: source.Name, Size: check.size, SHA256: check.fileDigest()}, nil
 }

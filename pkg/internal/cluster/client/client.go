@@ -23,6 +23,7 @@ import (
 	"imgbuild/internal/api/joinfile"
 	"imgbuild/internal/api/memberapi"
 	"imgbuild/internal/kube/kubeclient"
+	"imgbuild/internal/text/problem"
 	"imgbuild/internal/text/textfile"
 	"imgbuild/pkg/nodeconfig"
 )
@@ -91,7 +92,7 @@ func readKubeconfig(path string) (*api.Config, error) {
 	}
 	config, err := clientcmd.Load(text)
 	if err != nil { // the parser's message may quote a key
-		return nil, fmt.Errorf("%s is not a kubeconfig: name the file that kubectl uses for this cluster", path)
+		return nil, problem.Errorf("%s is not a kubeconfig", path).WithRemedy("name the file that kubectl uses for this cluster")
 	}
 	for _, cluster := range config.Clusters {
 		cluster.LocationOfOrigin = path
@@ -105,7 +106,7 @@ func readKubeconfig(path string) (*api.Config, error) {
 func newAPI(config *api.Config, origin string, changes ...func(*rest.Config)) (*API, error) {
 	if err := errors.Join(api.MinifyConfig(config), clientcmd.ConfirmUsable(*config, "")); err != nil {
 		cause, _, _ := strings.Cut(err.Error(), "\n")
-		return nil, fmt.Errorf("%s: %s: choose a working context with --context", origin, cause)
+		return nil, problem.Errorf("%s: %s", origin, cause).WithRemedy("choose a working context with --context")
 	}
 	restConfig, err := clientcmd.NewDefaultClientConfig(*config, nil).ClientConfig()
 	if err == nil {
@@ -116,7 +117,8 @@ func newAPI(config *api.Config, origin string, changes ...func(*rest.Config)) (*
 	}
 	cas, err := cert.ParseCertsPEM(restConfig.CAData)
 	if err != nil {
-		return nil, fmt.Errorf("%s names no CA certificate, and nodes need one to trust the cluster: add certificate-authority-data", origin)
+		return nil, problem.Errorf("%s names no CA certificate, and nodes need one to trust the cluster", origin).
+			WithRemedy("add certificate-authority-data")
 	}
 	restConfig.Dial = (&net.Dialer{Timeout: connectTimeout}).DialContext
 	restConfig.Timeout = requestTimeout
@@ -127,7 +129,7 @@ func newAPI(config *api.Config, origin string, changes ...func(*rest.Config)) (*
 	}
 	httpClient, err := rest.HTTPClientFor(restConfig)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w: check its certificate and key", origin, err)
+		return nil, problem.Errorf("%s: %w", origin, err).WithRemedy("check its certificate and key")
 	}
 	url, _, err := rest.DefaultServerUrlFor(restConfig)
 	if err != nil {

@@ -8,6 +8,8 @@ import (
 	"net/url"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"imgbuild/internal/text/problem"
 )
 
 // Explain turns a failed request into a cause and a remedy. Other errors pass unchanged.
@@ -17,10 +19,11 @@ func (a *API) Explain(err error) error {
 	var answer *apierrors.StatusError
 	switch server := a.server.Server; {
 	case errors.As(err, &verification):
-		return fmt.Errorf("%s is not this cluster's API server (%w): check the endpoint, and the clocks of both machines", server, verification.Err)
+		return problem.Errorf("%s is not this cluster's API server (%w)", server, verification.Err).
+			WithRemedy("check the endpoint, and the clocks of both machines")
 	case errors.As(err, &transport):
-		return fmt.Errorf("cannot reach the API server at %s (%w): check that the control plane is up and that this machine has a route to it",
-			server, transport.Err)
+		return problem.Errorf("cannot reach the API server at %s (%w)", server, transport.Err).
+			WithRemedy("check that the control plane is up and that this machine has a route to it")
 	case errors.As(err, &answer):
 		return a.refusal(int(answer.ErrStatus.Code), answer.ErrStatus.Message)
 	}

@@ -16,6 +16,7 @@ import (
 
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/api/joinfile"
+	"imgbuild/internal/text/problem"
 )
 
 // nodeGroup is the group whose nodes kubeadm's role bindings admit.
@@ -76,7 +77,8 @@ func (a *API) DeleteToken(ctx context.Context, id string) error {
 	name := bootstraputil.BootstrapTokenSecretName(id)
 	err := a.kube.Secrets(metav1.NamespaceSystem).Delete(context.WithoutCancel(ctx), name, metav1.DeleteOptions{})
 	if err != nil && !apierrors.IsNotFound(err) {
-		return fmt.Errorf("the token %s still admits nodes (%w): end it with 'kubectl -n kube-system delete secret %s'", id, a.Explain(err), name)
+		return problem.Errorf("the token %s still admits nodes (%w)", id, a.Explain(err)).
+			WithRemedy("end it with 'kubectl -n kube-system delete secret %s'", name)
 	}
 	return nil
 }

@@ -60,10 +60,10 @@ func Open(dir string) (*Cluster, error) {
 func open(dir string) (*Cluster, error) {
 	path := filepath.Join(dir, settingsFile)
 	if info, err := os.Stat(dir); err == nil && !info.IsDir() {
-		return nil, fmt.Errorf("%s is a file: name the cluster's directory, which holds %s", dir, settingsFile)
+		return nil, problem.Errorf("%s is a file", dir).WithRemedy("name the cluster's directory, which holds %s", settingsFile)
 	}
 	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%s does not exist: name a cluster directory, or make one with 'imgbuild cluster init'", path)
+		return nil, problem.Errorf("%s does not exist", path).WithRemedy("name a cluster directory, or make one with 'imgbuild cluster init'")
 	}
 	text, err := textfile.Read(path, maxFileSize)
 	if err != nil {
@@ -97,7 +97,7 @@ func (c *Cluster) Join() nodeconfig.Join {
 func (c *Cluster) secretPath(name string) (string, error) {
 	dir := filepath.Join(c.dir, secretsDir)
 	if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
-		return "", fmt.Errorf("%s does not exist, as git leaves it out: copy it from where 'imgbuild cluster init' ran", dir)
+		return "", problem.Errorf("%s does not exist, as git leaves it out", dir).WithRemedy("copy it from where 'imgbuild cluster init' ran")
 	}
 	return filepath.Join(dir, name), nil
 }

@@ -3,7 +3,6 @@ package clusterdir
 import (
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -12,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/internal/text/problem"
 	"imgbuild/internal/text/textfile"
 )
 
@@ -40,9 +40,10 @@ func (c *Cluster) Flashed() (Flashed, error) {
 			return nil, err
 		}
 		if err := json.Unmarshal(text, &file); file.Version != flashedVersion {
-			return nil, fmt.Errorf("%s has format version %d and this release reads version %d: use the release that wrote it", path, file.Version, flashedVersion)
+			return nil, problem.Errorf("%s has format version %d and this release reads version %d", path, file.Version, flashedVersion).
+				WithRemedy("use the release that wrote it")
 		} else if err != nil {
-			return nil, fmt.Errorf("%s is damaged (%w): correct it, or take it from git again", path, err)
+			return nil, problem.Errorf("%s is damaged (%w)", path, err).WithRemedy("correct it, or take it from git again")
 		}
 	}
 	if file.Rows == nil {

@@ -2,12 +2,13 @@ package clusterdir
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"imgbuild/internal/text/problem"
 )
 
 // outputPatterns are the usual names of what commands write. Most of those files hold secrets.
@@ -49,7 +50,7 @@ func Ignore(dir, path string) error {
 		wanted = append(wanted, "/"+patternEscapes.Replace(name))
 	}
 	if err := addLines(dir, wanted); err != nil {
-		return fmt.Errorf("cannot keep %s out of git (%w): write it outside the cluster directory", path, err)
+		return problem.Errorf("cannot keep %s out of git (%w)", path, err).WithRemedy("write it outside the cluster directory")
 	}
 	return nil
 }

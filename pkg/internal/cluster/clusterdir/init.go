@@ -80,11 +80,12 @@ type Options struct {
 func InitWith(dir string, settings nodeconfig.Cluster, options Options) (*Cluster, error) {
 	dir = filepath.Clean(dir)
 	if info, err := os.Stat(dir); err == nil && !info.IsDir() {
-		return nil, fmt.Errorf("%s is a file: name a directory for the cluster", dir)
+		return nil, problem.Errorf("%s is a file", dir).WithRemedy("name a directory for the cluster")
 	}
 	for _, name := range []string{settingsFile, secretsDir, publicCAFile, fleetKeysFile, releaseKeysFile} {
 		if path := filepath.Join(dir, name); exists(path) {
-			return nil, fmt.Errorf("%s already exists, and a cluster's keys and settings are never overwritten: choose another directory", path)
+			return nil, problem.Errorf("%s already exists, and a cluster's keys and settings are never overwritten", path).
+				WithRemedy("choose another directory")
 		}
 	}
 	files, err := newFiles(settings, options, time.Now())

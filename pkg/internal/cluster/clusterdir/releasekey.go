@@ -35,7 +35,7 @@ func (c *Cluster) ReleaseKeyPath() (string, error) {
 	if err == nil && absent(path) && exists(filepath.Join(c.dir, releaseKeysFile)) {
 		return "", fmt.Errorf("%s does not exist, and nodes take releases from no new key: %s, or name it with --key", path, restoreRemedy)
 	} else if err == nil && absent(path) {
-		return "", fmt.Errorf("%s does not exist: name your key with --key, or make one with 'imgbuild release keygen'", path)
+		return "", problem.Errorf("%s does not exist", path).WithRemedy("name your key with --key, or make one with 'imgbuild release keygen'")
 	}
 	return path, err
 }
@@ -52,7 +52,7 @@ func (c *Cluster) NewReleaseKey() (public ed25519.PublicKey, path string, err er
 	}
 	defer unlock()
 	if exists(path) {
-		return nil, "", fmt.Errorf("%s already exists, and nodes may trust no other key: to make a further one, give -o FILE", path)
+		return nil, "", problem.Errorf("%s already exists, and nodes may trust no other key", path).WithRemedy("to make a further one, give -o FILE")
 	}
 	known, err := c.ReleaseKeys()
 	if err != nil {

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"imgbuild/internal/kube/kubeclient"
+	"imgbuild/internal/text/problem"
 	"imgbuild/internal/text/scrub"
 )
 
@@ -59,7 +60,7 @@ func (c *collector) askAPI(ctx context.Context, kube *kubeclient.Client, nodes [
 		}
 	}
 	if logs > maxLogs {
-		c.miss("pod logs", fmt.Errorf("only %d of %d containers were taken: name the nodes of interest", maxLogs, logs))
+		c.miss("pod logs", problem.Errorf("only %d of %d containers were taken", maxLogs, logs).WithRemedy("name the nodes of interest"))
 	}
 	c.fetch(ctx, "api/pods.json", func(context.Context) ([]byte, error) { return indented(pods, nil) })
 	c.fetch(ctx, "api/nodes.json", func(ctx context.Context) ([]byte, error) {

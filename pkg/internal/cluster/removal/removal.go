@@ -10,6 +10,7 @@ import (
 
 	"imgbuild/internal/kube/drain"
 	"imgbuild/internal/kube/kubeclient"
+	"imgbuild/internal/text/problem"
 )
 
 const (
@@ -70,8 +71,8 @@ func (r Removal) drain(ctx context.Context, kube *kubeclient.Client) error {
 		case blocker == "":
 			return nil
 		case time.Since(start) > r.Timeout:
-			return fmt.Errorf("%s stays, as it did not drain in %s: %s: make room for its pods elsewhere, or loosen their disruption budget",
-				r.Node, r.Timeout, blocker)
+			return problem.Errorf("%s stays, as it did not drain in %s: %s", r.Node, r.Timeout, blocker).
+				WithRemedy("make room for its pods elsewhere, or loosen their disruption budget")
 		case blocker != last:
 			last = blocker
 			r.Waiting(blocker)

@@ -18,6 +18,7 @@ import (
 	"github.com/ulikunitz/xz"
 
 	"imgbuild/internal/sys/blockdev"
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/image/blockmap"
 	"imgbuild/pkg/internal/progress"
 )
@@ -42,7 +43,7 @@ func Open(ctx context.Context, path string, display *progress.Display) (*Image, 
 		return nil, fmt.Errorf("cannot read the image %s: %w", path, errors.Unwrap(err))
 	}
 	if kind := named.Mode().Type(); kind != 0 && kind != fs.ModeDevice {
-		return nil, fmt.Errorf("%s is not a file: name an ISO or a raw disk", path)
+		return nil, problem.Errorf("%s is not a file", path).WithRemedy("name an ISO or a raw disk")
 	}
 	file, err := os.Open(path)
 	if err != nil {
@@ -119,7 +120,7 @@ func unpack(ctx context.Context, packed *os.File, open unpacker) (*os.File, erro
 		err = os.Remove(file.Name())
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%w: set TMPDIR to a folder with room for the unpacked image", err)
+		return nil, problem.Errorf("%w", err).WithRemedy("set TMPDIR to a folder with room for the unpacked image")
 	}
 	reader, err := open(bufio.NewReaderSize(packed, 1<<20))
 	if err == nil {
@@ -131,9 +132,9 @@ func unpack(ctx context.Context, packed *os.File, open unpacker) (*os.File, erro
 	}
 	_ = file.Close()
 	if errors.As(err, new(*fs.PathError)) {
-		return nil, fmt.Errorf("%w: set TMPDIR to a folder with room for the unpacked image", err)
+		return nil, problem.Errorf("%w", err).WithRemedy("set TMPDIR to a folder with room for the unpacked image")
 	}
-	return nil, fmt.Errorf("it cannot be unpacked (%w): copy or download it again", err)
+	return nil, problem.Errorf("it cannot be unpacked (%w)", err).WithRemedy("copy or download it again")
 }
 
 func copySparse(ctx context.Context, to *os.File, from io.Reader) error {

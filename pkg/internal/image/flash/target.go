@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"imgbuild/internal/sys/blockdev"
+	"imgbuild/internal/text/problem"
 )
 
 // Target is a disk or a file that may be written. It is held open from the checks on, so that
@@ -71,16 +72,16 @@ func (t *Target) String() string {
 func openTarget(path string, image *Image, others []*Target) (t *Target, err error) {
 	t = &Target{Path: path}
 	if t.stat, err = os.Stat(path); err != nil {
-		return nil, fmt.Errorf("%s: %w: 'imgbuild flash' lists the removable disks", path, errors.Unwrap(err))
+		return nil, problem.Errorf("%s: %w", path, errors.Unwrap(err)).WithRemedy("'imgbuild flash' lists the removable disks")
 	}
 	isDevice := t.stat.Mode().Type() == fs.ModeDevice
 	switch {
 	case !isDevice && !t.stat.Mode().IsRegular():
-		return nil, fmt.Errorf("%s is no disk: 'imgbuild flash' lists the removable ones", path)
+		return nil, problem.Errorf("%s is no disk", path).WithRemedy("'imgbuild flash' lists the removable ones")
 	case image.named != nil && sameDevice(t.stat, image.named):
-		return nil, fmt.Errorf("%s is the image itself: name the disk to write it to", path)
+		return nil, problem.Errorf("%s is the image itself", path).WithRemedy("name the disk to write it to")
 	case slices.ContainsFunc(others, func(other *Target) bool { return sameDevice(t.stat, other.stat) }):
-		return nil, fmt.Errorf("%s is named twice: name each disk once", path)
+		return nil, problem.Errorf("%s is named twice", path).WithRemedy("name each disk once")
 	case isDevice:
 		if t.Disk, err = idleDisk(path, t.stat); err != nil {
 			return nil, err
@@ -96,7 +97,7 @@ func openTarget(path string, image *Image, others []*Target) (t *Target, err err
 		return nil, err
 	}
 	if t.Disk.Size, err = t.file.Seek(0, io.SeekEnd); err == nil && t.Disk.Size < image.Size {
-		err = fmt.Errorf("%s is too small for this image of %s: use a larger one", t, blockdev.Size(image.Size))
+		err = problem.Errorf("%s is too small for this image of %s", t, blockdev.Size(image.Size)).WithRemedy("use a larger one")
 	}
 	if err != nil {
 		_ = t.file.Close()
@@ -114,18 +115,19 @@ func sameDevice(a, b fs.FileInfo) bool {
 func idleDisk(path string, stat fs.FileInfo) (disk blockdev.Disk, err error) {
 	dir, err := filepath.EvalSymlinks(fmt.Sprintf("/sys/dev/block/%d:%d", unix.Major(deviceNumber(stat)), unix.Minor(deviceNumber(stat))))
 	if err != nil {
-		return disk, fmt.Errorf("%s is not there any more: plug it in again", path)
+		return disk, problem.Errorf("%s is not there any more", path).WithRemedy("plug it in again")
 	}
 	if _, err := os.Stat(filepath.Join(dir, "partition")); err == nil {
-		return disk, fmt.Errorf("%s is a partition, and an image brings its own: name the whole disk, which is /dev/%s", path, filepath.Base(filepath.Dir(dir)))
+		return disk, problem.Errorf("%s is a partition, and an image brings its own", path).
+			WithRemedy("name the whole disk, which is /dev/%s", filepath.Base(filepath.Dir(dir)))
 	}
 	disk = blockdev.Read("/", filepath.Base(dir))
 	switch err = checkIdle(disk); {
 	case err != nil:
 	case disk.ReadOnly:
-		err = fmt.Errorf("%s is write-protected: move its switch, or use another", disk)
+		err = problem.Errorf("%s is write-protected", disk).WithRemedy("move its switch, or use another")
 	case disk.Size > 0 && disk.SectorSize != sectorSize:
-		err = fmt.Errorf("%s has sectors of %d bytes, and images need %d: use another disk", disk, disk.SectorSize, sectorSize)
+		err = problem.Errorf("%s has sectors of %d bytes, and images need %d", disk, disk.SectorSize, sectorSize).WithRemedy("use another disk")
 	}
 	return disk, err
 }
@@ -133,13 +135,13 @@ func idleDisk(path string, stat fs.FileInfo) (disk blockdev.Disk, err error) {
 func checkIdle(disk blockdev.Disk) (err error) {
 	switch use := disk.Use(); {
 	case use.System():
-		err = fmt.Errorf("%s holds the running system: 'imgbuild flash' lists the removable disks", disk)
+		err = problem.Errorf("%s holds the running system", disk).WithRemedy("'imgbuild flash' lists the removable disks")
 	case len(use.Mounts) > 0:
-		err = fmt.Errorf("%s is mounted at %s: unmount it first", disk, strings.Join(use.Mounts, " and "))
+		err = problem.Errorf("%s is mounted at %s", disk, strings.Join(use.Mounts, " and ")).WithRemedy("unmount it first")
 	case use.Swap:
-		err = fmt.Errorf("%s is in use as swap: run swapoff first", disk)
+		err = problem.Errorf("%s is in use as swap", disk).WithRemedy("run swapoff first")
 	case len(use.Holders) > 0:
-		err = fmt.Errorf("%s is a part of %s: stop or close that first", disk, strings.Join(use.Holders, " and "))
+		err = problem.Errorf("%s is a part of %s", disk, strings.Join(use.Holders, " and ")).WithRemedy("stop or close that first")
 	}
 	return err
 }
@@ -152,9 +154,9 @@ func (t *Target) open(isDevice bool) (err error) {
 	}
 	switch t.file, err = os.OpenFile(t.Path, flags, 0); {
 	case errors.Is(err, fs.ErrPermission):
-		return fmt.Errorf("you may not write to %s: run this with sudo", t.Path)
+		return problem.Errorf("you may not write to %s", t.Path).WithRemedy("run this with sudo")
 	case errors.Is(err, unix.EBUSY):
-		return fmt.Errorf("%s is in use by another program, or mounted in a container: end that first", t)
+		return problem.Errorf("%s is in use by another program, or mounted in a container", t).WithRemedy("end that first")
 	}
 	return err
 }

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"imgbuild/internal/sys/blockdev"
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/image/blockmap"
 )
 
@@ -110,7 +111,7 @@ func (j *job) readBack(ctx context.Context) error {
 			return err
 		}
 		if !bytes.Equal(got, want) {
-			return fmt.Errorf("%w near %s: it is faulty, or smaller than it says: use another", errMismatch, blockdev.Size(chunk.Start))
+			return problem.Errorf("%w near %s: it is faulty, or smaller than it says", errMismatch, blockdev.Size(chunk.Start)).WithRemedy("use another")
 		}
 		return nil
 	})
@@ -130,7 +131,7 @@ func explain(err error) error {
 		return err
 	}
 	// Not wrapped: a device that has shrunk is no full disk to make room on.
-	return fmt.Errorf("it was pulled out or is failing (%s): plug it in again and start over, or use another", err.Error())
+	return problem.Errorf("it was pulled out or is failing (%s)", err.Error()).WithRemedy("plug it in again and start over, or use another")
 }
 
 func (j *job) eraseTable() error {

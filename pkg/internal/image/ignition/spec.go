@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"compress/gzip"
 	"encoding/base64"
-	"fmt"
 	"io"
 	"slices"
 	"strings"
@@ -67,7 +66,7 @@ func Decode(raw []byte) (types.Config, error) {
 	}
 	spec, _, err := v3_5.ParseCompatibleVersion(raw)
 	if err != nil {
-		return types.Config{}, fmt.Errorf("the image's config is not Ignition spec 3.0 to 3.5 (%w): build the image again", err)
+		return types.Config{}, problem.Errorf("the image's config is not Ignition spec 3.0 to 3.5 (%w)", err).WithRemedy("build the image again")
 	}
 	return spec, nil
 }

@@ -3,7 +3,6 @@ package personalize
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -45,7 +44,7 @@ func nodeConfigOf(spec types.Config) (config nodeconfig.Config, found bool, err 
 		}
 		data, err := ignition.Contents(file.Contents)
 		if err != nil {
-			return config, false, fmt.Errorf("the image's %s was not written by imgbuild: build the image again", file.Path)
+			return config, false, problem.Errorf("the image's %s was not written by imgbuild", file.Path).WithRemedy("build the image again")
 		}
 		config, err = nodeconfig.ParseConfig(data)
 		return config, err == nil, err

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"imgbuild/internal/sys/nsnode"
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/blueprint"
 	"imgbuild/pkg/internal/image"
 	"imgbuild/pkg/internal/image/personalize"
@@ -130,10 +131,10 @@ func (r *rehearsal) preflight() (err error) {
 		}
 	}
 	if err := nsnode.CheckHost(); err != nil {
-		return fmt.Errorf("a rehearsal has a network and a control plane of its own, and %w: run this with sudo on a Linux host", err)
+		return problem.Errorf("a rehearsal has a network and a control plane of its own, and %w", err).WithRemedy("run this with sudo on a Linux host")
 	}
 	if _, err := exec.LookPath(qemuProgram); err != nil {
-		return fmt.Errorf("%s is not installed: install the package qemu-system-x86", qemuProgram)
+		return problem.Errorf("%s is not installed", qemuProgram).WithRemedy("install the package qemu-system-x86")
 	}
 	return nil
 }
@@ -143,13 +144,14 @@ func readWorker(path string) (testedImage, error) {
 	switch format, network := i.info.Format, i.node.Network; {
 	case err != nil:
 	case i.info.Foreign() || i.info.Erased:
-		err = fmt.Errorf("%s is not as 'imgbuild build' wrote it: name an image that has never booted", path)
+		err = problem.Errorf("%s is not as 'imgbuild build' wrote it", path).WithRemedy("name an image that has never booted")
 	case format != image.ISO && format != image.Raw && format != image.QCOW2:
-		err = fmt.Errorf("%s has the format %s: build it with --format=qcow2, raw or iso", path, format)
+		err = problem.Errorf("%s has the format %s", path, format).WithRemedy("build it with --format=qcow2, raw or iso")
 	case i.info.Image.Role != nodeconfig.Worker:
-		err = fmt.Errorf("%s is a control plane's image, and the scenarios are a worker's: name a worker's", path)
+		err = problem.Errorf("%s is a control plane's image, and the scenarios are a worker's", path).WithRemedy("name a worker's")
 	case network.Address != "" || network.VLAN != 0 || network.NodeCIDR != "" || network.Interface != "":
-		err = fmt.Errorf("%s is tied to its site's network by an address, a VLAN or a node_cidr, and the rehearsal's has plain DHCP: build it without those", path)
+		err = problem.Errorf("%s is tied to its site's network by an address, a VLAN or a node_cidr, and the rehearsal's has plain DHCP", path).
+			WithRemedy("build it without those")
 	}
 	return i, err
 }

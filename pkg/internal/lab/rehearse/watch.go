@@ -14,8 +14,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"imgbuild/internal/kube/kubeclient"
-	"imgbuild/internal/text/oneline"
 	"imgbuild/internal/text/scrub"
+	"imgbuild/internal/text/terminal"
 )
 
 const pollInterval = 500 * time.Millisecond
@@ -29,7 +29,7 @@ var (
 // ownLines returns the whole lines of imgbuild's on a console, safe to print.
 func ownLines(console []byte) (lines []string) {
 	for _, match := range ownLine.FindAllSubmatch(console, -1) {
-		lines = append(lines, oneline.Of(string(scrub.Scrubber{}.Scrub(match[1]))))
+		lines = append(lines, terminal.Words(string(scrub.Scrubber{}.Scrub(match[1]))))
 	}
 	return lines
 }

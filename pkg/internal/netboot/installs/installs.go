@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"imgbuild/internal/api/clusterspec"
-	"imgbuild/internal/text/oneline"
+	"imgbuild/internal/text/terminal"
 	"imgbuild/pkg/internal/cluster/inventory"
 	"imgbuild/pkg/nodeconfig"
 )
@@ -226,5 +226,5 @@ func (r *Rollout) fail(name, message string) {
 
 // plain keeps a machine's text from steering a terminal, and bounds it.
 func plain(text string) string {
-	return fmt.Sprintf("%.1000s", oneline.Of(text))
+	return terminal.Short(text, 1000)
 }

@@ -12,6 +12,7 @@ import (
 	"go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
 
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/netboot/pxe"
 )
 
@@ -29,7 +30,7 @@ const (
 )
 
 // ErrInUse means that another program has the state open.
-var ErrInUse = errors.New("another 'imgbuild serve' is running for this cluster: use that one, or stop it")
+var ErrInUse = problem.New("another 'imgbuild serve' is running for this cluster", "use that one, or stop it")
 
 type store struct {
 	db *bbolt.DB
@@ -62,7 +63,7 @@ func openStore(path string) (*store, error) {
 	if errors.Is(err, bolterrors.ErrTimeout) {
 		return nil, ErrInUse
 	} else if err != nil {
-		return nil, fmt.Errorf("cannot open the server's state in %s: %w: if it is damaged, move it away", path, err)
+		return nil, problem.Errorf("cannot open the server's state in %s: %w", path, err).WithRemedy("if it is damaged, move it away")
 	}
 	return &store{db: db}, nil
 }
@@ -74,7 +75,8 @@ func (s *store) load(records map[string]*record, strangers map[string]*stranger)
 			return err
 		}
 		if version := meta.Get([]byte(versionKey)); version != nil && string(version) != storeVersion {
-			return fmt.Errorf("it has format version %.20s and this release reads version %s: use the release that wrote it", version, storeVersion)
+			return problem.Errorf("it has format version %.20s and this release reads version %s", version, storeVersion).
+				WithRemedy("use the release that wrote it")
 		}
 		if text := meta.Get([]byte(inventoryKey)); text != nil {
 			err = json.Unmarshal(text, &entries)

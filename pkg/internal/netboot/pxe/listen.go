@@ -10,6 +10,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"imgbuild/internal/text/problem"
 )
 
 // Link is the one interface that is served.
@@ -35,7 +37,7 @@ func FindLink(name string) (Link, error) {
 			return Link{name, prefix}, nil
 		}
 	}
-	return Link{}, errors.Join(fmt.Errorf("%s has no IPv4 address: give it one in the machines' network", name), err)
+	return Link{}, errors.Join(problem.Errorf("%s has no IPv4 address", name).WithRemedy("give it one in the machines' network"), err)
 }
 
 // config ties a socket to the interface. shared lets it stand beside this machine's own DHCP server.
@@ -88,7 +90,7 @@ func (l Link) ListenTCP(ctx context.Context, port uint16) (net.Listener, error) 
 func (l Link) explain(err error, port, remedy string) error {
 	switch {
 	case errors.Is(err, unix.EACCES), errors.Is(err, unix.EPERM):
-		return fmt.Errorf("you may not listen on %s of %s: run this with sudo, or with the capability CAP_NET_BIND_SERVICE", port, l.Name)
+		return problem.Errorf("you may not listen on %s of %s", port, l.Name).WithRemedy("run this with sudo, or with the capability CAP_NET_BIND_SERVICE")
 	case errors.Is(err, unix.EADDRINUSE):
 		return fmt.Errorf("%s of %s is in use: %s", port, l.Name, remedy)
 	}

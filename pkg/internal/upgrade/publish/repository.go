@@ -8,7 +8,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -19,6 +18,7 @@ import (
 
 	"imgbuild/internal/api/release"
 	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/image"
 )
 
@@ -56,7 +56,7 @@ func readList[T any](ctx context.Context, source release.Source, name string) ([
 	defer file.Close()
 	var stored list[T]
 	if err := json.NewDecoder(io.LimitReader(file, maxListSize)).Decode(&stored); err != nil || stored.Version != release.Version {
-		return nil, fmt.Errorf("%s in %s is damaged, or from a later imgbuild: copy the repository again", name, source)
+		return nil, problem.Errorf("%s in %s is damaged, or from a later imgbuild", name, source).WithRemedy("copy the repository again")
 	}
 	return stored.Items, nil
 }
@@ -83,14 +83,14 @@ func IsPublic(path string) bool {
 // openForWriting makes a repository if the folder is empty, and keeps other commands out of it.
 func openForWriting(ctx context.Context, dir string) (index release.Index, unlock func(), err error) {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
-		return index, nil, fmt.Errorf("--repo: %w: name a folder that you can write to", err)
+		return index, nil, problem.Errorf("--repo: %w", err).WithRemedy("name a folder that you can write to")
 	}
 	lock, err := os.Open(dir)
 	if err != nil {
 		return index, nil, err
 	}
 	if err = unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); errors.Is(err, unix.EWOULDBLOCK) {
-		err = fmt.Errorf("another release is being made in %s: wait for it", dir)
+		err = problem.Errorf("another release is being made in %s", dir).WithRemedy("wait for it")
 	} else if index, err = release.Source(dir).Index(ctx); errors.Is(err, fs.ErrNotExist) {
 		err = start(dir)
 	}
@@ -113,7 +113,8 @@ func start(dir string) error {
 	entries, err := os.ReadDir(dir)
 	for _, entry := range entries {
 		if name := entry.Name(); !strings.HasPrefix(name, ".") && name != "lost+found" {
-			return fmt.Errorf("%s holds other files and no %s, and all of a repository is published: name an empty folder with --repo", dir, release.IndexFile)
+			return problem.Errorf("%s holds other files and no %s, and all of a repository is published", dir, release.IndexFile).
+				WithRemedy("name an empty folder with --repo")
 		}
 	}
 	if _, missing := os.Stat(filepath.Join(dir, ".gitignore")); missing != nil && err == nil {

@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -17,6 +16,7 @@ import (
 	"imgbuild/internal/api/release"
 	"imgbuild/internal/sys/blockdev"
 	"imgbuild/internal/sys/command"
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -63,9 +63,9 @@ func Pack(ctx context.Context, source release.Source, sequence int, role nodecon
 	}
 	switch {
 	case len(c.Releases) == 0:
-		return c, fmt.Errorf("%s has no %s build up to release %d: see 'imgbuild release list'", source, role, sequence)
+		return c, problem.Errorf("%s has no %s build up to release %d", source, role, sequence).WithRemedy("see 'imgbuild release list'")
 	case len(c.files) == 0:
-		return c, fmt.Errorf("release %d has no delta, as no release came before it: give --whole", sequence)
+		return c, problem.Errorf("release %d has no delta, as no release came before it", sequence).WithRemedy("give --whole")
 	}
 	return c, nil
 }
@@ -75,13 +75,16 @@ func IndexAsOf(ctx context.Context, source release.Source, sequence int) (releas
 	index, err := source.Index(ctx)
 	switch {
 	case errors.Is(err, fs.ErrNotExist) && source.IsURL():
-		return index, 0, fmt.Errorf("%s has no %s: give the URL of the repository's own folder, which under 'imgbuild serve' ends in /releases", source, release.IndexFile)
+		return index, 0, problem.Errorf("%s has no %s", source, release.IndexFile).
+			WithRemedy("give the URL of the repository's own folder, which under 'imgbuild serve' ends in /releases")
 	case errors.Is(err, fs.ErrNotExist), err == nil && index.Newest() == 0:
-		return index, 0, fmt.Errorf("%s holds no release: make one with 'imgbuild release create', or give --repo the folder, or the http:// URL, that has %s", source, release.IndexFile)
+		return index, 0, problem.Errorf("%s holds no release", source).
+			WithRemedy("make one with 'imgbuild release create', or give --repo the folder, or the http:// URL, that has %s", release.IndexFile)
 	case err != nil:
 		return index, 0, err
 	case sequence > index.Newest():
-		return index, 0, fmt.Errorf("%s has no release %d, and its newest is %d: see 'imgbuild release list'", source, sequence, index.Newest())
+		return index, 0, problem.Errorf("%s has no release %d, and its newest is %d", source, sequence, index.Newest()).
+			WithRemedy("see 'imgbuild release list'")
 	case sequence == 0:
 		sequence = index.Newest()
 	}
@@ -93,7 +96,7 @@ func (c *Cargo) addObjects(ctx context.Context, r release.Release) error {
 	objects, err := readList[string](ctx, c.source, objectsPath(r.Commit))
 	for _, path := range objects {
 		if !objectPath.MatchString(path) {
-			return fmt.Errorf("%s in %s is damaged: copy the repository again", objectsPath(r.Commit), c.source)
+			return problem.Errorf("%s in %s is damaged", objectsPath(r.Commit), c.source).WithRemedy("copy the repository again")
 		}
 		c.files[path] = ""
 	}
@@ -107,7 +110,7 @@ func (c *Cargo) addObjects(ctx context.Context, r release.Release) error {
 func (c Cargo) WriteFolder(ctx context.Context, top string) error {
 	dir := filepath.Join(top, release.StickDir)
 	if _, err := os.Stat(filepath.Join(dir, "contents")); err == nil {
-		return fmt.Errorf("%s is a whole repository, which this would replace: name another folder", dir)
+		return problem.Errorf("%s is a whole repository, which this would replace", dir).WithRemedy("name another folder")
 	}
 	partial := dir + ".partial"
 	if err := errors.Join(os.RemoveAll(partial), os.MkdirAll(partial, 0o755)); err != nil {
@@ -116,8 +119,8 @@ func (c Cargo) WriteFolder(ctx context.Context, top string) error {
 	defer os.RemoveAll(partial)
 	var stat unix.Statfs_t
 	if unix.Statfs(partial, &stat) == nil && int64(stat.Bavail)*stat.Bsize < c.Size {
-		return fmt.Errorf("%s has %s free, and the release needs up to %s: delete an earlier %s there, use a larger stick, or give --role",
-			top, blockdev.Size(int64(stat.Bavail)*stat.Bsize), blockdev.Size(c.Size), release.StickDir)
+		return problem.Errorf("%s has %s free, and the release needs up to %s", top, blockdev.Size(int64(stat.Bavail)*stat.Bsize), blockdev.Size(c.Size)).
+			WithRemedy("delete an earlier %s there, use a larger stick, or give --role", release.StickDir)
 	}
 	for name, digest := range c.files {
 		if err := ctx.Err(); err != nil {
@@ -155,7 +158,7 @@ func (c Cargo) copy(ctx context.Context, name, digest, target string) error {
 	hash := sha256.New()
 	_, err = io.Copy(io.MultiWriter(out, hash), io.LimitReader(in, c.Size))
 	if err == nil && digest != "" && hex.EncodeToString(hash.Sum(nil)) != digest {
-		err = fmt.Errorf("%s in %s is not the delta that was signed: copy the repository again", name, c.source)
+		err = problem.Errorf("%s in %s is not the delta that was signed", name, c.source).WithRemedy("copy the repository again")
 	}
 	return errors.Join(err, out.Close())
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/cache"
 	"imgbuild/pkg/internal/image"
 	"imgbuild/pkg/internal/image/checksums"
@@ -35,11 +36,13 @@ func Open(path string, formats ...string) (Image, error) {
 	case nodeErr != nil || pathErr != nil:
 		err = errors.Join(nodeErr, pathErr)
 	case info.Foreign() || info.Erased:
-		err = fmt.Errorf("%s is not as 'imgbuild build' wrote it: name an image that has never booted", path)
+		err = problem.Errorf("%s is not as 'imgbuild build' wrote it", path).WithRemedy("name an image that has never booted")
 	case !slices.Contains(formats, info.Format):
-		err = fmt.Errorf("%s has the format %s, and this provider boots %s: build it with --format=%s", path, info.Format, strings.Join(formats, " or "), formats[0])
+		err = problem.Errorf("%s has the format %s, and this provider boots %s", path, info.Format, strings.Join(formats, " or ")).
+			WithRemedy("build it with --format=%s", formats[0])
 	case node.Network.Address != "":
-		err = fmt.Errorf("%s has the static address %s, which several machines cannot share: build it without one", path, node.Network.Address)
+		err = problem.Errorf("%s has the static address %s, which several machines cannot share", path, node.Network.Address).
+			WithRemedy("build it without one")
 	}
 	return Image{vm.Image{Path: absolute, Format: info.Format}, info, embedded}, err
 }

@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"net/url"
 	"os"
@@ -15,6 +14,7 @@ import (
 
 	golibvirt "github.com/digitalocean/go-libvirt"
 
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/vm"
 )
 
@@ -49,9 +49,9 @@ func Open(ctx context.Context, owner vm.Owner, settings vm.Libvirt) (*Host, erro
 	uri, err := url.Parse(URI(settings.URI))
 	switch {
 	case err != nil || !strings.HasPrefix(uri.Scheme, "qemu"):
-		return nil, errors.New("the libvirt URI is not one of QEMU's: write it like " + defaultURI)
+		return nil, problem.Errorf("the libvirt URI is not one of QEMU's").WithRemedy("write it like %s", defaultURI)
 	case uri.Path == "/session":
-		return nil, errors.New("a libvirt session cannot make networks: use " + defaultURI + ", or for a lab --provider=qemu")
+		return nil, problem.Errorf("a libvirt session cannot make networks").WithRemedy("use %s, or for a lab --provider=qemu", defaultURI)
 	}
 	shown := uri.Redacted()
 	if _, err := os.Stat(monolithicSocket); err != nil && uri.Host == "" && uri.RawQuery == "" {
@@ -59,9 +59,10 @@ func Open(ctx context.Context, owner vm.Owner, settings vm.Libvirt) (*Host, erro
 	}
 	daemon, err := golibvirt.ConnectToURI(uri)
 	if errors.Is(err, fs.ErrPermission) || is(err, golibvirt.ErrAuthFailed, golibvirt.ErrAuthUnavailable, golibvirt.ErrAccessDenied) {
-		return nil, fmt.Errorf("libvirt at %s does not let this user in (%w): add the user to the group libvirt, and log in again", shown, err)
+		return nil, problem.Errorf("libvirt at %s does not let this user in (%w)", shown, err).
+			WithRemedy("add the user to the group libvirt, and log in again")
 	} else if err != nil {
-		return nil, fmt.Errorf("libvirt does not answer at %s (%w): install libvirt-daemon-system, and start libvirtd", shown, err)
+		return nil, problem.Errorf("libvirt does not answer at %s (%w)", shown, err).WithRemedy("install libvirt-daemon-system, and start libvirtd")
 	}
 	return &Host{daemon: daemon, uri: uri, owner: owner, settings: settings, unwatch: context.AfterFunc(ctx, func() { _ = daemon.Disconnect() })}, nil
 }
@@ -76,7 +77,7 @@ func (h *Host) Close() {
 // Check says why machines of these sizes could not start.
 func (h *Host) Check(_ context.Context, sizes []vm.Size) error {
 	if _, err := h.daemon.ConnectGetDomainCapabilities(nil, golibvirt.OptString{architecture}, nil, golibvirt.OptString{"qemu"}, 0); err != nil {
-		return fmt.Errorf("libvirt cannot run x86-64 machines (%w): install qemu-system-x86 on its host", err)
+		return problem.Errorf("libvirt cannot run x86-64 machines (%w)", err).WithRemedy("install qemu-system-x86 on its host")
 	}
 	return errors.Join(h.checkNetwork(), h.checkStorage(len(sizes)), h.checkMemory(sizes))
 }

@@ -3,13 +3,13 @@ package libvirt
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net"
 	"net/netip"
 
 	golibvirt "github.com/digitalocean/go-libvirt"
 	"libvirt.org/go/libvirtxml"
 
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/vm"
 )
 
@@ -22,11 +22,11 @@ func (h *Host) checkNetwork() error {
 	}
 	network, err := h.daemon.NetworkLookupByName(h.settings.Network)
 	if err != nil {
-		return fmt.Errorf("libvirt has no network %q (%w): name one from 'virsh net-list'", h.settings.Network, err)
+		return problem.Errorf("libvirt has no network %q (%w)", h.settings.Network, err).WithRemedy("name one from 'virsh net-list'")
 	}
 	active, err := h.daemon.NetworkIsActive(network)
 	if err == nil && active == 0 {
-		err = fmt.Errorf("libvirt's network %q is not active: run 'virsh net-start' on it", network.Name)
+		err = problem.Errorf("libvirt's network %q is not active", network.Name).WithRemedy("run 'virsh net-start' on it")
 	}
 	return err
 }
@@ -75,7 +75,7 @@ func (h *Host) Connect(_ context.Context, subnet netip.Prefix, seats []vm.Spec) 
 		return err
 	}
 	if err := h.daemon.NetworkCreate(network); err != nil {
-		return fmt.Errorf("libvirt cannot start the lab's network (%w): see that dnsmasq and iptables are installed on its host", err)
+		return problem.Errorf("libvirt cannot start the lab's network (%w)", err).WithRemedy("see that dnsmasq and iptables are installed on its host")
 	}
 	return nil
 }

@@ -3,10 +3,11 @@ package libvirt
 import (
 	"cmp"
 	"errors"
-	"fmt"
 
 	golibvirt "github.com/digitalocean/go-libvirt"
 	"libvirt.org/go/libvirtxml"
+
+	"imgbuild/internal/text/problem"
 )
 
 const (
@@ -27,17 +28,17 @@ func (h *Host) checkStorage(machines int) error {
 	if is(err, golibvirt.ErrNoStoragePool) && h.settings.StoragePool == "" {
 		return nil // It is made with the first volume.
 	} else if err != nil {
-		return fmt.Errorf("libvirt has no storage pool %q (%w): name one from 'virsh pool-list', or none", h.StoragePool(), err)
+		return problem.Errorf("libvirt has no storage pool %q (%w)", h.StoragePool(), err).WithRemedy("name one from 'virsh pool-list', or none")
 	}
 	state, _, _, free, err := h.daemon.StoragePoolGetInfo(pool)
 	switch running := golibvirt.StoragePoolState(state) == golibvirt.StoragePoolRunning; {
 	case err != nil:
 		return err
 	case !running && h.settings.StoragePool != "":
-		return fmt.Errorf("libvirt's storage pool %q is not active: run 'virsh pool-start' on it", pool.Name)
+		return problem.Errorf("libvirt's storage pool %q is not active", pool.Name).WithRemedy("run 'virsh pool-start' on it")
 	case running && free < uint64(machines)*leastRoom:
-		return fmt.Errorf("libvirt's storage pool %q has %d GiB free, and %d machines need %d: free some, or ask for fewer",
-			pool.Name, free>>30, machines, machines*leastRoom>>30)
+		return problem.Errorf("libvirt's storage pool %q has %d GiB free, and %d machines need %d", pool.Name, free>>30, machines, machines*leastRoom>>30).
+			WithRemedy("free some, or ask for fewer")
 	}
 	return nil
 }

@@ -1,11 +1,12 @@
 package libvirt
 
 import (
-	"fmt"
 	"strings"
 
 	golibvirt "github.com/digitalocean/go-libvirt"
 	"libvirt.org/go/libvirtxml"
+
+	"imgbuild/internal/text/problem"
 )
 
 // volumeUsers returns the name of a domain for each file that one needs, as a disk or beneath a disk. The key of a
@@ -87,7 +88,7 @@ func (h *Host) deleteUnused(volume golibvirt.StorageVol) error {
 		return err
 	}
 	if user := users[volume.Key]; user != "" {
-		return fmt.Errorf("the volume %s has to be made again, and the domain %s uses it: detach it there", volume.Name, user)
+		return problem.Errorf("the volume %s has to be made again, and the domain %s uses it", volume.Name, user).WithRemedy("detach it there")
 	}
 	return h.daemon.StorageVolDelete(volume, 0)
 }

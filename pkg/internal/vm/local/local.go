@@ -17,6 +17,7 @@ import (
 
 	"imgbuild/internal/sys/atomicfile"
 	"imgbuild/internal/sys/nsnode"
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/vm"
 )
 
@@ -113,7 +114,8 @@ func (h *Host) read(name string) (r record, err error) {
 	path := filepath.Join(h.dir, name, recordFile)
 	text, err := os.ReadFile(path)
 	if err == nil && (json.Unmarshal(text, &r) != nil || r.Version != recordVersion) {
-		err = fmt.Errorf("%s is damaged, or not of format version %d: use the release that wrote it, or run 'imgbuild lab down'", path, recordVersion)
+		err = problem.Errorf("%s is damaged, or not of format version %d", path, recordVersion).
+			WithRemedy("use the release that wrote it, or run 'imgbuild lab down'")
 	}
 	return r, err
 }

@@ -3,7 +3,6 @@ package local
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net"
 	"net/netip"
 	"slices"
@@ -12,6 +11,7 @@ import (
 
 	"imgbuild/internal/sys/netns"
 	"imgbuild/internal/sys/nsnode"
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/image"
 	"imgbuild/pkg/internal/image/ignition"
 	"imgbuild/pkg/internal/vm"
@@ -34,7 +34,7 @@ func Namespaces(owner vm.Owner, dir string) *Host {
 
 func (namespaces) check() error {
 	if err := nsnode.CheckHost(); err != nil {
-		return fmt.Errorf("%w: run this with sudo on a Linux host, or use --provider=qemu", err)
+		return problem.Errorf("%w", err).WithRemedy("run this with sudo on a Linux host, or use --provider=qemu")
 	}
 	return nil
 }

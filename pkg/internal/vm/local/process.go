@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"time"
 
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/vm"
 )
 
@@ -59,7 +60,7 @@ func endProcesses(ctx context.Context, owner vm.Owner, chosen func(name string) 
 		case len(left) == 0:
 			return nil
 		case waited > endTimeout:
-			return fmt.Errorf("the process %d of %s does not end: try again", left[0].pid, left[0].Name)
+			return problem.Errorf("the process %d of %s does not end", left[0].pid, left[0].Name).WithRemedy("try again")
 		case waited > gracePeriod:
 			signal = syscall.SIGKILL
 		}

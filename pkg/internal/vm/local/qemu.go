@@ -16,6 +16,7 @@ import (
 
 	"imgbuild/internal/sys/command"
 	"imgbuild/internal/sys/nsnode"
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/image"
 	"imgbuild/pkg/internal/vm"
 )
@@ -58,7 +59,7 @@ func KVMWorks(ctx context.Context) bool {
 func (qemu) check() error {
 	for _, need := range [][2]string{{qemuProgram, "qemu-system-x86"}, {"qemu-img", "qemu-utils"}} {
 		if _, err := exec.LookPath(need[0]); err != nil {
-			return fmt.Errorf("%s is not installed: install the package %s", need[0], need[1])
+			return problem.Errorf("%s is not installed", need[0]).WithRemedy("install the package %s", need[1])
 		}
 	}
 	return nil
@@ -102,7 +103,7 @@ func (q qemu) start(ctx context.Context, dir string, r record, tag string) error
 	}
 	cable, err := dialSwitch(q.switchDir)
 	if err != nil {
-		return fmt.Errorf("the lab's switch does not answer (%w): run 'imgbuild lab up' again", err)
+		return problem.Errorf("the lab's switch does not answer (%w)", err).WithRemedy("run 'imgbuild lab up' again")
 	}
 	defer cable.Close()
 	plug, err := cable.File()

@@ -3,7 +3,6 @@ package vsphere
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/vmware/govmomi/object"
@@ -11,6 +10,7 @@ import (
 	"github.com/vmware/govmomi/vim25/mo"
 	"github.com/vmware/govmomi/vim25/types"
 
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/vm"
 )
 
@@ -33,8 +33,9 @@ func (s *Site) usableHosts(ctx context.Context, p place) ([]mo.HostSystem, error
 	}
 	hosts = slices.DeleteFunc(hosts, func(host mo.HostSystem) bool { return !isUsable(host, p) })
 	if len(hosts) == 0 {
-		return nil, fmt.Errorf("no host of %s is connected, out of maintenance and has both the datastore %s and the network %s: "+
-			"name others, or repair a host", p.pool.InventoryPath, p.datastore.InventoryPath, p.network.GetInventoryPath())
+		return nil, problem.Errorf("no host of %s is connected, out of maintenance and has both the datastore %s and the network %s",
+			p.pool.InventoryPath, p.datastore.InventoryPath, p.network.GetInventoryPath()).
+			WithRemedy("name others, or repair a host")
 	}
 	return hosts, nil
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"os"
 
 	"github.com/vmware/govmomi/fault"
@@ -14,6 +13,7 @@ import (
 	"github.com/vmware/govmomi/vim25/soap"
 	"github.com/vmware/govmomi/vim25/types"
 
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/vm"
 )
 
@@ -33,7 +33,7 @@ type place struct {
 func (s *Site) findPlace(ctx context.Context) (p place, err error) {
 	explain := func(key, variable string, cause error) {
 		if cause != nil && !fault.Is(cause, &types.NotAuthenticated{}) {
-			cause = fmt.Errorf("vCenter: %w: name one as vsphere.%s or %s", cause, key, variable)
+			cause = problem.Errorf("vCenter: %w", cause).WithRemedy("name one as vsphere.%s or %s", key, variable)
 		}
 		err = cmp.Or(err, cause)
 	}
@@ -100,7 +100,8 @@ func (s *Site) checkPrivileges(ctx context.Context, p place) error {
 		}
 		for i, has := range held {
 			if !has {
-				lacking = errors.Join(lacking, fmt.Errorf("%s lacks the privilege %s on %s: grant it in vCenter", own.UserName, need.privileges[i], need.name))
+				lacking = errors.Join(lacking, problem.Errorf("%s lacks the privilege %s on %s", own.UserName, need.privileges[i], need.name).
+					WithRemedy("grant it in vCenter"))
 			}
 		}
 	}
@@ -113,10 +114,11 @@ func checkDatastore(ctx context.Context, p place, machines int) error {
 	case err != nil:
 		return err
 	case !store.Summary.Accessible:
-		return fmt.Errorf("the datastore %s is not accessible: mend that, or name another", store.Summary.Name)
+		return problem.Errorf("the datastore %s is not accessible", store.Summary.Name).WithRemedy("mend that, or name another")
 	case store.Summary.FreeSpace < int64(machines)*leastRoom:
-		return fmt.Errorf("the datastore %s has %d GiB free, and %d machines need %d: free some, or name another",
-			store.Summary.Name, store.Summary.FreeSpace>>30, machines, machines*leastRoom>>30)
+		return problem.Errorf("the datastore %s has %d GiB free, and %d machines need %d",
+			store.Summary.Name, store.Summary.FreeSpace>>30, machines, machines*leastRoom>>30).
+			WithRemedy("free some, or name another")
 	}
 	return nil
 }

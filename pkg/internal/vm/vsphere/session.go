@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"net/url"
 	"os"
 	"strings"
@@ -17,6 +16,7 @@ import (
 	"github.com/vmware/govmomi/vim25/soap"
 	"github.com/vmware/govmomi/vim25/types"
 
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/vm"
 )
 
@@ -34,22 +34,22 @@ func Open(ctx context.Context, owner vm.Owner, settings vm.VSphere) (*Site, erro
 	address, err := soap.ParseURL(os.Getenv("GOVC_URL"))
 	switch {
 	case err != nil: // Its message may quote the password.
-		return nil, errors.New("GOVC_URL is not a URL: set it to vCenter's host name")
+		return nil, problem.New("GOVC_URL is not a URL", "set it to vCenter's host name")
 	case address == nil:
-		return nil, errors.New("GOVC_URL is not set: set it to vCenter's host name, and set GOVC_USERNAME and GOVC_PASSWORD")
+		return nil, problem.New("GOVC_URL is not set", "set it to vCenter's host name, and set GOVC_USERNAME and GOVC_PASSWORD")
 	case address.Scheme != "https":
-		return nil, errors.New("GOVC_URL would send the password in the clear: use https")
+		return nil, problem.New("GOVC_URL would send the password in the clear", "use https")
 	}
 	password, _ := address.User.Password()
 	s := &Site{owner: owner, settings: settings,
 		user: url.UserPassword(cmp.Or(secret("GOVC_USERNAME"), address.User.Username()), cmp.Or(secret("GOVC_PASSWORD"), password))}
 	if s.user.Username() == "" {
-		return nil, errors.New("no vSphere user is named: set GOVC_USERNAME and GOVC_PASSWORD")
+		return nil, problem.New("no vSphere user is named", "set GOVC_USERNAME and GOVC_PASSWORD")
 	}
 	transport := soap.NewClient(address, false)
 	if files := cmp.Or(settings.CAFile, os.Getenv("GOVC_TLS_CA_CERTS")); files != "" {
 		if err := transport.SetRootCAs(files); err != nil {
-			return nil, fmt.Errorf("cannot read vCenter's CA (%w): name a PEM file", err)
+			return nil, problem.Errorf("cannot read vCenter's CA (%w)", err).WithRemedy("name a PEM file")
 		}
 	}
 	if err := transport.LoadThumbprints(os.Getenv("GOVC_TLS_KNOWN_HOSTS")); err != nil {
@@ -59,13 +59,14 @@ func Open(ctx context.Context, owner vm.Owner, settings vm.VSphere) (*Site, erro
 		transport.SetThumbprint(address.Host, settings.Thumbprint)
 	}
 	if s.client, err = vim25.NewClient(ctx, transport); err != nil && soap.IsCertificateUntrusted(err) {
-		return nil, fmt.Errorf("the certificate of %s is not trusted (%w): give its CA as ca_file or GOVC_TLS_CA_CERTS, "+
-			"or its thumbprint, which 'govc about.cert -k -thumbprint' shows; GOVC_INSECURE has no effect", address.Host, errors.Unwrap(err))
+		return nil, problem.Errorf("the certificate of %s is not trusted (%w)", address.Host, errors.Unwrap(err)).
+			WithRemedy("give its CA as ca_file or GOVC_TLS_CA_CERTS, or its thumbprint, which 'govc about.cert -k -thumbprint' shows; " +
+				"GOVC_INSECURE has no effect")
 	} else if err != nil {
-		return nil, fmt.Errorf("cannot reach vCenter at %s (%w): check GOVC_URL, and the thumbprint if you gave one", address.Host, err)
+		return nil, problem.Errorf("cannot reach vCenter at %s (%w)", address.Host, err).WithRemedy("check GOVC_URL, and the thumbprint if you gave one")
 	}
 	if !s.client.IsVC() {
-		return nil, fmt.Errorf("%s is an ESXi host, which cannot clone: name its vCenter in GOVC_URL", address.Host)
+		return nil, problem.Errorf("%s is an ESXi host, which cannot clone", address.Host).WithRemedy("name its vCenter in GOVC_URL")
 	}
 	s.sessions = session.NewManager(s.client)
 	return s, s.login(ctx)
@@ -82,7 +83,7 @@ func secret(variable string) string {
 
 func (s *Site) login(ctx context.Context) error {
 	if err := s.sessions.Login(ctx, s.user); err != nil {
-		return fmt.Errorf("vCenter does not let %s in (%w): check GOVC_USERNAME and GOVC_PASSWORD", s.user.Username(), err)
+		return problem.Errorf("vCenter does not let %s in (%w)", s.user.Username(), err).WithRemedy("check GOVC_USERNAME and GOVC_PASSWORD")
 	}
 	return nil
 }
