@@ -14,7 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"imgbuild/internal/api/joinfile"
+	"imgbuild/internal/api/joinfile/detect"
 	"imgbuild/internal/osimage/bootlayout"
 	"imgbuild/internal/osimage/configarea"
 	"imgbuild/internal/sys/blockdev"
@@ -121,7 +121,7 @@ func isMedium(ctx context.Context, disk blockdev.Disk) bool {
 	for _, name := range append([]string{disk.Name}, disk.Partitions...) {
 		found, _ := signatures(ctx, "/dev/"+name) // What blkid cannot tell is other data.
 		label, filesystem := strings.ToUpper(found["LABEL"]), found["TYPE"]
-		if filesystem == "iso9660" || label == "CONFIG-2" || label == joinfile.StickLabel || disk.Removable && holdsJoinFile(ctx, "/dev/"+name, filesystem) {
+		if filesystem == "iso9660" || label == "CONFIG-2" || label == detect.StickLabel || disk.Removable && holdsJoinFile(ctx, "/dev/"+name, filesystem) {
 			return true
 		}
 	}
@@ -144,8 +144,8 @@ func holdsJoinFile(ctx context.Context, device, filesystem string) bool {
 			if !entry.Type().IsRegular() {
 				continue
 			}
-			data, _ := joinfile.ReadFile(volume, path.Join(dir, entry.Name()))
-			if strings.HasPrefix(strings.ToLower(entry.Name()), "node.toml") || joinfile.Recognize(data) {
+			data, _ := detect.ReadFile(volume, path.Join(dir, entry.Name()))
+			if strings.HasPrefix(strings.ToLower(entry.Name()), "node.toml") || detect.IsCredential(data) {
 				return true
 			}
 		}

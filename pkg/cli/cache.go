@@ -5,6 +5,7 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"imgbuild/pkg/internal/cache"
@@ -76,7 +77,7 @@ func printCacheReport(command *cobra.Command, kinds []cache.Usage, totalLabel st
 	table := tabwriter.NewWriter(command.OutOrStdout(), 0, 0, 2, ' ', 0)
 	fmt.Fprintf(table, "%s\n\nKIND\tITEMS\tSIZE\n", path)
 	for _, kind := range append(kinds, cache.Usage{Kind: totalLabel, Items: items, Bytes: report.Bytes}) {
-		fmt.Fprintf(table, "%s\t%d\t%.1f MB\n", kind.Kind, kind.Items, float64(kind.Bytes)/1e6)
+		fmt.Fprintf(table, "%s\t%d\t%s\n", kind.Kind, kind.Items, humanize.Bytes(uint64(kind.Bytes)))
 	}
 	return table.Flush()
 }

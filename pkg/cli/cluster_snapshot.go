@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"imgbuild/pkg/internal/cluster/admin"
@@ -48,7 +49,7 @@ func newClusterSnapshotCommand() *cobra.Command {
 			if flags.asJSON {
 				return printJSON(command, snapshotResult{path, snapshot})
 			}
-			_, err = fmt.Fprintf(command.OutOrStdout(), "Saved %s (%.1f MiB) from %s.\n", path, float64(snapshot.Size)/(1<<20), snapshot.From)
+			_, err = fmt.Fprintf(command.OutOrStdout(), "Saved %s (%s) from %s.\n", path, humanize.IBytes(uint64(snapshot.Size)), snapshot.From)
 			return err
 		},
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/workqueue"
 )
 
@@ -61,19 +62,12 @@ func LostRace(err error) bool { return apierrors.IsConflict(err) || apierrors.Is
 // Retry repeats work until it succeeds or ctx ends.
 func Retry(ctx context.Context, what string, work func() error) error {
 	var reported string
-	for {
+	return wait.PollUntilContextCancel(ctx, time.Second, true, func(context.Context) (bool, error) {
 		err := work()
-		if err == nil {
-			return nil
-		}
-		if !LostRace(err) && err.Error() != reported {
+		if err != nil && !LostRace(err) && err.Error() != reported {
 			reported = err.Error()
 			slog.Warn("cannot "+what+" yet", "cause", err)
 		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(time.Second):
-		}
-	}
+		return err == nil, nil
+	})
 }

@@ -3,16 +3,15 @@ package backoff
 import (
 	"context"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
-// Poll calls try twice a second until it succeeds or patience runs out.
-func Poll(ctx context.Context, patience time.Duration, try func() error) error {
-	for start := time.Now(); ; {
-		if err := try(); err == nil || time.Since(start) >= patience {
-			return err
-		}
-		if !Sleep(ctx, 500*time.Millisecond) {
-			return ctx.Err()
-		}
-	}
+// Poll calls try twice a second until it succeeds. After timeout it returns the last failure.
+func Poll(ctx context.Context, timeout time.Duration, try func() error) (err error) {
+	_ = wait.PollUntilContextTimeout(ctx, 500*time.Millisecond, timeout, true, func(context.Context) (bool, error) {
+		err = try()
+		return err == nil, nil
+	})
+	return err
 }

@@ -16,7 +16,7 @@ import (
 	"path/filepath"
 	"time"
 
-	"golang.org/x/sys/unix"
+	"github.com/gofrs/flock"
 
 	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/firstboot/internal/upgrade/ostree"
@@ -117,18 +117,15 @@ func (m *Machine) locked(ctx context.Context, work func(*situation) error) error
 	if err := os.MkdirAll(filepath.Dir(m.path(lockPath)), 0o755); err != nil {
 		return err
 	}
-	lock, err := os.OpenFile(m.path(lockPath), os.O_RDWR|os.O_CREATE, 0o600)
-	if err != nil {
+	lock := flock.New(m.path(lockPath))
+	waiting, cancel := context.WithTimeout(ctx, 30*m.Tick)
+	defer cancel()
+	if _, err := lock.TryLockContext(waiting, m.Tick/4); err != nil && waiting.Err() != nil {
+		return errBusy
+	} else if err != nil {
 		return err
 	}
 	defer lock.Close()
-	for start := time.Now(); unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB) != nil; time.Sleep(m.Tick / 4) {
-		if ctx.Err() != nil || time.Since(start) > 30*m.Tick {
-			return errBusy
-		}
-	}
-	// Closing is not enough while a child that is being started has a copy of the descriptor.
-	defer func() { _ = unix.Flock(int(lock.Fd()), unix.LOCK_UN) }()
 	s, err := m.look(ctx)
 	if err != nil {
 		return err

@@ -1,14 +1,12 @@
 package joinfile
 
 import (
-	"fmt"
-	"io"
 	"io/fs"
 	"path"
 	"strings"
 
+	"imgbuild/internal/api/joinfile/detect"
 	"imgbuild/internal/text/problem"
-	"imgbuild/internal/text/textfile"
 )
 
 // readBeside reads a file that a kubeconfig refers to. Like Windows, it minds neither the
@@ -30,7 +28,7 @@ func readBeside(folder fs.FS, name string) ([]byte, error) {
 		}
 		found = path.Join(found, entry.Name())
 	}
-	return ReadFile(folder, found)
+	return detect.ReadFile(folder, found)
 }
 
 func findEntry(folder fs.FS, dir, name string) fs.DirEntry {
@@ -45,24 +43,4 @@ func findEntry(folder fs.FS, dir, name string) fs.DirEntry {
 		}
 	}
 	return similar
-}
-
-// ReadFile reads a regular file of at most MaxSize bytes.
-func ReadFile(folder fs.FS, name string) ([]byte, error) {
-	// Opening a named pipe would wait for ever.
-	if info, err := fs.Stat(folder, name); err != nil {
-		return nil, err
-	} else if !info.Mode().IsRegular() {
-		return nil, problem.New("it is not a regular file", "put the file itself there")
-	}
-	file, err := folder.Open(name)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, MaxSize+1))
-	if len(data) > MaxSize {
-		return nil, problem.New(fmt.Sprintf("the file is larger than the limit of %s", textfile.Size(MaxSize)), "check that it is the file you meant")
-	}
-	return data, err
 }

@@ -6,13 +6,13 @@ import (
 	"slices"
 	"strings"
 
+	"imgbuild/internal/api/joinfile/detect"
 	"imgbuild/internal/text/problem"
 )
 
 var (
 	// The command starts a line, perhaps after a prompt, sudo or a path. Prose and comments
 	// that mention it do not match.
-	joinCommandStart = regexp.MustCompile(`(?m)^[ \t"]*(?:\S*\$[ \t]+)?(?:sudo[ \t]+)?(?:\S*/)?kubeadm[ \t]+join\b`)
 	// A line goes on after the escape of sh, PowerShell or cmd.exe, and also where a mail
 	// program has wrapped it before a flag or its value.
 	continuation = regexp.MustCompile("[\\\\`^][ \t]*\n|\n[ \t]*(--|sha256:|[a-z0-9]{6}\\.[a-z0-9]{16})")
@@ -23,7 +23,7 @@ var (
 // parseJoinCommand reads the first worker's command. The output of "kubeadm init" has one
 // for control planes before it.
 func parseJoinCommand(text string) (*Credential, error) {
-	for _, start := range joinCommandStart.FindAllStringIndex(text, 16) {
+	for _, start := range detect.JoinCommand.FindAllStringIndex(text, 16) {
 		words := commandWords(text[start[1]:])
 		if !slices.ContainsFunc(words, isControlPlaneFlag) {
 			return parseJoinWords(words, 1+strings.Count(text[:start[0]], "\n"))
@@ -67,7 +67,7 @@ func parseJoinWords(words []string, line int) (*Credential, error) {
 		switch flag {
 		case "--token", "--discovery-token", "--tls-bootstrap-token":
 			tokens[flag] = value
-			if !bootstrapToken.MatchString(value) {
+			if !detect.BootstrapToken.MatchString(value) {
 				fail(flag, "the token is not 6 and 16 lower-case letters or digits with a dot between", "copy the whole command again")
 			}
 		case "--discovery-token-ca-cert-hash":

@@ -1,131 +1,94 @@
 package joinfile
 
 import (
-	"bytes"
+	"cmp"
+	"encoding/base64"
 	"encoding/json"
+	"errors"
+	"maps"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"imgbuild/internal/text/problem"
 )
 
-// document is a kubeconfig. It is not read with clientcmd, which loses line numbers and
-// quotes the file in its errors. Values stay nodes, so a YAML alias is never expanded
-// into more than these fields.
+// document is a kubeconfig with the lines of its keys, which clientcmd does not keep.
 type document struct {
-	Clusters []struct {
-		Name    string       `yaml:"name"`
-		Cluster clusterEntry `yaml:"cluster"`
-	} `yaml:"clusters"`
-	Users []struct {
-		Name string    `yaml:"name"`
-		User userEntry `yaml:"user"`
-	} `yaml:"users"`
-	Contexts []struct {
-		Name    string       `yaml:"name"`
-		Context contextEntry `yaml:"context"`
-	} `yaml:"contexts"`
-	CurrentContext field `yaml:"current-context"`
+	*clientcmdapi.Config
+	lines map[string][]int
 }
 
-type contextEntry struct {
-	Cluster field `yaml:"cluster"`
-	User    field `yaml:"user"`
-}
+var (
+	errorLine = regexp.MustCompile(`line (\d+):`)
+	// YAML covers JSON but for an escaped slash and tabs outside the braces.
+	jsonAsYAML = strings.NewReplacer("\t", " ", `\\`, `\\`, `\/`, `/`)
+)
 
-type clusterEntry struct {
-	Server        field `yaml:"server"`
-	TLSServerName field `yaml:"tls-server-name"`
-	CAData        field `yaml:"certificate-authority-data"`
-	CAFile        field `yaml:"certificate-authority"`
-	Insecure      field `yaml:"insecure-skip-tls-verify"`
-	ProxyURL      field `yaml:"proxy-url"`
-}
-
-type userEntry struct {
-	Token        field `yaml:"token"`
-	TokenFile    field `yaml:"tokenFile"`
-	CertData     field `yaml:"client-certificate-data"`
-	CertFile     field `yaml:"client-certificate"`
-	KeyData      field `yaml:"client-key-data"`
-	KeyFile      field `yaml:"client-key"`
-	Exec         field `yaml:"exec"`
-	AuthProvider field `yaml:"auth-provider"`
-	Password     field `yaml:"password"`
-	As           field `yaml:"as"`
-	AsGroups     field `yaml:"as-groups"`
-}
-
-// field is a value with its place. A list or a table is set, and has no text.
-type field struct {
-	text string
-	line int
-	set  bool
-}
-
-func (f *field) UnmarshalYAML(node *yaml.Node) error {
-	*f = field{text: node.Value, line: node.Line, set: node.Value != "" || node.Kind != yaml.ScalarNode}
-	return nil
-}
-
-var errorLine = regexp.MustCompile(`line (\d+):`)
-
+// decodeDocument passes on no message of the libraries, as those may quote a token.
 func decodeDocument(text []byte) (*document, error) {
 	if json.Valid(text) {
-		// YAML covers JSON but for an escaped slash and tabs outside the braces.
-		text = bytes.ReplaceAll(text, []byte("\t"), []byte(" "))
-		text = []byte(jsonEscapes.Replace(string(text)))
+		text = []byte(jsonAsYAML.Replace(string(text)))
 	}
-	var doc document
-	err := yaml.Unmarshal(text, &doc)
+	doc := &document{lines: map[string][]int{}}
+	var root yaml.Node
+	err := cmp.Or(yaml.Unmarshal(text, &root), root.Decode(new(any)))
 	if err == nil {
-		return &doc, nil
+		doc.prepare(&root)
+		text, err = yaml.Marshal(&root)
 	}
-	// The library's message may quote a token, so only its line number is passed on.
-	malformed := problem.Problem{Cause: "the kubeconfig is not valid YAML or JSON, has a key twice, or has too many aliases",
-		Remedy: "check the indentation, or " + newCredentialRemedy}
-	if match := errorLine.FindStringSubmatch(err.Error()); match != nil {
-		malformed.Line, _ = strconv.Atoi(match[1])
+	if err == nil {
+		doc.Config, err = clientcmd.Load(text)
 	}
-	return nil, malformed
+	if _, corrupt := errors.AsType[base64.CorruptInputError](err); corrupt {
+		return nil, problem.New("certificate-authority-data, client-certificate-data or client-key-data is not base64",
+			"copy it again; 'kubectl config view' shows it only with --raw")
+	} else if err != nil {
+		malformed := problem.Problem{Cause: "the kubeconfig is not valid YAML or JSON, has a key twice, or has too many aliases",
+			Remedy: "check the indentation, or " + newCredentialRemedy}
+		if match := errorLine.FindStringSubmatch(err.Error()); match != nil {
+			malformed.Line, _ = strconv.Atoi(match[1])
+		}
+		return nil, malformed
+	}
+	return doc, nil
 }
 
-var jsonEscapes = strings.NewReplacer(`\\`, `\\`, `\/`, `/`)
-
-// context returns the current context, or the only one. Without any it returns one with
-// empty names, which stands for the only cluster and the only user.
-func (d *document) context() (contextEntry, error) {
-	for _, entry := range d.Contexts {
-		if entry.Name == d.CurrentContext.text || len(d.Contexts) == 1 && !d.CurrentContext.set {
-			return entry.Context, nil
+// prepare notes the lines. It also joins base64 that a mail program has wrapped, and keeps a token of digits a string.
+func (d *document) prepare(node *yaml.Node) {
+	for i, child := range node.Content {
+		if node.Kind == yaml.MappingNode && i%2 == 1 {
+			key := node.Content[i-1]
+			d.lines[key.Value] = append(d.lines[key.Value], key.Line)
+			if strings.HasSuffix(key.Value, "-data") {
+				child.Value = strings.Join(strings.Fields(child.Value), "")
+			}
 		}
+		if child.Tag == "!!int" || child.Tag == "!!float" {
+			child.Tag = "!!str"
+		}
+		d.prepare(child)
 	}
-	if len(d.Contexts) == 0 {
-		return contextEntry{}, nil
-	}
-	return contextEntry{}, problem.Problem{Line: d.CurrentContext.line, Field: "current-context",
-		Cause: "it names none of the contexts", Remedy: "set it to the context that the node should use"}
 }
 
-func (d *document) cluster(name field) (clusterEntry, error) {
-	for _, entry := range d.Clusters {
-		if entry.Name == name.text || len(d.Clusters) == 1 && !name.set {
-			return entry.Cluster, nil
-		}
+// at places err at a key. It gives the line if the file has that key only once.
+func (d *document) at(key string, err error) error {
+	line := 0
+	if len(d.lines[key]) == 1 {
+		line = d.lines[key][0]
 	}
-	return clusterEntry{}, problem.Problem{Line: name.line, Field: "clusters",
-		Cause: "no cluster is selected", Remedy: "list one cluster, and name it in the current context"}
+	return problem.At("", line, key, err)
 }
 
-func (d *document) user(name field) (userEntry, error) {
-	for _, entry := range d.Users {
-		if entry.Name == name.text || len(d.Users) == 1 && !name.set {
-			return entry.User, nil
-		}
+// selected returns the entry with a name, or for an empty name the only entry, or nil.
+func selected[T any](entries map[string]*T, name string) *T {
+	if name == "" && len(entries) == 1 {
+		return slices.Collect(maps.Values(entries))[0]
 	}
-	return userEntry{}, problem.Problem{Line: name.line, Field: "users",
-		Cause: "no user is selected", Remedy: "list one user with a bootstrap token, and name it in the current context"}
+	return entries[name]
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"imgbuild/internal/api/joinfile/detect"
 	"imgbuild/internal/testutil/fuzzseed"
 )
 
@@ -19,7 +20,7 @@ func FuzzParse(f *testing.F) {
 			}
 			return
 		}
-		if !Recognize(data) || credential.Token == "" && len(credential.ClientKey) == 0 {
+		if !detect.IsCredential(data) || credential.Token == "" && len(credential.ClientKey) == 0 {
 			t.Fatalf("it accepts %+v", credential)
 		}
 		if credential.Kind != BareToken {

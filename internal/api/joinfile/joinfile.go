@@ -8,16 +8,15 @@ import (
 	"fmt"
 	"io/fs"
 	"net/url"
-	"regexp"
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
+
+	"imgbuild/internal/api/joinfile/detect"
 	"imgbuild/internal/text/problem"
 	"imgbuild/internal/text/textfile"
 )
-
-// MaxSize is the limit for a credential and for each file that it refers to.
-const MaxSize = 256 << 10
 
 // Kind is the form that a credential came in.
 type Kind string
@@ -48,34 +47,6 @@ type Credential struct {
 	Expires time.Time
 }
 
-var (
-	bootstrapToken = regexp.MustCompile(`^[a-z0-9]{6}\.[a-z0-9]{16}$`)
-	kubeconfigKey  = regexp.MustCompile(`(?m)(^|[{,])\s*["']?(clusters["']?\s*:|kind["']?\s*:\s*["']?Config\b)`)
-)
-
-// Recognize tells by content whether data is meant as a credential, valid or not.
-func Recognize(data []byte) bool {
-	text, err := textfile.Decode(data)
-	return err == nil && kindOf(string(text)) != ""
-}
-
-func kindOf(text string) Kind {
-	switch {
-	case kubeconfigKey.MatchString(text):
-		return Kubeconfig
-	case joinCommandStart.MatchString(text):
-		return JoinCommand
-	case bootstrapToken.MatchString(bareToken(text)):
-		return BareToken
-	}
-	return ""
-}
-
-// bareToken drops the quotes and the space that cmd.exe's echo leaves around a word.
-func bareToken(text string) string {
-	return strings.Trim(text, " \t\n\"'")
-}
-
 // Parse reads a credential in any encoding that textfile knows. beside is the folder that
 // the file lies in, and the only place where a kubeconfig may refer to other files; nil
 // means that there is none. The error is a problem.List whose File fields are empty.
@@ -90,25 +61,24 @@ func Parse(data []byte, beside fs.FS) (*Credential, error) {
 }
 
 func parse(data []byte, beside fs.FS) (*Credential, error) {
-	if len(data) > MaxSize {
-		return nil, problem.New("the file is larger than the limit of "+textfile.Size(MaxSize), "check that it is the file you meant")
+	if len(data) > detect.MaxSize {
+		return nil, problem.New("the file is larger than the limit of "+humanize.IBytes(detect.MaxSize), "check that it is the file you meant")
 	}
 	text, err := textfile.Decode(data)
 	if err != nil {
 		return nil, err
 	}
-	switch kindOf(string(text)) {
-	case Kubeconfig:
+	switch token := detect.Unquote(string(text)); {
+	case detect.Kubeconfig.Match(text):
 		credential, err := parseKubeconfig(text, beside)
 		if _, note, found := strings.Cut(string(text), expiryNote); found && err == nil {
 			note, _, _ = strings.Cut(note, "\n")
 			credential.Expires, _ = time.Parse(time.RFC3339, strings.TrimSpace(note))
 		}
 		return credential, err
-	case JoinCommand:
+	case detect.JoinCommand.Match(text):
 		return parseJoinCommand(string(text))
-	case BareToken:
-		token := bareToken(string(text))
+	case detect.BootstrapToken.MatchString(token):
 		return &Credential{Kind: BareToken, Token: token, DiscoveryToken: token}, nil
 	}
 	cause := "this is not a kubeconfig, a 'kubeadm join' command or a bootstrap token"

@@ -19,6 +19,7 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
+	"imgbuild/internal/api/joinfile/detect"
 	"imgbuild/internal/text/problem"
 )
 
@@ -74,7 +75,7 @@ current-context: x
 func savedVariously(text string) []string {
 	windows := strings.ReplaceAll(text, "\n", "\r\n")
 	little, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(windows)
-	big, _ := unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM).NewEncoder().String(text)
+	big, _ := unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewEncoder().String(text)
 	return []string{text, windows, "\ufeff" + text, little, big, "\n" + text + "\n\n"}
 }
 
@@ -82,7 +83,7 @@ func expectSame(t *testing.T, want *Credential, beside fs.FS, texts ...string) {
 	t.Helper()
 	for _, text := range texts {
 		for i, saved := range savedVariously(text) {
-			if got, err := Parse([]byte(saved), beside); err != nil || !reflect.DeepEqual(got, want) || !Recognize([]byte(saved)) {
+			if got, err := Parse([]byte(saved), beside); err != nil || !reflect.DeepEqual(got, want) || !detect.IsCredential([]byte(saved)) {
 				t.Errorf("variant %d of\n%s\ngave %v, %v", i, text, got, err)
 			}
 		}
@@ -105,6 +106,7 @@ func TestKubeconfigForms(t *testing.T) {
 		kubeconfig(`certificate-authority: .\PKI\root.pem`, tokenLine),
 		kubeconfig("certificate-authority: export.cer", tokenLine),
 		kubeconfig("", tokenLine),
+		kubeconfig(caLine[:60]+"\n      "+caLine[60:], tokenLine),
 		fmt.Sprintf("\t{\n\t\"clusters\":[{\"cluster\":{\"server\":\"https:\\/\\/192.0.2.1:6443\",\"certificate-authority-data\":%q}}],\n\t\"users\":[{\"user\":{\"token\":%q}}]}",
 			encode(caPEM), token))
 }
@@ -125,7 +127,7 @@ func TestBareToken(t *testing.T) {
 }
 
 func TestRefusals(t *testing.T) {
-	beside := fstest.MapFS{"link.crt": {Data: []byte("/etc/x"), Mode: fs.ModeSymlink}, "huge.crt": {Data: make([]byte, MaxSize+1)}}
+	beside := fstest.MapFS{"link.crt": {Data: []byte("/etc/x"), Mode: fs.ModeSymlink}, "huge.crt": {Data: make([]byte, detect.MaxSize+1)}}
 	plain := kubeconfig(caLine, tokenLine)
 	for _, test := range []struct {
 		text string
@@ -134,7 +136,7 @@ func TestRefusals(t *testing.T) {
 	}{
 		{"", 0, "empty"},
 		{"hello " + token, 0, "not a kubeconfig"},
-		{plain + strings.Repeat("#", MaxSize), 0, "limit of 256 KiB"},
+		{plain + strings.Repeat("#", detect.MaxSize), 0, "limit of 256 KiB"},
 		{kubeconfig(caLine, "exec: {command: sh}"), 11, "exec: a kubeconfig may not run"},
 		{kubeconfig(caLine, "<<: {exec: {}}\n    "+tokenLine), 11, "exec"},
 		{kubeconfig(caLine, "auth-provider: {name: oidc}"), 11, "auth-provider"},
@@ -144,7 +146,7 @@ func TestRefusals(t *testing.T) {
 		{kubeconfig(caLine, "token: REDACTED"), 11, "--raw"},
 		{kubeconfig(caLine, "token: a "+token), 11, "spaces"},
 		{kubeconfig(caLine, "{}"), 0, "no token"},
-		{kubeconfig(caLine, token), 11, "not valid YAML"},
+		{kubeconfig(caLine, token), 0, "not valid YAML"},
 		{kubeconfig(caLine, tokenLine+"\n    "+tokenLine), 12, "a key twice"},
 		{kubeconfig(caLine, certificateLines("kubeadm:cluster-admins")), 11, "must not hold"},
 		{kubeconfig(caLine, certificateLines("system:masters")), 11, "must not hold"},
@@ -161,7 +163,7 @@ func TestRefusals(t *testing.T) {
 		{strings.Replace(plain, "https:", "http:", 1), 6, "use https"},
 		{strings.Replace(plain, "https://", "https://u:"+secret+"@", 1), 6, "has a user"},
 		{strings.Replace(plain, "current-context: x", "current-context: y", 1), 15, "none of the contexts"},
-		{strings.Replace(plain, "user: u}", "user: v}", 1), 14, "no user"},
+		{strings.Replace(plain, "user: u}", "user: v}", 1), 8, "no user"},
 		{command + " --control-plane", 0, "cluster's keys"},
 		{"\n" + command[:len(command)-1], 2, "64 hex digits"},
 		{strings.Replace(command, token, token+"0", 1), 1, "--token"},
@@ -224,5 +226,12 @@ func TestDamagedFilesNeverShowTheirToken(t *testing.T) {
 		if _, err := Parse(data, fstest.MapFS{"ca.crt": {Data: caPEM}}); err != nil && strings.Contains(err.Error(), secret[:10]) {
 			t.Fatalf("%s\ngave %v", data, err)
 		}
+	}
+}
+
+func TestATokenOfDigitsStaysText(t *testing.T) {
+	const digits = "012345.6789012345678900"
+	if got, err := Parse([]byte(kubeconfig(caLine, "token: "+digits)), nil); err != nil || got.Token != digits {
+		t.Errorf("got %v, %v", got, err)
 	}
 }

@@ -3,15 +3,16 @@ package joinfile
 import (
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/base64"
 	"encoding/pem"
 	"errors"
 	"fmt"
 	"io/fs"
 	"regexp"
 	"slices"
-	"strings"
 
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"imgbuild/internal/api/joinfile/detect"
 	"imgbuild/internal/text/problem"
 	"imgbuild/internal/text/textfile"
 )
@@ -26,6 +27,7 @@ var (
 
 // reader turns a kubeconfig into a credential and collects all its problems.
 type reader struct {
+	*document
 	beside     fs.FS
 	credential Credential
 	problems   problem.List
@@ -36,23 +38,27 @@ func parseKubeconfig(text []byte, beside fs.FS) (*Credential, error) {
 	if err != nil {
 		return nil, err
 	}
-	context, err := doc.context()
-	if err != nil {
-		return nil, err
+	context := selected(doc.Contexts, doc.CurrentContext)
+	if len(doc.Contexts) == 0 {
+		context = &clientcmdapi.Context{} // It stands for the only cluster and the only user.
+	} else if context == nil {
+		return nil, doc.at("current-context", problem.New("it names none of the contexts", "set it to the context that the node should use"))
 	}
-	r := reader{beside: beside, credential: Credential{Kind: Kubeconfig}}
-	if cluster, err := doc.cluster(context.Cluster); err != nil {
-		r.problems.Add(err)
-	} else {
+	r := reader{document: doc, beside: beside, credential: Credential{Kind: Kubeconfig}}
+	if cluster := selected(doc.Clusters, context.Cluster); cluster != nil {
 		r.readCluster(cluster)
-	}
-	if user, err := doc.user(context.User); err != nil {
-		r.problems.Add(err)
 	} else {
+		r.problems.Add(doc.at("clusters", errNoCluster))
+	}
+	if user := selected(doc.AuthInfos, context.AuthInfo); user != nil {
 		r.readUser(user)
+	} else {
+		r.fail("users", "no user is selected", "list one user with a bootstrap token, and name it in the current context")
 	}
 	return &r.credential, r.problems.Err()
 }
+
+var errNoCluster = problem.New("no cluster is selected", "list one cluster, and name it in the current context")
 
 // ClusterCAs returns the CAs in the kubeconfig of the cluster-info ConfigMap, which has one
 // cluster and no user.
@@ -61,156 +67,141 @@ func ClusterCAs(kubeconfig []byte) ([]*x509.Certificate, error) {
 	if err != nil {
 		return nil, err
 	}
-	cluster, err := doc.cluster(field{})
-	if err != nil {
-		return nil, err
+	cluster := selected(doc.Clusters, "")
+	if cluster == nil {
+		return nil, errNoCluster
 	}
-	var r reader
+	r := reader{document: doc}
 	r.readCAs(cluster)
 	return r.credential.CAs, r.problems.Err()
 }
 
-func (r *reader) fail(at field, key, cause, remedy string) {
-	r.problems.Add(problem.Problem{Line: at.line, Field: key, Cause: cause, Remedy: remedy})
+func (r *reader) fail(key, cause, remedy string) {
+	r.problems.Add(r.at(key, problem.New(cause, remedy)))
 }
 
-func (r *reader) readCluster(cluster clusterEntry) {
+func (r *reader) readCluster(cluster *clientcmdapi.Cluster) {
 	var err error
-	if r.credential.Server, err = serverURL(cluster.Server.text); err != nil {
-		r.problems.Add(problem.At("", cluster.Server.line, "server", err))
+	if r.credential.Server, err = serverURL(cluster.Server); err != nil {
+		r.problems.Add(r.at("server", err))
 	}
-	r.credential.TLSServerName = cluster.TLSServerName.text
-	if cluster.ProxyURL.set {
-		r.fail(cluster.ProxyURL, "proxy-url", "a kubeconfig may not redirect the node's traffic", "remove the line")
+	r.credential.TLSServerName = cluster.TLSServerName
+	if cluster.ProxyURL != "" {
+		r.fail("proxy-url", "a kubeconfig may not redirect the node's traffic", "remove the line")
 	}
-	if cluster.Insecure.set && !slices.Contains([]string{"false", "no", "off"}, strings.ToLower(cluster.Insecure.text)) {
-		r.fail(cluster.Insecure, "insecure-skip-tls-verify", "a node always verifies its API server",
+	if cluster.InsecureSkipTLSVerify {
+		r.fail("insecure-skip-tls-verify", "a node always verifies its API server",
 			"remove the line, and give the cluster's CA in certificate-authority-data")
 		return
 	}
 	r.readCAs(cluster)
 }
 
-func (r *reader) readCAs(cluster clusterEntry) {
-	if !cluster.CAData.set && !cluster.CAFile.set {
+func (r *reader) readCAs(cluster *clientcmdapi.Cluster) {
+	file := cluster.CertificateAuthority
+	if len(cluster.CertificateAuthorityData) == 0 && file == "" {
 		index := slices.IndexFunc(caFileNames, func(name string) bool {
 			_, err := readBeside(r.beside, name)
 			return err == nil
 		})
 		if index < 0 {
-			r.fail(cluster.Server, "certificate-authority-data", "the kubeconfig names no CA", "add it, or put ca.crt beside the file")
+			r.fail("server", "the kubeconfig names no CA", "add certificate-authority-data, or put ca.crt beside the file")
 			return
 		}
-		cluster.CAFile = field{text: caFileNames[index], set: true}
+		file = caFileNames[index]
 	}
-	data, ok := r.content(cluster.CAData, cluster.CAFile, "certificate-authority")
-	if !ok {
+	data, key := r.content(cluster.CertificateAuthorityData, file, "certificate-authority")
+	if key == "" {
 		return
 	}
 	var err error
 	if r.credential.CAs, err = parseCertificates(data); err != nil {
-		at, key := placeOf(cluster.CAData, cluster.CAFile, "certificate-authority")
-		r.fail(at, key, "it holds no valid certificate", "use the cluster's ca.crt")
+		r.fail(key, "it holds no valid certificate", "use the cluster's ca.crt; 'kubectl config view' shows it only with --raw")
 	}
 }
 
-func (r *reader) readUser(user userEntry) {
+func (r *reader) readUser(user *clientcmdapi.AuthInfo) {
 	before := len(r.problems)
 	for _, refused := range []struct {
-		at         field
+		set        bool
 		key, cause string
 	}{
-		{user.Exec, "exec", "a kubeconfig may not run a program on the node"},
-		{user.AuthProvider, "auth-provider", "a kubeconfig may not call a login service"},
-		{user.Password, "password", "Kubernetes takes no passwords"},
-		{user.As, "as", "a node may not act as another user"},
-		{user.AsGroups, "as-groups", "a node may not act as another user"},
+		{user.Exec != nil, "exec", "a kubeconfig may not run a program on the node"},
+		{user.AuthProvider != nil, "auth-provider", "a kubeconfig may not call a login service"},
+		{user.Password != "", "password", "Kubernetes takes no passwords"},
+		{user.Impersonate != "", "as", "a node may not act as another user"},
+		{len(user.ImpersonateGroups) > 0, "as-groups", "a node may not act as another user"},
 	} {
-		if refused.at.set {
-			r.fail(refused.at, refused.key, refused.cause, newCredentialRemedy)
+		if refused.set {
+			r.fail(refused.key, refused.cause, newCredentialRemedy)
 		}
 	}
-	hasCertificate := user.CertData.set || user.CertFile.set || user.KeyData.set || user.KeyFile.set
+	hasCertificate := len(user.ClientCertificateData)+len(user.ClientCertificate)+len(user.ClientKeyData)+len(user.ClientKey) > 0
 	if hasCertificate {
 		r.readClientCertificate(user)
 	}
-	if user.Token.set || user.TokenFile.set {
+	if user.Token != "" || user.TokenFile != "" {
 		r.readToken(user)
 	} else if !hasCertificate && len(r.problems) == before {
-		r.fail(field{}, "token", "the user has no token", newCredentialRemedy)
+		r.fail("token", "the user has no token", newCredentialRemedy)
 	}
 }
 
-func (r *reader) readToken(user userEntry) {
-	at, key, token := user.Token, "token", user.Token.text
-	if !user.Token.set {
-		at, key = user.TokenFile, "tokenFile"
-		data, ok := r.content(field{}, at, key)
-		if !ok {
+func (r *reader) readToken(user *clientcmdapi.AuthInfo) {
+	token, key := []byte(user.Token), "token"
+	if user.Token == "" {
+		if token, key = r.content(nil, user.TokenFile, "tokenFile"); key == "" {
 			return
 		}
-		token = string(data)
 	}
-	r.credential.Token = bareToken(token)
+	r.credential.Token = detect.Unquote(string(token))
 	switch {
-	case token == "REDACTED":
-		r.fail(at, key, "kubectl has left the token out", "use 'kubectl config view --raw'")
+	case user.Token == "REDACTED":
+		r.fail(key, "kubectl has left the token out", "use 'kubectl config view --raw'")
 	case !bearerToken.MatchString(r.credential.Token):
-		r.fail(at, key, "the token is empty, or has spaces or other characters that no token has", newCredentialRemedy)
+		r.fail(key, "the token is empty, or has spaces or other characters that no token has", newCredentialRemedy)
 	}
 }
 
-func (r *reader) readClientCertificate(user userEntry) {
-	certificate, certificateOK := r.content(user.CertData, user.CertFile, "client-certificate")
-	privateKey, keyOK := r.content(user.KeyData, user.KeyFile, "client-key")
-	if !certificateOK || !keyOK {
+func (r *reader) readClientCertificate(user *clientcmdapi.AuthInfo) {
+	certificate, key := r.content(user.ClientCertificateData, user.ClientCertificate, "client-certificate")
+	privateKey, found := r.content(user.ClientKeyData, user.ClientKey, "client-key")
+	if key == "" || found == "" {
 		return
 	}
-	at, key := placeOf(user.CertData, user.CertFile, "client-certificate")
 	pair, err := tls.X509KeyPair(certificate, privateKey)
 	if err != nil {
-		r.fail(at, key, "the certificate and the key are not a valid pair in PEM", newCredentialRemedy)
+		r.fail(key, "the certificate and the key are not a valid pair in PEM", newCredentialRemedy)
 		return
 	}
 	for _, group := range pair.Leaf.Subject.Organization {
 		if slices.Contains(forbiddenGroups, group) {
-			r.fail(at, key, fmt.Sprintf("this is a credential of the group %s, which a joining node must not hold", group), newCredentialRemedy)
+			r.fail(key, fmt.Sprintf("this is a credential of the group %s, which a joining node must not hold", group), newCredentialRemedy)
 		}
 	}
 	r.credential.ClientCert, r.credential.ClientKey = certificate, privateKey
 }
 
-// placeOf picks between KEY-data and KEY as content does.
-func placeOf(inline, file field, key string) (field, string) {
-	if inline.set || !file.set {
-		return inline, key + "-data"
-	}
-	return file, key
-}
-
-// content returns the value of KEY-data, or else of the file that KEY names.
-func (r *reader) content(inline, file field, key string) ([]byte, bool) {
-	var data []byte
-	var err error
+// content returns the value of KEY-data, or else of the file that KEY names. from is the key that
+// it came from, and is empty after a problem.
+func (r *reader) content(inline []byte, file, key string) (data []byte, from string) {
 	switch {
-	case inline.set:
-		if data, err = base64.StdEncoding.DecodeString(strings.Join(strings.Fields(inline.text), "")); err != nil {
-			err = problem.New("the value is not base64", "copy it again; 'kubectl config view' shows it only with --raw")
-		}
-	case file.set:
-		data, err = readBeside(r.beside, file.text)
+	case len(inline) > 0:
+		data, key = inline, key+"-data"
+	case file == "":
+		r.fail(key+"-data", "it is missing", newCredentialRemedy)
+		return nil, ""
 	default:
-		err = problem.New("it is missing", newCredentialRemedy)
-	}
-	if err != nil {
-		at, key := placeOf(inline, file, key)
-		r.problems.Add(problem.At("", at.line, key, err))
-		return nil, false
+		var err error
+		if data, err = readBeside(r.beside, file); err != nil {
+			r.problems.Add(r.at(key, err))
+			return nil, ""
+		}
 	}
 	if text, err := textfile.Decode(data); err == nil {
-		return text, true
+		return text, key
 	}
-	return data, true // A certificate may be DER.
+	return data, key // A certificate may be DER.
 }
 
 // parseCertificates takes PEM, or the DER that Windows exports.

@@ -1,8 +1,5 @@
 package joinfile
 
-// StickLabel is the label of the volume that 'imgbuild stick write' makes.
-const StickLabel = "IMGBUILD-JN"
-
 // ProfileVersion is the format version of Profile.
 const ProfileVersion = 1
 

@@ -6,6 +6,8 @@ import (
 	"encoding/hex"
 	"slices"
 	"strings"
+
+	"imgbuild/internal/api/joinfile/detect"
 )
 
 // Summary is a credential without its secrets.
@@ -28,7 +30,7 @@ func (c *Credential) Summary() Summary {
 	}
 	if c.Token != "" {
 		summary.Token = strings.Repeat("*", 16)
-		if id, _, _ := strings.Cut(c.Token, "."); bootstrapToken.MatchString(c.Token) {
+		if id, _, _ := strings.Cut(c.Token, "."); detect.BootstrapToken.MatchString(c.Token) {
 			summary.Token = id + "." + summary.Token
 		}
 	}

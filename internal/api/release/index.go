@@ -9,6 +9,8 @@ import (
 	"io"
 	"slices"
 
+	"github.com/dustin/go-humanize"
+
 	"imgbuild/internal/text/problem"
 	"imgbuild/internal/text/textfile"
 	"imgbuild/pkg/nodeconfig"
@@ -71,7 +73,7 @@ func (x Index) Encode() ([]byte, error) {
 	x.Version = Version
 	text, err := json.MarshalIndent(x, "", "  ")
 	if len(text) >= MaxIndexSize {
-		return nil, problem.Errorf("%s would pass its limit of %s", IndexFile, textfile.Size(MaxIndexSize)).WithRemedy("take old releases out of it")
+		return nil, problem.Errorf("%s would pass its limit of %s", IndexFile, humanize.IBytes(MaxIndexSize)).WithRemedy("take old releases out of it")
 	}
 	return append(text, '\n'), err
 }
@@ -83,7 +85,7 @@ func ReadIndex(file io.Reader) (Index, error) {
 		return Index{}, err
 	}
 	if len(data) > MaxIndexSize {
-		return Index{}, Damage{fmt.Errorf("it is past the limit of %s", textfile.Size(MaxIndexSize))}
+		return Index{}, Damage{fmt.Errorf("it is past the limit of %s", humanize.IBytes(MaxIndexSize))}
 	}
 	var x Index
 	if data, err = textfile.Decode(data); err == nil {

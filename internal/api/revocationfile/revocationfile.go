@@ -8,7 +8,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"golang.org/x/sys/unix"
+	"github.com/gofrs/flock"
 
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/sys/atomicfile"
@@ -43,14 +43,11 @@ func Add(path string, more clusterstate.Revocations) (clusterstate.Revocations, 
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return more, err
 	}
-	lock, err := os.OpenFile(path+".lock", os.O_RDONLY|os.O_CREATE, 0o600)
-	if err != nil {
-		return more, err
-	}
-	defer lock.Close()
-	if err := unix.Flock(int(lock.Fd()), unix.LOCK_EX); err != nil {
+	lock := flock.New(path + ".lock")
+	if err := lock.Lock(); err != nil {
 		return more, fmt.Errorf("cannot lock %s: %w", path, err)
 	}
+	defer lock.Close()
 
 	known, err := Read(path)
 	if err != nil {

@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/dustin/go-humanize"
+
 	"imgbuild/internal/text/terminal"
 )
 
@@ -50,18 +52,7 @@ func (d Disk) String() string {
 }
 
 // Size counts as the label on a disk does, in thousands.
-func Size(bytes int64) string {
-	switch size := float64(bytes); {
-	case size >= 1e12:
-		return fmt.Sprintf("%.1f TB", size/1e12)
-	case size >= 1e9:
-		return fmt.Sprintf("%.1f GB", size/1e9)
-	case size >= 1e5 || size == 0:
-		return fmt.Sprintf("%.1f MB", size/1e6)
-	default:
-		return fmt.Sprintf("%.1f kB", size/1e3)
-	}
-}
+func Size(bytes int64) string { return humanize.Bytes(uint64(max(bytes, 0))) }
 
 // List returns the disks of the machine whose /sys is under root. It leaves out empty drives,
 // optical drives, and devices that are made of others.

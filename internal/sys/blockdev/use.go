@@ -1,11 +1,13 @@
 package blockdev
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
+
+	"github.com/moby/sys/mountinfo"
 
 	"imgbuild/internal/text/terminal"
 )
@@ -35,15 +37,11 @@ func (d Disk) Use() Use {
 	for _, name := range names {
 		ours["/dev/"+name], ours[text(d.root, "sys/class/block", name, "dev")] = true, true
 	}
-	for line := range strings.Lines(text(d.root, "proc/self/mountinfo")) {
-		before, after, _ := strings.Cut(line, " - ")
+	mounts, _ := mountinfo.GetMountsFromReader(strings.NewReader(text(d.root, "proc/self/mountinfo")), nil) // The kernel's text is well formed.
+	for _, mount := range mounts {
 		// Btrfs shows a device number of its own, so the source counts too.
-		if mount, source := strings.Fields(before), strings.Fields(after); len(mount) > 4 && len(source) > 1 && (ours[mount[2]] || ours[source[1]]) {
-			point, err := strconv.Unquote(`"` + mount[4] + `"`) // The kernel writes a space as \040.
-			if err != nil {
-				point = mount[4]
-			}
-			use.Mounts = append(use.Mounts, terminal.Words(point))
+		if ours[fmt.Sprintf("%d:%d", mount.Major, mount.Minor)] || ours[mount.Source] {
+			use.Mounts = append(use.Mounts, terminal.Words(mount.Mountpoint))
 		}
 	}
 	for line := range strings.Lines(text(d.root, "proc/swaps")) {

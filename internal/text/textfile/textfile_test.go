@@ -17,8 +17,6 @@ func TestDecodeGivesTheSameTextHoweverItWasSaved(t *testing.T) {
 	encodings := map[string]encoding.Encoding{
 		"UTF-8":             unicode.UTF8,
 		"UTF-8 with BOM":    unicode.UTF8BOM,
-		"UTF-16LE":          unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM),
-		"UTF-16BE":          unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM),
 		"UTF-16LE with BOM": unicode.UTF16(unicode.LittleEndian, unicode.UseBOM),
 		"UTF-16BE with BOM": unicode.UTF16(unicode.BigEndian, unicode.UseBOM),
 	}
@@ -39,7 +37,7 @@ func TestDecodeRefusesWhatIsNotText(t *testing.T) {
 	for data, want := range map[string]string{
 		"a\nCaf\xe9\n":     "line 2 is not valid UTF-8",
 		"\x00\x00\x00\x00": "not text",
-		"\xff\xfea\x00b":   "middle of a character",
+		"a\x00b\x00":       "UTF-16 without a byte order mark",
 	} {
 		if _, err := Decode([]byte(data)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", data, err, want)
@@ -58,7 +56,7 @@ func TestReadStopsAtTheLimit(t *testing.T) {
 	if text, err := Read(path, 4); err != nil || string(text) != "four" {
 		t.Errorf("at the limit: %q, %v", text, err)
 	}
-	for name, want := range map[string]string{path: "limit of 3 bytes", "/dev/zero": "limit of 3 bytes", t.TempDir(): "is a folder"} {
+	for name, want := range map[string]string{path: "limit of 3 B", "/dev/zero": "limit of 3 B", t.TempDir(): "is a folder"} {
 		if _, err := Read(name, 3); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", name, err, want)
 		}

@@ -48,7 +48,7 @@ func (c *Cache) Blob(sha256 string) (path string, ok bool) {
 // PutBlob stores all of r and returns its digest. Unless wantSHA256 is empty, other
 // content is refused with a *MismatchError.
 func (c *Cache) PutBlob(r io.Reader, wantSHA256 string) (string, error) {
-	temp, err := os.CreateTemp(c.work.Name(), "blob")
+	temp, err := os.CreateTemp(c.work.Path(), "blob")
 	if err != nil {
 		return "", err
 	}

@@ -12,14 +12,13 @@
 package cache
 
 import (
-	"context"
 	"errors"
 	"os"
 	"path/filepath"
 	"regexp"
 	"sync"
 
-	"golang.org/x/sys/unix"
+	"github.com/gofrs/flock"
 
 	"imgbuild/internal/text/problem"
 )
@@ -40,9 +39,8 @@ const (
 // Cache is the user's cache. The paths that it returns stay valid until Close, and their
 // content must not be changed. It is safe for concurrent use.
 type Cache struct {
-	root string
-	use  *os.File
-	work *os.File
+	root      string
+	use, work *flock.Flock
 	// programDigest is the SHA-256 of the running program.
 	programDigest func() (string, error)
 }
@@ -53,7 +51,7 @@ func Open() (*Cache, error) {
 	if err != nil {
 		return nil, err
 	}
-	c, err := open(root, func(use *os.File) error { return waitLock(context.Background(), use, unix.LOCK_SH) })
+	c, err := open(root, (*flock.Flock).RLock)
 	if err != nil {
 		return nil, problem.Errorf("cannot use the cache (%w)", err).WithRemedy("set XDG_CACHE_HOME to a folder that you can write")
 	}
@@ -69,18 +67,16 @@ func Path() (string, error) {
 	return filepath.Abs(filepath.Join(base, "imgbuild"))
 }
 
-func open(root string, lock func(use *os.File) error) (*Cache, error) {
+func open(root string, lock func(use *flock.Flock) error) (*Cache, error) {
 	// Private, because built trees hold setuid programs.
 	if err := os.MkdirAll(root, 0o700); err != nil {
 		return nil, err
 	}
-	use, err := openLockFile(filepath.Join(root, "lock"))
-	if err != nil {
-		return nil, err
-	}
+	use := fileLock(filepath.Join(root, "lock"))
 	c := &Cache{root: root, use: use}
 	c.programDigest = sync.OnceValues(func() (string, error) { return c.Digest("/proc/self/exe") })
-	if err = lock(use); err == nil {
+	err := lock(use)
+	if err == nil {
 		err = c.startWork()
 	}
 	if err != nil {
@@ -95,7 +91,7 @@ func (c *Cache) Dir() string { return c.root }
 
 // Close removes this process's scratch folders and lets the cache be cleaned.
 func (c *Cache) Close() error {
-	return errors.Join(removeTree(c.work.Name()), c.work.Close(), c.use.Close())
+	return errors.Join(removeTree(c.work.Path()), c.work.Close(), c.use.Close())
 }
 
 func (c *Cache) path(elements ...string) string {

@@ -77,7 +77,7 @@ func fillReadOnly(dir string) error {
 
 func assertNoLeftovers(t *testing.T, c *Cache) {
 	t.Helper()
-	if left, err := os.ReadDir(c.work.Name()); err != nil || len(left) > 0 {
+	if left, err := os.ReadDir(c.work.Path()); err != nil || len(left) > 0 {
 		t.Errorf("the work folder holds %v (%v)", left, err)
 	}
 }

@@ -9,8 +9,6 @@ import (
 	"path/filepath"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"imgbuild/internal/sys/atomicfile"
 )
 
@@ -51,12 +49,9 @@ func (c *Cache) LastingEntry(ctx context.Context, kind string, key Key, fill fun
 			return "", err
 		}
 	}
-	lock, err := openLockFile(c.path(locksDir, kind, string(key)))
-	if err != nil {
-		return "", err
-	}
+	lock := fileLock(c.path(locksDir, kind, string(key)))
 	defer lock.Close()
-	if err := waitLock(ctx, lock, unix.LOCK_EX); err != nil {
+	if _, err := lock.TryLockContext(ctx, lockPollInterval); err != nil {
 		return "", err
 	}
 	if dir, ok := c.Lookup(kind, key); ok {
@@ -66,7 +61,7 @@ func (c *Cache) LastingEntry(ctx context.Context, kind string, key Key, fill fun
 	if err := c.build(ctx, dir, fill); err != nil {
 		return "", err
 	}
-	touch(lock.Name())
+	touch(lock.Path())
 	return dir, nil
 }
 

@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
+	"github.com/gofrs/flock"
 
 	"imgbuild/internal/text/problem"
 )
@@ -59,8 +59,8 @@ func removeItems(ctx context.Context, chosen func(item) bool) ([]Usage, error) {
 	if err != nil {
 		return nil, err
 	}
-	c, err := open(root, func(use *os.File) error {
-		locked, err := tryLock(use, unix.LOCK_EX)
+	c, err := open(root, func(use *flock.Flock) error {
+		locked, err := use.TryLock()
 		if err == nil && !locked {
 			return ErrInUse
 		}

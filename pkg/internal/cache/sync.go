@@ -8,20 +8,16 @@ import (
 	"path/filepath"
 	"time"
 
-	"imgbuild/internal/sys/atomicfile"
-
 	"golang.org/x/sys/unix"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"imgbuild/internal/sys/atomicfile"
 )
 
 // writeBehind has the disk take the files at the top of dir while they grow, which leaves
 // syncTree little to wait for.
 func writeBehind(ctx context.Context, dir string) {
-	for ticks := time.Tick(100 * time.Millisecond); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticks:
-		}
+	wait.UntilWithContext(ctx, func(context.Context) {
 		entries, _ := os.ReadDir(dir)
 		for _, entry := range entries {
 			if !entry.Type().IsRegular() {
@@ -32,7 +28,7 @@ func writeBehind(ctx context.Context, dir string) {
 				_ = file.Close()
 			}
 		}
-	}
+	}, 100*time.Millisecond)
 }
 
 // syncTree makes a tree durable. Syncing the whole filesystem waits for other programs'

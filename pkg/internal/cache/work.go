@@ -1,17 +1,16 @@
 package cache
 
 import (
-	"context"
 	"io/fs"
 	"os"
 	"path/filepath"
 
-	"golang.org/x/sys/unix"
+	"github.com/gofrs/flock"
 )
 
 // Scratch makes an empty folder on the cache's filesystem. Close removes it too.
 func (c *Cache) Scratch() (dir string, remove func(), err error) {
-	dir, err = os.MkdirTemp(c.work.Name(), "")
+	dir, err = os.MkdirTemp(c.work.Path(), "")
 	if err != nil {
 		return "", nil, err
 	}
@@ -34,7 +33,7 @@ func (c *Cache) startWork() error {
 	abandoned, err := c.claimWorkFolders()
 	for _, dir := range abandoned {
 		// A tool that outlived its build may still write here. The next sweep tries again.
-		_ = removeTree(dir.Name())
+		_ = removeTree(dir.Path())
 		_ = dir.Close()
 	}
 	return err
@@ -42,13 +41,10 @@ func (c *Cache) startWork() error {
 
 // claimWorkFolders locks a new work folder and the abandoned ones. It does so under a
 // guard, or a folder that is made but not yet locked would look abandoned.
-func (c *Cache) claimWorkFolders() (abandoned []*os.File, err error) {
-	guard, err := openLockFile(c.path(workDir + ".lock"))
-	if err != nil {
-		return nil, err
-	}
+func (c *Cache) claimWorkFolders() (abandoned []*flock.Flock, err error) {
+	guard := fileLock(c.path(workDir + ".lock"))
 	defer guard.Close()
-	if err := waitLock(context.Background(), guard, unix.LOCK_EX); err != nil {
+	if err := guard.Lock(); err != nil {
 		return nil, err
 	}
 	others, err := os.ReadDir(c.path(workDir))
@@ -56,7 +52,8 @@ func (c *Cache) claimWorkFolders() (abandoned []*os.File, err error) {
 		return nil, err
 	}
 	for _, other := range others {
-		if dir, err := lockFolder(c.path(workDir, other.Name())); err == nil {
+		dir := folderLock(c.path(workDir, other.Name()))
+		if locked, _ := dir.TryLock(); locked {
 			abandoned = append(abandoned, dir)
 		}
 	}
@@ -64,20 +61,8 @@ func (c *Cache) claimWorkFolders() (abandoned []*os.File, err error) {
 	if err != nil {
 		return abandoned, err
 	}
-	c.work, err = lockFolder(own)
-	return abandoned, err
-}
-
-func lockFolder(path string) (*os.File, error) {
-	dir, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	if err := unix.Flock(int(dir.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
-		_ = dir.Close()
-		return nil, err
-	}
-	return dir, nil
+	c.work = folderLock(own)
+	return abandoned, c.work.Lock()
 }
 
 // discard takes path away in one step, so that an interruption leaves no part of it in use.

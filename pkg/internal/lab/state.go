@@ -9,7 +9,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"golang.org/x/sys/unix"
+	"github.com/gofrs/flock"
 
 	"imgbuild/internal/sys/atomicfile"
 	"imgbuild/internal/text/problem"
@@ -114,10 +114,7 @@ func lockHome(home string) (unlock func(), err error) {
 	if err := os.MkdirAll(home, 0o700); err != nil {
 		return nil, err
 	}
-	dir, err := os.Open(home)
-	if err != nil {
-		return nil, err
-	}
-	_ = unix.Flock(int(dir.Fd()), unix.LOCK_EX) // Without it, two labs could only choose alike by chance.
+	dir := flock.New(home, flock.SetFlag(os.O_RDONLY))
+	_ = dir.Lock() // Without it, two labs could only choose alike by chance.
 	return func() { _ = dir.Close() }, nil
 }

@@ -34,7 +34,11 @@ func (s *server) watchCluster(ctx context.Context) error {
 		}
 		if now := err == nil; now != answered {
 			answered = now
-			s.say(map[bool]string{true: "The cluster's API answers.", false: "The cluster's API does not answer, so workers wait."}[now])
+			if answered {
+				s.say("The cluster's API answers.")
+			} else {
+				s.say("The cluster's API does not answer, so workers wait.")
+			}
 		}
 		s.deleteTokens(ctx, s.fleet.Observe(nodes, s.api.Explain(err)))
 		select {

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/cluster/client"
@@ -193,13 +194,8 @@ func (s *server) flusher() func() {
 	}
 }
 
+// repeat does work at each interval until ctx ends.
 func repeat(ctx context.Context, interval time.Duration, work func()) error {
-	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-time.After(interval):
-			work()
-		}
-	}
+	wait.Until(work, interval, ctx.Done())
+	return nil
 }

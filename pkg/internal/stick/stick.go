@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"imgbuild/internal/api/joinfile"
+	"imgbuild/internal/api/joinfile/detect"
 	"imgbuild/internal/api/stickreport"
 	"imgbuild/internal/sys/atomicfile"
 )
@@ -88,7 +89,7 @@ func (c Content) WriteImage(image *os.File) error {
 	if err := errors.Join(err, partition(image, Size)); err != nil {
 		return err
 	}
-	volume, err := fat32.Create(file.New(image, false), Size-volumeStart, volumeStart, sectorSize, joinfile.StickLabel, false)
+	volume, err := fat32.Create(file.New(image, false), Size-volumeStart, volumeStart, sectorSize, detect.StickLabel, false)
 	if err != nil {
 		return err
 	}
@@ -127,7 +128,7 @@ func IsImage(path string) bool {
 		return false
 	}
 	defer image.Close()
-	label := make([]byte, len(joinfile.StickLabel))
+	label := make([]byte, len(detect.StickLabel))
 	_, err = image.ReadAt(label, volumeStart+labelAt)
-	return err == nil && string(label) == joinfile.StickLabel
+	return err == nil && string(label) == detect.StickLabel
 }

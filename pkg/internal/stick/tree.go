@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 	"time"
 
-	"imgbuild/internal/api/joinfile"
+	"imgbuild/internal/api/joinfile/detect"
 	"imgbuild/internal/sys/command"
 	"imgbuild/pkg/internal/build/sandbox"
 )
@@ -36,7 +36,7 @@ func formatTree(ctx context.Context, size int64) error {
 	if err := partition(image, size); err != nil {
 		return err
 	}
-	err = command.Run(ctx, "mkfs.fat", "-F", "32", "-n", joinfile.StickLabel, fmt.Sprint("--offset=", volumeStart/sectorSize), path, fmt.Sprint((size-volumeStart)/1024))
+	err = command.Run(ctx, "mkfs.fat", "-F", "32", "-n", detect.StickLabel, fmt.Sprint("--offset=", volumeStart/sectorSize), path, fmt.Sprint((size-volumeStart)/1024))
 	if err != nil {
 		return err
 	}

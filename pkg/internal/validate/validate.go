@@ -10,6 +10,7 @@ import (
 	"regexp"
 
 	"imgbuild/internal/api/joinfile"
+	"imgbuild/internal/api/joinfile/detect"
 	"imgbuild/internal/osimage/distro"
 	"imgbuild/internal/text/problem"
 	"imgbuild/internal/text/textfile"
@@ -80,7 +81,7 @@ var tomlStart = regexp.MustCompile(`^(\s*(#|\x60{3}).*\n)*[\s\x{a0}]*(\[\[?[ \t]
 
 func (r *Report) check(text []byte) error {
 	otherUserData := ignition.CheckOtherUserData(text)
-	isJoinScript := bytes.HasPrefix(text, []byte("#!")) && joinfile.Recognize(text)
+	isJoinScript := bytes.HasPrefix(text, []byte("#!")) && detect.IsCredential(text)
 	switch {
 	case len(bytes.TrimSpace(text)) == 0:
 		return problem.Problem{File: r.File, Cause: "the file is empty", Remedy: "check that it was saved"}
@@ -100,7 +101,7 @@ func (r *Report) check(text []byte) error {
 		return r.checkManifest(text)
 	case ignition.Recognize(text):
 		return r.checkIgnition(text)
-	case joinfile.Recognize(text):
+	case detect.IsCredential(text):
 		return r.checkCredential(text)
 	case inventory.Recognize(r.File, text):
 		return r.checkInventory(text)

@@ -1,10 +1,12 @@
 package source
 
 import (
+	"fmt"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
+
+	"github.com/moby/sys/mountinfo"
 
 	"imgbuild/firstboot/internal/host/hardware"
 	"imgbuild/firstboot/internal/host/nodefile"
@@ -93,18 +95,13 @@ func listBlockDevices(root string, links []string) []blockDevice {
 // Mounts of a whole file system come before those of a folder in it.
 func readMounts(root string) map[string][]mount {
 	mounts := map[string][]mount{}
-	for line := range strings.Lines(nodefile.Text(root, "proc/self/mountinfo")) {
-		before, after, _ := strings.Cut(line, " - ")
-		fields := strings.Fields(before)
-		fsType, _, _ := strings.Cut(after, " ")
-		if len(fields) < 5 || strings.HasPrefix(fields[4], mountPoint) {
+	all, _ := mountinfo.GetMountsFromReader(strings.NewReader(nodefile.Text(root, "proc/self/mountinfo")), nil) // The kernel's text is well formed.
+	for _, info := range all {
+		if strings.HasPrefix(info.Mountpoint, mountPoint) {
 			continue
 		}
-		device, m := fields[2], mount{point: fields[4], fsType: fsType}
-		if unescaped, err := strconv.Unquote(`"` + m.point + `"`); err == nil {
-			m.point = unescaped // The kernel writes a space as \040.
-		}
-		if fields[3] == "/" {
+		device, m := fmt.Sprintf("%d:%d", info.Major, info.Minor), mount{point: info.Mountpoint, fsType: info.FSType}
+		if info.Root == "/" {
 			mounts[device] = slices.Insert(mounts[device], 0, m)
 		} else {
 			mounts[device] = append(mounts[device], m)

@@ -10,6 +10,7 @@ import (
 
 	"imgbuild/firstboot/internal/backoff"
 	"imgbuild/internal/api/joinfile"
+	"imgbuild/internal/api/joinfile/detect"
 	"imgbuild/internal/text/problem"
 )
 
@@ -27,7 +28,7 @@ func (w *Watcher) readFile(path string) {
 // ReadFile returns the offer in a file on the node, or nil if there is no such file.
 func ReadFile(root, path string) (*Offer, error) {
 	folder := os.DirFS(filepath.Join(root, filepath.Dir(path)))
-	data, err := joinfile.ReadFile(folder, filepath.Base(path))
+	data, err := detect.ReadFile(folder, filepath.Base(path))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	} else if err != nil {

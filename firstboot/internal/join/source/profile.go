@@ -9,11 +9,13 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize"
 	"github.com/pelletier/go-toml/v2"
 
 	"imgbuild/firstboot/internal/identity"
 	"imgbuild/firstboot/internal/identity/state"
 	"imgbuild/internal/api/joinfile"
+	"imgbuild/internal/api/joinfile/detect"
 	"imgbuild/internal/kube/label"
 	"imgbuild/internal/osimage/netconf"
 	"imgbuild/internal/text/problem"
@@ -32,7 +34,7 @@ var profileKeys = []string{
 var taintEffects = []string{"NoSchedule", "PreferNoSchedule", "NoExecute"}
 
 func readProfile(volume fs.FS, name string) (*state.Profile, error) {
-	data, err := joinfile.ReadFile(volume, name)
+	data, err := detect.ReadFile(volume, name)
 	if err != nil {
 		return nil, err
 	}
@@ -40,7 +42,7 @@ func readProfile(volume fs.FS, name string) (*state.Profile, error) {
 		return nil, err
 	}
 	if len(data) > maxProfileSize {
-		return nil, problem.New("the file is larger than the limit of "+textfile.Size(maxProfileSize), "check that it is the file you meant")
+		return nil, problem.New("the file is larger than the limit of "+humanize.IBytes(maxProfileSize), "check that it is the file you meant")
 	}
 	var file joinfile.Profile
 	err = toml.NewDecoder(bytes.NewReader(data)).DisallowUnknownFields().Decode(&file)

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"imgbuild/internal/api/joinfile"
+	"imgbuild/internal/api/joinfile/detect"
 	"imgbuild/internal/api/stickreport"
 )
 
@@ -111,7 +112,7 @@ func (r *Replier) look(ctx context.Context, v volume, c *correspondent) {
 
 func hasMarker(volume fs.FS) bool {
 	return slices.ContainsFunc([]string{".", "imgbuild"}, func(folder string) bool {
-		data, _ := joinfile.ReadFile(volume, path.Join(folder, stickreport.MarkerFile))
+		data, _ := detect.ReadFile(volume, path.Join(folder, stickreport.MarkerFile))
 		return stickreport.IsMarker(data)
 	})
 }

@@ -11,6 +11,7 @@ import (
 
 	"imgbuild/firstboot/internal/identity/state"
 	"imgbuild/internal/api/joinfile"
+	"imgbuild/internal/api/joinfile/detect"
 	"imgbuild/internal/text/problem"
 )
 
@@ -125,10 +126,10 @@ func matching(names []string, pattern *regexp.Regexp) []string {
 func credentialFiles(volume fs.FS, names []string) []string {
 	found := matching(names, usualName)
 	for _, name := range names[:min(len(names), maxSniffed)] {
-		if info, err := fs.Stat(volume, name); err != nil || info.Size() > joinfile.MaxSize || slices.Contains(found, name) {
+		if info, err := fs.Stat(volume, name); err != nil || info.Size() > detect.MaxSize || slices.Contains(found, name) {
 			continue
 		}
-		if data, err := joinfile.ReadFile(volume, name); err == nil && joinfile.Recognize(data) {
+		if data, err := detect.ReadFile(volume, name); err == nil && detect.IsCredential(data) {
 			found = append(found, name)
 		}
 	}
@@ -136,7 +137,7 @@ func credentialFiles(volume fs.FS, names []string) []string {
 }
 
 func readCredential(volume fs.FS, name string) (*joinfile.Credential, error) {
-	data, err := joinfile.ReadFile(volume, name)
+	data, err := detect.ReadFile(volume, name)
 	if err != nil {
 		return nil, err
 	}

@@ -17,6 +17,7 @@ import (
 	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/firstboot/internal/kubeapi"
 	"imgbuild/internal/api/joinfile"
+	"imgbuild/internal/api/joinfile/detect"
 	"imgbuild/internal/text/problem"
 )
 
@@ -120,7 +121,7 @@ func fetch(ctx context.Context, address *url.URL, pinned bool) (*joinfile.Creden
 	if response.StatusCode != http.StatusOK {
 		return nil, problem.Errorf("the server answers %d %s", response.StatusCode, http.StatusText(response.StatusCode)).WithRemedy("check the URL")
 	}
-	data, err := io.ReadAll(io.LimitReader(response.Body, joinfile.MaxSize+1))
+	data, err := io.ReadAll(io.LimitReader(response.Body, detect.MaxSize+1))
 	if err != nil {
 		return nil, fetchFailure(err)
 	}

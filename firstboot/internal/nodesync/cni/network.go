@@ -10,6 +10,8 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+
 	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/sys/hostnet"
@@ -60,18 +62,13 @@ func (n *Network) Follow(ctx context.Context, wanted Wanted) error {
 // Maintain repeats the last Follow until ctx ends, because links, MTUs and name servers
 // change whether or not the API answers. The next Follow reports what fails.
 func (n *Network) Maintain(ctx context.Context) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(maintainEvery):
-		}
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		n.mutex.Lock()
+		defer n.mutex.Unlock()
 		if n.wanted != nil {
 			_ = n.apply(ctx)
 		}
-		n.mutex.Unlock()
-	}
+	}, maintainEvery)
 }
 
 // Forget keeps new pods from starting until the next Follow.

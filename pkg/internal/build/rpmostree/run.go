@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/gofrs/flock"
 	"golang.org/x/sys/unix"
 
 	"imgbuild/internal/sys/atomicfile"
@@ -66,12 +67,11 @@ func CheckSolver() error {
 // Run builds a manifest into outputDir. It returns the commit's checksum, unless that came out of the store.
 func Run(ctx context.Context, m Manifest, store, outputDir string, display *progress.Display) (commit string, err error) {
 	// The lock keeps one build from removing the config of another.
-	held, err := os.Open(store)
-	if err != nil {
+	lock := flock.New(store, flock.SetFlag(os.O_RDONLY))
+	defer lock.Close()
+	if locked, err := lock.TryLock(); err != nil {
 		return "", err
-	}
-	defer held.Close()
-	if unix.Flock(int(held.Fd()), unix.LOCK_EX|unix.LOCK_NB) != nil {
+	} else if !locked {
 		return "", problem.New("another build is running osbuild on this cache", "wait for it, or set another XDG_CACHE_HOME")
 	}
 	if err := forgetSecret(store); err != nil {

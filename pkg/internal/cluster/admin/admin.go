@@ -12,6 +12,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+
 	"imgbuild/internal/api/memberapi"
 	"imgbuild/internal/kube/kubeclient"
 	"imgbuild/internal/text/terminal"
@@ -52,24 +54,23 @@ func (f *Fleet) say(format string, args ...any) {
 // await repeats check until nothing is pending, and says each new thing that it waits for.
 // An error from check ends the wait.
 func (f *Fleet) await(ctx context.Context, timeout time.Duration, check func(context.Context) (pending string, err error)) error {
-	bounded, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
 	last := "an answer"
-	for {
-		pending, err := check(bounded)
-		if err != nil || pending == "" {
-			return err
+	var failure error
+	expired := wait.PollUntilContextTimeout(ctx, pollInterval, timeout, true, func(ctx context.Context) (bool, error) {
+		var pending string
+		if pending, failure = check(ctx); failure != nil || pending == "" {
+			return true, nil
 		}
-		if pending != last && bounded.Err() == nil {
+		if pending != last && ctx.Err() == nil {
 			last = pending
 			f.say("Waiting for %s", pending)
 		}
-		select {
-		case <-bounded.Done():
-			return errors.Join(ctx.Err(), fmt.Errorf("waited %s for %s", timeout, plain(last)))
-		case <-time.After(pollInterval):
-		}
+		return false, nil
+	})
+	if expired != nil {
+		return errors.Join(ctx.Err(), fmt.Errorf("waited %s for %s", timeout, plain(last)))
 	}
+	return failure
 }
 
 // plain makes a machine's text safe to print.

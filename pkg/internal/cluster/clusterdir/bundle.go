@@ -35,7 +35,7 @@ func (s settings) readBundle() (string, error) {
 	if certificate, err := x509.ParseCertificate(data); err == nil {
 		data = encodeCert(certificate)
 	}
-	text, err := textfile.DecodeLegacy(data)
+	text, err := textfile.DecodeASCII(data)
 	if err != nil || !bytes.Contains(text, pemBegin) {
 		return "", problem.Problem{File: path, Cause: "it holds no certificate", Remedy: "save the CA certificates in PEM form"}
 	}

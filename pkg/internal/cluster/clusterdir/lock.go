@@ -6,18 +6,16 @@ import (
 	"io/fs"
 	"os"
 
+	"github.com/gofrs/flock"
 	"golang.org/x/sys/unix"
 )
 
 // lock keeps two commands from each rewriting a file without the other's change.
 func (c *Cluster) lock() (unlock func(), err error) {
-	dir, err := os.Open(c.dir)
-	if err != nil {
-		return nil, err
-	}
+	dir := flock.New(c.dir, flock.SetFlag(os.O_RDONLY))
 	// NFS locks only what is open for writing, which a directory never is.
-	if err := unix.Flock(int(dir.Fd()), unix.LOCK_EX); err != nil && !errors.Is(err, unix.EBADF) && !errors.Is(err, unix.ENOLCK) {
-		_ = dir.Close()
+	err = dir.Lock()
+	if err != nil && !errors.Is(err, unix.EBADF) && !errors.Is(err, unix.EISDIR) && !errors.Is(err, unix.ENOLCK) {
 		return nil, fmt.Errorf("cannot lock %s: %w", c.dir, err)
 	}
 	return func() { _ = dir.Close() }, nil

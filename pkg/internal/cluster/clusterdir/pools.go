@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize"
 	"sigs.k8s.io/yaml"
 
 	"imgbuild/internal/text/problem"
@@ -71,7 +72,7 @@ func readPools(dir string) (pools map[string]string, notices problem.List, err e
 		size += len(config)
 	}
 	if size > maxPoolsSize {
-		problems.Add(problem.Problem{File: dir, Cause: fmt.Sprintf("the pools take %d KiB, and the limit is %s", size>>10, textfile.Size(maxPoolsSize)),
+		problems.Add(problem.Problem{File: dir, Cause: fmt.Sprintf("the pools take %d KiB, and the limit is %s", size>>10, humanize.IBytes(maxPoolsSize)),
 			Remedy: "keep in each only the keys that it changes"})
 	}
 	if len(pools) == 0 {

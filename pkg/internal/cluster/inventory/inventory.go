@@ -80,12 +80,15 @@ func Announced(path string, text []byte) bool {
 	return strings.EqualFold(filepath.Base(path), TOMLName) && !bytes.Contains(text, []byte("[")) && !bytes.Contains(text, []byte("name"))
 }
 
+// noBreakSpaces come with cells that were pasted from a web page. The second is that of Excel's code pages.
+var noBreakSpaces = strings.NewReplacer("\u00a0", " ", "\xa0", " ")
+
 var separatorLine = regexp.MustCompile(`(?i)^"?sep=[,;\t|]`)
 
 // Recognize reports whether data, in any encoding, may be a CSV inventory. Another kind of
 // file could hold a row like its header, so ask last.
 func Recognize(path string, data []byte) bool {
-	text, _ := textfile.DecodeLegacy(data) // What is not text has no header.
+	text, _ := textfile.DecodeASCII(data) // What is not text has no header.
 	return findHeader(text).known > 1 || strings.EqualFold(filepath.Ext(path), ".csv")
 }
 
@@ -94,10 +97,11 @@ func Parse(path string, data []byte) (File, error) {
 	if bytes.HasPrefix(data, []byte("PK\x03\x04")) || bytes.HasPrefix(data, []byte("\xd0\xcf\x11\xe0")) {
 		return File{}, problem.Problem{File: path, Cause: "this is a spreadsheet's own format", Remedy: "save the sheet as CSV"}
 	}
-	text, err := textfile.DecodeLegacy(data)
+	text, err := textfile.DecodeASCII(data)
 	if err != nil {
 		return File{}, problem.At(path, 0, "", err)
 	}
+	text = bytes.ToValidUTF8([]byte(noBreakSpaces.Replace(string(text))), []byte("?"))
 	r := &reader{File: File{Path: path}}
 	switch extension := strings.ToLower(filepath.Ext(path)); {
 	case len(bytes.TrimSpace(text)) == 0:

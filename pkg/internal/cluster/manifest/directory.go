@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"path/filepath"
 
+	"github.com/dustin/go-humanize"
+
 	"imgbuild/internal/api/clusterspec"
 	"imgbuild/internal/text/problem"
 	"imgbuild/internal/text/textfile"
@@ -21,7 +23,7 @@ func ReadDir(dir string) (manifests []clusterspec.Manifest, notices problem.List
 		path := filepath.Join(dir, name)
 		text, err := textfile.Read(path, clusterspec.MaxSize)
 		if read += len(text); max(read, r.size) > clusterspec.MaxSize {
-			r.problems.Add(problem.Problem{File: dir, Cause: fmt.Sprintf("the manifests are past the limit of %s", textfile.Size(clusterspec.MaxSize)),
+			r.problems.Add(problem.Problem{File: dir, Cause: fmt.Sprintf("the manifests are past the limit of %s", humanize.IBytes(clusterspec.MaxSize)),
 				Remedy: "install the largest with kubectl or Helm instead"})
 			break
 		}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"imgbuild/internal/kube/drain"
 	"imgbuild/internal/kube/kubeclient"
@@ -62,21 +63,22 @@ func (r Removal) Run(ctx context.Context, kube *kubeclient.Client, removeMachine
 func (r Removal) drain(ctx context.Context, kube *kubeclient.Client) error {
 	pods := drain.New(r.Node, drain.ForRemoval)
 	var last string
-	for start := time.Now(); ctx.Err() == nil; time.Sleep(pollInterval) {
+	start := time.Now()
+	return wait.PollUntilContextCancel(ctx, pollInterval, true, func(ctx context.Context) (bool, error) {
 		blocker, err := pods.Evict(ctx, kube.REST())
 		if err != nil {
 			blocker = fmt.Sprintf("the API server fails (%v)", err)
 		}
 		switch {
 		case blocker == "":
-			return nil
+			return true, nil
 		case time.Since(start) > r.Timeout:
-			return problem.Errorf("%s stays, as it did not drain in %s: %s", r.Node, r.Timeout, blocker).
+			return false, problem.Errorf("%s stays, as it did not drain in %s: %s", r.Node, r.Timeout, blocker).
 				WithRemedy("make room for its pods elsewhere, or loosen their disruption budget")
 		case blocker != last:
 			last = blocker
 			r.Waiting(blocker)
 		}
-	}
-	return ctx.Err()
+		return false, nil
+	})
 }

@@ -11,7 +11,8 @@ import (
 	"regexp"
 
 	"github.com/coreos/ignition/v2/config/v3_5/types"
-	"gopkg.in/yaml.v3"
+	"github.com/dustin/go-humanize"
+	"go.yaml.in/yaml/v3"
 
 	"imgbuild/internal/text/problem"
 	"imgbuild/internal/text/textfile"
@@ -172,7 +173,7 @@ func (c *Config) parseChildren(left *budget, nesting int) {
 		left.bytes -= len(data)
 		left.configs--
 		if nesting >= maxNesting || left.bytes < 0 || left.configs < 0 {
-			c.fail(at, fmt.Sprintf("inline configs are limited to %d, in %d levels, with %s in all", maxChildren, maxNesting, textfile.Size(maxExpanded)),
+			c.fail(at, fmt.Sprintf("inline configs are limited to %d, in %d levels, with %s in all", maxChildren, maxNesting, humanize.IBytes(maxExpanded)),
 				"pass each with its own --ignition")
 			return
 		}

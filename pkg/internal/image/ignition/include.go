@@ -7,7 +7,8 @@ import (
 	"path/filepath"
 	"slices"
 
-	"gopkg.in/yaml.v3"
+	"github.com/dustin/go-humanize"
+	"go.yaml.in/yaml/v3"
 
 	"imgbuild/internal/text/problem"
 	"imgbuild/internal/text/textfile"
@@ -132,7 +133,7 @@ func (in *includer) count(_ string, entry fs.DirEntry, err error) error {
 		in.bytes += info.Size()
 	}
 	if in.files > maxIncludes || in.bytes > maxExpanded {
-		return problem.New(fmt.Sprintf("the local includes are past the limit of %d files or %s", maxIncludes, textfile.Size(maxExpanded)),
+		return problem.New(fmt.Sprintf("the local includes are past the limit of %d files or %s", maxIncludes, humanize.IBytes(maxExpanded)),
 			"let the node fetch large content from a URL, with source")
 	}
 	return nil

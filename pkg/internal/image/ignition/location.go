@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	butaneutil "github.com/coreos/butane/config/util"
-	"gopkg.in/yaml.v3"
+	"go.yaml.in/yaml/v3"
 
 	"imgbuild/internal/text/problem"
 )

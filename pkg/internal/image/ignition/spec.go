@@ -12,10 +12,10 @@ import (
 	"github.com/coreos/ignition/v2/config/v3_5"
 	"github.com/coreos/ignition/v2/config/v3_5/types"
 	"github.com/coreos/ignition/v2/config/validate"
+	"github.com/dustin/go-humanize"
 	"github.com/vincent-petithory/dataurl"
 
 	"imgbuild/internal/text/problem"
-	"imgbuild/internal/text/textfile"
 )
 
 // Merge lays child over parent by Ignition's rules, with one exception: new contents for
@@ -99,7 +99,7 @@ func Contents(resource types.Resource) ([]byte, error) {
 	case err != nil:
 		return nil, problem.New("the content is not gzip, although compression says so", "remove compression, or compress the content")
 	case len(data) > maxExpanded:
-		return data, problem.New("the content unpacks to more than "+textfile.Size(maxExpanded), "let the node fetch it from a URL")
+		return data, problem.New("the content unpacks to more than "+humanize.IBytes(maxExpanded), "let the node fetch it from a URL")
 	}
 	return data, nil
 }

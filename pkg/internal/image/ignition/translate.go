@@ -16,7 +16,7 @@ import (
 	"github.com/coreos/go-semver/semver"
 	"github.com/coreos/ignition/v2/config/v3_5"
 	"github.com/coreos/ignition/v2/config/v3_5/types"
-	"gopkg.in/yaml.v3"
+	"go.yaml.in/yaml/v3"
 
 	"imgbuild/internal/text/problem"
 )

@@ -1,21 +1,14 @@
-// Package yamlfile reads Kubernetes' YAML and JSON as kubectl does, but knows lines and
-// refuses a repeated key. Its errors never quote a value, as that may be a secret.
+// Package yamlfile reads the YAML and JSON that users write, and keeps their lines.
+// Its errors never quote a value, as that may be a secret.
 package yamlfile
 
 import (
-	"bytes"
-	"cmp"
-	"encoding/json"
-	"errors"
-	"io"
 	"regexp"
-	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 
 	"imgbuild/internal/text/problem"
-	"imgbuild/internal/text/textfile"
 )
 
 // Document is one document of a file.
@@ -24,7 +17,6 @@ type Document struct {
 	// Value is what encoding/json would decode into an interface, numbers aside. It is not nil.
 	Value any
 
-	// node is nil for JSON.
 	node *yaml.Node
 }
 
@@ -58,80 +50,25 @@ func (d Document) field(key string) []*yaml.Node {
 	return nil
 }
 
-// Parse returns the documents that are not empty. With aliases expanded, they may take
-// about limit bytes. Those before a mistake are returned along with it.
+// Parse reads Kubernetes objects as kubectl does, but refuses a repeated key. With aliases expanded,
+// they may take about limit bytes. The documents before a mistake are returned along with it.
 func Parse(file string, text []byte, limit int) ([]Document, error) {
-	if start := bytes.TrimSpace(text); bytes.HasPrefix(start, []byte("{")) || bytes.HasPrefix(start, []byte("[")) {
-		if documents, err := parseJSON(file, text); err == nil || strings.HasSuffix(strings.ToLower(file), ".json") {
-			return documents, err
-		}
+	limits := Limits{Bytes: limit, Values: limit / 2, Depth: maxDepth}
+	roots, err := JSONTrees(file, text, limits)
+	if err != nil && !(strings.HasSuffix(strings.ToLower(file), ".json") && jsonStart.Match(text)) {
+		roots, err = YAMLTrees(file, text, limits)
 	}
 	var documents []Document
 	var problems problem.List
-	c := converter{limit: limit}
-	for decoder := yaml.NewDecoder(bytes.NewReader(text)); c.size <= limit; {
-		var node yaml.Node
-		if err := decoder.Decode(&node); err != nil {
-			if !errors.Is(err, io.EOF) {
-				problems.Add(syntaxProblem(file, text, err))
-			}
-			break
-		}
-		root := node.Content[0]
-		if value, err := c.convert(root, 0); err != nil {
-			problems.Add(problem.At(file, c.line, "", err))
-		} else if value != nil {
+	for _, root := range roots {
+		if value, err := convert(file, root); err != nil {
+			problems.Add(err)
+		} else {
 			documents = append(documents, Document{Line: root.Line, Value: value, node: root})
 		}
 	}
+	problems.Add(err)
 	return documents, problems.Err()
 }
 
-func parseJSON(file string, text []byte) ([]Document, error) {
-	var documents []Document
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	decoder.UseNumber()
-	line, counted := 1, 0
-	lineAt := func(offset int) int {
-		offset = max(counted, min(offset, len(text)))
-		line, counted = line+bytes.Count(text[counted:offset], []byte("\n")), offset
-		return line
-	}
-	for {
-		rest := bytes.TrimLeft(text[decoder.InputOffset():], " \t\n")
-		if len(rest) == 0 {
-			return documents, nil
-		}
-		start := len(text) - len(rest)
-		document := Document{Line: lineAt(start)}
-		if decoder.Decode(&document.Value) != nil {
-			// Unlike the decoder's, this offset counts from a known place.
-			offset := len(text)
-			if syntax := (*json.SyntaxError)(nil); errors.As(json.Unmarshal(rest, new(any)), &syntax) {
-				offset = start + int(syntax.Offset) - 1
-			}
-			at := lineAt(offset)
-			return documents, problem.Problem{File: file, Line: at, Cause: "this is not valid JSON",
-				Remedy: cmp.Or(textfile.PasteRemedy(text, at), "check the quotes, commas and brackets on this line and the one before")}
-		}
-		if document.Value != nil {
-			documents = append(documents, document)
-		}
-	}
-}
-
-// fixedMessage matches the scanner's and the parser's messages, which quote nothing of the file.
-var fixedMessage = regexp.MustCompile(`^yaml: (?:line (\d+): )?((?:found|did not find|could not find|mapping|block|control|exceeded) .*)`)
-
-func syntaxProblem(file string, text []byte, err error) error {
-	found := problem.Problem{File: file, Cause: "this is not valid YAML",
-		Remedy: "check the indentation (spaces, no tabs), colons and quotes from this line on"}
-	if match := fixedMessage.FindStringSubmatch(err.Error()); match != nil {
-		found.Line, _ = strconv.Atoi(cmp.Or(match[1], "1"))
-		found.Cause += " (" + match[2] + ")"
-	} else if strings.Contains(err.Error(), "unknown anchor") {
-		found.Cause, found.Remedy = "a value starts with * and is no alias of an anchor", "put it in quotes"
-	}
-	found.Remedy = cmp.Or(textfile.PasteRemedy(text, found.Line), found.Remedy)
-	return found
-}
+var jsonStart = regexp.MustCompile(`^\s*[{[]`)

@@ -18,6 +18,7 @@ import (
 
 	certificatesv1 "k8s.io/api/certificates/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/keyutil"
 
 	"imgbuild/internal/sys/command"
@@ -51,10 +52,9 @@ func powerCut(ctx context.Context, s *stage) error {
 		return err
 	}
 	// More often than await looks, or the node would be past it.
-	for start := time.Now(); !s.hasIssued(ctx); time.Sleep(50 * time.Millisecond) {
-		if ctx.Err() != nil || time.Since(start) > s.Timeout {
-			return errors.Join(ctx.Err(), failf("waited %s for its certificate; the machine last said: %s", s.Timeout, lastWord(g.lines())))
-		}
+	issued := func(ctx context.Context) (bool, error) { return s.hasIssued(ctx), nil }
+	if wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, s.Timeout, true, issued) != nil {
+		return errors.Join(ctx.Err(), failf("waited %s for its certificate; the machine last said: %s", s.Timeout, lastWord(g.lines())))
 	}
 	g.powerCut()
 	if err = g.powerOn(); err == nil {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/sys/netns"
@@ -170,15 +171,13 @@ func (s *stage) stopControlPlane() error {
 
 // awaitCluster returns once machines can join.
 func (s *stage) awaitCluster(ctx context.Context) error {
-	for start := time.Now(); ctx.Err() == nil; time.Sleep(time.Second) {
+	err := wait.PollUntilContextTimeout(ctx, time.Second, foundTimeout, true, func(ctx context.Context) (bool, error) {
 		public, err := s.api.Kube().ConfigMaps(clusterstate.PublicNamespace).Get(ctx, clusterstate.PublicName, metav1.GetOptions{})
-		if err == nil && public.Data[clusterstate.NodeSettingsKey] != "" {
-			return nil
-		}
-		if time.Since(start) > foundTimeout {
-			console, _ := os.ReadFile(nsnode.ConsolePath(s.plane.Dir))
-			return fmt.Errorf("the control plane did not come up in %s, and last said %q", foundTimeout, lastWord(ownLines(console)))
-		}
+		return err == nil && public.Data[clusterstate.NodeSettingsKey] != "", nil
+	})
+	if err != nil && ctx.Err() == nil {
+		console, _ := os.ReadFile(nsnode.ConsolePath(s.plane.Dir))
+		return fmt.Errorf("the control plane did not come up in %s, and last said %q", foundTimeout, lastWord(ownLines(console)))
 	}
-	return ctx.Err()
+	return err
 }

@@ -14,7 +14,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"golang.org/x/sys/unix"
+	"github.com/gofrs/flock"
 
 	"imgbuild/internal/api/release"
 	"imgbuild/internal/sys/atomicfile"
@@ -85,11 +85,9 @@ func openForWriting(ctx context.Context, dir string) (index release.Index, unloc
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return index, nil, problem.Errorf("--repo: %w", err).WithRemedy("name a folder that you can write to")
 	}
-	lock, err := os.Open(dir)
-	if err != nil {
-		return index, nil, err
-	}
-	if err = unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); errors.Is(err, unix.EWOULDBLOCK) {
+	lock := flock.New(dir, flock.SetFlag(os.O_RDONLY))
+	// Where the filesystem has no locks, it goes on without.
+	if locked, lockErr := lock.TryLock(); !locked && lockErr == nil {
 		err = problem.Errorf("another release is being made in %s", dir).WithRemedy("wait for it")
 	} else if index, err = release.Source(dir).Index(ctx); errors.Is(err, fs.ErrNotExist) {
 		err = start(dir)

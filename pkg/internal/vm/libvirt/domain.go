@@ -9,6 +9,7 @@ import (
 
 	golibvirt "github.com/digitalocean/go-libvirt"
 	"github.com/google/uuid"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"libvirt.org/go/libvirtxml"
 
 	"imgbuild/pkg/internal/vm"
@@ -154,11 +155,12 @@ func (h *Host) KVMWorks(ctx context.Context) bool {
 	if err != nil {
 		return false
 	}
-	for start := time.Now(); time.Since(start) < vm.ProbeTimeout && ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
-		if _, _, err := h.daemon.DomainGetState(handle, 0); is(err, golibvirt.ErrNoDomain) {
-			return true
-		}
+	err = wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, vm.ProbeTimeout, true, func(context.Context) (bool, error) {
+		_, _, err := h.daemon.DomainGetState(handle, 0)
+		return is(err, golibvirt.ErrNoDomain), nil
+	})
+	if err != nil {
+		_ = h.daemon.DomainDestroy(handle)
 	}
-	_ = h.daemon.DomainDestroy(handle)
-	return false
+	return err == nil
 }
