@@ -30,60 +30,54 @@ func (n *testNode) holds(address string) bool {
 }
 
 func TestInventoryAddressIsHeldStoredAndFollowed(t *testing.T) {
-	cluster := controlledCluster(t, always(enrol.Answer{Outcome: enrol.Admitted, Name: "till", Address: netip.MustParsePrefix("192.0.2.51/24")}))
-	n := fleetNode(t, cluster, `"network":{"nodeCIDR":"198.51.100.0/24"}`)
-	n.rowAnnotations = map[string]string{clusterstate.AddressAnnotation: "192.0.2.51/24"}
-	n.boot()
-	n.awaitReady()
-	if n.powerOff(); n.flag("node-ip") != "192.0.2.51" || n.starts != 1 {
-		t.Errorf("%s, after %d kubelet starts", n.flag("node-ip"), n.starts)
-	}
+	nodetest.Simulate(t, func(t *testing.T) {
+		cluster := controlledCluster(t, always(enrol.Answer{Outcome: enrol.Admitted, Name: "till", Address: netip.MustParsePrefix("192.0.2.51/24")}))
+		n := fleetNode(t, cluster, `"network":{"nodeCIDR":"198.51.100.0/24"}`)
+		n.rowAnnotations = map[string]string{clusterstate.AddressAnnotation: "192.0.2.51/24"}
+		n.boot()
+		n.awaitReady()
+		if n.powerOff(); n.flag("node-ip") != "192.0.2.51" || n.starts != 1 {
+			t.Errorf("%s, after %d kubelet starts", n.flag("node-ip"), n.starts)
+		}
 
-	cluster.With(func(d *nodetest.Data) { d.Down = true })
-	n.takenAddress = netip.MustParseAddr("192.0.2.52")
-	n.boot()
-	n.until("the address, with the API down", func() bool { return n.holds("192.0.2.51") })
-	cluster.With(func(d *nodetest.Data) { d.Down = false })
+		cluster.With(func(d *nodetest.Data) { d.Down = true })
+		n.takenAddress = netip.MustParseAddr("192.0.2.52")
+		n.boot()
+		n.until("the address, with the API down", func() bool { return n.holds("192.0.2.51") })
+		cluster.With(func(d *nodetest.Data) { d.Down = false })
 
-	n.rowAnnotations[clusterstate.AddressAnnotation] = "192.0.2.52/24"
-	n.awaitStatus(status.Ready, "inventory address: another machine has 192.0.2.52")
-	if !n.holds("192.0.2.51") || n.flag("node-ip") != "192.0.2.51" {
-		t.Error("it gave up its address for one that it cannot have")
-	}
-	n.locked(func() { n.takenAddress = netip.Addr{} })
-	if n.awaitNodeIP("192.0.2.52"); n.holds("192.0.2.51") {
-		t.Error("it keeps the old address")
-	}
+		n.rowAnnotations[clusterstate.AddressAnnotation] = "192.0.2.52/24"
+		n.awaitStatus(status.Ready, "inventory address: another machine has 192.0.2.52")
+		if !n.holds("192.0.2.51") || n.flag("node-ip") != "192.0.2.51" {
+			t.Error("it gave up its address for one that it cannot have")
+		}
+		n.locked(func() { n.takenAddress = netip.Addr{} })
+		if n.awaitNodeIP("192.0.2.52"); n.holds("192.0.2.51") {
+			t.Error("it keeps the old address")
+		}
 
-	n.addAddresses("198.51.100.7")
-	n.rowAnnotations[clusterstate.AddressAnnotation] = ""
-	if n.awaitNodeIP("198.51.100.7"); n.holds("192.0.2.52") {
-		t.Error("it keeps an address that its row has lost")
-	}
+		n.addAddresses("198.51.100.7")
+		n.rowAnnotations[clusterstate.AddressAnnotation] = ""
+		if n.awaitNodeIP("198.51.100.7"); n.holds("192.0.2.52") {
+			t.Error("it keeps an address that its row has lost")
+		}
+	})
 }
 
 func TestNodeCIDRIsWaitedFor(t *testing.T) {
-	cluster := controlledCluster(t, registry())
-	n := fleetNode(t, cluster, `"name":"till"`, `"network":{"nodeCIDR":"198.51.100.0/24"}`)
-	n.boot()
-	n.addAddresses("10.0.2.15")
-	n.await("Waiting: till has no address in 198.51.100.0/24")
-	if n.Has(kubelet.FlagsPath) {
-		t.Error("the kubelet was set up without it")
-	}
-	n.addAddresses("198.51.100.7")
-	n.awaitReady()
-	if n.powerOff(); n.flag("node-ip") != "198.51.100.7" || n.starts != 1 {
-		t.Errorf("%s, after %d kubelet starts", n.flag("node-ip"), n.starts)
-	}
-}
-
-func TestJoinAddress(t *testing.T) {
-	for server, want := range map[string]string{
-		"https://192.0.2.10:6443": "192.0.2.10:10443", "https://api.example": "api.example:10443", "https://[2001:db8::1]:6443": "[2001:db8::1]:10443",
-	} {
-		if got := joinAddress(endpointOf(server)); got != want {
-			t.Errorf("%s: got %s", server, got)
+	nodetest.Simulate(t, func(t *testing.T) {
+		cluster := controlledCluster(t, registry())
+		n := fleetNode(t, cluster, `"name":"till"`, `"network":{"nodeCIDR":"198.51.100.0/24"}`)
+		n.boot()
+		n.addAddresses("10.0.2.15")
+		n.await("Waiting: till has no address in 198.51.100.0/24")
+		if n.Has(kubelet.FlagsPath) {
+			t.Error("the kubelet was set up without it")
 		}
-	}
+		n.addAddresses("198.51.100.7")
+		n.awaitReady()
+		if n.powerOff(); n.flag("node-ip") != "198.51.100.7" || n.starts != 1 {
+			t.Errorf("%s, after %d kubelet starts", n.flag("node-ip"), n.starts)
+		}
+	})
 }

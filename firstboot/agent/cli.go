@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strings"
-	"time"
+
+	"github.com/spf13/pflag"
 
 	"imgbuild/firstboot/internal/host/nodefile"
+	"imgbuild/firstboot/internal/identity"
 	"imgbuild/firstboot/internal/status"
-	"imgbuild/internal/osimage/containerdconf"
 	"imgbuild/internal/osimage/proxyenv"
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/nodeconfig"
@@ -47,56 +47,53 @@ type program struct {
 	stdout, stderr io.Writer
 }
 
+// main runs one command.
 func (p program) main(ctx context.Context, args []string) int {
-	if len(args) > 0 && args[0] == "upgrade" {
-		return p.upgrade(ctx, args[1:])
+	command := ""
+	if len(args) > 0 {
+		command, args = args[0], args[1:]
 	}
-	if len(args) == 2 && args[0] == "set-clock" {
-		return p.exitCode(p.setClock(args[1], p.stdout))
-	}
-	var err error
-	switch line := strings.Join(args, " "); line {
-	case "run":
-		if err = p.checkIsNode(); err == nil {
-			newAgent(p.root, p.host, p.stdout).run(ctx)
-		}
-	case "prepare":
-		if err = p.checkIsNode(); err == nil {
-			err = newAgent(p.root, p.host, p.stdout).prepareOnly(ctx)
-		}
-	case "restore-identity":
-		if err = p.checkIsNode(); err == nil {
-			err = restoreIdentity(ctx, p.root, p.host, p.stdout)
-		}
-	case "rejoin":
-		if err = p.checkIsNode(); err == nil {
-			err = rejoin(ctx, p.root, p.host, p.stdout)
-		}
-	case "merge-containerd":
-		if err = p.checkIsNode(); err == nil {
-			err = containerdconf.WriteMerged(p.root)
-		}
-	case "reset":
-		err = p.reset(ctx)
-	case "judge":
-		err = p.judge(ctx)
+	flags := pflag.NewFlagSet(command, pflag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	var operands int
+	var run func(context.Context, *identity.Node) error
+	var direct func() error
+	switch command {
 	case "status":
-		err = p.showStatus(false)
-	case "status --json":
-		err = p.showStatus(true)
+		asJSON := flags.Bool("json", false, "")
+		direct = func() error { return p.showStatus(*asJSON) }
+	case "check-api":
+		operands, direct = 1, func() error { return checkAPI(ctx, flags.Arg(0)) }
 	case "version", "--version":
 		fmt.Fprintln(p.stdout, "imgbuild-firstboot", p.version)
+		return 0
 	case "help", "--help", "-h":
 		fmt.Fprint(p.stdout, usage)
+		return 0
+	case "upgrade":
+		return p.upgrade(ctx, args)
+	case "set-clock":
+		operands, run = 1, func(_ context.Context, node *identity.Node) error { return p.setClock(node, flags.Arg(0)) }
+	case "merge-containerd":
+		// containerd must start even if the node's config is damaged.
+		direct = func() error { return p.mergeContainerd() }
+	case "run":
+		// The agent loads the image itself, and reports a fault in it until that is corrected.
+		direct = func() error { return p.run(ctx) }
 	default:
-		server, isCheck := strings.CutPrefix(line, "check-api ")
-		if !isCheck {
-			fmt.Fprint(p.stderr, usage)
-			return 2
-		}
-		err = checkAPI(ctx, server)
+		run = map[string]func(context.Context, *identity.Node) error{
+			"prepare": p.prepare, "restore-identity": p.restoreIdentity, "rejoin": p.rejoin,
+			"reset": p.reset, "judge": p.judge,
+		}[command]
 	}
-	return p.exitCode(err)
+	if flags.Parse(args) != nil || flags.NArg() != operands || run == nil && direct == nil {
+		fmt.Fprint(p.stderr, usage)
+		return 2
+	}
+	if direct != nil {
+		return p.exitCode(direct())
+	}
+	return p.onNode(ctx, run)
 }
 
 func (p program) exitCode(err error) int {
@@ -107,13 +104,17 @@ func (p program) exitCode(err error) int {
 	return 0
 }
 
-// openNode is for the commands, which must leave the agent's status alone.
-func (p program) openNode() (*agent, error) {
-	if err := p.checkIsNode(); err != nil {
-		return nil, err
+// onNode runs a command. Its Node has no reporter, since a command must leave the agent's status alone.
+func (p program) onNode(ctx context.Context, command func(context.Context, *identity.Node) error) int {
+	node := &identity.Node{Root: p.root}
+	err := p.checkIsNode()
+	if err == nil {
+		err = node.LoadImage()
 	}
-	a := &agent{root: p.root, host: p.host, tick: time.Second}
-	return a, a.loadImage(context.Background())
+	if err == nil {
+		err = command(ctx, node)
+	}
+	return p.exitCode(err)
 }
 
 // checkIsNode keeps the agent from renaming a workstation on which someone tries it out.

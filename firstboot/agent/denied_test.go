@@ -33,36 +33,40 @@ func denyAll(cluster *nodetest.Cluster, reason string) {
 }
 
 func TestNodeThatIsDeniedEverythingSaysWhyAndStopsItsPods(t *testing.T) {
-	cluster := controlledCluster(t, registry())
-	n := fleetNode(t, cluster, `"name":"till"`)
-	n.boot()
-	n.awaitReady()
-	denyAll(cluster, clusterstate.RevokedNodeReason)
-	n.awaitStatus(status.Waiting, "till is revoked: 'imgbuild nodes readmit till'")
-	n.until("the kubelet and the container to stop", func() (stopped bool) {
-		n.locked(func() { stopped = !n.running && slices.Equal(n.signals, []string{"SIGTERM", "SIGKILL"}) })
-		return stopped
-	})
+	nodetest.Simulate(t, func(t *testing.T) {
+		cluster := controlledCluster(t, registry())
+		n := fleetNode(t, cluster, `"name":"till"`)
+		n.boot()
+		n.awaitReady()
+		denyAll(cluster, clusterstate.RevokedNodeReason)
+		n.awaitStatus(status.Waiting, "till is revoked: 'imgbuild nodes readmit till'")
+		n.until("the kubelet and the container to stop", func() (stopped bool) {
+			n.locked(func() { stopped = !n.running && slices.Equal(n.signals, []string{"SIGTERM", "SIGKILL"}) })
+			return stopped
+		})
 
-	denyAll(cluster, clusterstate.ReplacedNodeReason)
-	n.await("till is refused: its key is shut out")
+		denyAll(cluster, clusterstate.ReplacedNodeReason)
+		n.await("till is refused: its key is shut out")
+	})
 }
 
 func TestCertificateThatARestoreHasForgottenIsReplaced(t *testing.T) {
-	cluster := controlledCluster(t, always(enrol.Answer{Outcome: enrol.Admitted, Name: "till"}))
-	n := fleetNode(t, cluster, `"name":"till"`)
-	n.boot()
-	n.awaitReady()
-	old := n.Read(kubelet.CurrentCertPath)
-	var forgotten string
-	cluster.With(func(d *nodetest.Data) {
-		d.DeniesNode = func(serial string) string {
-			if forgotten = cmp.Or(forgotten, serial); serial == forgotten {
-				return clusterstate.ReplacedNodeReason
+	nodetest.Simulate(t, func(t *testing.T) {
+		cluster := controlledCluster(t, always(enrol.Answer{Outcome: enrol.Admitted, Name: "till"}))
+		n := fleetNode(t, cluster, `"name":"till"`)
+		n.boot()
+		n.awaitReady()
+		old := n.Read(kubelet.CurrentCertPath)
+		var forgotten string
+		cluster.With(func(d *nodetest.Data) {
+			d.DeniesNode = func(serial string) string {
+				if forgotten = cmp.Or(forgotten, serial); serial == forgotten {
+					return clusterstate.ReplacedNodeReason
+				}
+				return ""
 			}
-			return ""
-		}
+		})
+		n.until("a new certificate", func() bool { return n.Read(kubelet.CurrentCertPath) != old })
+		n.awaitStatus(status.Ready, "till")
 	})
-	n.until("a new certificate", func() bool { return n.Read(kubelet.CurrentCertPath) != old })
-	n.awaitStatus(status.Ready, "till")
 }

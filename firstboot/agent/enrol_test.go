@@ -90,119 +90,131 @@ func (n *testNode) awaitNewCertificate(old string) {
 }
 
 func TestFleetKeyJoinsAsTheInventorySays(t *testing.T) {
-	taint := nodeconfig.Taint{Key: "shop", Value: "berlin", Effect: "NoSchedule"}
-	cluster := controlledCluster(t, always(enrol.Answer{Outcome: enrol.Admitted, Name: "till-3", Taints: []nodeconfig.Taint{taint}}))
-	n := fleetNode(t, cluster, `"name":"configured"`)
-	n.SetDMI("product_serial", "SN-77")
-	n.boot()
-	name := n.awaitReady()
-	n.powerOff()
-	if config := n.kubeletConfig(); name != "till-3" || n.hostname != name || !slices.Contains(config.Taints, taint) || !config.ServerTLSBootstrap || n.starts != 1 {
-		t.Errorf("%s, with %d kubelet starts and %+v", name, n.starts, config)
-	}
-	seen := enrolments(cluster)
-	if len(seen) != 1 || seen[0].FleetKeyID == "" || seen[0].Name != "configured" || seen[0].Hardware.Serial != "SN-77" || seen[0].Live {
-		t.Errorf("the controller saw %+v", seen)
-	}
-	if info, err := os.Stat(n.Path(identity.DeviceKeyPath)); err != nil || info.Mode() != 0o600 {
-		t.Errorf("the device key: %v, %v", info, err)
-	}
-	if n.Has(enrol.FleetKeyPath) || n.Has(kubelet.BootstrapPath) || strings.Contains(n.said()+n.Read(state.Path), "minted") {
-		t.Error("a bootstrap secret is still on the machine")
-	}
+	nodetest.Simulate(t, func(t *testing.T) {
+		taint := nodeconfig.Taint{Key: "shop", Value: "berlin", Effect: "NoSchedule"}
+		cluster := controlledCluster(t, always(enrol.Answer{Outcome: enrol.Admitted, Name: "till-3", Taints: []nodeconfig.Taint{taint}}))
+		n := fleetNode(t, cluster, `"name":"configured"`)
+		n.SetDMI("product_serial", "SN-77")
+		n.boot()
+		name := n.awaitReady()
+		n.powerOff()
+		if config := n.kubeletConfig(); name != "till-3" || n.hostname != name || !slices.Contains(config.Taints, taint) || !config.ServerTLSBootstrap || n.starts != 1 {
+			t.Errorf("%s, with %d kubelet starts and %+v", name, n.starts, config)
+		}
+		seen := enrolments(cluster)
+		if len(seen) != 1 || seen[0].FleetKeyID == "" || seen[0].Name != "configured" || seen[0].Hardware.Serial != "SN-77" || seen[0].Live {
+			t.Errorf("the controller saw %+v", seen)
+		}
+		if info, err := os.Stat(n.Path(identity.DeviceKeyPath)); err != nil || info.Mode() != 0o600 {
+			t.Errorf("the device key: %v, %v", info, err)
+		}
+		if n.Has(enrol.FleetKeyPath) || n.Has(kubelet.BootstrapPath) || strings.Contains(n.said()+n.Read(state.Path), "minted") {
+			t.Error("a bootstrap secret is still on the machine")
+		}
+	})
 }
 
 func TestLiveMachineSaysSoAndLeavesOutPlaceholders(t *testing.T) {
-	cluster := controlledCluster(t, registry())
-	var names []string
-	for _, mac := range []string{"00:00:5e:00:53:01", "00:00:5e:00:53:02"} {
-		n := fleetNode(t, cluster)
-		n.Write(nodeconfig.LiveMarkerPath, "")
-		n.SetDMI("product_uuid", "03000200-0400-0500-0006-000700080009")
-		n.SetDMI("product_serial", "To Be Filled By O.E.M.")
-		n.AddNIC("eno1", "pci", mac)
-		n.boot()
-		names = append(names, n.awaitReady())
-		seen := enrolments(cluster)
-		if last := seen[len(seen)-1]; !last.Live || last.Hardware.UUID+last.Hardware.Serial != "" || !slices.Equal(last.Hardware.MACs, []string{mac}) {
-			t.Errorf("the controller saw %+v", last)
+	nodetest.Simulate(t, func(t *testing.T) {
+		cluster := controlledCluster(t, registry())
+		var names []string
+		for _, mac := range []string{"00:00:5e:00:53:01", "00:00:5e:00:53:02"} {
+			n := fleetNode(t, cluster)
+			n.Write(nodeconfig.LiveMarkerPath, "")
+			n.SetDMI("product_uuid", "03000200-0400-0500-0006-000700080009")
+			n.SetDMI("product_serial", "To Be Filled By O.E.M.")
+			n.AddNIC("eno1", "pci", mac)
+			n.boot()
+			names = append(names, n.awaitReady())
+			seen := enrolments(cluster)
+			if last := seen[len(seen)-1]; !last.Live || last.Hardware.UUID+last.Hardware.Serial != "" || !slices.Equal(last.Hardware.MACs, []string{mac}) {
+				t.Errorf("the controller saw %+v", last)
+			}
 		}
-	}
-	if names[0] == names[1] {
-		t.Errorf("both are %s", names[0])
-	}
+		if names[0] == names[1] {
+			t.Errorf("both are %s", names[0])
+		}
+	})
 }
 
 func TestVerdictIsShownUntilItChanges(t *testing.T) {
-	cluster := controlledCluster(t, registry())
-	first := fleetNode(t, cluster, `"name":"till"`)
-	first.boot()
-	first.awaitReady()
+	nodetest.Simulate(t, func(t *testing.T) {
+		cluster := controlledCluster(t, registry())
+		first := fleetNode(t, cluster, `"name":"till"`)
+		first.boot()
+		first.awaitReady()
 
-	second := fleetNode(t, cluster, `"name":"till"`)
-	second.boot()
-	second.await("Waiting: till is refused: another machine has the name")
-	control(cluster, func(c *nodetest.Controller) {
-		c.Decide = always(enrol.Answer{Outcome: enrol.Waiting, Reason: "ask\x1b[2J an operator"})
+		second := fleetNode(t, cluster, `"name":"till"`)
+		second.boot()
+		second.await("Waiting: till is refused: another machine has the name")
+		control(cluster, func(c *nodetest.Controller) {
+			c.Decide = always(enrol.Answer{Outcome: enrol.Waiting, Reason: "ask\x1b[2J an operator"})
+		})
+		second.await("Waiting: till waits to be admitted: ask [2J an operator")
+		asked := len(enrolments(cluster))
+		second.until("more tries", func() bool { return len(enrolments(cluster)) > asked+2 })
+		if strings.Count(second.said(), "admitted: ask") != 1 || second.Has(kubelet.CAPath) || !second.Has(enrol.FleetKeyPath) {
+			t.Error("a machine that waits has repeated itself, or has been changed")
+		}
+		control(cluster, func(c *nodetest.Controller) { c.Decide = always(enrol.Answer{Outcome: enrol.Admitted, Name: "till-2"}) })
+		if name := second.awaitReady(); name != "till-2" {
+			t.Errorf("named %s", name)
+		}
 	})
-	second.await("Waiting: till waits to be admitted: ask [2J an operator")
-	asked := len(enrolments(cluster))
-	second.until("more tries", func() bool { return len(enrolments(cluster)) > asked+2 })
-	if strings.Count(second.said(), "admitted: ask") != 1 || second.Has(kubelet.CAPath) || !second.Has(enrol.FleetKeyPath) {
-		t.Error("a machine that waits has repeated itself, or has been changed")
-	}
-	control(cluster, func(c *nodetest.Controller) { c.Decide = always(enrol.Answer{Outcome: enrol.Admitted, Name: "till-2"}) })
-	if name := second.awaitReady(); name != "till-2" {
-		t.Errorf("named %s", name)
-	}
 }
 
 func TestControllerOfAnotherClusterIsToldNothing(t *testing.T) {
-	cluster := controlledCluster(t, registry())
-	n := fleetNode(t, cluster)
-	n.configure(`"join":{"endpoint":%q,"caPins":[%q]}`, cluster.Endpoint(), nodetest.NewAuthority(t).Pin)
-	n.boot()
-	n.awaitStatus(status.Waiting, "not a control plane of this cluster")
-	if seen := enrolments(cluster); len(seen) > 0 {
-		t.Errorf("it saw %+v", seen)
-	}
+	nodetest.Simulate(t, func(t *testing.T) {
+		cluster := controlledCluster(t, registry())
+		n := fleetNode(t, cluster)
+		n.configure(`"join":{"endpoint":%q,"caPins":[%q]}`, cluster.Endpoint(), nodetest.NewAuthority(t).Pin)
+		n.boot()
+		n.awaitStatus(status.Waiting, "not a control plane of this cluster")
+		if seen := enrolments(cluster); len(seen) > 0 {
+			t.Errorf("it saw %+v", seen)
+		}
+	})
 }
 
 func TestUnusableAnswerChangesNothing(t *testing.T) {
-	other := nodetest.NewCluster(t)
-	for cause, answer := range map[string]enrol.Answer{
-		"not a valid node name":     {Outcome: enrol.Admitted, Name: "a --node-labels=b"},
-		"it is for another cluster": {Outcome: enrol.Admitted, Name: "a", Kubeconfig: other.Kubeconfig(token)},
-	} {
-		n := fleetNode(t, controlledCluster(t, always(answer)))
-		n.boot()
-		if n.awaitStatus(status.Waiting, cause); n.Has(kubelet.BootstrapPath) {
-			t.Errorf("%s: the kubelet was given it", cause)
+	nodetest.Simulate(t, func(t *testing.T) {
+		other := nodetest.NewCluster(t)
+		for cause, answer := range map[string]enrol.Answer{
+			"not a valid node name":     {Outcome: enrol.Admitted, Name: "a --node-labels=b"},
+			"it is for another cluster": {Outcome: enrol.Admitted, Name: "a", Kubeconfig: other.Kubeconfig(token)},
+		} {
+			n := fleetNode(t, controlledCluster(t, always(answer)))
+			n.boot()
+			if n.awaitStatus(status.Waiting, cause); n.Has(kubelet.BootstrapPath) {
+				t.Errorf("%s: the kubelet was given it", cause)
+			}
 		}
-	}
+	})
 }
 
 func TestLostOrRejectedCertificateIsReplacedUnaided(t *testing.T) {
-	cluster := controlledCluster(t, registry())
-	// A generic image, which has only the stick's word on where its cluster is.
-	n, name := joinedNode(t, cluster)
-	n.powerOff()
-	// The first join asks twice if the kubelet is slow, as the device key then gets a turn after the stick.
-	first := enrolments(cluster)
-	n.Remove(kubelet.CertDir)
-	n.boot()
-	n.awaitReady()
+	nodetest.Simulate(t, func(t *testing.T) {
+		cluster := controlledCluster(t, registry())
+		// A generic image, which has only the stick's word on where its cluster is.
+		n, name := joinedNode(t, cluster)
+		n.powerOff()
+		// The first join asks twice if the kubelet is slow, as the device key then gets a turn after the stick.
+		first := enrolments(cluster)
+		n.Remove(kubelet.CertDir)
+		n.boot()
+		n.awaitReady()
 
-	old := n.Read(kubelet.CurrentCertPath)
-	pair, err := tls.X509KeyPair([]byte(old), []byte(old))
-	nodetest.Must(t, err)
-	cluster.With(func(d *nodetest.Data) { d.Revoked = pair.Leaf.SerialNumber.String() })
-	n.awaitNewCertificate(old)
-	n.awaitStatus(status.Ready, name)
-	seen := enrolments(cluster)[len(first):]
-	if len(seen) != 2 || seen[1].DeviceID != first[0].DeviceID || seen[0].Token+seen[1].Token != "" {
-		t.Errorf("the controller saw %+v", seen)
-	}
+		old := n.Read(kubelet.CurrentCertPath)
+		pair, err := tls.X509KeyPair([]byte(old), []byte(old))
+		nodetest.Must(t, err)
+		cluster.With(func(d *nodetest.Data) { d.Revoked = pair.Leaf.SerialNumber.String() })
+		n.awaitNewCertificate(old)
+		n.awaitStatus(status.Ready, name)
+		seen := enrolments(cluster)[len(first):]
+		if len(seen) != 2 || seen[1].DeviceID != first[0].DeviceID || seen[0].Token+seen[1].Token != "" {
+			t.Errorf("the controller saw %+v", seen)
+		}
+	})
 }
 
 func TestSpentTokenIsFetchedAgain(t *testing.T) {
@@ -213,15 +225,17 @@ func TestSpentTokenIsFetchedAgain(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			cluster := controlledCluster(t, registry())
-			n := fleetNode(t, cluster, `"name":"till"`)
-			n.unapproved = n.clusters
-			n.boot()
-			n.until("the first attempt", func() bool { return n.Has(kubelet.KubeconfigPath) })
-			cluster.With(spend)
-			n.until("the second token", func() bool { return strings.Contains(n.Read(kubelet.BootstrapPath), "m00002.") })
-			n.unapproved = nil
-			n.awaitReady()
+			nodetest.Simulate(t, func(t *testing.T) {
+				cluster := controlledCluster(t, registry())
+				n := fleetNode(t, cluster, `"name":"till"`)
+				n.unapproved = n.clusters
+				n.boot()
+				n.until("the first attempt", func() bool { return n.Has(kubelet.KubeconfigPath) })
+				cluster.With(spend)
+				n.until("the second token", func() bool { return strings.Contains(n.Read(kubelet.BootstrapPath), "m00002.") })
+				n.unapproved = nil
+				n.awaitReady()
+			})
 		})
 	}
 }
@@ -235,20 +249,22 @@ func TestPowerCutAtAnyPointEndsInOneNode(t *testing.T) {
 		"fleet key gone": func(n *testNode) bool { return !n.Has(enrol.FleetKeyPath) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			cluster := controlledCluster(t, registry())
-			n := fleetNode(t, cluster, `"name":"till"`)
-			n.boot()
-			n.until(name, func() bool { return reached(n) })
-			n.powerOff()
-			// The kubelet does not sync its files, and the machine stays off for long.
-			n.Remove(kubelet.CertDir)
-			cluster.With(func(d *nodetest.Data) { d.Tokens = nil })
-			n.boot()
-			again := n.awaitReady()
-			cluster.With(func(d *nodetest.Data) {
-				if again != "till" || len(d.Nodes) != 1 {
-					t.Errorf("it is %s, one of %d", again, len(d.Nodes))
-				}
+			nodetest.Simulate(t, func(t *testing.T) {
+				cluster := controlledCluster(t, registry())
+				n := fleetNode(t, cluster, `"name":"till"`)
+				n.boot()
+				n.until(name, func() bool { return reached(n) })
+				n.powerOff()
+				// The kubelet does not sync its files, and the machine stays off for long.
+				n.Remove(kubelet.CertDir)
+				cluster.With(func(d *nodetest.Data) { d.Tokens = nil })
+				n.boot()
+				again := n.awaitReady()
+				cluster.With(func(d *nodetest.Data) {
+					if again != "till" || len(d.Nodes) != 1 {
+						t.Errorf("it is %s, one of %d", again, len(d.Nodes))
+					}
+				})
 			})
 		})
 	}
@@ -257,41 +273,45 @@ func TestPowerCutAtAnyPointEndsInOneNode(t *testing.T) {
 func TestCopiedDiskAsksAsAnotherWorker(t *testing.T) {
 	for _, role := range []nodeconfig.Role{nodeconfig.Worker, nodeconfig.ControlPlane} {
 		t.Run(string(role), func(t *testing.T) {
-			cluster := controlledCluster(t, registry())
-			n := fleetNode(t, cluster, `"name":"original"`, `"cluster":{"serviceSubnet":"10.96.0.0/12"}`)
-			n.setRole(role)
-			n.boot()
-			n.awaitReady()
-			n.powerOff()
-			original := n.Read(identity.DeviceKeyPath)
+			nodetest.Simulate(t, func(t *testing.T) {
+				cluster := controlledCluster(t, registry())
+				n := fleetNode(t, cluster, `"name":"original"`, `"cluster":{"serviceSubnet":"10.96.0.0/12"}`)
+				n.setRole(role)
+				n.boot()
+				n.awaitReady()
+				n.powerOff()
+				original := n.Read(identity.DeviceKeyPath)
 
-			n.SetDMI("product_uuid", uuidB)
-			n.boot()
-			n.await("rebooting once")
-			n.boot()
-			n.await("waits to be admitted")
-			n.powerOff()
-			seen := enrolments(cluster)
-			if last := seen[len(seen)-1]; last.Role != nodeconfig.Worker || last.Name == "original" || n.Read(identity.DeviceKeyPath) == original {
-				t.Errorf("the controller saw %+v", last)
-			}
-			if code, out := n.command("restore-identity"); code != 0 || n.Read(identity.DeviceKeyPath) != original {
-				t.Errorf("the key has not come back: %s", out)
-			}
+				n.SetDMI("product_uuid", uuidB)
+				n.boot()
+				n.await("rebooting once")
+				n.boot()
+				n.await("waits to be admitted")
+				n.powerOff()
+				seen := enrolments(cluster)
+				if last := seen[len(seen)-1]; last.Role != nodeconfig.Worker || last.Name == "original" || n.Read(identity.DeviceKeyPath) == original {
+					t.Errorf("the controller saw %+v", last)
+				}
+				if code, out := n.command("restore-identity"); code != 0 || n.Read(identity.DeviceKeyPath) != original {
+					t.Errorf("the key has not come back: %s", out)
+				}
+			})
 		})
 	}
 }
 
 func TestDamagedKeysAreNamedAndKept(t *testing.T) {
-	n := fleetNode(t, controlledCluster(t, registry()))
-	n.Write(enrol.FleetKeyPath, "torn")
-	n.Write(identity.DeviceKeyPath, "torn")
-	n.boot()
-	n.awaitStatus(status.Waiting, "enrolment: "+identity.DeviceKeyPath+" is damaged")
-	if n.Read(identity.DeviceKeyPath) != "torn" {
-		t.Error("the device key was replaced")
-	}
-	n.Remove(identity.DeviceKeyPath)
-	n.awaitStatus(status.Waiting, "waits to be admitted")
-	n.awaitStatus(status.Waiting, enrol.FleetKeyPath+": it does not hold an Ed25519")
+	nodetest.Simulate(t, func(t *testing.T) {
+		n := fleetNode(t, controlledCluster(t, registry()))
+		n.Write(enrol.FleetKeyPath, "torn")
+		n.Write(identity.DeviceKeyPath, "torn")
+		n.boot()
+		n.awaitStatus(status.Waiting, "enrolment: "+identity.DeviceKeyPath+" is damaged")
+		if n.Read(identity.DeviceKeyPath) != "torn" {
+			t.Error("the device key was replaced")
+		}
+		n.Remove(identity.DeviceKeyPath)
+		n.awaitStatus(status.Waiting, "waits to be admitted")
+		n.awaitStatus(status.Waiting, enrol.FleetKeyPath+": it does not hold an Ed25519")
+	})
 }

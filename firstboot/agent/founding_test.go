@@ -49,65 +49,77 @@ func foundAgain(n *testNode, cluster *nodetest.Cluster, decide decision, ids ...
 }
 
 func TestNodeJoinsOneFoundingWithOneStartOfItsKubelet(t *testing.T) {
-	n, _ := foundedNode(t, firstFounding)
-	n.awaitFounding(firstFounding)
-	if n.powerOff(); n.starts != 1 || strings.Contains(n.Read(kubelet.KubeconfigPath), firstFounding) {
-		t.Errorf("%d starts, with the kubeconfig\n%s", n.starts, n.Read(kubelet.KubeconfigPath))
-	}
+	nodetest.Simulate(t, func(t *testing.T) {
+		n, _ := foundedNode(t, firstFounding)
+		n.awaitFounding(firstFounding)
+		if n.powerOff(); n.starts != 1 || strings.Contains(n.Read(kubelet.KubeconfigPath), firstFounding) {
+			t.Errorf("%d starts, with the kubeconfig\n%s", n.starts, n.Read(kubelet.KubeconfigPath))
+		}
+	})
 }
 
 func TestNodeFollowsItsControlPlaneThroughAnUpgradeAndBack(t *testing.T) {
-	n, cluster := foundedNode(t)
-	n.awaitFounding("")
-	cluster.NameFoundings(firstFounding)
-	n.awaitFounding(firstFounding)
-	cluster.NameFoundings()
-	n.awaitFounding("")
+	nodetest.Simulate(t, func(t *testing.T) {
+		n, cluster := foundedNode(t)
+		n.awaitFounding("")
+		cluster.NameFoundings(firstFounding)
+		n.awaitFounding(firstFounding)
+		cluster.NameFoundings()
+		n.awaitFounding("")
+	})
 }
 
 func TestNodeWaitsForAnOperatorAtAnotherFounding(t *testing.T) {
 	for name, served := range map[string][]string{"of this release": {secondFounding}, "of an earlier release": nil} {
 		t.Run(name, func(t *testing.T) {
-			n, cluster := foundedNode(t, firstFounding)
-			foundAgain(n, cluster, always(enrol.Answer{Outcome: enrol.Waiting, Reason: "approve it"}), served...)
-			n.awaitStatus(status.Waiting, "[other-founding]")
-			n.awaitStatus(status.Waiting, "approve it")
-			seen := enrolments(cluster)
-			if !strings.Contains(n.Read(state.Path), firstFounding) || seen[len(seen)-1].Founding != firstFounding {
-				t.Errorf("it has asked with %+v, and has the state %s", seen[len(seen)-1].Facts, n.Read(state.Path))
-			}
-			control(cluster, func(c *nodetest.Controller) { c.Decide = always(enrol.Answer{Outcome: enrol.Admitted, Name: "till"}) })
-			n.awaitFounding(strings.Join(served, ""))
+			nodetest.Simulate(t, func(t *testing.T) {
+				n, cluster := foundedNode(t, firstFounding)
+				foundAgain(n, cluster, always(enrol.Answer{Outcome: enrol.Waiting, Reason: "approve it"}), served...)
+				n.awaitStatus(status.Waiting, "[other-founding]")
+				n.awaitStatus(status.Waiting, "approve it")
+				seen := enrolments(cluster)
+				if !strings.Contains(n.Read(state.Path), firstFounding) || seen[len(seen)-1].Founding != firstFounding {
+					t.Errorf("it has asked with %+v, and has the state %s", seen[len(seen)-1].Facts, n.Read(state.Path))
+				}
+				control(cluster, func(c *nodetest.Controller) { c.Decide = always(enrol.Answer{Outcome: enrol.Admitted, Name: "till"}) })
+				n.awaitFounding(strings.Join(served, ""))
+			})
 		})
 	}
 }
 
 func TestATokenOfAnotherFoundingMovesNoNode(t *testing.T) {
-	n, cluster := foundedNode(t, firstFounding)
-	n.PlugStick("sdb", files{"kubeconfig": cluster.Kubeconfig(token)})
-	control(cluster, func(c *nodetest.Controller) { c.Unreachable = true })
-	foundAgain(n, cluster, registry(), secondFounding)
-	n.await(errOtherFounding.Error())
-	if !strings.Contains(n.Read(state.Path), firstFounding) {
-		t.Errorf("its state is %s", n.Read(state.Path))
-	}
+	nodetest.Simulate(t, func(t *testing.T) {
+		n, cluster := foundedNode(t, firstFounding)
+		n.PlugStick("sdb", files{"kubeconfig": cluster.Kubeconfig(token)})
+		control(cluster, func(c *nodetest.Controller) { c.Unreachable = true })
+		foundAgain(n, cluster, registry(), secondFounding)
+		n.await("it leads to another founding")
+		if !strings.Contains(n.Read(state.Path), firstFounding) {
+			t.Errorf("its state is %s", n.Read(state.Path))
+		}
+	})
 }
 
 func TestNodeFollowsARestoreOverItsFounding(t *testing.T) {
-	n, cluster := foundedNode(t, secondFounding)
-	foundAgain(n, cluster, registry(), firstFounding, secondFounding)
-	n.awaitFounding(firstFounding)
+	nodetest.Simulate(t, func(t *testing.T) {
+		n, cluster := foundedNode(t, secondFounding)
+		foundAgain(n, cluster, registry(), firstFounding, secondFounding)
+		n.awaitFounding(firstFounding)
+	})
 }
 
 func TestRevokedNodeStaysAwayFromAnotherFounding(t *testing.T) {
-	n, cluster := foundedNode(t, firstFounding)
-	cluster.With(func(d *nodetest.Data) {
-		d.Controller.NodesRevoked, d.Controller.Decide = true, always(enrol.Answer{Outcome: enrol.Refused, Reason: "its key is shut out"})
-		clear(d.Nodes)
+	nodetest.Simulate(t, func(t *testing.T) {
+		n, cluster := foundedNode(t, firstFounding)
+		cluster.With(func(d *nodetest.Data) {
+			d.Controller.NodesRevoked, d.Controller.Decide = true, always(enrol.Answer{Outcome: enrol.Refused, Reason: "its key is shut out"})
+			clear(d.Nodes)
+		})
+		n.awaitStatus(status.Waiting, "till is revoked")
+		n.powerOff()
+		control(cluster, func(c *nodetest.Controller) { c.NodesRevoked = false })
+		foundAgain(n, cluster, always(enrol.Answer{Outcome: enrol.Waiting}), secondFounding)
+		n.awaitStatus(status.Waiting, "and this node is revoked")
 	})
-	n.awaitStatus(status.Waiting, "till is revoked")
-	n.powerOff()
-	control(cluster, func(c *nodetest.Controller) { c.NodesRevoked = false })
-	foundAgain(n, cluster, always(enrol.Answer{Outcome: enrol.Waiting}), secondFounding)
-	n.awaitStatus(status.Waiting, "and this node is revoked")
 }

@@ -11,33 +11,30 @@ import (
 	"golang.org/x/sys/unix"
 
 	"imgbuild/firstboot/internal/controlplane"
+	"imgbuild/firstboot/internal/diagnose"
 	"imgbuild/firstboot/internal/diagnose/netcheck"
 	"imgbuild/firstboot/internal/host/address"
 	"imgbuild/firstboot/internal/host/clock"
 	"imgbuild/firstboot/internal/host/systemd"
+	"imgbuild/firstboot/internal/identity"
+	"imgbuild/firstboot/internal/join"
+	"imgbuild/firstboot/internal/kubelet/manager"
+	"imgbuild/firstboot/internal/kubelet/nodeip"
+	"imgbuild/firstboot/internal/upgrade"
 	"imgbuild/internal/sys/command"
 	"imgbuild/internal/sys/guestinfo"
 )
 
 // host is all that the agent does to a machine other than through files and the network.
 type host interface {
-	Start(ctx context.Context, unit string) error
-	Restart(ctx context.Context, unit string) error
-	Stop(ctx context.Context, unit string) error
-	ActiveState(ctx context.Context, unit string) (string, error)
-	Restarts(ctx context.Context, unit string) (uint32, error)
-	Reboot(ctx context.Context) error
-	RebootKeepingPods(ctx context.Context) error
-	SetHostname(name string) error
-	Addresses() ([]netip.Addr, error)
-	HoldAddress(ctx context.Context, wanted, pods netip.Prefix) (release func() error, err error)
-	Run(ctx context.Context, program string, args ...string) (string, error)
-	Guestinfo(key string) (string, error)
-	FeedWatchdog()
 	clock.System
-	Walk(ctx context.Context, target netcheck.Target) netcheck.Result
-	LimitMTU(peer netip.Addr, mtu int) (changed bool, err error)
-	OwnAddresses() []netip.Addr
+	diagnose.Host
+	identity.Host
+	join.Host
+	manager.Host
+	nodeip.Host
+	upgrade.Host
+	FeedWatchdog()
 	EnsureControlPlane(ctx context.Context, options controlplane.Options) error
 }
 
@@ -48,7 +45,7 @@ type realHost struct {
 
 func (realHost) FeedWatchdog() { _, _ = daemon.SdNotify(false, daemon.SdNotifyWatchdog) } // It fails only if nobody listens.
 
-func (realHost) Walk(ctx context.Context, target netcheck.Target) netcheck.Result {
+func (realHost) CheckNetwork(ctx context.Context, target netcheck.Target) netcheck.Result {
 	return netcheck.Walk(ctx, target)
 }
 
@@ -80,7 +77,8 @@ func (realHost) HoldAddress(ctx context.Context, wanted, pods netip.Prefix) (rel
 		return nil, err
 	}
 	return func() error {
-		if stop(); wasThere {
+		stop()
+		if wasThere {
 			return nil
 		}
 		return address.Release(wanted.Addr())

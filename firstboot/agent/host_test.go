@@ -3,9 +3,7 @@ package agent
 import (
 	"context"
 	"fmt"
-	"net"
 	"net/http"
-	"net/http/httptest"
 	"net/netip"
 	"slices"
 	"strings"
@@ -13,8 +11,11 @@ import (
 
 	"imgbuild/firstboot/internal/controlplane"
 	"imgbuild/firstboot/internal/diagnose/netcheck"
+	"imgbuild/firstboot/internal/host/systemd"
 	"imgbuild/firstboot/internal/kubelet"
+	"imgbuild/firstboot/internal/nodetest"
 	"imgbuild/internal/api/clusterspec"
+	"imgbuild/pkg/nodeconfig"
 )
 
 // A pool config with one of these words has the kubelet exit, or run and never be healthy.
@@ -32,13 +33,13 @@ func (n *testNode) crashes() bool { return strings.Contains(n.Read(kubelet.PoolP
 
 // serveHealth moves the kubelet's health port to one of the test's, as an owner's drop-in may.
 func (n *testNode) serveHealth() {
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+	host := nodetest.NewHost()
+	nodetest.Serve(n.t, host+":10248", nil, func(w http.ResponseWriter, _ *http.Request) {
 		if strings.Contains(n.Read(kubelet.PoolPath), hanging) {
 			w.WriteHeader(http.StatusInternalServerError)
 		}
-	}))
-	n.t.Cleanup(server.Close)
-	n.Write("/etc/kubernetes/kubelet.conf.d/90-health.conf", fmt.Sprint("healthzPort: ", server.Listener.Addr().(*net.TCPAddr).Port))
+	})
+	n.Write("/etc/kubernetes/kubelet.conf.d/90-health.conf", "healthzBindAddress: "+host)
 }
 
 func (n *testNode) Restarts(ctx context.Context, _ string) (count uint32, _ error) {
@@ -65,7 +66,7 @@ func (n *testNode) Start(context.Context, string) error {
 
 func (n *testNode) Restart(_ context.Context, unit string) error {
 	n.locked(func() {
-		if unit == containerdUnit {
+		if unit == systemd.ContainerdUnit {
 			n.containerdRestarts++
 		} else {
 			n.running, n.exits = true, 0
@@ -85,7 +86,7 @@ func (n *testNode) Stop(ctx context.Context, _ string) error {
 
 func (n *testNode) ActiveState(_ context.Context, unit string) (state string, _ error) {
 	n.locked(func() {
-		state = map[bool]string{true: "active", false: "inactive"}[n.running || unit == containerdUnit]
+		state = map[bool]string{true: "active", false: "inactive"}[n.running || unit == systemd.ContainerdUnit]
 	})
 	return state, nil
 }
@@ -152,11 +153,13 @@ func (n *testNode) Run(ctx context.Context, program string, args ...string) (out
 	return output, err
 }
 
+var testRanges = nodeconfig.Cluster{ServiceSubnet: "10.96.0.0/12", DNSDomain: "cluster.local"}
+
 func (n *testNode) EnsureControlPlane(ctx context.Context, options controlplane.Options) error {
-	if err := options.GuardClock(ctx); err != nil {
+	if err := options.Clock.Check(); err != nil {
 		return err
 	}
-	if err := options.Adopt(options.Name, clusterspec.Spec{Cluster: options.Cluster}); err != nil {
+	if err := options.Kubelet.Configure(options.Name, clusterspec.Spec{Cluster: testRanges}); err != nil {
 		return err
 	}
 	n.locked(func() { n.ensured++ })
@@ -165,7 +168,7 @@ func (n *testNode) EnsureControlPlane(ctx context.Context, options controlplane.
 		n.Write(kubelet.CurrentCertPath, n.clusters[0].Issue("system:node:"+options.Name))
 		n.Write(kubelet.KubeconfigPath, n.clusters[0].Kubeconfig(""))
 	}
-	return options.StartKubelet(ctx)
+	return options.Kubelet.Start(ctx)
 }
 
 func (n *testNode) FeedWatchdog() { n.locked(func() { n.feedings++ }) }
@@ -185,7 +188,7 @@ func (n *testNode) ClockFromNTP() (synchronised bool) {
 	return synchronised
 }
 
-func (n *testNode) Walk(context.Context, netcheck.Target) (result netcheck.Result) {
+func (n *testNode) CheckNetwork(context.Context, netcheck.Target) (result netcheck.Result) {
 	n.locked(func() { result = n.walk; result.Ahead = n.ahead })
 	return result
 }

@@ -43,8 +43,6 @@ type testNode struct {
 	t        *testing.T
 	clusters []*nodetest.Cluster
 	powerOff func()
-	// impatient has the agent give up within a test's time.
-	impatient bool
 	// unapproved clusters leave certificate requests pending.
 	unapproved []*nodetest.Cluster
 
@@ -123,26 +121,11 @@ func (n *testNode) boot() {
 }
 
 func (n *testNode) startAgent() {
-	ctx, cancel := context.WithCancel(context.Background())
+	ctx, cancel := context.WithCancel(nodetest.Context(n.t))
 	a := newAgent(n.Root, n, logTo{n})
-	a.tick = 2 * time.Millisecond
-	if n.impatient {
-		a.patientTick = a.tick / 2
-	}
-	a.joinAddress = n.joinAddress
 	var running sync.WaitGroup
 	running.Go(func() { a.run(ctx) })
 	n.powerOff = func() { cancel(); running.Wait() }
-}
-
-// joinAddress keeps the agent to the ports that the test has opened.
-func (n *testNode) joinAddress(endpoint string) string {
-	for _, cluster := range n.clusters {
-		if cluster.Endpoint() == endpoint {
-			return cluster.JoinAddress
-		}
-	}
-	return ""
 }
 
 func (n *testNode) locked(do func()) {

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 
 	"imgbuild/firstboot/internal/host/nodefile"
+	"imgbuild/firstboot/internal/host/systemd"
+	"imgbuild/firstboot/internal/identity"
 	"imgbuild/firstboot/internal/identity/state"
 	"imgbuild/firstboot/internal/kubelet"
 	"imgbuild/firstboot/internal/kubelet/poolconfig"
@@ -26,41 +28,39 @@ var clusterPaths = []string{
 
 // reset has a worker forget its cluster. It keeps its name, its network and its device key, by which
 // that cluster would know it again. After a power cut it is in the old cluster still, or in none.
-func (p program) reset(ctx context.Context) error {
-	a, err := p.openNode()
+func (p program) reset(ctx context.Context, node *identity.Node) error {
 	switch {
-	case err != nil:
-		return err
-	case a.image.Role == nodeconfig.ControlPlane:
+	case node.Image.Role == nodeconfig.ControlPlane:
 		return problem.New("a control plane holds its cluster's keys and data", "run 'imgbuild cluster remove-member', and image it anew")
-	case a.isLive():
+	case node.IsLive():
 		return problem.New("a live system keeps nothing", "boot it from an image for the other cluster")
 	}
-	if err := errors.Join(p.host.Stop(ctx, agentUnit), p.host.Stop(ctx, kubelet.Unit)); err != nil {
+	if err := errors.Join(p.host.Stop(ctx, systemd.AgentUnit), p.host.Stop(ctx, kubelet.Unit)); err != nil {
 		return err
 	}
-	if err := a.forgetCluster(ctx); err != nil {
-		return errors.Join(problem.Errorf("%w", err).WithRemedy("mend that, and run this again"), p.host.Start(ctx, agentUnit))
+	if err := p.forgetCluster(ctx, node); err != nil {
+		return errors.Join(problem.Errorf("%w", err).WithRemedy("correct that, and run this again"), p.host.Start(ctx, systemd.AgentUnit))
 	}
 	fmt.Fprintln(p.stdout, "This machine has left its cluster, and reboots. The next credential that it is given chooses its new one.\n"+
 		"Remove it from the old one with 'imgbuild nodes revoke' or 'kubectl delete node'.")
 	return p.host.Reboot(ctx)
 }
 
-func (a *agent) forgetCluster(ctx context.Context) error {
-	saved, err := state.Load(a.root)
+func (p program) forgetCluster(ctx context.Context, node *identity.Node) error {
+	saved, err := state.Load(p.root)
 	if err != nil {
 		return err
 	}
 	for _, path := range clusterPaths {
-		if err := nodefile.Remove(filepath.Join(a.root, path)); err != nil {
+		if err := nodefile.Remove(filepath.Join(p.root, path)); err != nil {
 			return err
 		}
 	}
-	store := truststore.Store{Root: a.root, Distro: distro.Of(a.image.Distro), Run: a.host.Run, Reload: func(context.Context) error { return nil }}
-	if err := errors.Join(os.RemoveAll(filepath.Join(a.root, kubelet.CertDir)), kubelet.RemoveCheckpoints(a.root), store.Sync(ctx, "")); err != nil {
+	store := truststore.Store{Root: p.root, Distro: distro.Of(node.Image.Distro), Run: p.host.Run,
+		Reload: func(context.Context) error { return nil }}
+	if err := errors.Join(os.RemoveAll(filepath.Join(p.root, kubelet.CertDir)), kubelet.RemoveCheckpoints(p.root), store.Sync(ctx, "")); err != nil {
 		return err
 	}
 	saved.Identity, saved.CAPins, saved.Endpoint, saved.Reset = state.Identity{}, nil, "", true
-	return saved.Save(a.root)
+	return saved.Save(p.root)
 }

@@ -2,46 +2,77 @@ package agent
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
 
-	"imgbuild/firstboot/internal/host/images"
-	"imgbuild/firstboot/internal/join/source"
-	"imgbuild/firstboot/internal/kubeapi"
+	"github.com/spf13/pflag"
+
+	"imgbuild/firstboot/internal/identity"
+	"imgbuild/firstboot/internal/status"
 	"imgbuild/firstboot/internal/upgrade"
-	"imgbuild/firstboot/internal/upgrade/upgradenode"
-	"imgbuild/internal/api/clusterstate"
-	"imgbuild/pkg/nodeconfig"
+	"imgbuild/internal/api/release"
+	"imgbuild/internal/text/problem"
 )
 
-func (a *agent) upgradable(say func(string)) *upgrade.Machine {
-	return &upgrade.Machine{Root: a.root, Image: a.image, Keys: a.config.ReleaseKeys, Host: a.host, Tick: a.tick, Say: say,
-		Node: upgradenode.Node{Root: a.root, Image: a.image, Host: a.host}}
+func (p program) upgradable(node *identity.Node) *upgrade.Machine {
+	return upgradable(node, p.host, func(line string) { fmt.Fprintln(p.stdout, "imgbuild: "+status.OneLine(line)) })
 }
 
-// followReleases starts before a control plane is up, so that a stick can mend one that never is.
-func (a *agent) followReleases(ctx context.Context) error {
-	a.releases = &upgrade.Follower{
-		Machine: a.upgradable(func(line string) { a.report.Say("Upgrade: " + line) }), Notice: a.report.Notice,
-		Sticks: source.NewVisitor(source.Options{Root: a.root, Run: a.host.Run}).Visit,
-		Tidy:   func(ctx context.Context) error { return images.Prune(ctx, a.host.Run, a.image.Containers) },
-	}
-	if a.isControlPlane() {
-		a.releases.Migrated = a.migrated.Load
-	}
-	a.background.Go(func() { a.releases.Run(ctx) })
-	return nil
+func (p program) judge(ctx context.Context, node *identity.Node) error {
+	return p.upgradable(node).Judge(ctx, p.host.FeedWatchdog)
 }
 
-// noteServing is told by a control plane which versions it runs.
-func (a *agent) noteServing(image nodeconfig.Image) {
-	a.migrated.Store(image.Kubernetes == a.image.Kubernetes && image.EtcdTag == a.image.EtcdTag)
+const upgradeUsage = `Usage: imgbuild-firstboot upgrade [FLAGS] URL|FOLDER
+       imgbuild-firstboot upgrade [FLAGS] --rollback
+
+Moves this node to the newest release in a repository: it checks the signature, drains the node,
+reboots, and goes back by itself if the release does not work.
+
+  --release N           take that release, in place of the newest
+  --download-only       stop before anything changes
+  --no-drain            leave the pods to end with the reboot
+  --ready-timeout TIME  how long the release may take to be Ready (default 10m)
+  --retry               take a release that was rolled back here
+  --rollback            go back to the release before
+`
+
+// upgrade returns the exit code.
+func (p program) upgrade(ctx context.Context, args []string) int {
+	request, err := parseUpgrade(args)
+	if errors.Is(err, pflag.ErrHelp) {
+		fmt.Fprint(p.stdout, upgradeUsage)
+		return 0
+	} else if err != nil {
+		fmt.Fprintf(p.stderr, "imgbuild-firstboot: %v\n\n%s", err, upgradeUsage)
+		return 2
+	}
+	return p.onNode(ctx, func(ctx context.Context, node *identity.Node) error { return p.upgradable(node).Do(ctx, request) })
 }
 
-// exchangeRelease takes the controller's order from the Node, and puts the node's report there.
-func (a *agent) exchangeRelease(ctx context.Context, node *kubeapi.Node) {
-	a.releases.Obey(node.Metadata.Annotations[clusterstate.OrderAnnotation])
-	var err error
-	if report, _ := a.releases.Report(); report != "" && report != node.Metadata.Annotations[clusterstate.ReleaseAnnotation] {
-		err = a.member.client.PatchNode(ctx, a.state.Name, kubeapi.Metadata{Annotations: map[string]*string{clusterstate.ReleaseAnnotation: &report}})
+func parseUpgrade(args []string) (r upgrade.Request, err error) {
+	flags := pflag.NewFlagSet("upgrade", pflag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	flags.IntVar(&r.Sequence, "release", 0, "")
+	flags.BoolVar(&r.DownloadOnly, "download-only", false, "")
+	flags.BoolVar(&r.KeepPods, "no-drain", false, "")
+	flags.DurationVar(&r.ReadyTimeout, "ready-timeout", upgrade.DefaultReadyTimeout, "")
+	flags.BoolVar(&r.Retry, "retry", false, "")
+	flags.BoolVar(&r.Rollback, "rollback", false, "")
+	err = flags.Parse(args)
+	sources := flags.Args()
+	switch {
+	case err != nil:
+	case r.Sequence < 0 || r.ReadyTimeout < time.Minute:
+		err = errors.New("--release must be at least 1, and --ready-timeout at least 1m")
+	case r.Rollback && (len(sources) > 0 || r.Sequence > 0 || r.DownloadOnly):
+		err = problem.New("--rollback uses what is on the disk", "leave out the repository, --release and --download-only")
+	case r.Rollback:
+	case len(sources) != 1:
+		err = errors.New("name one repository, by its URL or its folder")
+	default:
+		r.Source, err = release.ParseSource(sources[0])
 	}
-	a.notice(ctx, "annotation "+clusterstate.ReleaseAnnotation, err)
+	return r, err
 }

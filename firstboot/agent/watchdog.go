@@ -5,34 +5,36 @@ import (
 	"sync/atomic"
 	"time"
 
-	"imgbuild/firstboot/internal/backoff"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"imgbuild/firstboot/internal/status"
 )
 
 const (
-	// feedTicks is a small part of the unit's WatchdogSec.
-	feedTicks = 20
-	// stuckTicks is more than all the timeouts of one step.
-	stuckTicks = 30 * 60
+	// feedInterval is a small part of the unit's WatchdogSec.
+	feedInterval = 20 * time.Second
+	// stuckTime is more than all the timeouts of one step.
+	stuckTime = 30 * time.Minute
 )
 
-// pulse is when the present step began. Stages before the steps may wait for ever, and have none.
-type pulse struct{ began atomic.Pointer[time.Time] }
+// watchdog has systemd start another agent when one of the two loops hangs.
+type watchdog struct{ loop, controlPlane heartbeat }
 
-func (p *pulse) beat() { p.began.Store(new(time.Now())) }
+// heartbeat is when the present step began. The stages before the loop may wait for ever, and have none.
+type heartbeat struct{ began atomic.Pointer[time.Time] }
 
-func (p *pulse) age() time.Duration {
-	if began := p.began.Load(); began != nil {
-		return time.Since(*began)
-	}
-	return 0
+func (h *heartbeat) beat() { h.began.Store(new(time.Now())) }
+
+func (h *heartbeat) isStuck() bool {
+	began := h.began.Load()
+	return began != nil && time.Since(*began) >= stuckTime
 }
 
-// feedWatchdog stops when the agent hangs, so that systemd starts another.
-func (a *agent) feedWatchdog(ctx context.Context) {
-	for ; ctx.Err() == nil; backoff.Sleep(ctx, feedTicks*a.tick) {
-		a.report.Current() // It blocks if the reports do.
-		if max(a.pulse.age(), a.supervisorPulse.age()) < stuckTicks*a.patientTick {
-			a.host.FeedWatchdog()
+func (w *watchdog) feed(ctx context.Context, report *status.Reporter, notify func()) {
+	wait.Until(func() {
+		report.Current() // It blocks if the reports do.
+		if !w.loop.isStuck() && !w.controlPlane.isStuck() {
+			notify()
 		}
-	}
+	}, feedInterval, ctx.Done())
 }

@@ -181,7 +181,7 @@ func (p Policy) withoutCredential(claim Claim) Decision {
 		return wait("unknown-fleet-key", problem.Errorf("the cluster does not know its fleet key").
 			WithRemedy("if the key is new, run 'imgbuild cluster apply'; otherwise %s", approve))
 	}
-	return wait("no-credential", fmt.Errorf("it has no fleet key and no token: %s", approve))
+	return wait("no-credential", problem.New("it has no fleet key and no token", approve))
 }
 
 func (p Policy) newRecord(claim Claim, name string, holder Holder, by clusterstate.Admission) clusterstate.Machine {

@@ -31,3 +31,6 @@ func Sleep(ctx context.Context, delay time.Duration) bool {
 	}
 	return ctx.Err() == nil
 }
+
+// Default suits anything that a node keeps trying.
+func Default() Backoff { return Backoff{First: 2 * time.Second, Max: time.Minute} }

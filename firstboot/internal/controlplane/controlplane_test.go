@@ -50,7 +50,7 @@ func TestAMachineFindsItsRow(t *testing.T) {
 		"live and alone":           {name: "derived", serial: "S1", live: true, rows: threeRows[:1], want: "is cp1"},
 		"live among several":       {name: "derived", serial: "S1", live: true, rows: threeRows, want: "cannot be one of several"},
 	} {
-		s := &supervisor{options: Options{Name: test.name, Live: test.live, Hardware: clusterspec.Hardware{Serial: test.serial, MACs: []string{"02:00:00:00:00:01"}}}}
+		s := &place{store: &store{}, options: Options{Name: test.name, Live: test.live, Hardware: clusterspec.Hardware{Serial: test.serial, MACs: []string{"02:00:00:00:00:01"}}}}
 		s.name, s.record.HeldData = test.name, test.heldData
 		own, err := s.rowIn(specOf(t, test.rows...))
 		got := "is " + own.Name
@@ -64,7 +64,8 @@ func TestAMachineFindsItsRow(t *testing.T) {
 }
 
 func TestASpecMustListEveryVoter(t *testing.T) {
-	s := &supervisor{}
+	stored := &store{root: t.TempDir()}
+	s := &settings{parts: &parts{store: stored, place: &place{store: stored}}}
 	s.name, s.record.HeldData, s.spec = "cp1", true, specOf(t, threeRows...)
 	members := []etcd.Member{{Name: "cp1"}, {Name: "cp2"}}
 	if _, err := s.checkOffer(specOf(t), members); err == nil || !strings.Contains(err.Error(), "remove-member") {

@@ -20,8 +20,9 @@ const (
 
 // maintenance keeps the local etcd member within its quota.
 type maintenance struct {
-	etcd   *etcd.Client
-	report *status.Reporter
+	etcd    etcdClient
+	dataDir string
+	report  *status.Reporter
 
 	checked, compacted time.Time
 }
@@ -34,8 +35,8 @@ func (m *maintenance) run(ctx context.Context, members []etcd.Member, mayPause f
 	}
 	m.checked = time.Now()
 	space, err := m.reclaim(ctx, members, mayPause)
-	if problem := space.Problem(); err == nil && problem != "" {
-		err = errors.New(problem)
+	if text := space.Problem(); err == nil && text != "" {
+		err = errors.New(text)
 	}
 	if ctx.Err() == nil {
 		m.report.Notice(etcdSubject, err)
@@ -73,7 +74,7 @@ func (m *maintenance) reclaim(ctx context.Context, members []etcd.Member, mayPau
 }
 
 func (m *maintenance) defragment(ctx context.Context, space etcd.Space) error {
-	if disk.Free(string(etcd.DataDir)) < uint64(space.InUse) {
+	if disk.Free(m.dataDir) < uint64(space.InUse) {
 		return problem.Errorf("%s has no room for the copy that defragments etcd", etcd.DataDir).WithRemedy("free %d MiB there", space.InUse>>20+1)
 	}
 	if err := m.etcd.Defragment(ctx); err != nil {

@@ -1,12 +1,11 @@
 package controlplane
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"io/fs"
 	"os"
-	"path/filepath"
+	"strings"
 
 	"imgbuild/firstboot/internal/controlplane/etcd"
 	"imgbuild/firstboot/internal/controlplane/kubeadm"
@@ -23,9 +22,9 @@ const (
 type step string
 
 const (
-	// stepWaiting has no data, and looks for a cluster to join or the right to found one.
-	stepWaiting  step = "waiting"
-	stepFounding step = "founding"
+	// stepWaiting has no data, and looks for a cluster to join or the right to start one.
+	stepWaiting       step = "waiting"
+	stepBootstrapping step = "founding"
 	// stepJoining has been added to etcd as a learner.
 	stepJoining step = "joining"
 	stepMember  step = "member"
@@ -48,7 +47,7 @@ type record struct {
 	Etcd     kubeadm.EtcdStart `json:"etcd,omitzero"`
 	Cluster  etcd.ID           `json:"cluster,omitempty"`
 	Member   etcd.ID           `json:"member,omitempty"`
-	// Restored and Follows are those of founding.Machine.
+	// Restored and Follows are those of bootstrap.Machine.
 	Restored int64  `json:"restored,omitempty"`
 	Follows  string `json:"follows,omitempty"`
 	// Foundings are those that etcd's data names, as of the last time that the API server came up.
@@ -64,6 +63,12 @@ type record struct {
 type rejection struct {
 	Digest  string `json:"digest"`
 	Problem string `json:"problem"`
+}
+
+const settingsRemedy = "correct cluster.toml, and run 'imgbuild cluster apply'"
+
+func (r rejection) err() error {
+	return problem.New(strings.TrimSuffix(r.Problem, ": "+settingsRemedy), settingsRemedy)
 }
 
 func loadRecord(path string, data etcd.Data) (record, error) {
@@ -96,45 +101,3 @@ func (r record) store(path string) error {
 func (r *record) begin(next step) {
 	*r = record{Version: recordVersion, Step: next, HeldData: true, Restored: r.Restored, Good: r.Good, Rejected: r.Rejected}
 }
-
-// save makes a change durable before anything acts on it.
-func (s *supervisor) save(change func(*record)) error {
-	next := s.record
-	change(&next)
-	if err := next.store(recordPath); err != nil {
-		return err
-	}
-	s.update(func() { s.record = next })
-	return nil
-}
-
-// moveOn is save for a change that ends the step.
-func (s *supervisor) moveOn(change func(*record)) error {
-	return cmp.Or(s.save(change), errAgain)
-}
-
-// CheckRemoved fails unless the machine under root is one that Rejoin is for.
-func CheckRemoved(root string) error {
-	r, err := loadRecord(filepath.Join(root, recordPath), dataUnder(root))
-	if err == nil && r.Step != stepRemoved {
-		return problem.New("this machine is not a control plane that was removed from its cluster", "see 'imgbuild-firstboot status'")
-	}
-	return err
-}
-
-// Rejoin has a removed control plane set its data aside and join as a new member. The agent
-// must not be running.
-func Rejoin(root string) error {
-	path, data := filepath.Join(root, recordPath), dataUnder(root)
-	r, err := loadRecord(path, data)
-	if err := cmp.Or(err, CheckRemoved(root)); err != nil {
-		return err
-	}
-	if err := data.SetAside(); err != nil {
-		return err
-	}
-	r.begin(stepWaiting)
-	return r.store(path)
-}
-
-func dataUnder(root string) etcd.Data { return etcd.Data(filepath.Join(root, string(etcd.DataDir))) }

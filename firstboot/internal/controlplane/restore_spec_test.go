@@ -32,11 +32,11 @@ func TestARestoreKeepsTheSettingsOfANewerRelease(t *testing.T) {
 	}))
 	defer server.Close()
 
-	s := &supervisor{}
+	s := &settings{parts: &parts{store: &store{}}}
 	s.spec.LoadBalancer = true
 	s.api, err = kubeapi.NewUnverified(server.URL)
 	nodetest.Must(t, err)
-	nodetest.Must(t, s.correctRestoredSpec(t.Context()))
+	nodetest.Must(t, s.correctRestored(t.Context()))
 	if len(patches) == 0 {
 		t.Fatal("the settings were not corrected")
 	}

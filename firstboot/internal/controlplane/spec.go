@@ -7,12 +7,12 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 
 	"imgbuild/firstboot/internal/controlplane/etcd"
-	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/internal/api/clusterspec"
 	"imgbuild/internal/text/problem"
 )
@@ -66,39 +66,6 @@ func (s spec) nameOf(member etcd.Member) string {
 	return member.Address().String()
 }
 
-// loadSpec reads the Spec in force, which at first is the image's.
-func (s *supervisor) loadSpec() error {
-	for _, path := range []string{clusterspec.CurrentPath, clusterspec.SeedPath} {
-		data, err := os.ReadFile(path)
-		if errors.Is(err, fs.ErrNotExist) {
-			continue
-		} else if err != nil {
-			return err
-		}
-		whole, err := clusterspec.Decode(data)
-		if err != nil {
-			return fmt.Errorf("%s: %w", path, err)
-		}
-		return s.storeSpec(whole, data)
-	}
-	return s.storeSpec(clusterspec.Spec{Cluster: s.options.Cluster}, nil)
-}
-
-// storeSpec puts a Spec in force. encoded, if there is one, keeps the fields of a later release.
-func (s *supervisor) storeSpec(whole clusterspec.Spec, encoded []byte) error {
-	next, err := newSpec(whole)
-	if err == nil && encoded == nil {
-		encoded, err = whole.Encode()
-	}
-	if err == nil {
-		_, err = nodefile.Keep(clusterspec.CurrentPath, encoded, 0o600)
-	}
-	if err == nil {
-		s.update(func() { s.spec = next })
-	}
-	return err
-}
-
 // withControlPlanesOf returns old, a Spec from a snapshot, for the machines that run now.
 func withControlPlanesOf(now spec, old clusterspec.Spec) clusterspec.Spec {
 	old.Cluster, old.LoadBalancer = now.Cluster, now.LoadBalancer
@@ -117,4 +84,20 @@ func withControlPlanesOf(now spec, old clusterspec.Spec) clusterspec.Spec {
 func overlap(a, b clusterspec.Row) bool {
 	return a.Name == b.Name || a.MAC != "" && a.MAC == b.MAC || a.Serial != "" && strings.EqualFold(a.Serial, b.Serial) ||
 		a.Address.IsValid() && a.Address.Addr() == b.Address.Addr()
+}
+
+// readSpec returns the Spec in force, which at first is the image's.
+func readSpec(root string) (whole clusterspec.Spec, encoded []byte, err error) {
+	for _, path := range []string{clusterspec.CurrentPath, clusterspec.SeedPath} {
+		if encoded, err = os.ReadFile(filepath.Join(root, path)); errors.Is(err, fs.ErrNotExist) {
+			continue
+		} else if err == nil {
+			whole, err = clusterspec.Decode(encoded)
+		}
+		if err != nil {
+			err = fmt.Errorf("%s: %w", path, err)
+		}
+		return whole, encoded, err
+	}
+	return whole, nil, problem.New(clusterspec.SeedPath+" is missing", "build the control plane's image with --cluster")
 }

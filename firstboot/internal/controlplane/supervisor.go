@@ -1,24 +1,17 @@
 package controlplane
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"net/netip"
-	"sync"
 	"time"
 
 	"imgbuild/firstboot/internal/backoff"
-	"imgbuild/firstboot/internal/controlplane/endpoint"
 	"imgbuild/firstboot/internal/controlplane/etcd"
-	"imgbuild/firstboot/internal/controlplane/kubeadm"
-	"imgbuild/firstboot/internal/host/address"
 	"imgbuild/firstboot/internal/host/disk"
-	"imgbuild/firstboot/internal/kubeapi"
 	"imgbuild/firstboot/internal/status"
-	"imgbuild/internal/api/clustertls"
-	"imgbuild/internal/api/memberapi"
-	"imgbuild/pkg/nodeconfig"
+	"imgbuild/internal/text/problem"
 )
 
 const (
@@ -27,53 +20,34 @@ const (
 	idlePause = 3 * time.Second
 )
 
-// facts are what the member port reads. The supervisor changes them only in update.
-type facts struct {
-	name   string
-	spec   spec
-	record record
-	// founding is said to peers before it is decided for good.
-	founding bool
-	message  string
-	// dealtWith is the digest of a Spec, and specProblem why not all of it is in force.
-	dealtWith, specProblem string
+// parts are the layers that every step works with.
+type parts struct {
+	*store
+	system
+	peers *peers
+	place *place
+	pods  *pods
 }
 
+// supervisor runs the step that the record names, again and again.
 type supervisor struct {
-	options   Options
-	authority *clustertls.Authority
-	machine   *kubeadm.Machine
-	peers     *memberapi.Client
-	etcd      *etcd.Client
-	// api is the server on this machine.
-	api     *kubeapi.Client
-	checker apiChecker
+	*parts
+	options Options
 	orders  chan order
-	cameUp  chan struct{}
 
-	mutex sync.Mutex
-	facts
-	// staging is held while the staged snapshot is written or used.
-	staging sync.Mutex
+	bootstrapper *bootstrapper
+	joiner       *joiner
+	restorer     *restorer
+	member       *member
+}
 
-	// own is the address that the control plane serves on, and main the one that it falls back on.
-	own, main netip.Addr
-	mainLink  int
-	holder    address.Holder
-	endpoint  endpoint.Keeper
-	// adopted is the name and the Spec's digest that the agent was last told.
-	adopted            string
-	up, kubeletStarted bool
-
-	// image is what the static pods follow, and imageServes says that this has been reported.
-	image       nodeconfig.Image
-	imageServes bool
-
-	maintenance maintenance
-	renewal     renewal
-	running     running
-	blocker     blocker
-	rollout     rollout
+func newSupervisor(options Options, stored *store, sys system) *supervisor {
+	p := &parts{store: stored, system: sys, peers: &peers{store: stored, client: sys.memberPort}}
+	p.place = &place{store: stored, system: sys, options: options, peers: p.peers}
+	p.pods = &pods{store: stored, system: sys, kubelet: options.Kubelet, place: p.place, image: options.Versions.Wanted()}
+	s := &supervisor{parts: p, options: options, orders: make(chan order), joiner: &joiner{parts: p}, restorer: &restorer{parts: p}}
+	s.bootstrapper = &bootstrapper{parts: p, joiner: s.joiner}
+	return s
 }
 
 // order is work that takes the place of a step.
@@ -82,30 +56,7 @@ type order struct {
 	done chan error
 }
 
-// notYet ends a step that has to wait, in a sentence that follows the machine's name.
-type notYet struct {
-	state status.State
-	error
-}
-
-func (n notYet) Unwrap() error { return n.error }
-
-func waiting(err error) error { return notYet{status.Waiting, err} }
-
-// waitingf is for what others have to do, and busyf for what this machine is doing.
-func waitingf(format string, args ...any) error {
-	return notYet{status.Waiting, fmt.Errorf(format, args...)}
-}
-
-func busyf(format string, args ...any) error {
-	return notYet{status.Joining, fmt.Errorf(format, args...)}
-}
-
-// errAgain ends a step after which the next is due at once.
-var errAgain = errors.New("the control plane has moved on")
-
 func (s *supervisor) run(ctx context.Context) {
-	s.maintenance = maintenance{etcd: s.etcd, report: s.options.Report}
 	var failures backoff.Backoff
 	for ctx.Err() == nil {
 		stepping, cancel := context.WithCancel(ctx)
@@ -128,74 +79,79 @@ func (s *supervisor) run(ctx context.Context) {
 }
 
 func (s *supervisor) step(ctx context.Context) error {
-	if err := haltOnBadClock(ctx, s.options.GuardClock, s.halt); err != nil {
-		return err
+	s.options.Heartbeat()
+	if err := s.options.Clock.Check(); err != nil {
+		// A controller manager that ran on would sign at the wrong date.
+		return cmp.Or(s.pods.halt(ctx), waiting(err))
 	}
-	s.followImage()
-	if s.record.Step.hasData() && !etcd.DataDir.Exists() {
+	wanted := s.options.Versions.Wanted()
+	if s.member != nil && (wanted.Kubernetes != s.pods.image.Kubernetes || wanted.EtcdTag != s.pods.image.EtcdTag) {
+		s.member.serving, s.member.reported = false, false
+	}
+	s.pods.image = wanted
+	if s.record.Step.hasData() && !s.data.Exists() {
 		// Started like this, etcd would make an empty cluster.
-		return s.startOver(ctx, "")
+		return s.pods.startOver(ctx, "")
 	}
 	switch s.record.Step {
 	case stepWaiting:
-		return s.seekCluster(ctx)
+		return s.bootstrapper.step(ctx)
 	case stepJoining:
-		return s.finishJoin(ctx)
+		return s.joiner.step(ctx)
 	case stepRestoring:
-		return s.restoreData(ctx)
+		return s.restorer.step(ctx)
 	case stepStopped, stepRemoved:
 		return s.standStill(ctx)
 	}
-	return s.tend(ctx)
+	return s.currentMember().step(ctx)
+}
+
+// currentMember forgets all that was known of pods that have since been halted.
+func (s *supervisor) currentMember() *member {
+	if s.member == nil || s.member.halts != s.pods.halts {
+		s.member = newMember(s.parts, s.options.Versions)
+	}
+	return s.member
+}
+
+// standStill is the step of a machine that must not run with its data. It keeps its address,
+// so that the operator can reach it.
+func (s *supervisor) standStill(ctx context.Context) error {
+	if err := s.pods.halt(ctx); err != nil {
+		return err
+	}
+	placeErr := s.place.take(ctx)
+	switch {
+	case s.record.Step == stepRemoved:
+		return waiting(problem.Errorf("was removed from the cluster, and keeps its data in %s", etcd.DataDir).
+			WithRemedy("switch it off, or to join again re-image it or run 'imgbuild-firstboot rejoin' on it"))
+	case placeErr != nil:
+		return placeErr
+	}
+	return waiting(problem.New("is stopped for a restore", "if that was cut short, run 'imgbuild cluster restore' again"))
 }
 
 // conclude reports how a step ended, and returns the time until the next.
 func (s *supervisor) conclude(err error, failures *backoff.Backoff) time.Duration {
 	var pause time.Duration
-	if full := disk.Check("/"); full.Found() && err != nil && !errors.Is(err, errAgain) {
-		err = errors.New(full.String()) // What it would otherwise say follows from that, and has the wrong remedy.
+	if full := disk.Check(s.root); full.Found() && err != nil && !errors.Is(err, errAgain) {
+		err = problem.New(full.Cause, fmt.Sprintf("%s [%s]", full.Remedy, full.Code)) // What it would otherwise say follows from that, and has the wrong remedy.
 	}
 	switch pending, isPending := errors.AsType[notYet](err); {
 	case errors.Is(err, errAgain):
 	case isPending:
-		s.say(pending.state, pending.Error())
+		s.setStatus(pending.state, pending)
 		pause = waitPause
 	case err == nil:
-		s.say(status.Ready, "")
+		s.setStatus(status.Ready, nil)
 		pause = idlePause
 	default:
-		s.say(status.Failed, err.Error())
+		s.setStatus(status.Failed, err)
 		failures.First, failures.Max = 2*time.Second, 20*time.Second
 		return failures.Next()
 	}
 	*failures = backoff.Backoff{}
 	return pause
-}
-
-// say has the status line until the control plane has come up. Then the Node's state takes it.
-func (s *supervisor) say(state status.State, sentence string) {
-	s.update(func() { s.message = sentence })
-	switch {
-	case !s.up:
-		s.options.Report.Set(state, "%s: %s", s.name, sentence)
-	case sentence == "":
-		s.options.Report.Notice("control plane", nil)
-	default:
-		s.options.Report.Notice("control plane", errors.New(sentence))
-	}
-}
-
-func (s *supervisor) update(change func()) {
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	change()
-}
-
-// observe is for other goroutines than the supervisor's.
-func (s *supervisor) observe() facts {
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	return s.facts
 }
 
 // interrupt ends the step that is under way, and runs work in its place. Work that has begun

@@ -7,13 +7,9 @@ import (
 	"net/netip"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-
 	"imgbuild/firstboot/internal/backoff"
 	"imgbuild/firstboot/internal/controlplane/etcd"
 	"imgbuild/firstboot/internal/controlplane/kubeadm"
-	"imgbuild/firstboot/internal/status"
-	"imgbuild/internal/api/clustertls"
 )
 
 const (
@@ -26,59 +22,52 @@ const (
 	steadyTime = 10 * time.Second
 )
 
-// try runs the pods with wanted, and records how that went. It undoes nothing itself: the next
+// trial runs the pods with settings that are not yet known to work.
+type trial struct{ *parts }
+
+// run starts the pods with wanted, and records how that went. It undoes nothing itself: the next
 // step, like any boot, starts the pods with the Tuning that is recorded as good.
-func (s *supervisor) try(ctx context.Context, wanted kubeadm.Tuning, members int) error {
-	s.say(status.Joining, "trying the cluster's settings for the API server and the controller manager")
+func (t trial) run(ctx context.Context, wanted kubeadm.Tuning, members int) error {
+	t.say("trying the cluster's settings for the API server and the controller manager")
 	// Clients stay with the others until this one has passed.
-	if err := s.endpoint.Yield(ctx); err != nil {
+	if err := t.endpoint.Yield(ctx); err != nil {
 		return err
 	}
-	settings := s.settings(wanted)
-	failure := s.tryAPIServer(ctx, settings)
+	settings := t.pods.settings(wanted)
+	failure := t.tryAPIServer(ctx, settings)
 	if failure == nil {
-		failure = s.tryControllerManager(ctx, settings, members)
+		failure = t.tryControllerManager(ctx, settings, members)
 	}
 	if failure == nil {
-		s.update(func() { s.dealtWith, s.specProblem = "", "" })
-		s.options.Report.Notice("kubeadm-config", s.machine.Upload(ctx, settings))
-		return s.moveOn(func(r *record) { r.Good, r.Rejected = &wanted, rejection{} })
+		t.setSpecResult("", "")
+		t.report.Notice("kubeadm-config", t.machine.Upload(ctx, settings))
+		return t.moveOn(func(r *record) { r.Good, r.Rejected = &wanted, rejection{} })
 	}
-	if _, err := s.etcd.Members(ctx, etcd.Local); err != nil {
+	if _, err := t.etcd.Members(ctx, etcd.Local); err != nil {
 		return err // It may be no fault of the settings.
 	}
 	outcome := "were rolled back"
-	if s.record.Good == nil {
+	if t.record.Good == nil {
 		outcome = "do not work"
 	}
-	problem := fmt.Sprintf("the new settings for the API server and the controller manager %s (%v): "+
-		"correct cluster.toml, and run 'imgbuild cluster apply'", outcome, failure)
-	return s.moveOn(func(r *record) { r.Rejected = rejection{wanted.Digest(), problem} })
+	why := fmt.Sprintf("the new settings for the API server and the controller manager %s (%v): %s", outcome, failure, settingsRemedy)
+	return t.moveOn(func(r *record) { r.Rejected = rejection{wanted.Digest(), why} })
 }
 
-func (s *supervisor) tryAPIServer(ctx context.Context, settings kubeadm.Settings) error {
+func (t trial) tryAPIServer(ctx context.Context, settings kubeadm.Settings) error {
 	// The agent and the controller come by loopback, and everyone else by the machine's address.
-	loopback := netip.AddrPortFrom(etcd.Local, s.spec.port)
-	if err := s.tryPod(ctx, settings, kubeadm.APIServer, 0, func() error { return CheckAPI(ctx, settings.Local) }); err != nil {
+	loopback := netip.AddrPortFrom(etcd.Local, t.spec.port)
+	if err := t.tryPod(ctx, settings, kubeadm.APIServer, 0, func() error { return t.probes.apiServer(ctx, settings.Local) }); err != nil {
 		return err
 	}
-	if err := backoff.Poll(ctx, accessTimeout, func() error { return CheckAPI(ctx, loopback) }); err != nil {
+	if err := backoff.Poll(ctx, accessTimeout, func() error { return t.probes.apiServer(ctx, loopback) }); err != nil {
 		return err
 	}
-	admin, err := connect(s.authority, clustertls.Admins, settings.Local)
-	if err != nil {
-		return err
-	}
-	defer admin.Close()
-	// An admin has to be able to do what 'imgbuild cluster apply' does.
-	err = backoff.Poll(ctx, accessTimeout, func() error {
-		if err := s.fillAPI(ctx, settings); err != nil {
+	err := backoff.Poll(ctx, accessTimeout, func() error {
+		if err := t.pods.fillAPI(ctx, settings); err != nil {
 			return err
 		}
-		if err := admin.Get(ctx, specSecret, &struct{}{}); err != nil && !apierrors.IsNotFound(err) {
-			return err
-		}
-		return admin.CheckMayWriteSecrets(ctx)
+		return t.probes.adminAccess(ctx, settings.Local)
 	})
 	if err != nil {
 		return fmt.Errorf("they would lock admins out: %w", err)
@@ -86,29 +75,29 @@ func (s *supervisor) tryAPIServer(ctx context.Context, settings kubeadm.Settings
 	return nil
 }
 
-func (s *supervisor) tryControllerManager(ctx context.Context, settings kubeadm.Settings, members int) error {
-	if s.record.Good != nil && s.machine.Has(settings, kubeadm.ControllerManager) {
+func (t trial) tryControllerManager(ctx context.Context, settings kubeadm.Settings, members int) error {
+	if t.record.Good != nil && t.machine.Has(settings, kubeadm.ControllerManager) {
 		return nil // The change is not to it.
 	}
-	if err := s.machine.Stop(ctx, s.name, kubeadm.ControllerManager); err != nil {
+	if err := t.machine.Stop(ctx, t.name, kubeadm.ControllerManager); err != nil {
 		return err
 	}
 	if members == 1 {
-		s.endOldLease(ctx)
+		endOldLease(ctx, t.api)
 	}
-	return s.tryPod(ctx, settings, kubeadm.ControllerManager, steadyTime, func() error { return checkControllerManager(ctx) })
+	return t.tryPod(ctx, settings, kubeadm.ControllerManager, steadyTime, func() error { return t.probes.controllerManager(ctx) })
 }
 
 // tryPod starts a pod, and waits until check has succeeded for the time of steady.
-func (s *supervisor) tryPod(ctx context.Context, settings kubeadm.Settings, pod kubeadm.Pod, steady time.Duration, check func() error) error {
-	crashes := s.machine.WatchCrashes(s.name, pod)
-	if err := s.startPods(ctx, settings, pod); err != nil {
+func (t trial) tryPod(ctx context.Context, settings kubeadm.Settings, pod kubeadm.Pod, steady time.Duration, check func() error) error {
+	checkCrashes := t.machine.WatchCrashes(t.name, pod)
+	if err := t.pods.start(ctx, settings, pod); err != nil {
 		return err
 	}
 	start := time.Now()
 	for failed := start; backoff.Sleep(ctx, waitPause/2); {
 		err := check()
-		switch crashed := crashes.Check(); {
+		switch crashed := checkCrashes(); {
 		case crashed != nil:
 			return crashed
 		case err == nil && time.Since(failed) >= steady:

@@ -27,24 +27,31 @@ type lease struct {
 	} `json:"spec"`
 }
 
-// takeTurn returns nil once this machine may restart its pods. The holder's API server is down
+// turn lets one control plane at a time restart its pods.
+type turn struct {
+	*parts
+	// released says that this machine surely does not have the Lease.
+	released bool
+}
+
+// take returns nil once this machine may restart its pods. The holder's API server is down
 // and cannot renew the Lease, so it has no term: it lasts while the holder answers as a member.
-func (s *supervisor) takeTurn(ctx context.Context, members []etcd.Member) error {
+func (t *turn) take(ctx context.Context, members []etcd.Member) error {
 	if len(members) == 1 {
 		return nil
 	}
-	s.rollout.mayHaveTurn = true
-	var turn lease
-	err := s.api.Get(ctx, leases+"/"+turnName, &turn)
-	switch holder := turn.Spec.Holder; {
+	t.released = false
+	var current lease
+	err := t.api.Get(ctx, leases+"/"+turnName, &current)
+	switch holder := current.Spec.Holder; {
 	case apierrors.IsNotFound(err):
-		turn.Metadata.Name, turn.Spec.Holder = turnName, s.name
-		err = s.api.Create(ctx, leases, turn)
-	case err != nil || holder == s.name:
-	case s.answersAsMember(ctx, holder, members):
+		current.Metadata.Name, current.Spec.Holder = turnName, t.name
+		err = t.api.Create(ctx, leases, current)
+	case err != nil || holder == t.name:
+	case t.answersAsMember(ctx, holder, members):
 		return busyf("waits for %s to finish taking up the new settings", holder)
 	default:
-		err = s.passTurn(ctx, turn, s.name)
+		err = t.pass(ctx, current, t.name)
 	}
 	if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) {
 		return busyf("waits for its turn to take up the new settings")
@@ -52,50 +59,50 @@ func (s *supervisor) takeTurn(ctx context.Context, members []etcd.Member) error 
 	return err
 }
 
-func (s *supervisor) answersAsMember(ctx context.Context, name string, members []etcd.Member) bool {
+func (t *turn) answersAsMember(ctx context.Context, name string, members []etcd.Member) bool {
 	if name == "" {
 		return false
 	}
-	hosts := s.listedHosts()
+	hosts := t.listedHosts()
 	for _, member := range members { // It may be between two addresses.
 		if member.Name == name {
 			hosts = append(hosts, member.Address().String())
 		}
 	}
-	return slices.ContainsFunc(s.ask(ctx, hosts).answers, func(peer memberapi.Status) bool {
+	return slices.ContainsFunc(t.peers.ask(ctx, hosts).answers, func(peer memberapi.Status) bool {
 		return peer.Name == name && peer.Phase == memberapi.Member
 	})
 }
 
-// endTurn frees the Lease if this machine has it, perhaps from before a reboot.
-func (s *supervisor) endTurn(ctx context.Context) error {
-	if !s.rollout.mayHaveTurn {
+// end frees the Lease if this machine has it, perhaps from before a reboot.
+func (t *turn) end(ctx context.Context) error {
+	if t.released {
 		return nil
 	}
-	var turn lease
-	err := s.api.Get(ctx, leases+"/"+turnName, &turn)
-	if err == nil && turn.Spec.Holder == s.name {
-		err = s.passTurn(ctx, turn, "")
+	var current lease
+	err := t.api.Get(ctx, leases+"/"+turnName, &current)
+	if err == nil && current.Spec.Holder == t.name {
+		err = t.pass(ctx, current, "")
 	}
 	if err != nil && !apierrors.IsNotFound(err) {
 		return err
 	}
-	s.rollout.mayHaveTurn = false
+	t.released = true
 	return nil
 }
 
-// passTurn fails if the Lease has changed since it was read.
-func (s *supervisor) passTurn(ctx context.Context, turn lease, to string) error {
-	turn.Spec.Holder = to
-	patch, err := json.Marshal(turn)
+// pass fails if the Lease has changed since it was read.
+func (t *turn) pass(ctx context.Context, current lease, to string) error {
+	current.Spec.Holder = to
+	patch, err := json.Marshal(current)
 	if err != nil {
 		return err
 	}
-	return s.api.Patch(ctx, leases+"/"+turnName, patch)
+	return t.api.Patch(ctx, leases+"/"+turnName, patch)
 }
 
 // endOldLease spares the only controller manager the wait for the Lease of an earlier one. If
 // it has just taken the Lease itself, it makes it again.
-func (s *supervisor) endOldLease(ctx context.Context) {
-	_ = s.api.Delete(ctx, leases+"/kube-controller-manager") // Otherwise the Lease runs out.
+func endOldLease(ctx context.Context, api apiClient) {
+	_ = api.Delete(ctx, leases+"/kube-controller-manager") // Otherwise the Lease runs out.
 }

@@ -4,6 +4,7 @@
 package kubeapi
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -25,6 +26,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"imgbuild/internal/osimage/proxyenv"
+	"imgbuild/internal/sys/dial"
 	"imgbuild/internal/text/problem"
 )
 
@@ -82,7 +84,7 @@ func newClient(server, token string, trust rest.TLSClientConfig) (*Client, error
 	config := &rest.Config{
 		Host: server, BearerToken: token, TLSClientConfig: trust,
 		UserAgent: "imgbuild-firstboot", Timeout: requestTimeout, QPS: -1,
-		Dial: (&net.Dialer{Timeout: dialTimeout}).DialContext,
+		Dial: dial.Within(dialTimeout),
 		// With a proxy function set, client-go does not keep the transport for ever.
 		Proxy:          Proxy,
 		WarningHandler: rest.NoWarnings{},
@@ -181,4 +183,13 @@ func (l limited) RoundTrip(request *http.Request) (*http.Response, error) {
 		response.Body = http.MaxBytesReader(nil, response.Body, maxResponse)
 	}
 	return response, err
+}
+
+// EndpointOf returns the HOST:PORT of an API server's URL.
+func EndpointOf(server string) string {
+	parsed, err := url.Parse(server)
+	if err != nil {
+		return ""
+	}
+	return net.JoinHostPort(parsed.Hostname(), cmp.Or(parsed.Port(), "443"))
 }

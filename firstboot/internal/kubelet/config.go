@@ -3,6 +3,8 @@
 package kubelet
 
 import (
+	"cmp"
+	"context"
 	_ "embed"
 	"errors"
 	"fmt"
@@ -16,6 +18,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"imgbuild/firstboot/internal/host/nodefile"
+	"imgbuild/firstboot/internal/kubeapi"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -130,4 +133,27 @@ func ParseDNS(config string) (DNS, error) {
 func ConfiguredDNS(root string) DNS {
 	dns, _ := ParseDNS(nodefile.Text(root, ConfigPath))
 	return dns
+}
+
+// ClusterDNS reads what kubeadm publishes for kubelets, or else looks for the DNS Service.
+// When the cluster withholds both there are no servers, and pods resolve as the host does.
+func ClusterDNS(ctx context.Context, client *kubeapi.Client) (DNS, error) {
+	config, err := client.ConfigMap(ctx, "kube-system", "kubelet-config")
+	if err != nil && !kubeapi.Withheld(err) {
+		return DNS{}, err
+	}
+	dns, _ := ParseDNS(config["kubelet"]) // One that is damaged counts as absent.
+	if len(dns.Servers) == 0 {
+		address, err := client.ServiceIP(ctx, "kube-system", "kube-dns")
+		if err != nil && !kubeapi.Withheld(err) {
+			return DNS{}, err
+		}
+		dns.Servers = []string{address}
+	}
+	dns.Servers = slices.DeleteFunc(dns.Servers, func(server string) bool {
+		_, err := netip.ParseAddr(server)
+		return err != nil
+	})
+	dns.Domain = cmp.Or(dns.Domain, "cluster.local")
+	return dns, nil
 }

@@ -15,6 +15,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"imgbuild/firstboot/internal/host/nodefile"
+	"imgbuild/internal/sys/dial"
 	"imgbuild/internal/text/scrub"
 )
 
@@ -39,7 +40,7 @@ func CheckHealth(ctx context.Context, root string) error {
 	if err != nil {
 		return err
 	}
-	client := http.Client{Timeout: healthTimeout, Transport: &http.Transport{DisableKeepAlives: true}}
+	client := http.Client{Timeout: healthTimeout, Transport: &http.Transport{DialContext: dial.Within(healthTimeout), DisableKeepAlives: true}}
 	response, err := client.Do(request)
 	if err != nil {
 		return fmt.Errorf("its health port %s does not answer", address)

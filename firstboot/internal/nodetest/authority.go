@@ -17,6 +17,8 @@ import (
 // Authority is a cluster's CA.
 type Authority struct {
 	PEM, Pin string
+	// Host is the address of its servers.
+	Host string
 
 	t    testing.TB
 	cert *x509.Certificate
@@ -25,16 +27,16 @@ type Authority struct {
 
 // NewAuthority makes a CA.
 func NewAuthority(t testing.TB) *Authority {
-	a := &Authority{t: t}
+	a := &Authority{t: t, Host: NewHost()}
 	a.cert, a.key = a.sign(&x509.Certificate{Subject: pkix.Name{CommonName: "kubernetes"},
 		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign})
 	a.PEM, a.Pin = encode("CERTIFICATE", a.cert.Raw), joinfile.Pin(a.cert)
 	return a
 }
 
-// Issue returns a certificate and its key, in PEM, good for a client and for loopback.
+// Issue returns a certificate and its key, in PEM, good for a client, the cluster's address and loopback.
 func (a *Authority) Issue(commonName string, organisations ...string) string {
-	cert, key := a.sign(&x509.Certificate{Subject: pkix.Name{CommonName: commonName, Organization: organisations}, IPAddresses: []net.IP{{127, 0, 0, 1}}})
+	cert, key := a.sign(&x509.Certificate{Subject: pkix.Name{CommonName: commonName, Organization: organisations}, IPAddresses: []net.IP{net.ParseIP(a.Host), {127, 0, 0, 1}}})
 	der, err := x509.MarshalECPrivateKey(key)
 	Must(a.t, err)
 	return encode("CERTIFICATE", cert.Raw) + encode("EC PRIVATE KEY", der)

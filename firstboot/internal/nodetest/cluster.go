@@ -6,10 +6,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
-	"io"
-	"log"
 	"net/http"
-	"net/http/httptest"
 	"slices"
 	"strings"
 	"sync"
@@ -30,8 +27,6 @@ const (
 type Cluster struct {
 	*Authority
 	URL string
-	// JoinAddress is the HOST:PORT of the join URL, which hangs up unless Data.Controller is set.
-	JoinAddress string
 
 	mutex sync.Mutex
 	data  Data
@@ -72,11 +67,9 @@ func NewCluster(t testing.TB) *Cluster {
 	serving := []byte(c.Issue("kube-apiserver"))
 	pair, err := tls.X509KeyPair(serving, serving)
 	Must(t, err)
-	server := httptest.NewUnstartedServer(http.HandlerFunc(c.serve))
-	server.TLS = &tls.Config{Certificates: []tls.Certificate{pair}, ClientAuth: tls.RequestClientCert}
-	server.Config.ErrorLog = log.New(io.Discard, "", 0)
-	c.URL = "https://" + server.Listener.Addr().String()
-	server.TLS.GetConfigForClient = func(*tls.ClientHelloInfo) (config *tls.Config, _ error) {
+	c.URL = "https://" + c.Host + ":6443"
+	server := &tls.Config{Certificates: []tls.Certificate{pair}, ClientAuth: tls.RequestClientCert}
+	server.GetConfigForClient = func(*tls.ClientHelloInfo) (config *tls.Config, _ error) {
 		c.With(func(d *Data) {
 			if d.Serving != nil {
 				config = &tls.Config{Certificates: []tls.Certificate{*d.Serving}, ClientAuth: tls.RequestClientCert}
@@ -84,8 +77,7 @@ func NewCluster(t testing.TB) *Cluster {
 		})
 		return config, nil
 	}
-	server.StartTLS()
-	t.Cleanup(server.Close)
+	Serve(t, c.Endpoint(), server, c.ServeHTTP)
 	c.openJoinPort()
 	return c
 }
@@ -119,7 +111,7 @@ current-context: x
 `, server, base64.StdEncoding.EncodeToString([]byte(caBundle)), token)
 }
 
-func (c *Cluster) serve(w http.ResponseWriter, r *http.Request) {
+func (c *Cluster) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	code, body := c.answer(r)

@@ -5,10 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"log"
+	"net"
 	"net/http"
-	"net/http/httptest"
 	"strings"
 
 	"imgbuild/internal/api/clusterstate"
@@ -53,8 +51,7 @@ func (c *Cluster) openJoinPort() {
 	key := []byte(c.Issue("imgbuild-controller", clustertls.ControlPlanes))
 	pair, err := tls.X509KeyPair(append(key, c.PEM...), key)
 	Must(c.t, err)
-	server := httptest.NewUnstartedServer(http.HandlerFunc(c.serveEnrolment))
-	server.TLS = &tls.Config{Certificates: []tls.Certificate{pair}, GetConfigForClient: func(*tls.ClientHelloInfo) (_ *tls.Config, err error) {
+	server := &tls.Config{Certificates: []tls.Certificate{pair}, GetConfigForClient: func(*tls.ClientHelloInfo) (_ *tls.Config, err error) {
 		c.With(func(d *Data) {
 			if d.Controller == nil || d.Controller.Unreachable || d.Down {
 				err = errors.New("closed")
@@ -62,10 +59,7 @@ func (c *Cluster) openJoinPort() {
 		})
 		return nil, err
 	}}
-	server.Config.ErrorLog = log.New(io.Discard, "", 0)
-	c.JoinAddress = server.Listener.Addr().String()
-	server.StartTLS()
-	c.t.Cleanup(server.Close)
+	Serve(c.t, net.JoinHostPort(c.Host, enrol.Port), server, c.serveEnrolment)
 }
 
 func (c *Cluster) serveEnrolment(w http.ResponseWriter, r *http.Request) {

@@ -10,7 +10,7 @@ import (
 
 // NameFoundings gives the API server a certificate that names these. Open connections stay.
 func (c *Cluster) NameFoundings(ids ...string) {
-	template := &x509.Certificate{IPAddresses: []net.IP{{127, 0, 0, 1}}}
+	template := &x509.Certificate{IPAddresses: []net.IP{net.ParseIP(c.Host)}}
 	for _, id := range ids {
 		template.DNSNames = append(template.DNSNames, clusterstate.FoundingHost(id))
 	}

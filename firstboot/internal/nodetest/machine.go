@@ -1,4 +1,4 @@
-// Package nodetest gives tests a machine in a folder and a cluster on a loopback port.
+// Package nodetest gives tests a machine in a folder and a cluster on a network in memory.
 package nodetest
 
 import (
@@ -48,11 +48,11 @@ func Must(t testing.TB, err error) {
 	}
 }
 
-// Eventually waits for a condition. The limit only keeps a failing test from hanging.
+// Eventually waits for a condition, in a test that Simulate runs. The limit only keeps a failing test from hanging.
 func Eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
-	for limit := time.Now().Add(time.Minute); !holds(); time.Sleep(2 * time.Millisecond) {
-		if time.Now().After(limit) {
+	for start := time.Now(); !holds(); time.Sleep(max(2*time.Millisecond, time.Since(start)/20)) {
+		if time.Since(start) > time.Hour {
 			t.Fatal("never saw: " + what)
 		}
 	}

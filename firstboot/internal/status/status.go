@@ -3,6 +3,7 @@
 package status
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -219,4 +220,11 @@ func (r *Reporter) save() {
 // OneLine keeps text from a stick or a server from steering or flooding a terminal.
 func OneLine(text string) string {
 	return terminal.Short(text, 700)
+}
+
+// NoticeUnlessDone is Notice, but keeps quiet about work that the end of ctx has cut short.
+func (r *Reporter) NoticeUnlessDone(ctx context.Context, subject string, err error) {
+	if ctx.Err() == nil {
+		r.Notice(subject, err)
+	}
 }

@@ -128,7 +128,6 @@ var well = Health{Units: []string{"kubelet.service"}, MAC: "02:00:00:00:00:01", 
 
 func newBox(t *testing.T, image nodeconfig.Image) *box {
 	testneed.Programs(t, "ostree")
-	t.Parallel()
 	_, key, err := ed25519.GenerateKey(nil)
 	must(t, err)
 	b := &box{Machine: nodetest.NewMachine(t), t: t, repo: &repository{t: t, dir: t.TempDir(), key: key}, health: well}
@@ -190,7 +189,7 @@ func (b *box) with(use func()) {
 
 func (b *box) machine() *Machine {
 	return &Machine{Root: b.Root, Image: b.image, Keys: []ed25519.PublicKey{b.repo.key.Public().(ed25519.PublicKey)}, Host: b, Node: b,
-		Tick: time.Millisecond, Say: func(line string) { b.with(func() { b.said = append(b.said, line) }) }}
+		Say: func(line string) { b.with(func() { b.said = append(b.said, line) }) }}
 }
 
 func (b *box) upgrade(request Request) error {
@@ -200,12 +199,12 @@ func (b *box) upgrade(request Request) error {
 	if request.ReadyTimeout == 0 {
 		request.ReadyTimeout = time.Hour
 	}
-	return b.machine().Do(b.t.Context(), request)
+	return b.machine().Do(nodetest.Context(b.t), request)
 }
 
 // judge runs until the judge is done, asks for a reboot, has lost power, or has looked that often.
 func (b *box) judge(looks int) {
-	ctx, cancel := context.WithCancel(b.t.Context())
+	ctx, cancel := context.WithCancel(nodetest.Context(b.t))
 	defer cancel()
 	must(b.t, b.machine().Judge(ctx, func() {
 		if looks--; b.rebooting || b.fuse == 0 || looks < 0 {

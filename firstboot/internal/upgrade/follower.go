@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	followTicks   = 2
-	underWayTicks = 150
+	followInterval = 2 * time.Second
+	underWayTime   = 150 * time.Second
 )
 
 // Follower is the agent's part: it takes the controller's orders and the releases on sticks, and
@@ -71,7 +71,7 @@ func (f *Follower) Report() (text string, busy bool) {
 	}
 	report := f.report
 	// A try that has outlasted every timeout is getting on, whatever ended the one before.
-	if !f.entered.IsZero() && time.Since(f.entered) > underWayTicks*f.Tick {
+	if !f.entered.IsZero() && time.Since(f.entered) > underWayTime {
 		report.Problem = ""
 	}
 	return clusterstate.Encode(report), f.order.ID != ""
@@ -87,7 +87,7 @@ func (f *Follower) Run(ctx context.Context) {
 		if err := f.step(ctx); ctx.Err() == nil {
 			f.Notice("releases", err)
 		}
-		if !backoff.Sleep(ctx, followTicks*f.Tick) {
+		if !backoff.Sleep(ctx, followInterval) {
 			return
 		}
 	}

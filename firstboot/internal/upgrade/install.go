@@ -97,7 +97,7 @@ func (m *Machine) baseline(ctx context.Context, mv move) (Health, error) {
 		if !said {
 			m.sayf("%s waits until the node is Ready, or has been up for %s", mv.to, DefaultReadyTimeout)
 		}
-		if !backoff.Sleep(ctx, lookTicks*m.Tick) {
+		if !backoff.Sleep(ctx, checkInterval) {
 			return now, ctx.Err()
 		}
 	}

@@ -36,7 +36,7 @@ func (f *Follower) attempt(ctx context.Context, work func() error) {
 	if _, refused := errors.AsType[Refusal](err); refused {
 		j.phase = clusterstate.PhaseFailed
 	} else if err != nil {
-		j.delay.First, j.delay.Max = 4*f.Tick, 60*f.Tick
+		j.delay.First, j.delay.Max = 4*time.Second, time.Minute
 		j.due = time.Now().Add(j.delay.Next())
 	}
 	j.problem = err

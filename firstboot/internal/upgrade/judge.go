@@ -18,11 +18,11 @@ import (
 )
 
 const (
-	lookTicks = 5
-	// steadyTicks is how long a node has to be well. A kubelet may crash some seconds after its start.
-	steadyTicks = 20
-	// aloneTicks is how long a machine works without its cluster before its boot counts as good.
-	aloneTicks = 60
+	checkInterval = 5 * time.Second
+	// steadyTime is how long a node has to be well. A kubelet may crash some seconds after its start.
+	steadyTime = 20 * time.Second
+	// aloneTime is how long a machine works without its cluster before its boot counts as good.
+	aloneTime = 60 * time.Second
 )
 
 // Health is how a node is. The part that is stored is what a new release has to match.
@@ -61,7 +61,7 @@ func (m *Machine) Judge(ctx context.Context, alive func()) error {
 			said = err.Error()
 			m.Say(said)
 		}
-		if !backoff.Sleep(ctx, lookTicks*m.Tick) {
+		if !backoff.Sleep(ctx, checkInterval) {
 			return nil
 		}
 	}
@@ -139,7 +139,7 @@ func (j *judge) weigh(ctx context.Context, s *situation, now Health) error {
 		fault = "the node did not become Ready: " + now.NotReady
 	}
 	alone := fault == "" && t.Before.Ready && !now.Ready
-	well := lasted(&j.wellSince, fault == "" && !alone, steadyTicks*j.Tick)
+	well := lasted(&j.wellSince, fault == "" && !alone, steadyTime)
 	if well {
 		if err := j.Node.CheckWhole(ctx); err != nil {
 			fault, well = err.Error(), false
@@ -149,7 +149,7 @@ func (j *judge) weigh(ctx context.Context, s *situation, now Health) error {
 	if alone {
 		j.faultySince = time.Now()
 	}
-	switch longAlone := lasted(&j.aloneSince, alone, aloneTicks*j.Tick); {
+	switch longAlone := lasted(&j.aloneSince, alone, aloneTime); {
 	case well:
 		j.sayf("%s works, and is kept", t.To)
 		return j.keep(ctx, s)

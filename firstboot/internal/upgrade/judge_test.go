@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"net/http/httptest"
 	"os"
 	"strings"
 	"sync/atomic"
@@ -27,139 +26,153 @@ func TestWhatIsWorseThanBeforeIsRolledBackOnce(t *testing.T) {
 		"02:00:00:00:00:01 got no address": {NoNetwork: true},
 	} {
 		t.Run(reason, func(t *testing.T) {
-			b := newBox(t, worker)
-			second := b.repo.add(worker)
-			must(t, b.upgrade(Request{ReadyTimeout: map[bool]time.Duration{true: time.Hour, false: 30 * time.Millisecond}[now.Hopeless]}))
-			b.health = now
-			for try := 1; now.Ready && try <= 2; try++ { // These boots end before the judge runs.
-				if b.boot() != second.Commit {
-					t.Fatalf("it did not get try %d", try)
+			nodetest.Simulate(t, func(t *testing.T) {
+				b := newBox(t, worker)
+				second := b.repo.add(worker)
+				must(t, b.upgrade(Request{ReadyTimeout: map[bool]time.Duration{true: time.Hour, false: 30 * time.Second}[now.Hopeless]}))
+				b.health = now
+				for try := 1; now.Ready && try <= 2; try++ { // These boots end before the judge runs.
+					if b.boot() != second.Commit {
+						t.Fatalf("it did not get try %d", try)
+					}
 				}
-			}
-			b.settle()
-			if b.expectAtRest(b.first.Commit); len(b.menu()) != 1 {
-				t.Errorf("the menu is %q", b.menu())
-			}
-			expectError(t, b.upgrade(Request{}), reason)
-			b.health = well
-			must(t, b.upgrade(Request{Retry: true}))
-			b.settle()
-			if b.expectAtRest(second.Commit); len(b.record().Rejected) > 0 {
-				t.Errorf("it has rejected %v", b.record().Rejected)
-			}
+				b.settle()
+				if b.expectAtRest(b.first.Commit); len(b.menu()) != 1 {
+					t.Errorf("the menu is %q", b.menu())
+				}
+				expectError(t, b.upgrade(Request{}), reason)
+				b.health = well
+				must(t, b.upgrade(Request{Retry: true}))
+				b.settle()
+				if b.expectAtRest(second.Commit); len(b.record().Rejected) > 0 {
+					t.Errorf("it has rejected %v", b.record().Rejected)
+				}
+			})
 		})
 	}
 }
 
 func TestKernelThatGRUBCannotLoadIsNamed(t *testing.T) {
-	b := newBox(t, worker)
-	b.repo.add(worker)
-	must(t, b.upgrade(Request{}))
-	b.Write("proc/cmdline", "rw imgbuild.trial")
-	must(t, bootcount.Write(b.Path("esp"), 0))
-	b.settle()
-	b.expectAtRest(b.first.Commit)
-	expectError(t, b.upgrade(Request{}), "GRUB could not load its kernel")
+	nodetest.Simulate(t, func(t *testing.T) {
+		b := newBox(t, worker)
+		b.repo.add(worker)
+		must(t, b.upgrade(Request{}))
+		b.Write("proc/cmdline", "rw imgbuild.trial")
+		must(t, bootcount.Write(b.Path("esp"), 0))
+		b.settle()
+		b.expectAtRest(b.first.Commit)
+		expectError(t, b.upgrade(Request{}), "GRUB could not load its kernel")
+	})
 }
 
 func TestNodeThatWasNotReadyNeedNotBe(t *testing.T) {
-	b := newBox(t, worker)
-	second := b.repo.add(worker)
-	b.health = Health{NotReady: "no CNI"}
-	must(t, b.upgrade(Request{ReadyTimeout: time.Millisecond}))
-	b.settle()
-	b.expectAtRest(second.Commit)
+	nodetest.Simulate(t, func(t *testing.T) {
+		b := newBox(t, worker)
+		second := b.repo.add(worker)
+		b.health = Health{NotReady: "no CNI"}
+		must(t, b.upgrade(Request{ReadyTimeout: time.Second}))
+		b.settle()
+		b.expectAtRest(second.Commit)
+	})
 }
 
 func TestUnreachableClusterIsNoReasonToGoBack(t *testing.T) {
-	b := newBox(t, worker)
-	second := b.repo.add(worker)
-	must(t, b.upgrade(Request{ReadyTimeout: time.Millisecond}))
-	b.health = Health{}
-	for range tries + 1 {
-		if commit := b.boot(); commit != second.Commit {
-			t.Fatalf("it went back: %q", b.said)
+	nodetest.Simulate(t, func(t *testing.T) {
+		b := newBox(t, worker)
+		second := b.repo.add(worker)
+		must(t, b.upgrade(Request{ReadyTimeout: time.Second}))
+		b.health = Health{}
+		for range tries + 1 {
+			if commit := b.boot(); commit != second.Commit {
+				t.Fatalf("it went back: %q", b.said)
+			}
+			b.judge(20)
+			b.health.NoNetwork = true // Once the boot counts as good, a cable may be pulled too.
 		}
-		b.judge(20)
-		b.health.NoNetwork = true // Once the boot counts as good, a cable may be pulled too.
-	}
-	must(t, b.upgrade(Request{})) // As a stick does that has stayed plugged in.
-	if trial := b.record().Trial; trial == nil || b.rebooting {
-		t.Fatalf("the trial is %+v, and it said %q", trial, b.said)
-	}
-	b.health = Health{NotReady: "no CNI"}
-	b.settle()
-	b.expectAtRest(b.first.Commit)
+		must(t, b.upgrade(Request{})) // As a stick does that has stayed plugged in.
+		if trial := b.record().Trial; trial == nil || b.rebooting {
+			t.Fatalf("the trial is %+v, and it said %q", trial, b.said)
+		}
+		b.health = Health{NotReady: "no CNI"}
+		b.settle()
+		b.expectAtRest(b.first.Commit)
+	})
 }
 
 func TestOnlyAnInstallEndsTheTrialOfANodeThatIsAlone(t *testing.T) {
-	b := newBox(t, worker)
-	b.repo.add(worker)
-	must(t, b.upgrade(Request{}))
-	b.health = Health{}
-	b.boot()
-	b.judge(20)
-	third := b.repo.add(worker)
-	if must(t, b.upgrade(Request{DownloadOnly: true})); b.record().Trial == nil {
-		t.Fatal("a download has ended the trial")
-	}
-	must(t, errors.Join(os.RemoveAll(b.repo.dir+"/deltas"), b.upgrade(Request{})))
-	b.settle()
-	if b.expectAtRest(third.Commit); b.drains != 1 {
-		t.Errorf("it drained %d times, also without its cluster", b.drains)
-	}
+	nodetest.Simulate(t, func(t *testing.T) {
+		b := newBox(t, worker)
+		b.repo.add(worker)
+		must(t, b.upgrade(Request{}))
+		b.health = Health{}
+		b.boot()
+		b.judge(20)
+		third := b.repo.add(worker)
+		if must(t, b.upgrade(Request{DownloadOnly: true})); b.record().Trial == nil {
+			t.Fatal("a download has ended the trial")
+		}
+		must(t, errors.Join(os.RemoveAll(b.repo.dir+"/deltas"), b.upgrade(Request{})))
+		b.settle()
+		if b.expectAtRest(third.Commit); b.drains != 1 {
+			t.Errorf("it drained %d times, also without its cluster", b.drains)
+		}
+	})
 }
 
 func TestStickAtPowerOnIsHeldToWhatTheNodeBecomes(t *testing.T) {
-	b := newBox(t, worker)
-	b.repo.add(worker)
-	b.Write("proc/uptime", "20.5 7.0")
-	b.health = Health{Joined: true}
-	_, await, stop := b.follow(b.stick())
-	nodetest.Eventually(t, "the wait", func() (waits bool) {
-		b.with(func() { waits = strings.Contains(strings.Join(b.said, ""), "waits until the node is Ready") })
-		return waits
+	nodetest.Simulate(t, func(t *testing.T) {
+		b := newBox(t, worker)
+		b.repo.add(worker)
+		b.Write("proc/uptime", "20.5 7.0")
+		b.health = Health{Joined: true}
+		_, await, stop := b.follow(b.stick())
+		nodetest.Eventually(t, "the wait", func() (waits bool) {
+			b.with(func() { waits = strings.Contains(strings.Join(b.said, ""), "waits until the node is Ready") })
+			return waits
+		})
+		b.with(func() { b.health = well })
+		await(clusterstate.PhaseOnTrial, "")
+		if stop(); !b.record().Trial.Before.Ready {
+			t.Error("the new release need not be Ready")
+		}
 	})
-	b.with(func() { b.health = well })
-	await(clusterstate.PhaseOnTrial, "")
-	if stop(); !b.record().Trial.Before.Ready {
-		t.Error("the new release need not be Ready")
-	}
 }
 
 func TestControlPlaneMigratesOnlyOnceItCannotGoBack(t *testing.T) {
-	b := newBox(t, imageOf(nodeconfig.ControlPlane, "1.33.4"))
-	second := b.repo.add(imageOf(nodeconfig.ControlPlane, "1.34.3"))
-	b.repo.add(imageOf(nodeconfig.ControlPlane, "1.35.0"))
-	expectError(t, b.upgrade(Request{}), "cannot skip from Kubernetes 1.33 to 1.35")
-	for _, hindrance := range []*error{&b.skew, &b.quorum} {
-		*hindrance = errors.New("the cluster says no")
-		expectError(t, b.upgrade(Request{Sequence: 2}), "the cluster says no")
-		if b.expectAtRest(b.first.Commit); b.drains > 0 {
-			t.Error("it drained for nothing")
+	nodetest.Simulate(t, func(t *testing.T) {
+		b := newBox(t, imageOf(nodeconfig.ControlPlane, "1.33.4"))
+		second := b.repo.add(imageOf(nodeconfig.ControlPlane, "1.34.3"))
+		b.repo.add(imageOf(nodeconfig.ControlPlane, "1.35.0"))
+		expectError(t, b.upgrade(Request{}), "cannot skip from Kubernetes 1.33 to 1.35")
+		for _, hindrance := range []*error{&b.skew, &b.quorum} {
+			*hindrance = errors.New("the cluster says no")
+			expectError(t, b.upgrade(Request{Sequence: 2}), "the cluster says no")
+			if b.expectAtRest(b.first.Commit); b.drains > 0 {
+				t.Error("it drained for nothing")
+			}
+			*hindrance = nil
 		}
-		*hindrance = nil
-	}
-	must(t, b.upgrade(Request{Sequence: 2}))
-	b.boot()
-	for b.record().Trial != nil {
-		if pods := PodImage(b.Root, b.image); pods.Kubernetes != "1.33.4" {
-			t.Fatalf("on trial, the static pods are of %s", pods.Kubernetes)
+		must(t, b.upgrade(Request{Sequence: 2}))
+		b.boot()
+		for b.record().Trial != nil {
+			if pods := PodImage(b.Root, b.image); pods.Kubernetes != "1.33.4" {
+				t.Fatalf("on trial, the static pods are of %s", pods.Kubernetes)
+			}
+			b.judge(100)
 		}
-		b.judge(100)
-	}
-	if PodImage(b.Root, b.image).Kubernetes != "1.34.3" || bootcount.Read(b.Path("esp")) != bootcount.None {
-		t.Fatal("the release is kept, and its pods are old or the counter is on")
-	}
-	b.health = Health{Fault: "all is broken", Hopeless: true}
-	b.settle()
-	b.expectAtRest(second.Commit)
-	expectError(t, b.upgrade(Request{Rollback: true}), "Kubernetes 1.34 may have stored data that 1.33 cannot read")
+		if PodImage(b.Root, b.image).Kubernetes != "1.34.3" || bootcount.Read(b.Path("esp")) != bootcount.None {
+			t.Fatal("the release is kept, and its pods are old or the counter is on")
+		}
+		b.health = Health{Fault: "all is broken", Hopeless: true}
+		b.settle()
+		b.expectAtRest(second.Commit)
+		expectError(t, b.upgrade(Request{Rollback: true}), "Kubernetes 1.34 may have stored data that 1.33 cannot read")
 
-	// Its static pods never come up, and a stick still reaches it.
-	b.repo.add(imageOf(nodeconfig.ControlPlane, "1.34.4"))
-	_, await, _ := b.follow(b.stick())
-	await(clusterstate.PhaseOnTrial, "")
+		// Its static pods never come up, and a stick still reaches it.
+		b.repo.add(imageOf(nodeconfig.ControlPlane, "1.34.4"))
+		_, await, _ := b.follow(b.stick())
+		await(clusterstate.PhaseOnTrial, "")
+	})
 }
 
 // follow runs the agent's part until stop is called.
@@ -174,7 +187,7 @@ func (b *box) follow(stick string) (f *Follower, await func(clusterstate.Phase, 
 	if b.image.Role == nodeconfig.ControlPlane {
 		f.Migrated = func() bool { return false }
 	}
-	ctx, cancel := context.WithCancel(b.t.Context())
+	ctx, cancel := context.WithCancel(nodetest.Context(b.t))
 	ended := make(chan struct{})
 	go func() { f.Run(ctx); close(ended) }()
 	stop = func() { cancel(); <-ended }
@@ -190,82 +203,89 @@ func (b *box) follow(stick string) (f *Follower, await func(clusterstate.Phase, 
 }
 
 func TestOrderGetsOneTryAndInstallsOnlyWhenTold(t *testing.T) {
-	b := newBox(t, worker)
-	second := b.repo.add(worker)
-	order := clusterstate.Order{Version: 1, Target: clusterstate.Target{Sequence: 2, Commit: second.Commit},
-		Orders: clusterstate.Orders{ID: "a", URL: b.serve(), Retry: true, ReadyTimeout: time.Hour}}
-	f, await, stop := b.follow("")
-	f.Obey(clusterstate.Encode(order))
-	await(clusterstate.PhaseDownloaded, "")
-	b.expectAtRest(b.first.Commit)
-	b.with(func() { b.quorum = errors.New("a peer is down") })
-	order.Install = true
-	f.Obey(clusterstate.Encode(order))
-	await(clusterstate.PhaseDeploying, "a peer is down")
-	b.with(func() { b.quorum = nil })
-	await(clusterstate.PhaseOnTrial, "")
-	stop()
+	nodetest.Simulate(t, func(t *testing.T) {
+		b := newBox(t, worker)
+		second := b.repo.add(worker)
+		order := clusterstate.Order{Version: 1, Target: clusterstate.Target{Sequence: 2, Commit: second.Commit},
+			Orders: clusterstate.Orders{ID: "a", URL: b.serve(), Retry: true, ReadyTimeout: time.Hour}}
+		f, await, stop := b.follow("")
+		f.Obey(clusterstate.Encode(order))
+		await(clusterstate.PhaseDownloaded, "")
+		b.expectAtRest(b.first.Commit)
+		b.with(func() { b.quorum = errors.New("a peer is down") })
+		order.Install = true
+		f.Obey(clusterstate.Encode(order))
+		await(clusterstate.PhaseDeploying, "a peer is down")
+		b.with(func() { b.quorum = nil })
+		await(clusterstate.PhaseOnTrial, "")
+		stop()
 
-	b.health = Health{Fault: "the kubelet is broken", Hopeless: true}
-	b.settle()
-	f, await, stop = b.follow("")
-	f.Obey(clusterstate.Encode(order))
-	await(clusterstate.PhaseFailed, "release 2 was rolled back, as the kubelet is broken")
-	stop()
-	b.expectAtRest(b.first.Commit)
+		b.health = Health{Fault: "the kubelet is broken", Hopeless: true}
+		b.settle()
+		f, await, stop = b.follow("")
+		f.Obey(clusterstate.Encode(order))
+		await(clusterstate.PhaseFailed, "release 2 was rolled back, as the kubelet is broken")
+		stop()
+		b.expectAtRest(b.first.Commit)
 
-	_, await, _ = b.follow(b.stick())
-	await(clusterstate.PhaseFailed, "the stick /dev/sdb1 is refused: release 2 was rolled back")
+		_, await, _ = b.follow(b.stick())
+		await(clusterstate.PhaseFailed, "the stick /dev/sdb1 is refused: release 2 was rolled back")
+	})
 }
 
 func TestDownloadThatGoesOnAgainIsNoLongerStuck(t *testing.T) {
-	b := newBox(t, worker)
-	second := b.repo.add(worker)
-	var slow atomic.Bool
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if slow.Load() {
-			<-r.Context().Done()
-		}
-		http.Error(w, "", http.StatusBadGateway)
-	}))
-	t.Cleanup(server.Close)
-	f, await, _ := b.follow("")
-	f.Obey(clusterstate.Encode(clusterstate.Order{Version: 1, Target: clusterstate.Target{Sequence: 2, Commit: second.Commit},
-		Orders: clusterstate.Orders{ID: "a", URL: release.Source(server.URL)}}))
-	await(clusterstate.PhaseDownloading, "answers 502")
-	slow.Store(true)
-	nodetest.Eventually(t, "the problem to go", func() bool {
-		report, _ := f.Report()
-		return !strings.Contains(report, "answers 502")
+	nodetest.Simulate(t, func(t *testing.T) {
+		b := newBox(t, worker)
+		second := b.repo.add(worker)
+		var slow atomic.Bool
+		server := serve(t, func(w http.ResponseWriter, r *http.Request) {
+			if slow.Load() {
+				<-r.Context().Done()
+			}
+			http.Error(w, "", http.StatusBadGateway)
+		})
+		f, await, _ := b.follow("")
+		f.Obey(clusterstate.Encode(clusterstate.Order{Version: 1, Target: clusterstate.Target{Sequence: 2, Commit: second.Commit},
+			Orders: clusterstate.Orders{ID: "a", URL: server}}))
+		await(clusterstate.PhaseDownloading, "answers 502")
+		slow.Store(true)
+		nodetest.Eventually(t, "the problem to go", func() bool {
+			report, _ := f.Report()
+			return !strings.Contains(report, "answers 502")
+		})
 	})
 }
 
 func TestOldImagesGoAlthoughTheOrderIsTakenBackMeanwhile(t *testing.T) {
-	b := newBox(t, worker)
-	second := b.repo.add(worker)
-	must(t, b.upgrade(Request{}))
-	b.settle()
-	f, cut := &Follower{Machine: b.machine(), Notice: func(string, error) {}}, errors.New("it was not called")
-	f.Tidy = func(ctx context.Context) error {
-		f.Obey("")
-		cut = ctx.Err()
-		return cut
-	}
-	f.Obey(clusterstate.Encode(clusterstate.Order{Version: 1, Orders: clusterstate.Orders{ID: "a"}, Target: clusterstate.Target{Commit: second.Commit}}))
-	must(t, f.step(t.Context()))
-	must(t, cut)
+	nodetest.Simulate(t, func(t *testing.T) {
+		b := newBox(t, worker)
+		second := b.repo.add(worker)
+		must(t, b.upgrade(Request{}))
+		b.settle()
+		f, cut := &Follower{Machine: b.machine(), Notice: func(string, error) {}}, errors.New("it was not called")
+		f.Tidy = func(ctx context.Context) error {
+			f.Obey("")
+			cut = ctx.Err()
+			return cut
+		}
+		f.Obey(clusterstate.Encode(clusterstate.Order{Version: 1, Orders: clusterstate.Orders{ID: "a"}, Target: clusterstate.Target{Commit: second.Commit}}))
+		must(t, f.step(nodetest.Context(t)))
+		must(t, cut)
+	})
 }
 
 func TestStickUpgradesUnasked(t *testing.T) {
-	b := newBox(t, worker)
-	second := b.repo.add(worker)
-	_, await, stop := b.follow(b.stick())
-	await(clusterstate.PhaseOnTrial, "")
-	if stop(); !b.cordoned {
-		t.Error("it did not drain")
-	}
-	b.settle()
-	b.expectAtRest(second.Commit)
+	nodetest.Simulate(t, func(t *testing.T) {
+		b := newBox(t, worker)
+		second := b.repo.add(worker)
+		_, await, stop := b.follow(b.stick())
+		await(clusterstate.PhaseOnTrial, "")
+		if stop(); !b.cordoned {
+			t.Error("it did not drain")
+		}
+		b.settle()
+		b.expectAtRest(second.Commit)
+	})
 }
 
 func (b *box) stick() string {
@@ -275,7 +295,11 @@ func (b *box) stick() string {
 }
 
 func (b *box) serve() release.Source {
-	server := httptest.NewServer(http.FileServer(http.Dir(b.repo.dir)))
-	b.t.Cleanup(server.Close)
-	return release.Source(server.URL)
+	return serve(b.t, http.FileServer(http.Dir(b.repo.dir)).ServeHTTP)
+}
+
+func serve(t *testing.T, handler http.HandlerFunc) release.Source {
+	address := nodetest.NewHost() + ":80"
+	nodetest.Serve(t, address, nil, handler)
+	return release.Source("http://" + address)
 }

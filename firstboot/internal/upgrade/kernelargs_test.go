@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"imgbuild/firstboot/internal/nodetest"
 )
 
 func TestAnUpgradeReplacesOnlyTheBlueprintsKernelArguments(t *testing.T) {
@@ -20,17 +22,19 @@ func TestAnUpgradeReplacesOnlyTheBlueprintsKernelArguments(t *testing.T) {
 			base + "hugepagesz=1G hugepages=4 hugepagesz=2M hugepages=4"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			old, next := worker, worker
-			old.KernelArgs, next.KernelArgs = strings.Fields(c.old), strings.Fields(c.next)
-			b := newBox(t, old)
-			system := b.machine().system()
-			must(t, system.Deploy(t.Context(), "imgbuild", b.first.Commit, strings.Fields(c.machine)))
-			b.boot()
-			b.repo.add(next)
-			must(t, b.upgrade(Request{}))
-			if got, err := system.KernelArgs(0); err != nil || !slices.Equal(got, strings.Fields(c.want)) {
-				t.Errorf("got %q (%v), want %q", got, err, c.want)
-			}
+			nodetest.Simulate(t, func(t *testing.T) {
+				old, next := worker, worker
+				old.KernelArgs, next.KernelArgs = strings.Fields(c.old), strings.Fields(c.next)
+				b := newBox(t, old)
+				system := b.machine().system()
+				must(t, system.Deploy(nodetest.Context(t), "imgbuild", b.first.Commit, strings.Fields(c.machine)))
+				b.boot()
+				b.repo.add(next)
+				must(t, b.upgrade(Request{}))
+				if got, err := system.KernelArgs(0); err != nil || !slices.Equal(got, strings.Fields(c.want)) {
+					t.Errorf("got %q (%v), want %q", got, err, c.want)
+				}
+			})
 		})
 	}
 }

@@ -35,8 +35,6 @@ type Machine struct {
 	Host  Host
 	// Node is the machine's life in its cluster.
 	Node Node
-	// Tick is the unit of every delay.
-	Tick time.Duration
 	// Say is told each step, in a sentence.
 	Say func(string)
 }
@@ -118,9 +116,9 @@ func (m *Machine) locked(ctx context.Context, work func(*situation) error) error
 		return err
 	}
 	lock := flock.New(m.path(lockPath))
-	waiting, cancel := context.WithTimeout(ctx, 30*m.Tick)
+	waiting, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
-	if _, err := lock.TryLockContext(waiting, m.Tick/4); err != nil && waiting.Err() != nil {
+	if _, err := lock.TryLockContext(waiting, time.Second/4); err != nil && waiting.Err() != nil {
 		return errBusy
 	} else if err != nil {
 		return err

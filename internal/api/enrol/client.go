@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"imgbuild/internal/api/clustertls"
+	"imgbuild/internal/sys/dial"
 )
 
 const (
@@ -46,7 +47,7 @@ func (c Client) Exchange(ctx context.Context, sign func(*tls.ConnectionState) (R
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	if c.Dial == nil {
-		c.Dial = (&net.Dialer{Timeout: dialTimeout}).DialContext
+		c.Dial = dial.Within(dialTimeout)
 	}
 	plain, err := c.Dial(ctx, "tcp", c.Address)
 	if err != nil {

@@ -59,18 +59,19 @@ func decodeDocument(text []byte) (*document, error) {
 	return doc, nil
 }
 
-// prepare notes the lines. It also joins base64 that a mail program has wrapped, and keeps a token of digits a string.
+// prepare notes the lines. It also joins base64 that a mail program has wrapped, and keeps a token
+// of digits, or a name like "y", a string.
 func (d *document) prepare(node *yaml.Node) {
 	for i, child := range node.Content {
 		if node.Kind == yaml.MappingNode && i%2 == 1 {
 			key := node.Content[i-1]
 			d.lines[key.Value] = append(d.lines[key.Value], key.Line)
+			if child.Tag == "!!int" || child.Tag == "!!float" || child.Tag == "!!str" && key.Value != "insecure-skip-tls-verify" {
+				child.Tag, child.Style = "!!str", yaml.DoubleQuotedStyle
+			}
 			if strings.HasSuffix(key.Value, "-data") {
 				child.Value = strings.Join(strings.Fields(child.Value), "")
 			}
-		}
-		if child.Tag == "!!int" || child.Tag == "!!float" {
-			child.Tag = "!!str"
 		}
 		d.prepare(child)
 	}

@@ -16,6 +16,7 @@ import (
 	"imgbuild/internal/api/clusterspec"
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/api/clustertls"
+	"imgbuild/internal/sys/dial"
 )
 
 const (
@@ -31,7 +32,7 @@ func NewClient(own tls.Certificate, pins []string) *Client {
 	config := clustertls.ClientConfig(pins)
 	config.Certificates = []tls.Certificate{own}
 	return &Client{&http.Client{Transport: &http.Transport{
-		DialContext:     (&net.Dialer{Timeout: connectTimeout}).DialContext,
+		DialContext:     dial.Within(connectTimeout),
 		TLSClientConfig: config, TLSHandshakeTimeout: 3 * connectTimeout, DisableKeepAlives: true,
 	}}}
 }

@@ -70,3 +70,11 @@ func (l List) Error() string {
 	}
 	return text.String()
 }
+
+// Unwrap returns the last problem, whose remedy ends the text.
+func (l List) Unwrap() error {
+	if len(l) == 0 {
+		return nil
+	}
+	return l[len(l)-1]
+}

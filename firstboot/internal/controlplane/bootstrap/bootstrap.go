@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"imgbuild/internal/api/memberapi"
+	"imgbuild/internal/text/problem"
 )
 
 // Machine is the one that decides.
@@ -30,7 +31,7 @@ type Action int
 // The actions.
 const (
 	Wait Action = iota
-	Found
+	Start
 	Join
 )
 
@@ -38,15 +39,13 @@ const (
 type Decision struct {
 	Action  Action
 	Sponsor int
-	Reason  string
+	Reason  error
 }
 
-func wait(format string, args ...any) Decision {
-	return Decision{Action: Wait, Reason: fmt.Sprintf(format, args...)}
-}
+func wait(reason error) Decision { return Decision{Action: Wait, Reason: reason} }
 
 // Decide takes the answers of the other control planes that could be reached, listed or not.
-// Silence proves nothing, so only an order founds a cluster without an answer from each peer.
+// Silence proves nothing, so only an order starts a cluster without an answer from each peer.
 func Decide(self Machine, peers []memberapi.Status) Decision {
 	if sponsor := chooseSponsor(self, peers); sponsor >= 0 {
 		return Decision{Action: Join, Sponsor: sponsor}
@@ -66,24 +65,27 @@ func Decide(self Machine, peers []memberapi.Status) Decision {
 
 	switch {
 	case self.Follows != "" && !self.Ordered:
-		return wait("waits for %s to serve the restored cluster", self.Follows)
+		return wait(fmt.Errorf("waits for %s to serve the restored cluster", self.Follows))
 	case len(holders) > 0:
-		return wait("waits for the cluster of %s to serve, and then joins it; if most of its members are lost, run 'imgbuild cluster restore'", list(holders))
+		return wait(problem.Errorf("waits for the cluster of %s to serve, and then joins it", list(holders)).
+			WithRemedy("if most of its members are lost, run 'imgbuild cluster restore'"))
 	case self.Ordered:
-		return Decision{Action: Found}
+		return Decision{Action: Start}
 	case self.HeldData:
-		return wait("has held etcd data and has none now, so it waits for a cluster to join: run 'imgbuild cluster restore', " +
-			"or start an empty cluster with 'imgbuild cluster found'")
+		return wait(problem.New("has held etcd data and has none now, so it waits for a cluster to join",
+			"run 'imgbuild cluster restore', or start an empty cluster with 'imgbuild cluster found'"))
 	case len(self.Listed) < 2:
-		return Decision{Action: Found}
+		return Decision{Action: Start}
 	case len(silent) > 0:
-		return wait("waits for %s to answer, in case there is a cluster already: switch all control planes on, or run 'imgbuild cluster found'", list(silent))
+		return wait(problem.Errorf("waits for %s to answer, in case there is a cluster already", list(silent)).
+			WithRemedy("switch all control planes on, or run 'imgbuild cluster found'"))
 	case len(differing) > 0:
-		return wait("waits for %s to list the same control planes (%s): build all their images from one inventory", list(differing), list(self.Listed))
+		return wait(problem.Errorf("waits for %s to list the same control planes (%s)", list(differing), list(self.Listed)).
+			WithRemedy("build all their images from one inventory"))
 	case self.Listed[0] != self.Name:
-		return wait("waits for %s to found the cluster", self.Listed[0])
+		return wait(fmt.Errorf("waits for %s to found the cluster", self.Listed[0]))
 	}
-	return Decision{Action: Found}
+	return Decision{Action: Start}
 }
 
 // chooseSponsor prefers the latest restore, since members that missed it may still serve.

@@ -52,9 +52,9 @@ func TestDecide(t *testing.T) {
 		"through another of its member": {follower, peers{holder("c", true, 6)}, "join c"},
 	} {
 		decision := Decide(test.self, test.peers)
-		got := decision.Reason
+		got := fmt.Sprint(decision.Reason)
 		switch decision.Action {
-		case Found:
+		case Start:
 			got = "found"
 		case Join:
 			got = "join " + test.peers[decision.Sponsor].Name
@@ -109,7 +109,7 @@ func (s *site) act(i int, serves func() bool) {
 	}
 	action := Decide(Machine{Name: s.names[i], Listed: s.names}, peers).Action
 	s.boxes[i].hasData = action != Wait
-	if action == Found {
+	if action == Start {
 		s.foundings++
 	}
 }

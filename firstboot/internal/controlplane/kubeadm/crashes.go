@@ -13,23 +13,23 @@ import (
 // crashLimit allows for one mishap, such as a port that was not yet free.
 const crashLimit = 2
 
-// CrashWatch tells from the kubelet's log files, of which each run has one, that a pod keeps
+// crashWatch tells from the kubelet's log files, of which each run has one, that a pod keeps
 // exiting. It needs no API server.
-type CrashWatch struct {
+type crashWatch struct {
 	pod          Pod
 	pattern      string
 	before, runs []string
 }
 
-// WatchCrashes passes over the runs that there have been so far.
-func (m *Machine) WatchCrashes(node string, pod Pod) *CrashWatch {
-	w := &CrashWatch{pod: pod, pattern: m.path("/var/log/pods", fmt.Sprintf("kube-system_%s-%s_*", pod, node), string(pod), "*.log")}
+// WatchCrashes returns a check that fails once a pod keeps exiting. It passes over the runs that there have been so far.
+func (m *Machine) WatchCrashes(node string, pod Pod) (check func() error) {
+	w := &crashWatch{pod: pod, pattern: m.path("/var/log/pods", fmt.Sprintf("kube-system_%s-%s_*", pod, node), string(pod), "*.log")}
 	w.before, _ = filepath.Glob(w.pattern)
-	return w
+	return w.check
 }
 
-// Check fails, with the pod's last words, once it has exited too often.
-func (w *CrashWatch) Check() error {
+// check fails, with the pod's last words, once it has exited too often.
+func (w *crashWatch) check() error {
 	logs, _ := filepath.Glob(w.pattern)
 	for _, log := range logs {
 		if !slices.Contains(w.before, log) && !slices.Contains(w.runs, log) {

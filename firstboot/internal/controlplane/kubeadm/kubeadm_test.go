@@ -98,14 +98,14 @@ func TestCrashWatch(t *testing.T) {
 	watch := m.WatchCrashes("cp1", APIServer)
 	const text = "2026-01-01T00:00:00Z stderr F Error: unknown flag: --typo\n2026-01-01T00:00:00Z stderr F Usage:\n"
 	for run := range 3 {
-		if err := watch.Check(); err != nil {
+		if err := watch(); err != nil {
 			t.Fatalf("after %d runs: %v", run, err)
 		}
 		if _, err := nodefile.Keep(m.path(fmt.Sprintf("%snew/kube-apiserver/%d.log", logs, run)), []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}
 	}
-	if err := watch.Check(); err == nil || err.Error() != "kube-apiserver keeps exiting: Error: unknown flag: --typo" {
+	if err := watch(); err == nil || err.Error() != "kube-apiserver keeps exiting: Error: unknown flag: --typo" {
 		t.Errorf("got %v", err)
 	}
 }

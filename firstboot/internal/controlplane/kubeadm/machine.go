@@ -32,11 +32,9 @@ const (
 
 // Machine is the files of one control plane.
 type Machine struct {
-	// Stopped says that a pod has been taken from the kubelet. It is for the caller to clear.
-	Stopped bool
-
-	root   string
-	stamps stamps
+	root    string
+	stamps  stamps
+	stopped bool
 }
 
 type stamps struct {

@@ -150,7 +150,7 @@ func (m *Machine) Stop(ctx context.Context, node string, pods ...Pod) error {
 	if len(filters) == 0 {
 		return nil
 	}
-	m.Stopped = true
+	m.stopped = true
 	start := time.Now()
 	err := backoff.Poll(ctx, stopTimeout, func() error { return checkEnded(ctx, filters, time.Since(start) > stopGrace) })
 	for _, pod := range pods {
@@ -160,6 +160,12 @@ func (m *Machine) Stop(ctx context.Context, node string, pods ...Pod) error {
 	}
 	return err
 }
+
+// HasStopped reports whether a pod has been taken from the kubelet since ForgetStopped.
+func (m *Machine) HasStopped() bool { return m.stopped }
+
+// ForgetStopped is for when the kubelet has been restarted.
+func (m *Machine) ForgetStopped() { m.stopped = false }
 
 // checkEnded fails while a container that matches any of the filters runs.
 func checkEnded(ctx context.Context, filters []string, kill bool) error {

@@ -138,3 +138,8 @@ func isTimeout(err error) bool {
 	failure, ok := errors.AsType[net.Error](err)
 	return ok && failure.Timeout()
 }
+
+// TargetOf returns the server that a client talks to.
+func TargetOf(access kubeapi.Access) Target {
+	return Target{Server: access.Server, ServerName: access.ServerName, CA: access.CA}
+}

@@ -19,18 +19,23 @@ func TestTimeIsTakenOnlyFromTheRightServer(t *testing.T) {
 	ca := []byte(cluster.PEM)
 	// It shows the right CA, which is public, and has a certificate of its own.
 	other.With(func(d *nodetest.Data) { d.PublishedCA = cluster.PEM })
-	dated := func(ahead time.Duration) string {
-		server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-			w.Header().Set("Date", time.Now().Add(ahead).UTC().Format(http.TimeFormat))
-			w.WriteHeader(http.StatusUnauthorized)
-		}))
-		text := []byte(cluster.Issue("kube-apiserver"))
+	// The check looks at real sockets.
+	serve := func(of *nodetest.Cluster, handler http.HandlerFunc) string {
+		server := httptest.NewUnstartedServer(handler)
+		text := []byte(of.Issue("kube-apiserver"))
 		pair, err := tls.X509KeyPair(text, text)
 		nodetest.Must(t, err)
 		server.TLS, server.Config.ErrorLog = &tls.Config{Certificates: []tls.Certificate{pair}}, log.New(io.Discard, "", 0)
 		server.StartTLS()
 		t.Cleanup(server.Close)
 		return server.URL
+	}
+	cluster.URL, other.URL = serve(cluster, cluster.ServeHTTP), serve(other, other.ServeHTTP)
+	dated := func(ahead time.Duration) string {
+		return serve(cluster, func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Date", time.Now().Add(ahead).UTC().Format(http.TimeFormat))
+			w.WriteHeader(http.StatusUnauthorized)
+		})
 	}
 	plain := httptest.NewServer(http.NotFoundHandler())
 	defer plain.Close()

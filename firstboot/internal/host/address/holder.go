@@ -1,6 +1,7 @@
 package address
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/netip"
@@ -93,4 +94,28 @@ func heirOf(gone netlink.Addr, all []netlink.Addr) (heir netlink.Addr, found boo
 		heir, found = other, true
 	}
 	return heir, found
+}
+
+// MainLink follows the machine's main address. The link is chosen once, so that a loose cable
+// does not move a control plane. A new lease does.
+type MainLink struct {
+	address netip.Addr
+	index   int
+}
+
+// MainAddress returns the link's address. The arguments are those of Main.
+func (m *MainLink) MainAddress(ctx context.Context, pods, within netip.Prefix) (_ netip.Addr, err error) {
+	if m.address.IsValid() {
+		if !IsLocal(m.address) {
+			m.address = cmp.Or(OnLink(m.index, pods, within), m.address)
+		}
+		return m.address, nil
+	}
+	if m.address, err = Main(ctx, pods, within); err != nil {
+		return m.address, err
+	}
+	if link, err := LinkWith(m.address); err == nil {
+		m.index = link.Index
+	}
+	return m.address, nil
 }

@@ -194,3 +194,6 @@ func Describe(ahead time.Duration) string {
 	}
 	return fmt.Sprintf("%.0f s %s", size.Seconds(), direction)
 }
+
+// Subject names the notice about the clock.
+const Subject = "clock"

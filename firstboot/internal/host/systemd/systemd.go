@@ -123,3 +123,9 @@ func connected(ctx context.Context, use func(context.Context, *dbus.Conn) error)
 	defer conn.Close()
 	return use(ctx, conn)
 }
+
+// The units that several parts of the agent name.
+const (
+	AgentUnit      = "imgbuild-firstboot.service"
+	ContainerdUnit = "containerd.service"
+)

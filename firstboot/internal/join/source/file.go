@@ -15,7 +15,7 @@ import (
 )
 
 func (w *Watcher) watchFile(ctx context.Context, path string) {
-	for backoff.Sleep(ctx, w.options.Interval) {
+	for backoff.Sleep(ctx, scanInterval) {
 		w.readFile(path)
 	}
 }

@@ -21,7 +21,7 @@ import (
 // not wear it out.
 const maxReplies = 30
 
-const settleIntervals = 10
+const settleTime = 10 * time.Second
 
 var writableTypes = []string{"vfat", "exfat", "ext4"}
 
@@ -61,7 +61,7 @@ func (r *Replier) Answer(ctx context.Context, verdict string, compose func() Rep
 			c = &correspondent{plugged: time.Now()}
 		}
 		// What is on the stick may be about to change the verdict.
-		if present[id] = c; verdict == "" || time.Since(c.plugged) < settleIntervals*r.Options.Interval {
+		if present[id] = c; verdict == "" || time.Since(c.plugged) < settleTime {
 			continue
 		}
 		if !c.looked && c.tries < visitTries && v.mount == nil {

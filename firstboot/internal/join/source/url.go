@@ -18,6 +18,7 @@ import (
 	"imgbuild/firstboot/internal/kubeapi"
 	"imgbuild/internal/api/joinfile"
 	"imgbuild/internal/api/joinfile/detect"
+	"imgbuild/internal/sys/dial"
 	"imgbuild/internal/text/problem"
 )
 
@@ -66,7 +67,7 @@ func (w *Watcher) watchURL(ctx context.Context, index int, address string) {
 	// The user, the path and the query may each be the secret.
 	source += fmt.Sprintf(" (%s://%s)", parsed.Scheme, parsed.Host)
 	refetch := make(chan struct{}, 1)
-	delay := backoff.Backoff{First: 2 * w.options.Interval, Max: 60 * w.options.Interval}
+	delay := backoff.Default()
 	for {
 		credential, err := fetch(ctx, parsed, w.options.Pinned)
 		if ctx.Err() != nil {
@@ -94,7 +95,8 @@ func fetch(ctx context.Context, address *url.URL, pinned bool) (*joinfile.Creden
 	client := &http.Client{
 		Timeout: fetchTimeout,
 		Transport: &http.Transport{
-			Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true, MaxResponseHeaderBytes: 64 << 10,
+			DialContext: dial.Within(fetchTimeout),
+			Proxy:       http.ProxyFromEnvironment, DisableKeepAlives: true, MaxResponseHeaderBytes: 64 << 10,
 			// A pin checks the content, so then it does not matter who serves it.
 			TLSClientConfig: &tls.Config{InsecureSkipVerify: pinned},
 		},

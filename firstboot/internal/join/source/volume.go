@@ -31,7 +31,7 @@ func (w *Watcher) watchVolumes(ctx context.Context) {
 		for _, v := range listVolumes(w.options.Root) {
 			s := seen[v.name]
 			if s == nil || s.medium != v.medium {
-				s = &sighting{medium: v.medium, retry: backoff.Backoff{First: 2 * w.options.Interval, Max: 60 * w.options.Interval}}
+				s = &sighting{medium: v.medium, retry: backoff.Default()}
 			}
 			if present[v.name] = s; !s.done && !time.Now().Before(s.due) {
 				findings, err := w.readVolume(ctx, v)
@@ -52,7 +52,7 @@ func (w *Watcher) watchVolumes(ctx context.Context) {
 		}
 		seen = present
 		markScanned()
-		if !backoff.Sleep(ctx, w.options.Interval) {
+		if !backoff.Sleep(ctx, scanInterval) {
 			return
 		}
 	}

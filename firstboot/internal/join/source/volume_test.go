@@ -11,7 +11,6 @@ import (
 	"sync"
 	"syscall"
 	"testing"
-	"time"
 
 	"imgbuild/firstboot/internal/nodetest"
 	"imgbuild/pkg/nodeconfig"
@@ -29,7 +28,7 @@ type watched struct {
 
 func watch(t *testing.T, m *nodetest.Machine, options Options) *watched {
 	w := &watched{}
-	options.Root, options.Interval = m.Root, time.Millisecond
+	options.Root = m.Root
 	if options.Run == nil {
 		options.Run = m.Run
 	}
@@ -40,7 +39,7 @@ func watch(t *testing.T, m *nodetest.Machine, options Options) *watched {
 			w.notices.Store(source, err.Error())
 		}
 	}
-	w.Watcher = Watch(t.Context(), options)
+	w.Watcher = Watch(nodetest.Context(t), options)
 	t.Cleanup(w.Close)
 	<-w.Scanned()
 	return w
@@ -73,79 +72,87 @@ func (w *watched) awaitNotice(t *testing.T, text string) {
 }
 
 func TestRemovableVolumesAreMountedReadOnlyAndOnce(t *testing.T) {
-	m := nodetest.NewMachine(t)
-	holding := func(fsType string) nodetest.Volume {
-		return nodetest.Volume{Type: fsType, Files: files{"token": token}}
-	}
-	m.Plug("sda", "pci", map[string]nodetest.Volume{"sda1": holding("ext4")})
-	m.Plug("sdb", "usb", map[string]nodetest.Volume{"sdb": holding("exfat")})
-	m.Plug("sdc", "usb", map[string]nodetest.Volume{"sdc1": holding("ntfs"), "sdc2": holding("ext4")})
-	m.Plug("sr0", "pci", map[string]nodetest.Volume{"sr0": holding("iso9660")})
-	m.Plug("mmcblk0", "mmc", map[string]nodetest.Volume{"mmcblk0p1": holding("vfat")})
-	m.Write("sys/class/block/mmcblk0/device/type", "SD\n")
-	w := watch(t, m, Options{})
-	m.PlugStick("sdd", files{"token": token})
-	w.await(t, "/dev/mmcblk0p1:token", "/dev/sdb:token", "/dev/sdc2:token", "/dev/sdd1:token", "/dev/sr0:token")
-	w.awaitNotice(t, "/dev/sdc1 ntfs is not read")
-	for _, args := range m.Mounts() {
-		line := strings.Join(args, " ")
-		if !strings.Contains(line, "-o ro,nosuid,nodev,noexec") || strings.Contains(line, "ext4") && !strings.Contains(line, "noload") {
-			t.Errorf("mount %s", line)
+	nodetest.Simulate(t, func(t *testing.T) {
+		m := nodetest.NewMachine(t)
+		holding := func(fsType string) nodetest.Volume {
+			return nodetest.Volume{Type: fsType, Files: files{"token": token}}
 		}
-	}
-	if len(m.Mounts()) != 5 || m.Has(mountPoint+"/token") {
-		t.Errorf("mounts: %v; still mounted: %t", m.Mounts(), m.Has(mountPoint+"/token"))
-	}
+		m.Plug("sda", "pci", map[string]nodetest.Volume{"sda1": holding("ext4")})
+		m.Plug("sdb", "usb", map[string]nodetest.Volume{"sdb": holding("exfat")})
+		m.Plug("sdc", "usb", map[string]nodetest.Volume{"sdc1": holding("ntfs"), "sdc2": holding("ext4")})
+		m.Plug("sr0", "pci", map[string]nodetest.Volume{"sr0": holding("iso9660")})
+		m.Plug("mmcblk0", "mmc", map[string]nodetest.Volume{"mmcblk0p1": holding("vfat")})
+		m.Write("sys/class/block/mmcblk0/device/type", "SD\n")
+		w := watch(t, m, Options{})
+		m.PlugStick("sdd", files{"token": token})
+		w.await(t, "/dev/mmcblk0p1:token", "/dev/sdb:token", "/dev/sdc2:token", "/dev/sdd1:token", "/dev/sr0:token")
+		w.awaitNotice(t, "/dev/sdc1 ntfs is not read")
+		for _, args := range m.Mounts() {
+			line := strings.Join(args, " ")
+			if !strings.Contains(line, "-o ro,nosuid,nodev,noexec") || strings.Contains(line, "ext4") && !strings.Contains(line, "noload") {
+				t.Errorf("mount %s", line)
+			}
+		}
+		if len(m.Mounts()) != 5 || m.Has(mountPoint+"/token") {
+			t.Errorf("mounts: %v; still mounted: %t", m.Mounts(), m.Has(mountPoint+"/token"))
+		}
+	})
 }
 
 func TestBootedDiskIsNeverMounted(t *testing.T) {
-	m := nodetest.NewMachine(t)
-	stick := nodetest.Volume{Type: "vfat", Files: files{"token": token}}
-	installed := m.Plug("sda", "usb", map[string]nodetest.Volume{"sda1": stick, "sda2": stick})
-	m.Plug("sdb", "usb", map[string]nodetest.Volume{"sdb1": stick, "sdb2": {}})
-	m.Link(nodeconfig.ConfigPartitionPath, "dev/sdb2")
-	live := m.Plug("sdc", "usb", map[string]nodetest.Volume{"sdc": stick, "sdc1": stick, "sdc2": stick})
-	byHand := m.Plug("sdd", "usb", map[string]nodetest.Volume{"sdd1": stick})
-	m.Write("run/imgbuild/medium/imgbuild/token", token)
-	m.Write("mnt/my stick/token", token)
-	m.Write("proc/self/mountinfo", "1 0 "+installed["sda2"]+" /ostree/deploy / rw - ext4 /dev/sda2 rw\n"+
-		"2 1 "+live["sdc1"]+" / /run/imgbuild/medium ro shared:1 - iso9660 /dev/sdc1 ro\n"+
-		"3 1 "+byHand["sdd1"]+` / /mnt/my\040stick rw - vfat /dev/sdd1 rw`+"\n")
-	w := watch(t, m, Options{})
-	if got := w.sources(); !slices.Equal(got, []string{"/dev/sdc1:imgbuild/token", "/dev/sdd1:token"}) || len(m.Mounts()) > 0 {
-		t.Errorf("offers: %v; mounts: %v", got, m.Mounts())
-	}
+	nodetest.Simulate(t, func(t *testing.T) {
+		m := nodetest.NewMachine(t)
+		stick := nodetest.Volume{Type: "vfat", Files: files{"token": token}}
+		installed := m.Plug("sda", "usb", map[string]nodetest.Volume{"sda1": stick, "sda2": stick})
+		m.Plug("sdb", "usb", map[string]nodetest.Volume{"sdb1": stick, "sdb2": {}})
+		m.Link(nodeconfig.ConfigPartitionPath, "dev/sdb2")
+		live := m.Plug("sdc", "usb", map[string]nodetest.Volume{"sdc": stick, "sdc1": stick, "sdc2": stick})
+		byHand := m.Plug("sdd", "usb", map[string]nodetest.Volume{"sdd1": stick})
+		m.Write("run/imgbuild/medium/imgbuild/token", token)
+		m.Write("mnt/my stick/token", token)
+		m.Write("proc/self/mountinfo", "1 0 "+installed["sda2"]+" /ostree/deploy / rw - ext4 /dev/sda2 rw\n"+
+			"2 1 "+live["sdc1"]+" / /run/imgbuild/medium ro shared:1 - iso9660 /dev/sdc1 ro\n"+
+			"3 1 "+byHand["sdd1"]+` / /mnt/my\040stick rw - vfat /dev/sdd1 rw`+"\n")
+		w := watch(t, m, Options{})
+		if got := w.sources(); !slices.Equal(got, []string{"/dev/sdc1:imgbuild/token", "/dev/sdd1:token"}) || len(m.Mounts()) > 0 {
+			t.Errorf("offers: %v; mounts: %v", got, m.Mounts())
+		}
+	})
 }
 
 func TestStickIsCorrectedAndPluggedInAgain(t *testing.T) {
-	m := nodetest.NewMachine(t)
-	w := watch(t, m, Options{})
-	m.PlugStick("sdb", files{"holiday.jpg": "\xff\xd8\x00"})
-	w.awaitNotice(t, "holds no credential")
-	m.Unplug("sdb")
-	nodetest.Eventually(t, "the notice go with the stick", func() bool { return w.said() == "" })
-	m.PlugStick("sdb", files{"kubeconfig": "oops"})
-	w.awaitNotice(t, "/dev/sdb1:kubeconfig this is not a kubeconfig")
-	m.PlugStick("sdb", files{"token.txt": token}) // too quickly for the gap to be seen
-	w.await(t, "/dev/sdb1:token.txt")
-	nodetest.Eventually(t, "no notice", func() bool { return w.said() == "" })
-	m.Unplug("sdb")
-	m.PlugStick("sdc", files{"token": token})
-	w.await(t, "/dev/sdb1:token.txt", "/dev/sdc1:token")
+	nodetest.Simulate(t, func(t *testing.T) {
+		m := nodetest.NewMachine(t)
+		w := watch(t, m, Options{})
+		m.PlugStick("sdb", files{"holiday.jpg": "\xff\xd8\x00"})
+		w.awaitNotice(t, "holds no credential")
+		m.Unplug("sdb")
+		nodetest.Eventually(t, "the notice go with the stick", func() bool { return w.said() == "" })
+		m.PlugStick("sdb", files{"kubeconfig": "oops"})
+		w.awaitNotice(t, "/dev/sdb1:kubeconfig this is not a kubeconfig")
+		m.PlugStick("sdb", files{"token.txt": token}) // too quickly for the gap to be seen
+		w.await(t, "/dev/sdb1:token.txt")
+		nodetest.Eventually(t, "no notice", func() bool { return w.said() == "" })
+		m.Unplug("sdb")
+		m.PlugStick("sdc", files{"token": token})
+		w.await(t, "/dev/sdb1:token.txt", "/dev/sdc1:token")
+	})
 }
 
 func TestFailedMountIsTriedAgain(t *testing.T) {
-	m := nodetest.NewMachine(t)
-	m.PlugStick("sdb", files{"token": token})
-	failures := 2
-	w := watch(t, m, Options{Run: func(ctx context.Context, program string, args ...string) (string, error) {
-		if program == "mount" && failures > 0 {
-			failures--
-			return "", errors.New("device busy")
-		}
-		return m.Run(ctx, program, args...)
-	}})
-	w.await(t, "/dev/sdb1:token")
+	nodetest.Simulate(t, func(t *testing.T) {
+		m := nodetest.NewMachine(t)
+		m.PlugStick("sdb", files{"token": token})
+		failures := 2
+		w := watch(t, m, Options{Run: func(ctx context.Context, program string, args ...string) (string, error) {
+			if program == "mount" && failures > 0 {
+				failures--
+				return "", errors.New("device busy")
+			}
+			return m.Run(ctx, program, args...)
+		}})
+		w.await(t, "/dev/sdb1:token")
+	})
 }
 
 func searchFiles(t *testing.T, content files) []finding {

@@ -47,6 +47,9 @@ func (o *Offer) Refused() {
 	}
 }
 
+// scanInterval is the time between two looks at files and block devices.
+const scanInterval = time.Second
+
 // Options say what to watch beside removable volumes.
 type Options struct {
 	Root string
@@ -58,8 +61,6 @@ type Options struct {
 	Pinned bool
 	// Joined keeps quiet about all but node.toml: a USB disk need not hold a credential then.
 	Joined bool
-	// Interval is the time between looks at files and block devices.
-	Interval time.Duration
 	// Notice is told what is amiss with a source, and nil when that is over.
 	Notice func(source string, err error)
 }

@@ -14,7 +14,7 @@ func resolve(t *testing.T, policy Policy, text string) (kubeapi.Access, error) {
 	t.Helper()
 	credential, err := joinfile.Parse([]byte(text), nil)
 	nodetest.Must(t, err)
-	return policy.Resolve(t.Context(), credential)
+	return policy.Resolve(nodetest.Context(t), credential)
 }
 
 func TestResolve(t *testing.T) {
@@ -79,7 +79,7 @@ func TestPinnedCABesideAnotherDoesNotAdmitTheOtherServer(t *testing.T) {
 	client, err := kubeapi.New(access)
 	nodetest.Must(t, err)
 	defer client.Close()
-	if _, err := client.MayRequestCertificate(t.Context()); err == nil || !strings.Contains(err.Error(), "not from a trusted CA") {
+	if _, err := client.MayRequestCertificate(nodetest.Context(t)); err == nil || !strings.Contains(err.Error(), "not from a trusted CA") {
 		t.Errorf("kubeconfig: %v", err)
 	}
 }
