@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"imgbuild/pkg/internal/cluster/admin"
 	"imgbuild/pkg/internal/cluster/client"
 	"imgbuild/pkg/internal/cluster/clusterdir"
 )
@@ -44,21 +45,32 @@ func (f *apiFlags) resolve() (dir string, kubeconfigs []string, err error) {
 	return "", nil, usageErrorf("no cluster is named: give --cluster DIR or --kubeconfig FILE, or set IMGBUILD_CLUSTER or KUBECONFIG")
 }
 
-// connect returns no directory for kubeconfig files.
-func (f *apiFlags) connect(dir string, kubeconfigs []string) (api *client.API, directory *clusterdir.Cluster, err error) {
-	if dir == "" {
-		api, err = client.Connect(kubeconfigs, f.context)
-	} else if directory, err = clusterdir.Open(dir); err == nil {
-		api, err = directory.API()
-	}
-	return api, directory, err
+// connection is a cluster, and how it was named.
+type connection struct {
+	api *client.API
+	// directory is nil, and dir empty, for kubeconfig files.
+	directory   *clusterdir.Cluster
+	dir         string
+	kubeconfigs []string
 }
 
-// connectAPI also returns the cluster directory, if that is how the cluster was named.
-func (f *apiFlags) connectAPI() (api *client.API, dir string, err error) {
-	dir, kubeconfigs, err := f.resolve()
-	if err == nil {
-		api, _, err = f.connect(dir, kubeconfigs)
+func (f *apiFlags) connect() (c connection, err error) {
+	if c.dir, c.kubeconfigs, err = f.resolve(); err != nil {
+		return c, err
 	}
-	return api, dir, err
+	if c.dir == "" {
+		c.api, err = client.Connect(c.kubeconfigs, f.context)
+	} else if c.directory, err = clusterdir.Open(c.dir); err == nil {
+		c.api, err = c.directory.API()
+	}
+	return c, err
+}
+
+func (c connection) admin(command *cobra.Command) *admin.Fleet {
+	return admin.New(c.api, c.directory, command.ErrOrStderr())
+}
+
+func (f *apiFlags) connectAPI() (api *client.API, dir string, err error) {
+	c, err := f.connect()
+	return c.api, c.dir, err
 }

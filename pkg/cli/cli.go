@@ -58,18 +58,25 @@ func newRootCommand() *cobra.Command {
 		Use:   "imgbuild",
 		Short: "Build immutable OS images for Kubernetes nodes",
 		Long: "Build immutable OS images for Kubernetes nodes, which join their cluster at first boot.\n" +
+			"Start with 'imgbuild lab up' for a cluster on this machine, or with 'imgbuild cluster init' for real ones.\n\n" +
 			"Results go to standard output, and progress to standard error.\n" +
 			"The exit code is 0 when done, 1 after a failure and 2 for wrong usage.",
 		Version:       version,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(
-		newBuildCommand(), newPersonalizeCommand(), newLockCommand(), newInspectCommand(), newValidateCommand(),
-		newReleaseCommand(), newUpgradeCommand(), newFlashCommand(), newStickCommand(), newServeCommand(),
-		newClusterCommand(), newNodesCommand(), newLabCommand(), newPoolCommand(), newDoctorCommand(), newCacheCommand(), newVersionCommand(),
-		newSchemaCommand(), newManualCommand(),
-	)
+	addTopic := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+		for _, command := range commands {
+			command.GroupID = title
+			root.AddCommand(command)
+		}
+	}
+	addTopic("Build images", newBuildCommand(), newPersonalizeCommand(), newLockCommand(), newValidateCommand(), newInspectCommand())
+	addTopic("Put them on machines", newFlashCommand(), newStickCommand(), newServeCommand(), newPoolCommand())
+	addTopic("Run a cluster", newClusterCommand(), newNodesCommand(), newReleaseCommand(), newUpgradeCommand())
+	addTopic("Try things out", newLabCommand())
+	root.AddCommand(newDoctorCommand(), newCacheCommand(), newVersionCommand(), newSchemaCommand(), newManualCommand())
 	root.SetFlagErrorFunc(noSuchFlag)
 	root.SetVersionTemplate("imgbuild {{.Version}}\n")
 	return root

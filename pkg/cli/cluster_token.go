@@ -2,17 +2,11 @@ package cli
 
 import (
 	"cmp"
-	"context"
-	"errors"
 	"fmt"
-	"os"
-	"os/signal"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"imgbuild/pkg/internal/cluster/admin"
 	"imgbuild/pkg/internal/cluster/client"
 	"imgbuild/pkg/internal/output"
 )
@@ -66,49 +60,27 @@ func (o *tokenOptions) run(command *cobra.Command) (err error) {
 			return err
 		}
 	}
-	dir, kubeconfigs, err := o.api.resolve()
+	cluster, err := o.api.connect()
 	if err != nil {
 		return err
 	}
-	api, directory, err := o.api.connect(dir, kubeconfigs)
-	if err != nil {
-		return err
-	}
-	destination, err := openCredentialOutput(command, o.output, dir, kubeconfigs...)
+	destination, err := openCredentialOutput(command, o.output, cluster.dir, cluster.kubeconfigs...)
 	if err != nil {
 		return err
 	}
 	defer destination.discard()
-	if err := destination.prepare(output.Content{Kind: output.Token, Cluster: api.CAPins()}); err != nil {
+	if err := destination.prepare(output.Content{Kind: output.Token, Cluster: cluster.api.CAPins()}); err != nil {
 		return err
 	}
 	if o.name != "" {
-		if err := admin.New(api, directory, command.ErrOrStderr()).CheckTokenName(command.Context(), o.name); err != nil {
+		if err := cluster.admin(command).CheckTokenName(command.Context(), o.name); err != nil {
 			return err
 		}
 	}
-	_, err = issueToken(command.Context(), api, o.ttl, o.name, func(token client.Token) error {
+	_, err = cluster.api.IssueToken(command.Context(), o.ttl, o.name, func(token client.Token) error {
 		return o.deliver(command, destination, token)
 	})
 	return err
-}
-
-// issueToken makes a token, and deletes it again if it cannot be delivered. Nobody would know of it,
-// and a part of it may have been written.
-func issueToken(ctx context.Context, api *client.API, ttl time.Duration, name string, deliver func(client.Token) error) (client.Token, error) {
-	// Otherwise a closed pipe would end the process before it has deleted the token.
-	closedPipe := make(chan os.Signal, 1)
-	signal.Notify(closedPipe, syscall.SIGPIPE)
-	defer signal.Stop(closedPipe)
-
-	token, err := api.CreateToken(ctx, ttl, name)
-	if err != nil {
-		return token, err
-	}
-	if err := deliver(token); err != nil {
-		return client.Token{}, errors.Join(err, api.DeleteToken(ctx, token.ID))
-	}
-	return token, nil
 }
 
 func (o *tokenOptions) deliver(command *cobra.Command, destination credentialOutput, token client.Token) (err error) {

@@ -34,15 +34,11 @@ func (f *fleetFlags) open(command *cobra.Command) (*admin.Fleet, error) {
 	if f.needsDirectory && cmp.Or(f.dir, os.Getenv("IMGBUILD_CLUSTER")) == "" {
 		return nil, errNoClusterDir
 	}
-	dir, kubeconfigs, err := f.resolve()
+	cluster, err := f.connect()
 	if err != nil {
 		return nil, err
 	}
-	api, directory, err := f.connect(dir, kubeconfigs)
-	if err != nil {
-		return nil, err
-	}
-	return admin.New(api, directory, command.ErrOrStderr()), nil
+	return cluster.admin(command), nil
 }
 
 // openFor is open for a command whose argument is a node's name.

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -68,8 +67,8 @@ func newLabGatherCommand() *cobra.Command {
 type nodesGatherOptions struct {
 	apiFlags
 	gatherFlags
-	user, key, poolFile string
-	noSSH               bool
+	login    gather.Login
+	poolFile string
 }
 
 func newNodesGatherCommand() *cobra.Command {
@@ -92,58 +91,30 @@ func newNodesGatherCommand() *cobra.Command {
 	o.apiFlags.add(command)
 	o.gatherFlags.add(command)
 	flags := command.Flags()
-	flags.StringVar(&o.user, "ssh-user", "root", "the `NAME` to log in as; any but root needs sudo without a password")
-	flags.StringVar(&o.key, "ssh-key", "", "the private key `FILE` to log in with")
-	flags.BoolVar(&o.noSSH, "no-ssh", false, "log in to no node")
+	flags.StringVar(&o.login.User, "ssh-user", "root", "the `NAME` to log in as; any but root needs sudo without a password")
+	flags.StringVar(&o.login.Key, "ssh-key", "", "the private key `FILE` to log in with")
+	flags.BoolVar(&o.login.Never, "no-ssh", false, "log in to no node")
 	flags.StringVar(&o.poolFile, "pool", "", "also take the consoles of the pool in `FILE`")
 	return command
 }
 
 func (o *nodesGatherOptions) gather(command *cobra.Command, path string, names []string) (result gather.Result, err error) {
-	dir, kubeconfigs, err := o.resolve()
+	cluster, err := o.connect()
 	if err != nil {
 		return result, err
 	}
-	api, directory, err := o.connect(dir, kubeconfigs)
-	if err != nil {
+	if err := prepareOutput(command, path, output.Content{Kind: output.Logs, Cluster: cluster.api.CAPins()}); err != nil {
 		return result, err
 	}
-	sources := gather.Sources{API: api.Kube(), Nodes: names, Cluster: api.CAPins()}
-	if err := prepareOutput(command, path, output.Content{Kind: output.Logs, Cluster: sources.Cluster}); err != nil {
-		return result, err
-	}
-	for name, address := range gather.Addresses(command.Context(), api, directory) {
-		source := gather.Machine{Name: name}
-		if !o.noSSH {
-			source.SSH = []string{"-o", "StrictHostKeyChecking=accept-new", "-l", o.user}
-			if o.key != "" {
-				source.SSH = append(source.SSH, "-i", o.key)
-			}
-			source.SSH = append(source.SSH, "--", address)
-		}
-		sources.Machines = append(sources.Machines, source)
-	}
-	write := func() error {
-		sources.Machines = slices.DeleteFunc(sources.Machines, func(m gather.Machine) bool { return len(names) > 0 && !slices.Contains(names, m.Name) })
-		for _, name := range names {
-			if !slices.ContainsFunc(sources.Machines, func(m gather.Machine) bool { return m.Name == name }) {
-				fmt.Fprintf(command.ErrOrStderr(), "Missing: %s: neither the API nor the inventory has an address for it\n", name)
-			}
-		}
-		result, err = gather.Write(command.Context(), path, sources)
-		return err
-	}
+	request := gather.Request{API: cluster.api, Directory: cluster.directory, Nodes: names, Login: o.login, Log: command.ErrOrStderr()}
 	if o.poolFile == "" {
-		err = write()
-		return result, err
+		return request.Write(command.Context(), path)
 	}
-	err = o.withPool(command, o.poolFile, "", func(p *pool.Pool) error {
-		consoles, err := p.Consoles(command.Context())
-		if err != nil {
-			return err
+	err = o.withPool(command, o.poolFile, "", func(p *pool.Pool) (err error) {
+		if request.Consoles, err = p.Consoles(command.Context()); err == nil {
+			result, err = request.Write(command.Context(), path)
 		}
-		sources.Machines = append(sources.Machines, consoles...)
-		return write()
+		return err
 	})
 	return result, err
 }

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -12,11 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"imgbuild/internal/text/problem"
-	"imgbuild/pkg/internal/build"
 	"imgbuild/pkg/internal/lab"
-	"imgbuild/pkg/internal/progress"
 	"imgbuild/pkg/internal/vm"
-	"imgbuild/pkg/nodeconfig"
 )
 
 func newLabCommand() *cobra.Command {
@@ -44,7 +40,7 @@ func onLab(command *cobra.Command, run func(command *cobra.Command, l *lab.Lab, 
 		if err != nil {
 			return usageErrorf("--name: %w", err)
 		}
-		l, err := lab.Named(name, labBuilder(command), command.ErrOrStderr())
+		l, err := lab.Named(name, command.ErrOrStderr())
 		if err != nil {
 			return err
 		}
@@ -52,21 +48,6 @@ func onLab(command *cobra.Command, run func(command *cobra.Command, l *lab.Lab, 
 		return run(command, l, args)
 	}
 	return command
-}
-
-func labBuilder(command *cobra.Command) lab.Builder {
-	display := progress.New(command.ErrOrStderr())
-	return lab.Builder{
-		Build: func(ctx context.Context, role nodeconfig.Role, format string, settings lab.Settings, dir string) (string, error) {
-			images, err := build.Run(ctx, build.Request{
-				Source: build.Source{Role: role, Blueprint: settings.Blueprint, Lock: settings.Lock}, Formats: []string{format}, Output: dir, Blank: true,
-			}, display)
-			if err != nil {
-				return "", err
-			}
-			return images[0].Path, nil
-		},
-	}
 }
 
 func newLabStatusCommand() *cobra.Command {

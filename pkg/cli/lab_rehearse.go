@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -13,16 +12,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"imgbuild/internal/sys/atomicfile"
-	"imgbuild/pkg/internal/lab"
 	"imgbuild/pkg/internal/lab/rehearse"
 	"imgbuild/pkg/internal/output"
-	"imgbuild/pkg/nodeconfig"
 )
 
 type rehearseOptions struct {
 	request      rehearse.Request
 	names        []string
-	lock, junit  string
+	junit        string
 	list, asJSON bool
 }
 
@@ -43,7 +40,7 @@ func newLabRehearseCommand() *cobra.Command {
 	flags.StringVar(&o.junit, "junit", "", "write the results to `FILE` as JUnit XML")
 	addForceFlag(command)
 	flags.StringVar(&o.request.Blueprint, "blueprint", "", "build the worker from this `FILE`, in place of an IMAGE")
-	flags.StringVar(&o.lock, "lock", "", "the lock `FILE` (default imgbuild.lock)")
+	flags.StringVar(&o.request.Lock, "lock", "", "the lock `FILE` (default imgbuild.lock)")
 	flags.DurationVar(&o.request.Timeout, "timeout", 15*time.Minute, "how long to wait for each step of the machine")
 	flags.BoolVar(&o.asJSON, "json", false, "print the result as JSON")
 	var names []string
@@ -83,11 +80,7 @@ func (o *rehearseOptions) run(command *cobra.Command, args []string) (err error)
 		}
 		defer report.Discard()
 	}
-	builder := labBuilder(command)
 	r.Image, r.Progress = cmp.Or(args...), command.ErrOrStderr()
-	r.Build = func(ctx context.Context, role nodeconfig.Role, format, blueprint, dir string) (string, error) {
-		return builder.Build(ctx, role, format, lab.Settings{Blueprint: blueprint, Lock: o.lock}, dir)
-	}
 	results, err := rehearse.Run(command.Context(), *r)
 	if len(results) == 0 {
 		return err

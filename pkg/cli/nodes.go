@@ -35,7 +35,7 @@ func newNodesListCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			booting := flags.bootingMachines(command)
+			booting := flags.server().Booting(command.Context())
 			machines, err := running.Machines(command.Context())
 			if err != nil && booting == nil {
 				return err
@@ -103,7 +103,7 @@ func newNodesApproveCommand() *cobra.Command {
 					return err
 				}
 			}
-			booting, rest, err := flags.approveBooting(command, args)
+			booting, rest, err := flags.server().Approve(command.Context(), args)
 			if name != "" && len(booting) > 0 && booting[0].Name != name {
 				fmt.Fprintf(command.ErrOrStderr(), "notice: --name does not apply to a machine that boots from 'imgbuild serve': rename %s in the inventory\n", booting[0].Name)
 			}

@@ -1,73 +1,27 @@
 package cli
 
 import (
-	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/spf13/cobra"
 
-	"imgbuild/internal/api/clusterspec"
 	"imgbuild/pkg/internal/cluster/admin"
-	"imgbuild/pkg/internal/cluster/clusterdir"
 	"imgbuild/pkg/internal/netboot"
 	"imgbuild/pkg/internal/netboot/installs"
 	"imgbuild/pkg/nodeconfig"
 )
 
-// tellServer gives an order to 'imgbuild serve', which knows machines before their cluster does.
+// server returns the way to 'imgbuild serve', which knows machines before their cluster does.
+func (f *fleetFlags) server() netboot.Remote {
+	dir, _, _ := f.resolve() // Without a directory there is no server.
+	return netboot.Remote{ClusterDir: dir}
+}
+
 func (f *fleetFlags) tellServer(command *cobra.Command, verb netboot.Verb, word string) (netboot.Outcome, error) {
-	dir, _, err := f.resolve()
-	if dir == "" && f.needsDirectory {
+	if f.server().ClusterDir == "" {
 		return netboot.Outcome{}, errNoClusterDir
-	} else if dir == "" {
-		return netboot.Outcome{}, errors.Join(err, netboot.ErrNeverServed)
 	}
-	directory, err := clusterdir.Open(dir)
-	if err == nil {
-		dir, err = directory.PrivateDir()
-	}
-	if err != nil {
-		return netboot.Outcome{}, err
-	}
-	return netboot.Tell(command.Context(), dir, verb, word)
-}
-
-// bootingMachines returns those that only a running server knows: the unknown, and those that wait for approval.
-func (f *fleetFlags) bootingMachines(command *cobra.Command) (machines []admin.Machine) {
-	outcome, err := f.tellServer(command, netboot.List, "")
-	if err != nil || outcome.Stopped {
-		return nil // The cluster's own list does not depend on it.
-	}
-	for _, m := range outcome.Status.Machines {
-		listed := admin.Machine{Name: m.Name, State: admin.Waiting, Role: m.Role, Address: m.Address, Since: m.Since, Reason: m.Message,
-			Hardware: clusterspec.Hardware{Serial: m.Serial, MACs: strings.Fields(m.MAC)}}
-		if m.Name == "" {
-			listed.State, listed.Reason = admin.Unknown, ""
-		}
-		if m.Name == "" || len(m.Fingerprints) > 0 {
-			machines = append(machines, listed)
-		}
-	}
-	return machines
-}
-
-// approveBooting returns the words that the server does not know, which are for the cluster.
-func (f *fleetFlags) approveBooting(command *cobra.Command, words []string) (approved []admin.Machine, rest []string, err error) {
-	if f.bootingMachines(command) == nil {
-		return nil, words, nil
-	}
-	for _, word := range words {
-		outcome, err := f.tellServer(command, netboot.Approve, word)
-		if err != nil {
-			return approved, nil, err
-		} else if outcome.Unknown {
-			rest = append(rest, word)
-		} else {
-			approved = append(approved, admin.Machine{Name: outcome.Name, State: admin.Approved, ID: word})
-		}
-	}
-	return approved, rest, nil
+	return f.server().Tell(command.Context(), verb, word)
 }
 
 func newNodesReinstallCommand() *cobra.Command {

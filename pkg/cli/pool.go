@@ -109,7 +109,7 @@ func (o *poolApplyOptions) apply(command *cobra.Command, path string) error {
 	})
 }
 
-// keepApplying outlasts any failure but a mistake in what it was first given, and says each once.
+// keepApplying fails only on a mistake in what it was first given.
 func (o *poolApplyOptions) keepApplying(command *cobra.Command, path string) error {
 	if o.interval < time.Second {
 		return usageErrorf("--interval %s would flood the provider: use 1s or more", o.interval)
@@ -117,22 +117,8 @@ func (o *poolApplyOptions) keepApplying(command *cobra.Command, path string) err
 	if err := o.withPool(command, path, "", func(*pool.Pool) error { return nil }); err != nil {
 		return err
 	}
-	ctx := command.Context()
-	for last := ""; ; {
-		if err := o.apply(command, path); ctx.Err() != nil {
-			return nil //nolint:nilerr // that is how a watch ends
-		} else if err == nil {
-			last = ""
-		} else if err.Error() != last {
-			last = err.Error()
-			fmt.Fprintln(command.ErrOrStderr(), "imgbuild:", err)
-		}
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-time.After(o.interval):
-		}
-	}
+	pool.Watch(command.Context(), o.interval, func() error { return o.apply(command, path) }, command.ErrOrStderr())
+	return nil
 }
 
 func newPoolStatusCommand() *cobra.Command {

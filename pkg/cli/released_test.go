@@ -84,7 +84,7 @@ var jsonResults = map[string]reflect.Type{
 	"lab vagrant release":                 reflect.TypeFor[vagrantReleaseResult](),
 	"lock":                                reflect.TypeFor[lock.Lock](),
 	"nodes list, nodes approve":           reflect.TypeFor[machinesResult](),
-	"personalize":                         reflect.TypeFor[personalized](),
+	"personalize":                         reflect.TypeFor[build.Personalized](),
 	"pool apply":                          reflect.TypeFor[poolApplyResult](),
 	"pool status":                         reflect.TypeFor[pool.Status](),
 	"pool destroy":                        reflect.TypeFor[poolDestroyResult](),

@@ -2,8 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"context"
-	"io"
 	"os"
 	"slices"
 	"time"
@@ -11,15 +9,11 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"imgbuild/pkg/internal/cluster/admin"
-	"imgbuild/pkg/internal/cluster/client"
 	"imgbuild/pkg/internal/netboot"
 )
 
 func newServeCommand() *cobra.Command {
-	options := netboot.Options{Reopen: func(ctx context.Context, api *client.API, name string) error {
-		return admin.New(api, nil, io.Discard).Reopen(ctx, name)
-	}}
+	var options netboot.Options
 	command := &cobra.Command{
 		Use:   "serve --cluster DIR --interface IF --images DIR",
 		Short: "Boot and install the inventory's machines from the network, or serve releases",

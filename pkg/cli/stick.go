@@ -3,32 +3,21 @@ package cli
 import (
 	"cmp"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"imgbuild/internal/api/joinfile"
-	"imgbuild/internal/osimage/netconf"
-	"imgbuild/internal/text/problem"
-	"imgbuild/pkg/internal/cluster/admin"
-	"imgbuild/pkg/internal/cluster/client"
-	"imgbuild/pkg/internal/cluster/inventory"
-	"imgbuild/pkg/internal/image/personalize"
-	"imgbuild/pkg/internal/input/field"
-	"imgbuild/pkg/internal/stick"
-	"imgbuild/pkg/nodeconfig"
+	"imgbuild/pkg/internal/progress"
+	"imgbuild/pkg/internal/stick/writer"
 )
 
 type stickOptions struct {
-	api            apiFlags
-	consent        consent
-	ttl            time.Duration
-	name           string
-	labels, taints []string
-	network        nodeconfig.Network
-	release        releaseStick
-	asJSON         bool
+	api     apiFlags
+	consent consent
+	ttl     time.Duration
+	node    writer.Node
+	release releaseStick
+	asJSON  bool
 }
 
 func newStickCommand() *cobra.Command {
@@ -51,16 +40,16 @@ func newStickCommand() *cobra.Command {
 	addForceFlag(command)
 	flags := command.Flags()
 	addTTLFlag(flags, &options.ttl, "stick")
-	flags.StringVar(&options.name, "name", "", "the node's `NAME`; the stick then admits that one machine, and has the network of its inventory row")
-	flags.StringArrayVar(&options.labels, "label", nil, "label the node with `KEY=VALUE` (repeatable)")
-	flags.StringArrayVar(&options.taints, "taint", nil, "taint the node with `KEY[=VALUE]:EFFECT` (repeatable)")
-	flags.StringVar(&options.network.Address, "address", "", "a static address, as `CIDR` (default: DHCP)")
-	flags.StringVar(&options.network.Gateway, "gateway", "", "the `IP` of the static address's gateway")
-	flags.StringSliceVar(&options.network.DNS, "dns", nil, "the `IP` of a name server (repeatable)")
-	flags.StringVar(&options.network.Interface, "interface", "", "the `NAME` or MAC of the interface to use (default: the first with a link)")
-	flags.IntVar(&options.network.VLAN, "vlan", 0, "the `ID` of the VLAN to tag traffic with")
-	flags.StringSliceVar(&options.network.Bond, "bond", nil, "the `INTERFACES` to bond, by name or MAC, or all")
-	flags.StringVar(&options.network.BondMode, "bond-mode", "", "the bond's `MODE`, such as 802.3ad (default active-backup)")
+	flags.StringVar(&options.node.Name, "name", "", "the node's `NAME`; the stick then admits that one machine, and has the network of its inventory row")
+	flags.StringArrayVar(&options.node.Labels, "label", nil, "label the node with `KEY=VALUE` (repeatable)")
+	flags.StringArrayVar(&options.node.Taints, "taint", nil, "taint the node with `KEY[=VALUE]:EFFECT` (repeatable)")
+	flags.StringVar(&options.node.Network.Address, "address", "", "a static address, as `CIDR` (default: DHCP)")
+	flags.StringVar(&options.node.Network.Gateway, "gateway", "", "the `IP` of the static address's gateway")
+	flags.StringSliceVar(&options.node.Network.DNS, "dns", nil, "the `IP` of a name server (repeatable)")
+	flags.StringVar(&options.node.Network.Interface, "interface", "", "the `NAME` or MAC of the interface to use (default: the first with a link)")
+	flags.IntVar(&options.node.Network.VLAN, "vlan", 0, "the `ID` of the VLAN to tag traffic with")
+	flags.StringSliceVar(&options.node.Network.Bond, "bond", nil, "the `INTERFACES` to bond, by name or MAC, or all")
+	flags.StringVar(&options.node.Network.BondMode, "bond-mode", "", "the bond's `MODE`, such as 802.3ad (default active-backup)")
 	flags.BoolVar(&options.asJSON, "json", false, "print the result as JSON")
 	return newGroup("stick", "Write sticks that join or upgrade a machine, and read their answers", command, newStickReadCommand())
 }
@@ -72,34 +61,19 @@ func (o *stickOptions) run(command *cobra.Command, path string) error {
 	if command.Flags().Changed("release") {
 		return o.writeRelease(command, path)
 	}
-	dir, kubeconfigs, err := o.api.resolve()
+	dir, _, err := o.api.resolve()
 	if err != nil {
 		return err
 	}
-	profile, err := o.profile(dir)
+	profile, err := o.node.Profile(dir)
 	if err != nil {
 		return err
 	}
-	api, directory, err := o.api.connect(dir, kubeconfigs)
+	cluster, err := o.api.connect()
 	if err != nil {
 		return err
 	}
-	write, discard, err := openStick(command, path, o.consent, api.CAPins())
-	if err != nil {
-		return err
-	}
-	defer discard()
-	// A stock cluster knows no tokens for one name.
-	tokenName := ""
-	if running := admin.New(api, directory, command.ErrOrStderr()); profile.Name != "" && running.Managed(command.Context()) {
-		tokenName = profile.Name
-		if err := running.CheckTokenName(command.Context(), tokenName); err != nil {
-			return err
-		}
-	}
-	token, err := issueToken(command.Context(), api, o.ttl, tokenName, func(token client.Token) error {
-		return write(stick.Content{Credential: token.Kubeconfig, Profile: profile})
-	})
+	token, tokenName, err := o.stick(command, path).WriteJoin(command.Context(), cluster.api, cluster.admin(command), profile, o.ttl)
 	if err != nil {
 		return err
 	}
@@ -110,33 +84,7 @@ func (o *stickOptions) run(command *cobra.Command, path string) error {
 	return err
 }
 
-func (o *stickOptions) profile(clusterDir string) (joinfile.Profile, error) {
-	var problems problem.List
-	checked, err := personalize.Load(personalize.Options{Name: o.name, Labels: o.labels})
-	if err != nil {
-		return joinfile.Profile{}, err
-	}
-	profile, network := joinfile.Profile{Name: checked.Flags().Name, Labels: checked.Flags().Labels}, o.network
-	for _, text := range o.taints {
-		taint, err := field.Taint(text)
-		if err != nil {
-			problems.Add(problem.At("", 0, "--taint", err))
-		}
-		profile.Taints = append(profile.Taints, strings.TrimSuffix(taint.Key+"="+taint.Value, "=")+":"+taint.Effect)
-	}
-	if clusterDir != "" && profile.Name != "" {
-		row, found, err := inventory.Named(clusterDir, profile.Name)
-		if problems.Add(err); found {
-			network = netconf.Overlay(row.OwnNetwork(), network)
-		}
-	}
-	network, faults := netconf.Check(network)
-	for _, fault := range faults {
-		fault.Field = "--" + strings.ReplaceAll(fault.Field, "_", "-")
-		problems.Add(fault)
-	}
-	if !netconf.IsDefault(network) {
-		profile.Network = new(joinfile.Network(network))
-	}
-	return profile, problems.Err()
+func (o *stickOptions) stick(command *cobra.Command, path string) writer.Stick {
+	return writer.Stick{Path: path, Force: isForced(command), Display: progress.New(command.ErrOrStderr()),
+		Confirm: func(risk string) error { return o.consent.get(command, risk) }}
 }

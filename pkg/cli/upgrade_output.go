@@ -89,16 +89,9 @@ func printChange(out io.Writer, change upgrade.Change) {
 	}
 }
 
-func describeRollout(sequence int, rollback bool) string {
-	if rollback {
-		return fmt.Sprint("rollback from release ", sequence)
-	}
-	return fmt.Sprint("upgrade to release ", sequence)
-}
-
 // summary follows "the".
 func summary(s upgrade.Status) string {
-	text := fmt.Sprintf("%s is %s, with %d of %d nodes done", describeRollout(s.Release, s.Rollback), s.State, s.Done, len(s.Turns))
+	text := fmt.Sprintf("%s is %s, with %d of %d nodes done", upgrade.Describe(s.Release, s.Rollback), s.State, s.Done, len(s.Turns))
 	if s.Failed > 0 {
 		text += fmt.Sprintf(" and %d failed", s.Failed)
 	}

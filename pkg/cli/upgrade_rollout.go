@@ -10,7 +10,6 @@ import (
 
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/api/release"
-	"imgbuild/internal/text/problem"
 	"imgbuild/internal/text/terminal"
 	"imgbuild/pkg/internal/cluster/client"
 	"imgbuild/pkg/internal/upgrade"
@@ -18,14 +17,10 @@ import (
 
 // rejoin watches a rollout that is under way, if it is the one that was asked for.
 func (o *upgradeOptions) rejoin(command *cobra.Command, api *client.API, last clusterstate.Rollout, rollback bool, url release.Source) error {
-	what := describeRollout(last.Release, last.Rollback)
-	if last.Halted != "" {
-		return problem.Errorf("the %s is halted, and some nodes are still rebooting", what).
-			WithRemedy("run this again when 'imgbuild upgrade status' shows that they are back")
+	if err := upgrade.CheckResumable(last, o.choice.Release, rollback, url); err != nil {
+		return err
 	}
-	if last.Rollback != rollback || cmp.Or(o.choice.Release, last.Release) != last.Release || cmp.Or(url, last.URL) != last.URL {
-		return problem.Errorf("the %s is under way", what).WithRemedy("wait for it, or end it with 'imgbuild upgrade halt'")
-	}
+	what := upgrade.Describe(last.Release, last.Rollback)
 	fmt.Fprintf(command.ErrOrStderr(), "The %s is under way, with the nodes and the limits that it was given. To change those, run 'imgbuild upgrade halt' first.\n", what)
 	return o.watch(command, api, last.ID)
 }
@@ -64,19 +59,13 @@ func (o *upgradeOptions) start(command *cobra.Command, api *client.API, now *upg
 }
 
 func (o *upgradeOptions) watch(command *cobra.Command, api *client.API, id string) (err error) {
-	var status upgrade.Status
-	if o.noWait {
-		now, err := upgrade.Read(command.Context(), api)
-		if err != nil {
-			return err
-		}
-		status = now.Status()
-	} else if status, err = upgrade.Follow(command.Context(), api, id, func(line string) {
+	status, err := upgrade.Watch(command.Context(), api, id, !o.noWait, func(line string) {
 		fmt.Fprintln(command.ErrOrStderr(), time.Now().Format(time.TimeOnly), terminal.Line(line))
-	}); err != nil {
+	})
+	if err != nil {
 		return err
 	}
-	failed := status.State == upgrade.Halted || status.Failed > 0 && status.State != upgrade.Running
+	failed := status.Stopped()
 	if o.asJSON {
 		err = printJSON(command, status)
 	} else if !failed {

@@ -2,6 +2,7 @@ package build
 
 import (
 	"context"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -267,4 +268,13 @@ func (s *session) compose(ctx context.Context, source Source, format string, pin
 		maker.Loaders, err = builder.NetworkLoaders(ctx)
 	}
 	return maker, err
+}
+
+// Blank builds one image without a config into dir, and returns its path.
+func Blank(ctx context.Context, source Source, format, dir string, log io.Writer) (string, error) {
+	images, err := Run(ctx, Request{Source: source, Formats: []string{format}, Output: dir, Blank: true}, progress.New(log))
+	if err != nil {
+		return "", err
+	}
+	return images[0].Path, nil
 }

@@ -18,7 +18,6 @@ import (
 	"imgbuild/pkg/internal/vm"
 	"imgbuild/pkg/internal/vm/libvirt"
 	"imgbuild/pkg/internal/vm/local"
-	"imgbuild/pkg/nodeconfig"
 )
 
 // The providers. Vagrant makes its own machines, on a network and drives that a lab prepares in libvirt.
@@ -50,12 +49,6 @@ type provider interface {
 	Close()
 }
 
-// Builder is what a lab needs of the build workflow.
-type Builder struct {
-	// Build writes an image into dir, and returns its path.
-	Build func(ctx context.Context, role nodeconfig.Role, format string, settings Settings, dir string) (string, error)
-}
-
 // Lab is one by its name. It need not exist.
 type Lab struct {
 	// Allow says what may be lost with the workers that are removed.
@@ -64,20 +57,19 @@ type Lab struct {
 	dir      string
 	owner    vm.Owner
 	state    state
-	builder  Builder
 	progress io.Writer
 	provider provider
 	api      *client.API
 }
 
 // Named returns this user's lab of that name.
-func Named(name string, builder Builder, progress io.Writer) (*Lab, error) {
+func Named(name string, progress io.Writer) (*Lab, error) {
 	home, err := Home()
 	if err != nil {
 		return nil, err
 	}
 	host, _ := os.Hostname() // It matters only where several hosts share one libvirt.
-	return &Lab{dir: filepath.Join(home, name), owner: vm.NewOwner("lab", name, host+":"+home), builder: builder, progress: progress}, nil
+	return &Lab{dir: filepath.Join(home, name), owner: vm.NewOwner("lab", name, host+":"+home), progress: progress}, nil
 }
 
 // Name returns the lab's.

@@ -18,6 +18,7 @@ import (
 	"imgbuild/internal/sys/command"
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/blueprint"
+	"imgbuild/pkg/internal/build"
 	"imgbuild/pkg/internal/cluster/clusterdir"
 	"imgbuild/pkg/internal/cluster/inventory"
 	"imgbuild/pkg/internal/image/personalize"
@@ -87,7 +88,8 @@ func (l *Lab) makeImages(ctx context.Context, given map[nodeconfig.Role]string) 
 func (l *Lab) makeImage(ctx context.Context, role nodeconfig.Role, given string) (string, error) {
 	format := formats[l.state.Provider][0]
 	if given == "" {
-		return l.builder.Build(ctx, role, format, l.state.Settings, l.path(imagesDir))
+		source := build.Source{Role: role, Blueprint: l.state.Settings.Blueprint, Lock: l.state.Settings.Lock}
+		return build.Blank(ctx, source, format, l.path(imagesDir), l.progress)
 	}
 	path := l.path(imagesDir, string(role)+filepath.Ext(given))
 	return path, command.Run(ctx, "cp", "--reflink=auto", "--dereference", "--no-target-directory", "--", given, path)

@@ -105,7 +105,7 @@ func (l *Lab) takenSubnets() (taken []netip.Prefix, err error) {
 	}
 	names, _ := Names()
 	for _, name := range names {
-		if other, err := Named(name, Builder{}, io.Discard); err == nil && other.load() == nil && other.state.Provider != QEMU {
+		if other, err := Named(name, io.Discard); err == nil && other.load() == nil && other.state.Provider != QEMU {
 			taken = append(taken, other.state.Subnet)
 		}
 	}

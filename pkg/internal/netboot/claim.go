@@ -3,6 +3,7 @@ package netboot
 import (
 	"context"
 	"errors"
+	"io"
 	"net/http"
 	"net/netip"
 	"time"
@@ -11,6 +12,7 @@ import (
 	bootstraputil "k8s.io/cluster-bootstrap/token/util"
 
 	"imgbuild/internal/api/netbootapi"
+	"imgbuild/pkg/internal/cluster/admin"
 	"imgbuild/pkg/internal/cluster/client"
 	"imgbuild/pkg/internal/cluster/clusterdir"
 	"imgbuild/pkg/internal/image"
@@ -94,7 +96,7 @@ func (s *server) makeOrder(ctx context.Context, grant *installs.Grant, key strin
 
 func (s *server) admit(ctx context.Context, grant *installs.Grant) (client.Token, error) {
 	if grant.Order.Replace {
-		if err := s.options.Reopen(ctx, s.api, grant.Name); err != nil {
+		if err := admin.New(s.api, nil, io.Discard).Reopen(ctx, grant.Name); err != nil {
 			return client.Token{}, err
 		}
 	}

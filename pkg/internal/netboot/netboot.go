@@ -48,8 +48,6 @@ type Options struct {
 	// LeaseRange makes it a DHCP server of its own.
 	LeaseRange, LeaseGateway string
 	LeaseDNS                 []string
-	// Reopen lets the holder of a name take it again.
-	Reopen func(ctx context.Context, api *client.API, name string) error
 }
 
 type server struct {

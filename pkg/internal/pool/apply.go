@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/rand"
+	k8swait "k8s.io/apimachinery/pkg/util/wait"
 
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/cluster/removal"
@@ -178,4 +180,17 @@ func (p *Pool) create(ctx context.Context, r recipe, reason string) (name string
 		}
 	}
 	return name, err
+}
+
+// Watch calls apply until ctx ends. It outlasts any failure, and says each once.
+func Watch(ctx context.Context, interval time.Duration, apply func() error, log io.Writer) {
+	var last string
+	k8swait.UntilWithContext(ctx, func(ctx context.Context) {
+		if err := apply(); err == nil {
+			last = ""
+		} else if ctx.Err() == nil && err.Error() != last {
+			last = err.Error()
+			fmt.Fprintln(log, "imgbuild:", err)
+		}
+	}, interval)
 }

@@ -123,3 +123,39 @@ func describeTurn(turn clusterstate.Turn) string {
 	}
 	return strings.TrimSuffix(fmt.Sprintf("%s: %s: %s", turn.Name, turn.Step, turn.Note), ": ")
 }
+
+// Describe names a rollout.
+func Describe(sequence int, rollback bool) string {
+	if rollback {
+		return fmt.Sprint("rollback from release ", sequence)
+	}
+	return fmt.Sprint("upgrade to release ", sequence)
+}
+
+// CheckResumable fails unless the rollout that is under way is the one asked for. Zero values mean any release and URL.
+func CheckResumable(last clusterstate.Rollout, sequence int, rollback bool, url release.Source) error {
+	what := Describe(last.Release, last.Rollback)
+	if last.Halted != "" {
+		return problem.Errorf("the %s is halted, and some nodes are still rebooting", what).
+			WithRemedy("run this again when 'imgbuild upgrade status' shows that they are back")
+	}
+	if last.Rollback != rollback || cmp.Or(sequence, last.Release) != last.Release || cmp.Or(url, last.URL) != last.URL {
+		return problem.Errorf("the %s is under way", what).WithRemedy("wait for it, or end it with 'imgbuild upgrade halt'")
+	}
+	return nil
+}
+
+// Stopped reports whether the rollout has ended, or is halted, with nodes that have not moved.
+func (s Status) Stopped() bool { return s.State == Halted || s.Failed > 0 && s.State != Running }
+
+// Watch is Follow, or with wait unset the status of the moment.
+func Watch(ctx context.Context, api *client.API, id string, wait bool, say func(string)) (Status, error) {
+	if wait {
+		return Follow(ctx, api, id, say)
+	}
+	now, err := Read(ctx, api)
+	if err != nil {
+		return Status{}, err
+	}
+	return now.Status(), nil
+}

@@ -8,6 +8,8 @@ import (
 	"sync"
 
 	"imgbuild/internal/sys/command"
+	"imgbuild/internal/text/problem"
+	"imgbuild/internal/text/terminal"
 	"imgbuild/pkg/internal/build/codedigest"
 	"imgbuild/pkg/internal/build/lock"
 	"imgbuild/pkg/internal/build/sandbox"
@@ -20,6 +22,8 @@ var stageCode = sync.OnceValues(func() (codedigest.Code, error) {
 	return codedigest.Read(
 		codedigest.Package{Member: unpack, Files: sources},
 		codedigest.Package{Member: command.Run, Files: command.Source},
+		codedigest.Package{Member: problem.New, Files: problem.Source},
+		codedigest.Package{Member: terminal.Line, Files: terminal.Source},
 		codedigest.Package{Member: lock.Read, Files: lock.Source},
 		codedigest.Package{Member: sandbox.Check, Files: sandbox.Source},
 		codedigest.Package{Member: field.RealPath, Files: field.Source},

@@ -7,6 +7,8 @@ import (
 	"testing/fstest"
 
 	"imgbuild/internal/sys/command"
+	"imgbuild/internal/text/problem"
+	"imgbuild/internal/text/terminal"
 	"imgbuild/pkg/internal/build/codedigest"
 	"imgbuild/pkg/internal/build/lock"
 	"imgbuild/pkg/internal/build/sandbox"
@@ -38,7 +40,8 @@ func packagesRecipe(t *testing.T, edit func(name, text string) (string, string))
 		return codedigest.Package{Member: member, Files: copied}
 	}
 	code, err := codedigest.Read(edited(unpack, sources), edited(command.Run, command.Source), edited(lock.Read, lock.Source),
-		edited(sandbox.Check, sandbox.Source), edited(field.RealPath, field.Source))
+		edited(sandbox.Check, sandbox.Source), edited(field.RealPath, field.Source),
+		edited(problem.New, problem.Source), edited(terminal.Line, terminal.Source))
 	must(t, err)
 	digest, err := code.Digest(packagesJob, packagesJob.Work)
 	must(t, err)

@@ -2,8 +2,12 @@ package client
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"os"
+	"os/signal"
 	"strings"
+	"syscall"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -109,4 +113,22 @@ func WriteKubeconfig(clusterName string, server *api.Cluster, userName string, u
 		Contexts:       map[string]*api.Context{context: {Cluster: clusterName, AuthInfo: userName}},
 		CurrentContext: context,
 	})
+}
+
+// IssueToken makes a token, and deletes it again if it cannot be delivered. Nobody would know of it,
+// and a part of it may have been written.
+func (a *API) IssueToken(ctx context.Context, ttl time.Duration, name string, deliver func(Token) error) (Token, error) {
+	// Otherwise a closed pipe would end the process before it has deleted the token.
+	closedPipe := make(chan os.Signal, 1)
+	signal.Notify(closedPipe, syscall.SIGPIPE)
+	defer signal.Stop(closedPipe)
+
+	token, err := a.CreateToken(ctx, ttl, name)
+	if err != nil {
+		return token, err
+	}
+	if err := deliver(token); err != nil {
+		return Token{}, errors.Join(err, a.DeleteToken(ctx, token.ID))
+	}
+	return token, nil
 }

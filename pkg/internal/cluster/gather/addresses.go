@@ -2,8 +2,11 @@ package gather
 
 import (
 	"context"
+	"fmt"
+	"io"
 	"net"
 	"net/netip"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -40,4 +43,45 @@ func Addresses(ctx context.Context, api *client.API, directory *clusterdir.Clust
 		}
 	}
 	return addresses
+}
+
+// Login is how to reach nodes by SSH.
+type Login struct {
+	User, Key string
+	Never     bool
+}
+
+// Request names what to gather of a running cluster.
+type Request struct {
+	API *client.API
+	// Directory may be nil.
+	Directory *clusterdir.Cluster
+	// Nodes is empty for all.
+	Nodes    []string
+	Login    Login
+	Consoles []Machine
+	Log      io.Writer
+}
+
+// Write makes the archive at path.
+func (r Request) Write(ctx context.Context, path string) (Result, error) {
+	var machines []Machine
+	for name, address := range Addresses(ctx, r.API, r.Directory) {
+		machine := Machine{Name: name}
+		if !r.Login.Never {
+			machine.SSH = []string{"-o", "StrictHostKeyChecking=accept-new", "-l", r.Login.User}
+			if r.Login.Key != "" {
+				machine.SSH = append(machine.SSH, "-i", r.Login.Key)
+			}
+			machine.SSH = append(machine.SSH, "--", address)
+		}
+		machines = append(machines, machine)
+	}
+	machines = slices.DeleteFunc(append(machines, r.Consoles...), func(m Machine) bool { return len(r.Nodes) > 0 && !slices.Contains(r.Nodes, m.Name) })
+	for _, name := range r.Nodes {
+		if !slices.ContainsFunc(machines, func(m Machine) bool { return m.Name == name }) {
+			fmt.Fprintf(r.Log, "Missing: %s: neither the API nor the inventory has an address for it\n", name)
+		}
+	}
+	return Write(ctx, path, Sources{API: r.API.Kube(), Nodes: r.Nodes, Cluster: r.API.CAPins(), Machines: machines})
 }

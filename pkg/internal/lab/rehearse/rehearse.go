@@ -17,6 +17,7 @@ import (
 	"imgbuild/internal/sys/nsnode"
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/blueprint"
+	"imgbuild/pkg/internal/build"
 	"imgbuild/pkg/internal/image"
 	"imgbuild/pkg/internal/image/personalize"
 	"imgbuild/pkg/internal/vm/local"
@@ -29,9 +30,8 @@ type Request struct {
 	Image, Blueprint string
 	Scenarios        []Scenario
 	// Timeout bounds each wait for the guest.
-	Timeout time.Duration
-	// Build writes an image into dir, and returns its path.
-	Build    func(ctx context.Context, role nodeconfig.Role, format, blueprint, dir string) (string, error)
+	Timeout  time.Duration
+	Lock     string
 	Progress io.Writer
 }
 
@@ -159,7 +159,7 @@ func readWorker(path string) (testedImage, error) {
 // makeImages gives the control plane the worker's version of Kubernetes.
 func (r *rehearsal) makeImages(ctx context.Context) error {
 	if r.Image == "" {
-		path, err := r.Build(ctx, nodeconfig.Worker, image.QCOW2, r.Blueprint, r.dir)
+		path, err := build.Blank(ctx, build.Source{Role: nodeconfig.Worker, Blueprint: r.Blueprint, Lock: r.Lock}, image.QCOW2, r.dir, r.Progress)
 		if err == nil {
 			r.worker, err = readWorker(path)
 		}
@@ -176,7 +176,7 @@ func (r *rehearsal) makeImages(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	path, err := r.Build(ctx, nodeconfig.ControlPlane, image.ISO, own, r.dir)
+	path, err := build.Blank(ctx, build.Source{Role: nodeconfig.ControlPlane, Blueprint: own, Lock: r.Lock}, image.ISO, r.dir, r.Progress)
 	if err == nil {
 		r.controlPlane, err = readImage(path)
 	}

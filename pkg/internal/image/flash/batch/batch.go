@@ -1,4 +1,4 @@
-package cli
+package batch
 
 import (
 	"context"
@@ -19,8 +19,8 @@ import (
 	"imgbuild/pkg/nodeconfig"
 )
 
-// clusterGlance is how long flash waits for a cluster that may well be out of reach.
-const clusterGlance = 2 * time.Second
+// clusterTimeout is how long flash waits for a cluster that may well be out of reach.
+const clusterTimeout = 2 * time.Second
 
 // batch is the config of each device of one flash.
 type batch struct {
@@ -39,12 +39,14 @@ type batch struct {
 	taken []string
 }
 
-func (o *flashOptions) newBatch(ctx context.Context, source *flash.Image, info image.Info, embedded []byte, count int) (*batch, error) {
-	b := &batch{patches: make([]flash.Patch, count), exclusive: o.nextRow}
-	asItIs := reflect.DeepEqual(*o.site, personalize.Options{})
+func newBatch(ctx context.Context, r Request, source *flash.Image, info image.Info, embedded []byte) (*batch, error) {
+	count := len(r.Devices)
+	b := &batch{patches: make([]flash.Patch, count), exclusive: r.NextRow}
+	asItIs := reflect.DeepEqual(r.Config, personalize.Options{})
 	if asItIs {
 		node, _, err := personalize.NodeConfig(embedded)
-		if b.nodes = slices.Repeat([]nodeconfig.Config{node}, count); info.Foreign() {
+		b.nodes = slices.Repeat([]nodeconfig.Config{node}, count)
+		if info.Foreign() {
 			err = nil
 		}
 		return b, errors.Join(err, b.checkDistinct())
@@ -52,9 +54,9 @@ func (o *flashOptions) newBatch(ctx context.Context, source *flash.Image, info i
 		return nil, problem.New("only an image of the Debian base can be personalised as it is written",
 			"leave the config flags out, and unset IMGBUILD_CLUSTER; a CoreOS ISO takes them with 'imgbuild personalize'")
 	}
-	shared, err := personalize.Load(*o.site)
-	if err == nil && (o.nextRow || o.site.Cluster != "" && o.site.Name != "") {
-		err = b.findRows(ctx, *o.site, info.Image.Role, count)
+	shared, err := personalize.Load(r.Config)
+	if err == nil && (r.NextRow || r.Config.Cluster != "" && r.Config.Name != "") {
+		err = b.findRows(ctx, r.Config, info.Image.Role, count)
 	}
 	if err != nil {
 		return nil, err
@@ -62,7 +64,7 @@ func (o *flashOptions) newBatch(ctx context.Context, source *flash.Image, info i
 	for i := range count {
 		own := shared
 		if b.rows != nil {
-			if own, err = shared.ForRow(o.site.Cluster, b.rows[i]); err != nil {
+			if own, err = shared.ForRow(r.Config.Cluster, b.rows[i]); err != nil {
 				return nil, err
 			}
 		}
@@ -136,7 +138,7 @@ func (b *batch) findRows(ctx context.Context, options personalize.Options, role 
 // nodeNames returns none if the cluster cannot be asked.
 func nodeNames(ctx context.Context, directory *clusterdir.Cluster) map[string]bool {
 	names := map[string]bool{}
-	ctx, cancel := context.WithTimeout(ctx, clusterGlance)
+	ctx, cancel := context.WithTimeout(ctx, clusterTimeout)
 	defer cancel()
 	if api, err := directory.API(); err == nil {
 		if nodes, err := api.Kube().Nodes().List(ctx, metav1.ListOptions{}); err == nil {
