@@ -42,13 +42,14 @@ type agent struct {
 	watchdog   watchdog
 	board      diagnose.Board
 
-	node     *identity.Node
-	clock    *clock.Keeper
-	network  *cni.Network
-	preparer *prepare.Preparer
-	kubelet  *manager.Manager
-	joiner   *join.Joiner
-	releases *upgrade.Follower
+	node      *identity.Node
+	clock     *clock.Keeper
+	leapGuard *clock.LeapGuard
+	network   *cni.Network
+	preparer  *prepare.Preparer
+	kubelet   *manager.Manager
+	joiner    *join.Joiner
+	releases  *upgrade.Follower
 	// session is nil while the kubelet has no certificate.
 	session *nodesync.Session
 	// pods is nil on a worker.
@@ -112,6 +113,7 @@ func (a *agent) startDiagnostics(ctx context.Context) error {
 	// The clock is set before anything looks at a certificate.
 	a.clock = &clock.Keeper{Root: node.Root, System: a.host, Built: node.Image.Created, Say: func(line string) { node.Report.Say("Clock: " + line) }}
 	node.Report.Notice(clock.Subject, a.clock.Start(controlplane.LastRan(node.Root)))
+	a.leapGuard = &clock.LeapGuard{Clock: a.clock, Report: node.Report}
 	// Until the state has been read, these tell another cluster's stick.
 	pins := slices.Concat(node.Config.Join.CAPins, trust.Pins([]byte(nodefile.Text(node.Root, kubelet.CAPath))))
 	a.board.Update(func(s *diagnose.Snapshot) { s.Pins = pins })

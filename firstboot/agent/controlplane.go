@@ -9,7 +9,6 @@ import (
 	"imgbuild/firstboot/internal/controlplane"
 	"imgbuild/firstboot/internal/diagnose"
 	"imgbuild/firstboot/internal/diagnose/netcheck"
-	"imgbuild/firstboot/internal/host/clock"
 	"imgbuild/firstboot/internal/host/hardware"
 	"imgbuild/firstboot/internal/kubelet"
 	"imgbuild/firstboot/internal/kubelet/manager"
@@ -48,7 +47,7 @@ func (a *agent) startControlPlane(ctx context.Context) error {
 		Root: node.Root, Name: node.State.Name, Hardware: clusterspec.Hardware(hardware.ReadID(node.Root)),
 		Live: node.IsLive(), NodeCIDR: nodeCIDR, Report: node.Report,
 		Kubelet: controlPlaneKubelet{a.kubelet, a.preparer}, Versions: a.pods,
-		Clock: &clock.LeapGuard{Clock: a.clock, Report: node.Report}, Heartbeat: a.watchdog.controlPlane.beat,
+		Clock: a.leapGuard, Heartbeat: a.watchdog.controlPlane.beat,
 	})
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"imgbuild/controller/internal/view"
 	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/kube/records"
 )
 
 const (
@@ -91,6 +92,6 @@ func record(ctx context.Context, cluster *view.View, digest string, problems []s
 		slog.Warn("cannot apply an object", "cause", problem)
 	}
 	stored.Record = clusterstate.Applied{Version: clusterstate.Version, SpecDigest: digest, Problems: problems}
-	_, err = view.Write(ctx, cluster, clusterstate.AppliedName, "", stored)
+	_, err = records.Write(ctx, cluster.Client, clusterstate.AppliedName, "", stored)
 	return err
 }

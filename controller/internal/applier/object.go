@@ -101,18 +101,11 @@ func (a applier) remove(ctx context.Context, o object) error {
 	if isOurs(current) {
 		err = a.client.REST().Delete().AbsPath(collection, o.Metadata.Name).Timeout(requestTimeout).Do(ctx).Error()
 	}
-	return ignoreNotFound(err)
+	return kubeclient.IgnoreNotFound(err)
 }
 
 func isOurs(current metav1.PartialObjectMetadata) bool {
 	return slices.ContainsFunc(current.ManagedFields, func(fields metav1.ManagedFieldsEntry) bool { return fields.Manager == fieldManager })
-}
-
-func ignoreNotFound(err error) error {
-	if apierrors.IsNotFound(err) {
-		return nil
-	}
-	return err
 }
 
 // collection returns the path of the object's kind, in its namespace.

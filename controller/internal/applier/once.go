@@ -15,6 +15,7 @@ import (
 
 	"imgbuild/controller/internal/view"
 	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/kube/kubeclient"
 )
 
 const (
@@ -72,7 +73,7 @@ func (r onceRunner) start(ctx context.Context, o object, content string) error {
 		return err
 	}
 	var current metav1.PartialObjectMetadata
-	if err := r.applier.get(ctx, path.Join(collection, o.Metadata.Name), &current); ignoreNotFound(err) != nil {
+	if err := r.applier.get(ctx, path.Join(collection, o.Metadata.Name), &current); kubeclient.IgnoreNotFound(err) != nil {
 		return err
 	}
 	// One that an earlier release made has no annotation. It counts as this run if the content fits it.
@@ -95,7 +96,7 @@ func (r onceRunner) replace(ctx context.Context, collection string, current meta
 	withPods := metav1.DeletePropagationBackground
 	options := &metav1.DeleteOptions{PropagationPolicy: &withPods, Preconditions: &metav1.Preconditions{UID: &current.UID}}
 	err = client.Delete().AbsPath(collection, o.Metadata.Name).Body(options).Timeout(requestTimeout).Do(ctx).Error()
-	if ignoreNotFound(err) != nil {
+	if kubeclient.IgnoreNotFound(err) != nil {
 		return err
 	}
 	// Unlike an apply, this fails while the last run is still being deleted.

@@ -16,14 +16,15 @@ import (
 	"imgbuild/controller/internal/tokens"
 	"imgbuild/controller/internal/view"
 	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/kube/records"
 )
 
-type storedMachine = view.Stored[clusterstate.Machine]
+type storedMachine = records.Stored[clusterstate.Machine]
 
 // decide gathers what the rules need, and stores the record that they ask for. A denial is
 // final, so the record comes from the API: another replica may have written it a moment ago.
 func (a *approver) decide(ctx context.Context, kind audit.Kind, r request) (v verdict, err error) {
-	stored, err := view.Fetch[clusterstate.Machine](ctx, a.cluster, clusterstate.MachineName(r.name))
+	stored, err := records.Get[clusterstate.Machine](ctx, a.cluster.Client, clusterstate.MachineName(r.name))
 	if err != nil {
 		return v, err
 	}
@@ -48,7 +49,7 @@ func (a *approver) decide(ctx context.Context, kind audit.Kind, r request) (v ve
 func (a *approver) store(ctx context.Context, stored storedMachine, record clusterstate.Machine) (err error) {
 	if clusterstate.Encode(record) != clusterstate.Encode(stored.Record) {
 		stored.Record = record
-		_, err = view.Write(ctx, a.cluster, clusterstate.MachineName(record.Name), clusterstate.KindMachine, stored)
+		_, err = records.Write(ctx, a.cluster.Client, clusterstate.MachineName(record.Name), clusterstate.KindMachine, stored)
 	}
 	return err
 }
@@ -86,7 +87,7 @@ func (a *approver) noteCertificate(ctx context.Context, c *csr) error {
 	if err != nil || !admission.IsName(name) || !stored.Record.Inherited && stored.Record.Bootstrap.KeyDigest == digest(certificate.RawSubjectPublicKeyInfo) {
 		return err
 	}
-	if stored, err = view.Fetch[clusterstate.Machine](ctx, a.cluster, clusterstate.MachineName(name)); err != nil {
+	if stored, err = records.Get[clusterstate.Machine](ctx, a.cluster.Client, clusterstate.MachineName(name)); err != nil {
 		return err
 	}
 	return a.store(ctx, stored, withCertificate(stored.Record, requesterOf(c), certificate))

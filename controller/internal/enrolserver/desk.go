@@ -17,6 +17,7 @@ import (
 	"imgbuild/internal/api/clusterspec"
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/api/enrol"
+	"imgbuild/internal/kube/records"
 )
 
 // tries bounds how often one request is decided anew after another write came first.
@@ -24,7 +25,7 @@ const tries = 5
 
 var errSecondName = errors.New("the device has asked for two names at once")
 
-type storedMachine = view.Stored[clusterstate.Machine]
+type storedMachine = records.Stored[clusterstate.Machine]
 
 // desk carries out admission's decisions.
 type desk struct {
@@ -44,7 +45,7 @@ func (d *desk) decide(ctx context.Context, claim admission.Claim) (res result, e
 	}
 	claim.OtherFounding = claim.Founding != "" && !slices.Contains(d.foundings, claim.Founding)
 	for range tries {
-		if res, err = d.try(ctx, claim); !view.LostRace(err) && !errors.Is(err, errSecondName) {
+		if res, err = d.try(ctx, claim); !records.LostRace(err) && !errors.Is(err, errSecondName) {
 			break
 		}
 	}
@@ -69,7 +70,7 @@ func (d *desk) try(ctx context.Context, claim admission.Claim) (result, error) {
 	name := policy.Name(claim)
 	stored, err := d.cluster.Machine(name)
 	if policy.HasCredential(claim) { // A stranger costs the API no read.
-		stored, err = view.Fetch[clusterstate.Machine](ctx, d.cluster, clusterstate.MachineName(name))
+		stored, err = records.Get[clusterstate.Machine](ctx, d.cluster.Client, clusterstate.MachineName(name))
 	}
 	if err != nil {
 		return result{}, err
@@ -86,7 +87,7 @@ func (d *desk) try(ctx context.Context, claim admission.Claim) (result, error) {
 	case enrol.Admitted:
 		res.answer, res.event.Changed, err = d.admit(ctx, policy, stored, decision.Record)
 		if err == nil && waiting.Exists() {
-			_ = view.Delete(ctx, d.cluster, clusterstate.WaitingName(claim.DeviceID), waiting.ResourceVersion) // or else keepTidy does
+			_ = records.Delete(ctx, d.cluster.Client, clusterstate.WaitingName(claim.DeviceID), waiting.ResourceVersion) // or else keepTidy does
 		}
 	case enrol.Waiting:
 		err = d.list.note(ctx, waiting, claim, name, answer.Reason, policy.HasCredential(claim))
@@ -139,7 +140,7 @@ func (d *desk) admit(ctx context.Context, policy admission.Policy, before stored
 }
 
 func (d *desk) write(ctx context.Context, stored storedMachine) (storedMachine, error) {
-	return view.Write(ctx, d.cluster, clusterstate.MachineName(stored.Record.Name), clusterstate.KindMachine, stored)
+	return records.Write(ctx, d.cluster.Client, clusterstate.MachineName(stored.Record.Name), clusterstate.KindMachine, stored)
 }
 
 // keepIfFirstName undoes a write that has given a device a second name.
@@ -153,7 +154,7 @@ func (d *desk) keepIfFirstName(ctx context.Context, before, written storedMachin
 		before.ResourceVersion = written.ResourceVersion
 		_, err = d.write(ctx, before)
 	default:
-		err = view.Delete(ctx, d.cluster, clusterstate.MachineName(record.Name), written.ResourceVersion)
+		err = records.Delete(ctx, d.cluster.Client, clusterstate.MachineName(record.Name), written.ResourceVersion)
 	}
 	return errors.Join(errSecondName, err)
 }

@@ -15,6 +15,7 @@ import (
 	"imgbuild/controller/internal/view"
 	"imgbuild/internal/api/clusterspec"
 	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/kube/records"
 )
 
 // hardwareIndex finds Machines by UUID and, if they are open to readmission, by any of their hardware.
@@ -31,7 +32,7 @@ func addIndex(cluster *view.View) error {
 		if configMap.Labels[clusterstate.KindLabel] != clusterstate.KindMachine {
 			return nil, nil
 		}
-		machine, _ := view.Decode[clusterstate.Machine](configMap) // A damaged record is reported when its name is asked for.
+		machine, _ := records.Decode[clusterstate.Machine](configMap) // A damaged record is reported when its name is asked for.
 		record := machine.Record
 		if record.Hardware.UUID != "" {
 			keys = append(keys, admission.UUIDKey(record.Hardware))

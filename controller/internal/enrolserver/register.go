@@ -13,6 +13,7 @@ import (
 
 	"imgbuild/controller/internal/view"
 	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/kube/records"
 )
 
 // register knows which name each device key holds. A device that asks two replicas for
@@ -46,7 +47,7 @@ func (r *register) note(item any, exists bool) {
 	}
 	var machine storedMachine
 	if exists {
-		machine, _ = view.Decode[clusterstate.Machine](item.(*corev1.ConfigMap)) // A damaged record is reported when its name is asked for.
+		machine, _ = records.Decode[clusterstate.Machine](item.(*corev1.ConfigMap)) // A damaged record is reported when its name is asked for.
 	}
 	device := machine.Record.DeviceID
 

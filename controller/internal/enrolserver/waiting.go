@@ -12,6 +12,7 @@ import (
 	"imgbuild/controller/internal/admission"
 	"imgbuild/controller/internal/view"
 	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/kube/records"
 	"imgbuild/internal/text/problem"
 )
 
@@ -33,7 +34,7 @@ const (
 var errListFull = problem.Errorf("the list of machines that wait for approval is full").
 	WithRemedy("approve those in 'imgbuild nodes list', or switch them off and wait %d minutes", int(forgetAfter.Minutes()))
 
-type storedWaiting = view.Stored[clusterstate.Waiting]
+type storedWaiting = records.Stored[clusterstate.Waiting]
 
 // waitingList keeps the Waiting records.
 type waitingList struct {
@@ -64,7 +65,7 @@ func (l *waitingList) note(ctx context.Context, stored storedWaiting, claim admi
 		return nil
 	}
 	stored.Record = entry
-	if _, err := view.Write(ctx, l.cluster, recordName, clusterstate.KindWaiting, stored); !view.LostRace(err) {
+	if _, err := records.Write(ctx, l.cluster.Client, recordName, clusterstate.KindWaiting, stored); !records.LostRace(err) {
 		return err
 	}
 	return nil // Another replica has listed it, or an operator has approved it.
@@ -109,13 +110,13 @@ func (l *waitingList) keepTidy(ctx context.Context) {
 		loop.AddAfter(key, tidyInterval)
 		var entries []storedWaiting
 		for _, configMap := range l.cluster.OfKind(clusterstate.KindWaiting) {
-			if stored, err := view.Decode[clusterstate.Waiting](configMap); err == nil { // What cannot be read is not ours to delete.
+			if stored, err := records.Decode[clusterstate.Waiting](configMap); err == nil { // What cannot be read is not ours to delete.
 				entries = append(entries, stored)
 			}
 		}
 		var failure error
 		for _, stored := range stale(entries, l.isAdmitted, time.Now()) {
-			failure = errors.Join(failure, view.Delete(ctx, l.cluster, clusterstate.WaitingName(stored.Record.DeviceID), stored.ResourceVersion))
+			failure = errors.Join(failure, records.Delete(ctx, l.cluster.Client, clusterstate.WaitingName(stored.Record.DeviceID), stored.ResourceVersion))
 		}
 		return failure
 	})

@@ -15,6 +15,7 @@ import (
 
 	"imgbuild/controller/internal/view"
 	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/kube/records"
 )
 
 // Run returns when ctx ends.
@@ -73,13 +74,13 @@ func update(ctx context.Context, cluster *view.View, name string) error {
 	return err
 }
 
-func remember(ctx context.Context, cluster *view.View, name string, stored view.Stored[clusterstate.Given], given clusterstate.Given,
-) (view.Stored[clusterstate.Given], error) {
+func remember(ctx context.Context, cluster *view.View, name string, stored records.Stored[clusterstate.Given], given clusterstate.Given,
+) (records.Stored[clusterstate.Given], error) {
 	if slices.Equal(stored.Record.Labels, given.Labels) && slices.Equal(stored.Record.Taints, given.Taints) {
 		return stored, nil
 	}
 	stored.Record = given
-	return view.Write(ctx, cluster, clusterstate.GivenName(name), "", stored)
+	return records.Write(ctx, cluster.Client, clusterstate.GivenName(name), "", stored)
 }
 
 func settingsVersion(cluster *view.View) string {

@@ -8,6 +8,7 @@ import (
 
 	"imgbuild/controller/internal/view"
 	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/kube/records"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -24,7 +25,7 @@ func Register(ctx context.Context, cluster *view.View, name string) {
 			Version: clusterstate.Version, Name: name, Role: nodeconfig.ControlPlane,
 			AdmittedBy: clusterstate.ByCAKey, Admitted: time.Now().UTC().Truncate(time.Second),
 		}
-		_, err = view.Write(ctx, cluster, recordName, clusterstate.KindMachine, stored)
+		_, err = records.Write(ctx, cluster.Client, recordName, clusterstate.KindMachine, stored)
 		return err
 	})
 	view.OnChange(cluster.Records, func(record *corev1.ConfigMap) {

@@ -14,6 +14,7 @@ import (
 	"imgbuild/controller/internal/view"
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/api/revocationfile"
+	"imgbuild/internal/kube/records"
 	"imgbuild/internal/text/problem"
 )
 
@@ -50,7 +51,7 @@ func (l *Ledger) Current() clusterstate.Revocations {
 	defer l.mutex.Unlock()
 	configMap := view.Get[*corev1.ConfigMap](l.cluster.Records, clusterstate.Namespace+"/"+clusterstate.RevocationsName)
 	if configMap != nil && configMap.ResourceVersion != l.seen {
-		stored, _ := view.Decode[clusterstate.Revocations](configMap) // share reports a copy that cannot be read.
+		stored, _ := records.Decode[clusterstate.Revocations](configMap) // share reports a copy that cannot be read.
 		l.merged, l.seen = l.merged.Merge(stored.Record), configMap.ResourceVersion
 	}
 	return l.merged
@@ -67,7 +68,7 @@ func (l *Ledger) share(ctx context.Context) error {
 		return nil
 	}
 	stored.Record = merged
-	_, err = view.Write(ctx, l.cluster, clusterstate.RevocationsName, "", stored)
+	_, err = records.Write(ctx, l.cluster.Client, clusterstate.RevocationsName, "", stored)
 	return err
 }
 

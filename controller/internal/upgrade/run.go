@@ -14,6 +14,7 @@ import (
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/kube/kubeclient"
 	"imgbuild/internal/kube/label"
+	"imgbuild/internal/kube/records"
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/nodeconfig"
 )
@@ -61,7 +62,7 @@ func step(ctx context.Context, cluster *view.View, running drains) (moving bool,
 		return false, nil
 	}
 	// Orders reboot machines, so they do not go by a picture that may lag.
-	if stored, err = view.Fetch[clusterstate.Rollout](ctx, cluster, clusterstate.RolloutName); err == nil {
+	if stored, err = records.Get[clusterstate.Rollout](ctx, cluster.Client, clusterstate.RolloutName); err == nil {
 		err = check(stored.Record)
 	}
 	if err != nil {
@@ -72,7 +73,7 @@ func step(ctx context.Context, cluster *view.View, running drains) (moving bool,
 		stored.Record = advance(before, observe(ctx, cluster, running, before, nodes), time.Now())
 	}
 	if clusterstate.Encode(stored.Record) != clusterstate.Encode(before) {
-		if _, err := view.Write(ctx, cluster, clusterstate.RolloutName, "", stored); err != nil {
+		if _, err := records.Write(ctx, cluster.Client, clusterstate.RolloutName, "", stored); err != nil {
 			return true, err
 		}
 		logChanges(before, stored.Record)

@@ -6,9 +6,10 @@ import (
 	"sync"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/workqueue"
+
+	"imgbuild/internal/kube/records"
 )
 
 // Loop has work done for each key that is added, one at a time for a key, until it succeeds.
@@ -50,21 +51,18 @@ func (l *Loop) do(ctx context.Context, key string) {
 		l.Forget(key)
 		return
 	}
-	if ctx.Err() == nil && !LostRace(err) {
+	if ctx.Err() == nil && !records.LostRace(err) {
 		slog.Warn("cannot "+l.what, "of", key, "cause", err)
 	}
 	l.AddRateLimited(key)
 }
-
-// LostRace reports whether a write failed only because another came first.
-func LostRace(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
 
 // Retry repeats work until it succeeds or ctx ends.
 func Retry(ctx context.Context, what string, work func() error) error {
 	var reported string
 	return wait.PollUntilContextCancel(ctx, time.Second, true, func(context.Context) (bool, error) {
 		err := work()
-		if err != nil && !LostRace(err) && err.Error() != reported {
+		if err != nil && !records.LostRace(err) && err.Error() != reported {
 			reported = err.Error()
 			slog.Warn("cannot "+what+" yet", "cause", err)
 		}

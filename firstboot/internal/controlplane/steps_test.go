@@ -19,6 +19,8 @@ import (
 	"imgbuild/pkg/nodeconfig"
 )
 
+var planes = []clusterspec.Row{row("cp1", "", "192.0.2.11"), row("cp2", "", "192.0.2.12"), row("cp3", "", "192.0.2.13")}
+
 func clusterOf(rows ...clusterspec.Row) clusterspec.Spec {
 	return clusterspec.Spec{Cluster: nodeconfig.Cluster{Endpoint: "192.0.2.10:6443", PodSubnet: "10.244.0.0/16"}, Inventory: rows}
 }
@@ -116,8 +118,8 @@ func withFaults(t *testing.T, setUp, scenario func(*world)) {
 }
 
 func threeServe(w *world) {
-	w.start(threeRows...)
-	w.awaitServing(clusterOf(threeRows...))
+	w.start(planes...)
+	w.awaitServing(clusterOf(planes...))
 }
 
 func (w *world) expectOneClusterAndNoDataSetAside() {
@@ -131,8 +133,8 @@ func (w *world) expectOneClusterAndNoDataSetAside() {
 
 func TestALoneControlPlaneBootstraps(t *testing.T) {
 	withFaults(t, func(*world) {}, func(w *world) {
-		w.start(threeRows[0])
-		w.awaitServing(clusterOf(threeRows[0]))
+		w.start(planes[0])
+		w.awaitServing(clusterOf(planes[0]))
 		w.expectOneClusterAndNoDataSetAside()
 	})
 }
@@ -146,12 +148,12 @@ func TestThreeBootstrapOneClusterAndJoinIt(t *testing.T) {
 
 func TestOneGrowsToThree(t *testing.T) {
 	withFaults(t, func(w *world) {
-		w.start(threeRows[0])
-		w.awaitServing(clusterOf(threeRows[0]))
+		w.start(planes[0])
+		w.awaitServing(clusterOf(planes[0]))
 	}, func(w *world) {
-		three := clusterOf(threeRows...)
-		w.add(threeRows[1], three).boot()
-		w.add(threeRows[2], three).boot()
+		three := clusterOf(planes...)
+		w.add(planes[1], three).boot()
+		w.add(planes[2], three).boot()
 		w.apply(three)
 		w.awaitServing(three)
 		w.expectOneClusterAndNoDataSetAside()
@@ -175,7 +177,7 @@ func TestARestoreBringsBackTheSnapshotAndKeepsTheOldData(t *testing.T) {
 		for _, m := range w.machines {
 			m.order(func(ctx context.Context, p port) error { return p.restore(ctx, memberapi.Restore{From: "cp2"}) })
 		}
-		w.awaitServing(clusterOf(threeRows...))
+		w.awaitServing(clusterOf(planes...))
 		w.locked(func() {
 			for _, m := range w.machines {
 				if m.data.objects["made later"] != nil || len(m.aside) == 0 || m.aside[0].cluster != w.clusters[0] {
@@ -188,7 +190,7 @@ func TestARestoreBringsBackTheSnapshotAndKeepsTheOldData(t *testing.T) {
 
 func TestSettingsThatDoNotWorkAreRolledBackOneMachineAtATime(t *testing.T) {
 	withFaults(t, threeServe, func(w *world) {
-		fatal := clusterOf(threeRows...)
+		fatal := clusterOf(planes...)
 		fatal.SANs = []string{fatalSAN}
 		w.apply(fatal)
 		w.await("the rollbacks", func() bool {
@@ -212,8 +214,8 @@ func TestSettingsThatDoNotWorkAreRolledBackOneMachineAtATime(t *testing.T) {
 func TestAMachineThatHasLostItsDataStartsNoEmptyCluster(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w := &world{t: t}
-		w.start(threeRows[0])
-		w.awaitServing(clusterOf(threeRows[0]))
+		w.start(planes[0])
+		w.awaitServing(clusterOf(planes[0]))
 		m := w.machines[0]
 		m.powerOff()
 		m.data = nil
@@ -241,12 +243,12 @@ func TestARemovedMemberStopsAndKeepsItsData(t *testing.T) {
 func TestALeapOfTheClockStopsWhatSignsUntilItIsOver(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w := &world{t: t}
-		w.start(threeRows[0])
-		w.awaitServing(clusterOf(threeRows[0]))
+		w.start(planes[0])
+		w.awaitServing(clusterOf(planes[0]))
 		m := w.machines[0]
 		w.locked(func() { m.clockFault = errors.New("the clock has leapt") })
 		w.await("the halt", func() bool { return len(m.pods) == 0 && !m.controller })
 		w.locked(func() { m.clockFault = nil })
-		w.awaitServing(clusterOf(threeRows[0]))
+		w.awaitServing(clusterOf(planes[0]))
 	})
 }

@@ -102,6 +102,8 @@ func (r *repository) publish(releases ...release.Signed) {
 
 // box is a real ostree system in a folder. Its boots, its ESP and its cluster are stand-ins.
 type box struct {
+	// ctx has the network that upgrades use.
+	ctx context.Context
 	*nodetest.Machine
 	t     *testing.T
 	repo  *repository
@@ -130,7 +132,7 @@ func newBox(t *testing.T, image nodeconfig.Image) *box {
 	testneed.Programs(t, "ostree")
 	_, key, err := ed25519.GenerateKey(nil)
 	must(t, err)
-	b := &box{Machine: nodetest.NewMachine(t), t: t, repo: &repository{t: t, dir: t.TempDir(), key: key}, health: well}
+	b := &box{ctx: nodetest.Context(t), Machine: nodetest.NewMachine(t), t: t, repo: &repository{t: t, dir: t.TempDir(), key: key}, health: well}
 	runOSTree(t, "--repo="+b.repo.dir, "init", "--mode=archive")
 	b.first = b.repo.add(image)
 	own := "--repo=" + b.Path("ostree/repo")
@@ -199,7 +201,7 @@ func (b *box) upgrade(request Request) error {
 	if request.ReadyTimeout == 0 {
 		request.ReadyTimeout = time.Hour
 	}
-	return b.machine().Do(nodetest.Context(b.t), request)
+	return b.machine().Do(b.ctx, request)
 }
 
 // judge runs until the judge is done, asks for a reboot, has lost power, or has looked that often.

@@ -26,6 +26,7 @@ func TestUpgradesGoThroughTheProxy(t *testing.T) {
 		return
 	}
 	b := newBox(t, worker)
+	b.ctx = t.Context() // ostree needs real sockets.
 	proxy := httptest.NewServer(http.FileServer(http.Dir(b.repo.dir)))
 	defer proxy.Close()
 	b.Write(proxyenv.Path, string(proxyenv.Text(proxy.URL, []string{"localhost"})))

@@ -10,6 +10,7 @@ import (
 	certificatesv1 "k8s.io/api/certificates/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -119,3 +120,11 @@ func ReadyCondition(node corev1.Node) corev1.NodeCondition {
 
 // IsReady reports whether a Node's Ready condition is true.
 func IsReady(node corev1.Node) bool { return ReadyCondition(node).Status == corev1.ConditionTrue }
+
+// IgnoreNotFound returns nil for the error of an object that is not there.
+func IgnoreNotFound(err error) error {
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}

@@ -63,7 +63,7 @@ type Info struct {
 	Commit   string           `json:"commit"`
 	Image    nodeconfig.Image `json:"image"`
 	Packages []Package        `json:"packages,omitempty"`
-	// Programs are those that no package brings. An image of an earlier release lists none.
+	// Programs are those that no package brings.
 	Programs []Program `json:"programs,omitempty"`
 	// Units, Users and Groups are those of the OS, which a config may refer to.
 	Units  []string `json:"units,omitempty"`

@@ -36,17 +36,11 @@ var formats = map[string][]string{
 	Vagrant:   {image.Vagrant},
 }
 
+// provider also gives the machines a network of their own.
 type provider interface {
-	Check(context.Context, []vm.Size) error
-	Connect(ctx context.Context, subnet netip.Prefix, seats []vm.Spec) error
+	vm.Provider
+	Connect(ctx context.Context, subnet netip.Prefix, machines []vm.Spec) error
 	Reach(netip.AddrPort) netip.AddrPort
-	Machines(context.Context) ([]vm.Machine, error)
-	Create(context.Context, vm.Spec) error
-	Start(ctx context.Context, name string) error
-	Console(ctx context.Context, name string) ([]byte, error)
-	Remove(ctx context.Context, name string) error
-	Destroy(context.Context) error
-	Close()
 }
 
 // Lab is one by its name. It need not exist.

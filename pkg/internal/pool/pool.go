@@ -28,18 +28,12 @@ import (
 	"imgbuild/pkg/internal/vm/vsphere"
 )
 
+// provider also keeps the tags and the images that a pool needs.
 type provider interface {
-	Check(context.Context, []vm.Size) error
-	Machines(context.Context) ([]vm.Machine, error)
-	Create(context.Context, vm.Spec) error
+	vm.Provider
 	Adopt(context.Context) error
 	MarkJoined(ctx context.Context, name string) error
-	Start(ctx context.Context, name string) error
-	Console(ctx context.Context, name string) ([]byte, error)
-	Remove(ctx context.Context, name string) error
 	Prune(ctx context.Context, keep vm.Image) error
-	Destroy(context.Context) error
-	Close()
 }
 
 // Pool is a file's machines in one cluster.

@@ -6,17 +6,16 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/kube/kubeclient"
 	"imgbuild/internal/kube/label"
+	"imgbuild/internal/kube/records"
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/cluster/client"
 	"imgbuild/pkg/nodeconfig"
@@ -28,35 +27,27 @@ type node struct {
 	role    nodeconfig.Role
 	ready   bool
 	kubelet string
-	// silent says that its agent, if it has one, reports no release.
-	silent bool
-	report clusterstate.NodeRelease
+	report  clusterstate.NodeRelease
 }
 
 // Cluster is the nodes and the last rollout, at one moment.
 type Cluster struct {
 	api   *client.API
 	nodes []node
-	last  stored
+	last  clusterstate.Rollout
+	// lastVersion is that of its ConfigMap.
+	lastVersion string
 	// server is the API server's version.
 	server string
 }
 
-// stored is a Rollout with the version of its ConfigMap, which is empty if there is none.
-type stored struct {
-	clusterstate.Rollout
-	version string
-	// text may hold fields of a later release, which write keeps.
-	text string
-}
-
 // Read looks at a cluster.
 func Read(ctx context.Context, api *client.API) (*Cluster, error) {
-	c := &Cluster{api: api}
-	var err error
-	if c.last, err = readRollout(ctx, api); err != nil {
-		return nil, err
+	last, err := records.Get[clusterstate.Rollout](ctx, api.Kube(), clusterstate.RolloutName)
+	if err != nil {
+		return nil, api.Explain(err)
 	}
+	c := &Cluster{api: api, last: last.Record, lastVersion: last.ResourceVersion}
 	var version struct {
 		GitVersion string `json:"gitVersion"`
 	}
@@ -90,44 +81,12 @@ func nodeOf(object corev1.Node) node {
 	}
 	var err error
 	if text := object.Annotations[clusterstate.ReleaseAnnotation]; text == "" {
-		n.silent = true
-		n.report.Fixed = "it reports no release, so its OS is not imgbuild's or is too old to be upgraded: re-image it"
+		n.report.Fixed = "it reports no release, so its OS is not imgbuild's: re-image it"
 	} else if n.report, err = clusterstate.Decode[clusterstate.NodeRelease](text); err != nil {
 		n.report = clusterstate.NodeRelease{Fixed: "its report cannot be read: " + err.Error()}
 	}
 	return n
 }
 
-func readRollout(ctx context.Context, api *client.API) (stored, error) {
-	record, err := api.Kube().ConfigMaps(clusterstate.Namespace).Get(ctx, clusterstate.RolloutName, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
-		return stored{}, nil
-	} else if err != nil {
-		return stored{}, api.Explain(err)
-	}
-	rollout, err := clusterstate.Decode[clusterstate.Rollout](record.Data[clusterstate.RecordKey])
-	if err != nil {
-		return stored{}, fmt.Errorf("ConfigMap %s/%s: %w", clusterstate.Namespace, clusterstate.RolloutName, err)
-	}
-	return stored{rollout, record.ResourceVersion, record.Data[clusterstate.RecordKey]}, nil
-}
-
 var errNoController = problem.New("this cluster runs no imgbuild-controller, which carries a rollout out",
 	"run 'imgbuild-firstboot upgrade URL' on each node")
-
-// write replaces only the version that was read.
-func (s stored) write(ctx context.Context, api *client.API) (err error) {
-	record := &corev1.ConfigMap{
-		ObjectMeta: metav1.ObjectMeta{Name: clusterstate.RolloutName, ResourceVersion: s.version},
-		Data:       map[string]string{clusterstate.RecordKey: clusterstate.Rewrite(s.text, s.Rollout)},
-	}
-	if records := api.Kube().ConfigMaps(clusterstate.Namespace); s.version == "" {
-		_, err = records.Create(ctx, record, metav1.CreateOptions{})
-	} else {
-		_, err = records.Update(ctx, record, metav1.UpdateOptions{})
-	}
-	if apierrors.IsNotFound(err) {
-		return errNoController
-	}
-	return err
-}

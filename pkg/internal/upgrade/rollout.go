@@ -13,13 +13,12 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/util/retry"
 
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/api/release"
+	"imgbuild/internal/kube/records"
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/cluster/client"
-	"imgbuild/pkg/nodeconfig"
 )
 
 const checkTimeout = 10 * time.Second
@@ -32,7 +31,7 @@ type Limits struct {
 
 // UnderWay returns the last rollout if it has nodes in the middle of their turns, or is about to.
 func (c *Cluster) UnderWay() (clusterstate.Rollout, bool) {
-	return c.last.Rollout, c.last.Moving() > 0 || c.last.Halted == "" && c.last.Waits == "" && slices.ContainsFunc(c.last.Nodes, c.isDue)
+	return c.last, c.last.Moving() > 0 || c.last.Halted == "" && c.last.Waits == "" && slices.ContainsFunc(c.last.Nodes, c.isDue)
 }
 
 func (c *Cluster) isDue(turn clusterstate.Turn) bool {
@@ -45,9 +44,6 @@ func (c *Cluster) CheckController(ctx context.Context) error {
 	_, err := c.api.Kube().Secrets(clusterstate.Namespace).Get(ctx, clusterstate.SpecSecret, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return errNoController
-	}
-	if err == nil && !slices.ContainsFunc(c.nodes, func(n node) bool { return n.role == nodeconfig.ControlPlane && !n.silent }) {
-		return problem.New("the control planes are too old to carry a rollout out", "re-image one, or run 'imgbuild-firstboot upgrade URL' on each node")
 	}
 	return c.api.Explain(err)
 }
@@ -76,12 +72,12 @@ func (p Plan) CheckServed(ctx context.Context, url release.Source) (warning, err
 
 // Start stores a plan in place of the last rollout, and returns its ID.
 func (c *Cluster) Start(ctx context.Context, p Plan, url release.Source, limits Limits) (string, error) {
-	next := stored{version: c.last.version, Rollout: clusterstate.Rollout{
+	next := clusterstate.Rollout{
 		Version: clusterstate.Version, Release: p.Release, Wave: p.Wave, MaxFailures: limits.MaxFailures, Timeout: limits.Timeout,
 		Orders: clusterstate.Orders{
 			ID: strings.ToLower(rand.Text()[:12]), Rollback: p.Rollback, URL: cmp.Or(url, c.last.URL), Retry: p.retry, ReadyTimeout: limits.ReadyTimeout,
 		},
-	}}
+	}
 	for _, move := range p.Moves {
 		target := clusterstate.Target{Sequence: move.To.Sequence, Commit: move.To.Commit}
 		if !slices.Contains(next.Targets, target) {
@@ -89,26 +85,24 @@ func (c *Cluster) Start(ctx context.Context, p Plan, url release.Source, limits 
 		}
 		next.Nodes = append(next.Nodes, clusterstate.Turn{Name: move.Node, Role: move.Role, Target: slices.Index(next.Targets, target)})
 	}
-	err := next.write(ctx, c.api)
-	if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) {
+	stored := records.Stored[clusterstate.Rollout]{Record: next, ResourceVersion: c.lastVersion}
+	_, err := records.Write(ctx, c.api.Kube(), clusterstate.RolloutName, "", stored)
+	if records.LostRace(err) {
 		return "", problem.New("the last rollout has changed since this one was planned", "run the command again")
-	} else if errors.Is(err, errNoController) {
-		return "", err
+	} else if apierrors.IsNotFound(err) {
+		return "", errNoController
 	}
 	return next.ID, c.api.Explain(err)
 }
 
 // Halt keeps further nodes from starting, and reports whether any were left.
 func Halt(ctx context.Context, api *client.API) (halted bool, err error) {
-	backoff := retry.DefaultBackoff
-	backoff.Steps, backoff.Factor = 20, 1.2 // A wave changes the record many times a second.
-	err = retry.RetryOnConflict(backoff, func() error {
-		last, err := readRollout(ctx, api)
-		if halted = last.Halted == "" && last.Moving()+last.Count(clusterstate.StepPending) > 0; err != nil || !halted {
-			return err
+	err = records.Edit(ctx, api.Kube(), clusterstate.RolloutName, func(stored *records.Stored[clusterstate.Rollout]) error {
+		last := &stored.Record
+		if halted = last.Halted == "" && last.Moving()+last.Count(clusterstate.StepPending) > 0; halted {
+			last.Halted = "an operator halted it"
 		}
-		last.Halted = "an operator halted it"
-		return last.write(ctx, api)
+		return nil
 	})
-	return halted, err
+	return halted, api.Explain(err)
 }

@@ -9,6 +9,7 @@ import (
 
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/api/release"
+	"imgbuild/internal/kube/records"
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/cluster/client"
 	"imgbuild/pkg/nodeconfig"
@@ -57,7 +58,7 @@ func (c *Cluster) Status() Status {
 	s := Status{State: Done, Release: r.Release, Rollback: r.Rollback, URL: r.URL, Reason: cmp.Or(r.Halted, r.Waits), Nodes: []NodeStatus{},
 		Done: r.Count(clusterstate.StepDone), Failed: r.Count(clusterstate.StepFailed), Turns: append([]clusterstate.Turn{}, r.Nodes...)}
 	switch _, underWay := c.UnderWay(); {
-	case r.version == "":
+	case c.lastVersion == "":
 		s.State = None
 	case underWay:
 		s.State = Running
@@ -85,7 +86,8 @@ func Follow(ctx context.Context, api *client.API, id string, say func(string)) (
 		}
 	}
 	for {
-		r, err := readRollout(ctx, api)
+		stored, err := records.Get[clusterstate.Rollout](ctx, api.Kube(), clusterstate.RolloutName)
+		r, err := stored.Record, api.Explain(err)
 		if err == nil && r.ID != id {
 			return Status{}, problem.New("another rollout has taken this one's place", "see 'imgbuild upgrade status'")
 		}

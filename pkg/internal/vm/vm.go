@@ -3,6 +3,7 @@ package vm
 
 import (
 	"cmp"
+	"context"
 	"net/netip"
 	"time"
 
@@ -115,4 +116,18 @@ func QEMUProcessor(kvm bool) []string {
 	}
 	// On an Intel of that age Linux switches page tables at each system call, which makes an emulated boot a third longer.
 	return []string{"-accel", "tcg,thread=multi", "-cpu", EmulatedCPU + ",vendor=AuthenticAMD"}
+}
+
+// Provider runs the machines of one Owner.
+type Provider interface {
+	// Check fails unless there is room for further machines of these sizes.
+	Check(context.Context, []Size) error
+	Machines(context.Context) ([]Machine, error)
+	Create(context.Context, Spec) error
+	Start(ctx context.Context, name string) error
+	Console(ctx context.Context, name string) ([]byte, error)
+	Remove(ctx context.Context, name string) error
+	// Destroy removes all that the owner has. Close only lets go of the provider.
+	Destroy(context.Context) error
+	Close()
 }

@@ -58,7 +58,7 @@ func (c census) checkNodes(revision string) nodeProgress {
 func (f *Fleet) publishedRevision(ctx context.Context, spec clusterspec.Spec) (string, error) {
 	public, err := f.kube.ConfigMaps(clusterstate.PublicNamespace).Get(ctx, clusterstate.PublicName, metav1.GetOptions{})
 	if err != nil {
-		return "", f.api.Explain(ignoreNotFound(err))
+		return "", f.api.Explain(kubeclient.IgnoreNotFound(err))
 	}
 	settings, err := clusterstate.Decode[clusterstate.NodeSettings](public.Data[clusterstate.NodeSettingsKey])
 	noPlugin := public.Data[clusterstate.NetworkKey] == clusterstate.NetworkNone

@@ -12,6 +12,7 @@ import (
 	"imgbuild/internal/api/clusterspec"
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/kube/label"
+	"imgbuild/internal/kube/records"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -84,17 +85,17 @@ func (f *Fleet) managedCensus(ctx context.Context) (census, error) {
 func (c *census) add(stored *corev1.ConfigMap) error {
 	switch stored.Labels[clusterstate.KindLabel] {
 	case clusterstate.KindMachine:
-		machine, err := decodeRecord[clusterstate.Machine](stored)
+		machine, err := records.Decode[clusterstate.Machine](stored)
 		if err != nil {
 			return err
 		}
-		c.machines[machine.Name] = machine
+		c.machines[machine.Record.Name] = machine.Record
 	case clusterstate.KindWaiting:
-		waiting, err := decodeRecord[clusterstate.Waiting](stored)
+		waiting, err := records.Decode[clusterstate.Waiting](stored)
 		if err != nil {
 			return err
 		}
-		c.waiting = append(c.waiting, waiting)
+		c.waiting = append(c.waiting, waiting.Record)
 	}
 	return nil
 }

@@ -4,11 +4,8 @@ import (
 	"context"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/kube/records"
 	"imgbuild/internal/text/problem"
 )
 
@@ -43,26 +40,13 @@ func (f *Fleet) editLedger(ctx context.Context, edit ledgerEdit) error {
 }
 
 func (f *Fleet) editClusterLedger(ctx context.Context, edit ledgerEdit) (result clusterstate.Revocations, err error) {
-	update := func() (bool, error) {
-		return updateRecord(ctx, f, clusterstate.RevocationsName, func(ledger *clusterstate.Revocations) error {
-			*ledger = edit(*ledger)
-			result = *ledger
-			return nil
-		})
-	}
-	if found, err := update(); found || err != nil {
-		return result, err
-	}
-	if result = edit(clusterstate.Revocations{}); result.IsEmpty() {
-		return result, nil
-	}
-	_, err = f.kube.ConfigMaps(clusterstate.Namespace).Create(ctx, &corev1.ConfigMap{
-		ObjectMeta: metav1.ObjectMeta{Name: clusterstate.RevocationsName},
-		Data:       map[string]string{clusterstate.RecordKey: clusterstate.Encode(result)},
-	}, metav1.CreateOptions{})
-	if apierrors.IsAlreadyExists(err) {
-		_, err = update()
-	}
+	err = records.Edit(ctx, f.kube, clusterstate.RevocationsName, func(stored *records.Stored[clusterstate.Revocations]) error {
+		result = edit(stored.Record)
+		if stored.Exists() || !result.IsEmpty() {
+			stored.Record = result
+		}
+		return nil
+	})
 	return result, f.api.Explain(err)
 }
 

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/kube/kubeclient"
 	"imgbuild/internal/text/problem"
 )
 
@@ -184,12 +185,12 @@ func (f *Fleet) Readmit(ctx context.Context, name string, newHardware bool) (Out
 func (f *Fleet) deletePodsOf(ctx context.Context, node string) error {
 	pods, err := f.kube.Pods("").List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + node})
 	if err != nil {
-		return f.api.Explain(ignoreNotFound(err))
+		return f.api.Explain(kubeclient.IgnoreNotFound(err))
 	}
 	for _, pod := range pods.Items {
 		options := metav1.DeleteOptions{GracePeriodSeconds: new(int64(0)), Preconditions: metav1.NewUIDPreconditions(string(pod.UID))}
 		// A conflict means that a pod of the same name has replaced it.
-		if err := ignoreNotFound(f.kube.Pods(pod.Namespace).Delete(ctx, pod.Name, options)); err != nil && !apierrors.IsConflict(err) {
+		if err := kubeclient.IgnoreNotFound(f.kube.Pods(pod.Namespace).Delete(ctx, pod.Name, options)); err != nil && !apierrors.IsConflict(err) {
 			return f.api.Explain(err)
 		}
 	}

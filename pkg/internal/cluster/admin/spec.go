@@ -10,6 +10,7 @@ import (
 
 	"imgbuild/internal/api/clusterspec"
 	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/kube/kubeclient"
 	"imgbuild/internal/text/problem"
 )
 
@@ -31,7 +32,7 @@ type storedSpec struct {
 func (f *Fleet) readSpec(ctx context.Context) (storedSpec, error) {
 	secret, err := f.kube.Secrets(clusterstate.Namespace).Get(ctx, clusterstate.SpecSecret, metav1.GetOptions{})
 	if err != nil {
-		return storedSpec{}, f.api.Explain(ignoreNotFound(err))
+		return storedSpec{}, f.api.Explain(kubeclient.IgnoreNotFound(err))
 	}
 	stored := storedSpec{secret: secret}
 	stored.Spec, stored.unreadable = clusterspec.Decode(secret.Data[clusterstate.SpecKey])

@@ -6,6 +6,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"imgbuild/internal/kube/kubeclient"
 )
 
 // checkDNS reports a cluster DNS that has pods, and none that is ready.
@@ -15,7 +17,7 @@ func (f *Fleet) checkDNS(ctx context.Context, s *Status) {
 	defer cancel()
 	pods, err := f.kube.Pods(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{LabelSelector: selector})
 	switch {
-	case ignoreNotFound(err) != nil:
+	case kubeclient.IgnoreNotFound(err) != nil:
 		s.Notes = append(s.Notes, plain("Cluster DNS was not checked: "+f.api.Explain(err).Error()+"."))
 	case err == nil && len(pods.Items) > 0 && !slices.ContainsFunc(pods.Items, isPodReady):
 		s.problem("cluster DNS has no ready pod: see 'kubectl -n kube-system describe pods -l %s'", selector)

@@ -97,17 +97,18 @@ func parseEndpoint(text string) (string, error) {
 	if err != nil || number == 0 {
 		return "", problem.New(fmt.Sprintf("%.80q is not a port", port), "give a number from 1 to 65535, or none for "+defaultPort)
 	}
-	switch number {
-	case 2379, 2380, 2381, 10248, 10250, 10257, 10259:
+	if slices.Contains(reservedPorts, strconv.FormatUint(number, 10)) {
 		return "", problem.New(fmt.Sprintf("another part of the control plane listens on port %d", number), "choose another, such as "+defaultPort)
 	}
 	return net.JoinHostPort(host, strconv.FormatUint(number, 10)), nil
 }
 
-// checkPortIsFree is for the ports that a directory made by an earlier release may have.
+var reservedPorts = []string{"2379", "2380", "2381", "10248", "10249", "10250", "10256", "10257", "10259", enrol.Port, memberapi.Port, metricsPort}
+
+// checkPortIsFree is apart from reservedPorts, as a stored directory with this port must still open.
 func checkPortIsFree(endpoint string) error {
 	_, port, _ := net.SplitHostPort(endpoint)
-	if slices.Contains([]string{enrol.Port, memberapi.Port, metricsPort, clusterstate.DenialPort, "10249", "10256"}, port) {
+	if port == clusterstate.DenialPort {
 		return problem.New("another part of the control plane listens on port "+port, "choose another, such as "+defaultPort)
 	}
 	return nil

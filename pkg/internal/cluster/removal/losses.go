@@ -86,7 +86,7 @@ func lostPods(pods []pod, failed bool) (lost []string) {
 
 func (r Removal) localVolumes(ctx context.Context, kube *kubeclient.Client, pods []pod) (local []string, err error) {
 	node, err := kube.Nodes().Get(ctx, r.Node, metav1.GetOptions{})
-	if unlessGone(err) != nil {
+	if kubeclient.IgnoreNotFound(err) != nil {
 		return nil, err
 	}
 	// A cluster that was restored or founded anew may have forgotten the machine's volumes too.

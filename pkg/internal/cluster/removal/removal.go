@@ -39,7 +39,7 @@ type Removal struct {
 // stays, its node takes pods again.
 func (r Removal) Run(ctx context.Context, kube *kubeclient.Client, removeMachine func() error) error {
 	node, err := kube.Nodes().Get(ctx, r.Node, metav1.GetOptions{})
-	if unlessGone(err) != nil {
+	if kubeclient.IgnoreNotFound(err) != nil {
 		return err
 	}
 	// The cordon comes before the check, so that no pod arrives unchecked.

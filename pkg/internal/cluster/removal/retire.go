@@ -6,7 +6,6 @@ import (
 	"errors"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"imgbuild/internal/api/clusterstate"
@@ -16,11 +15,11 @@ import (
 // Forget frees the name of a machine that is gone.
 func Forget(ctx context.Context, kube *kubeclient.Client, name string) error {
 	// The Node goes first, or the controller would make its record again.
-	if err := unlessGone(kube.Nodes().Delete(ctx, name, metav1.DeleteOptions{})); err != nil {
+	if err := kubeclient.IgnoreNotFound(kube.Nodes().Delete(ctx, name, metav1.DeleteOptions{})); err != nil {
 		return err
 	}
 	for _, record := range []string{clusterstate.MachineName(name), clusterstate.GivenName(name)} {
-		if err := unlessGone(kube.ConfigMaps(clusterstate.Namespace).Delete(ctx, record, metav1.DeleteOptions{})); err != nil {
+		if err := kubeclient.IgnoreNotFound(kube.ConfigMaps(clusterstate.Namespace).Delete(ctx, record, metav1.DeleteOptions{})); err != nil {
 			return err
 		}
 	}
@@ -36,15 +35,8 @@ func DeleteTokens(ctx context.Context, kube *kubeclient.Client, chosen func(name
 	}
 	for _, token := range tokens.Items {
 		if name := token.Annotations[clusterstate.TokenNameAnnotation]; name != "" && chosen(name) {
-			err = errors.Join(err, unlessGone(secrets.Delete(ctx, token.Name, metav1.DeleteOptions{})))
+			err = errors.Join(err, kubeclient.IgnoreNotFound(secrets.Delete(ctx, token.Name, metav1.DeleteOptions{})))
 		}
-	}
-	return err
-}
-
-func unlessGone(err error) error {
-	if apierrors.IsNotFound(err) {
-		return nil
 	}
 	return err
 }

@@ -47,10 +47,6 @@ func Compare(first, second string) ([]Change, error) {
 	if err != nil {
 		return nil, err
 	}
-	// An image of an earlier release has programs too, and does not list them.
-	if len(from["programs"]) == 0 || len(to["programs"]) == 0 {
-		from["programs"], to["programs"] = nil, nil
-	}
 	changes := []Change{}
 	for _, part := range parts {
 		changes = append(changes, compare(part, from[part], to[part])...)

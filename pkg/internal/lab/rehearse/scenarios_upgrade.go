@@ -12,10 +12,10 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/api/release"
+	"imgbuild/internal/kube/records"
 	"imgbuild/pkg/internal/upgrade/publish"
 	"imgbuild/pkg/nodeconfig"
 )
@@ -98,14 +98,12 @@ func (s *stage) rollOut(ctx context.Context, object []byte) (commit string, err 
 		}))
 	}()
 	s.sayf("the broken release is rolled out")
-	_, err = s.api.Kube().ConfigMaps(clusterstate.Namespace).Create(ctx, &corev1.ConfigMap{
-		ObjectMeta: metav1.ObjectMeta{Name: clusterstate.RolloutName},
-		Data: map[string]string{clusterstate.RecordKey: clusterstate.Encode(clusterstate.Rollout{
-			Version: clusterstate.Version, Release: 1, Wave: 1, MaxFailures: 1, Timeout: time.Hour,
-			Orders:  clusterstate.Orders{ID: "rehearsal", URL: release.Source("http://" + listener.Addr().String()), ReadyTimeout: 5 * time.Minute},
-			Targets: []clusterstate.Target{{Sequence: 1, Commit: commit}},
-			Nodes:   []clusterstate.Turn{{Name: guestName, Role: nodeconfig.Worker}},
-		})},
-	}, metav1.CreateOptions{})
+	rollout := clusterstate.Rollout{
+		Version: clusterstate.Version, Release: 1, Wave: 1, MaxFailures: 1, Timeout: time.Hour,
+		Orders:  clusterstate.Orders{ID: "rehearsal", URL: release.Source("http://" + listener.Addr().String()), ReadyTimeout: 5 * time.Minute},
+		Targets: []clusterstate.Target{{Sequence: 1, Commit: commit}},
+		Nodes:   []clusterstate.Turn{{Name: guestName, Role: nodeconfig.Worker}},
+	}
+	_, err = records.Write(ctx, s.api.Kube(), clusterstate.RolloutName, "", records.Stored[clusterstate.Rollout]{Record: rollout})
 	return commit, err
 }

@@ -50,6 +50,8 @@ type DHCP struct {
 	URL string
 	// Leases is nil where another server gives them.
 	Leases *Leases
+	// LeasesOnly offers nothing to boot.
+	LeasesOnly bool
 	// Seen is told each machine that wants to boot from the network, and why it cannot, if so.
 	Seen func(mac net.HardwareAddr, hindrance string)
 }
@@ -107,7 +109,7 @@ type boot struct {
 // bootFor gives iPXE the script, and not itself again.
 func (d *DHCP) bootFor(request *dhcpv4.DHCPv4) (b boot) {
 	class, _, _ := strings.Cut(request.ClassIdentifier(), ":")
-	if class != pxeClass && class != httpClass {
+	if d.LeasesOnly || class != pxeClass && class != httpClass {
 		return b
 	}
 	arch := iana.INTEL_X86PC
