@@ -75,12 +75,12 @@ func mount(ctx context.Context, source, target string, flags ...string) error {
 // waitFor polls until found, and says what it waits for if that takes long. The
 // initramfs's own time limit reboots a machine on which it never ends.
 func waitFor(ctx context.Context, what string, found func() bool) error {
-	patience := time.After(20 * time.Second)
+	timeout := time.After(20 * time.Second)
 	for !found() {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-patience:
+		case <-timeout:
 			say("waiting for %s", what)
 		case <-time.After(200 * time.Millisecond):
 		}

@@ -20,8 +20,8 @@ import (
 
 const (
 	askInterval = 5 * time.Second
-	// serverPatience without an answer restarts the machine, which then finds a new server or its disk.
-	serverPatience = 10 * time.Minute
+	// serverTimeout without an answer restarts the machine, which then finds a new server or its disk.
+	serverTimeout = 10 * time.Minute
 	// reportTries is how often the end of an order is reported. A server that has missed it learns
 	// it from the cluster, or at the machine's next boot.
 	reportTries  = 12
@@ -94,7 +94,7 @@ func awaitOrder(ctx context.Context, client netbootapi.Client, live bootlayout.L
 	for answered, unlimited := time.Now(), false; ; time.Sleep(askInterval) {
 		answer, err := client.Claim(ctx, claim)
 		switch {
-		case errors.Is(err, netbootapi.ErrRefused), err != nil && time.Since(answered) > serverPatience:
+		case errors.Is(err, netbootapi.ErrRefused), err != nil && time.Since(answered) > serverTimeout:
 			return netbootapi.Order{}, fmt.Errorf("'imgbuild serve' gives no order: %w", err)
 		case err != nil:
 			answer.Message = fmt.Sprintf("'imgbuild serve' does not answer: %v", err)

@@ -19,8 +19,8 @@ const (
 	scratchDir = "/run/imgbuild/install"
 	// quietTime without a new disk is taken to mean that all have appeared.
 	quietTime = 3 * time.Second
-	// diskPatience covers a controller that is slow to show the wanted disk.
-	diskPatience = 30 * time.Second
+	// diskTimeout covers a controller that is slow to show the wanted disk.
+	diskTimeout = 30 * time.Second
 )
 
 // Plan is one installation.
@@ -38,7 +38,7 @@ type Plan struct {
 // Disks returns the machine's disks once no more appear, without its media.
 func Disks(ctx context.Context) []blockdev.Disk {
 	var disks []blockdev.Disk
-	for start, changed := time.Now(), time.Now(); time.Since(changed) < quietTime && time.Since(start) < diskPatience; time.Sleep(quietTime / 6) {
+	for start, changed := time.Now(), time.Now(); time.Since(changed) < quietTime && time.Since(start) < diskTimeout; time.Sleep(quietTime / 6) {
 		_ = command.Run(ctx, "udevadm", "settle", "--timeout=30") // A device that hangs must not stop the others.
 		if now := blockdev.List("/"); !reflect.DeepEqual(now, disks) {
 			disks, changed = now, time.Now()
@@ -76,7 +76,7 @@ func (p Plan) Choose(ctx context.Context) (blockdev.Disk, Action, error) {
 		return blockdev.Disk{}, WriteDisk, err
 	}
 	var disks []blockdev.Disk
-	for start := time.Now(); time.Since(start) < diskPatience; {
+	for start := time.Now(); time.Since(start) < diskTimeout; {
 		disks = Disks(ctx)
 		if len(selector.Matching(disks)) > 0 || slices.ContainsFunc(disks, p.isFinishedOn) {
 			break

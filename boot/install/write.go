@@ -62,7 +62,7 @@ func (p Plan) Write(ctx context.Context, target blockdev.Disk, dir string) error
 func newID(string) string { return uuid.NewString() }
 
 // eraseTables clears both ends of the disk but for the marker, and with them the marks of a RAID.
-// The backup table goes first, or firmware would mend the other from it.
+// The backup table goes first, or firmware would repair the other from it.
 func eraseTables(disk *os.File, size int64) error {
 	const afterMarker = markerOffset + bootlayout.SectorSize
 	for _, part := range [][2]int64{{size - bootlayout.Mebibyte, size}, {0, markerOffset}, {afterMarker, bootlayout.Mebibyte}} {

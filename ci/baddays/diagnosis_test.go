@@ -85,7 +85,7 @@ func (s *site) testSmallMTU(t *testing.T) {
 
 func (s *site) waitEvent(t *testing.T, node, phrase string) {
 	t.Helper()
-	need.Eventually(t, patience, "an event with "+phrase, func() error {
+	need.Eventually(t, timeout, "an event with "+phrase, func() error {
 		var events corev1.EventList
 		err := s.api.Get("/api/v1/events?fieldSelector=reason=Diagnosis,involvedObject.name="+node, &events)
 		if err == nil && !slices.ContainsFunc(events.Items, func(e corev1.Event) bool { return strings.Contains(e.Message, phrase) }) {

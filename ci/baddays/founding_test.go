@@ -35,7 +35,7 @@ func (s *site) mustRun(t *testing.T, args ...string) {
 // waitClusterStatus waits until 'cluster status' has a phrase, or no longer has it.
 func (s *site) waitClusterStatus(t *testing.T, phrase string, want bool) {
 	t.Helper()
-	need.Eventually(t, patience, fmt.Sprintf("%q in the cluster's status to be %t", phrase, want), func() error {
+	need.Eventually(t, timeout, fmt.Sprintf("%q in the cluster's status to be %t", phrase, want), func() error {
 		said := s.imgbuild(t, "cluster", "status")
 		if strings.Contains(said, phrase) != want {
 			return errors.New(said)
@@ -48,7 +48,7 @@ func (s *site) waitClusterStatus(t *testing.T, phrase string, want bool) {
 func (s *site) revision(t *testing.T) int64 {
 	t.Helper()
 	var list corev1.ConfigMapList
-	need.Eventually(t, patience, "the API", func() error { return s.api.Get(configMaps+"?limit=1", &list) })
+	need.Eventually(t, timeout, "the API", func() error { return s.api.Get(configMaps+"?limit=1", &list) })
 	revision, err := strconv.ParseInt(list.ResourceVersion, 10, 64)
 	must(t, err)
 	return revision

@@ -43,7 +43,7 @@ func (s *site) ca() string { return filepath.Join(s.dir, "secrets/ca") }
 // waitRenewed waits for a certificate that has most of a year to go.
 func waitRenewed(t *testing.T, node *nsnode.Node, path string) {
 	t.Helper()
-	need.Eventually(t, patience, "a new "+path, func() error {
+	need.Eventually(t, timeout, "a new "+path, func() error {
 		text, _ := node.Shell("cat " + path)
 		chain, err := cert.ParseCertsPEM([]byte(text))
 		if err == nil && time.Until(chain[0].NotAfter) < 300*24*time.Hour {
@@ -86,7 +86,7 @@ func (s *site) testWorker(t *testing.T) {
 	s.api.WaitNode(t, "box", hasAddress("192.168.77.31"), kube.Ready)
 	s.api.Expect(t, s.controlPlane.Shell, kube.Kubectl+"get --raw /api/v1/nodes/box/proxy/healthz", "ok") // It needs a certificate for that address.
 
-	need.Eventually(t, patience, "the watchdog to be fed", func() error {
+	need.Eventually(t, timeout, "the watchdog to be fed", func() error {
 		if now := fed(); now == before || !strings.Contains(now, "NRestarts=0") {
 			return errors.New(now)
 		}

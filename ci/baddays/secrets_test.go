@@ -77,7 +77,7 @@ func TestPlantedSecretsAreFoundNowhere(t *testing.T) {
 	secrets["token"] = regexp.MustCompile(`token: \w+\.(\w+)`).FindStringSubmatch(shell(onStick("kubeconfig")))[1]
 
 	vm := qemu.Start(t, s.lan, qemu.Machine{Disk: image})
-	s.api.Patience = qemu.Patience
+	s.api.Timeout = qemu.Timeout
 	s.api.WaitNode(t, "box", kube.Ready)
 	login := key.Login(t, s.lan, "root", "192.168.77.21")
 	places["journal"] = login.Run(t, "journalctl --output=verbose; cat /run/imgbuild/status.json /run/issue.d/* /var/lib/imgbuild/*.json")

@@ -25,7 +25,7 @@ import (
 )
 
 const (
-	patience           = 5 * time.Minute
+	timeout            = 5 * time.Minute
 	endpoint           = "192.168.77.10"
 	kubeletCertificate = "/var/lib/kubelet/pki/kubelet-client-current.pem"
 )
@@ -50,7 +50,7 @@ func newSite(t *testing.T) *site {
 	s.controlPlaneImage = nsnode.Build(t, "controlplane", "--cluster", s.dir, "--name", "cp")
 	s.controlPlane = nsnode.Start(t, s.lan, s.controlPlaneImage, nsnode.Options{})
 	s.worker, s.api = nsnode.Build(t, "worker"), kube.Open(t, s.lan, s.dir)
-	s.api.Patience = patience
+	s.api.Timeout = timeout
 	s.api.WaitFounded(t)
 	return s
 }
@@ -83,7 +83,7 @@ func readStatus(node *nsnode.Node) (status agentStatus, text string) {
 
 func waitStatus(t *testing.T, node *nsnode.Node, what string, holds func(agentStatus) bool) (status agentStatus) {
 	t.Helper()
-	need.Eventually(t, patience, what, func() error {
+	need.Eventually(t, timeout, what, func() error {
 		var text string
 		if status, text = readStatus(node); !holds(status) {
 			return errors.New(text)

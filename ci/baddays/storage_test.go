@@ -77,7 +77,7 @@ func (s *site) etcdSize(t *testing.T) int64 {
 }
 
 func (s *site) testDefragmentation(t *testing.T) {
-	need.Eventually(t, patience, "a write", func() error { return s.api.Create(configMaps, largeConfigMap("busy")) })
+	need.Eventually(t, timeout, "a write", func() error { return s.api.Create(configMaps, largeConfigMap("busy")) })
 	// The history of one object takes over half of the quota.
 	for i := range 50 {
 		must(t, s.api.Patch(configMaps+"/busy", fmt.Sprintf(`{"data":{"round":"%d"}}`, i)))
@@ -91,7 +91,7 @@ func (s *site) testDefragmentation(t *testing.T) {
 func (s *site) testQuotaAlarm(t *testing.T) {
 	// The agent clears the alarm for as long as it can reclaim space, so this goes on until live data fills etcd.
 	var count int
-	need.Eventually(t, patience, "an alarm that lasts", func() error {
+	need.Eventually(t, timeout, "an alarm that lasts", func() error {
 		for ; count < 2000; count++ {
 			if s.api.Create(configMaps, largeConfigMap(fmt.Sprint("large-", count))) != nil {
 				count++
@@ -105,6 +105,6 @@ func (s *site) testQuotaAlarm(t *testing.T) {
 	})
 
 	s.api.Expect(t, s.controlPlane.Shell, kube.Kubectl+"delete configmaps -l size=large --wait=false", "")
-	need.Eventually(t, patience, "a write", func() error { return s.api.Create(configMaps, largeConfigMap("after")) })
+	need.Eventually(t, timeout, "a write", func() error { return s.api.Create(configMaps, largeConfigMap("after")) })
 	s.waitClusterStatus(t, "NOSPACE", false)
 }

@@ -32,7 +32,7 @@ import (
 const (
 	firewallTable = "[customizations.firewall]\nports = ['7001:tcp']\n"
 	virtualIP     = "192.168.77.10"
-	patience      = 3 * time.Minute
+	timeout       = 3 * time.Minute
 )
 
 // Three control planes on a port of their own and a worker, each behind a blueprint's firewall.
@@ -52,14 +52,14 @@ func TestClusterBehindFirewalls(t *testing.T) {
 	blueprint := writeBlueprint(t, firewallTable+containersOfEachKind(t))
 	worker := nsnode.Start(t, lan, nsnode.Build(t, "worker", "--cluster", dir, "--name", "w1", "--blueprint", blueprint), nsnode.Options{})
 	api := kube.Open(t, lan, dir)
-	api.Patience = 2 * patience
+	api.Timeout = 2 * timeout
 	for _, node := range []string{"cp1", "cp2", "cp3", "w1"} {
 		api.WaitNode(t, node, kube.Ready)
 	}
-	api.Patience = patience
+	api.Timeout = timeout
 
 	t.Run("one holds the virtual IP", func(t *testing.T) {
-		need.Eventually(t, patience, "VRRP to settle", func() error {
+		need.Eventually(t, timeout, "VRRP to settle", func() error {
 			var addresses string
 			for _, plane := range planes {
 				addresses += plane.Run(t, "ip", "-brief", "address", "show", "eth0")
@@ -109,7 +109,7 @@ func containersOfEachKind(t *testing.T) string {
 // testMDNS asks a node's stub resolver, as a Go program does, with DHCP and with a static address.
 func testMDNS(t *testing.T, lan *testnet.Net, node *nsnode.Node) {
 	printer := nsnode.Start(t, lan, nsnode.Build(t, "worker"), nsnode.Options{Masked: []string{"imgbuild-firstboot.service"}})
-	wait := &kube.Client{Patience: patience}
+	wait := &kube.Client{Timeout: timeout}
 	wait.Expect(t, printer.Shell, `hostname printer && mkdir -p /run/systemd/resolved.conf.d /run/systemd/network/80-imgbuild-dhcp.network.d &&
 		printf '[Resolve]\nMulticastDNS=yes\n' >/run/systemd/resolved.conf.d/mdns.conf &&
 		printf '[Network]\nMulticastDNS=yes\n' >/run/systemd/network/80-imgbuild-dhcp.network.d/mdns.conf &&
@@ -127,12 +127,12 @@ func testMDNS(t *testing.T, lan *testnet.Net, node *nsnode.Node) {
 		}
 		return err
 	}
-	need.Eventually(t, patience, "printer.local with DHCP", lookUp)
+	need.Eventually(t, timeout, "printer.local with DHCP", lookUp)
 
 	// A node in namespaces has no initramfs, which would write these files.
 	_, err := netconf.Write(node.Path("/"), distro.Of(distro.Debian), nodeconfig.Network{Interface: "eth0", Address: "192.168.77.30/24"}, nil)
 	must(t, err)
 	wait.Expect(t, node.Shell, "networkctl reload && ip -brief address show eth0", "192.168.77.30/")
 	node.Run(t, "systemctl", "restart", "systemd-resolved")
-	need.Eventually(t, patience, "printer.local with a static address", lookUp)
+	need.Eventually(t, timeout, "printer.local with a static address", lookUp)
 }

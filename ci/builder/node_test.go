@@ -34,7 +34,7 @@ func writeButane(t *testing.T, body string) string {
 
 func expect(t *testing.T, node *nsnode.Node, line, phrase string) {
 	t.Helper()
-	(&kube.Client{Patience: patience}).Expect(t, node.Shell, line, phrase)
+	(&kube.Client{Timeout: timeout}).Expect(t, node.Shell, line, phrase)
 }
 
 func waitBooted(t *testing.T, node *nsnode.Node) {

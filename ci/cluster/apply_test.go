@@ -48,7 +48,7 @@ func (s *site) testJobRunsOnce(t *testing.T) {
 		for _, job := range []string{"short-lived", "install"} {
 			s.api.Expect(t, s.controlPlane.Shell, "cat /var/lib/job-runs/log", job+" "+content)
 		}
-		need.Eventually(t, patience, "the finished Job to go", func() error { return s.checkNoJob("short-lived") })
+		need.Eventually(t, timeout, "the finished Job to go", func() error { return s.checkNoJob("short-lived") })
 
 		// The command returns after a whole round of the controller.
 		s.putFile(t, "manifests/round.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: "+content+"}}\n")
@@ -81,7 +81,7 @@ func (s *site) testSettingsAfterForbidden(t *testing.T) {
 	before, err := s.controlPlane.Shell(denied)
 	must(t, err)
 	s.operate(t, 0, "cluster apply --no-wait", "pod MTU")
-	need.Eventually(t, patience, "the agent to be denied", func() error {
+	need.Eventually(t, timeout, "the agent to be denied", func() error {
 		if now, err := s.controlPlane.Shell(denied); err != nil || now == before {
 			return errors.Join(errors.New("the count is "+now), err)
 		}

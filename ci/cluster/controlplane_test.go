@@ -88,7 +88,7 @@ func (s *site) testControlPlaneReboot(t *testing.T) {
 	if log := s.controlPlane.Run(t, "journalctl", "--boot", "--unit=imgbuild-firstboot"); strings.Contains(log, "setting up the cluster") {
 		t.Errorf("the cluster was founded again:\n%s", log)
 	}
-	need.Eventually(t, patience, "the kubelet to rotate its certificate", func() error {
+	need.Eventually(t, timeout, "the kubelet to rotate its certificate", func() error {
 		text := []byte(s.controlPlane.Run(t, "cat", kubeletCertificate))
 		pair, err := tls.X509KeyPair(text, text)
 		if err == nil && time.Until(pair.Leaf.NotAfter) < 24*time.Hour {
@@ -131,7 +131,7 @@ func (s *site) testControlPlaneClone(t *testing.T) {
 // endOldLease spares the wait for the controller manager's lease from the last boot.
 func endOldLease(t *testing.T, api *kube.Client) {
 	t.Helper()
-	need.Eventually(t, patience, "the API server", func() error {
+	need.Eventually(t, timeout, "the API server", func() error {
 		err := api.Delete("/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/kube-controller-manager")
 		if errors.Is(err, kube.ErrNotFound) {
 			return nil

@@ -59,7 +59,7 @@ func (s *site) testEnrolment(t *testing.T) {
 // start, and after a power cut in the trial the node begins it anew, with one more start of the kubelet.
 func waitPoolConfigPassed(t *testing.T, node *nsnode.Node, config string) {
 	t.Helper()
-	need.Eventually(t, patience, "the pool's config to pass its trial", func() error {
+	need.Eventually(t, timeout, "the pool's config to pass its trial", func() error {
 		var ledger struct{ Good string }
 		err := json.Unmarshal(node.ReadFile(t, "/var/lib/imgbuild/pool.json"), &ledger)
 		if err == nil && !strings.Contains(ledger.Good, strings.TrimSpace(config)) {

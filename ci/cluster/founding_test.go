@@ -49,7 +49,7 @@ func TestFoundingThroughPowerCuts(t *testing.T) {
 
 	api := adminAt(first)
 	var before, after corev1.Namespace
-	need.Eventually(t, patience, "the admin's rights", func() error { return api.Get("/api/v1/namespaces/kube-system", &before) })
+	need.Eventually(t, timeout, "the admin's rights", func() error { return api.Get("/api/v1/namespaces/kube-system", &before) })
 	node.PowerCut(t)
 	must(t, os.WriteFile(node.Disk(networkFile), []byte(network(second)), 0o644))
 	node.PowerOn(t)

@@ -21,7 +21,7 @@ import (
 )
 
 const (
-	patience = 3 * time.Minute
+	timeout = 3 * time.Minute
 	// endpoint is outside the range that DHCP leases.
 	endpoint = "192.168.77.10"
 
@@ -73,7 +73,7 @@ type agentStatus struct{ State, Name string }
 // in its message or notices.
 func waitStatus(t *testing.T, node *nsnode.Node, state, phrase string) (status agentStatus) {
 	t.Helper()
-	need.Eventually(t, patience, fmt.Sprintf("the state %s with %q", state, phrase), func() error {
+	need.Eventually(t, timeout, fmt.Sprintf("the state %s with %q", state, phrase), func() error {
 		output, err := node.Command(t.Context(), "imgbuild-firstboot", "status", "--json").CombinedOutput()
 		if err != nil || json.Unmarshal(output, &status) != nil || status.State != state || !strings.Contains(string(output), phrase) {
 			return errors.New(string(output))
@@ -85,7 +85,7 @@ func waitStatus(t *testing.T, node *nsnode.Node, state, phrase string) (status a
 
 func waitFile(t *testing.T, node *nsnode.Node, path string) {
 	t.Helper()
-	need.Eventually(t, patience, path, func() error {
+	need.Eventually(t, timeout, path, func() error {
 		_, err := os.Lstat(node.Path(path))
 		return err
 	})

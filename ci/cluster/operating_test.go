@@ -132,7 +132,7 @@ func (s *site) testApplySettings(t *testing.T) {
 	const newName = "api.example.com"
 	s.editSettings(t, "#schedulable", "schedulable", "#[api_server]", "[api_server]", "#sans", "sans",
 		"#[api_server.args]", "[api_server.args]", "#event-ttl", "event-ttl")
-	mend := s.putFile(t, "manifests/typo.yaml", "{apiVersion: example.com/v1, kind: Widget, metadata: {name: w}}\n")
+	repair := s.putFile(t, "manifests/typo.yaml", "{apiVersion: example.com/v1, kind: Widget, metadata: {name: w}}\n")
 	s.operate(t, 1, "cluster apply", "SAN "+newName, "--event-ttl", "Widget w: the cluster has no such kind")
 
 	connection, err := s.lan.DialContext(t.Context(), "tcp", endpoint+":6443")
@@ -144,7 +144,7 @@ func (s *site) testApplySettings(t *testing.T) {
 	s.api.WaitNode(t, controlPlaneName, untainted("node-role.kubernetes.io/control-plane"))
 	s.operate(t, 0, "cluster status", "manifests/typo.yaml", "leader", "holds", "revoked")
 
-	mend()
+	repair()
 	s.operate(t, 0, "cluster apply", "stays in the cluster")
 }
 
@@ -159,7 +159,7 @@ func (s *site) testReadmit(t *testing.T) {
 	s.operate(t, 0, "nodes readmit "+boxName)
 	s.api.WaitNode(t, boxName, kube.RebootedSince(before), kube.Ready, kube.Labelled(map[string]string{ingressRole: "edge"}))
 
-	need.Eventually(t, patience, "the deleted ConfigMap", func() error { return s.api.Get(shopSettings, &corev1.ConfigMap{}) })
+	need.Eventually(t, timeout, "the deleted ConfigMap", func() error { return s.api.Get(shopSettings, &corev1.ConfigMap{}) })
 }
 
 func (s *site) testRestore(t *testing.T, guest *nsnode.Node) {

@@ -47,7 +47,7 @@ type listedMachine struct {
 
 func (s *site) waitListed(t *testing.T, serial, state string) (machine listedMachine) {
 	t.Helper()
-	need.Eventually(t, patience, serial+" to be listed as "+state, func() error {
+	need.Eventually(t, timeout, serial+" to be listed as "+state, func() error {
 		said, _ := s.tryOperating(t, "nodes list --json")
 		var list struct{ Machines []listedMachine }
 		err := json.Unmarshal([]byte(said), &list)
@@ -63,7 +63,7 @@ func (s *site) waitListed(t *testing.T, serial, state string) (machine listedMac
 
 func (s *site) waitNodeGone(t *testing.T, name string) {
 	t.Helper()
-	need.Eventually(t, patience, "the Node "+name+" to go", func() error {
+	need.Eventually(t, timeout, "the Node "+name+" to go", func() error {
 		if err := s.api.Get("/api/v1/nodes/"+name, &corev1.Node{}); !errors.Is(err, kube.ErrNotFound) {
 			return fmt.Errorf("asking for it gives %w", cmp.Or(err, errors.New("the Node")))
 		}

@@ -58,7 +58,7 @@ func TestSettingsReachARunningNode(t *testing.T) {
 	must(t, s.api.Create("/api/v1/namespaces/default/pods", corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: pod}, Spec: corev1.PodSpec{
 		NodeName: tillName, Containers: []corev1.Container{{Name: "app", Image: strings.TrimPrefix(registry, "https://") + "/app:1"}},
 	}}))
-	need.Eventually(t, patience, "containerd to trust the registry", func() error {
+	need.Eventually(t, timeout, "containerd to trust the registry", func() error {
 		if !pulled.Load() {
 			return errors.New("no request has come")
 		}
@@ -70,7 +70,7 @@ func TestSettingsReachARunningNode(t *testing.T) {
 	s.putFile(t, "pools/tills.yaml", goodPool)
 	s.putFile(t, "inventory.csv", fmt.Sprintf(tillInventory, tillNextAddress))
 	s.applyEdits(t)
-	need.Eventually(t, patience, "the CA to leave the trust store", inStore(false))
+	need.Eventually(t, timeout, "the CA to leave the trust store", inStore(false))
 	s.api.WaitNode(t, tillName, kube.Ready, kubeletProblem(""), advertises(tillNextAddress))
 	if addresses := till.Run(t, "ip", "address"); strings.Contains(addresses, tillAddress+"/") {
 		t.Errorf("it keeps its old address:\n%s", addresses)

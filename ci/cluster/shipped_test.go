@@ -76,7 +76,7 @@ func TestShippedImageRunsByItsTagAndBothDigests(t *testing.T) {
 			corev1.Container{Name: fmt.Sprint("c", i), Image: repository + suffix, ImagePullPolicy: corev1.PullNever})
 	}
 	must(t, api.Create(pods, pod))
-	need.Eventually(t, patience, "all containers to have run", func() error {
+	need.Eventually(t, timeout, "all containers to have run", func() error {
 		var now corev1.Pod
 		if err := api.Get(pods+"/"+pod.Name, &now); err != nil || now.Status.Phase == corev1.PodSucceeded {
 			return err

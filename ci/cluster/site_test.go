@@ -53,7 +53,7 @@ type kubeletConfig struct {
 // waitKubeletConfig asks the running kubelet, through the API server.
 func (s *site) waitKubeletConfig(t *testing.T, name string, holds func(kubeletConfig) bool) {
 	t.Helper()
-	need.Eventually(t, patience, "the kubelet config of "+name, func() error {
+	need.Eventually(t, timeout, "the kubelet config of "+name, func() error {
 		var running struct{ KubeletConfig kubeletConfig }
 		err := s.api.Get("/api/v1/nodes/"+name+"/proxy/configz", &running)
 		if err == nil && !holds(running.KubeletConfig) {

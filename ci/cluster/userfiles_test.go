@@ -34,7 +34,7 @@ func TestUsersFilesTakeEffect(t *testing.T) {
 	node := nsnode.Start(t, newLAN(t), nsnode.Open(t, iso), nsnode.Options{})
 	shows := func(command string, texts ...string) {
 		t.Helper()
-		need.Eventually(t, patience, command, func() error {
+		need.Eventually(t, timeout, command, func() error {
 			output, err := node.Shell(command)
 			for _, text := range texts {
 				if !strings.Contains(output, text) {

@@ -30,7 +30,7 @@ func TestTwoVMs(t *testing.T) {
 	controlPlane.WaitReady(t)
 	t.Logf("control plane, qcow2, Secure Boot: power-on to Ready in %v", controlPlane.Uptime())
 	api := kube.Open(t, lan, cluster)
-	api.Patience = qemu.Patience
+	api.Timeout = qemu.Timeout
 	api.WaitNode(t, "cp", kube.Ready, kube.Labelled(map[string]string{"imgbuild/role": "controlplane"}))
 	cp := key.Login(t, lan, "root", endpoint)
 	cp.Expect(t, secureBootEnforced)

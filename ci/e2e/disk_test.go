@@ -44,7 +44,7 @@ func TestDiskJoinsKubeadmClusterAndReboots(t *testing.T) {
 	lan, key := newLAN(t), qemu.NewKey(t)
 	controlPlane, admin := nsnode.StartKubeadm(t, lan, nsnode.Build(t, "controlplane"), endpoint)
 	api := kube.New(t, lan, admin)
-	api.Patience = qemu.Patience
+	api.Timeout = qemu.Timeout
 	disk := need.Build(t, "worker", "raw", "--ssh-key", key.File, "--butane", writeTemp(t, "disk.bu", fmt.Sprintf(diskButane, key.Public)))
 	must(t, os.Truncate(disk, 20<<30))
 	idsBefore := diskIDs(t, disk)

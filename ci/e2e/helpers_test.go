@@ -52,7 +52,7 @@ func startNamespaceCluster(t *testing.T, lan *testnet.Net) (dir string, api *kub
 	nsnode.Start(t, lan, nsnode.Build(t, "controlplane", "--cluster", dir), nsnode.Options{})
 	api = kube.Open(t, lan, dir)
 	api.WaitFounded(t)
-	api.Patience = qemu.Patience
+	api.Timeout = qemu.Timeout
 	return dir, api
 }
 

@@ -223,7 +223,7 @@ func TestFailingIgnitionShowsTheCauseAndNoSecret(t *testing.T) {
 // On a live system the container images and all that pods write are in memory too.
 func testPodsFit(t *testing.T, api *kube.Client, name string, shell qemu.Shell) {
 	api.RunPod(t, name)
-	need.Eventually(t, qemu.Patience, "the node's own pods", func() error {
+	need.Eventually(t, qemu.Timeout, "the node's own pods", func() error {
 		var pods corev1.PodList
 		err := api.Get("/api/v1/namespaces/kube-system/pods?fieldSelector=spec.nodeName="+name, &pods)
 		if err == nil && (len(pods.Items) < 2 || slices.ContainsFunc(pods.Items, func(pod corev1.Pod) bool { return pod.Status.Phase != corev1.PodRunning })) {

@@ -76,7 +76,7 @@ func TestAddOnsWithOtherEndpoints(t *testing.T) {
 			lan, dir := newLAN(t), need.Cluster(t, test.endpoint)
 			node := nsnode.Start(t, lan, nsnode.Build(t, "controlplane", "--cluster", dir, "--name", "cp"), nsnode.Options{})
 			// The test itself can reach neither endpoint, so all goes through the node's shell.
-			wait := &kube.Client{Patience: 2 * time.Minute}
+			wait := &kube.Client{Timeout: 2 * time.Minute}
 			wait.Expect(t, node.Shell, "ip address replace fd77::2/64 dev eth0 nodad", "")
 			wait.Expect(t, node.Shell, kube.Kubectl+"-n kube-system get deployment coredns", "2/2")
 			wait.Expect(t, node.Shell, "timeout 5 bash -c ': </dev/tcp/"+test.apiService+"/443'", "")

@@ -73,7 +73,7 @@ func TestClusterAPIUserDataJoins(t *testing.T) {
 	lan, key := newLAN(t), qemu.NewKey(t)
 	controlPlane, admin := nsnode.StartKubeadm(t, lan, nsnode.Build(t, "controlplane"), endpoint)
 	api := kube.New(t, lan, admin)
-	api.Patience = qemu.Patience
+	api.Timeout = qemu.Timeout
 	disk := need.Build(t, "worker", "qcow2", "--blueprint", "../../blueprints/examples/cluster-api.toml")
 	join := regexp.MustCompile(`join (\S+) --token (\S+) \S+ (\S+)`).FindStringSubmatch(controlPlane.Run(t, "kubeadm", "token", "create", "--print-join-command"))
 	var userData bytes.Buffer

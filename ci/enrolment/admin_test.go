@@ -79,8 +79,8 @@ func (a formerAdmin) wantFromKubelet(t *testing.T, status int) {
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(a.config.CAData)
 	config := &tls.Config{Certificates: []tls.Certificate{pair}, RootCAs: roots, ServerName: controlPlaneName}
-	client := http.Client{Timeout: patience, Transport: &http.Transport{DialContext: a.site.lan.DialContext, TLSClientConfig: config, DisableKeepAlives: true}}
-	need.Eventually(t, patience, fmt.Sprint("status ", status, " from the kubelet"), func() error {
+	client := http.Client{Timeout: timeout, Transport: &http.Transport{DialContext: a.site.lan.DialContext, TLSClientConfig: config, DisableKeepAlives: true}}
+	need.Eventually(t, timeout, fmt.Sprint("status ", status, " from the kubelet"), func() error {
 		response, err := client.Get("https://" + net.JoinHostPort(endpoint, "10250") + "/pods")
 		if err != nil {
 			return err

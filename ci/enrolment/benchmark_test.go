@@ -48,7 +48,7 @@ func enrolCrowd(b *testing.B, count int) {
 	s := newSite(b, rows.String())
 	s.api.WaitNode(b, controlPlaneName, kube.Ready)
 	// The control plane's own serving certificate shows that the signer is at work.
-	need.Eventually(b, patience, "the signer", func() error {
+	need.Eventually(b, timeout, "the signer", func() error {
 		return s.admin.REST().Get().AbsPath("/api/v1/nodes", controlPlaneName, "proxy/healthz").Do(b.Context()).Error()
 	})
 	const cpu = "process_cpu_seconds_total"

@@ -70,7 +70,7 @@ func (d *device) ask(ctx context.Context) (enrol.Answer, error) {
 // expect asks once.
 func (d *device) expect(t *testing.T, outcome enrol.Outcome, phrases ...string) enrol.Answer {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), timeout)
 	defer cancel()
 	answer, err := d.ask(ctx)
 	must(t, err)
@@ -81,7 +81,7 @@ func (d *device) expect(t *testing.T, outcome enrol.Outcome, phrases ...string) 
 // await is expect after an operator's command, which takes a moment to reach the controller.
 func (d *device) await(t *testing.T, outcome enrol.Outcome, phrases ...string) (answer enrol.Answer) {
 	t.Helper()
-	need.Eventually(t, patience, "the answer "+string(outcome), func() (err error) {
+	need.Eventually(t, timeout, "the answer "+string(outcome), func() (err error) {
 		if answer, err = d.Enrol(t.Context(), d.facts); err != nil {
 			return err
 		}

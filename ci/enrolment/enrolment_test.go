@@ -207,7 +207,7 @@ func (s *site) testOlderNode(t *testing.T) {
 	node := s.join(t, s.newDevice("older"))
 	path := "/api/v1/namespaces/" + clusterstate.Namespace + "/configmaps/" + clusterstate.MachineName("older")
 	must(t, s.api.Delete(path))
-	need.Eventually(t, patience, "a refusal of the Node's name", func() error {
+	need.Eventually(t, timeout, "a refusal of the Node's name", func() error {
 		answer, err := s.newDevice("older").ask(t.Context())
 		if answer.Outcome == enrol.Admitted {
 			t.Fatal("the name of a Node was given away")

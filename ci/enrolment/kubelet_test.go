@@ -126,7 +126,7 @@ func denial(c *csr) string {
 
 func (k *kubelet) ask(t *testing.T, r request) *csr {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), timeout)
 	defer cancel()
 	for {
 		c, err := submit(ctx, k.Client, r)
@@ -186,7 +186,7 @@ func (k *kubelet) wantRefusedRenewal(t *testing.T) {
 // register makes the kubelet's Node if there is none, and sets the addresses in its status.
 func (k *kubelet) register(t *testing.T, addresses ...string) {
 	t.Helper()
-	need.Eventually(t, patience, "the registration of "+k.name, func() error {
+	need.Eventually(t, timeout, "the registration of "+k.name, func() error {
 		node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: k.name}}
 		if _, err := k.Nodes().Create(t.Context(), node, metav1.CreateOptions{}); err != nil && !apierrors.IsAlreadyExists(err) {
 			return err

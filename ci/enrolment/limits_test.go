@@ -62,7 +62,7 @@ func (s *site) testAudit(t *testing.T) {
 	minted := tokenOf(t, d.expect(t, enrol.Admitted).Kubeconfig)
 	s.withToken(t, minted).wantCertificate(t, clientRequest("audited", newKey()))
 	var journal string
-	need.Eventually(t, patience, "the audit lines", func() error {
+	need.Eventually(t, timeout, "the audit lines", func() error {
 		journal = s.controlPlane.Run(t, "journalctl", "--output=cat", "--unit="+clusterstate.ControllerUnit)
 		for _, line := range []string{
 			"kind=enrolment outcome=admitted reason=token node=audited device=" + d.id() + " from=192.168.77.1 credential=token:" + d.facts.Token[:6],
@@ -88,7 +88,7 @@ func (s *site) testAudit(t *testing.T) {
 			t.Errorf("%s is not positive", series)
 		}
 	}
-	need.Eventually(t, patience, "the count of waiting machines", func() error {
+	need.Eventually(t, timeout, "the count of waiting machines", func() error {
 		if got, want := s.metric(t, "imgbuild_waiting_machines"), len(records[clusterstate.Waiting](t, s, clusterstate.KindWaiting)); int(got) != want {
 			return fmt.Errorf("it is %v, want %d", got, want)
 		}

@@ -114,7 +114,7 @@ func (s *site) testServing(t *testing.T) {
 	holder, liar := s.join(t, s.newDevice("holder")), s.join(t, s.newDevice("liar"), own)
 
 	// A kubelet may ask before its status has reached the controller.
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), timeout)
 	defer cancel()
 	early, err := submit(ctx, holder.Client, servingRequest("holder", rightful))
 	must(t, err)
@@ -143,7 +143,7 @@ func (s *site) testServing(t *testing.T) {
 	if untouched, err = s.admin.CSRs().Get(ctx, untouched.Name, metav1.GetOptions{}); err != nil || len(untouched.Status.Conditions) > 0 {
 		t.Errorf("the CSR of another signer has %v, %v", untouched.Status.Conditions, err)
 	}
-	need.Eventually(t, patience, "the real kubelet's serving certificate", func() error {
+	need.Eventually(t, timeout, "the real kubelet's serving certificate", func() error {
 		return s.admin.REST().Get().AbsPath("/api/v1/nodes", controlPlaneName, "proxy/healthz").Do(t.Context()).Error()
 	})
 }

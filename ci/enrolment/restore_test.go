@@ -60,7 +60,7 @@ func TestDenialsOutlastARestore(t *testing.T) {
 
 func wantContainers(t *testing.T, node *nsnode.Node, running bool) {
 	t.Helper()
-	need.Eventually(t, 3*patience, "the containers to run or to stop", func() error {
+	need.Eventually(t, 3*timeout, "the containers to run or to stop", func() error {
 		tasks, err := node.Shell("ctr --namespace=k8s.io tasks list")
 		if err == nil && strings.Contains(tasks, "RUNNING") != running {
 			err = errors.New(tasks)

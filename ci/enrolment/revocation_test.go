@@ -93,7 +93,7 @@ func (s *site) placePod(t *testing.T, node string) string {
 		must(t, s.api.Create("/api/v1/namespaces/default/secrets", corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name}}))
 	}
 	// The finalizer keeps the pod from being collected while the test looks.
-	need.Eventually(t, patience, "the pod", func() error {
+	need.Eventually(t, timeout, "the pod", func() error {
 		return s.api.Create("/api/v1/namespaces/default/pods", json.RawMessage(fmt.Sprintf(`{"metadata":{"name":"tenant","finalizers":["example.com/test"]},
 			"spec":{"nodeName":%q,"containers":[{"name":"c","image":"none"}],"volumes":[{"name":"v","secret":{"secretName":"mounted"}}]}}`, node)))
 	})
@@ -113,7 +113,7 @@ func (k *kubelet) podToken(t *testing.T, uid string) string {
 
 func (k *kubelet) await(t *testing.T, method, path, body, want string) {
 	t.Helper()
-	need.Eventually(t, patience, method+" "+path+" to be "+want, func() error {
+	need.Eventually(t, timeout, method+" "+path+" to be "+want, func() error {
 		if got := k.try(t.Context(), method, path, body); got != want {
 			return fmt.Errorf("it is %s", got)
 		}
@@ -167,7 +167,7 @@ func (s *site) testRevokedNode(t *testing.T) {
 // wantEnd waits until the API server has ended a watch, which it authorizes only at the start.
 func wantEnd(t *testing.T, events watch.Interface) {
 	t.Helper()
-	timeout := time.After(patience)
+	timeout := time.After(timeout)
 	for {
 		select {
 		case _, open := <-events.ResultChan():
@@ -184,7 +184,7 @@ func wantEnd(t *testing.T, events watch.Interface) {
 func (s *site) testReplacement(t *testing.T) {
 	d := s.newDevice("replaced")
 	first := s.join(t, d)
-	need.Eventually(t, patience, "the default service account", func() error {
+	need.Eventually(t, timeout, "the default service account", func() error {
 		return s.api.Get("/api/v1/namespaces/default/serviceaccounts/default", &struct{}{})
 	})
 	renewed := first.wantCertificate(t, clientRequest("replaced", newKey()))
@@ -230,7 +230,7 @@ func (s *site) testLedgerOutlastsAPI(t *testing.T) {
 	s.join(t, d)
 	s.run(t, "nodes", "revoke", "ghost", "--yes")
 	s.waitGone(t, "/api/v1/nodes/ghost")
-	need.Eventually(t, patience, "the control plane's copy", func() error {
+	need.Eventually(t, timeout, "the control plane's copy", func() error {
 		_, err := s.controlPlane.Shell("grep -q ghost " + clusterstate.RevocationsPath)
 		return err
 	})

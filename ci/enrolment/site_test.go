@@ -34,7 +34,7 @@ import (
 )
 
 const (
-	patience = time.Minute
+	timeout = time.Minute
 	// endpoint is outside the range that DHCP leases.
 	endpoint           = "192.168.77.10"
 	controlPlaneName   = "cp"
@@ -93,7 +93,7 @@ func (s *site) readFleetKey(t testing.TB) {
 
 func (s *site) waitServing(t testing.TB) {
 	t.Helper()
-	need.Eventually(t, 3*patience, "the join URL", func() error {
+	need.Eventually(t, 3*timeout, "the join URL", func() error {
 		_, err := s.newDevice("").ask(t.Context()) // With no name it is refused, and so is not listed.
 		return err
 	})
@@ -158,7 +158,7 @@ func records[R clusterstate.Record](t testing.TB, s *site, kind string) (found [
 
 func (s *site) waitGone(t testing.TB, path string) {
 	t.Helper()
-	need.Eventually(t, patience, "the deletion of "+path, func() error {
+	need.Eventually(t, timeout, "the deletion of "+path, func() error {
 		if err := s.api.Get(path, &struct{}{}); !errors.Is(err, kube.ErrNotFound) {
 			return fmt.Errorf("it is still there (%w)", err)
 		}
@@ -169,7 +169,7 @@ func (s *site) waitGone(t testing.TB, path string) {
 // metric returns the value of one series, which is written as Prometheus prints it.
 func (s *site) metric(t testing.TB, series string) float64 {
 	t.Helper()
-	client := http.Client{Transport: &http.Transport{DialContext: s.lan.DialContext, DisableKeepAlives: true}, Timeout: patience}
+	client := http.Client{Transport: &http.Transport{DialContext: s.lan.DialContext, DisableKeepAlives: true}, Timeout: timeout}
 	response, err := client.Get("http://" + net.JoinHostPort(endpoint, "10445") + "/metrics")
 	must(t, err)
 	defer response.Body.Close()

@@ -90,7 +90,7 @@ func TestNoControlPlaneServesWithLess(t *testing.T) {
 		s.start("cp2", s.image)
 		s.waitSays(t, "cp2", hookKubeconfig+" is to be mounted")
 		s.wantNoAPIServer(t, "cp2")
-		need.Eventually(t, patience, "the revocation on cp2", func() error {
+		need.Eventually(t, timeout, "the revocation on cp2", func() error {
 			_, err := s.nodes["cp2"].Shell("grep -q replacedBy /var/lib/imgbuild/revocations.json")
 			return err
 		})

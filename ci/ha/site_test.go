@@ -26,7 +26,7 @@ import (
 )
 
 const (
-	patience = 4 * time.Minute
+	timeout = 4 * time.Minute
 	// endpoint and the control planes' addresses are outside the range that DHCP leases.
 	endpoint   = "192.168.77.10"
 	configMaps = "/api/v1/namespaces/default/configmaps"
@@ -113,7 +113,7 @@ func (s *site) run(t *testing.T, args ...string) string {
 // waitSays waits for a phrase in a machine's status line or notices.
 func (s *site) waitSays(t *testing.T, name, phrase string) {
 	t.Helper()
-	need.Eventually(t, patience, fmt.Sprintf("%s to say %q", name, phrase), func() error {
+	need.Eventually(t, timeout, fmt.Sprintf("%s to say %q", name, phrase), func() error {
 		text, err := os.ReadFile(s.nodes[name].Path("/run/imgbuild/status.json"))
 		if err == nil && !strings.Contains(string(text), phrase) {
 			err = errors.New(string(text))
@@ -128,7 +128,7 @@ func (s *site) waitMembers(t *testing.T, names ...string) {
 	for _, name := range names {
 		s.waitSays(t, name, `"state": "Ready"`)
 	}
-	need.Eventually(t, patience, fmt.Sprint("the members ", names), func() error {
+	need.Eventually(t, timeout, fmt.Sprint("the members ", names), func() error {
 		var status struct{ ControlPlanes []memberapi.Status }
 		output := s.run(t, "cluster", "status", "--json")
 		must(t, json.Unmarshal([]byte(output), &status))
@@ -168,7 +168,7 @@ func (s *site) has(t *testing.T, name, address string) bool {
 func (s *site) waitHolder(t *testing.T, except string) string {
 	t.Helper()
 	var holders []string
-	need.Eventually(t, patience, "one holder of the endpoint", func() error {
+	need.Eventually(t, timeout, "one holder of the endpoint", func() error {
 		holders = slices.DeleteFunc(slices.Clone(three), func(name string) bool {
 			return s.nodes[name] == nil || s.off[name] || !s.has(t, name, endpoint)
 		})
@@ -193,7 +193,7 @@ func (s *site) apiAt(t *testing.T, from *testnet.Net, address string) *kube.Clie
 func (s *site) clusterUID(t *testing.T, api *kube.Client) string {
 	t.Helper()
 	var namespace corev1.Namespace
-	need.Eventually(t, patience, "the API", func() error { return api.Get("/api/v1/namespaces/kube-system", &namespace) })
+	need.Eventually(t, timeout, "the API", func() error { return api.Get("/api/v1/namespaces/kube-system", &namespace) })
 	return string(namespace.UID)
 }
 
@@ -204,7 +204,7 @@ func configMap(name string) corev1.ConfigMap {
 // put makes sure of a ConfigMap.
 func (s *site) put(t *testing.T, name string) {
 	t.Helper()
-	need.Eventually(t, patience, "the ConfigMap "+name, func() error {
+	need.Eventually(t, timeout, "the ConfigMap "+name, func() error {
 		_ = s.api.Create(configMaps, configMap(name)) // An earlier try may have made it.
 		return s.api.Get(configMaps+"/"+name, &corev1.ConfigMap{})
 	})
@@ -212,7 +212,7 @@ func (s *site) put(t *testing.T, name string) {
 
 func waitGone(t *testing.T, api *kube.Client, path string) {
 	t.Helper()
-	need.Eventually(t, patience, path+" to be absent", func() error {
+	need.Eventually(t, timeout, path+" to be absent", func() error {
 		if err := api.Get(path, &struct{}{}); !errors.Is(err, kube.ErrNotFound) {
 			return errors.Join(errors.New("it is not"), err)
 		}

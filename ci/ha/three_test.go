@@ -110,7 +110,7 @@ func (w *writer) count() int {
 func (w *writer) waitForMore(t *testing.T) {
 	t.Helper()
 	want := w.count() + 10
-	need.Eventually(t, patience, "writes to succeed", func() error {
+	need.Eventually(t, timeout, "writes to succeed", func() error {
 		if got := w.count(); got < want {
 			return fmt.Errorf("%d of %d were acknowledged", got, want)
 		}

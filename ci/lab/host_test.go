@@ -19,7 +19,7 @@ import (
 	"imgbuild/ci/internal/testnet"
 )
 
-const patience = time.Minute
+const timeout = time.Minute
 
 // labName is in the tags of this test program's labs, and of no others on the machine.
 var labName = fmt.Sprint("test-", os.Getpid())
@@ -159,7 +159,7 @@ func (h *host) traces(t testing.TB) string {
 
 func (h *host) wantNoTraces(t testing.TB) {
 	t.Helper()
-	need.Eventually(t, patience, "nothing to be left", func() error { // The kernel frees a loop device a moment later.
+	need.Eventually(t, timeout, "nothing to be left", func() error { // The kernel frees a loop device a moment later.
 		if left := h.traces(t); left != "" {
 			return fmt.Errorf("there is\n%s", left)
 		}

@@ -26,14 +26,14 @@ func (h *host) startLibvirt(t *testing.T) (wantUntouched func()) {
 	must(t, daemon.Start())
 	t.Cleanup(func() { _ = daemon.Wait() })
 	// Before this, the socket would be the machine's own.
-	need.Eventually(t, patience, "libvirt's namespaces", func() error {
+	need.Eventually(t, timeout, "libvirt's namespaces", func() error {
 		if line, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", daemon.Process.Pid)); !strings.Contains(string(line), "--kill-child") {
 			return fmt.Errorf("it runs %q", line)
 		}
 		return nil
 	})
 	h.enter = []string{"nsenter", "--mount", "--target", fmt.Sprint(daemon.Process.Pid), "env", "--chdir", t.TempDir()}
-	need.Eventually(t, patience, "libvirt", func() error { return h.command(t.Context(), "virsh", "-c", "qemu:///system", "version").Run() })
+	need.Eventually(t, timeout, "libvirt", func() error { return h.command(t.Context(), "virsh", "-c", "qemu:///system", "version").Run() })
 	h.virsh(t, "define", writeTemp(t, "bystander.xml", fmt.Sprintf(bystander, labName)))
 
 	contents := func() string {

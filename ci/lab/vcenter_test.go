@@ -115,7 +115,7 @@ func (v *vcenter) powerOff(t *testing.T, node string) {
 	task, err := handle.PowerOff(t.Context())
 	must(t, err)
 	must(t, task.Wait(t.Context()))
-	need.Eventually(t, patience, "the guest to stop", func() error {
+	need.Eventually(t, timeout, "the guest to stop", func() error {
 		if v.cuts.Load() == before {
 			return errors.New("it runs")
 		}

@@ -154,7 +154,7 @@ func (p vspherePool) testWatch(t *testing.T) {
 	must(t, watch.Process.Signal(syscall.SIGSTOP))
 	p.powerOff(t, stopped)
 	must(t, watch.Process.Signal(syscall.SIGCONT))
-	need.Eventually(t, 3*patience, "the start", func() error {
+	need.Eventually(t, 3*timeout, "the start", func() error {
 		if said, _ := os.ReadFile(log.Name()); !strings.Contains(string(said), "start") {
 			return fmt.Errorf("it has said %q", said)
 		}

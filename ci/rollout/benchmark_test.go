@@ -100,13 +100,13 @@ func BenchmarkServe(b *testing.B) {
 	dir := b.TempDir()
 	must(b, os.WriteFile(dir+"/config", fmt.Appendf(nil, nginxConfig, dir, serverAddress, filepath.Join(images, "worker.pxe")), 0o644))
 	// In a PID namespace, its workers end with it.
-	nginx := s.desk.Command(b.Context(), "unshare", "--pid", "--fork", "--kill-child", "nginx", "-e", "stderr", "-c", dir+"/config")
+	nginx := s.operator.Command(b.Context(), "unshare", "--pid", "--fork", "--kill-child", "nginx", "-e", "stderr", "-c", dir+"/config")
 	nginx.Stderr = b.Output()
 	must(b, nginx.Start())
 	b.Cleanup(func() { _ = nginx.Wait() })
 	const peer = "http://" + serverAddress + ":8080/"
 	var size int64
-	need.Eventually(b, patience, "nginx", func() (err error) { size, err = fetch(client, peer+"vmlinuz", 0); return err })
+	need.Eventually(b, timeout, "nginx", func() (err error) { size, err = fetch(client, peer+"vmlinuz", 0); return err })
 	from := func(folder string) func() {
 		return func() {
 			atOnce(func(int) error { _, err := fetch(client, folder+"vmlinuz", 0); return err })

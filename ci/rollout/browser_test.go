@@ -29,7 +29,7 @@ func openBrowser(t *testing.T, ns *testnet.Namespace, url string) *browser {
 	driver := ns.Command(t.Context(), "unshare", "--pid", "--fork", "--kill-child", "--mount-proc", "chromedriver", "--port=9515")
 	must(t, driver.Start())
 	t.Cleanup(func() { _ = driver.Wait() })
-	need.Eventually(t, patience, "chromedriver", func() error { _, err := get(ns, driverURL+"/status"); return err })
+	need.Eventually(t, timeout, "chromedriver", func() error { _, err := get(ns, driverURL+"/status"); return err })
 
 	var request struct {
 		Capabilities struct {

@@ -64,7 +64,7 @@ func TestIPXETriesEachStepOfServeAgain(t *testing.T) {
 	target, err := url.Parse(serverURL)
 	must(t, err)
 	proxy := httputil.NewSingleHostReverseProxy(target)
-	proxy.Transport = clientIn(s.desk).Transport
+	proxy.Transport = clientIn(s.operator).Transport
 	proxy.ModifyResponse = func(response *http.Response) error {
 		if path.Ext(response.Request.URL.Path) != ".ipxe" {
 			return nil

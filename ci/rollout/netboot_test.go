@@ -37,7 +37,7 @@ func TestEmptyMachinesInstallFromTheNetworkOnce(t *testing.T) {
 		t.Logf("%s is Ready after %v", vm.WaitReady(t), vm.Uptime())
 	}
 	s.api = kube.Open(t, s.lan, s.dir)
-	s.api.Patience = qemu.Patience
+	s.api.Timeout = qemu.Timeout
 	before := s.api.WaitNode(t, "box", kube.Ready)
 	s.waitStage(t, "cp", "Ready")
 	s.waitStage(t, "box", "Ready")

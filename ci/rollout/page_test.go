@@ -16,7 +16,7 @@ import (
 
 func (b *browser) waitFor(expression, pattern string) {
 	b.Helper()
-	need.Eventually(b, patience/4, expression, func() error {
+	need.Eventually(b, timeout/4, expression, func() error {
 		if got := b.eval(expression); !regexp.MustCompile(`(?s)^(` + pattern + `)$`).MatchString(got) {
 			return fmt.Errorf("it is %.500q, want %q", got, pattern)
 		}
@@ -37,7 +37,7 @@ func TestStatusPageInChromium(t *testing.T) {
 	s.found(t)
 	s.setInventory(t, rows(40))
 	s.serve(t, buildPXE(t, "controlplane", "worker"), "--install-to", "bus=nvme", "--concurrency", "3")
-	rack, page := newRack(t, s.lan), openBrowser(t, s.desk, statusURL)
+	rack, page := newRack(t, s.lan), openBrowser(t, s.operator, statusURL)
 	const table, shown = `document.querySelector("#machines").innerText`, `document.querySelector("#range").innerText`
 	page.waitFor(`document.querySelector("#summary").innerText`, "1 of 40 machines Ready.*")
 

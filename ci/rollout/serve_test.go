@@ -23,7 +23,7 @@ import (
 // told needs the machine to be told that, or with "" waits until it has its order.
 func (m *simulated) told(t testing.TB, phrase string) {
 	t.Helper()
-	need.Eventually(t, patience, fmt.Sprintf("%s to be told %q", m.mac, phrase), func() error {
+	need.Eventually(t, timeout, fmt.Sprintf("%s to be told %q", m.mac, phrase), func() error {
 		said, err := m.claim()
 		if must(t, err); !strings.Contains(said, phrase) || (said == "") != (phrase == "") {
 			return fmt.Errorf("it is told %q", said)
@@ -44,7 +44,7 @@ func TestServeFromNothingToReady(t *testing.T) {
 	must(t, os.WriteFile(filepath.Join(s.dir, "box.bu"), []byte("variant: fcos\nversion: 1.6.0\nstorage: {files: [{path: /etc/mine, contents: {inline: box}}]}"), 0o644))
 	s.serve(t, images, "--install-to", "any")
 	s.run(t, 1, serve+images, "another 'imgbuild serve' is running")
-	for line := range strings.Lines(need.Output(t, s.desk.Command(t.Context(), "ss", "-Hlntu"))) {
+	for line := range strings.Lines(need.Output(t, s.operator.Command(t.Context(), "ss", "-Hlntu"))) {
 		if !strings.Contains(line, "%eth0:") && !strings.Contains(line, "127.0.0.1:8070") {
 			t.Errorf("it listens on %s", line)
 		}
@@ -56,7 +56,7 @@ func TestServeFromNothingToReady(t *testing.T) {
 	if script, _ := stranger.script(); !strings.Contains(script, "booting from disk") || strings.Contains(script, "shell") {
 		t.Errorf("an unknown machine is told\n%s", script)
 	}
-	table, _ := get(s.desk, statusURL+"/machines.csv")
+	table, _ := get(s.operator, statusURL+"/machines.csv")
 	wantPhrases(t, table, ",'=cmd|${x} && shell,"+stranger.mac.String())
 	if _, err := fetch(clientIn(s.lan.Namespace), serverURL+"/status.json", 0); err == nil {
 		t.Error("the LAN can read the status")
@@ -114,7 +114,7 @@ func TestServeFromNothingToReady(t *testing.T) {
 	s.waitStage(t, "box", "Ready")
 	s.setInventory(t, inventory+fmt.Sprintf("late,,%s,,,\n", stranger.mac))
 	s.waitStage(t, "late", "expected")
-	metrics, _ := get(s.desk, statusURL+"/metrics")
+	metrics, _ := get(s.operator, statusURL+"/metrics")
 	wantPhrases(t, metrics, `imgbuild_serve_machines{stage="Ready"} 2`, "imgbuild_serve_unknown_machines 0", "imgbuild_serve_inventory_ok 1")
 	s.wantNoSecretLeft(t)
 
@@ -122,7 +122,7 @@ func TestServeFromNothingToReady(t *testing.T) {
 }
 
 func (s *site) wantNoSecretLeft(t *testing.T) {
-	need.Eventually(t, patience, "the tokens to go", func() error {
+	need.Eventually(t, timeout, "the tokens to go", func() error {
 		var secrets corev1.SecretList
 		must(t, s.api.Get("/api/v1/namespaces/kube-system/secrets", &secrets))
 		for _, secret := range secrets.Items {

@@ -28,15 +28,15 @@ const (
 	serverAddress = "192.168.77.2"
 	serverURL     = "http://" + serverAddress + ":8069"
 	statusURL     = "http://127.0.0.1:8070"
-	patience      = 2 * time.Minute
+	timeout       = 2 * time.Minute
 )
 
 // site is a LAN, a cluster directory, and the operator's machine.
 type site struct {
-	lan  *testnet.Net
-	desk *testnet.Namespace
-	dir  string
-	api  *kube.Client
+	lan      *testnet.Net
+	operator *testnet.Namespace
+	dir      string
+	api      *kube.Client
 
 	server *exec.Cmd
 	log    string
@@ -44,8 +44,8 @@ type site struct {
 
 func newSite(t testing.TB, inventory string) *site {
 	s := &site{lan: testnet.New(t), dir: need.Cluster(t, endpoint, "--nodes", "6000"), log: filepath.Join(t.TempDir(), "serve.log")}
-	s.desk = s.lan.Attach(t, net.HardwareAddr{2, 0, 0, 0, 0, 2})
-	need.Output(t, s.desk.Command(t.Context(), "sh", "-ec", "ip address add "+serverAddress+testnet.PrefixLength+" dev eth0; ip link set eth0 up; ip link set lo up"))
+	s.operator = s.lan.Attach(t, net.HardwareAddr{2, 0, 0, 0, 0, 2})
+	need.Output(t, s.operator.Command(t.Context(), "sh", "-ec", "ip address add "+serverAddress+testnet.PrefixLength+" dev eth0; ip link set eth0 up; ip link set lo up"))
 	s.setInventory(t, inventory)
 	return s
 }
@@ -59,11 +59,11 @@ func (s *site) found(t testing.TB) {
 	nsnode.Start(t, s.lan, nsnode.Build(t, "controlplane", "--cluster", s.dir, "--name", "cp"), nsnode.Options{})
 	s.api = kube.Open(t, s.lan, s.dir)
 	s.api.WaitFounded(t)
-	s.api.Patience = qemu.Patience
+	s.api.Timeout = qemu.Timeout
 }
 
 func (s *site) command(ctx context.Context, t testing.TB, args ...string) *exec.Cmd {
-	command := s.desk.Command(ctx, need.Imgbuild(t), args...)
+	command := s.operator.Command(ctx, need.Imgbuild(t), args...)
 	command.Env = append(command.Env, "IMGBUILD_CLUSTER=")
 	return command
 }
@@ -116,8 +116,8 @@ func (s *site) serve(t testing.TB, images string, flags ...string) {
 	s.server = s.command(t.Context(), t, append([]string{"serve", "--cluster", s.dir, "--interface", "eth0", "--images", images}, flags...)...)
 	s.server.Stderr = log
 	must(t, s.server.Start())
-	need.Eventually(t, patience/4, "the server", func() error {
-		if _, err := get(s.desk, statusURL+"/status.json"); err != nil {
+	need.Eventually(t, timeout/4, "the server", func() error {
+		if _, err := get(s.operator, statusURL+"/status.json"); err != nil {
 			return fmt.Errorf("%w, and it says:\n%s", err, s.said(t))
 		}
 		return nil
@@ -140,7 +140,7 @@ type fleetStatus struct {
 
 func (s *site) status(t testing.TB) (status fleetStatus) {
 	t.Helper()
-	text, err := get(s.desk, statusURL+"/status.json")
+	text, err := get(s.operator, statusURL+"/status.json")
 	must(t, err)
 	must(t, json.Unmarshal([]byte(text), &status))
 	return status
@@ -148,7 +148,7 @@ func (s *site) status(t testing.TB) (status fleetStatus) {
 
 func (s *site) waitStatus(t testing.TB, what string, holds func(fleetStatus) bool) {
 	t.Helper()
-	need.Eventually(t, patience, what, func() error {
+	need.Eventually(t, timeout, what, func() error {
 		if status := s.status(t); !holds(status) {
 			return fmt.Errorf("the status is %.2000s", fmt.Sprintf("%+v", status))
 		}

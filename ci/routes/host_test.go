@@ -26,8 +26,8 @@ import (
 	"imgbuild/routes"
 )
 
-// patience is below the program's periodic pass, so only an event explains a repair.
-const patience = 25 * time.Second
+// timeout is below the program's periodic pass, so only an event explains a repair.
+const timeout = 25 * time.Second
 
 // host is a machine with an eth0, and a stand-in for the API's Nodes.
 type host struct {
@@ -104,7 +104,7 @@ func (h *host) start(podSubnet string, nodes ...*corev1.Node) (stop func()) {
 func (h *host) wantRoutes(want ...string) {
 	h.t.Helper()
 	slices.Sort(want)
-	need.Eventually(h.t, patience, "the routes", func() error {
+	need.Eventually(h.t, timeout, "the routes", func() error {
 		var got []string
 		for line := range strings.Lines(h.ip("-4 route show proto 73") + h.ip("-6 route show proto 73")) {
 			got = append(got, strings.Join(strings.Fields(line)[:3], " "))
@@ -119,7 +119,7 @@ func (h *host) wantRoutes(want ...string) {
 // wantProblem waits for a sentence with the phrase, or for none.
 func (h *host) wantProblem(phrase string) {
 	h.t.Helper()
-	need.Eventually(h.t, patience, fmt.Sprintf("the problem %q", phrase), func() error {
+	need.Eventually(h.t, timeout, fmt.Sprintf("the problem %q", phrase), func() error {
 		if text, err := os.ReadFile(h.problemPath); !strings.Contains(string(text), phrase) || phrase == "" && err == nil {
 			return fmt.Errorf("it is %q", text)
 		}

@@ -82,7 +82,7 @@ func TestRoutesOutlastTheAPIAndTheProgram(t *testing.T) {
 	h.wantRoutes(route)
 	awaitRefusals := func(count int32) {
 		count += h.refused.Load()
-		need.Eventually(t, patience, "the program to ask the API", func() error {
+		need.Eventually(t, timeout, "the program to ask the API", func() error {
 			if h.refused.Load() < count {
 				return errors.New("it has not")
 			}

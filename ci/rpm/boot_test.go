@@ -22,7 +22,7 @@ const processor = "Nehalem"
 func TestEachBaseBootsAndJoins(t *testing.T) {
 	need.Root(t)
 	need.Programs(t, "osbuild")
-	qemu.Patience = 45 * time.Minute // The installer unpacks 10 GB, under emulation.
+	qemu.Timeout = 45 * time.Minute // The installer unpacks 10 GB, under emulation.
 	for _, distro := range distros {
 		t.Run(distro, func(t *testing.T) {
 			lan, cluster, key, dir := testnet.New(t), need.Cluster(t, "192.168.77.10"), qemu.NewKey(t), t.TempDir()

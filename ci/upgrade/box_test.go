@@ -55,7 +55,7 @@ func newBoxIn(t *testing.T, dir string, firmware qemu.Firmware, flags ...string)
 	b.controlPlane = nsnode.Start(t, b.lan, nsnode.Build(t, "controlplane", "--cluster", b.dir, "--name", "cp"), nsnode.Options{})
 	need.Run(t, "release", "create", b.build, "--cluster", b.dir)
 	b.api = kube.Open(t, b.lan, b.dir)
-	b.api.Patience = 2 * qemu.Patience
+	b.api.Timeout = 2 * qemu.Timeout
 	b.api.WaitNode(t, boxName, kube.Ready, settledOn(describe(t, b.build).Commit))
 	return b
 }

@@ -99,7 +99,7 @@ func TestBrokenReleasesRollBack(t *testing.T) {
 			t.Fatalf("%v:\n%s", err, said)
 		}
 		b.api.WaitNode(t, boxName, kube.Ready, settledOn(good))
-		need.Eventually(t, b.api.Patience, "the pod without a controller to start again", func() error {
+		need.Eventually(t, b.api.Timeout, "the pod without a controller to start again", func() error {
 			var pod corev1.Pod
 			must(t, b.api.Get("/api/v1/namespaces/default/pods/"+bare.Name, &pod))
 			if pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded {

@@ -59,11 +59,11 @@ func TestControlPlaneUpgradeKeepsItsData(t *testing.T) {
 	vm.WaitReady(t)
 	nsnode.Start(t, lan, worker, nsnode.Options{})
 	api := kube.Open(t, lan, dir)
-	api.Patience = qemu.Patience
+	api.Timeout = qemu.Timeout
 	api.WaitNode(t, "cp", kube.Ready, runs("v1.33.4"), settledOn(describe(t, old+"/controlplane.ostree").Commit))
 	api.WaitNode(t, boxName, kube.Ready, runs("v1.33.4"))
 	const secrets = "/api/v1/namespaces/default/secrets"
-	need.Eventually(t, api.Patience, "a Secret", func() error {
+	need.Eventually(t, api.Timeout, "a Secret", func() error {
 		return api.Create(secrets, corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "till"}, StringData: map[string]string{"pin": "4711"}})
 	})
 	pod := ledgerPod(t, api, "")
@@ -80,7 +80,7 @@ func TestControlPlaneUpgradeKeepsItsData(t *testing.T) {
 	api.WaitNode(t, boxName, kube.Ready, runs("v1.33.4"))
 	var server struct{ GitVersion string }
 	var secret corev1.Secret
-	need.Eventually(t, api.Patience, "the API", func() error { return errors.Join(api.Get("/version", &server), api.Get(secrets+"/till", &secret)) })
+	need.Eventually(t, api.Timeout, "the API", func() error { return errors.Join(api.Get("/version", &server), api.Get(secrets+"/till", &secret)) })
 	if !strings.HasPrefix(server.GitVersion, "v1.34.3") || string(secret.Data["pin"]) != "4711" {
 		t.Errorf("the API server is %s, and the Secret has %q", server.GitVersion, secret.Data)
 	}
@@ -122,7 +122,7 @@ func TestWorkerUpgradeKeepsItsData(t *testing.T) {
 // ledgerPod waits for a pod of the workload to run, other than one from before.
 func ledgerPod(t *testing.T, api *kube.Client, not string) (name string) {
 	t.Helper()
-	need.Eventually(t, api.Patience, "the workload", func() error {
+	need.Eventually(t, api.Timeout, "the workload", func() error {
 		var pods corev1.PodList
 		err := api.Get("/api/v1/namespaces/default/pods", &pods)
 		for _, pod := range pods.Items {

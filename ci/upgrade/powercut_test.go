@@ -66,7 +66,7 @@ func TestPowerCutsAndAnUpgradeByStick(t *testing.T) {
 	}
 	waitFor := func(what, line string) {
 		t.Helper()
-		shell.Run(t, fmt.Sprintf("timeout %d sh -c 'until %s; do sleep 0.2; done' # %s", int(qemu.Patience.Seconds()), line, what))
+		shell.Run(t, fmt.Sprintf("timeout %d sh -c 'until %s; do sleep 0.2; done' # %s", int(qemu.Timeout.Seconds()), line, what))
 	}
 	// powerCycle returns once the node is Ready on a commit.
 	powerCycle := func(commit string) {

@@ -27,7 +27,7 @@ import (
 	"imgbuild/pkg/nodeconfig"
 )
 
-const patience = 4 * time.Minute
+const timeout = 4 * time.Minute
 
 // fleet is a real control plane in namespaces, and 500 simulated nodes on release 1: cp-1 to cp-3, and w001 to w497.
 type fleet struct {
@@ -89,7 +89,7 @@ type status struct {
 
 func (f *fleet) waitStatus(t *testing.T, what string, holds func(status) bool) (s status) {
 	t.Helper()
-	need.Eventually(t, patience, what, func() error {
+	need.Eventually(t, timeout, what, func() error {
 		s = status{}
 		text, err := f.command(t, "status", "--json").Output()
 		if err = errors.Join(err, json.Unmarshal(text, &s)); err == nil && !holds(s) {
@@ -122,7 +122,7 @@ func (f *fleet) expectRebooted(t *testing.T, groups ...[]string) {
 // waitCordoned waits until just those nodes are, and none has an order.
 func (f *fleet) waitCordoned(t *testing.T, want ...string) {
 	t.Helper()
-	need.Eventually(t, patience, "the cordons", func() error {
+	need.Eventually(t, timeout, "the cordons", func() error {
 		nodes, err := f.kube.Nodes().List(t.Context(), metav1.ListOptions{})
 		if err != nil {
 			return err
@@ -143,7 +143,7 @@ func (f *fleet) waitCordoned(t *testing.T, want ...string) {
 // addNewerFields edits the rollout's record as a later release would. The function that it returns needs the fields to be there still.
 func (f *fleet) addNewerFields(t *testing.T) (expectKept func()) {
 	const path = "/api/v1/namespaces/" + clusterstate.Namespace + "/configmaps/" + clusterstate.RolloutName
-	need.Eventually(t, f.api.Patience, "an edit of the record", func() error {
+	need.Eventually(t, f.api.Timeout, "an edit of the record", func() error {
 		var stored corev1.ConfigMap
 		must(t, f.api.Get(path, &stored))
 		stored.Data[clusterstate.RecordKey] = strings.NewReplacer(

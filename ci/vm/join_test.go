@@ -23,7 +23,7 @@ func TestWorkerISOJoinsByLateStick(t *testing.T) {
 	nsnode.Start(t, lan, nsnode.Build(t, "controlplane", "--cluster", cluster), nsnode.Options{})
 	api := kube.Open(t, lan, cluster)
 	api.WaitFounded(t)
-	api.Patience = qemu.Patience
+	api.Timeout = qemu.Timeout
 
 	worker := qemu.Start(t, lan, qemu.Machine{CDROM: iso})
 	worker.WaitConsole(t, "imgbuild: Waiting: .*imgbuild nodes approve")

@@ -55,7 +55,7 @@ func TestStickReadShowsEveryBoxWhateverItHasLeft(t *testing.T) {
 
 	for folder, report := range map[string]string{
 		"box-1": `{"version":1,"name":"till-1","serial":"SN1","stage":"Ready","message":"it is a node","later":true}`,
-		"box-2": `{"version":1,"name":"till\u001b[2J","macs":["02:00:00:00:00:02"],"stage":"Waiting","diagnosis":{"code":"dns","cause":"no name","remedy":"mend it"}}`,
+		"box-2": `{"version":1,"name":"till\u001b[2J","macs":["02:00:00:00:00:02"],"stage":"Waiting","diagnosis":{"code":"dns","cause":"no name","remedy":"repair it"}}`,
 		"box-3": `{"version":1,"na`,
 		"box-4": `{"version":2,"name":4}`,
 	} {
@@ -63,7 +63,7 @@ func TestStickReadShowsEveryBoxWhateverItHasLeft(t *testing.T) {
 		must(os.MkdirAll(dir, 0o755))
 		must(os.WriteFile(filepath.Join(dir, strings.ToUpper(stickreport.ReportFile)), []byte(report), 0o644))
 	}
-	out := expectCommand(t, 0, "stick read .", "till-1", "SN1", "it is a node", "02:00:00:00:00:02", "no name: mend it [dns]", "cut short", "format version 2")
+	out := expectCommand(t, 0, "stick read .", "till-1", "SN1", "it is a node", "02:00:00:00:00:02", "no name: repair it [dns]", "cut short", "format version 2")
 	if strings.Contains(out, "\x1b") {
 		t.Errorf("a report steers the terminal: %q", out)
 	}

@@ -32,13 +32,16 @@ func newDoctorCommand() *cobra.Command {
 					return err
 				}
 			} else {
-				verdicts := map[bool]string{true: "ok", false: "FAIL"}
 				for _, finding := range findings {
-					fmt.Fprintf(command.OutOrStdout(), "%-4s  %-15s  %s\n", verdicts[finding.OK], finding.Check, finding.Detail)
+					result := "FAIL"
+					if finding.OK {
+						result = "ok"
+					}
+					fmt.Fprintf(command.OutOrStdout(), "%-4s  %-15s  %s\n", result, finding.Check, finding.Detail)
 				}
 			}
 			if slices.ContainsFunc(findings, func(finding build.Finding) bool { return !finding.OK }) {
-				return problem.New("this machine cannot build images yet", "mend what failed")
+				return problem.New("this machine cannot build images yet", "repair what failed")
 			}
 			return nil
 		},

@@ -106,7 +106,7 @@ func printUpgradeStatus(out io.Writer, s upgrade.Status) error {
 	}
 	rows := [][]string{{"NODE", "ROLE", "READY", "RELEASE", "BEFORE", "KUBERNETES", "STEP", "NOTE"}}
 	for _, node := range s.Nodes {
-		turn, ready := turns[node.Name], map[bool]string{true: "yes", false: "no"}[node.Ready]
+		turn, ready := turns[node.Name], yesOrNo(node.Ready)
 		note := cmp.Or(turn.Note, node.Problem, node.Fixed, string(node.Phase))
 		if rejection, found := node.Setback(); found && note == "" {
 			note = rejection.String()

@@ -72,7 +72,7 @@ func (o *upgradeOptions) watch(command *cobra.Command, api *client.API, id strin
 		_, err = fmt.Fprintln(command.OutOrStdout(), "The "+summary(status))
 	}
 	if failed {
-		return fmt.Errorf("the %s\nOnce that is mended, or with --skip for that node, the same command goes on", summary(status))
+		return fmt.Errorf("the %s\nOnce that is repaired, or with --skip for that node, the same command goes on", summary(status))
 	}
 	return err
 }

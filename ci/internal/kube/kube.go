@@ -28,8 +28,8 @@ var ErrNotFound = errors.New("not found")
 
 // Client is a cluster admin.
 type Client struct {
-	// Patience bounds each wait. Raise it for emulated machines.
-	Patience time.Duration
+	// Timeout bounds each wait. Raise it for emulated machines.
+	Timeout time.Duration
 	// Kubeconfig is the path of the admin's kubeconfig.
 	Kubeconfig string
 
@@ -70,7 +70,7 @@ func New(t testing.TB, lan *testnet.Net, kubeconfig []byte) *Client {
 			t.Logf("%.500s", said)
 		}
 	})
-	return &Client{Patience: 3 * time.Minute, Kubeconfig: path, lan: lan, server: config.Host, http: client}
+	return &Client{Timeout: 3 * time.Minute, Kubeconfig: path, lan: lan, server: config.Host, http: client}
 }
 
 // Token returns what "imgbuild cluster token" prints: without flags, a bootstrap kubeconfig.

@@ -76,7 +76,7 @@ func (c *Client) CheckNetwork(t *testing.T, controlPlane Shell, first, second Ma
 			c.Expect(t, client.Shell, "timeout 30 bash -c "+shellQuote(line), "from the LAN")
 		}},
 	} {
-		// Each step builds on the last, and would only wait out its patience.
+		// Each step builds on the last, and would only wait out its timeout.
 		if !t.Run(step.name, step.check) {
 			t.FailNow()
 		}

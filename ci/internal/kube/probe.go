@@ -49,14 +49,14 @@ func (c *Client) StartProbes(t testing.TB, controlPlane Shell, nodes ...string) 
 		pod.Name = pod.GenerateName + rand.String(8)
 		pod.Labels, pod.Spec.NodeName = map[string]string{"probe": pod.Name}, node
 		// The default service account may be yet to come.
-		need.Eventually(t, c.Patience, "a pod for "+node, func() error { return c.Create(defaultPods, pod) })
+		need.Eventually(t, c.Timeout, "a pod for "+node, func() error { return c.Create(defaultPods, pod) })
 		t.Cleanup(func() { _ = c.Delete(defaultPods + "/" + pod.Name) })
 		probes[i] = Probe{Name: pod.Name, Shell: func(line string) (string, error) {
 			return controlPlane(Kubectl + "exec " + pod.Name + " -- bash -c " + shellQuote(line))
 		}}
 	}
 	for i := range probes {
-		need.Eventually(t, c.Patience, "the pod on "+nodes[i], func() error {
+		need.Eventually(t, c.Timeout, "the pod on "+nodes[i], func() error {
 			var pod corev1.Pod
 			err := c.Get(defaultPods+"/"+probes[i].Name, &pod)
 			running := slices.ContainsFunc(pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool { return s.State.Running != nil })
@@ -72,7 +72,7 @@ func (c *Client) StartProbes(t testing.TB, controlPlane Shell, nodes ...string) 
 // Expect waits until a line succeeds and prints the phrase.
 func (c *Client) Expect(t testing.TB, shell Shell, line, phrase string) {
 	t.Helper()
-	need.Eventually(t, c.Patience, fmt.Sprintf("%q from %s", phrase, line), func() error {
+	need.Eventually(t, c.Timeout, fmt.Sprintf("%q from %s", phrase, line), func() error {
 		if output, err := shell(line); err != nil {
 			return fmt.Errorf("%w: %s", err, output)
 		} else if !strings.Contains(output, phrase) {

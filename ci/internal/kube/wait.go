@@ -57,7 +57,7 @@ func RebootedSince(before corev1.Node) Check {
 // WaitNode returns the Node once it exists and passes all the checks.
 func (c *Client) WaitNode(t testing.TB, name string, checks ...Check) (node corev1.Node) {
 	t.Helper()
-	need.Eventually(t, c.Patience, "node "+name, func() error {
+	need.Eventually(t, c.Timeout, "node "+name, func() error {
 		node = corev1.Node{}
 		err := c.Get("/api/v1/nodes/"+name, &node)
 		for _, check := range checks {
@@ -74,14 +74,14 @@ func (c *Client) WaitNode(t testing.TB, name string, checks ...Check) (node core
 func (c *Client) Nodes(t testing.TB) []corev1.Node {
 	t.Helper()
 	var list corev1.NodeList
-	need.Eventually(t, c.Patience, "the list of nodes", func() error { return c.Get("/api/v1/nodes", &list) })
+	need.Eventually(t, c.Timeout, "the list of nodes", func() error { return c.Get("/api/v1/nodes", &list) })
 	return list.Items
 }
 
 // WaitFounded returns once an imgbuild control plane has set up all that joining needs.
 func (c *Client) WaitFounded(t testing.TB) {
 	t.Helper()
-	need.Eventually(t, c.Patience, "the control plane", func() error {
+	need.Eventually(t, c.Timeout, "the control plane", func() error {
 		var settings corev1.ConfigMap
 		err := c.Get("/api/v1/namespaces/kube-public/configmaps/imgbuild", &settings)
 		if err == nil && settings.Annotations["imgbuild/founded-with"] == "" {
@@ -95,7 +95,7 @@ func (c *Client) WaitFounded(t testing.TB) {
 func (c *Client) RunPod(t testing.TB, nodeName string) (pod corev1.Pod) {
 	t.Helper()
 	const pods = "/api/v1/namespaces/default/pods"
-	need.Eventually(t, c.Patience, "the default service account", func() error {
+	need.Eventually(t, c.Timeout, "the default service account", func() error {
 		return c.Get("/api/v1/namespaces/default/serviceaccounts/default", &corev1.ServiceAccount{})
 	})
 	name := "pause-" + rand.String(8)
@@ -112,7 +112,7 @@ func (c *Client) RunPod(t testing.TB, nodeName string) (pod corev1.Pod) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	need.Eventually(t, c.Patience, "a pod on "+nodeName, func() error {
+	need.Eventually(t, c.Timeout, "a pod on "+nodeName, func() error {
 		pod = corev1.Pod{}
 		if err := c.Get(pods+"/"+name, &pod); err != nil {
 			return err

@@ -5,17 +5,17 @@ import (
 	"time"
 )
 
-// Eventually needs check to succeed. patience only bounds a test that is failing, so make
+// Eventually needs check to succeed. timeout only bounds a test that is failing, so make
 // it generous.
-func Eventually(t testing.TB, patience time.Duration, what string, check func() error) {
+func Eventually(t testing.TB, timeout time.Duration, what string, check func() error) {
 	t.Helper()
 	for start := time.Now(); ; time.Sleep(250 * time.Millisecond) {
 		err := check()
 		if err == nil {
 			return
 		}
-		if time.Since(start) > patience {
-			t.Fatalf("waited %s for %s: %v", patience, what, err)
+		if time.Since(start) > timeout {
+			t.Fatalf("waited %s for %s: %v", timeout, what, err)
 		}
 	}
 }

@@ -40,14 +40,14 @@ func (n *Node) Command(ctx context.Context, args ...string) *exec.Cmd {
 // Run runs a command that must succeed on the node, and returns its standard output.
 func (n *Node) Run(t testing.TB, args ...string) string {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), timeout)
 	defer cancel()
 	return need.Output(t, n.Command(ctx, args...))
 }
 
 // Shell runs a line of bash on the node, and returns all that it printed.
 func (n *Node) Shell(line string) (string, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
 	command := n.Command(ctx, "bash", "-c", line)
 	command.WaitDelay = time.Second

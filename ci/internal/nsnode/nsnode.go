@@ -21,8 +21,8 @@ const (
 	Model  = nsnode.Model
 )
 
-// patience bounds each wait for a node.
-const patience = 3 * time.Minute
+// timeout bounds each wait for a node.
+const timeout = 3 * time.Minute
 
 // Options are a node's settings beside its image.
 type Options struct {
@@ -109,7 +109,7 @@ func (n *Node) PowerOn(t testing.TB) {
 	must(t, n.lan.LAN.SetCutOff(network, n.cutOff))
 	n.boot, err = n.machine.PowerOn(network)
 	must(t, err)
-	need.Eventually(t, patience, "systemd", func() error {
+	need.Eventually(t, timeout, "systemd", func() error {
 		select {
 		case <-n.boot.Ended:
 			if !n.boot.AskedForReboot() {
@@ -141,7 +141,7 @@ func (n *Node) AwaitReboot(t testing.TB) {
 	t.Helper()
 	select {
 	case <-n.boot.Ended:
-	case <-time.After(patience):
+	case <-time.After(timeout):
 		t.Fatal("the node did not reboot")
 	}
 	if !n.boot.AskedForReboot() {

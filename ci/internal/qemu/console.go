@@ -39,7 +39,7 @@ func (vm *VM) WaitConsole(t testing.TB, pattern string) (match []string) {
 // Wait waits for done. It gives up at once on a boot that fails, unless what expects that.
 func (vm *VM) Wait(t testing.TB, what string, done func() bool) {
 	t.Helper()
-	need.Eventually(t, Patience, what, func() error {
+	need.Eventually(t, Timeout, what, func() error {
 		if done() {
 			return nil
 		}

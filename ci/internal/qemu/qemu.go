@@ -19,8 +19,8 @@ import (
 	"imgbuild/ci/internal/testnet"
 )
 
-// Patience bounds any one wait for a guest. It only matters to a test that is failing.
-var Patience = 25 * time.Minute
+// Timeout bounds any one wait for a guest. It only matters to a test that is failing.
+var Timeout = 25 * time.Minute
 
 // The hardware that every guest reports.
 const (

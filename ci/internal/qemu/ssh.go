@@ -53,12 +53,12 @@ func (k Key) Login(t testing.TB, lan *testnet.Net, user, address string) (shell 
 	address = net.JoinHostPort(address, "22")
 	// The guest makes its host key at first boot, and nothing else is on this LAN.
 	config := &ssh.ClientConfig{User: user, Auth: []ssh.AuthMethod{ssh.PublicKeys(k.signer)}, HostKeyCallback: ssh.InsecureIgnoreHostKey()}
-	need.Eventually(t, Patience, "a login at "+address, func() error {
+	need.Eventually(t, Timeout, "a login at "+address, func() error {
 		conn, err := lan.DialContext(t.Context(), "tcp", address)
 		if err != nil {
 			return err
 		}
-		_ = conn.SetDeadline(time.Now().Add(Patience))
+		_ = conn.SetDeadline(time.Now().Add(Timeout))
 		session, channels, requests, err := ssh.NewClientConn(conn, address, config)
 		if err != nil {
 			return err
@@ -73,7 +73,7 @@ func (k Key) Login(t testing.TB, lan *testnet.Net, user, address string) (shell 
 // Try runs a command line and returns all of its output.
 func (s Shell) Try(line string) (string, error) {
 	// The limit is on each command, as a test may keep a shell for longer.
-	limit := time.AfterFunc(Patience, func() { _ = s.client.Close() })
+	limit := time.AfterFunc(Timeout, func() { _ = s.client.Close() })
 	defer limit.Stop()
 	session, err := s.client.NewSession()
 	if err != nil {

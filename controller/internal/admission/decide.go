@@ -45,7 +45,7 @@ func (p Policy) Decide(claim Claim, holder Holder) Decision {
 		record := *holder.Record
 		record.From = claim.From
 		if record.Readmit == clusterstate.SameHardware {
-			record.Readmit, record.ReadmitExpires = "", time.Time{} // It is back, so the leave must not stay open.
+			record.Readmit, record.ReadmitExpires = "", time.Time{} // It is back, so the readmission must not stay open.
 		}
 		return Decision{Outcome: enrol.Admitted, Reason: "known-device", Record: record}
 	}

@@ -25,9 +25,9 @@ import (
 
 const (
 	workers = 8
-	// A pending CSR is looked at when its Node changes, and denied after patience, so that
+	// A pending CSR is looked at when its Node changes, and denied after timeout, so that
 	// the kubelet makes a new one.
-	patience = 5 * time.Minute
+	timeout = 5 * time.Minute
 
 	byAddress     = "address"
 	byRequester   = "requester"
@@ -106,7 +106,7 @@ func (a *approver) work(ctx context.Context, name string) error {
 		return err
 	}
 	if v.outcome == pending {
-		if left := patience - time.Since(c.CreationTimestamp.Time); left > 0 {
+		if left := timeout - time.Since(c.CreationTimestamp.Time); left > 0 {
 			a.loop.AddAfter(name, left)
 			return nil
 		}

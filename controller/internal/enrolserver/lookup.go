@@ -47,7 +47,7 @@ func addIndex(cluster *view.View) error {
 }
 
 // indexed returns the node names with a key.
-func (d *desk) indexed(key string) []string {
+func (d *enroller) indexed(key string) []string {
 	found, _ := d.cluster.Records.GetIndexer().IndexKeys(hardwareIndex, key) // It fails only on an unknown index.
 	for i := range found {
 		found[i] = strings.TrimPrefix(found[i], machineKeyPrefix)
@@ -57,7 +57,7 @@ func (d *desk) indexed(key string) []string {
 
 // readmittedAs returns the name that is open to this hardware. The machine may not know
 // it, if an approval or a row gave it.
-func (d *desk) readmittedAs(hardware clusterspec.Hardware, now time.Time) string {
+func (d *enroller) readmittedAs(hardware clusterspec.Hardware, now time.Time) string {
 	for _, key := range admission.HardwareKeys(hardware) {
 		for _, name := range d.indexed(openKey + key) {
 			if machine, err := d.cluster.Machine(name); err == nil && admission.IsReadmitted(machine.Record, hardware, now) {
@@ -68,7 +68,7 @@ func (d *desk) readmittedAs(hardware clusterspec.Hardware, now time.Time) string
 	return ""
 }
 
-func (d *desk) holder(ctx context.Context, name string, record clusterstate.Machine, claim admission.Claim) (admission.Holder, error) {
+func (d *enroller) holder(ctx context.Context, name string, record clusterstate.Machine, claim admission.Claim) (admission.Holder, error) {
 	holder := admission.NewHolder(record, d.cluster.Node(name))
 	if holder.Record == nil || record.DeviceID == claim.DeviceID {
 		return holder, nil

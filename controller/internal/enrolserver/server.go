@@ -38,7 +38,7 @@ func Serve(ctx context.Context, cluster *view.View, policy func() admission.Poli
 	if err != nil {
 		return err
 	}
-	d := &desk{
+	d := &enroller{
 		cluster: cluster, policy: policy, register: register, list: newWaitingList(cluster), foundings: foundings,
 		ca: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: authority.Certificate().Raw}),
 	}

@@ -19,9 +19,9 @@ import (
 type standing struct {
 	ready, controlPlane bool
 	report              clusterstate.NodeRelease
-	// drained says that no pod has to leave, and otherwise hindrance says which does.
-	drained   bool
-	hindrance string
+	// drained says that no pod has to leave, and otherwise blocker says which does.
+	drained bool
+	blocker string
 }
 
 // progress is one step of a Rollout.
@@ -85,9 +85,9 @@ func (p *progress) follow(turn *clusterstate.Turn) {
 	case node.drained:
 		p.enter(turn, clusterstate.StepReboot)
 	case late:
-		p.fail(turn, fmt.Sprintf("it did not drain in %s%s: make room for its pods elsewhere, or loosen their disruption budget", p.Timeout, because(node.hindrance)))
+		p.fail(turn, fmt.Sprintf("it did not drain in %s%s: make room for its pods elsewhere, or loosen their disruption budget", p.Timeout, because(node.blocker)))
 	default:
-		turn.Note = node.hindrance
+		turn.Note = node.blocker
 	}
 }
 

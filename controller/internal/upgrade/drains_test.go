@@ -36,7 +36,7 @@ func TestEachTurnEvictsItsPodsOnce(t *testing.T) {
 			seen = observe(t.Context(), &view.View{Client: client}, running, r, nodes)["w1"]
 		}
 		if !seen.drained || len(server.Evicted) != turn {
-			t.Errorf("after turn %d it has evicted %v, and waits because %q", turn, server.Evicted, seen.hindrance)
+			t.Errorf("after turn %d it has evicted %v, and waits because %q", turn, server.Evicted, seen.blocker)
 		}
 	}
 }

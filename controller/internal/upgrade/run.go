@@ -112,15 +112,15 @@ func observe(ctx context.Context, cluster *view.View, running drains, r clusters
 		if s.drained = len(nodes) == 1; !s.drained {
 			pods := running.of(turn)
 			group.Go(func() (err error) {
-				if s.hindrance, err = pods.Evict(ctx, cluster.Client.REST()); err != nil {
-					s.hindrance = fmt.Sprintf("its pods cannot be evicted: %v", err)
+				if s.blocker, err = pods.Evict(ctx, cluster.Client.REST()); err != nil {
+					s.blocker = fmt.Sprintf("its pods cannot be evicted: %v", err)
 				}
-				s.drained = s.hindrance == ""
+				s.drained = s.blocker == ""
 				return nil
 			})
 		}
 	}
-	_ = group.Wait() // Each failure is a hindrance.
+	_ = group.Wait() // Each failure is a blocker.
 	byName := map[string]standing{}
 	for i, node := range nodes {
 		byName[node.Name] = seen[i]

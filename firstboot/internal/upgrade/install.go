@@ -113,7 +113,7 @@ func (m *Machine) prepare(ctx context.Context, s *situation, mv move) error {
 		if err := s.save(m.Root); err != nil {
 			return err
 		}
-		if err := m.Node.Drain(ctx, func(hindrance string) { m.sayf("draining: %s", hindrance) }); err != nil {
+		if err := m.Node.Drain(ctx, func(blocker string) { m.sayf("draining: %s", blocker) }); err != nil {
 			return err
 		}
 	}

@@ -90,7 +90,7 @@ func (j *judge) step(ctx context.Context) (done bool, err error) {
 		case t.Failure != "":
 			return j.goBack(ctx, s, t.Failure)
 		}
-		return j.weigh(ctx, s, j.Node.Observe(ctx, &s.Trial.Before))
+		return j.check(ctx, s, j.Node.Observe(ctx, &s.Trial.Before))
 	})
 	return done, err
 }
@@ -129,8 +129,8 @@ func (j *judge) afterFallback(ctx context.Context, s *situation) error {
 	return j.prune(ctx, s)
 }
 
-// weigh runs on the new release, and asks no more of it than the old one did.
-func (j *judge) weigh(ctx context.Context, s *situation, now Health) error {
+// check runs on the new release, and asks no more of it than the old one did.
+func (j *judge) check(ctx context.Context, s *situation, now Health) error {
 	t, fault := s.Trial, now.Fault
 	if fault == "" && now.NoNetwork && !t.Boots {
 		fault = fmt.Sprintf("its interface %s got no address", t.Before.MAC)

@@ -144,13 +144,13 @@ func TestControlPlaneMigratesOnlyOnceItCannotGoBack(t *testing.T) {
 		second := b.repo.add(imageOf(nodeconfig.ControlPlane, "1.34.3"))
 		b.repo.add(imageOf(nodeconfig.ControlPlane, "1.35.0"))
 		expectError(t, b.upgrade(Request{}), "cannot skip from Kubernetes 1.33 to 1.35")
-		for _, hindrance := range []*error{&b.skew, &b.quorum} {
-			*hindrance = errors.New("the cluster says no")
+		for _, blocker := range []*error{&b.skew, &b.quorum} {
+			*blocker = errors.New("the cluster says no")
 			expectError(t, b.upgrade(Request{Sequence: 2}), "the cluster says no")
 			if b.expectAtRest(b.first.Commit); b.drains > 0 {
 				t.Error("it drained for nothing")
 			}
-			*hindrance = nil
+			*blocker = nil
 		}
 		must(t, b.upgrade(Request{Sequence: 2}))
 		b.boot()

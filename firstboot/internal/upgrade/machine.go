@@ -66,7 +66,7 @@ type Node interface {
 	CheckWhole(ctx context.Context) error
 }
 
-// Refusal is an error that another try would not mend.
+// Refusal is an error that another try would not repair.
 type Refusal struct{ error }
 
 func (r Refusal) Unwrap() error { return r.error }

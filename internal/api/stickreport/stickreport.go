@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// MarkerFile, in a stick's top folder or in imgbuild/, is the leave to write to it.
+	// MarkerFile is in a stick's top folder or in imgbuild/. A node writes to a stick only if this file is on it.
 	MarkerFile = "imgbuild-stick.txt"
 	// markerLine is how that file begins. It has the format version of the whole.
 	markerLine = "imgbuild stick, format 1"
@@ -28,7 +28,7 @@ const (
 	Version = 1
 )
 
-// IsMarker reports whether a file gives the leave to write, however an editor has saved it.
+// IsMarker reports whether a file allows a node to write, however an editor has saved it.
 func IsMarker(data []byte) bool {
 	text, _ := textfile.Decode(data)
 	line, _, _ := strings.Cut(string(text), "\n")

@@ -10,8 +10,8 @@ import (
 	"github.com/vishvananda/netlink"
 )
 
-// linkPatience covers a switch port that negotiates slowly.
-const linkPatience = 15 * time.Second
+// linkTimeout covers a switch port that negotiates slowly.
+const linkTimeout = 15 * time.Second
 
 // FirstLink returns the MAC of the first wired interface that has a link, or else of the first,
 // or "" without any. A MAC keeps a copy of the disk from taking the address along.
@@ -26,7 +26,7 @@ func FirstLink(ctx context.Context) string {
 			_ = netlink.LinkSetUp(link)
 		}
 		// Waiting for the first interface keeps a faster second one from winning.
-		for start := time.Now(); !hasCarrier(links[0]) && ctx.Err() == nil && time.Since(start) < linkPatience; {
+		for start := time.Now(); !hasCarrier(links[0]) && ctx.Err() == nil && time.Since(start) < linkTimeout; {
 			time.Sleep(200 * time.Millisecond)
 		}
 		if index := slices.IndexFunc(links, hasCarrier); index >= 0 {

@@ -33,8 +33,8 @@ const (
 // Path is the PATH of a node's programs.
 const Path = "/usr/sbin:/usr/bin"
 
-// cgroupPatience bounds the wait for a killed node's processes to be gone.
-const cgroupPatience = time.Minute
+// cgroupTimeout bounds the wait for a killed node's processes to be gone.
+const cgroupTimeout = time.Minute
 
 // Machine is a node that is off.
 type Machine struct {
@@ -178,7 +178,7 @@ func (b *Boot) PowerCut() error {
 	<-b.Ended
 	b.Network.Close()
 	for start := time.Now(); ; time.Sleep(50 * time.Millisecond) {
-		if err := removeCgroup(b.cgroup); err == nil || time.Since(start) > cgroupPatience {
+		if err := removeCgroup(b.cgroup); err == nil || time.Since(start) > cgroupTimeout {
 			return err
 		}
 	}

@@ -50,8 +50,8 @@ func (l *Lab) kubeconfig(existing map[string]vm.Machine) ([]byte, error) {
 		return text, err
 	}
 	// The host is not on the LAN, so it goes to one control plane in place of the endpoint.
-	planes := l.seats(0)
-	chosen := planes[max(0, slices.IndexFunc(planes, func(s seat) bool { return existing[s.Name].Running }))]
+	planes := l.plans(0)
+	chosen := planes[max(0, slices.IndexFunc(planes, func(s machinePlan) bool { return existing[s.Name].Running }))]
 	config, err := clientcmd.Load(text)
 	if err != nil {
 		return nil, err
@@ -72,7 +72,7 @@ func (l *Lab) writeKubeconfig(existing map[string]vm.Machine) error {
 
 // askAPI returns a client, which may be there even if the Nodes are not.
 func (l *Lab) askAPI(ctx context.Context, existing map[string]vm.Machine) (*kubeclient.Client, map[string]corev1.Node, error) {
-	if !slices.ContainsFunc(l.seats(0), func(s seat) bool { return existing[s.Name].Running }) {
+	if !slices.ContainsFunc(l.plans(0), func(s machinePlan) bool { return existing[s.Name].Running }) {
 		return nil, nil, errors.New("no control plane runs")
 	}
 	if l.api == nil {
@@ -110,7 +110,7 @@ func (l *Lab) SSH(ctx context.Context, name string) ([]string, error) {
 }
 
 // sshArguments check no host key: the machine makes its own, on a network inside this host.
-func (l *Lab) sshArguments(s seat) []string {
+func (l *Lab) sshArguments(s machinePlan) []string {
 	at := l.provider.Reach(netip.AddrPortFrom(s.Address, sshPort))
 	return []string{"-F", "/dev/null", "-o", "StrictHostKeyChecking=no", "-o", "UserKnownHostsFile=/dev/null", "-o", "LogLevel=ERROR",
 		"-o", "IdentitiesOnly=yes", "-i", l.path(keyFile), "-p", strconv.Itoa(int(at.Port())), "root@" + at.Addr().String()}
@@ -130,7 +130,7 @@ func (l *Lab) gather(ctx context.Context, path, failure string) (gather.Result, 
 		"lab.txt": fmt.Sprintf("%s\nsettings: %+v\nmachines: %+v\nthe provider's error: %v\n", failure, l.state.Settings, existing, err),
 	}}
 	sources.API, _, _ = l.askAPI(ctx, existing) // Gathering says whether it answers.
-	for _, s := range l.seats(MaxWorkers) {
+	for _, s := range l.plans(MaxWorkers) {
 		if m, there := existing[s.Name]; there {
 			source := gather.Machine{Name: s.Name, Console: func(ctx context.Context) ([]byte, error) { return l.provider.Console(ctx, s.Name) }}
 			if m.Running {

@@ -34,7 +34,7 @@ func (l *Lab) Down(ctx context.Context, uri string) (found bool, err error) {
 		existing, _ := l.machines(ctx) // Destroy has its own way past a damaged record.
 		found = found || len(existing) > 0
 		if err := l.provider.Destroy(ctx); err != nil {
-			return found, problem.Errorf("%w", err).WithRemedy("run 'imgbuild lab down' again when that is mended")
+			return found, problem.Errorf("%w", err).WithRemedy("run 'imgbuild lab down' again when that is repaired")
 		}
 	}
 	return found, l.removeFolder()

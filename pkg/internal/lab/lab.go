@@ -66,7 +66,7 @@ func Named(name string, progress io.Writer) (*Lab, error) {
 	return &Lab{dir: filepath.Join(home, name), owner: vm.NewOwner("lab", name, host+":"+home), progress: progress}, nil
 }
 
-// Name returns the lab's.
+// Name returns the lab's name.
 func (l *Lab) Name() string { return l.owner.Name }
 
 // Close lets go of the provider. The machines run on.

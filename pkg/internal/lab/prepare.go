@@ -115,7 +115,7 @@ func (l *Lab) makeKeys() error {
 		return err
 	}
 	rows := "name,role,address\n"
-	for _, s := range l.seats(0) {
+	for _, s := range l.plans(0) {
 		rows += fmt.Sprintf("%s,%s,%s\n", s.Name, s.role, netip.PrefixFrom(s.Address, l.state.Subnet.Bits()))
 	}
 	if err := atomicfile.Write(filepath.Join(partial, inventory.CSVName), []byte(rows), 0o644); err != nil {
@@ -140,13 +140,13 @@ func writeSSHKey(path string) error {
 	return atomicfile.Write(path+".pub", ssh.MarshalAuthorizedKey(line), 0o644)
 }
 
-// withConfigs gives each seat its Ignition config.
-func (l *Lab) withConfigs(seats []seat) error {
+// withConfigs gives each machinePlan its Ignition config.
+func (l *Lab) withConfigs(plans []machinePlan) error {
 	shared, err := personalize.Load(personalize.Options{Cluster: l.path(clusterDir), Configs: l.state.Configs, Labels: l.state.Labels, SSHKeys: []string{l.path(keyFile + ".pub")}})
 	if err != nil {
 		return err
 	}
-	for i, s := range seats {
+	for i, s := range plans {
 		var files []clusterdir.File
 		if !l.state.usesLibvirt() {
 			text := fmt.Appendf(nil, networkFile, s.MAC, netip.PrefixFrom(s.Address, l.state.Subnet.Bits()))
@@ -154,7 +154,7 @@ func (l *Lab) withConfigs(seats []seat) error {
 		}
 		image, err := baseimage.Open(s.Image.Path, s.Image.Format)
 		if err == nil {
-			seats[i].Ignition, err = image.Overlay(shared.ForMachine(s.Name, files...))
+			plans[i].Ignition, err = image.Overlay(shared.ForMachine(s.Name, files...))
 		}
 		if err != nil {
 			return err

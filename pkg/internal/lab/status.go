@@ -52,7 +52,7 @@ func (l *Lab) Status(ctx context.Context) (Status, error) {
 	return l.observe(ctx, l.wanted())
 }
 
-func (l *Lab) observe(ctx context.Context, seats []seat) (Status, error) {
+func (l *Lab) observe(ctx context.Context, plans []machinePlan) (Status, error) {
 	status := Status{Name: l.owner.Name, Provider: l.state.Provider, KVM: l.state.KVM != nil && *l.state.KVM,
 		Cluster: l.path(clusterDir), Kubeconfig: l.path(kubeconfigFile), SSHKey: l.path(keyFile)}
 	if l.state.usesLibvirt() {
@@ -66,7 +66,7 @@ func (l *Lab) observe(ctx context.Context, seats []seat) (Status, error) {
 	if err != nil {
 		status.APIProblem = err.Error()
 	}
-	for _, s := range seats {
+	for _, s := range plans {
 		m := existing[s.Name]
 		console, _ := l.provider.Console(ctx, s.Name) // It may have none yet.
 		status.Nodes = append(status.Nodes, Node{Name: s.Name, Role: s.role, Address: s.Address.String(), Machine: describe(m),
@@ -98,14 +98,14 @@ func lastWord(console []byte) string {
 
 // await shows each node's progress until all are Ready. A Node that was there before its
 // machine started counts once it has reported since.
-func (l *Lab) await(ctx context.Context, seats []seat, started map[string]time.Time, timeout time.Duration) error {
+func (l *Lab) await(ctx context.Context, plans []machinePlan, started map[string]time.Time, timeout time.Duration) error {
 	interval := 2 * time.Second // Emulated guests need the cores.
 	if l.state.Provider == Namespace {
 		interval = 200 * time.Millisecond
 	}
 	shown := map[string]string{}
 	for start := time.Now(); ctx.Err() == nil; time.Sleep(interval) {
-		status, err := l.observe(ctx, seats)
+		status, err := l.observe(ctx, plans)
 		if err != nil {
 			return err
 		}

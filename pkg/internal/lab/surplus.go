@@ -14,7 +14,7 @@ import (
 // surplus returns the workers beyond the wanted number, the last one first.
 func (l *Lab) surplus(existing map[string]vm.Machine) (workers []vm.Machine) {
 	for number := MaxWorkers; number > l.state.Workers; number-- {
-		if m, there := existing[l.seat(nodeconfig.Worker, number).Name]; there {
+		if m, there := existing[l.machinePlan(nodeconfig.Worker, number).Name]; there {
 			workers = append(workers, m)
 		}
 	}
@@ -61,7 +61,7 @@ func (l *Lab) retireWorkers(ctx context.Context, existing map[string]vm.Machine)
 		}
 	}
 	for number := 1; number <= MaxWorkers && apiErr == nil; number++ {
-		name := l.seat(nodeconfig.Worker, number).Name
+		name := l.machinePlan(nodeconfig.Worker, number).Name
 		if _, there := existing[name]; !there && (number <= l.state.Workers || nodes[name].Name != "") {
 			if err := removal.Forget(ctx, kube, name); err != nil {
 				return err

@@ -56,9 +56,9 @@ func (l *Lab) claim() (release func(), err error) {
 	return release, nil
 }
 
-// prepare does all but make and start machines. It returns those that are there, and the seats
+// prepare does all but make and start machines. It returns those that are there, and the plans
 // of the missing ones with their configs.
-func (l *Lab) prepare(ctx context.Context, edit func(*Settings) error) (existing map[string]vm.Machine, missing []seat, err error) {
+func (l *Lab) prepare(ctx context.Context, edit func(*Settings) error) (existing map[string]vm.Machine, missing []machinePlan, err error) {
 	if err := l.takeSettings(edit); err != nil {
 		return nil, nil, err
 	}
@@ -83,15 +83,15 @@ func (l *Lab) prepare(ctx context.Context, edit func(*Settings) error) (existing
 			return nil, nil, err
 		}
 	}
-	missing = slices.DeleteFunc(l.wanted(), func(s seat) bool { return existing[s.Name].Name != "" })
+	missing = slices.DeleteFunc(l.wanted(), func(s machinePlan) bool { return existing[s.Name].Name != "" })
 	if err := l.withConfigs(missing); err != nil {
 		return nil, nil, err
 	}
-	var everySeat []vm.Spec
-	for _, s := range l.seats(MaxWorkers) {
-		everySeat = append(everySeat, s.Spec)
+	var everyPlan []vm.Spec
+	for _, s := range l.plans(MaxWorkers) {
+		everyPlan = append(everyPlan, s.Spec)
 	}
-	if err := l.provider.Connect(ctx, l.state.Subnet, everySeat); err != nil {
+	if err := l.provider.Connect(ctx, l.state.Subnet, everyPlan); err != nil {
 		return nil, nil, err
 	}
 	// Making the network may have stopped machines that had lost theirs.
@@ -99,7 +99,7 @@ func (l *Lab) prepare(ctx context.Context, edit func(*Settings) error) (existing
 	if existing, err = l.machines(ctx); err != nil {
 		return nil, nil, err
 	}
-	for _, s := range l.seats(MaxWorkers) {
+	for _, s := range l.plans(MaxWorkers) {
 		if before[s.Name].Running && !existing[s.Name].Running {
 			l.say("%s: switched off, as the lab's network had to be made again", s.Name)
 		}
@@ -198,11 +198,11 @@ func (l *Lab) chooseAccelerator(ctx context.Context) error {
 }
 
 // startMachines returns when each was switched on, for those that were off.
-func (l *Lab) startMachines(ctx context.Context, existing map[string]vm.Machine, missing []seat) (map[string]time.Time, error) {
+func (l *Lab) startMachines(ctx context.Context, existing map[string]vm.Machine, missing []machinePlan) (map[string]time.Time, error) {
 	started := map[string]time.Time{}
 	for _, s := range l.wanted() {
 		var err error
-		if i := slices.IndexFunc(missing, func(m seat) bool { return m.Name == s.Name }); i >= 0 {
+		if i := slices.IndexFunc(missing, func(m machinePlan) bool { return m.Name == s.Name }); i >= 0 {
 			l.say("%s: making it", s.Name)
 			err = l.provider.Create(ctx, missing[i].Spec)
 		} else if !existing[s.Name].Running {

@@ -83,8 +83,8 @@ func (l *Lab) AwaitVagrant(ctx context.Context, timeout time.Duration) error {
 	if err != nil {
 		return err
 	}
-	isOff := func(s seat) bool { return !existing[s.Name].Running }
-	if slices.ContainsFunc(l.seats(0), isOff) {
+	isOff := func(s machinePlan) bool { return !existing[s.Name].Running }
+	if slices.ContainsFunc(l.plans(0), isOff) {
 		l.say("Not waiting for nodes to be Ready, as a control plane is off.")
 		return nil
 	}

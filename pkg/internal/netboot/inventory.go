@@ -105,7 +105,7 @@ func (w *inventoryWatch) take(machines []inventory.Machine) {
 			withSecrets++
 		}
 		switch {
-		case entries[i].Hindrance != "":
+		case entries[i].Blocker != "":
 		case entries[i].Install.To != "":
 			installs++
 		default:
@@ -150,11 +150,11 @@ func (s *server) entry(m inventory.Machine) installs.Entry {
 	}
 	switch {
 	case !m.HasHardware():
-		entry.Hindrance = "its row has no MAC and no serial number to know it by: add one"
+		entry.Blocker = "its row has no MAC and no serial number to know it by: add one"
 	case image == nil:
-		entry.Hindrance = fmt.Sprintf("%s has no %s image: build one with --format=pxe, and start the server again", s.options.Images, m.Role)
+		entry.Blocker = fmt.Sprintf("%s has no %s image: build one with --format=pxe, and start the server again", s.options.Images, m.Role)
 	case m.Role == nodeconfig.ControlPlane && entry.Install.To == "":
-		entry.Hindrance = "a control plane needs a disk: fill in its row's install_to, or start the server with --install-to"
+		entry.Blocker = "a control plane needs a disk: fill in its row's install_to, or start the server with --install-to"
 	}
 	return entry
 }

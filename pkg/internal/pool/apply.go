@@ -19,8 +19,8 @@ import (
 
 const (
 	pollInterval = 2 * time.Second
-	// outagePatience is how long a wait bears an API server that does not answer.
-	outagePatience = 2 * time.Minute
+	// outageTimeout is how long a wait bears an API server that does not answer.
+	outageTimeout = 2 * time.Minute
 )
 
 // Options change what Apply does.
@@ -155,7 +155,7 @@ func (p *Pool) observeAgain(ctx context.Context, r recipe) ([]Member, error) {
 	for start := time.Now(); ; time.Sleep(pollInterval) {
 		members, err := p.observe(ctx, r)
 		_, ambiguous := errors.AsType[*vm.AmbiguousError](err)
-		if err == nil || ambiguous || ctx.Err() != nil || time.Since(start) > outagePatience {
+		if err == nil || ambiguous || ctx.Err() != nil || time.Since(start) > outageTimeout {
 			return members, err
 		}
 	}

@@ -52,13 +52,13 @@ type Member struct {
 	kept bool
 }
 
-type patience struct{ join, unready time.Duration }
+type timeout struct{ join, unready time.Duration }
 
 // mayHaveJoined is false for a machine that the pool has never seen join, and for one that was left half made.
 func mayHaveJoined(m vm.Machine) bool { return !m.New && (m.Running || !m.Created.IsZero()) }
 
 // judge takes a zero node for one that does not exist.
-func judge(m vm.Machine, node corev1.Node, limit patience, now time.Time) (Health, string) {
+func judge(m vm.Machine, node corev1.Node, limit timeout, now time.Time) (Health, string) {
 	condition := kubeclient.ReadyCondition(node)
 	switch young := now.Sub(m.Created) < limit.join; {
 	// Without a tag it has no config either, and so would never join.
@@ -115,7 +115,7 @@ func checkMostWork(members []Member, replicas int) error {
 	if failing < 2 || 2*failing <= len(members) || replicas == 0 {
 		return nil
 	}
-	return problem.Errorf("%d of %d machines are failing, which new ones are unlikely to mend, so nothing is changed", failing, len(members)).
+	return problem.Errorf("%d of %d machines are failing, which new ones are unlikely to repair, so nothing is changed", failing, len(members)).
 		WithRemedy("see 'imgbuild pool status' and 'imgbuild nodes gather --pool', or give --force")
 }
 

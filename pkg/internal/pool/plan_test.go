@@ -41,7 +41,7 @@ func TestHealth(t *testing.T) {
 		"rebooting":                           {old, node(corev1.ConditionUnknown, 2), Unready},
 		"broken":                              {old, node(corev1.ConditionFalse, 6), Failed},
 	} {
-		if got, _ := judge(test.machine, test.node, patience{20 * time.Minute, 5 * time.Minute}, now); got != test.want {
+		if got, _ := judge(test.machine, test.node, timeout{20 * time.Minute, 5 * time.Minute}, now); got != test.want {
 			t.Errorf("%s: it is %s, want %s", name, got, test.want)
 		}
 	}

@@ -122,7 +122,7 @@ func (p *Pool) nodes(ctx context.Context) (map[string]corev1.Node, error) {
 }
 
 func (p *Pool) members(machines []vm.Machine, nodes map[string]corev1.Node, revision string) []Member {
-	limit := patience{poolfile.Duration(p.file.Timeouts.Join), poolfile.Duration(p.file.Timeouts.Unready)}
+	limit := timeout{poolfile.Duration(p.file.Timeouts.Join), poolfile.Duration(p.file.Timeouts.Unready)}
 	members := []Member{}
 	for _, m := range machines {
 		health, reason := judge(m, nodes[m.Name], limit, time.Now())

@@ -26,7 +26,7 @@ type PackageChange struct {
 	To   string `json:"to,omitempty"`
 }
 
-// ChangeOf returns a move's.
+// ChangeOf returns what a move changes.
 func (p Plan) ChangeOf(move Move) Change {
 	if i := slices.IndexFunc(p.Changes, move.makes); i >= 0 {
 		return p.Changes[i]

@@ -70,7 +70,7 @@ func (m *Machine) Certificates() (list []memberapi.Certificate) {
 	return list
 }
 
-// Need weighs the certificates at a moment.
+// Need checks the certificates at a moment.
 func (m *Machine) Need(now time.Time) (need Need) {
 	m.visitCertificates(func(name string, certificate *x509.Certificate) {
 		broken := certificate == nil || now.Before(certificate.NotBefore) || now.After(certificate.NotAfter)

@@ -118,7 +118,7 @@ func (a answer) judge(target Target) Result {
 
 // Skew is the diagnosis of a clock that is ahead of the control plane's by that much.
 func Skew(ahead time.Duration) diagnosis.Diagnosis {
-	return diagnosis.New(diagnosis.Clock, "unless that mends itself, give both an NTP server", "the clock is %s the control plane", clock.Describe(ahead))
+	return diagnosis.New(diagnosis.Clock, "unless that repairs itself, give both an NTP server", "the clock is %s the control plane", clock.Describe(ahead))
 }
 
 func day(moment time.Time) string { return moment.UTC().Format("2 January 2006") }

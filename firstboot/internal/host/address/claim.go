@@ -66,7 +66,7 @@ func Hold(ctx context.Context, address, pods netip.Prefix) error {
 func Place(ctx context.Context, address, pods netip.Prefix) (Placement, error) {
 	var place Placement
 	errGuess := errors.New("no link is on the address's network")
-	err := backoff.Poll(ctx, leasePatience, func() error {
+	err := backoff.Poll(ctx, leaseTimeout, func() error {
 		links, err := usableLinks(address.Addr(), pods)
 		if err != nil {
 			return err

@@ -15,8 +15,8 @@ import (
 	"imgbuild/internal/text/problem"
 )
 
-// leasePatience is how long to wait for DHCP before deciding that there is none.
-const leasePatience = 15 * time.Second
+// leaseTimeout is how long to wait for DHCP before deciding that there is none.
+const leaseTimeout = 15 * time.Second
 
 func family(address netip.Addr) int {
 	if address.Is4() {
@@ -83,7 +83,7 @@ func isDefaultRoute(route netlink.Route) bool {
 // unless it is the zero prefix.
 func Main(ctx context.Context, pods, within netip.Prefix) (netip.Addr, error) {
 	var address netip.Addr
-	err := backoff.Poll(ctx, leasePatience, func() error {
+	err := backoff.Poll(ctx, leaseTimeout, func() error {
 		links, err := usableLinks(pods.Addr(), pods)
 		if err != nil {
 			return err

@@ -87,7 +87,7 @@ func (k *Keeper) set(to time.Time, source string) error {
 	return nil
 }
 
-// Start mends a clock that has lost its time. lastRan, which may be zero, is when a control plane's
+// Start repairs a clock that has lost its time. lastRan, which may be zero, is when a control plane's
 // etcd last wrote. Nobody has confirmed that, so a clock that looks right is not held to it.
 func (k *Keeper) Start(lastRan time.Time) error {
 	k.mutex.Lock()

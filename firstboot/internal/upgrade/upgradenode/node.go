@@ -114,16 +114,16 @@ func (n Node) Drain(ctx context.Context, waiting func(string)) error {
 			if pods == nil {
 				pods = drain.New(name, drain.ForReboot)
 			}
-			hindrance, err := client.Drain(ctx, pods)
-			if err != nil || hindrance == "" {
+			blocker, err := client.Drain(ctx, pods)
+			if err != nil || blocker == "" {
 				return err
 			}
-			if hindrance != said {
-				said = hindrance
-				waiting(hindrance)
+			if blocker != said {
+				said = blocker
+				waiting(blocker)
 			}
 			backoff.Sleep(ctx, 2*time.Second)
-			return problem.Errorf("the node did not drain in %s, as %s", drainTimeout, hindrance).
+			return problem.Errorf("the node did not drain in %s, as %s", drainTimeout, blocker).
 				WithRemedy("make room for its pods elsewhere, or give 'imgbuild-firstboot upgrade' --no-drain")
 		})
 	}))

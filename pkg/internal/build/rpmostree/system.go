@@ -72,7 +72,11 @@ func ownFiles(bp *blueprint.Blueprint, node payload.Payload) (map[string]rpmrepo
 		text(name, data)
 	}
 	for _, file := range node.Files {
-		files[file.Path] = rpmrepo.File{Source: file.Source, Digest: file.Digest, Mode: map[bool]uint32{false: 0o644, true: 0o755}[file.Executable]}
+		mode := uint32(0o644)
+		if file.Executable {
+			mode = 0o755
+		}
+		files[file.Path] = rpmrepo.File{Source: file.Source, Digest: file.Digest, Mode: mode}
 	}
 	err := fs.WalkDir(embedded, "files", func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {

@@ -23,8 +23,8 @@ import (
 
 const (
 	pollInterval = 500 * time.Millisecond
-	// glanceTimeout bounds a look at something that may well be down.
-	glanceTimeout = 10 * time.Second
+	// quickTimeout bounds a look at something that may well be down.
+	quickTimeout = 10 * time.Second
 	// maxText bounds one piece of text from a machine, in characters.
 	maxText = 1000
 	// shortID is how much of a key's ID is shown. Commands take any unique prefix.

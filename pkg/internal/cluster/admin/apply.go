@@ -44,7 +44,7 @@ func (f *Fleet) Plan(ctx context.Context) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	c, err := f.takeCensus(ctx)
+	c, err := f.takeListing(ctx)
 	if err != nil {
 		if initial := f.atInitialEndpoint(ctx, next); initial != nil {
 			return initial.Plan(ctx)
@@ -70,7 +70,7 @@ func (f *Fleet) Plan(ctx context.Context) (*Plan, error) {
 		return nil, err
 	}
 
-	e := edit{old: old, next: next, census: c, etcd: memberNames(controlPlanes, c)}
+	e := edit{old: old, next: next, listing: c, etcd: memberNames(controlPlanes, c)}
 	plan := &Plan{
 		Refused: e.refusals(), Disruptions: e.disruptions(), Notes: e.notes(), Digest: next.Digest(),
 		Undoes: findUndos(ctx, f.directory, e, edits),
@@ -130,7 +130,7 @@ func (p *Plan) Refusal() error {
 func (p *Plan) pushes() bool { return p.base.unreadable != nil || p.base.Digest() != p.Digest }
 
 // memberNames returns etcd's members. Where no control plane tells, it goes by the API.
-func memberNames(controlPlanes []ControlPlane, c census) []string {
+func memberNames(controlPlanes []ControlPlane, c listing) []string {
 	members := etcdMembers(controlPlanes)
 	if len(members) == 0 {
 		return slices.DeleteFunc(c.names(), func(name string) bool { return c.role(name) != nodeconfig.ControlPlane })

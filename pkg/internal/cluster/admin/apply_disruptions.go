@@ -21,13 +21,13 @@ func (e edit) disruptions() []string {
 		sentences = append(sentences, "Without kube-proxy, Services and cluster DNS stop working as pods move, until an add-on replaces it.")
 	}
 	var evicted []string
-	for _, name := range e.census.names() {
-		machine := e.census.machines[name]
-		was, is := e.census.rowOf(e.old.Inventory, machine), e.census.rowOf(e.next.Inventory, machine)
+	for _, name := range e.listing.names() {
+		machine := e.listing.machines[name]
+		was, is := e.listing.rowOf(e.old.Inventory, machine), e.listing.rowOf(e.next.Inventory, machine)
 		evicts := func(taint nodeconfig.Taint) bool {
 			return taint.Effect == string(corev1.TaintEffectNoExecute) && !slices.Contains(was.Taints, taint)
 		}
-		if slices.ContainsFunc(is.Taints, evicts) && !e.census.revoked(name) {
+		if slices.ContainsFunc(is.Taints, evicts) && !e.listing.revoked(name) {
 			evicted = append(evicted, name)
 		}
 	}
@@ -41,10 +41,10 @@ func (e edit) disruptions() []string {
 // movedNodes names the Nodes that the edit gives another address.
 func (e edit) movedNodes() []string {
 	var names []string
-	for _, name := range unionOfKeys(e.census.nodes, nil) {
-		machine := e.census.machines[name]
-		was, is := e.census.rowOf(e.old.Inventory, machine), e.census.rowOf(e.next.Inventory, machine)
-		if addressIn(was) != addressIn(is) && addressIn(is) != addressOf(e.census.nodes[name]) {
+	for _, name := range unionOfKeys(e.listing.nodes, nil) {
+		machine := e.listing.machines[name]
+		was, is := e.listing.rowOf(e.old.Inventory, machine), e.listing.rowOf(e.next.Inventory, machine)
+		if addressIn(was) != addressIn(is) && addressIn(is) != addressOf(e.listing.nodes[name]) {
 			names = append(names, name)
 		}
 	}

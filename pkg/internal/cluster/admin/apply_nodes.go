@@ -31,7 +31,7 @@ type nodeProgress struct {
 }
 
 // checkNodes compares each node's report with the revision of the public ConfigMap.
-func (c census) checkNodes(revision string) nodeProgress {
+func (c listing) checkNodes(revision string) nodeProgress {
 	var progress nodeProgress
 	for _, name := range unionOfKeys(c.nodes, nil) {
 		node := c.nodes[name]
@@ -71,7 +71,7 @@ func (f *Fleet) publishedRevision(ctx context.Context, spec clusterspec.Spec) (s
 
 // observeNodes returns what to wait for, or else how the nodes have fared.
 func (f *Fleet) observeNodes(ctx context.Context, plan *Plan) (progress nodeProgress, pending string) {
-	c, err := f.glance(ctx)
+	c, err := f.quickListing(ctx)
 	if err != nil {
 		return progress, "the API server to answer"
 	}

@@ -39,7 +39,7 @@ func findUndos(ctx context.Context, directory *clusterdir.Cluster, e edit, chang
 		directory: directory, running: e.old,
 		commits: directory.Commits(ctx, searchedCommits), differences: map[string]map[string]bool{},
 	}
-	pushes, unrecorded := e.census.spec.history(), e.census.spec.unrecorded()
+	pushes, unrecorded := e.listing.spec.history(), e.listing.spec.unrecorded()
 	lastApplied := directory.LastApplied(ctx)
 	var edited map[string]bool
 	if unrecorded.After(lastApplied) {

@@ -14,7 +14,7 @@ import (
 	"imgbuild/internal/api/clusterstate"
 )
 
-func (c census) setReport(name string, report clusterstate.SettingsReport) {
+func (c listing) setReport(name string, report clusterstate.SettingsReport) {
 	node := c.nodes[name]
 	node.Annotations = map[string]string{clusterstate.SettingsReportAnnotation: report.String()}
 	c.nodes[name] = node
@@ -25,7 +25,7 @@ func TestApplyGoesByWhatNodesReport(t *testing.T) {
 	for _, name := range []string{"done", "down", "earlier-release", "failed", "late", "other-pool", "rolled-back"} {
 		machines = append(machines, fleetWorker(name, name, name))
 	}
-	c := censusOf(machines...)
+	c := listingOf(machines...)
 	c.setReport("done", clusterstate.SettingsReport{Revision: "7", Pool: "worker"})
 	c.setReport("down", clusterstate.SettingsReport{Revision: "6", Pool: "worker"})
 	c.nodes["down"].Status.Conditions[0].Status = corev1.ConditionUnknown
@@ -40,10 +40,10 @@ func TestApplyGoesByWhatNodesReport(t *testing.T) {
 }
 
 func TestGoingBackToTheBridgeNeedNotWaitForTheKubelet(t *testing.T) {
-	e := edit{old: clusterspec.Spec{Network: clusterspec.Network{NoPlugin: true}}, census: censusOf(fleetWorker("w1", "1", "S1"))}
-	e.census.setReport("w1", clusterstate.SettingsReport{})
+	e := edit{old: clusterspec.Spec{Network: clusterspec.Network{NoPlugin: true}}, listing: listingOf(fleetWorker("w1", "1", "S1"))}
+	e.listing.setReport("w1", clusterstate.SettingsReport{})
 	wantSaid(t, errorText(e.refusals().Err()), "")
-	e.census.setReport("w1", clusterstate.SettingsReport{OtherCNIConfig: "10-flannel.conflist"})
+	e.listing.setReport("w1", clusterstate.SettingsReport{OtherCNIConfig: "10-flannel.conflist"})
 	wantSaid(t, errorText(e.refusals().Err()), "another pod network runs on w1")
 }
 

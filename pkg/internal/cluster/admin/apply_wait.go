@@ -60,7 +60,7 @@ func (f *Fleet) Await(ctx context.Context, plan *Plan, timeout time.Duration) (p
 
 // readApplied takes silence for an API server that restarts with its new arguments.
 func (f *Fleet) readApplied(ctx context.Context, digest string) (applied clusterstate.Applied, answers bool, err error) {
-	ctx, cancel := context.WithTimeout(ctx, glanceTimeout)
+	ctx, cancel := context.WithTimeout(ctx, quickTimeout)
 	defer cancel()
 	if stored, err := f.readSpec(ctx); err == nil && stored.usable() == nil && stored.Digest() != digest {
 		return applied, true, errOvertaken

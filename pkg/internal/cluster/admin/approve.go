@@ -17,7 +17,7 @@ import (
 // Approve admits waiting machines, under name if that is not empty, and vouches for joined
 // ones. It checks all before it changes any, and returns those that it has approved.
 func (f *Fleet) Approve(ctx context.Context, words []string, name string, confirm func(risk string) error) ([]Machine, error) {
-	c, err := f.managedCensus(ctx)
+	c, err := f.managedListing(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -46,7 +46,7 @@ func (f *Fleet) Approve(ctx context.Context, words []string, name string, confir
 }
 
 // chooseForApproval returns the machines as they will be once approved.
-func (c census) chooseForApproval(words []string, name string) (chosen []Machine, err error) {
+func (c listing) chooseForApproval(words []string, name string) (chosen []Machine, err error) {
 	all := c.listMachines()
 	var failures []error
 	for _, word := range words {
@@ -68,7 +68,7 @@ func (c census) chooseForApproval(words []string, name string) (chosen []Machine
 
 // chooseUnapproved looks past the machines that an approval would not change, so that a
 // re-imaged machine is not mistaken for its former self.
-func (c census) chooseUnapproved(all []Machine, word string) (Machine, error) {
+func (c listing) chooseUnapproved(all []Machine, word string) (Machine, error) {
 	open := slices.DeleteFunc(slices.Clone(all), func(m Machine) bool {
 		holder := m.State == Joined || m.State == Admitted
 		return m.State == Revoked || m.State == Expected || holder && (m.AdmittedBy.Vouched() || c.machines[m.Name].OpenTo(now()) != "")
@@ -79,7 +79,7 @@ func (c census) chooseUnapproved(all []Machine, word string) (Machine, error) {
 	return choose(all, word)
 }
 
-func (c census) approved(machine Machine, name string, others []Machine) (Machine, error) {
+func (c listing) approved(machine Machine, name string, others []Machine) (Machine, error) {
 	_, recorded := c.machines[machine.Name]
 	switch holder := machine.State == Joined || machine.State == Admitted; {
 	case machine.State == Revoked:
@@ -107,7 +107,7 @@ func (c census) approved(machine Machine, name string, others []Machine) (Machin
 }
 
 // checkNameFor refuses an approval that the controller would not honour.
-func (c census) checkNameFor(machine Machine) error {
+func (c listing) checkNameFor(machine Machine) error {
 	name := machine.Name
 	rename := fmt.Sprintf("run 'imgbuild nodes approve %s --name OTHER'", Short(machine.ID))
 	row, listed := c.spec.Inventory.Named(name)
@@ -180,7 +180,7 @@ func (f *Fleet) vouch(ctx context.Context, seen clusterstate.Machine) error {
 
 // CheckTokenName refuses a name that no token can win, and warns of one that needs more than a token.
 func (f *Fleet) CheckTokenName(ctx context.Context, name string) error {
-	c, err := f.managedCensus(ctx)
+	c, err := f.managedListing(ctx)
 	switch {
 	case err != nil:
 		return err

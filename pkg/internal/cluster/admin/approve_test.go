@@ -11,7 +11,7 @@ import (
 func TestWhichMachineIsApprovedAsWhat(t *testing.T) {
 	reopened, live := fleetWorker("reopened", "eeee0001", "S-REOPENED"), fleetWorker("live", "eeee0002", "S-LIVE")
 	reopened.Readmit, live.Live, live.AdmittedBy = clusterstate.SameHardware, true, clusterstate.ByApproval
-	c := censusOf(fleetWorker("w1", "eeee0003", "S-W1"), fleetWorker("w2", "eeee0004", "S-W2"), reopened, live)
+	c := listingOf(fleetWorker("w1", "eeee0003", "S-W1"), fleetWorker("w2", "eeee0004", "S-W2"), reopened, live)
 	c.spec.Inventory = clusterspec.Inventory{controlPlaneRow("cp", ""), workerRow("later", "S-LATER")}
 	c.ledger = c.ledger.With(clusterstate.Revocation{Subject: clusterstate.Subject{Node: "stolen"}})
 	waiting := func(id, name, serial string, macs ...string) {

@@ -31,12 +31,12 @@ func (c ControlPlane) answers() bool { return c.Unreachable == "" }
 func (c ControlPlane) Summary() string { return cmp.Or(c.Unreachable, c.Message, string(c.Phase)) }
 
 // reachControlPlanes is for commands that need the member port, and can do without the API.
-// The census is empty while that is down.
-func (f *Fleet) reachControlPlanes(ctx context.Context) ([]ControlPlane, census, error) {
+// The listing is empty while that is down.
+func (f *Fleet) reachControlPlanes(ctx context.Context) ([]ControlPlane, listing, error) {
 	if f.members == nil {
-		return nil, census{}, errNoCertificate
+		return nil, listing{}, errNoCertificate
 	}
-	c, _ := f.glance(ctx)
+	c, _ := f.quickListing(ctx)
 	controlPlanes := f.findControlPlanes(ctx, c)
 	if !slices.ContainsFunc(controlPlanes, ControlPlane.answers) {
 		return nil, c, problem.Errorf("no control plane answers (%s)", summaries(controlPlanes)).
@@ -45,15 +45,15 @@ func (f *Fleet) reachControlPlanes(ctx context.Context) ([]ControlPlane, census,
 	return controlPlanes, c, nil
 }
 
-func (f *Fleet) glance(ctx context.Context) (census, error) {
-	ctx, cancel := context.WithTimeout(ctx, glanceTimeout)
+func (f *Fleet) quickListing(ctx context.Context) (listing, error) {
+	ctx, cancel := context.WithTimeout(ctx, quickTimeout)
 	defer cancel()
-	return f.takeCensus(ctx)
+	return f.takeListing(ctx)
 }
 
 // findControlPlanes asks all that the API, or else the directory, knows of, and then all
 // that those know of. The result is in the order of their names.
-func (f *Fleet) findControlPlanes(ctx context.Context, c census) []ControlPlane {
+func (f *Fleet) findControlPlanes(ctx context.Context, c listing) []ControlPlane {
 	if f.members == nil {
 		return nil
 	}

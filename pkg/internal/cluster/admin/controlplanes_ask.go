@@ -14,7 +14,7 @@ import (
 
 // askAgain returns the present status of each, asked side by side.
 func (f *Fleet) askAgain(ctx context.Context, controlPlanes []ControlPlane) []ControlPlane {
-	ctx, cancel := context.WithTimeout(ctx, glanceTimeout)
+	ctx, cancel := context.WithTimeout(ctx, quickTimeout)
 	defer cancel()
 	answers := make([]ControlPlane, len(controlPlanes))
 	var group sync.WaitGroup
@@ -73,7 +73,7 @@ func etcdMembers(controlPlanes []ControlPlane) []memberapi.EtcdMember {
 
 // specInForce returns the Spec of the first control plane that gives one.
 func (f *Fleet) specInForce(ctx context.Context, controlPlanes []ControlPlane) (spec clusterspec.Spec, err error) {
-	ctx, cancel := context.WithTimeout(ctx, glanceTimeout)
+	ctx, cancel := context.WithTimeout(ctx, quickTimeout)
 	defer cancel()
 	err = errors.New("none answers")
 	for _, c := range controlPlanes {

@@ -36,8 +36,8 @@ func (e edit) outdatedSetups() []string {
 		return nil
 	}
 	var names []string
-	for _, name := range e.census.names() {
-		row := e.census.rowOf(e.next.Inventory, e.census.machines[name])
+	for _, name := range e.listing.names() {
+		row := e.listing.rowOf(e.next.Inventory, e.listing.machines[name])
 		if row.Name != "" && !maps.Equal(e.old.Setups[row.Name], e.next.Setups[row.Name]) {
 			names = append(names, name)
 		}

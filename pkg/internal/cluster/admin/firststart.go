@@ -14,7 +14,7 @@ func (f *Fleet) PlanAfterFirstStart(ctx context.Context, failure error, timeout 
 	if err != nil {
 		return nil, failure
 	}
-	all := f.findControlPlanes(ctx, census{})
+	all := f.findControlPlanes(ctx, listing{})
 	waiting := those(all, func(c ControlPlane) bool { return c.AwaitsSettings })
 	if len(waiting) == 0 || len(those(all, func(c ControlPlane) bool { return c.Serving })) > 0 {
 		return nil, failure
@@ -32,7 +32,7 @@ func (f *Fleet) PlanAfterFirstStart(ctx context.Context, failure error, timeout 
 				return "", fmt.Errorf("%s still cannot start: %s", c.Name, c.SpecProblem)
 			}
 		}
-		if c, err := f.glance(ctx); err != nil || c.spec.secret == nil {
+		if c, err := f.quickListing(ctx); err != nil || c.spec.secret == nil {
 			return list(namesOf(waiting)) + " to serve", nil //nolint:nilerr // The API is down until then.
 		}
 		return "", nil

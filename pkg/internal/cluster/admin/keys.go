@@ -41,7 +41,7 @@ func keyIDs(keys []ed25519.PublicKey) (ids []string) {
 // RotateKey makes the key for new worker images, and adds it to the cluster. It pushes no
 // other edit of the directory.
 func (f *Fleet) RotateKey(ctx context.Context, revokeOld bool) (Rotation, error) {
-	c, err := f.mergedCensus(ctx)
+	c, err := f.mergedListing(ctx)
 	if err != nil {
 		return Rotation{}, err
 	}
@@ -94,7 +94,7 @@ func revokingKeys(ids ...string) ledgerEdit {
 
 // RevokeKey ends the fleet key whose ID starts with prefix. Machines that it has admitted stay.
 func (f *Fleet) RevokeKey(ctx context.Context, prefix string) (Outcome, error) {
-	c, err := f.mergedCensus(ctx)
+	c, err := f.mergedListing(ctx)
 	if err != nil {
 		return Outcome{}, err
 	}
@@ -134,7 +134,7 @@ func chooseKey(ids []string, prefix string) (string, error) {
 	return matches[0], nil
 }
 
-func (c census) admittedByKey(id string) (names []string) {
+func (c listing) admittedByKey(id string) (names []string) {
 	for _, machine := range c.workers() {
 		if machine.FleetKeyID == id {
 			names = append(names, machine.Name)

@@ -34,7 +34,7 @@ func (f *Fleet) editLedger(ctx context.Context, edit ledgerEdit) error {
 	}
 	if err := f.saveLedger(merged); err != nil {
 		return problem.Errorf("the cluster has the change, but the directory does not (%w)", err).
-			WithRemedy("mend that, and 'imgbuild cluster apply' copies it there")
+			WithRemedy("repair that, and 'imgbuild cluster apply' copies it there")
 	}
 	return nil
 }

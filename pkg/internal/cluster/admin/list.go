@@ -53,7 +53,7 @@ type Machine struct {
 
 // Machines lists them in the order of their names.
 func (f *Fleet) Machines(ctx context.Context) ([]Machine, error) {
-	c, err := f.takeCensus(ctx)
+	c, err := f.takeListing(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -66,7 +66,7 @@ func (f *Fleet) Machines(ctx context.Context) ([]Machine, error) {
 	return c.listMachines(), nil
 }
 
-func (c census) listMachines() []Machine {
+func (c listing) listMachines() []Machine {
 	machines := c.listWaiting()
 	seen := map[string]bool{}
 	for _, waiting := range c.waiting {
@@ -100,7 +100,7 @@ func byName(a, b Machine) int {
 	return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.State, b.State), cmp.Compare(a.ID, b.ID))
 }
 
-func (c census) listWaiting() []Machine {
+func (c listing) listWaiting() []Machine {
 	admitted := map[string]bool{}
 	for _, machine := range c.machines {
 		admitted[machine.DeviceID] = true
@@ -120,7 +120,7 @@ func (c census) listWaiting() []Machine {
 	return machines
 }
 
-func (c census) describeHolder(name string) Machine {
+func (c listing) describeHolder(name string) Machine {
 	record := c.machines[name]
 	machine := Machine{Name: name, State: Admitted, Role: c.role(name), ID: record.DeviceID, Hardware: record.Hardware, Live: record.Live,
 		AdmittedBy: record.AdmittedBy, FleetKeyID: record.FleetKeyID, Since: record.Admitted}

@@ -119,7 +119,7 @@ func (f *Fleet) RemoveMember(ctx context.Context, name string, confirm func() er
 // forget deletes a Node and its record. It outlasts a move of the endpoint.
 func (f *Fleet) forget(ctx context.Context, name string) error {
 	return f.await(ctx, orderTimeout, func(ctx context.Context) (string, error) {
-		ctx, cancel := context.WithTimeout(ctx, glanceTimeout)
+		ctx, cancel := context.WithTimeout(ctx, quickTimeout)
 		defer cancel()
 		return pendingOn(f.api.Explain(removal.Forget(ctx, f.kube, name))), nil
 	})

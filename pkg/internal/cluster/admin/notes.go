@@ -13,9 +13,9 @@ import (
 func (e edit) notes() []string {
 	var notes []string
 	note := func(format string, args ...any) { notes = append(notes, plain(fmt.Sprintf(format, args...))) }
-	for _, machine := range e.census.workers() {
+	for _, machine := range e.listing.workers() {
 		name := machine.Name
-		was, row := e.census.rowOf(e.old.Inventory, machine), e.census.rowOf(e.next.Inventory, machine)
+		was, row := e.listing.rowOf(e.old.Inventory, machine), e.listing.rowOf(e.next.Inventory, machine)
 		_, nameListed := e.next.Inventory.Named(name)
 		switch {
 		case row.Name == was.Name:
@@ -71,7 +71,7 @@ func sameControlPlane(a, b clusterspec.Row) bool {
 // vouchesFor reports whether the edit gives restricted labels to a row that the machine
 // already has. The operator then knows which machine gets them, which is an approval.
 func (e edit) vouchesFor(machine clusterstate.Machine) bool {
-	was, row := e.census.rowOf(e.old.Inventory, machine), e.census.rowOf(e.next.Inventory, machine)
+	was, row := e.listing.rowOf(e.old.Inventory, machine), e.listing.rowOf(e.next.Inventory, machine)
 	return was.Name == row.Name && slices.ContainsFunc(withheldLabels(row, machine), func(key string) bool {
 		value, had := was.Labels[key]
 		return !had || value != row.Labels[key]

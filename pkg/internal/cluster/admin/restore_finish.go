@@ -17,7 +17,7 @@ func (f *Fleet) awaitRestored(ctx context.Context, members []ControlPlane, ledge
 				return member.Name + " to serve (" + member.Summary() + ")", nil
 			}
 		}
-		ctx, cancel := context.WithTimeout(ctx, glanceTimeout)
+		ctx, cancel := context.WithTimeout(ctx, quickTimeout)
 		defer cancel()
 		_, err := f.editClusterLedger(ctx, ledger.Merge)
 		return pendingOn(err), nil

@@ -27,13 +27,13 @@ func (o *Outcome) note(format string, args ...any) {
 	o.Notes = append(o.Notes, plain(fmt.Sprintf(format, args...)))
 }
 
-// mergedCensus counts the directory's revocations as made.
-func (f *Fleet) mergedCensus(ctx context.Context) (census, error) {
+// mergedListing counts the directory's revocations as made.
+func (f *Fleet) mergedListing(ctx context.Context) (listing, error) {
 	own, err := f.ownLedger()
 	if err != nil {
-		return census{}, err
+		return listing{}, err
 	}
-	c, err := f.managedCensus(ctx)
+	c, err := f.managedListing(ctx)
 	c.ledger = c.ledger.Merge(own)
 	return c, err
 }
@@ -41,7 +41,7 @@ func (f *Fleet) mergedCensus(ctx context.Context) (census, error) {
 // Revoke shuts a worker out: its name, its device key and its hardware. confirm is called
 // once the checks have passed, unless the name is revoked already.
 func (f *Fleet) Revoke(ctx context.Context, name string, confirm func() error) (Outcome, error) {
-	c, err := f.mergedCensus(ctx)
+	c, err := f.mergedListing(ctx)
 	if err != nil {
 		return Outcome{}, err
 	}
@@ -114,7 +114,7 @@ func lifted(entry clusterstate.Revocation, newHardware bool) clusterstate.Revoca
 // Readmit lifts a revocation, and opens the name for readmissionLife to one new device key: of the
 // same hardware, or with newHardware of any.
 func (f *Fleet) Readmit(ctx context.Context, name string, newHardware bool) (Outcome, error) {
-	c, err := f.mergedCensus(ctx)
+	c, err := f.mergedListing(ctx)
 	if err != nil {
 		return Outcome{}, err
 	}
@@ -214,7 +214,7 @@ func (f *Fleet) noteMissingDirectory(outcome *Outcome) {
 }
 
 // notHeld is the error for a name that no machine has.
-func (c census) notHeld(name string) error {
+func (c listing) notHeld(name string) error {
 	machines := c.listMachines()
 	if i := slices.IndexFunc(machines, func(m Machine) bool { return m.Name == name }); i >= 0 {
 		return problem.New(fmt.Sprintf("no machine has been admitted as %s: it is only %s", name, machines[i].State), "see 'imgbuild nodes list'")

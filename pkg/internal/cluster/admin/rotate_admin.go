@@ -63,7 +63,7 @@ func (f *Fleet) rotateTo(ctx context.Context, admin clusterdir.Admin, old string
 		return rotation, problem.Unfinishedf("the old admin credential may still work (%w): run the command again", err)
 	}
 
-	ctx, cancel := context.WithTimeout(ctx, glanceTimeout)
+	ctx, cancel := context.WithTimeout(ctx, quickTimeout)
 	defer cancel()
 	if err := f.editLedger(ctx, noEdit); err != nil {
 		const format = "The API has not taken the revocation (%v). The control planes copy it there themselves."

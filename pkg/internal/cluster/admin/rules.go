@@ -14,7 +14,7 @@ import (
 // edit is a move from one Spec to the next, in a cluster as it runs now.
 type edit struct {
 	old, next clusterspec.Spec
-	census    census
+	listing   listing
 	// etcd names the control planes that are members.
 	etcd []string
 }
@@ -54,9 +54,9 @@ func (e edit) pluginRefusal() problem.List {
 	if !e.old.Network.NoPlugin || e.next.Network.NoPlugin {
 		return nil
 	}
-	networked := slices.DeleteFunc(e.census.names(), func(name string) bool {
-		report, reports := settingsReport(e.census.nodes[name])
-		return !kubeclient.IsReady(e.census.nodes[name]) || reports && report.OtherCNIConfig == ""
+	networked := slices.DeleteFunc(e.listing.names(), func(name string) bool {
+		report, reports := settingsReport(e.listing.nodes[name])
+		return !kubeclient.IsReady(e.listing.nodes[name]) || reports && report.OtherCNIConfig == ""
 	})
 	if len(networked) == 0 {
 		return nil
@@ -95,13 +95,13 @@ func (e edit) checkMember(name string) error {
 
 // roleRefusals finds the workers that the edit would turn into control planes.
 func (e edit) roleRefusals() (refusals problem.List) {
-	for _, name := range e.census.names() {
-		if e.census.role(name) != nodeconfig.Worker || e.census.revoked(name) {
+	for _, name := range e.listing.names() {
+		if e.listing.role(name) != nodeconfig.Worker || e.listing.revoked(name) {
 			continue
 		}
 		promoted := func(inventory clusterspec.Inventory) bool {
 			named, _ := inventory.Named(name)
-			matched, _ := inventory.Match(e.census.machines[name].Hardware, name)
+			matched, _ := inventory.Match(e.listing.machines[name].Hardware, name)
 			return named.Role == nodeconfig.ControlPlane || matched.Role == nodeconfig.ControlPlane
 		}
 		if promoted(e.next.Inventory) && !promoted(e.old.Inventory) {

@@ -34,8 +34,8 @@ func fleetWorker(name, id, serial string) clusterstate.Machine {
 	return clusterstate.Machine{Name: name, Role: nodeconfig.Worker, DeviceID: id, Hardware: clusterspec.Hardware{Serial: serial}, AdmittedBy: clusterstate.ByFleetKey}
 }
 
-func censusOf(machines ...clusterstate.Machine) census {
-	c := census{machines: map[string]clusterstate.Machine{}, nodes: map[string]corev1.Node{}}
+func listingOf(machines ...clusterstate.Machine) listing {
+	c := listing{machines: map[string]clusterstate.Machine{}, nodes: map[string]corev1.Node{}}
 	for _, machine := range machines {
 		c.machines[machine.Name] = machine
 		c.nodes[machine.Name] = corev1.Node{Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}}}
@@ -88,16 +88,16 @@ func TestWhichEditsOfTheInventoryAreRefused(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			e := edit{old: clusterspec.Spec{Inventory: test.old}, next: clusterspec.Spec{Inventory: test.next},
-				census: censusOf(fleetWorker("w1", "1111", "S1")), etcd: test.etcd}
+				listing: listingOf(fleetWorker("w1", "1111", "S1")), etcd: test.etcd}
 			wantSaid(t, errorText(e.refusals().Err()), test.refusal)
 		})
 	}
 }
 
 func TestTheBuiltInNetworkReturnsOnlyWhereNoOtherRuns(t *testing.T) {
-	e := edit{old: clusterspec.Spec{Network: clusterspec.Network{NoPlugin: true}}, census: censusOf(fleetWorker("w1", "1111", "S1"))}
+	e := edit{old: clusterspec.Spec{Network: clusterspec.Network{NoPlugin: true}}, listing: listingOf(fleetWorker("w1", "1111", "S1"))}
 	wantSaid(t, errorText(e.refusals().Err()), "another pod network runs on w1")
-	e.census.nodes["w1"] = corev1.Node{}
+	e.listing.nodes["w1"] = corev1.Node{}
 	wantSaid(t, errorText(e.refusals().Err()), "")
 }
 
@@ -121,7 +121,7 @@ func TestWhatAnEditOfAJoinedWorkersRowDoes(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			machine := fleetWorker("w1", "1111", "S1")
-			e := edit{old: clusterspec.Spec{Inventory: test.old}, next: clusterspec.Spec{Inventory: test.next}, census: censusOf(machine)}
+			e := edit{old: clusterspec.Spec{Inventory: test.old}, next: clusterspec.Spec{Inventory: test.next}, listing: listingOf(machine)}
 			wantSaid(t, strings.Join(e.notes(), "\n"), test.note)
 			if e.vouchesFor(machine) != test.vouches {
 				t.Errorf("that the edit approves the machine should be %v", test.vouches)

@@ -64,7 +64,7 @@ type FleetKey struct {
 // Status asks the API and every control plane, and reports whatever answers.
 func (f *Fleet) Status(ctx context.Context) Status {
 	s := Status{Server: f.api.Server(), Nodes: []Node{}, FleetKeys: []FleetKey{}, Problems: []string{}}
-	c, err := f.glance(ctx)
+	c, err := f.quickListing(ctx)
 	if err != nil {
 		s.APIProblem = plain(err.Error())
 	}
@@ -87,7 +87,7 @@ func (f *Fleet) Status(ctx context.Context) Status {
 	s.judgeControlPlanes(c)
 	s.judgeCertificates(time.Now())
 	if err == nil {
-		s.addCensus(c)
+		s.addListing(c)
 		f.judgeManifests(ctx, &s, c)
 		f.checkDNS(ctx, &s)
 	}
@@ -98,7 +98,7 @@ func (s *Status) problem(format string, args ...any) {
 	s.Problems = append(s.Problems, plain(fmt.Sprintf(format, args...)))
 }
 
-func (s *Status) addCensus(c census) {
+func (s *Status) addListing(c listing) {
 	for _, name := range unionOfKeys(c.nodes, nil) {
 		node := describeNode(c.nodes[name], c.role(name))
 		s.Nodes = append(s.Nodes, node)
@@ -145,7 +145,7 @@ func whyNotReady(node corev1.Node) string {
 	return "it is not Ready"
 }
 
-func (s *Status) judgeControlPlanes(c census) {
+func (s *Status) judgeControlPlanes(c listing) {
 	digest := c.spec.Digest()
 	for _, member := range s.ControlPlanes {
 		switch {
@@ -179,11 +179,11 @@ func (s *Status) judgeCertificates(now time.Time) {
 	}
 }
 
-func (f *Fleet) judgeManifests(ctx context.Context, s *Status, c census) {
+func (f *Fleet) judgeManifests(ctx context.Context, s *Status, c listing) {
 	if c.spec.usable() != nil {
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, glanceTimeout)
+	ctx, cancel := context.WithTimeout(ctx, quickTimeout)
 	defer cancel()
 	switch applied, err := getRecord[clusterstate.Applied](ctx, f, clusterstate.AppliedName); {
 	case err != nil:

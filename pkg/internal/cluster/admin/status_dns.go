@@ -13,7 +13,7 @@ import (
 // checkDNS reports a cluster DNS that has pods, and none that is ready.
 func (f *Fleet) checkDNS(ctx context.Context, s *Status) {
 	const selector = "k8s-app=kube-dns"
-	ctx, cancel := context.WithTimeout(ctx, glanceTimeout)
+	ctx, cancel := context.WithTimeout(ctx, quickTimeout)
 	defer cancel()
 	pods, err := f.kube.Pods(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{LabelSelector: selector})
 	switch {

@@ -12,7 +12,7 @@ import (
 )
 
 // judgeHealth adds the problems of a cluster that may look well, as its nodes are Ready and its API answers.
-func (s *Status) judgeHealth(c census) {
+func (s *Status) judgeHealth(c listing) {
 	waiting := slices.DeleteFunc(c.listWaiting(), func(m Machine) bool { return m.State != Waiting })
 	if names := c.ofOtherFounding(waiting); len(names) > 0 {
 		s.problem("machines belong to another founding of this cluster (%s), and keep their pods running. "+
@@ -37,7 +37,7 @@ func (s *Status) judgeHealth(c census) {
 }
 
 // ofOtherFounding returns the names of those machines that have asked to join from another founding.
-func (c census) ofOtherFounding(machines []Machine) (names []string) {
+func (c listing) ofOtherFounding(machines []Machine) (names []string) {
 	for _, machine := range machines {
 		isOther := func(w clusterstate.Waiting) bool { return w.DeviceID == machine.ID && w.OtherFounding }
 		if slices.ContainsFunc(c.waiting, isOther) {

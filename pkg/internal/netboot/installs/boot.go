@@ -37,16 +37,16 @@ type Direction struct {
 }
 
 // Notice records that a machine's firmware has asked, and why it cannot be served, if so.
-func (r *Rollout) Notice(mac, hindrance string) {
+func (r *Rollout) Notice(mac, blocker string) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	name, listed := r.byMAC[mac]
 	switch {
 	case !listed && r.strangers[mac] == nil:
-		r.meet(mac, stranger{Message: cmp.Or(hindrance, "it has not run the boot loader; if it stays so, turn Secure Boot off")})
+		r.meet(mac, stranger{Message: cmp.Or(blocker, "it has not run the boot loader; if it stays so, turn Secure Boot off")})
 	case listed && r.records[name].Stage == Expected:
 		r.records[name].heard = r.now()
-		r.set(name, Seen, hindrance)
+		r.set(name, Seen, blocker)
 	}
 }
 
@@ -65,8 +65,8 @@ func (r *Rollout) Boot(s Sighting) Direction {
 	switch r.touch(entry.Name); {
 	case rec.Installed:
 		return Direction{Installation: rec.Installation}
-	case entry.Hindrance != "":
-		r.set(entry.Name, Failed, entry.Hindrance)
+	case entry.Blocker != "":
+		r.set(entry.Name, Failed, entry.Blocker)
 		return Direction{}
 	case rec.Stage != Failed: // Its cause stays in sight until it gets another try.
 		r.set(entry.Name, Booting, "")

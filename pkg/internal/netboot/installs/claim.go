@@ -57,7 +57,7 @@ func (r *Rollout) Claim(claim netbootapi.Claim, role nodeconfig.Role, address st
 	switch {
 	case rec.Installed:
 		return netbootapi.Answer{Verdict: netbootapi.Restart, Message: entry.Name + " is installed"}, nil
-	case role != entry.Role || entry.Hindrance != "":
+	case role != entry.Role || entry.Blocker != "":
 		return netbootapi.Answer{Verdict: netbootapi.Restart, Message: entry.Name + " is to boot another image"}, nil
 	case r.now().Sub(rec.granted) < grantInterval:
 		return netbootapi.Answer{Verdict: netbootapi.Wait, Message: entry.Name + " got an order a moment ago"}, nil

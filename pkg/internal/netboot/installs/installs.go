@@ -53,8 +53,8 @@ type Entry struct {
 	Install nodeconfig.Install `json:"install,omitzero"`
 	// NeedsApproval is for a config that is worth more than a worker's name.
 	NeedsApproval bool `json:"needsApproval,omitempty"`
-	// Hindrance is why it cannot be served, if so.
-	Hindrance string `json:"hindrance,omitempty"`
+	// Blocker is why it cannot be served, if so.
+	Blocker string `json:"hindrance,omitempty"`
 }
 
 func (e Entry) diskless() bool { return e.Install.To == "" }

@@ -65,7 +65,7 @@ func (r *Rollout) collect() Status {
 		m := Machine{Name: name, Role: entry.Role, Stage: rec.Stage, Since: second(rec.Since), Message: rec.Message,
 			MAC: entry.MAC, Serial: entry.Serial, Address: rec.Address, Model: rec.Model, Installed: rec.Installed}
 		if rec.Stage == Expected {
-			m.Message = cmp.Or(entry.Hindrance, m.Message)
+			m.Message = cmp.Or(entry.Blocker, m.Message)
 		}
 		for fingerprint := range rec.claimants {
 			m.Fingerprints = append(m.Fingerprints, fingerprint)

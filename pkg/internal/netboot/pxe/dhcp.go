@@ -53,7 +53,7 @@ type DHCP struct {
 	// LeasesOnly offers nothing to boot.
 	LeasesOnly bool
 	// Seen is told each machine that wants to boot from the network, and why it cannot, if so.
-	Seen func(mac net.HardwareAddr, hindrance string)
+	Seen func(mac net.HardwareAddr, blocker string)
 }
 
 // Serve answers until conn is closed.
@@ -116,10 +116,10 @@ func (d *DHCP) bootFor(request *dhcpv4.DHCPv4) (b boot) {
 	if listed := request.ClientArch(); len(listed) > 0 {
 		arch = listed[0]
 	}
-	hindrance := ""
+	blocker := ""
 	switch x86 := arch == iana.INTEL_X86PC || arch == iana.EFI_X86_64 || arch == iana.EFI_BC || arch == iana.EFI_X86_64_HTTP; {
 	case !x86:
-		hindrance = "its firmware is of the type " + arch.String() + ", and the images are for x86-64"
+		blocker = "its firmware is of the type " + arch.String() + ", and the images are for x86-64"
 	case isAbleIPXE(request):
 		b = boot{file: d.URL + ScriptPath, class: class}
 	case class == httpClass:
@@ -129,7 +129,7 @@ func (d *DHCP) bootFor(request *dhcpv4.DHCPv4) (b boot) {
 	default:
 		b = boot{file: image.PXEUEFILoader, class: class}
 	}
-	d.Seen(request.ClientHWAddr, hindrance)
+	d.Seen(request.ClientHWAddr, blocker)
 	return b
 }
 

@@ -47,7 +47,11 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	gauge(waveMetric, int64(status.Wave))
 	gauge(failuresMetric, int64(status.Failures))
 	for desc, holds := range map[*prometheus.Desc]bool{pausedMetric: status.Paused, apiMetric: status.APIError == "", inventoryMetric: status.InventoryError == ""} {
-		gauge(desc, map[bool]int64{true: 1}[holds])
+		if holds {
+			gauge(desc, 1)
+		} else {
+			gauge(desc, 0)
+		}
 	}
 }
 

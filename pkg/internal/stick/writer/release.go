@@ -25,17 +25,17 @@ func (s Stick) WriteRelease(ctx context.Context, source release.Source, sequence
 	if err != nil {
 		return nil, err
 	}
-	cargo, err := publish.Pack(ctx, source, sequence, role, whole)
+	bundle, err := publish.Pack(ctx, source, sequence, role, whole)
 	if err != nil {
 		return nil, err
 	}
 	if kind == folder {
-		return cargo.Releases, s.Display.Step("Copying the release", func() error { return cargo.WriteFolder(ctx, s.Path) })
+		return bundle.Releases, s.Display.Step("Copying the release", func() error { return bundle.WriteFolder(ctx, s.Path) })
 	}
-	return cargo.Releases, s.writeReleaseImage(ctx, cargo, kind)
+	return bundle.Releases, s.writeReleaseImage(ctx, bundle, kind)
 }
 
-func (s Stick) writeReleaseImage(ctx context.Context, cargo publish.Cargo, kind kind) error {
+func (s Stick) writeReleaseImage(ctx context.Context, bundle publish.Bundle, kind kind) error {
 	store, err := cache.Open()
 	if err != nil {
 		return err
@@ -53,8 +53,8 @@ func (s Stick) writeReleaseImage(ctx context.Context, cargo publish.Cargo, kind 
 	var made string
 	err = s.Display.Step("Making the stick's image", func() (err error) {
 		tree := filepath.Join(scratch, "tree")
-		if err = cargo.WriteFolder(ctx, tree); err == nil {
-			made, err = stick.ImageOfTree(ctx, toolsDir, tree, cargo.Size, scratch)
+		if err = bundle.WriteFolder(ctx, tree); err == nil {
+			made, err = stick.ImageOfTree(ctx, toolsDir, tree, bundle.Size, scratch)
 		}
 		return err
 	})

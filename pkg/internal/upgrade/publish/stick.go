@@ -20,8 +20,8 @@ import (
 	"imgbuild/pkg/nodeconfig"
 )
 
-// Cargo is the part of a repository that takes nodes to one release.
-type Cargo struct {
+// Bundle is the part of a repository that takes nodes to one release.
+type Bundle struct {
 	// Releases are those that nodes take from it: one for each role and blueprint.
 	Releases []release.Release
 	// Size is that of its files, at most.
@@ -35,14 +35,14 @@ type Cargo struct {
 
 // Pack finds the files for a release, which is the newest if sequence is 0. role may be empty.
 // whole adds every object, for nodes that run a commit with no delta.
-func Pack(ctx context.Context, source release.Source, sequence int, role nodeconfig.Role, whole bool) (Cargo, error) {
+func Pack(ctx context.Context, source release.Source, sequence int, role nodeconfig.Role, whole bool) (Bundle, error) {
 	index, sequence, err := IndexAsOf(ctx, source, sequence)
 	if err != nil {
-		return Cargo{}, err
+		return Bundle{}, err
 	}
 	// The earlier statements go along, so that a node can tell which release it runs.
 	index.Releases = slices.DeleteFunc(index.Releases, func(s release.Signed) bool { return s.Sequence > sequence || role != "" && s.Role != role })
-	c := Cargo{source: source, index: index, files: map[string]string{}, Size: release.MaxIndexSize}
+	c := Bundle{source: source, index: index, files: map[string]string{}, Size: release.MaxIndexSize}
 	for _, signed := range index.Releases {
 		if current, _ := index.For(signed.Role, signed.Name, sequence); current.Sequence != signed.Sequence {
 			continue
@@ -91,7 +91,7 @@ func IndexAsOf(ctx context.Context, source release.Source, sequence int) (releas
 	return index, sequence, nil
 }
 
-func (c *Cargo) addObjects(ctx context.Context, r release.Release) error {
+func (c *Bundle) addObjects(ctx context.Context, r release.Release) error {
 	const cluster = 32 << 10 // The most that FAT wastes on a file.
 	objects, err := readList[string](ctx, c.source, objectsPath(r.Commit))
 	for _, path := range objects {
@@ -107,7 +107,7 @@ func (c *Cargo) addObjects(ctx context.Context, r release.Release) error {
 
 // WriteFolder replaces the releases on a stick that is mounted at top, and leaves its other files.
 // Until the new ones are whole, it keeps those that it had.
-func (c Cargo) WriteFolder(ctx context.Context, top string) error {
+func (c Bundle) WriteFolder(ctx context.Context, top string) error {
 	dir := filepath.Join(top, release.StickDir)
 	if _, err := os.Stat(filepath.Join(dir, "contents")); err == nil {
 		return problem.Errorf("%s is a whole repository, which this would replace", dir).WithRemedy("name another folder")
@@ -142,7 +142,7 @@ func (c Cargo) WriteFolder(ctx context.Context, top string) error {
 	return errors.Join(os.Rename(partial, dir), command.Run(ctx, "sync", "--file-system", "--", top))
 }
 
-func (c Cargo) copy(ctx context.Context, name, digest, target string) error {
+func (c Bundle) copy(ctx context.Context, name, digest, target string) error {
 	in, _, err := c.source.Open(ctx, name, 0)
 	if err != nil {
 		return err

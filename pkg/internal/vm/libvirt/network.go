@@ -52,14 +52,14 @@ func (h *Host) Subnets() (subnets []netip.Prefix, err error) {
 	return subnets, err
 }
 
-// Connect makes and starts the owner's own network: a /24 behind NAT, with a fixed lease for each seat.
-func (h *Host) Connect(_ context.Context, subnet netip.Prefix, seats []vm.Spec) error {
+// Connect makes and starts the owner's own network: a /24 behind NAT, with a fixed lease for each spec.
+func (h *Host) Connect(_ context.Context, subnet netip.Prefix, machines []vm.Spec) error {
 	network, err := h.daemon.NetworkLookupByName(h.owner.String())
 	if is(err, golibvirt.ErrNoNetwork) {
 		host := func(number byte) string { return vm.Host(subnet, number).String() }
 		leases := &libvirtxml.NetworkDHCP{Ranges: []libvirtxml.NetworkDHCPRange{{Start: host(firstGuest), End: host(lastGuest)}}}
-		for _, seat := range seats {
-			leases.Hosts = append(leases.Hosts, libvirtxml.NetworkDHCPHost{MAC: seat.MAC, IP: seat.Address.String()})
+		for _, spec := range machines {
+			leases.Hosts = append(leases.Hosts, libvirtxml.NetworkDHCPHost{MAC: spec.MAC, IP: spec.Address.String()})
 		}
 		network, err = define(&libvirtxml.Network{
 			Name:    h.owner.String(),

@@ -30,13 +30,13 @@ func (h *Host) domains() (owned []domain, err error) {
 	if err != nil {
 		return nil, err
 	}
-	roster := vm.Roster{Owner: h.owner}
+	picker := vm.Picker{Owner: h.owner}
 	for _, handle := range all {
 		description, err := h.description(handle, golibvirt.DomainAffectCurrent)
 		if err != nil {
 			return nil, err
 		}
-		m, found := roster.Add(vm.VM{Name: handle.Name, Description: description, UUID: uuid.UUID(handle.UUID).String()})
+		m, found := picker.Add(vm.VM{Name: handle.Name, Description: description, UUID: uuid.UUID(handle.UUID).String()})
 		if !found {
 			continue
 		}
@@ -53,7 +53,7 @@ func (h *Host) domains() (owned []domain, err error) {
 		}
 		owned = append(owned, d)
 	}
-	if err := roster.Err(); err != nil {
+	if err := picker.Err(); err != nil {
 		return nil, err
 	}
 	return owned, nil

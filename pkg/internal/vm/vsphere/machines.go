@@ -50,13 +50,13 @@ func (s *Site) list(ctx context.Context) (owned []virtualMachine, err error) {
 	if err := everything.Retrieve(ctx, kinds, properties, &all); err != nil {
 		return nil, err
 	}
-	roster := vm.Roster{Owner: s.owner}
+	picker := vm.Picker{Owner: s.owner}
 	for _, one := range all {
 		config := one.Config
 		if config == nil { // It is being made.
 			config = &types.VirtualMachineConfigInfo{}
 		}
-		m, found := roster.Add(vm.VM{Name: one.Name, Description: config.Annotation, UUID: config.InstanceUuid})
+		m, found := picker.Add(vm.VM{Name: one.Name, Description: config.Annotation, UUID: config.InstanceUuid})
 		if !found {
 			continue
 		}
@@ -67,7 +67,7 @@ func (s *Site) list(ctx context.Context) (owned []virtualMachine, err error) {
 		handle := object.NewVirtualMachine(s.client, one.Reference())
 		owned = append(owned, virtualMachine{Machine: m, handle: handle, isTemplate: config.Template, notes: config.Annotation, uuid: config.InstanceUuid})
 	}
-	if err := roster.Err(); err != nil {
+	if err := picker.Err(); err != nil {
 		return nil, err
 	}
 	return owned, nil
@@ -117,7 +117,7 @@ func (s *Site) each(ctx context.Context, chosen func(virtualMachine) bool, chang
 	})
 }
 
-// Machines returns the owner's.
+// Machines returns the owner's machines.
 func (s *Site) Machines(ctx context.Context) (machines []vm.Machine, err error) {
 	err = s.do(ctx, func() error {
 		owned, err := s.list(ctx)

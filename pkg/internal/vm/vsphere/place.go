@@ -114,7 +114,7 @@ func checkDatastore(ctx context.Context, p place, machines int) error {
 	case err != nil:
 		return err
 	case !store.Summary.Accessible:
-		return problem.Errorf("the datastore %s is not accessible", store.Summary.Name).WithRemedy("mend that, or name another")
+		return problem.Errorf("the datastore %s is not accessible", store.Summary.Name).WithRemedy("repair that, or name another")
 	case store.Summary.FreeSpace < int64(machines)*leastRoom:
 		return problem.Errorf("the datastore %s has %d GiB free, and %d machines need %d",
 			store.Summary.Name, store.Summary.FreeSpace>>30, machines, machines*leastRoom>>30).

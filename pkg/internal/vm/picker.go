@@ -46,8 +46,8 @@ func (o Owner) machineName(vm string) string {
 // VM is what a provider says about one of all its virtual machines.
 type VM struct{ Name, Description, UUID string }
 
-// Roster picks an owner's machines out of a provider's VMs.
-type Roster struct {
+// Picker picks an owner's machines out of a provider's VMs.
+type Picker struct {
 	Owner Owner
 	// seen holds the VM of each machine's name.
 	seen map[string]VM
@@ -56,7 +56,7 @@ type Roster struct {
 
 // Add reports whether a VM is the owner's: by its tag, or without one by its name. A tag that names another
 // VM's UUID was copied with a clone, and does not count.
-func (r *Roster) Add(vm VM) (Machine, bool) {
+func (r *Picker) Add(vm VM) (Machine, bool) {
 	m, tagged := r.Owner.Owns(vm.Description)
 	named := r.Owner.machineName(vm.Name)
 	copied := m.UUID != "" && m.UUID != vm.UUID
@@ -82,12 +82,12 @@ func (r *Roster) Add(vm VM) (Machine, bool) {
 	return m, true
 }
 
-func (r *Roster) fail(format string, args ...any) {
+func (r *Picker) fail(format string, args ...any) {
 	r.err = errors.Join(r.err, &AmbiguousError{fmt.Sprintf(format, args...)})
 }
 
 // Err is not nil if it is unclear which VM is a machine. Then no VM may be changed.
-func (r *Roster) Err() error { return r.err }
+func (r *Picker) Err() error { return r.err }
 
 // AmbiguousError says that only the user can tell a machine from its copy.
 type AmbiguousError struct{ text string }

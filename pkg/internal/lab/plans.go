@@ -23,13 +23,13 @@ const (
 	workerHosts  = 20
 )
 
-// seat is a machine's fixed place in a lab.
-type seat struct {
+// machinePlan is a machine's fixed place in a lab.
+type machinePlan struct {
 	vm.Spec
 	role nodeconfig.Role
 }
 
-func (l *Lab) seat(role nodeconfig.Role, number int) seat {
+func (l *Lab) machinePlan(role nodeconfig.Role, number int) machinePlan {
 	name, host := fmt.Sprint("worker-", number), workerHosts+number
 	if role == nodeconfig.ControlPlane {
 		if name, host = fmt.Sprint("cp-", number), endpointHost+number; l.state.ControlPlanes == 1 {
@@ -37,7 +37,7 @@ func (l *Lab) seat(role nodeconfig.Role, number int) seat {
 		}
 	}
 	id := l.owner.ID
-	return seat{role: role, Spec: vm.Spec{
+	return machinePlan{role: role, Spec: vm.Spec{
 		Name: name, Size: l.state.sizeOf(role), Image: l.state.Copies[role],
 		MAC: fmt.Sprintf("52:54:%s:%s:%s:%02x", id[0:2], id[2:4], id[4:6], host), Address: l.address(host),
 	}}
@@ -50,18 +50,18 @@ func (l *Lab) address(host int) netip.Addr {
 	return vm.Host(l.state.Subnet, byte(host))
 }
 
-// seats lists the control planes, and then that many workers.
-func (l *Lab) seats(workers int) (seats []seat) {
+// plans lists the control planes, and then that many workers.
+func (l *Lab) plans(workers int) (plans []machinePlan) {
 	for i := range l.state.ControlPlanes {
-		seats = append(seats, l.seat(nodeconfig.ControlPlane, i+1))
+		plans = append(plans, l.machinePlan(nodeconfig.ControlPlane, i+1))
 	}
 	for i := range workers {
-		seats = append(seats, l.seat(nodeconfig.Worker, i+1))
+		plans = append(plans, l.machinePlan(nodeconfig.Worker, i+1))
 	}
-	return seats
+	return plans
 }
 
-func (l *Lab) wanted() []seat { return l.seats(l.state.Workers) }
+func (l *Lab) wanted() []machinePlan { return l.plans(l.state.Workers) }
 
 // chooseSubnet stores the lab with one that no route of the host, no libvirt network and no other lab has.
 func (l *Lab) chooseSubnet() error {

@@ -27,8 +27,8 @@ var errSecondName = errors.New("the device has asked for two names at once")
 
 type storedMachine = records.Stored[clusterstate.Machine]
 
-// desk carries out admission's decisions.
-type desk struct {
+// enroller carries out admission's decisions.
+type enroller struct {
 	cluster  *view.View
 	policy   func() admission.Policy
 	register *register
@@ -39,7 +39,7 @@ type desk struct {
 	foundings []string
 }
 
-func (d *desk) decide(ctx context.Context, claim admission.Claim) (res result, err error) {
+func (d *enroller) decide(ctx context.Context, claim admission.Claim) (res result, err error) {
 	if claim.ValidToken, err = tokens.Check(ctx, d.cluster.Client, claim.Token); err != nil {
 		return result{}, err
 	}
@@ -53,7 +53,7 @@ func (d *desk) decide(ctx context.Context, claim admission.Claim) (res result, e
 	return res, err
 }
 
-func (d *desk) try(ctx context.Context, claim admission.Claim) (result, error) {
+func (d *enroller) try(ctx context.Context, claim admission.Claim) (result, error) {
 	policy := d.policy()
 	policy.Machines = d.register.count()
 	waiting, err := view.Read[clusterstate.Waiting](d.cluster, clusterstate.WaitingName(claim.DeviceID))
@@ -102,7 +102,7 @@ func (d *desk) try(ctx context.Context, claim admission.Claim) (result, error) {
 
 // admit stores a record and makes its token. The record goes first, since it takes the
 // name: a token that a crash leaves unmade is made when the machine asks again.
-func (d *desk) admit(ctx context.Context, policy admission.Policy, before storedMachine, record clusterstate.Machine) (_ enrol.Answer, changed bool, err error) {
+func (d *enroller) admit(ctx context.Context, policy admission.Policy, before storedMachine, record clusterstate.Machine) (_ enrol.Answer, changed bool, err error) {
 	if !tokens.IsFresh(record.Bootstrap, policy.Now) {
 		if record.Bootstrap, err = tokens.Plan(policy.Now); err != nil {
 			return enrol.Answer{}, false, err
@@ -139,12 +139,12 @@ func (d *desk) admit(ctx context.Context, policy admission.Policy, before stored
 	}, changed, err
 }
 
-func (d *desk) write(ctx context.Context, stored storedMachine) (storedMachine, error) {
+func (d *enroller) write(ctx context.Context, stored storedMachine) (storedMachine, error) {
 	return records.Write(ctx, d.cluster.Client, clusterstate.MachineName(stored.Record.Name), clusterstate.KindMachine, stored)
 }
 
 // keepIfFirstName undoes a write that has given a device a second name.
-func (d *desk) keepIfFirstName(ctx context.Context, before, written storedMachine) error {
+func (d *enroller) keepIfFirstName(ctx context.Context, before, written storedMachine) error {
 	record := written.Record
 	first, err := d.register.awaitName(ctx, record.DeviceID)
 	switch {
@@ -159,7 +159,7 @@ func (d *desk) keepIfFirstName(ctx context.Context, before, written storedMachin
 	return errors.Join(errSecondName, err)
 }
 
-func (d *desk) kubeconfig(spec clusterspec.Spec, token string) ([]byte, error) {
+func (d *enroller) kubeconfig(spec clusterspec.Spec, token string) ([]byte, error) {
 	const name = "bootstrap"
 	return clientcmd.Write(clientcmdapi.Config{
 		Clusters:       map[string]*clientcmdapi.Cluster{name: {Server: "https://" + spec.Cluster.Endpoint, CertificateAuthorityData: d.ca}},

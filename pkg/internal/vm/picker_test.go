@@ -26,16 +26,16 @@ func TestWhichVMsAreTheOwners(t *testing.T) {
 		"restored":                   {vms: []VM{{name, tag, "2"}}, refused: true},
 		"restored, after the remedy": {vms: []VM{{name, strings.Replace(tag, "uuid=1", "", 1), "2"}}, owned: "2"},
 	} {
-		roster := Roster{Owner: owner}
+		picker := Picker{Owner: owner}
 		var owned string
 		for _, vm := range test.vms {
-			if m, found := roster.Add(vm); found && m.Name == node {
+			if m, found := picker.Add(vm); found && m.Name == node {
 				owned += vm.UUID
 			} else if found {
 				t.Errorf("%s: %s is taken for %s", title, vm.Name, m.Name)
 			}
 		}
-		if err := roster.Err(); (err != nil) != test.refused || err == nil && owned != test.owned {
+		if err := picker.Err(); (err != nil) != test.refused || err == nil && owned != test.owned {
 			t.Errorf("%s: it owns %q (%v)", title, owned, err)
 		}
 	}

@@ -16,8 +16,8 @@ import (
 	"imgbuild/pkg/nodeconfig"
 )
 
-// census is all that the API knows about the cluster's machines.
-type census struct {
+// listing is all that the API knows about the cluster's machines.
+type listing struct {
 	spec     storedSpec
 	nodes    map[string]corev1.Node
 	machines map[string]clusterstate.Machine
@@ -27,12 +27,12 @@ type census struct {
 	damaged []string
 }
 
-func (f *Fleet) takeCensus(ctx context.Context) (census, error) {
-	c := census{nodes: map[string]corev1.Node{}, machines: map[string]clusterstate.Machine{}}
+func (f *Fleet) takeListing(ctx context.Context) (listing, error) {
+	c := listing{nodes: map[string]corev1.Node{}, machines: map[string]clusterstate.Machine{}}
 	var err error
 	// This goes first and alone, so that a cluster that is down is asked once.
 	if c.spec, err = f.readSpec(ctx); err != nil {
-		return census{}, err
+		return listing{}, err
 	}
 	var group errgroup.Group
 	group.Go(func() error {
@@ -62,7 +62,7 @@ func (f *Fleet) takeCensus(ctx context.Context) (census, error) {
 		return err
 	})
 	if err := group.Wait(); err != nil {
-		return census{}, err
+		return listing{}, err
 	}
 	return c, nil
 }
@@ -73,16 +73,16 @@ func (f *Fleet) Managed(ctx context.Context) bool {
 	return err != nil || spec.secret != nil
 }
 
-// managedCensus is for commands that would have no effect without the controller.
-func (f *Fleet) managedCensus(ctx context.Context) (census, error) {
-	c, err := f.takeCensus(ctx)
+// managedListing is for commands that would have no effect without the controller.
+func (f *Fleet) managedListing(ctx context.Context) (listing, error) {
+	c, err := f.takeListing(ctx)
 	if err == nil {
 		err = c.spec.usable()
 	}
 	return c, err
 }
 
-func (c *census) add(stored *corev1.ConfigMap) error {
+func (c *listing) add(stored *corev1.ConfigMap) error {
 	switch stored.Labels[clusterstate.KindLabel] {
 	case clusterstate.KindMachine:
 		machine, err := records.Decode[clusterstate.Machine](stored)
@@ -101,22 +101,22 @@ func (c *census) add(stored *corev1.ConfigMap) error {
 }
 
 // names returns those that a machine or a Node holds, in order.
-func (c census) names() []string {
+func (c listing) names() []string {
 	names := slices.AppendSeq(slices.Collect(maps.Keys(c.machines)), maps.Keys(c.nodes))
 	slices.Sort(names)
 	return slices.Compact(names)
 }
 
-func (c census) holds(name string) bool {
+func (c listing) holds(name string) bool {
 	_, recorded := c.machines[name]
 	_, registered := c.nodes[name]
 	return recorded || registered
 }
 
-func (c census) revoked(name string) bool { return c.ledger.Holds(clusterstate.Subject{Node: name}) }
+func (c listing) revoked(name string) bool { return c.ledger.Holds(clusterstate.Subject{Node: name}) }
 
 // role is that of the machine that holds a name.
-func (c census) role(name string) nodeconfig.Role {
+func (c listing) role(name string) nodeconfig.Role {
 	if machine, recorded := c.machines[name]; recorded {
 		return machine.Role
 	}
@@ -127,13 +127,13 @@ func (c census) role(name string) nodeconfig.Role {
 }
 
 // keptForControlPlane reports whether a control plane has the name, or is listed under it.
-func (c census) keptForControlPlane(name string) bool {
+func (c listing) keptForControlPlane(name string) bool {
 	row, _ := c.spec.Inventory.Named(name)
 	return row.Role == nodeconfig.ControlPlane || c.role(name) == nodeconfig.ControlPlane
 }
 
 // workers returns the records of those that are not revoked, in order.
-func (c census) workers() (machines []clusterstate.Machine) {
+func (c listing) workers() (machines []clusterstate.Machine) {
 	for _, name := range c.names() {
 		if machine := c.machines[name]; machine.Role == nodeconfig.Worker && !c.revoked(name) {
 			machines = append(machines, machine)
@@ -143,7 +143,7 @@ func (c census) workers() (machines []clusterstate.Machine) {
 }
 
 // rowOf returns the row whose labels the controller gives a machine, or the zero row.
-func (c census) rowOf(inventory clusterspec.Inventory, machine clusterstate.Machine) clusterspec.Row {
+func (c listing) rowOf(inventory clusterspec.Inventory, machine clusterstate.Machine) clusterspec.Row {
 	return machine.RowIn(inventory, func(name string) bool {
 		_, taken := c.machines[name]
 		return taken
