@@ -100,3 +100,13 @@ func hasRunOut(lease *coordinationv1.Lease, now time.Time) bool {
 	seconds := lease.Spec.LeaseDurationSeconds
 	return seconds == nil || now.Sub(renewed) > time.Duration(*seconds)*time.Second
 }
+
+// readFoundings returns the foundings whose machines the cluster takes. They change only at a
+// restore, which restarts the controller.
+func readFoundings(ctx context.Context, cluster *view.View) ([]string, error) {
+	var kubeSystem corev1.Namespace
+	err := view.Retry(ctx, "read the cluster's founding", func() error {
+		return cluster.Client.REST().Get().AbsPath(clusterstate.FoundingPath).Do(ctx).Into(&kubeSystem)
+	})
+	return clusterstate.Foundings(kubeSystem.ObjectMeta), err
+}

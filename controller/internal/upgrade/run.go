@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"maps"
 	"slices"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 
 	"imgbuild/controller/internal/view"
 	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/kube/drain"
 	"imgbuild/internal/kube/kubeclient"
 	"imgbuild/internal/kube/label"
 	"imgbuild/internal/kube/records"
@@ -145,4 +147,26 @@ func logChanges(before, after clusterstate.Rollout) {
 	if after.Halted != before.Halted {
 		slog.Warn("the rollout is halted", "cause", after.Halted)
 	}
+}
+
+// drains holds this controller's drains that are under way, by the node's name.
+type drains map[string]turnDrain
+
+type turnDrain struct {
+	*drain.Drain
+	// since tells the turn from a later one of the same node.
+	since time.Time
+}
+
+// of returns a turn's drain, and begins one if there is none.
+func (d drains) of(turn clusterstate.Turn) *drain.Drain {
+	if known, found := d[turn.Name]; !found || !known.since.Equal(turn.Since) {
+		d[turn.Name] = turnDrain{drain.New(turn.Name, drain.ForReboot), turn.Since}
+	}
+	return d[turn.Name].Drain
+}
+
+// dropEnded forgets the drains whose turns have moved on.
+func (d drains) dropEnded(turns map[string]clusterstate.Turn) {
+	maps.DeleteFunc(d, func(name string, _ turnDrain) bool { return turns[name].Step != clusterstate.StepDrain })
 }

@@ -5,6 +5,8 @@ import (
 	"context"
 	"math/rand/v2"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 // Backoff doubles a delay from First up to Max.
@@ -34,3 +36,12 @@ func Sleep(ctx context.Context, delay time.Duration) bool {
 
 // Default suits anything that a node keeps trying.
 func Default() Backoff { return Backoff{First: 2 * time.Second, Max: time.Minute} }
+
+// Poll calls try twice a second until it succeeds. After timeout it returns the last failure.
+func Poll(ctx context.Context, timeout time.Duration, try func() error) (err error) {
+	_ = wait.PollUntilContextTimeout(ctx, 500*time.Millisecond, timeout, true, func(context.Context) (bool, error) {
+		err = try()
+		return err == nil, nil
+	})
+	return err
+}

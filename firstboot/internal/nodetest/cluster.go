@@ -3,9 +3,11 @@ package nodetest
 import (
 	"cmp"
 	"crypto/tls"
+	"crypto/x509"
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"net"
 	"net/http"
 	"slices"
 	"strings"
@@ -15,6 +17,7 @@ import (
 	"k8s.io/cluster-bootstrap/token/jws"
 
 	"imgbuild/firstboot/internal/kubeapi"
+	"imgbuild/internal/api/clusterstate"
 )
 
 // Token is valid in every new Cluster, and ExpiredToken in none.
@@ -209,4 +212,14 @@ func (c *Cluster) json(value any) string {
 	data, err := json.Marshal(value)
 	Must(c.t, err)
 	return string(data)
+}
+
+// NameFoundings gives the API server a certificate that names these. Open connections stay.
+func (c *Cluster) NameFoundings(ids ...string) {
+	template := &x509.Certificate{IPAddresses: []net.IP{net.ParseIP(c.Host)}}
+	for _, id := range ids {
+		template.DNSNames = append(template.DNSNames, clusterstate.FoundingHost(id))
+	}
+	certificate, key := c.sign(template)
+	c.With(func(d *Data) { d.Serving = &tls.Certificate{Certificate: [][]byte{certificate.Raw}, PrivateKey: key} })
 }

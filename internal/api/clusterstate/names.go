@@ -3,6 +3,12 @@
 // ConfigMap, and readers skip fields that they do not know.
 package clusterstate
 
+import (
+	"encoding/json"
+
+	"imgbuild/internal/api/clusterspec"
+)
+
 // Namespace holds the records. Only admins and the controller may read it.
 const Namespace = "imgbuild-system"
 
@@ -81,3 +87,38 @@ const (
 	ControllerUnit     = "imgbuild-controller.service"
 	ControllerNamePath = "/run/imgbuild/controlplane-name"
 )
+
+// RowIn finds a joined machine's row, or returns the zero row. One that was renamed is found by
+// its hardware, unless another machine has taken the new name.
+func (m Machine) RowIn(inventory clusterspec.Inventory, taken func(name string) bool) clusterspec.Row {
+	// Control planes and kubelets that came with a bare token have told no hardware.
+	if row, found := inventory.Named(m.Name); found && row.Role == m.Role && (row.Fits(m.Hardware) || m.DeviceID == "" || m.AdmittedBy.Vouched()) {
+		return row
+	}
+	if row, found := inventory.Match(m.Hardware, m.Name); found && row.Role == m.Role && !taken(row.Name) {
+		return row
+	}
+	return clusterspec.Row{}
+}
+
+// SettingsReportAnnotation holds a node's SettingsReport. The agent of an earlier release sets none.
+const SettingsReportAnnotation = "imgbuild/settings-report"
+
+// SettingsReport says which of the cluster's settings a node has dealt with. Readers skip fields that they do not know.
+type SettingsReport struct {
+	// BootID tells a current report from one that was left before a reboot or a rollback.
+	BootID string `json:"bootID"`
+	// Revision is the SettingsAnnotation that the node has followed.
+	Revision string `json:"revision"`
+	Pool     string `json:"pool"`
+	// OtherCNIConfig names the first file in /etc/cni/net.d that is an add-on's.
+	OtherCNIConfig string `json:"otherCNIConfig,omitempty"`
+	// Problem says which setting is not in force, and why. KubeletProblemAnnotation has that of the pool.
+	Problem string `json:"problem,omitempty"`
+}
+
+// String returns the annotation's value.
+func (r SettingsReport) String() string {
+	text, _ := json.Marshal(r) // Strings cannot fail.
+	return string(text)
+}

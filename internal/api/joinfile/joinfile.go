@@ -4,9 +4,11 @@
 package joinfile
 
 import (
+	"cmp"
 	"crypto/x509"
 	"fmt"
 	"io/fs"
+	"net/netip"
 	"net/url"
 	"strings"
 	"time"
@@ -112,4 +114,20 @@ func serverURL(address string) (string, error) {
 		return "", problem.New("the API server's address has a user, a query or a fragment", "write it as https://HOST:PORT")
 	}
 	return strings.TrimRight(parsed.String(), "/"), nil
+}
+
+// CheckServerIsRemote refuses a server that every machine takes for itself, as the kubeconfigs of kind, k3s and
+// SSH tunnels have. It also returns the server's port.
+func (c *Credential) CheckServerIsRemote() (port string, err error) {
+	server, err := url.Parse(c.Server)
+	if err != nil {
+		return "", err
+	}
+	host := strings.ToLower(server.Hostname())
+	port = cmp.Or(server.Port(), "443")
+	if address, _ := netip.ParseAddr(host); host != "localhost" && !address.IsLoopback() && !address.IsUnspecified() {
+		return port, nil
+	}
+	return port, problem.Problem{Field: "server", Cause: "at " + host + " a node would look for the API server on itself",
+		Remedy: "write an address or a name at which other machines reach the API server"}
 }

@@ -135,3 +135,17 @@ func (c *Client) call(ctx context.Context, host, route string, body io.Reader) (
 	sentence, _ := io.ReadAll(io.LimitReader(response.Body, 4<<10))
 	return nil, Refusal(strings.TrimSpace(string(sentence)))
 }
+
+// AddRevocations calls RouteAddRevocations.
+func (c *Client) AddRevocations(ctx context.Context, host string, ledger clusterstate.Revocations) error {
+	return order(ctx, c, host, RouteAddRevocations, ledger)
+}
+
+// SendFirstSpec calls RouteFirstSpec.
+func (c *Client) SendFirstSpec(ctx context.Context, host string, spec clusterspec.Spec) error {
+	encoded, err := spec.Encode()
+	if err != nil {
+		return err
+	}
+	return order(ctx, c, host, RouteFirstSpec, encoded)
+}

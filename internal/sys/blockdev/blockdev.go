@@ -4,6 +4,7 @@ package blockdev
 import (
 	"cmp"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -157,4 +158,16 @@ func text(path ...string) string {
 func number(path ...string) int64 {
 	value, _ := strconv.ParseInt(text(path...), 10, 64)
 	return value
+}
+
+// LoopsOn returns the loop devices that a file is attached to.
+func LoopsOn(file fs.FileInfo) []Disk {
+	var loops []Disk
+	dirs, _ := filepath.Glob("/sys/block/loop*")
+	for _, dir := range dirs {
+		if backing, err := os.Stat(text(dir, "loop/backing_file")); err == nil && os.SameFile(backing, file) {
+			loops = append(loops, Read("/", filepath.Base(dir)))
+		}
+	}
+	return loops
 }

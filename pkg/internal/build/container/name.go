@@ -11,6 +11,7 @@ import (
 
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/build/lock"
+	"imgbuild/pkg/internal/cache"
 )
 
 // parseName completes a reference as containerd and the kubelet do: "nginx" is
@@ -81,4 +82,18 @@ func archiveName(name string) string {
 	readable := strings.NewReplacer(":", "-", "@", "-").Replace(path.Base(name))
 	unique := sha256.Sum256([]byte(name))
 	return fmt.Sprintf("%.64s-%x.tar", readable, unique[:6])
+}
+
+// Key changes whenever the archive that Assemble writes would. It covers what the files
+// hold, and not where they are.
+func (s Spec) Key(store *cache.Cache) (key cache.Key, err error) {
+	s.Base, s.Files = slices.Clone(s.Base), slices.Clone(s.Files)
+	for _, files := range s.layers() {
+		for index := range files {
+			if files[index].Source, err = store.Digest(files[index].Source); err != nil {
+				return "", err
+			}
+		}
+	}
+	return cache.KeyOf(s), nil
 }

@@ -1,6 +1,7 @@
 package debian
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/pem"
@@ -12,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"text/template"
 
 	"imgbuild/internal/sys/command"
 	"imgbuild/internal/text/problem"
@@ -142,4 +144,19 @@ func resolveAliases(units []string) []string {
 		}
 	}
 	return resolved
+}
+
+func setFirewall(ctx context.Context, firewall *blueprint.Firewall, role nodeconfig.Role) error {
+	if firewall == nil {
+		return nil
+	}
+	var rules bytes.Buffer
+	err := template.Must(template.ParseFS(sources, "files/nftables.conf.tmpl")).Execute(&rules, struct {
+		ControlPlane bool
+		Ports        []blueprint.PortRange
+	}{role == nodeconfig.ControlPlane, firewall.OpenPorts()})
+	if err != nil {
+		return err
+	}
+	return errors.Join(writeInTree("/etc/nftables.conf", rules.Bytes(), 0o755), systemctl(ctx, "enable", "nftables.service"))
 }

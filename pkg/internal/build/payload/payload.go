@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"maps"
 	"path"
+	"slices"
 	"strings"
 
 	"imgbuild/firstboot"
@@ -144,4 +145,16 @@ func readTree(tree fs.FS, into map[string][]byte) error {
 		}
 		return err
 	})
+}
+
+// KubernetesPrograms names those in a role's OS, on the host or in a container image.
+func KubernetesPrograms(role nodeconfig.Role, bp *blueprint.Blueprint) []string {
+	return slices.Concat(programsOnHost(role, bp), staticPodPrograms[role], []string{"kube-proxy"})
+}
+
+func programsOnHost(role nodeconfig.Role, bp *blueprint.Blueprint) []string {
+	if bp.Kubernetes.Kubeadm {
+		role = nodeconfig.ControlPlane
+	}
+	return hostPrograms[role]
 }

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -94,4 +95,15 @@ func subordinateRange(file string) (string, error) {
 	}
 	return "", problem.Errorf("%s gives %s no range of %d IDs", file, name, idCount+1).
 		WithRemedy("add an unused one, as in 'sudo usermod --add-subuids 1000000-1065535 --add-subgids 1000000-1065535 %s'", name)
+}
+
+var checkJob = Job[struct{}]{Name: "check", Work: func(context.Context, struct{}) error {
+	return os.Chown(WorkDir, idCount-1, idCount-1)
+}}
+
+func init() { checkJob.Serve() }
+
+// Check starts an empty sandbox. Its error says what this machine lacks.
+func Check(ctx context.Context) error {
+	return checkJob.Run(ctx, Mounts{}, time.Time{}, struct{}{})
 }

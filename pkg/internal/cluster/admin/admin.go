@@ -14,8 +14,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/api/memberapi"
 	"imgbuild/internal/kube/kubeclient"
+	"imgbuild/internal/kube/records"
 	"imgbuild/internal/text/terminal"
 	"imgbuild/pkg/internal/cluster/client"
 	"imgbuild/pkg/internal/cluster/clusterdir"
@@ -88,3 +90,20 @@ func plainAll(texts []string) []string {
 func Short(id string) string { return id[:min(len(id), shortID)] }
 
 func list(words []string) string { return strings.Join(words, ", ") }
+
+// getRecord returns the zero record when there is none.
+func getRecord[R clusterstate.Record](ctx context.Context, f *Fleet, name string) (R, error) {
+	stored, err := records.Get[R](ctx, f.kube, name)
+	return stored.Record, f.api.Explain(err)
+}
+
+// updateRecord edits a record, and reports whether it exists.
+func updateRecord[R clusterstate.Record](ctx context.Context, f *Fleet, name string, edit func(*R) error) (found bool, err error) {
+	err = records.Edit(ctx, f.kube, name, func(stored *records.Stored[R]) error {
+		if found = stored.Exists(); !found {
+			return nil
+		}
+		return edit(&stored.Record)
+	})
+	return found && err == nil, f.api.Explain(kubeclient.IgnoreNotFound(err))
+}

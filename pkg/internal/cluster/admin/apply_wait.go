@@ -1,13 +1,21 @@
 package admin
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"imgbuild/internal/api/clusterspec"
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/api/memberapi"
+	"imgbuild/internal/kube/kubeclient"
 )
 
 // Await returns once the controller, and each control plane and node that runs, have dealt with
@@ -67,4 +75,79 @@ func (f *Fleet) readApplied(ctx context.Context, digest string) (applied cluster
 	}
 	applied, failure := getRecord[clusterstate.Applied](ctx, f, clusterstate.AppliedName)
 	return applied, failure == nil, nil
+}
+
+// settingsReport returns what a node has reported since it booted.
+func settingsReport(node corev1.Node) (report clusterstate.SettingsReport, found bool) {
+	err := json.Unmarshal([]byte(node.Annotations[clusterstate.SettingsReportAnnotation]), &report)
+	if err != nil || report.BootID != node.Status.NodeInfo.BootID {
+		return clusterstate.SettingsReport{}, false
+	}
+	return report, true
+}
+
+// nodeProgress is how far the nodes have got with the Spec.
+type nodeProgress struct {
+	// behind are still working on it. silent are down, or do not report.
+	behind, silent []string
+	problems       []string
+}
+
+// checkNodes compares each node's report with the revision of the public ConfigMap.
+func (c listing) checkNodes(revision string) nodeProgress {
+	var progress nodeProgress
+	for _, name := range unionOfKeys(c.nodes, nil) {
+		node := c.nodes[name]
+		report, reports := settingsReport(node)
+		pool := cmp.Or(c.rowOf(c.spec.Inventory, c.machines[name]).Pool, string(c.role(name)))
+		_, recorded := c.machines[name]
+		switch {
+		case !reports || !recorded || kubeclient.ReadyCondition(node).Status == corev1.ConditionUnknown:
+			progress.silent = append(progress.silent, name)
+		case report.Revision != revision || report.Pool != pool:
+			progress.behind = append(progress.behind, name)
+		default:
+			for _, problem := range []string{report.Problem, node.Annotations[clusterstate.KubeletProblemAnnotation]} {
+				if problem != "" {
+					progress.problems = append(progress.problems, plain(name+": "+problem))
+				}
+			}
+		}
+	}
+	return progress
+}
+
+// publishedRevision returns that of the ConfigMap that nodes read, or "" while that does not match spec.
+func (f *Fleet) publishedRevision(ctx context.Context, spec clusterspec.Spec) (string, error) {
+	public, err := f.kube.ConfigMaps(clusterstate.PublicNamespace).Get(ctx, clusterstate.PublicName, metav1.GetOptions{})
+	if err != nil {
+		return "", f.api.Explain(kubeclient.IgnoreNotFound(err))
+	}
+	settings, err := clusterstate.Decode[clusterstate.NodeSettings](public.Data[clusterstate.NodeSettingsKey])
+	noPlugin := public.Data[clusterstate.NetworkKey] == clusterstate.NetworkNone
+	sameNetwork := noPlugin == spec.Network.NoPlugin && settings.MTU == spec.Network.MTU
+	if !sameNetwork || settings.CABundle != spec.CABundle || !maps.Equal(settings.Pools, spec.Pools) {
+		return "", err
+	}
+	return public.ResourceVersion, err
+}
+
+// observeNodes returns what to wait for, or else how the nodes have fared.
+func (f *Fleet) observeNodes(ctx context.Context, plan *Plan) (progress nodeProgress, pending string) {
+	c, err := f.quickListing(ctx)
+	if err != nil {
+		return progress, "the API server to answer"
+	}
+	if len(c.nodes) == 0 {
+		return progress, ""
+	}
+	revision, err := f.publishedRevision(ctx, plan.next)
+	if err != nil || revision == "" {
+		return progress, "the controller to publish the settings"
+	}
+	progress = c.checkNodes(revision)
+	if len(progress.behind) > 0 {
+		return progress, "the settings to reach " + some(progress.behind)
+	}
+	return progress, ""
 }

@@ -1,7 +1,13 @@
 package admin
 
 import (
+	"bytes"
 	"context"
+	"crypto/sha256"
+	"crypto/x509"
+	"encoding/base64"
+	"encoding/hex"
+	"hash"
 	"io"
 	"slices"
 	"time"
@@ -70,3 +76,88 @@ func snapshotSource(controlPlanes []ControlPlane) (ControlPlane, error) {
 	}
 	return ControlPlane{}, problem.New("no control plane has etcd data that counts ("+summaries(controlPlanes)+")", "see 'imgbuild cluster status'")
 }
+
+const (
+	// maxSnapshotSize is the most that etcd is made for.
+	maxSnapshotSize = 8 << 30
+	// magicOffset is where a database of etcd's has boltMagic.
+	magicOffset = 16
+	pemLine     = 64
+)
+
+var (
+	boltMagic = []byte{0xed, 0xda, 0x0c, 0xed}
+	// plainConfigMap starts a ConfigMap that the API server has stored without encryption.
+	plainConfigMap = []byte("\x02v1\x12\x09ConfigMap")
+
+	errNoSnapshot = problem.New("it is not an etcd snapshot", "name a file from 'imgbuild cluster snapshot', not compressed or encrypted")
+	errTooLarge   = problem.New("it is larger than 8 GiB, the most that etcd holds", "name a file from 'imgbuild cluster snapshot'")
+	errDamaged    = problem.New("it does not end in the SHA-256 of its content, so it is cut short or damaged", "use another copy, or an earlier snapshot")
+	errForeign    = problem.New("it is a snapshot of another cluster, as it lacks this cluster's CA certificate", "check the file's name and --cluster")
+)
+
+// snapshotCheck judges a snapshot as it streams past.
+type snapshotCheck struct {
+	size int64
+	head []byte
+	// content has hashed all but the tail, which may be the digest.
+	content hash.Hash
+	tail    []byte
+	// marks are pieces of the cluster's CA certificates. Every namespace has a ConfigMap with those.
+	marks              [][]byte
+	ours, hasConfigMap bool
+}
+
+func newSnapshotCheck(cas []*x509.Certificate) *snapshotCheck {
+	check := &snapshotCheck{content: sha256.New(), ours: len(cas) == 0}
+	for _, ca := range cas {
+		// The last whole line of the PEM form is part of the signature, and so unique.
+		text := base64.StdEncoding.EncodeToString(ca.Raw)
+		end := len(text) / pemLine * pemLine
+		check.marks = append(check.marks, []byte(text[end-pemLine:end]))
+	}
+	return check
+}
+
+// Write fails as soon as the data cannot be a snapshot.
+func (s *snapshotCheck) Write(data []byte) (int, error) {
+	if s.size += int64(len(data)); s.size > maxSnapshotSize {
+		return 0, errTooLarge
+	}
+	headSize := magicOffset + len(boltMagic)
+	s.head = append(s.head, data[:min(len(data), headSize-len(s.head))]...)
+	if len(s.head) == headSize && !bytes.HasSuffix(s.head, boltMagic) {
+		return 0, errNoSnapshot
+	}
+
+	// The tail is long enough for the digest, and for a mark that two writes share.
+	window := append(s.tail, data...)
+	if !s.ours {
+		s.ours = slices.ContainsFunc(s.marks, func(mark []byte) bool { return bytes.Contains(window, mark) })
+		s.hasConfigMap = s.hasConfigMap || bytes.Contains(window, plainConfigMap)
+	}
+	settled := max(0, len(window)-pemLine)
+	s.content.Write(window[:settled])
+	s.tail = append(window[:0], window[settled:]...)
+	return len(data), nil
+}
+
+// verdict is called once, after the last write.
+func (s *snapshotCheck) verdict() error {
+	if len(s.head) < magicOffset+len(boltMagic) {
+		return errNoSnapshot
+	}
+	end := max(0, len(s.tail)-sha256.Size)
+	s.content.Write(s.tail[:end])
+	if !bytes.Equal(s.content.Sum(nil), s.tail[end:]) {
+		return errDamaged
+	}
+	s.content.Write(s.tail[end:])
+	if !s.ours && s.hasConfigMap {
+		return errForeign
+	}
+	return nil
+}
+
+// fileDigest is that of the whole file, once the verdict is good.
+func (s *snapshotCheck) fileDigest() string { return hex.EncodeToString(s.content.Sum(nil)) }

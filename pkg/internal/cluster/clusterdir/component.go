@@ -2,8 +2,10 @@ package clusterdir
 
 import (
 	"fmt"
+	"maps"
 	"net/netip"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -110,4 +112,56 @@ func mountPath(text string) (string, error) {
 		}
 	}
 	return clean, nil
+}
+
+// fileFlag matches the flags that name a file to read.
+var fileFlag = regexp.MustCompile(`-file$|-filepath-|config$|-certificate-authority$`)
+
+// otherPodPaths are mounted only on some bases, or only in one of the pods.
+var otherPodPaths = []string{"/etc/pki", "/var/lib/kubelet/volumeplugins"}
+
+// checkFlagFiles refuses a flag whose file is not in the pod. Table is the component's name in cluster.toml.
+func checkFlagFiles(table string, c clusterspec.Component) error {
+	visible := slices.Concat(podPaths, otherPodPaths)
+	for _, mount := range c.Mounts {
+		visible = append(visible, mount.MountPath)
+	}
+	for _, flag := range slices.Sorted(maps.Keys(c.Args)) {
+		file := path.Clean(c.Args[flag])
+		// Without a cloud provider, cloud-config is not read.
+		if !fileFlag.MatchString(flag) || flag == "cloud-config" || !path.IsAbs(file) {
+			continue
+		}
+		if !slices.ContainsFunc(visible, func(dir string) bool { return field.Within(file, dir) }) {
+			return problem.New(fmt.Sprintf("the pod cannot see %s, which %s names, because no mount holds it", file, flag),
+				fmt.Sprintf("add %s to [[%s.mounts]] as a host_path", file, table))
+		}
+	}
+	return nil
+}
+
+const (
+	auditPolicy  = "audit-policy-file"
+	auditLog     = "audit-log-path"
+	auditWebhook = "audit-webhook-config-file"
+)
+
+// checkAudit refuses audit flags with which the API server starts, and keeps no record.
+func checkAudit(api clusterspec.Component) error {
+	log := api.Args[auditLog]
+	hasPolicy, hasOutput := api.Args[auditPolicy] != "", log != "" || api.Args[auditWebhook] != ""
+	holdsLog := func(mount clusterspec.Mount) bool {
+		return mount.Writable && field.Within(path.Clean(log), mount.MountPath)
+	}
+	switch {
+	case hasPolicy && !hasOutput:
+		return problem.New("with "+auditPolicy+" alone, the API server records nothing",
+			`add `+auditLog+` = "/var/log/kubernetes/audit.log", and a writable mount of /var/log/kubernetes`)
+	case hasOutput && !hasPolicy:
+		return problem.New("without a policy, the API server writes no audit record", "add "+auditPolicy+", and a mount that holds the file")
+	case log != "" && log != "-" && !field.Within(path.Clean(log), "/dev") && !slices.ContainsFunc(api.Mounts, holdsLog):
+		return problem.New("no writable mount holds "+auditLog+", so the log is lost whenever the API server restarts",
+			"add "+path.Dir(log)+" to [[api_server.mounts]], with writable = true")
+	}
+	return nil
 }

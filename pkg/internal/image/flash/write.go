@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
@@ -15,6 +16,7 @@ import (
 	"imgbuild/internal/sys/blockdev"
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/image/blockmap"
+	"imgbuild/pkg/internal/progress"
 )
 
 const (
@@ -188,4 +190,25 @@ func withBuffer(use func([]byte) error) error {
 		return err
 	}
 	return errors.Join(use(buffer), unix.Munmap(buffer))
+}
+
+// Run writes all targets at once, each with its patch, and returns what became of each.
+func Run(ctx context.Context, image *Image, targets []*Target, patches []Patch, verify bool, display *progress.Display) []error {
+	errs := make([]error, len(targets))
+	var running sync.WaitGroup
+	for i, target := range targets {
+		running.Go(func() {
+			job := newJob(image, target.file, target.Disk.Size, patches[i], verify)
+			err := display.Measured("Writing "+target.Path, job.fraction, func() error { return job.write(ctx) })
+			if err == nil && verify {
+				err = display.Measured("Verifying "+target.Path, job.fraction, func() error { return job.readBack(ctx) })
+			}
+			if err != nil {
+				errs[i] = fmt.Errorf("%s: %w", target.Path, err)
+			}
+			_ = unix.IoctlSetInt(int(target.file.Fd()), unix.BLKRRPART, 0) // It is a courtesy, which a file has no use for.
+		})
+	}
+	running.Wait()
+	return errs
 }

@@ -1,12 +1,14 @@
 package ignition
 
 import (
+	"path"
 	"slices"
 	"strings"
 
 	"github.com/coreos/ignition/v2/config/v3_5/types"
 
 	"imgbuild/internal/text/scrub"
+	"imgbuild/pkg/internal/input/field"
 )
 
 // HoldsSecret is narrower than MayHoldSecret. The text of a file or a unit counts only if it looks like a secret,
@@ -53,4 +55,22 @@ func isPublicUnit(unit types.Unit) bool {
 		text += "\n" + value(dropin.Contents)
 	}
 	return !scrub.LooksSecret([]byte(text))
+}
+
+func isIdentity(realPath string) bool {
+	return realPath == "/etc/machine-id" || strings.HasPrefix(realPath, "/etc/ssh/ssh_host_") && strings.HasSuffix(realPath, "_key")
+}
+
+// Identities returns the paths of the machine ID and the SSH host keys that a config holds.
+// An empty file is none, and a URL may give each machine its own.
+func Identities(spec types.Config) (paths []string) {
+	for _, file := range spec.Storage.Files {
+		if !isIdentity(field.RealPath(path.Clean(file.Path))) {
+			continue
+		}
+		if data, err := Contents(file.Contents); err == nil && strings.TrimSpace(string(data)) != "" {
+			paths = append(paths, file.Path)
+		}
+	}
+	return paths
 }

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/insomniacslk/dhcp/dhcpv4/server4"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 
@@ -20,6 +21,8 @@ import (
 	"imgbuild/pkg/internal/cluster/clusterdir"
 	"imgbuild/pkg/internal/image"
 	"imgbuild/pkg/internal/image/personalize"
+	"imgbuild/pkg/internal/netboot/pxe"
+	"imgbuild/pkg/internal/vm"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -180,4 +183,23 @@ func (s *stage) awaitCluster(ctx context.Context) error {
 		return fmt.Errorf("the control plane did not come up in %s, and last said %q", foundTimeout, lastWord(ownLines(console)))
 	}
 	return err
+}
+
+const firstLease, lastLease = 100, 199
+
+// serveDHCP names no router, as there is nowhere to go.
+func (s *stage) serveDHCP() error {
+	leases := &pxe.Leases{Subnet: subnet, First: vm.Host(subnet, firstLease), Last: vm.Host(subnet, lastLease),
+		Save: func(netip.Addr, pxe.Lease) error { return nil }}
+	leases.Restore(map[netip.Addr]pxe.Lease{})
+	server := pxe.DHCP{Own: hostIP, Leases: leases, LeasesOnly: true}
+	return s.lan.Do(func() error {
+		conn, err := server4.NewIPv4UDPConn(netns.BridgeName, &net.UDPAddr{Port: pxe.DHCPPort})
+		if err != nil {
+			return err
+		}
+		go func() { _ = server.Serve(conn, pxe.DHCPPort) }() // It ends when conn is closed.
+		s.closers = append(s.closers, conn.Close)
+		return nil
+	})
 }
