@@ -1,5 +1,5 @@
 PREFIX ?= /usr/local
-# Picks among the tests and benchmarks of 'make e2e' and 'make bench'.
+# Picks among the tests and benchmarks of 'make integration', 'make e2e' and 'make bench'.
 RUN ?= .
 # Picks among the groups of 'make e2e'. With AGAIN=1 it also runs what has passed.
 GROUP ?=
@@ -34,7 +34,7 @@ AS_ROOT := $(if $(filter 0,$(shell id -u)),,-exec 'sudo --preserve-env=$(KEPT)')
 INTEGRATION := CGO_ENABLED=0 go test -trimpath -vet=off -tags integration -count=1 -p 1 -v $(AS_ROOT)
 E2E = CGO_ENABLED=0 go run -trimpath -buildvcs=false ./ci/groups -group '$(GROUP)' -run '$(RUN)' $(if $(AGAIN),-again)
 
-.PHONY: build image install dist test lint unit race integration e2e e2e-table e2e-rpm bench clean setup-compile setup-image setup-test setup-e2e
+.PHONY: build image install dist test check lint unit race integration e2e e2e-table e2e-rpm bench clean setup-compile setup-image setup-test setup-e2e
 .NOTPARALLEL:
 
 build: setup-compile $(GUEST)/ignition $(GUEST)/coredns
@@ -100,11 +100,15 @@ unit: $(GUEST)/ignition
 
 # The race detector compiles everything once more. Without debug tables and inlining,
 # Kubernetes' generated code takes a quarter less time.
+RACE := CGO_ENABLED=1 go test -race -vet=off -gcflags=all=-dwarf=false -gcflags='k8s.io/...=-dwarf=false -l'
 race: $(GUEST)/ignition
-	CGO_ENABLED=1 go test -race -vet=off -gcflags=all=-dwarf=false -gcflags='k8s.io/...=-dwarf=false -l' ./...
+	$(RACE) ./...
+
+check: lint unit
+	$(RACE) ./firstboot/... ./controller/...
 
 integration: build
-	$(INTEGRATION) -timeout 40m ./ci/...
+	$(INTEGRATION) -timeout 40m -run '$(RUN)' ./ci/...
 
 e2e: setup-e2e build
 	$(E2E) -- env $(INTEGRATION) -tags integration,e2e

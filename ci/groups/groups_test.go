@@ -39,7 +39,7 @@ func TestEverySlowTestIsInOneGroup(t *testing.T) {
 	want := []test{race}
 	for _, one := range testsWith(t, "integration", "e2e") {
 		if one == "baddays/TestRehearsal" {
-			page := read(t, filepath.Join(testneed.Checkout(t), "docs/rehearsing.md"))
+			page := read(t, filepath.Join(testneed.Checkout(t), "docs/guides/rehearsing.md"))
 			for _, row := range regexp.MustCompile("(?m)^\\| (`[a-z][^|]*) \\|").FindAllStringSubmatch(page, -1) {
 				for scenario := range strings.SplitSeq(strings.ReplaceAll(row[1], "`", ""), ", ") {
 					want = append(want, one+"/"+test(scenario))

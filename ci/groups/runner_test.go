@@ -68,7 +68,7 @@ func TestARunGoesOnFromTheLastOneOnTheSameTree(t *testing.T) {
 func TestWhichEditsCostARun(t *testing.T) {
 	for name, want := range map[string][]test{
 		"docs/labs.md":             nil,
-		"docs/netboot.md":          {"rollout/TestA"},
+		"docs/reference/netboot.md":          {"rollout/TestA"},
 		"ci/lab/qemu_test.go":      {"lab/TestB"},
 		"ci/internal/qemu/qemu.go": {"rollout/TestA", "lab/TestB"},
 		"pkg/cli/serve_test.go":    {race},

@@ -57,8 +57,8 @@ func (files tree) digestFor(t test) string {
 // dependsOn leaves out the manual and other packages' tests, so that an edit of those costs no run.
 func dependsOn(t test, name string) bool {
 	switch {
-	case name == "README.md", name == "CHANGELOG.md", strings.HasPrefix(name, "docs/"):
-		return name == "docs/netboot.md" && t.folder() == "rollout" // Its dnsmasq lines are tested.
+	case name == "README.md", name == "CHANGELOG.md", name == "CONTRIBUTING.md", strings.HasPrefix(name, "docs/"):
+		return name == "docs/reference/netboot.md" && t.folder() == "rollout" // Its dnsmasq lines are tested.
 	case t == race:
 		return !strings.HasPrefix(name, "ci/") || path.Dir(name) == "ci/groups"
 	case strings.HasSuffix(name, "_test.go"):

@@ -93,7 +93,7 @@ func TestPXEImageBehindDnsmasq(t *testing.T) {
 	images := filepath.Dir(need.Build(t, "worker", "pxe", "--cluster", s.dir, "--name", "plain"))
 	server := newUnreliable(http.FileServer(http.Dir(images)), "vmlinuz", "initrd.img", "config.img")
 	url := s.lan.Serve(t, server)
-	snippet := regexp.MustCompile("(?s)```ini\n(.*?)```").FindSubmatch(readFile(t, "../../docs/netboot.md"))[1]
+	snippet := regexp.MustCompile("(?s)```ini\n(.*?)```").FindSubmatch(readFile(t, "../../docs/reference/netboot.md"))[1]
 	s.lan.StartDHCP(t, testnet.DHCP{Router: true, Config: strings.NewReplacer("/srv/images", images, "http://192.168.1.2", url).Replace(string(snippet))})
 	disk := qemu.Blank(t, diskSize)
 	vm := qemu.Start(t, s.lan, qemu.Machine{Netboot: true, Firmware: qemu.UEFI, Disk: disk, MemoryMiB: 2048})

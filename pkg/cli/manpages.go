@@ -10,6 +10,8 @@ import (
 	"github.com/spf13/pflag"
 )
 
+//go:generate go test -run TestReferencePagesAreCurrent -update
+
 // newManualCommand is for 'make install' and for packagers. SOURCE_DATE_EPOCH dates the pages.
 func newManualCommand() *cobra.Command {
 	return &cobra.Command{

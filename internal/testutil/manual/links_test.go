@@ -42,7 +42,7 @@ func TestEveryLinkLeadsSomewhereAndTheREADMEToEveryPage(t *testing.T) {
 		} else if hasAnchor && !headings[target+"#"+anchor] {
 			t.Errorf("%s: %s has no heading for #%s", link.Place, target, anchor)
 		}
-		fromREADME[target] = fromREADME[target] || link.Page == "README.md"
+		fromREADME[target] = fromREADME[target] || path.Base(link.Page) == "README.md"
 	}
 	for _, page := range m.Pages {
 		if !fromREADME[page] {

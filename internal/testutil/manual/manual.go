@@ -53,7 +53,7 @@ func Read(t testing.TB) Manual {
 			break
 		}
 	}
-	m, checkout := Manual{Root: root, Pages: []string{"README.md"}}, os.DirFS(root)
+	m, checkout := Manual{Root: root, Pages: []string{"README.md", "CONTRIBUTING.md"}}, os.DirFS(root)
 	err = fs.WalkDir(checkout, "docs", func(name string, _ fs.DirEntry, err error) error {
 		if path.Ext(name) == ".md" {
 			m.Pages = append(m.Pages, name)

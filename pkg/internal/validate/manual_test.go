@@ -89,7 +89,7 @@ func readDoc(t *testing.T, name string) string {
 }
 
 func TestTheDocsNameEveryBlueprintKey(t *testing.T) {
-	page := readDoc(t, "blueprints.md") + readDoc(t, "rpm.md")
+	page := readDoc(t, "reference/blueprints.md") + readDoc(t, "guides/rpm.md")
 	var walk func(reflect.Type)
 	walk = func(table reflect.Type) {
 		for table.Kind() == reflect.Pointer || table.Kind() == reflect.Slice {
