@@ -15,6 +15,7 @@ import (
 	"syscall"
 
 	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/internal/sys/jsonfile"
 	"imgbuild/internal/text/problem"
 )
 
@@ -72,18 +73,14 @@ func readFiles(dir string) (files, error) {
 	return read, nil
 }
 
-func loadState(root string, node, release files) (state, error) {
-	data, err := os.ReadFile(root + statePath)
+func loadState(root string, node, release files) (s state, err error) {
+	err = jsonfile.Read(root+statePath, &s)
 	if errors.Is(err, fs.ErrNotExist) {
 		return firstState(root, node, release)
-	} else if err != nil {
-		return state{}, err
+	} else if errors.Is(err, jsonfile.ErrDamaged) {
+		return s, problem.Errorf("%w, so the accounts stay as they are", err).WithRemedy("remove it and reboot")
 	}
-	var s state
-	if err := json.Unmarshal(data, &s); err != nil {
-		return s, problem.Errorf("%s is damaged (%w), so the accounts stay as they are", statePath, err).WithRemedy("remove it and reboot")
-	}
-	return s, nil
+	return s, err
 }
 
 func logChanges(log io.Writer, kind string, before, after, release table) {

@@ -1,7 +1,7 @@
 package accounts
 
 import (
-	"crypto/sha256"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/internal/sys/filesum"
 )
 
 // copiesDir holds the copies that cover files in /usr.
@@ -139,11 +140,7 @@ func (m ownerMap) cover(root, path string, info fs.FileInfo) error {
 }
 
 func copyFile(source, target string, uid, gid int, mode fs.FileMode) error {
-	content, err := os.ReadFile(source)
-	if err != nil {
-		return err
-	}
-	if err := atomicfile.Write(target, content, mode.Perm()); err != nil {
+	if err := atomicfile.Copy(target, source, mode.Perm()); err != nil {
 		return err
 	}
 	return setOwner(target, uid, gid, mode)
@@ -159,9 +156,6 @@ func setOwner(path string, uid, gid int, mode fs.FileMode) error {
 
 // digestOf returns "" for a file that cannot be read.
 func digestOf(path string) string {
-	content, err := os.ReadFile(path)
-	if err != nil {
-		return ""
-	}
-	return fmt.Sprintf("%x", sha256.Sum256(content))
+	digest, _ := filesum.OfFile(context.Background(), path)
+	return digest
 }

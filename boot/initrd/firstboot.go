@@ -2,7 +2,6 @@ package initrd
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -17,6 +16,7 @@ import (
 	"imgbuild/internal/osimage/configarea"
 	"imgbuild/internal/sys/atomicfile"
 	"imgbuild/internal/sys/command"
+	"imgbuild/internal/sys/jsonfile"
 )
 
 // Ignition cannot run twice. These files in /boot tell a first boot how far the last one came.
@@ -75,9 +75,9 @@ func setUpDisks(ctx context.Context, ignition ignition, disk disk) error {
 		return nil
 	}
 	var numbers []int
-	err := readList(disksStarted, &numbers)
+	err := jsonfile.Read(disksStarted, &numbers)
 	if errors.Is(err, fs.ErrNotExist) {
-		err = writeList(disksStarted, slices.Sorted(maps.Keys(disk.partitions)))
+		err = jsonfile.Write(disksStarted, slices.Sorted(maps.Keys(disk.partitions)), 0o600)
 	} else if err == nil {
 		err = disk.keepOnlyPartitions(ctx, numbers)
 	}
@@ -159,32 +159,16 @@ func listFilesToCreate(ignition ignition) error {
 			absent = append(absent, path)
 		}
 	}
-	return writeList(filesStarted, absent)
+	return jsonfile.Write(filesStarted, absent, 0o600)
 }
 
 func removeCreatedFiles() error {
 	var paths []string
-	if err := readList(filesStarted, &paths); err != nil {
+	if err := jsonfile.Read(filesStarted, &paths); err != nil {
 		return err
 	}
 	for _, path := range paths {
 		_ = os.Remove(sysroot + path) // Ignition may not have come that far
 	}
 	return nil
-}
-
-func writeList[T any](path string, list []T) error {
-	data, err := json.Marshal(list)
-	if err != nil {
-		return err
-	}
-	return atomicfile.Write(path, data, 0o600)
-}
-
-func readList[T any](path string, list *[]T) error {
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return err
-	}
-	return json.Unmarshal(data, list)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
-	"encoding/json"
 	"errors"
 	"io"
 	"io/fs"
@@ -18,6 +17,8 @@ import (
 
 	"imgbuild/internal/osimage/bootlayout"
 	"imgbuild/internal/sys/command"
+	"imgbuild/internal/sys/filesum"
+	"imgbuild/internal/sys/jsonfile"
 	"imgbuild/internal/text/problem"
 )
 
@@ -84,18 +85,15 @@ func findVolumes(ctx context.Context, tag string) []string {
 // localRoot is the root image on a mounted medium.
 type localRoot string
 
-func (l localRoot) path(_ context.Context, _ []byte, verified bool) (string, error) {
+func (l localRoot) path(ctx context.Context, _ []byte, verified bool) (string, error) {
 	if !verified {
 		return string(l), nil
 	}
 	live, liveErr := readLive()
-	file, err := os.Open(string(l))
-	if err := errors.Join(liveErr, err); err != nil {
-		return "", err
+	if liveErr != nil {
+		return "", liveErr
 	}
-	defer file.Close()
-	hash := sha256.New()
-	if _, err := io.CopyBuffer(hash, struct{ io.Reader }{file}, make([]byte, bootlayout.Mebibyte)); err != nil || hex.EncodeToString(hash.Sum(nil)) != live.SHA256 {
+	if digest, err := filesum.OfFile(ctx, string(l)); err != nil || digest != live.SHA256 {
 		return "", errors.Join(errDamagedMedium, err)
 	}
 	return string(l), nil
@@ -136,10 +134,9 @@ func fillHollow(hollow bootlayout.HollowFile) error {
 }
 
 func readLive() (live bootlayout.Live, err error) {
-	text, err := os.ReadFile(bootlayout.LivePath)
-	if err != nil {
-		return live, problem.New("this is the initramfs of a disk", "boot that of an ISO or a PXE image")
+	err = jsonfile.Read(bootlayout.LivePath, &live)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = problem.New("this is the initramfs of a disk", "boot that of an ISO or a PXE image")
 	}
-	err = json.Unmarshal(text, &live)
 	return live, err
 }

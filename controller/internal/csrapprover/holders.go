@@ -2,7 +2,6 @@ package csrapprover
 
 import (
 	"context"
-	"encoding/json"
 	"slices"
 	"strings"
 
@@ -11,7 +10,7 @@ import (
 	"imgbuild/controller/internal/admission"
 	"imgbuild/controller/internal/view"
 	"imgbuild/internal/api/clusterstate"
-	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/internal/sys/jsonfile"
 )
 
 // allowedCertificates returns the only certificates that may act as a node. limited is false
@@ -79,11 +78,7 @@ func (f *holdersFile) addRevokedNames() {
 
 func (f *holdersFile) work(_ context.Context, name string) error {
 	if name == saveKey {
-		text, err := json.Marshal(f.holders)
-		if err != nil {
-			return err
-		}
-		return atomicfile.Write(clusterstate.HoldersPath, text, 0o600)
+		return jsonfile.Write(clusterstate.HoldersPath, f.holders, 0o600)
 	}
 
 	// The ledger is read first. 'nodes readmit' writes it last, so the record is not older than it.

@@ -4,12 +4,12 @@ import (
 	"encoding/json"
 	"errors"
 	"io/fs"
-	"os"
 	"strings"
 
 	"imgbuild/firstboot/internal/controlplane/etcd"
 	"imgbuild/firstboot/internal/controlplane/kubeadm"
 	"imgbuild/firstboot/internal/host/nodefile"
+	"imgbuild/internal/sys/jsonfile"
 	"imgbuild/internal/text/problem"
 )
 
@@ -73,13 +73,10 @@ func (r rejection) err() error {
 
 func loadRecord(path string, data etcd.Data) (record, error) {
 	r := record{Version: recordVersion, Step: stepWaiting}
-	text, err := os.ReadFile(path)
-	if err == nil {
-		err = json.Unmarshal(text, &r)
-	}
+	err := jsonfile.Read(path, &r)
 	switch {
 	case err != nil && !errors.Is(err, fs.ErrNotExist):
-		return r, problem.Errorf("%s is damaged (%w)", path, err).WithRemedy("move it away, and the control plane carries on with its etcd data")
+		return r, problem.Errorf("%w", err).WithRemedy("move it away, and the control plane carries on with its etcd data")
 	case r.Version != recordVersion:
 		return r, problem.Errorf("%s has format version %d and this release reads version %d", path, r.Version, recordVersion).
 			WithRemedy("boot the release that wrote it")

@@ -10,7 +10,6 @@ import (
 	"io"
 	"io/fs"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -21,6 +20,7 @@ import (
 
 	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/internal/api/diagnosis"
+	"imgbuild/internal/sys/jsonfile"
 	"imgbuild/internal/text/problem"
 	"imgbuild/internal/text/terminal"
 )
@@ -84,18 +84,14 @@ func (s Status) String() string {
 }
 
 // Read returns the status that the agent last wrote under root.
-func Read(root string) (Status, error) {
-	data, err := os.ReadFile(filepath.Join(root, Path))
+func Read(root string) (status Status, err error) {
+	err = jsonfile.Read(filepath.Join(root, Path), &status)
 	if errors.Is(err, fs.ErrNotExist) {
-		return Status{}, problem.New("the agent has not run since boot", "see 'systemctl status imgbuild-firstboot'")
-	} else if err != nil {
-		return Status{}, err
+		err = problem.New("the agent has not run since boot", "see 'systemctl status imgbuild-firstboot'")
+	} else if errors.Is(err, jsonfile.ErrDamaged) || err == nil && status.Version != version {
+		err = problem.Errorf("%s is not a status of format version %d", Path, version).WithRemedy("run 'systemctl restart imgbuild-firstboot'")
 	}
-	var status Status
-	if err := json.Unmarshal(data, &status); err != nil || status.Version != version {
-		return Status{}, problem.Errorf("%s is not a status of format version %d", Path, version).WithRemedy("run 'systemctl restart imgbuild-firstboot'")
-	}
-	return status, nil
+	return status, err
 }
 
 // Reporter publishes each change once. It is safe for concurrent use.

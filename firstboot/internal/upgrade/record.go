@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"time"
@@ -12,6 +11,7 @@ import (
 	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/api/release"
+	"imgbuild/internal/sys/jsonfile"
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/nodeconfig"
 )
@@ -58,16 +58,13 @@ type trial struct {
 
 func loadRecord(root string) (record, error) {
 	r := record{Version: recordVersion}
-	text, err := os.ReadFile(filepath.Join(root, RecordPath))
-	if err == nil {
-		err = json.Unmarshal(text, &r)
-	}
+	err := jsonfile.Read(filepath.Join(root, RecordPath), &r)
 	switch {
 	case r.Version != recordVersion:
 		return r, problem.Errorf("%s has format version %d and this release reads version %d", RecordPath, r.Version, recordVersion).
 			WithRemedy("boot the release that wrote it")
 	case err != nil && !errors.Is(err, fs.ErrNotExist):
-		return r, problem.Errorf("%s is damaged (%w)", RecordPath, err).WithRemedy("move it away, and the node forgets only which releases it has had")
+		return r, problem.Errorf("%w", err).WithRemedy("move it away, and the node forgets only which releases it has had")
 	}
 	return r, nil
 }

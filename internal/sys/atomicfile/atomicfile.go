@@ -4,6 +4,7 @@ package atomicfile
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -83,4 +84,22 @@ func Sync(path string) error {
 		return err
 	}
 	return errors.Join(handle.Sync(), handle.Close())
+}
+
+// Copy replaces path with a copy of the file at source.
+func Copy(path, source string, mode fs.FileMode) error {
+	file, err := Create(path, mode)
+	if err != nil {
+		return err
+	}
+	defer file.Discard()
+	content, err := os.Open(source)
+	if err != nil {
+		return err
+	}
+	defer content.Close()
+	if _, err := io.Copy(file.File, content); err != nil {
+		return err
+	}
+	return file.Commit()
 }

@@ -13,10 +13,10 @@ import (
 
 	"imgbuild/internal/sys/atomicfile"
 	"imgbuild/internal/sys/command"
+	"imgbuild/internal/sys/filesum"
 	"imgbuild/pkg/internal/build/sbom"
 	"imgbuild/pkg/internal/cache"
 	"imgbuild/pkg/internal/image"
-	"imgbuild/pkg/internal/image/checksums"
 	"imgbuild/pkg/internal/output"
 )
 
@@ -94,7 +94,7 @@ func (d delivery) write(ctx context.Context, built Image) (digest string, err er
 		return "", deliverFolder(ctx, d.blank, built, d.info, d.ignition)
 	}
 	err = image.PersonalizeAndRead(ctx, d.blank, built.Path, d.ignition, built.mode(), func(ctx context.Context, content io.Reader) (err error) {
-		digest, err = checksums.Of(ctx, content)
+		digest, err = filesum.Of(ctx, content)
 		return err
 	})
 	return digest, err

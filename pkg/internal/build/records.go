@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/internal/sys/filesum"
 	"imgbuild/pkg/internal/build/sbom"
 	"imgbuild/pkg/internal/image"
 	"imgbuild/pkg/internal/image/blockmap"
@@ -93,7 +94,7 @@ func (i Image) writeChecksums(ctx context.Context, files []checksums.File) error
 func filesOf(ctx context.Context, built Image, digest string) (files []checksums.File, err error) {
 	if !image.IsFolder(built.Format) {
 		if digest == "" {
-			digest, err = checksums.OfFile(ctx, built.Path)
+			digest, err = filesum.OfFile(ctx, built.Path)
 		}
 		return []checksums.File{{Path: built.Path, SHA256: digest}}, err
 	}
@@ -126,7 +127,7 @@ func writeCompanions(ctx context.Context, path, format, digest string, described
 	switch format {
 	case image.Vagrant:
 		if digest == "" {
-			if digest, err = checksums.OfFile(ctx, path); err != nil {
+			if digest, err = filesum.OfFile(ctx, path); err != nil {
 				return err
 			}
 		}

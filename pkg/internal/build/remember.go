@@ -2,13 +2,12 @@ package build
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
 	"time"
 
-	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/internal/sys/jsonfile"
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/cache"
 )
@@ -29,12 +28,8 @@ func remember[T any](ctx context.Context, s *session, key cache.Key, ask func(la
 		if err != nil {
 			return err
 		}
-		data, err := json.Marshal(fresh)
-		if err != nil {
-			return err
-		}
 		answer = fresh
-		return atomicfile.Write(filepath.Join(dir, answerFile), data, 0o644)
+		return jsonfile.Write(filepath.Join(dir, answerFile), fresh, 0o644)
 	}
 	asked := false
 	dir, err := s.cache.LastingEntry(ctx, answerKind, key, func(dir string) error {
@@ -52,11 +47,7 @@ func remember[T any](ctx context.Context, s *session, key cache.Key, ask func(la
 	if err != nil {
 		return answer, err
 	}
-	data, err := os.ReadFile(file)
-	if err != nil {
-		return answer, err
-	}
-	if err := json.Unmarshal(data, &answer); err != nil {
+	if err := jsonfile.Read(file, &answer); err != nil {
 		return answer, err
 	}
 	switch {

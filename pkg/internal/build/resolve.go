@@ -69,17 +69,13 @@ func (p pinnedPackages) keepingDateOf(before pinnedPackages) pinnedPackages {
 
 func (s *session) resolvePackages(ctx context.Context) (pinnedPackages, error) {
 	bp := s.blueprint
-	selection, err := debian.Selection()
-	if err != nil {
-		return pinnedPackages{}, err
-	}
 	key := cache.KeyOf(struct {
-		Distro, Arch, Selection string
-		NoSecurity              bool
-		Own                     []string
-		Packages                []blueprint.Package
-		Repositories            []blueprint.Repository
-	}{bp.Distro, arch, selection, debian.WithoutSecurityUpdates(), s.ownRPMs(), sortedPackages(bp), bp.Customizations.Repositories})
+		Distro, Arch string
+		NoSecurity   bool
+		Own          []string
+		Packages     []blueprint.Package
+		Repositories []blueprint.Repository
+	}{bp.Distro, arch, debian.WithoutSecurityUpdates(), append(debian.Selection(), s.ownRPMs()...), sortedPackages(bp), bp.Customizations.Repositories})
 	return remember(ctx, s, key, func(last pinnedPackages) (p pinnedPackages, err error) {
 		if isRPM(bp) {
 			p, err = s.resolveRPM(ctx)

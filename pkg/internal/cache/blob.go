@@ -1,8 +1,7 @@
 package cache
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -11,6 +10,7 @@ import (
 	"time"
 
 	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/internal/sys/filesum"
 )
 
 var sha256Pattern = regexp.MustCompile(`^[0-9a-f]{64}$`)
@@ -37,7 +37,7 @@ func (c *Cache) Blob(sha256 string) (path string, ok bool) {
 		return "", false
 	}
 	if !info.ModTime().Equal(sealed) {
-		if got, err := hashFile(path); err != nil || got != sha256 {
+		if got, err := filesum.OfFile(context.Background(), path); err != nil || got != sha256 {
 			return "", false
 		}
 	}
@@ -55,7 +55,7 @@ func (c *Cache) PutBlob(r io.Reader, wantSHA256 string) (string, error) {
 	defer os.Remove(temp.Name())
 	defer temp.Close()
 
-	digest, err := hashReader(io.TeeReader(r, temp))
+	digest, err := filesum.Of(context.Background(), io.TeeReader(r, temp))
 	if err != nil {
 		return "", err
 	}
@@ -72,21 +72,4 @@ func (c *Cache) PutBlob(r io.Reader, wantSHA256 string) (string, error) {
 		return "", err
 	}
 	return digest, atomicfile.Sync(c.path(blobsDir))
-}
-
-func hashFile(path string) (string, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return "", err
-	}
-	defer file.Close()
-	return hashReader(file)
-}
-
-func hashReader(r io.Reader) (string, error) {
-	hash := sha256.New()
-	if _, err := io.Copy(hash, r); err != nil {
-		return "", err
-	}
-	return hex.EncodeToString(hash.Sum(nil)), nil
 }

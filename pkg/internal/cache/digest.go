@@ -1,6 +1,7 @@
 package cache
 
 import (
+	"context"
 	"fmt"
 	"io/fs"
 	"os"
@@ -9,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"imgbuild/internal/sys/filesum"
 	"imgbuild/internal/text/problem"
 )
 
@@ -45,7 +47,7 @@ func (c *Cache) digestAt(path string, now time.Time) (string, error) {
 		touch(memo)
 		return string(known), nil
 	}
-	digest, err := hashFile(path)
+	digest, err := filesum.OfFile(context.Background(), path)
 	if err != nil {
 		return "", err
 	}

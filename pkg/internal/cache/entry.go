@@ -38,8 +38,8 @@ func (c *Cache) Entry(ctx context.Context, kind string, key Key, fill func(dir s
 	return c.LastingEntry(ctx, kind, KeyOf([]string{program, string(key)}), fill)
 }
 
-// LastingEntry is Entry for a folder that other builds of imgbuild use too. If the content depends
-// on imgbuild's code, key must hold the recipe of that code.
+// LastingEntry is Entry for a folder that other builds of imgbuild use too. Its content must not
+// depend on imgbuild's code.
 func (c *Cache) LastingEntry(ctx context.Context, kind string, key Key, fill func(dir string) error) (string, error) {
 	if dir, ok := c.Lookup(kind, key); ok {
 		return dir, nil

@@ -12,8 +12,8 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/internal/sys/filesum"
 	"imgbuild/internal/text/problem"
-	"imgbuild/pkg/internal/image/checksums"
 )
 
 // An export is a zstd-compressed tar of the index and then blobs/SHA256. It holds no built
@@ -105,7 +105,7 @@ func (c *Cache) copyBlob(ctx context.Context, to io.Writer, digest string) error
 		return err
 	}
 	defer file.Close()
-	got, err := checksums.Of(ctx, io.TeeReader(file, to))
+	got, err := filesum.Of(ctx, io.TeeReader(file, to))
 	if err == nil && got != digest {
 		return problem.Errorf("%s is damaged", file.Name()).WithRemedy("remove it, and run 'imgbuild lock' to fetch it again")
 	}

@@ -18,8 +18,8 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/internal/sys/filesum"
 	"imgbuild/internal/text/problem"
-	"imgbuild/pkg/internal/image/checksums"
 )
 
 const (
@@ -139,7 +139,7 @@ func stageBlob(ctx context.Context, content io.Reader, dir, digest string) error
 	if err != nil {
 		return err
 	}
-	got, err := checksums.Of(ctx, io.TeeReader(content, file))
+	got, err := filesum.Of(ctx, io.TeeReader(content, file))
 	if err == nil && got != digest {
 		err = &MismatchError{Got: got, Want: digest}
 	}

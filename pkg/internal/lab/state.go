@@ -1,7 +1,6 @@
 package lab
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"io/fs"
@@ -11,7 +10,7 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/internal/sys/jsonfile"
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/vm"
 	"imgbuild/pkg/nodeconfig"
@@ -102,11 +101,10 @@ func (l *Lab) mustExist() error {
 
 func (l *Lab) save() error {
 	l.state.Version, l.state.OwnerID = stateVersion, l.owner.ID
-	text, err := json.MarshalIndent(l.state, "", "  ")
-	if err = cmp.Or(err, os.MkdirAll(l.dir, 0o700)); err != nil {
+	if err := os.MkdirAll(l.dir, 0o700); err != nil {
 		return err
 	}
-	return atomicfile.Write(l.path(stateFile), append(text, '\n'), 0o600)
+	return jsonfile.Write(l.path(stateFile), l.state, 0o600)
 }
 
 // lockHome is held while a subnet is chosen and stored.

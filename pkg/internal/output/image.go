@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"imgbuild/internal/sys/filesum"
 	"imgbuild/pkg/internal/build/sbom"
 	"imgbuild/pkg/internal/image"
 	"imgbuild/pkg/internal/image/blockmap"
@@ -81,7 +82,7 @@ func readRecordedImage(path string) Content {
 	role, _, _ := strings.Cut(filepath.Base(imagePath), ".")
 	content := Image(nodeconfig.Role(role), image.FormatOfName(imagePath), nodeconfig.Config{})
 	content.Cluster = checksums.Cluster(imagePath)
-	if digest, err := checksums.OfFile(context.Background(), path); err != nil || digest != listed[path] {
+	if digest, err := filesum.OfFile(context.Background(), path); err != nil || digest != listed[path] {
 		content.Use = "has booted or was changed"
 	}
 	return content

@@ -10,7 +10,6 @@ import (
 	"encoding/json"
 	"errors"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -18,6 +17,7 @@ import (
 
 	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/internal/api/clustertls"
+	"imgbuild/internal/sys/jsonfile"
 	"imgbuild/internal/text/problem"
 )
 
@@ -98,13 +98,11 @@ func updateConfig(root string, own []authorizer) error {
 }
 
 func readConfig(root string) (own, others []authorizer, err error) {
-	text, err := os.ReadFile(filepath.Join(root, ConfigPath))
-	if err != nil {
-		return nil, nil, err
-	}
 	var stored config
-	if err := json.Unmarshal(text, &stored); err != nil {
-		return nil, nil, problem.Errorf("%s is damaged (%w)", ConfigPath, err).WithRemedy("remove it, and it is made again")
+	if err := jsonfile.Read(filepath.Join(root, ConfigPath), &stored); errors.Is(err, jsonfile.ErrDamaged) {
+		return nil, nil, problem.Errorf("%w", err).WithRemedy("remove it, and it is made again")
+	} else if err != nil {
+		return nil, nil, err
 	}
 	for _, a := range stored.Authorizers {
 		if a.isOwn() {

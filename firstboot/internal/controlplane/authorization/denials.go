@@ -1,12 +1,10 @@
 package authorization
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -15,6 +13,7 @@ import (
 	"imgbuild/firstboot/internal/kubeapi"
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/api/revocationfile"
+	"imgbuild/internal/sys/jsonfile"
 	"imgbuild/internal/text/problem"
 )
 
@@ -45,16 +44,12 @@ func readDenials(root string) (denials, error) {
 	if err != nil {
 		return denials{}, err
 	}
-	text, err := os.ReadFile(filepath.Join(root, clusterstate.HoldersPath))
+	var holders clusterstate.Holders
+	err = jsonfile.Read(filepath.Join(root, clusterstate.HoldersPath), &holders)
 	if errors.Is(err, fs.ErrNotExist) {
 		return denials{ledger, assumedHolders(ledger)}, nil
 	} else if err != nil {
-		return denials{}, err
-	}
-	var holders clusterstate.Holders
-	if err := json.Unmarshal(text, &holders); err != nil {
-		return denials{}, problem.Errorf("%s is damaged (%w)", clusterstate.HoldersPath, err).
-			WithRemedy("restart %s, which writes it again", clusterstate.ControllerUnit)
+		return denials{}, problem.Errorf("%w", err).WithRemedy("restart %s, which writes it again", clusterstate.ControllerUnit)
 	}
 	return denials{ledger, holders.Certificates}, nil
 }

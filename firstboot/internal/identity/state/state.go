@@ -6,11 +6,11 @@ import (
 	"errors"
 	"io/fs"
 	"net/netip"
-	"os"
 	"path/filepath"
 
 	"imgbuild/firstboot/internal/host/hardware"
 	"imgbuild/firstboot/internal/host/nodefile"
+	"imgbuild/internal/sys/jsonfile"
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/nodeconfig"
 )
@@ -87,15 +87,12 @@ const (
 
 // Load reads the state under root. On the first boot it is empty.
 func Load(root string) (*State, error) {
-	data, err := os.ReadFile(filepath.Join(root, Path))
-	if errors.Is(err, fs.ErrNotExist) {
-		return &State{Version: version}, nil
-	} else if err != nil {
-		return nil, err
-	}
 	var state State
-	if err := json.Unmarshal(data, &state); err != nil {
-		return nil, problem.Errorf("%s is damaged (%w)", Path, err).WithRemedy("move it away, and a joined node carries on with its certificate")
+	switch err := jsonfile.Read(filepath.Join(root, Path), &state); {
+	case errors.Is(err, fs.ErrNotExist):
+		return &State{Version: version}, nil
+	case err != nil:
+		return nil, problem.Errorf("%w", err).WithRemedy("move it away, and a joined node carries on with its certificate")
 	}
 	if state.Version != version {
 		return nil, problem.Errorf("%s has format version %d and this release reads version %d", Path, state.Version, version).

@@ -2,12 +2,10 @@
 package cni
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"os"
 	"path/filepath"
@@ -16,6 +14,7 @@ import (
 	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/internal/osimage/bootlayout"
 	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/internal/sys/filesum"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -54,13 +53,14 @@ func SyncPrograms(root string) error {
 	}
 	for _, name := range slices.Sorted(maps.Keys(ours)) {
 		path := filepath.Join(target, name)
-		current, _ := digestOf(path)
+		current, _ := filesum.OfFile(context.Background(), path)
 		switch {
 		case current == shipped[name], nodefile.Exists(path) && !slices.Contains(ours[name], current):
 		case shipped[name] == "":
 			err = nodefile.Remove(path)
 		default:
-			err = install(filepath.Join(source, name), path)
+			// A link would not do: an add-on's installer writes through it, into the read-only /usr.
+			err = atomicfile.Copy(path, filepath.Join(source, name), 0o755)
 		}
 		if err != nil {
 			return fmt.Errorf("cannot fill %s: %w", binDir, err)
@@ -100,41 +100,9 @@ func shippedDigests(root string) (map[string]string, error) {
 	digests := map[string]string{}
 	for _, entry := range entries {
 		if !entry.IsDir() {
-			digest, digestErr := digestOf(filepath.Join(dir, entry.Name()))
+			digest, digestErr := filesum.OfFile(context.Background(), filepath.Join(dir, entry.Name()))
 			digests[entry.Name()], err = digest, errors.Join(err, digestErr)
 		}
 	}
 	return digests, err
-}
-
-func digestOf(path string) (string, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return "", err
-	}
-	defer file.Close()
-	hash := sha256.New()
-	if _, err := io.Copy(hash, file); err != nil {
-		return "", err
-	}
-	return hex.EncodeToString(hash.Sum(nil)), nil
-}
-
-// install copies rather than links: an add-on's installer writes through a link, into the
-// read-only /usr.
-func install(from, to string) error {
-	source, err := os.Open(from)
-	if err != nil {
-		return err
-	}
-	defer source.Close()
-	target, err := atomicfile.Create(to, 0o755)
-	if err != nil {
-		return err
-	}
-	defer target.Discard()
-	if _, err := io.Copy(target.File, source); err != nil {
-		return err
-	}
-	return target.Commit()
 }

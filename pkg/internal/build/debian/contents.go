@@ -1,7 +1,6 @@
 package debian
 
 import (
-	"encoding/json"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -9,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"imgbuild/internal/sys/jsonfile"
 	"imgbuild/pkg/internal/build/sandbox"
 	"imgbuild/pkg/internal/input/field"
 )
@@ -62,7 +62,7 @@ func saveContents() error {
 			return err
 		}
 	}
-	return saveJSON(contentsFile, contents)
+	return jsonfile.Write(filepath.Join(sandbox.OutputDir, contentsFile), contents, 0o644)
 }
 
 func listPaths(dir string, paths map[string]field.Entry) error {
@@ -100,18 +100,7 @@ func accountNames(file string) []string {
 	return names
 }
 
-func saveJSON[T any](name string, value T) error {
-	data, err := json.Marshal(value)
-	if err != nil {
-		return err
-	}
-	return os.WriteFile(filepath.Join(sandbox.OutputDir, name), data, 0o644)
-}
-
 func loadJSON[T any](stageDir, name string) (value T, err error) {
-	data, err := os.ReadFile(filepath.Join(stageDir, name))
-	if err != nil {
-		return value, err
-	}
-	return value, json.Unmarshal(data, &value)
+	err = jsonfile.Read(filepath.Join(stageDir, name), &value)
+	return value, err
 }

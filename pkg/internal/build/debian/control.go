@@ -5,7 +5,6 @@ import (
 	"bufio"
 	"compress/gzip"
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 	"os"
@@ -16,6 +15,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 	"github.com/ulikunitz/xz"
 
+	"imgbuild/internal/sys/jsonfile"
 	"imgbuild/pkg/internal/build/lock"
 	"imgbuild/pkg/internal/cache"
 )
@@ -38,11 +38,7 @@ func (b *Builder) SourcesOf(ctx context.Context, packages []lock.Package) (map[s
 				return fmt.Errorf("cannot read the control file of %s %s: %w", pkg.Name, pkg.Version, err)
 			}
 		}
-		data, err := json.Marshal(found)
-		if err != nil {
-			return err
-		}
-		return os.WriteFile(path.Join(dir, file), data, 0o644)
+		return jsonfile.Write(path.Join(dir, file), found, 0o644)
 	})
 	if err != nil {
 		return nil, err

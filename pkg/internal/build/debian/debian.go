@@ -29,16 +29,10 @@ type Builder struct {
 	Lock     lock.Lock
 }
 
-// A stage's recipe covers all the files of a variable that it uses. So each early stage has a variable of its own.
-var (
-	// sources holds the files that go into images, and this package's code for the recipes.
-	//go:embed files *.go
-	sources embed.FS
-	//go:embed files/bootstrap
-	bootstrapFiles embed.FS
-	//go:embed files/dracut files/shared
-	initramfsFiles embed.FS
-)
+// sources holds the files that go into images.
+//
+//go:embed files
+var sources embed.FS
 
 // Download brings every package of the lock into the cache.
 func (b *Builder) Download(ctx context.Context) error {

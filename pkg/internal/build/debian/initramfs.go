@@ -37,10 +37,10 @@ func runDracut(ctx context.Context, extra []lock.Package) error {
 	if err := unpack(ctx, inputDebs(extra), tree); err != nil {
 		return err
 	}
-	if err := copyIntoTree(initramfsFiles, "files/dracut", "/usr/lib/dracut/modules.d/90imgbuild"); err != nil {
+	if err := copyIntoTree(sources, "files/dracut", "/usr/lib/dracut/modules.d/90imgbuild"); err != nil {
 		return err
 	}
-	if err := copyIntoTree(initramfsFiles, "files/shared", "/"); err != nil {
+	if err := copyIntoTree(sources, "files/shared", "/"); err != nil {
 		return err
 	}
 	if err := sandbox.ShareKernelFolders(tree); err != nil {

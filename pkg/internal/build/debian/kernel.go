@@ -50,7 +50,7 @@ func unpackKernel(ctx context.Context, packages []lock.Package, allDrivers bool,
 }
 
 func removeDrivers(modules string) error {
-	rules, rulesErr := bootstrapFiles.ReadFile("files/bootstrap/drivers")
+	rules, rulesErr := sources.ReadFile("files/bootstrap/drivers")
 	dependencies, err := os.ReadFile(modules + "/modules.dep")
 	errs := []error{rulesErr, err}
 	for _, module := range unwantedModules(string(rules), string(dependencies)) {

@@ -70,7 +70,7 @@ func installPackages(ctx context.Context, input packagesInput) error {
 // so has no suite.
 func bootstrap(ctx context.Context, input packagesInput) error {
 	const files = sandbox.WorkDir + "/files/bootstrap"
-	if err := os.CopyFS(sandbox.WorkDir, bootstrapFiles); err != nil {
+	if err := os.CopyFS(sandbox.WorkDir, sources); err != nil {
 		return err
 	}
 	if err := writeLocalArchive(ctx, input.System); err != nil {

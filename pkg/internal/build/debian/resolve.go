@@ -17,8 +17,10 @@ import (
 	"imgbuild/pkg/internal/build/lock"
 )
 
-// Selection changes with the packages that this release asks for by itself.
-func Selection() (string, error) { return recipeOf(selectPackages, lentPackages) }
+// Selection returns the packages that this release asks for by itself.
+func Selection() []string {
+	return slices.Concat(toolPackages, systemPackages, initramfsPackages, controlPlanePackages, firmwarePackages, netbootPackages, lentPackages(true))
+}
 
 // Resolve pins the base's and the blueprint's packages, and returns the index's date.
 func (a *Archive) Resolve(ctx context.Context, bp *blueprint.Blueprint) (lock.Debian, time.Time, error) {

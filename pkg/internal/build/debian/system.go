@@ -13,12 +13,12 @@ import (
 	"imgbuild/internal/osimage/distro"
 	"imgbuild/internal/osimage/machinefiles"
 	"imgbuild/internal/sys/command"
+	"imgbuild/internal/sys/filesum"
 	"imgbuild/pkg/blueprint"
 	"imgbuild/pkg/internal/build/payload"
 	"imgbuild/pkg/internal/build/sandbox"
 	"imgbuild/pkg/internal/build/sysroot"
 	"imgbuild/pkg/internal/cache"
-	"imgbuild/pkg/internal/image/checksums"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -179,7 +179,7 @@ func listCNIDigests(ctx context.Context) error {
 	digests := map[string]string{}
 	for _, program := range programs {
 		if err == nil && !program.IsDir() {
-			digests[program.Name()], err = checksums.OfFile(ctx, filepath.Join(tree, nodeconfig.CNIDir, program.Name()))
+			digests[program.Name()], err = filesum.OfFile(ctx, filepath.Join(tree, nodeconfig.CNIDir, program.Name()))
 		}
 	}
 	text, _ := json.Marshal(digests) // It cannot fail on this type.

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/internal/sys/jsonfile"
 	"imgbuild/internal/text/problem"
 	"imgbuild/internal/text/textfile"
 )
@@ -74,11 +75,7 @@ func (l Lock) Write(path string) error {
 	if old, err := textfile.Read(path, maxSize); err == nil && !mayBeLock(bytes.TrimSpace(old)) {
 		return problem.Problem{File: path, Cause: "this is not a lock", Remedy: "name another file, or remove this one"}
 	}
-	text, err := json.MarshalIndent(l, "", "  ")
-	if err != nil {
-		return err
-	}
-	return atomicfile.Write(atomicfile.Follow(path), append(text, '\n'), 0o644)
+	return jsonfile.Write(atomicfile.Follow(path), l, 0o644)
 }
 
 // mayBeLock holds for a lock, an empty file, and a lock that is cut short or has a merge conflict.

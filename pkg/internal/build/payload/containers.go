@@ -3,12 +3,11 @@ package payload
 import (
 	"cmp"
 	"context"
-	"encoding/json"
-	"os"
 	"path"
 	"path/filepath"
 	"slices"
 
+	"imgbuild/internal/sys/jsonfile"
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/build/container"
 	"imgbuild/pkg/internal/cache"
@@ -67,22 +66,14 @@ func (c containers) add(ctx context.Context, name string, key cache.Key, write f
 			if err != nil {
 				return err
 			}
-			description, err := json.Marshal(image)
-			if err != nil {
-				return err
-			}
-			return os.WriteFile(filepath.Join(dir, descriptionFile), description, 0o644)
+			return jsonfile.Write(filepath.Join(dir, descriptionFile), image, 0o644)
 		})
 	})
 	if err != nil {
 		return err
 	}
-	description, err := os.ReadFile(filepath.Join(dir, descriptionFile))
-	if err != nil {
-		return err
-	}
 	var image nodeconfig.Container
-	if err := json.Unmarshal(description, &image); err != nil {
+	if err := jsonfile.Read(filepath.Join(dir, descriptionFile), &image); err != nil {
 		return err
 	}
 	c.payload.Image.Containers = append(c.payload.Image.Containers, image)

@@ -6,14 +6,13 @@ import (
 	"encoding/xml"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"imgbuild/internal/sys/atomicfile"
-	"imgbuild/pkg/internal/image/checksums"
+	"imgbuild/internal/sys/filesum"
 )
 
 type checksum struct {
@@ -121,21 +120,8 @@ func (p Package) listed() listed {
 
 // copyTo keeps a file that has the content already.
 func (p Package) copyTo(ctx context.Context, path string) error {
-	if digest, err := checksums.OfFile(ctx, path); err == nil && digest == p.SHA256 {
+	if digest, err := filesum.OfFile(ctx, path); err == nil && digest == p.SHA256 {
 		return nil
 	}
-	source, err := os.Open(p.path)
-	if err != nil {
-		return err
-	}
-	defer source.Close()
-	out, err := atomicfile.Create(path, 0o644)
-	if err != nil {
-		return err
-	}
-	defer out.Discard()
-	if _, err := io.Copy(out.File, source); err != nil {
-		return err
-	}
-	return out.Commit()
+	return atomicfile.Copy(path, p.path, 0o644)
 }

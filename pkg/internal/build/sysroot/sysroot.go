@@ -16,6 +16,7 @@ import (
 	"imgbuild/internal/osimage/bootlayout"
 	"imgbuild/internal/osimage/bootmenu"
 	"imgbuild/internal/sys/command"
+	"imgbuild/internal/sys/jsonfile"
 	"imgbuild/pkg/internal/build/sandbox"
 	"imgbuild/pkg/nodeconfig"
 )
@@ -48,11 +49,7 @@ func (s Sysroot) Deployment() string {
 // Open reads the folder that Deploy wrote.
 func Open(dir string) (Sysroot, error) {
 	deployed := Sysroot{Dir: dir}
-	data, err := os.ReadFile(filepath.Join(dir, infoFile))
-	if err != nil {
-		return deployed, err
-	}
-	err = json.Unmarshal(data, &deployed)
+	err := jsonfile.Read(filepath.Join(dir, infoFile), &deployed)
 	return deployed, err
 }
 

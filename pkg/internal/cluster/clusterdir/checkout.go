@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/internal/sys/jsonfile"
 )
 
 const (
@@ -29,8 +30,8 @@ type appliedRecord struct {
 // A record that is damaged, or from another git branch or a later commit, proves nothing and is ignored.
 func (c *Cluster) LastApplied(ctx context.Context) time.Time {
 	var record appliedRecord
-	text, err := os.ReadFile(filepath.Join(c.dir, checkoutDir, appliedFile))
-	if err != nil || json.Unmarshal(text, &record) != nil || record.Version != formatVersion {
+	err := jsonfile.Read(filepath.Join(c.dir, checkoutDir, appliedFile), &record)
+	if err != nil || record.Version != formatVersion {
 		return time.Time{}
 	}
 	if record.Branch != "" && record.Branch != c.branch(ctx) || record.Commit != "" && c.hasLeft(ctx, record.Commit) {

@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/internal/sys/jsonfile"
 	"imgbuild/internal/text/problem"
 	"imgbuild/internal/text/textfile"
 )
@@ -66,12 +66,8 @@ func (c *Cluster) EditFlashed(edit func(Flashed) error) error {
 	if err := edit(rows); err != nil {
 		return err
 	}
-	text, err := json.MarshalIndent(flashedFile{flashedVersion, rows}, "", "  ")
-	if err != nil {
-		return err
-	}
 	path := filepath.Join(c.dir, FlashedFile)
-	return errors.Join(atomicfile.Write(path, append(text, '\n'), 0o644), c.HandOver(path))
+	return errors.Join(jsonfile.Write(path, flashedFile{flashedVersion, rows}, 0o644), c.HandOver(path))
 }
 
 // HandOver gives a file that was made under sudo to the owner of the directory.

@@ -1,11 +1,11 @@
 package clusterdir
 
 import (
-	"encoding/json"
 	"path/filepath"
 
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/internal/sys/jsonfile"
 	"imgbuild/internal/text/problem"
 	"imgbuild/internal/text/textfile"
 )
@@ -47,9 +47,5 @@ func (c *Cluster) SaveRevocations(ledger clusterstate.Revocations) error {
 	if clusterstate.Encode(merged) == clusterstate.Encode(saved) {
 		return nil
 	}
-	text, err := json.MarshalIndent(merged, "", "  ")
-	if err != nil {
-		return err
-	}
-	return atomicfile.Write(atomicfile.Follow(filepath.Join(c.dir, revocationsFile)), append(text, '\n'), 0o644)
+	return jsonfile.Write(atomicfile.Follow(filepath.Join(c.dir, revocationsFile)), merged, 0o644)
 }

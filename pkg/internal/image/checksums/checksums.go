@@ -3,19 +3,16 @@ package checksums
 
 import (
 	"context"
-	"crypto/sha256"
-	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime"
 	"strings"
-	"sync"
 
 	"golang.org/x/sync/errgroup"
 
 	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/internal/sys/filesum"
 )
 
 // Suffix is added to the image's name.
@@ -35,7 +32,7 @@ func Write(ctx context.Context, image string, files []File, cluster []string, mo
 		group.Go(func() error {
 			name, err := filepath.Rel(filepath.Dir(image), file.Path)
 			if err == nil && file.SHA256 == "" {
-				file.SHA256, err = OfFile(ctx, file.Path)
+				file.SHA256, err = filesum.OfFile(ctx, file.Path)
 			}
 			lines[i] = line(file.SHA256, name)
 			return err
@@ -89,33 +86,4 @@ func line(digest, name string) string {
 		return `\` + digest + "  " + escaped + "\n"
 	}
 	return digest + "  " + name + "\n"
-}
-
-// OfFile returns the SHA-256 of a file, in hex.
-func OfFile(ctx context.Context, path string) (string, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return "", err
-	}
-	defer file.Close()
-	return Of(ctx, file)
-}
-
-// buffers are shared, because an ostree repository has some ten thousand files.
-var buffers = sync.Pool{New: func() any { return new([256 << 10]byte) }}
-
-// Of returns the SHA-256 of all of r, in hex.
-func Of(ctx context.Context, r io.Reader) (string, error) {
-	hash, buffer := sha256.New(), buffers.Get().(*[256 << 10]byte)
-	defer buffers.Put(buffer)
-	for ctx.Err() == nil {
-		n, err := r.Read(buffer[:])
-		hash.Write(buffer[:n])
-		if err == io.EOF {
-			return fmt.Sprintf("%x", hash.Sum(nil)), nil
-		} else if err != nil {
-			return "", err
-		}
-	}
-	return "", ctx.Err()
 }

@@ -9,10 +9,10 @@ import (
 	"slices"
 	"strings"
 
+	"imgbuild/internal/sys/filesum"
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/cache"
 	"imgbuild/pkg/internal/image"
-	"imgbuild/pkg/internal/image/checksums"
 	"imgbuild/pkg/internal/image/personalize"
 	"imgbuild/pkg/internal/vm"
 )
@@ -51,7 +51,7 @@ func Open(path string, formats ...string) (Image, error) {
 func (s *Image) Identify(ctx context.Context) error {
 	// With the digest of an image, a short secret in it can be guessed, so that stays out of the cache.
 	if secret, err := personalize.MayHoldSecret(s.embedded); len(s.embedded) > 0 && (secret || err != nil) {
-		digest, err := checksums.OfFile(ctx, s.Path)
+		digest, err := filesum.OfFile(ctx, s.Path)
 		s.ID = fmt.Sprintf("%.12s", digest)
 		return err
 	}

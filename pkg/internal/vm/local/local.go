@@ -15,7 +15,7 @@ import (
 	"strings"
 	"time"
 
-	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/internal/sys/jsonfile"
 	"imgbuild/internal/sys/nsnode"
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/vm"
@@ -130,11 +130,7 @@ func (h *Host) Create(ctx context.Context, spec vm.Spec) error {
 	if err := h.engine.install(ctx, dir, r, spec.Ignition); err != nil {
 		return err
 	}
-	text, err := json.MarshalIndent(r, "", "  ")
-	if err == nil {
-		err = atomicfile.Write(filepath.Join(dir, recordFile), text, 0o600)
-	}
-	if err != nil {
+	if err := jsonfile.Write(filepath.Join(dir, recordFile), r, 0o600); err != nil {
 		return err
 	}
 	return h.Start(ctx, spec.Name)
