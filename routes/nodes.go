@@ -80,7 +80,8 @@ func reduce(whole *corev1.Node, podSubnet netip.Prefix) node {
 func listNodes(store cache.Store, name string) (self node, all []node) {
 	for _, object := range store.List() {
 		n := object.(*cachedNode).node
-		if all = append(all, n); n.name == name {
+		all = append(all, n)
+		if n.name == name {
 			self = n
 		}
 	}

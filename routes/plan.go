@@ -35,7 +35,8 @@ func makePlan(podSubnet netip.Prefix, self node, nodes []node, foreign []hostnet
 			!within(peer.pods, podSubnet) || slices.ContainsFunc(claimed, peer.pods.Overlaps) {
 			continue
 		}
-		if claimed = append(claimed, peer.pods); routed[peer.pods] {
+		claimed = append(claimed, peer.pods)
+		if routed[peer.pods] {
 			continue
 		}
 		// The routes tell what is on the link. The node's own prefix does not: it may be a

@@ -78,7 +78,8 @@ func download(ctx context.Context, from *url.URL, path string, live bootlayout.L
 	hash := sha256.New()
 	for have, idle := int64(0), 0; have < live.Size; {
 		got, err := fetchRest(ctx, from, io.MultiWriter(file, hash), have, live.Size)
-		if have, idle = have+got, idle+1; got > 0 {
+		have, idle = have+got, idle+1
+		if got > 0 {
 			idle = 0
 		}
 		if errors.Is(err, errOtherRoot) || idle == idleTries {

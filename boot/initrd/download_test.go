@@ -25,7 +25,8 @@ type cutOff struct {
 }
 
 func (c *cutOff) Write(data []byte) (int, error) {
-	if c.left -= len(data); c.left < 0 {
+	c.left -= len(data)
+	if c.left < 0 {
 		panic(http.ErrAbortHandler)
 	}
 	return c.ResponseWriter.Write(data)

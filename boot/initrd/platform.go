@@ -40,7 +40,8 @@ func platformConfigs(ctx context.Context) ([][]byte, error) {
 		if err != nil {
 			return nil, fmt.Errorf("cannot read the Ignition config in %s: %w", source.name, err)
 		}
-		if config = bytes.TrimSpace(config); len(config) == 0 {
+		config = bytes.TrimSpace(config)
+		if len(config) == 0 {
 			continue
 		}
 		if config[0] != '{' {

@@ -4,11 +4,9 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path"
 	"strings"
 
@@ -18,7 +16,6 @@ import (
 	"imgbuild/internal/osimage/bootlayout"
 	"imgbuild/internal/osimage/configarea"
 	"imgbuild/internal/sys/blockdev"
-	"imgbuild/internal/sys/command"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -54,28 +51,12 @@ func (s system) loss(partitions int, replace bool) string {
 	return ""
 }
 
-// signatures returns what blkid knows a device by: TYPE, LABEL, PTTYPE and others.
-func signatures(ctx context.Context, device string) (map[string]string, error) {
-	const foundNothing = 2
-	var exit *exec.ExitError
-	text, err := command.Output(exec.CommandContext(ctx, "blkid", "--probe", "--output", "export", device))
-	if errors.As(err, &exit) && exit.ExitCode() == foundNothing {
-		err = nil
-	}
-	found := map[string]string{}
-	for line := range strings.Lines(text) {
-		key, value, _ := strings.Cut(strings.TrimSpace(line), "=")
-		found[key] = value
-	}
-	return found, err
-}
-
 // otherData says what would be lost with the disk, or "" if nothing would.
 func otherData(ctx context.Context, disk blockdev.Disk, device string, replace bool) string {
 	if found, ok := readSystem(disk); ok {
 		return found.loss(len(disk.Partitions), replace)
 	}
-	found, err := signatures(ctx, device)
+	found, err := blockdev.Probe(ctx, "blkid", device)
 	// The table is written last. With one, it is a whole system whose partitions the kernel has yet to show.
 	m, marked := readMarker(device)
 	cutShort := marked && (!m.Written || found["PTTYPE"] != "gpt")
@@ -119,7 +100,7 @@ func isMedium(ctx context.Context, disk blockdev.Disk) bool {
 		return true
 	}
 	for _, name := range append([]string{disk.Name}, disk.Partitions...) {
-		found, _ := signatures(ctx, "/dev/"+name) // What blkid cannot tell is other data.
+		found, _ := blockdev.Probe(ctx, "blkid", "/dev/"+name) // What blkid cannot tell is other data.
 		label, filesystem := strings.ToUpper(found["LABEL"]), found["TYPE"]
 		if filesystem == "iso9660" || label == "CONFIG-2" || label == detect.StickLabel || disk.Removable && holdsJoinFile(ctx, "/dev/"+name, filesystem) {
 			return true

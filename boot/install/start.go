@@ -20,7 +20,7 @@ import (
 func Start(ctx context.Context, disk blockdev.Disk) error {
 	boot := disk.Partition(bootlayout.BootPartition)
 	index, onTrial := countBoot(ctx, disk)
-	found, err := signatures(ctx, boot)
+	found, err := blockdev.Probe(ctx, "blkid", boot)
 	if err == nil {
 		err = mount(ctx, boot, scratchDir, "-t", "ext4", "-o", "ro")
 	}

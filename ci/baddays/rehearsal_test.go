@@ -57,7 +57,8 @@ func TestRehearsal(t *testing.T) {
 	for _, scenario := range list.Scenarios {
 		t.Run(scenario.Name, func(t *testing.T) {
 			result := rehearse(t, image, scenario.Name)
-			if t.Logf("%s in %.0f s, with %v", result.Outcome, result.Seconds, result.Diagnoses); result.Outcome != "pass" {
+			t.Logf("%s in %.0f s, with %v", result.Outcome, result.Seconds, result.Diagnoses)
+			if result.Outcome != "pass" {
 				t.Fatal(result.Reason)
 			}
 			if scenario.Name == "clock-ahead" && (!slices.Contains(result.Diagnoses, diagnosis.Clock) || !strings.Contains(result.Console, "the clock is 10 years ahead of the control plane")) {

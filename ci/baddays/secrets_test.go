@@ -54,7 +54,8 @@ func TestPlantedSecretsAreFoundNowhere(t *testing.T) {
 	places := map[string]string{}
 	run := func(name string, args ...string) string {
 		said, err := s.lan.Command(t.Context(), need.Imgbuild(t), args...).CombinedOutput()
-		if places[name] = string(said); err != nil {
+		places[name] = string(said)
+		if err != nil {
 			t.Fatalf("%s: %v: %s", name, err, said)
 		}
 		return string(said)
@@ -63,7 +64,8 @@ func TestPlantedSecretsAreFoundNowhere(t *testing.T) {
 	butane, out := writeTemp(t, "secret.bu", fmt.Sprintf(secretButane, plant("file"))), t.TempDir()
 	said, err := exec.Command(need.Imgbuild(t), "build", "--role=worker", "--format=qcow2", "-o", out, "--name=box", "--address=192.168.77.21/24",
 		"--blueprint", blueprint, "--butane", butane, "--cluster", s.dir, "--ssh-key", key.File).CombinedOutput()
-	if places["build"] = string(said); err != nil {
+	places["build"] = string(said)
+	if err != nil {
 		t.Fatalf("%v: %s", err, said)
 	}
 	image, stick := filepath.Join(out, "worker.qcow2"), filepath.Join(out, "stick.img")

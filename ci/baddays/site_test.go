@@ -85,7 +85,8 @@ func waitStatus(t *testing.T, node *nsnode.Node, what string, holds func(agentSt
 	t.Helper()
 	need.Eventually(t, timeout, what, func() error {
 		var text string
-		if status, text = readStatus(node); !holds(status) {
+		status, text = readStatus(node)
+		if !holds(status) {
 			return errors.New(text)
 		}
 		return nil
@@ -103,7 +104,8 @@ func waitCode(t *testing.T, node *nsnode.Node, code diagnosis.Code, phrase strin
 	found := waitStatus(t, node, fmt.Sprintf("[%s] with %q", code, phrase), func(s agentStatus) bool {
 		return s.Diagnosis.Code == code && strings.Contains(s.Diagnosis.String(), phrase)
 	}).Diagnosis
-	if t.Log(found); found.Remedy == "" {
+	t.Log(found)
+	if found.Remedy == "" {
 		t.Error("it has no remedy")
 	}
 	return found.String()

@@ -95,7 +95,8 @@ func BenchmarkTenTimesTheInput(b *testing.B) {
 				text.WriteString(input.entry(index))
 			}
 			source := []string{"--blueprint", write(b, own.dir+"/many.toml", text.String()), "--lock", fmt.Sprint(input.name, count, ".lock")}
-			if own.run(b, append([]string{"lock"}, source...)...); input.name == "files" {
+			own.run(b, append([]string{"lock"}, source...)...)
+			if input.name == "files" {
 				own.run(b, "build", "--role=worker", "--format=raw")
 			}
 			seconds[size].time(func() {

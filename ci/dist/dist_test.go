@@ -90,7 +90,8 @@ func TestPlainUserBuildsWithEachInstallation(t *testing.T) {
 			sums = append(sums, run(t, "sh", "-c", `cd "$0" && sha256sum --check --quiet worker.iso.sha256 && cat worker.iso.sha256`, build.Dir+"/out"))
 		})
 	}
-	if sums = slices.Compact(sums); len(sums) > 1 {
+	sums = slices.Compact(sums)
+	if len(sums) > 1 {
 		t.Errorf("the installations build different images: %v", sums)
 	}
 }

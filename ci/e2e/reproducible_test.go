@@ -42,7 +42,8 @@ func TestBuildsAreReproducible(t *testing.T) {
 		}
 		must(t, os.Chown(home, owner, owner))
 		command := need.AsNobody(t, home, "sh", "-c", setting+" "+reproducedBuild)
-		if command.Dir = home; owner == 0 {
+		command.Dir = home
+		if owner == 0 {
 			command.Args = []string{"unshare", "sh", "-c", setting + " " + reproducedBuild}
 		}
 		need.Output(t, command)

@@ -140,11 +140,13 @@ func (s *site) waitMembers(t *testing.T, names ...string) {
 					voters = append(voters, member.Name)
 				}
 			}
-			if slices.Sort(voters); c.Serving && c.Message == "" && slices.Equal(voters, names) {
+			slices.Sort(voters)
+			if c.Serving && c.Message == "" && slices.Equal(voters, names) {
 				serving = append(serving, c.Name)
 			}
 		}
-		if slices.Sort(serving); !slices.Equal(serving, names) {
+		slices.Sort(serving)
+		if !slices.Equal(serving, names) {
 			time.Sleep(time.Second) // The command is not cheap.
 			return fmt.Errorf("%+v", status.ControlPlanes)
 		}

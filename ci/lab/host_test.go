@@ -99,7 +99,8 @@ func (h *host) killAt(t testing.TB, line, phrase string) {
 	defer func() { _, _ = command.Process.Kill(), command.Wait() }()
 	var said string
 	for lines := bufio.NewScanner(progress); lines.Scan(); {
-		if said += lines.Text() + "\n"; strings.Contains(said, phrase) {
+		said += lines.Text() + "\n"
+		if strings.Contains(said, phrase) {
 			return
 		}
 	}
@@ -138,7 +139,8 @@ func (h *host) wantReady(t testing.TB, kubeconfig string, names ...string) *kube
 	api := kube.New(t, h.lan, text)
 	var listed []string
 	for _, node := range api.Nodes(t) {
-		if listed = append(listed, node.Name); kube.Ready(node) != nil {
+		listed = append(listed, node.Name)
+		if kube.Ready(node) != nil {
 			t.Errorf("%s is %v", node.Name, kube.Ready(node))
 		}
 	}

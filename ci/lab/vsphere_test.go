@@ -175,13 +175,15 @@ func (p vspherePool) testScaleDown(t *testing.T) {
 	p.write(t, 1, p.settings+"[timeouts]\ndrain = '3s'")
 	p.refused(t, "pool apply"+p.args, "the pod default/"+pod.Name+" (it has no controller)")
 	p.refused(t, "pool apply --force"+p.args, "a disruption budget protects the pod default/"+pod.Name)
-	if p.wantReady(t, 2); p.api.WaitNode(t, newest).Spec.Unschedulable {
+	p.wantReady(t, 2)
+	if p.api.WaitNode(t, newest).Spec.Unschedulable {
 		t.Error("it stays cordoned")
 	}
 	must(t, p.api.Delete(budgets+"/all"))
 	p.write(t, 1, p.settings)
 	p.run(t, "pool apply --force"+p.args, "drain, remove")
-	if p.wantReady(t, 1); p.api.Get("/api/v1/namespaces/default/pods/"+pod.Name, &pod) == nil {
+	p.wantReady(t, 1)
+	if p.api.Get("/api/v1/namespaces/default/pods/"+pod.Name, &pod) == nil {
 		t.Error("its pod was not evicted")
 	}
 }

@@ -87,7 +87,8 @@ func BenchmarkServe(b *testing.B) {
 			_, initramfsErr := fetch(client, m.folder+"initrd.img", 0)
 			said, claimErr := m.claim()
 			_, rootErr := fetch(client, m.folder+"root.squashfs", 16<<20)
-			if folder.Store(m.folder); said != "" {
+			folder.Store(m.folder)
+			if said != "" {
 				return errors.New(said)
 			}
 			return errors.Join(err, scriptErr, kernelErr, initramfsErr, claimErr, rootErr, m.report(netbootapi.Done, ""))
@@ -115,7 +116,8 @@ func BenchmarkServe(b *testing.B) {
 	seconds := inTurn(11, from(peer), from(folder.Load().(string)))
 
 	peak, _ := strconv.ParseFloat(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(readFile(b, fmt.Sprintf("/proc/%d/status", s.server.Process.Pid)))[1]), 64)
-	if peak *= 1024e-6; peak > 150 {
+	peak *= 1024e-6
+	if peak > 150 {
 		b.Errorf("it took %.0f MB", peak)
 	}
 	b.ReportMetric(0, "ns/op")

@@ -63,7 +63,8 @@ func call[Result, Request any](b *browser, method, path string, message Request)
 	defer response.Body.Close()
 	var answer struct{ Value json.RawMessage }
 	var result Result
-	if must(b, json.NewDecoder(response.Body).Decode(&answer)); response.StatusCode != http.StatusOK {
+	must(b, json.NewDecoder(response.Body).Decode(&answer))
+	if response.StatusCode != http.StatusOK {
 		b.Fatalf("%s: %.500s", path, answer.Value)
 	}
 	must(b, json.Unmarshal(answer.Value, &result))

@@ -25,7 +25,8 @@ func (m *simulated) told(t testing.TB, phrase string) {
 	t.Helper()
 	need.Eventually(t, timeout, fmt.Sprintf("%s to be told %q", m.mac, phrase), func() error {
 		said, err := m.claim()
-		if must(t, err); !strings.Contains(said, phrase) || (said == "") != (phrase == "") {
+		must(t, err)
+		if !strings.Contains(said, phrase) || (said == "") != (phrase == "") {
 			return fmt.Errorf("it is told %q", said)
 		}
 		return nil

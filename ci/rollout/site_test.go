@@ -105,7 +105,8 @@ func (s *site) serve(t testing.TB, images string, flags ...string) {
 		_, _ = s.server.Process.Kill(), s.server.Wait()
 	} else {
 		t.Cleanup(func() {
-			if _, _ = s.server.Process.Kill(), s.server.Wait(); t.Failed() {
+			_, _ = s.server.Process.Kill(), s.server.Wait()
+			if t.Failed() {
 				need.Keep(t, "serve.log", s.said(t))
 			}
 		})

@@ -109,7 +109,8 @@ func (h *host) wantRoutes(want ...string) {
 		for line := range strings.Lines(h.ip("-4 route show proto 73") + h.ip("-6 route show proto 73")) {
 			got = append(got, strings.Join(strings.Fields(line)[:3], " "))
 		}
-		if slices.Sort(got); !slices.Equal(got, want) {
+		slices.Sort(got)
+		if !slices.Equal(got, want) {
 			return fmt.Errorf("got %.900s, want %.900s", fmt.Sprint(got), fmt.Sprint(want))
 		}
 		return nil

@@ -112,7 +112,8 @@ func schemaOf(t *testing.T, file string) []byte {
 	}
 	// References start at the top.
 	var options object
-	if _ = json.Unmarshal(properties["options"], &options); options["definitions"] != nil {
+	_ = json.Unmarshal(properties["options"], &options)
+	if options["definitions"] != nil {
 		whole["definitions"] = options["definitions"]
 	} else if properties["definitions"] != nil {
 		whole["definitions"] = properties["definitions"]

@@ -38,7 +38,8 @@ func BenchmarkAgentDelta(b *testing.B) {
 	b.ReportMetric(b.Elapsed().Seconds(), "s-to-release")
 	b.ReportMetric(delta/1e6, "delta-MB")
 	b.ReportMetric(float64(iso.Size())/1e6, "ISO-MB")
-	if b.ReportMetric(percent, "%-of-ISO"); percent > most {
+	b.ReportMetric(percent, "%-of-ISO")
+	if percent > most {
 		b.Errorf("the delta is %.2f%% of the ISO, and may be %v%%", percent, most)
 	}
 }

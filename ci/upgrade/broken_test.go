@@ -49,7 +49,8 @@ func (b *box) checkRollsBack(t *testing.T, url string, broken brokenRelease) {
 	// With no delta, the node fetches the one file that it lacks.
 	commit, before, seen := b.release(t, 0, broken.files), b.api.WaitNode(t, boxName), len(b.Console())
 	said, err := b.apply(t, url)
-	if t.Log(said); err == nil || !matches("the canary box failed: release . was rolled back, as "+broken.reason, said) {
+	t.Log(said)
+	if err == nil || !matches("the canary box failed: release . was rolled back, as "+broken.reason, said) {
 		t.Fatalf("the rollout ended with %v, and not with the reason %q", err, broken.reason)
 	}
 	b.api.WaitNode(t, boxName, kube.RebootedSince(before), kube.Ready, settledOn(first), rejected(commit, ""))

@@ -126,7 +126,8 @@ func ledgerPod(t *testing.T, api *kube.Client, not string) (name string) {
 		var pods corev1.PodList
 		err := api.Get("/api/v1/namespaces/default/pods", &pods)
 		for _, pod := range pods.Items {
-			if name = pod.Name; name != not && pod.Status.Phase == corev1.PodRunning {
+			name = pod.Name
+			if name != not && pod.Status.Phase == corev1.PodRunning {
 				return nil
 			}
 		}

@@ -26,7 +26,8 @@ type stallingWriter struct {
 }
 
 func (w *stallingWriter) Write(data []byte) (int, error) {
-	if w.left -= len(data); w.left < 0 {
+	w.left -= len(data)
+	if w.left < 0 {
 		w.stalled()
 		return 0, http.ErrAbortHandler
 	}
@@ -48,7 +49,8 @@ func TestPowerCutsAndAnUpgradeByStick(t *testing.T) {
 	url := b.lan.Serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if strings.HasSuffix(r.URL.Path, "/superblock") {
 			mutex.Lock()
-			if ranges = append(ranges, r.Header.Get("Range")); len(ranges) == 1 {
+			ranges = append(ranges, r.Header.Get("Range"))
+			if len(ranges) == 1 {
 				w = &stallingWriter{w, 10 << 20, func() { <-cut }}
 			}
 			mutex.Unlock()

@@ -79,7 +79,8 @@ func TestReleasesAreSignedPlainFiles(t *testing.T) {
 		public, publicErr := os.ReadFile(key + ".pub")
 		keys, keysErr := release.ParseKeys(public)
 		object, objectErr := os.ReadFile(filepath.Join(repo, release.CommitPath(newest.Commit)))
-		if must(t, errors.Join(publicErr, keysErr, objectErr, newest.Verify(keys...))); !ed25519.Verify(keys[0], object, signature) {
+		must(t, errors.Join(publicErr, keysErr, objectErr, newest.Verify(keys...)))
+		if !ed25519.Verify(keys[0], object, signature) {
 			t.Errorf("%x is not the commit's signature", signature)
 		}
 	})
@@ -142,7 +143,8 @@ func TestReleasesAreSignedPlainFiles(t *testing.T) {
 			response, err := client.Do(request)
 			must(t, err)
 			body, err := io.ReadAll(response.Body)
-			if must(t, errors.Join(err, response.Body.Close())); response.StatusCode != want || want == 206 && int64(len(body)) != newest.Deltas[0].Download-10 {
+			must(t, errors.Join(err, response.Body.Close()))
+			if response.StatusCode != want || want == 206 && int64(len(body)) != newest.Deltas[0].Download-10 {
 				t.Errorf("%s: got %s and %d bytes, want %d", path, response.Status, len(body), want)
 			}
 		}

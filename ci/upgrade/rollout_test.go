@@ -203,7 +203,8 @@ func TestRolloutOf500Nodes(t *testing.T) {
 			return s.State == "halted" && strings.Contains(s.Reason, "the canary w001 failed")
 		})
 		f.expectRebooted(t, []string{"cp-1"}, []string{"cp-2"}, []string{"cp-3"}, []string{"w001"})
-		if f.waitCordoned(t, "w007"); f.mostClosed > 1 {
+		f.waitCordoned(t, "w007")
+		if f.mostClosed > 1 {
 			t.Errorf("%d were cordoned at one time", f.mostClosed)
 		}
 		expectFailure(t, f.apply(t), "w001: release 2 was rolled back there, as its kubelet kept exiting")
@@ -220,7 +221,8 @@ func TestRolloutOf500Nodes(t *testing.T) {
 				second = append(second, turn.Name)
 			}
 		}
-		if f.expectRebooted(t, []string{"w002"}, workers(3, 102), second); second[len(second)-1] > "w202" {
+		f.expectRebooted(t, []string{"w002"}, workers(3, 102), second)
+		if second[len(second)-1] > "w202" {
 			t.Errorf("the second wave was %v", second)
 		}
 		f.waitCordoned(t, "w007")

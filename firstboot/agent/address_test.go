@@ -36,7 +36,8 @@ func TestInventoryAddressIsHeldStoredAndFollowed(t *testing.T) {
 		n.rowAnnotations = map[string]string{clusterstate.AddressAnnotation: "192.0.2.51/24"}
 		n.boot()
 		n.awaitReady()
-		if n.powerOff(); n.flag("node-ip") != "192.0.2.51" || n.starts != 1 {
+		n.powerOff()
+		if n.flag("node-ip") != "192.0.2.51" || n.starts != 1 {
 			t.Errorf("%s, after %d kubelet starts", n.flag("node-ip"), n.starts)
 		}
 
@@ -52,13 +53,15 @@ func TestInventoryAddressIsHeldStoredAndFollowed(t *testing.T) {
 			t.Error("it gave up its address for one that it cannot have")
 		}
 		n.locked(func() { n.takenAddress = netip.Addr{} })
-		if n.awaitNodeIP("192.0.2.52"); n.holds("192.0.2.51") {
+		n.awaitNodeIP("192.0.2.52")
+		if n.holds("192.0.2.51") {
 			t.Error("it keeps the old address")
 		}
 
 		n.addAddresses("198.51.100.7")
 		n.rowAnnotations[clusterstate.AddressAnnotation] = ""
-		if n.awaitNodeIP("198.51.100.7"); n.holds("192.0.2.52") {
+		n.awaitNodeIP("198.51.100.7")
+		if n.holds("192.0.2.52") {
 			t.Error("it keeps an address that its row has lost")
 		}
 	})
@@ -76,7 +79,8 @@ func TestNodeCIDRIsWaitedFor(t *testing.T) {
 		}
 		n.addAddresses("198.51.100.7")
 		n.awaitReady()
-		if n.powerOff(); n.flag("node-ip") != "198.51.100.7" || n.starts != 1 {
+		n.powerOff()
+		if n.flag("node-ip") != "198.51.100.7" || n.starts != 1 {
 			t.Errorf("%s, after %d kubelet starts", n.flag("node-ip"), n.starts)
 		}
 	})

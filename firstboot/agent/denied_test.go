@@ -60,7 +60,8 @@ func TestCertificateThatARestoreHasForgottenIsReplaced(t *testing.T) {
 		var forgotten string
 		cluster.With(func(d *nodetest.Data) {
 			d.DeniesNode = func(serial string) string {
-				if forgotten = cmp.Or(forgotten, serial); serial == forgotten {
+				forgotten = cmp.Or(forgotten, serial)
+				if serial == forgotten {
 					return clusterstate.ReplacedNodeReason
 				}
 				return ""

@@ -185,7 +185,8 @@ func TestUnusableAnswerChangesNothing(t *testing.T) {
 		} {
 			n := fleetNode(t, controlledCluster(t, always(answer)))
 			n.boot()
-			if n.awaitStatus(status.Waiting, cause); n.Has(kubelet.BootstrapPath) {
+			n.awaitStatus(status.Waiting, cause)
+			if n.Has(kubelet.BootstrapPath) {
 				t.Errorf("%s: the kubelet was given it", cause)
 			}
 		}

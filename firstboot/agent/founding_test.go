@@ -52,7 +52,8 @@ func TestNodeJoinsOneFoundingWithOneStartOfItsKubelet(t *testing.T) {
 	nodetest.Simulate(t, func(t *testing.T) {
 		n, _ := foundedNode(t, firstFounding)
 		n.awaitFounding(firstFounding)
-		if n.powerOff(); n.starts != 1 || strings.Contains(n.Read(kubelet.KubeconfigPath), firstFounding) {
+		n.powerOff()
+		if n.starts != 1 || strings.Contains(n.Read(kubelet.KubeconfigPath), firstFounding) {
 			t.Errorf("%d starts, with the kubeconfig\n%s", n.starts, n.Read(kubelet.KubeconfigPath))
 		}
 	})

@@ -56,7 +56,8 @@ func TestControlPlaneUndoesALeapOfItsClockBeforeItSigns(t *testing.T) {
 			t.Fatalf("%d: %s", code, out)
 		}
 		n.boot()
-		if n.awaitReady(); n.Now().Year() != 2045 {
+		n.awaitReady()
+		if n.Now().Year() != 2045 {
 			t.Errorf("an operator's time was undone: it is %s", n.Now())
 		}
 	})
@@ -68,7 +69,8 @@ func TestNTPConfirmsALeap(t *testing.T) {
 		n := newControlPlane(t, imgbuildCluster(t))
 		n.ahead, n.fromNTP = ahead, true
 		n.boot()
-		if n.awaitReady(); n.clockError() < ahead-time.Hour {
+		n.awaitReady()
+		if n.clockError() < ahead-time.Hour {
 			t.Errorf("the control plane has come up at %s", n.Now())
 		}
 	})

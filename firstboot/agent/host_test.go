@@ -47,7 +47,8 @@ func (n *testNode) Restarts(ctx context.Context, _ string) (count uint32, _ erro
 		<-ctx.Done()
 	}
 	n.locked(func() {
-		if count = n.exits; n.crashes() {
+		count = n.exits
+		if n.crashes() {
 			n.exits++
 		}
 	})
@@ -78,7 +79,8 @@ func (n *testNode) Restart(_ context.Context, unit string) error {
 
 func (n *testNode) Stop(ctx context.Context, _ string) error {
 	var stuck bool
-	if n.locked(func() { n.running, stuck = false, n.stuck }); stuck {
+	n.locked(func() { n.running, stuck = false, n.stuck })
+	if stuck {
 		<-ctx.Done()
 	}
 	return nil
@@ -133,7 +135,8 @@ func (n *testNode) Run(ctx context.Context, program string, args ...string) (out
 			return n.runTaskCommand(args), nil
 		}
 		n.locked(func() {
-			if err = n.importFailure; slices.Contains(args, "import") {
+			err = n.importFailure
+			if slices.Contains(args, "import") {
 				n.imports++
 			}
 			if n.imports > 0 {

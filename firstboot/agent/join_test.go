@@ -77,7 +77,8 @@ func TestEveryURLSourceJoins(t *testing.T) {
 				n.Write("/proc/cmdline", "ro imgbuild.join-url="+urls["kernel"])
 				n.guestURL = urls["guestinfo"]
 				n.boot()
-				if n.awaitReady(); strings.Contains(n.said(), "hush") {
+				n.awaitReady()
+				if strings.Contains(n.said(), "hush") {
 					t.Error("the URL is in the log")
 				}
 			})

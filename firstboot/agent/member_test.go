@@ -59,7 +59,8 @@ func TestStickRelabelsAJoinedNodeUnlessItIsForAnother(t *testing.T) {
 		}
 		n.PlugStick("sdc", files{"node.toml": "[labels]\nrack = 'r2'"})
 		n.until("the new label", func() bool { return labelsOf(cluster, name)["rack"] == "r2" })
-		if n.powerOff(); n.starts != 1 {
+		n.powerOff()
+		if n.starts != 1 {
 			t.Errorf("the kubelet started %d times", n.starts)
 		}
 	})
@@ -99,7 +100,8 @@ func TestRestartedAgentLeavesTheKubeletAlone(t *testing.T) {
 		n.log.Reset()
 		n.startAgent()
 		again := n.awaitReady()
-		if n.powerOff(); again != name || n.starts != 1 {
+		n.powerOff()
+		if again != name || n.starts != 1 {
 			t.Errorf("%s, with %d kubelet starts", again, n.starts)
 		}
 	})

@@ -86,7 +86,8 @@ func newNode(t *testing.T, clusters ...*nodetest.Cluster) *testNode {
 	n.SetDMI("sys_vendor", "Dell Inc.")
 	n.serveHealth()
 	t.Cleanup(func() {
-		if n.powerOff(); t.Failed() {
+		n.powerOff()
+		if t.Failed() {
 			t.Log("\n" + n.said())
 		}
 	})

@@ -70,7 +70,8 @@ func TestCheckpointGoesOnlyWithTheCPUPolicy(t *testing.T) {
 		}{{"maxPods: 50\n", true}, {"cpuManagerPolicy: static\n", false}, {"cpuManagerPolicy: static\nmaxPods: 9\n", true}, {"maxPods: 50\n", false}} {
 			n.Write(checkpoint, "{}")
 			publishPool(cluster, step.config)
-			if n.awaitPool(step.config); n.Has(checkpoint) != step.kept {
+			n.awaitPool(step.config)
+			if n.Has(checkpoint) != step.kept {
 				t.Errorf("with %q the checkpoint is kept: %t", step.config, !step.kept)
 			}
 		}
@@ -129,7 +130,8 @@ func TestPowerCutInATrialLeavesTheGoodConfig(t *testing.T) {
 				n.locked(func() { running = n.running })
 				return running
 			})
-			if n.powerOff(); n.Read(kubelet.PoolPath) != "maxPods: 50\n" {
+			n.powerOff()
+			if n.Read(kubelet.PoolPath) != "maxPods: 50\n" {
 				t.Fatalf("the kubelet started with %q", n.Read(kubelet.PoolPath))
 			}
 		}
@@ -200,7 +202,8 @@ func TestSettingsOfALaterReleaseChangeNothing(t *testing.T) {
 			d.ConfigMaps["kube-public/imgbuild"][clusterstate.NodeSettingsKey] = `{"version":2}`
 		})
 		n.awaitStatus(status.Ready, "format version 2")
-		if n.powerOff(); !n.Has(cni.BridgePath) || !n.Has(kubelet.PoolPath) {
+		n.powerOff()
+		if !n.Has(cni.BridgePath) || !n.Has(kubelet.PoolPath) {
 			t.Error("the node has lost its settings")
 		}
 	})

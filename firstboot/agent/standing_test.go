@@ -49,7 +49,8 @@ func TestRevokedNodeLeavesItsNameToNewHardware(t *testing.T) {
 		n.await("till is refused: its key is shut out")
 		n.boot()
 		n.await("till is refused: its key is shut out")
-		if n.powerOff(); n.starts != 0 {
+		n.powerOff()
+		if n.starts != 0 {
 			t.Error("the kubelet has started")
 		}
 	})
@@ -88,7 +89,8 @@ func TestDeletedNodeOfAStockClusterComesBackAfterAWhile(t *testing.T) {
 			cluster.With(func(d *nodetest.Data) { back = len(d.Nodes) == 1 })
 			return back
 		})
-		if n.powerOff(); n.starts < 2 || n.kubeletConfig().ServerTLSBootstrap {
+		n.powerOff()
+		if n.starts < 2 || n.kubeletConfig().ServerTLSBootstrap {
 			t.Errorf("%d kubelet starts, with %+v", n.starts, n.kubeletConfig())
 		}
 	})

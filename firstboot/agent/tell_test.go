@@ -28,7 +28,8 @@ func (n *testNode) awaitReport(volume string, wanted func(stickreport.Report) bo
 	n.until("the report", func() bool {
 		all := n.Files(volume)
 		for name, text := range all {
-			if report = (stickreport.Report{}); path.Base(name) == stickreport.ReportFile && json.Unmarshal([]byte(text), &report) == nil && wanted(report) {
+			report = (stickreport.Report{})
+			if path.Base(name) == stickreport.ReportFile && json.Unmarshal([]byte(text), &report) == nil && wanted(report) {
 				logs = all[path.Join(path.Dir(name), stickreport.LogsFile)]
 				return true
 			}
@@ -101,7 +102,8 @@ func TestCredentialIsNotBlamedForItsServer(t *testing.T) {
 			n := newNode(t, cluster)
 			n.PlugStick("sdb", ourStick(strings.Replace(cluster.Kubeconfig(token), cluster.URL, server, 1)))
 			n.boot()
-			if n.await(code); strings.Contains(n.said(), "[bad-credential]") {
+			n.await(code)
+			if strings.Contains(n.said(), "[bad-credential]") {
 				t.Errorf("before %s it said:\n%s", code, n.said())
 			}
 		}

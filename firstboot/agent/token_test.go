@@ -98,7 +98,8 @@ func TestTokenGoesStraightToTheAPIWithoutTheJoinPort(t *testing.T) {
 		n.await("Waiting: till is refused: its certificate request was denied: the name is taken")
 		n.unapproved = nil
 		n.awaitReady()
-		if n.powerOff(); !n.kubeletConfig().ServerTLSBootstrap || n.starts != 1 {
+		n.powerOff()
+		if !n.kubeletConfig().ServerTLSBootstrap || n.starts != 1 {
 			t.Errorf("%d kubelet starts, with %+v", n.starts, n.kubeletConfig())
 		}
 	})

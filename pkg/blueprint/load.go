@@ -37,7 +37,8 @@ func LoadFor(distro string, role nodeconfig.Role, path string) (*Blueprint, erro
 	if err != nil {
 		return nil, err
 	}
-	if base.Distro = cmp.Or(distro, base.Distro); path == "" {
+	base.Distro = cmp.Or(distro, base.Distro)
+	if path == "" {
 		return base, nil
 	}
 	if text, err = textfile.Read(path, maxSize); err != nil {

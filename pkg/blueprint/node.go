@@ -1,6 +1,7 @@
 package blueprint
 
 import (
+	"imgbuild/internal/kube/label"
 	"imgbuild/internal/osimage/netconf"
 	"imgbuild/internal/sys/blockdev"
 	"imgbuild/pkg/internal/input/field"
@@ -13,7 +14,7 @@ func (r *reader) checkNode(b *Blueprint) {
 	seen := tomlfile.Seen{}
 	for i := range b.Node.Taints {
 		text := &b.Node.Taints[i]
-		if taint, err := field.Taint(*text); err != nil {
+		if taint, err := label.ParseTaint(*text); err != nil {
 			r.Report(r.Places[text], err)
 		} else {
 			r.Unique(seen, "the taint "+taint.Key+":"+taint.Effect, text)

@@ -79,7 +79,8 @@ func repositoryURL(text string) (string, error) {
 }
 
 func (r *reader) gpgKey(text string) (string, error) {
-	if text = strings.TrimSpace(text); strings.HasPrefix(text, "https://") || strings.HasPrefix(text, "http://") {
+	text = strings.TrimSpace(text)
+	if strings.HasPrefix(text, "https://") || strings.HasPrefix(text, "http://") {
 		return repositoryURL(text)
 	}
 	if !strings.Contains(text, "-----") {

@@ -82,7 +82,8 @@ func allowEmpty(table *jsonschema.Schema, field, remedy string) {
 				Deprecated: true, AllOf: []*jsonschema.Schema{{Ref: "#/definitions/empty"}}}
 			return
 		}
-		if table, field = table.Properties[key], rest; table.Items != nil {
+		table, field = table.Properties[key], rest
+		if table.Items != nil {
 			table = table.Items
 		}
 	}

@@ -83,7 +83,8 @@ func certificates(text string) (string, error) {
 	// pem.Decode skips a damaged block, so the blocks are counted beforehand.
 	for range max(strings.Count(text, "-----BEGIN"), 1) {
 		var block *pem.Block
-		if block, rest = pem.Decode(rest); block == nil || block.Type != "CERTIFICATE" {
+		block, rest = pem.Decode(rest)
+		if block == nil || block.Type != "CERTIFICATE" {
 			return "", problem.New("this is not a PEM certificate", remedy)
 		}
 		if _, err := x509.ParseCertificate(block.Bytes); err != nil {

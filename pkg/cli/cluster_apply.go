@@ -94,7 +94,8 @@ func (o *applyOptions) carryOut(command *cobra.Command, running *admin.Fleet, re
 	if err := running.Apply(command.Context(), result.Plan); err != nil {
 		return err
 	}
-	if result.Pushed = len(result.Changes) > 0; result.Pushed {
+	result.Pushed = len(result.Changes) > 0
+	if result.Pushed {
 		fmt.Fprintln(command.ErrOrStderr(), "Pushed to the cluster.")
 	}
 	if o.noWait {

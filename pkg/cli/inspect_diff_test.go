@@ -55,7 +55,8 @@ storage: {files: [{path: /etc/same, contents: {inline: hunter1}}, {path: /etc/s,
 	s.check(json.Unmarshal([]byte(s.run("inspect a.iso --diff b.iso --json", exitDone)), &report))
 	var got []string
 	for _, change := range report.Changes {
-		if got = append(got, change.Name); change.Hidden == (change.Name == "labels.rack") {
+		got = append(got, change.Name)
+		if change.Hidden == (change.Name == "labels.rack") {
 			t.Errorf("%+v", change)
 		}
 	}

@@ -98,7 +98,8 @@ func TestTheManualNamesEveryCommandAndNoOther(t *testing.T) {
 			continue
 		}
 		command, err := parseMention(root, text)
-		if named[command.CommandPath()] = true; err != nil {
+		named[command.CommandPath()] = true
+		if err != nil {
 			t.Errorf("%s: %v", span.Place, err)
 		}
 	}

@@ -67,7 +67,8 @@ func newReleaseCreateCommand() *cobra.Command {
 			}
 			var shown []release.Release
 			for _, one := range made {
-				if shown = append(shown, one.Release); one.Unchanged {
+				shown = append(shown, one.Release)
+				if one.Unchanged {
 					display.Notice(fmt.Sprintf("the %s build is %s already, so it makes no new one", one.Role, one.Release))
 				}
 			}

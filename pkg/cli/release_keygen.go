@@ -37,7 +37,8 @@ func newReleaseKeygenCommand() *cobra.Command {
 		}
 		var public ed25519.PublicKey
 		path, flag := file, "--release-key "+shellWord(file+publish.PublicSuffix)
-		if dir = clusterDirOr(dir); file != "" {
+		dir = clusterDirOr(dir)
+		if file != "" {
 			public, err = writeReleaseKey(command, file)
 		} else if dir == "" {
 			return usageErrorf("say where the key goes: give --cluster DIR or -o FILE")

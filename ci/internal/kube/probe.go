@@ -60,7 +60,8 @@ func (c *Client) StartProbes(t testing.TB, controlPlane Shell, nodes ...string) 
 			var pod corev1.Pod
 			err := c.Get(defaultPods+"/"+probes[i].Name, &pod)
 			running := slices.ContainsFunc(pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool { return s.State.Running != nil })
-			if probes[i].IP = pod.Status.PodIP; err == nil && (!running || pod.Status.PodIP == "") {
+			probes[i].IP = pod.Status.PodIP
+			if err == nil && (!running || pod.Status.PodIP == "") {
 				err = fmt.Errorf("its status is %s", &pod.Status)
 			}
 			return err

@@ -72,7 +72,8 @@ func (n *Node) Reimage(t testing.TB, image Image) {
 // SetCutOff parts the machine from the LAN, or joins it again. It lasts over a power cut.
 func (n *Node) SetCutOff(t testing.TB, cutOff bool) {
 	t.Helper()
-	if n.cutOff = cutOff; n.boot != nil {
+	n.cutOff = cutOff
+	if n.boot != nil {
 		must(t, n.lan.LAN.SetCutOff(n.boot.Network, cutOff))
 	}
 }

@@ -68,7 +68,8 @@ func (p Policy) Decide(claim Claim, holder Holder) Decision {
 	reason := string(by)
 	if holder.Taken() {
 		var verdict Decision
-		if by, verdict = p.takeOver(claim, name, holder, by); verdict.Outcome != enrol.Admitted {
+		by, verdict = p.takeOver(claim, name, holder, by)
+		if verdict.Outcome != enrol.Admitted {
 			return verdict
 		}
 		reason = verdict.Reason

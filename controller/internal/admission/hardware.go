@@ -4,8 +4,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/google/uuid"
-
 	"imgbuild/internal/api/clusterspec"
 	"imgbuild/internal/api/clusterstate"
 )
@@ -55,15 +53,8 @@ func UUIDKey(hardware clusterspec.Hardware) string { return "uuid " + uuidKey(ha
 
 // uuidKey is the same on both sides of SMBIOS 2.6, which changed the order of the bytes.
 func uuidKey(text string) string {
-	id, err := uuid.Parse(text)
-	if err != nil {
-		return text
-	}
-	straight := id.String()
-	slices.Reverse(id[0:4])
-	slices.Reverse(id[4:6])
-	slices.Reverse(id[6:8])
-	return min(straight, id.String())
+	swapped := clusterspec.SwapByteOrder(text)
+	return min(swapped, clusterspec.SwapByteOrder(swapped))
 }
 
 func withoutPlaceholders(hardware clusterspec.Hardware) clusterspec.Hardware {

@@ -82,7 +82,8 @@ func TestCheckFacts(t *testing.T) {
 		"a long token":     func(f *enrol.Facts) { f.Token = strings.Repeat("x", 257) },
 	} {
 		facts := good
-		if spoil(&facts); CheckFacts(facts) == nil {
+		spoil(&facts)
+		if CheckFacts(facts) == nil {
 			t.Errorf("%s passes", name)
 		}
 	}

@@ -115,7 +115,8 @@ func decideEnrolled(r request, holder admission.Holder) verdict {
 		return deny("other-name", "the token was made for another node than %s, or a newer one has replaced it: enrol again", r.name)
 	}
 	record := *holder.Record
-	if record.Bootstrap.KeyDigest = cmp.Or(record.Bootstrap.KeyDigest, r.keyDigest); record.Bootstrap.KeyDigest != r.keyDigest {
+	record.Bootstrap.KeyDigest = cmp.Or(record.Bootstrap.KeyDigest, r.keyDigest)
+	if record.Bootstrap.KeyDigest != r.keyDigest {
 		return deny("second-key", "another key has used the token of %s: enrol again", r.name)
 	}
 	return approve("enrolled", &record)

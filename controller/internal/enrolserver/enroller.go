@@ -63,7 +63,8 @@ func (d *enroller) try(ctx context.Context, claim admission.Claim) (result, erro
 	if waiting.Exists() {
 		claim.Waiting = &waiting.Record
 	}
-	if claim.KnownAs = d.register.nameOf(claim.DeviceID); claim.KnownAs == "" {
+	claim.KnownAs = d.register.nameOf(claim.DeviceID)
+	if claim.KnownAs == "" {
 		claim.ReadmittedAs = d.readmittedAs(claim.Hardware, policy.Now)
 	}
 
@@ -110,7 +111,8 @@ func (d *enroller) admit(ctx context.Context, policy admission.Policy, before st
 	}
 	stored := before
 	stored.Record = record
-	if changed = clusterstate.Encode(record) != clusterstate.Encode(before.Record); changed {
+	changed = clusterstate.Encode(record) != clusterstate.Encode(before.Record)
+	if changed {
 		if stored, err = d.write(ctx, stored); err != nil {
 			return enrol.Answer{}, false, err
 		}

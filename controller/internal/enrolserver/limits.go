@@ -99,7 +99,8 @@ func (c *connections) track(connection net.Conn, state http.ConnState) {
 	defer c.mutex.Unlock()
 	if from, counted := c.open[connection]; counted && state == http.StateClosed {
 		delete(c.open, connection)
-		if c.byAddress[from]--; c.byAddress[from] == 0 {
+		c.byAddress[from]--
+		if c.byAddress[from] == 0 {
 			delete(c.byAddress, from)
 		}
 	}

@@ -54,14 +54,16 @@ func (r *register) note(item any, exists bool) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	if former := r.deviceOf[name]; former != device {
-		if r.namesOf[former] = slices.DeleteFunc(r.namesOf[former], func(held string) bool { return held == name }); len(r.namesOf[former]) == 0 {
+		r.namesOf[former] = slices.DeleteFunc(r.namesOf[former], func(held string) bool { return held == name })
+		if len(r.namesOf[former]) == 0 {
 			delete(r.namesOf, former)
 		}
 		if device != "" {
 			r.namesOf[device] = append(r.namesOf[device], name)
 		}
 	}
-	if r.deviceOf[name] = device; !exists {
+	r.deviceOf[name] = device
+	if !exists {
 		delete(r.deviceOf, name)
 	}
 }

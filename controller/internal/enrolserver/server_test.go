@@ -159,7 +159,8 @@ func TestConnectionsPastTheLimitAreClosed(t *testing.T) {
 		track := server.ConnState
 		server.ReadTimeout, server.WriteTimeout = time.Hour, time.Hour
 		server.ConnState = func(connection net.Conn, state http.ConnState) {
-			if track(connection, state); state == http.StateClosed {
+			track(connection, state)
+			if state == http.StateClosed {
 				closed <- struct{}{}
 			}
 		}

@@ -78,7 +78,8 @@ func nextEntry(last clusterstate.Waiting, claim admission.Claim, name, sentence 
 		OtherFounding: claim.OtherFounding,
 	}
 	changed, age := clusterstate.Encode(entry) != clusterstate.Encode(last), now.Sub(last.LastSeen).Abs()
-	if entry.LastSeen = now; entry.FirstSeen.IsZero() {
+	entry.LastSeen = now
+	if entry.FirstSeen.IsZero() {
 		entry.FirstSeen = now
 	}
 	return entry, age >= seenInterval || changed && age >= changeInterval

@@ -25,7 +25,8 @@ func settle(t *testing.T, node *corev1.Node, w wanted, before clusterstate.Given
 		merged := map[string]string{}
 		maps.Copy(merged, into)
 		for key, value := range changes {
-			if delete(merged, key); value != nil {
+			delete(merged, key)
+			if value != nil {
 				merged[key] = *value
 			}
 		}

@@ -48,7 +48,8 @@ func TestPolicyNamesEveryRevokedNodeAndNothingElse(t *testing.T) {
 	}
 	named := 0
 	for _, validation := range policy.Spec.Validations {
-		if named += strings.Count(validation.Expression, "'system:node:"); len(validation.Expression) > 100_000 {
+		named += strings.Count(validation.Expression, "'system:node:")
+		if len(validation.Expression) > 100_000 {
 			t.Error("an expression is longer than CEL takes")
 		}
 	}

@@ -32,7 +32,8 @@ func TestOnlyATokenForJoiningCounts(t *testing.T) {
 		secret := &corev1.Secret{Type: corev1.SecretTypeBootstrapToken, Data: map[string][]byte{
 			"token-id": []byte("abcdef"), "usage-bootstrap-authentication": []byte("true"), "auth-extra-groups": []byte("system:bootstrappers:x," + JoinGroup),
 		}}
-		if test.change(secret); (forJoining(secret, "abcdef", noon) != nil) != test.want {
+		test.change(secret)
+		if (forJoining(secret, "abcdef", noon) != nil) != test.want {
 			t.Errorf("%s: want %t", name, test.want)
 		}
 	}
@@ -49,7 +50,8 @@ func TestATokenIsHandedOutAgainOnlyWhileFresh(t *testing.T) {
 			t.Errorf("after %s: want %t", later, want)
 		}
 	}
-	if planned.KeyDigest = "used"; IsFresh(planned, noon) {
+	planned.KeyDigest = "used"
+	if IsFresh(planned, noon) {
 		t.Error("a used token is fresh")
 	}
 }

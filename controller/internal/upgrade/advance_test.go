@@ -133,10 +133,12 @@ func TestEachStepHasItsTimeoutButASlowDownloadHasNone(t *testing.T) {
 			f.step(0)
 		}
 		f.step(time.Second)
-		if f.step(59 * time.Minute); f.Halted != "" {
+		f.step(59 * time.Minute)
+		if f.Halted != "" {
 			t.Errorf("it halted early: %s", f.Halted)
 		}
-		if f.step(2 * time.Minute); !strings.Contains(f.Halted, "the control plane n0 failed: "+want) {
+		f.step(2 * time.Minute)
+		if !strings.Contains(f.Halted, "the control plane n0 failed: "+want) {
 			t.Errorf("got %q, want %q", f.Halted, want)
 		}
 	}

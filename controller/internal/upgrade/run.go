@@ -111,7 +111,8 @@ func observe(ctx context.Context, cluster *view.View, running drains, r clusters
 			continue
 		}
 		// The pods of a cluster's only node have nowhere to go, and a disruption budget would hold it up for ever.
-		if s.drained = len(nodes) == 1; !s.drained {
+		s.drained = len(nodes) == 1
+		if !s.drained {
 			pods := running.of(turn)
 			group.Go(func() (err error) {
 				if s.blocker, err = pods.Evict(ctx, cluster.Client.REST()); err != nil {

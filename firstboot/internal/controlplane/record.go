@@ -1,7 +1,6 @@
 package controlplane
 
 import (
-	"encoding/json"
 	"errors"
 	"io/fs"
 	"strings"
@@ -87,11 +86,7 @@ func loadRecord(path string, data etcd.Data) (record, error) {
 }
 
 func (r record) store(path string) error {
-	text, err := json.MarshalIndent(r, "", "  ")
-	if err == nil {
-		_, err = nodefile.Keep(path, append(text, '\n'), 0o600)
-	}
-	return err
+	return nodefile.KeepJSON(path, r, 0o600)
 }
 
 // begin forgets all about the etcd member that the machine was.

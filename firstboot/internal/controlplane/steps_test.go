@@ -89,7 +89,8 @@ func (m *machine) order(give func(context.Context, port) error) {
 		m.await("the power", func() bool { return true })
 		ctx, cancel := context.WithTimeout(m.t.Context(), time.Minute)
 		err = give(ctx, port{m.supervisor})
-		if cancel(); err == nil {
+		cancel()
+		if err == nil {
 			return
 		}
 	}
@@ -107,7 +108,8 @@ func withFaults(t *testing.T, setUp, scenario func(*world)) {
 			w := &world{t: t, powerCut: round%2 == 0}
 			setUp(w)
 			w.locked(func() {
-				if w.calls = 0; round > 0 {
+				w.calls = 0
+				if round > 0 {
 					w.faultAt = 1 + random.IntN(calls)
 				}
 			})

@@ -48,7 +48,8 @@ func ChooseName(root string, s *state.State, configured string, role nodeconfig.
 		configured = ""
 	}
 	for _, name := range []string{s.Stick.Name, configured, staticHostname(root)} {
-		if name = strings.ToLower(name); usable(name) {
+		name = strings.ToLower(name)
+		if usable(name) {
 			return name
 		}
 	}
@@ -69,7 +70,8 @@ func derive(role nodeconfig.Role, key string) string {
 func staticHostname(root string) string {
 	text, _ := textfile.Read(filepath.Join(root, HostnamePath), 4<<10)
 	for line := range strings.Lines(string(text)) {
-		if line = strings.TrimSpace(line); line != "" && !strings.HasPrefix(line, "#") {
+		line = strings.TrimSpace(line)
+		if line != "" && !strings.HasPrefix(line, "#") {
 			return line
 		}
 	}

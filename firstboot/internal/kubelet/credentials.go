@@ -73,7 +73,8 @@ func Bootstrap(root string, access kubeapi.Access, founding string) error {
 		suffix = ".replaced" // An attempt that came to nothing: do not collect these.
 	}
 	for _, path := range []string{KubeconfigPath, CurrentCertPath} {
-		if path = filepath.Join(root, path); nodefile.Exists(path) {
+		path = filepath.Join(root, path)
+		if nodefile.Exists(path) {
 			if err := errors.Join(os.Rename(path, path+suffix), atomicfile.Sync(filepath.Dir(path))); err != nil {
 				return err
 			}

@@ -187,7 +187,8 @@ func (c *Cluster) answerNode(r *http.Request, node *kubeapi.Node) (int, string) 
 
 func merge(into map[string]string, patch map[string]*string) {
 	for key, value := range patch {
-		if delete(into, key); value != nil {
+		delete(into, key)
+		if value != nil {
 			into[key] = *value
 		}
 	}

@@ -4,7 +4,6 @@ package status
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -146,7 +145,8 @@ func (r *Reporter) Diagnose(found diagnosis.Diagnosis) bool {
 		return false
 	}
 	r.status.Diagnosis = found
-	if r.save(); found.Found() {
+	r.save()
+	if found.Found() {
 		r.print("Problem: " + found.String())
 	}
 	return found.Found()
@@ -204,11 +204,7 @@ func (r *Reporter) save() {
 	if r.status.State == "" {
 		return
 	}
-	data, err := json.MarshalIndent(r.status, "", "  ")
-	if err == nil {
-		_, err = nodefile.Keep(filepath.Join(r.root, Path), append(data, '\n'), 0o644)
-	}
-	if err != nil {
+	if err := nodefile.KeepJSON(filepath.Join(r.root, Path), r.status, 0o644); err != nil {
 		fmt.Fprintln(r.log, "imgbuild: cannot record the status:", err)
 	}
 }

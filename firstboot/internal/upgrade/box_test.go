@@ -209,7 +209,8 @@ func (b *box) judge(looks int) {
 	ctx, cancel := context.WithCancel(nodetest.Context(b.t))
 	defer cancel()
 	must(b.t, b.machine().Judge(ctx, func() {
-		if looks--; b.rebooting || b.fuse == 0 || looks < 0 {
+		looks--
+		if b.rebooting || b.fuse == 0 || looks < 0 {
 			cancel()
 		}
 	}))
@@ -219,7 +220,8 @@ func (b *box) judge(looks int) {
 func (b *box) settle() (commit string) {
 	for range 5 {
 		commit = b.boot()
-		if b.judge(500); !b.rebooting {
+		b.judge(500)
+		if !b.rebooting {
 			return commit
 		}
 	}

@@ -51,7 +51,8 @@ func (f *Follower) Obey(text string) {
 			err = errors.New("it names no commit")
 		}
 	}
-	if f.Notice("the order to upgrade", err); err != nil {
+	f.Notice("the order to upgrade", err)
+	if err != nil {
 		order = clusterstate.Order{}
 	}
 	f.mutex.Lock()

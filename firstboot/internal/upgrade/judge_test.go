@@ -37,14 +37,16 @@ func TestWhatIsWorseThanBeforeIsRolledBackOnce(t *testing.T) {
 					}
 				}
 				b.settle()
-				if b.expectAtRest(b.first.Commit); len(b.menu()) != 1 {
+				b.expectAtRest(b.first.Commit)
+				if len(b.menu()) != 1 {
 					t.Errorf("the menu is %q", b.menu())
 				}
 				expectError(t, b.upgrade(Request{}), reason)
 				b.health = well
 				must(t, b.upgrade(Request{Retry: true}))
 				b.settle()
-				if b.expectAtRest(second.Commit); len(b.record().Rejected) > 0 {
+				b.expectAtRest(second.Commit)
+				if len(b.record().Rejected) > 0 {
 					t.Errorf("it has rejected %v", b.record().Rejected)
 				}
 			})
@@ -108,12 +110,14 @@ func TestOnlyAnInstallEndsTheTrialOfANodeThatIsAlone(t *testing.T) {
 		b.boot()
 		b.judge(20)
 		third := b.repo.add(worker)
-		if must(t, b.upgrade(Request{DownloadOnly: true})); b.record().Trial == nil {
+		must(t, b.upgrade(Request{DownloadOnly: true}))
+		if b.record().Trial == nil {
 			t.Fatal("a download has ended the trial")
 		}
 		must(t, errors.Join(os.RemoveAll(b.repo.dir+"/deltas"), b.upgrade(Request{})))
 		b.settle()
-		if b.expectAtRest(third.Commit); b.drains != 1 {
+		b.expectAtRest(third.Commit)
+		if b.drains != 1 {
 			t.Errorf("it drained %d times, also without its cluster", b.drains)
 		}
 	})
@@ -132,7 +136,8 @@ func TestStickAtPowerOnIsHeldToWhatTheNodeBecomes(t *testing.T) {
 		})
 		b.with(func() { b.health = well })
 		await(clusterstate.PhaseOnTrial, "")
-		if stop(); !b.record().Trial.Before.Ready {
+		stop()
+		if !b.record().Trial.Before.Ready {
 			t.Error("the new release need not be Ready")
 		}
 	})
@@ -147,7 +152,8 @@ func TestControlPlaneMigratesOnlyOnceItCannotGoBack(t *testing.T) {
 		for _, blocker := range []*error{&b.skew, &b.quorum} {
 			*blocker = errors.New("the cluster says no")
 			expectError(t, b.upgrade(Request{Sequence: 2}), "the cluster says no")
-			if b.expectAtRest(b.first.Commit); b.drains > 0 {
+			b.expectAtRest(b.first.Commit)
+			if b.drains > 0 {
 				t.Error("it drained for nothing")
 			}
 			*blocker = nil
@@ -280,7 +286,8 @@ func TestStickUpgradesUnasked(t *testing.T) {
 		second := b.repo.add(worker)
 		_, await, stop := b.follow(b.stick())
 		await(clusterstate.PhaseOnTrial, "")
-		if stop(); !b.cordoned {
+		stop()
+		if !b.cordoned {
 			t.Error("it did not drain")
 		}
 		b.settle()

@@ -1,7 +1,6 @@
 package upgrade
 
 import (
-	"encoding/json"
 	"errors"
 	"io/fs"
 	"path/filepath"
@@ -70,11 +69,7 @@ func loadRecord(root string) (record, error) {
 }
 
 func (r record) save(root string) error {
-	text, err := json.MarshalIndent(r, "", "  ")
-	if err == nil {
-		_, err = nodefile.Keep(filepath.Join(root, RecordPath), append(text, '\n'), 0o600)
-	}
-	return err
+	return nodefile.KeepJSON(filepath.Join(root, RecordPath), r, 0o600)
 }
 
 func (r record) sequenceOf(commit string) int {

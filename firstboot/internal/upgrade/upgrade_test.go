@@ -187,7 +187,8 @@ func TestDownloadResumes(t *testing.T) {
 		asked := make(chan string, 10)
 		server := serve(t, func(w http.ResponseWriter, r *http.Request) {
 			if strings.HasSuffix(r.URL.Path, "superblock") {
-				if asked <- r.Header.Get("Range"); len(asked) == 1 {
+				asked <- r.Header.Get("Range")
+				if len(asked) == 1 {
 					w.Header().Set("Content-Length", fmt.Sprint(len(delta)))
 					_, _ = w.Write(delta[:300])
 					return
@@ -253,16 +254,19 @@ func TestPowerCutAtEveryCommand(t *testing.T) {
 						continue
 					}
 					b.settle()
-					if b.expectAtRest(b.first.Commit); len(b.record().Rejected) > 0 {
+					b.expectAtRest(b.first.Commit)
+					if len(b.record().Rejected) > 0 {
 						t.Fatalf("a cut after %d commands has had the release rejected", fuse)
 					}
 				}
 				want := second.Commit
-				if b.health = fault; fault.Hopeless {
+				b.health = fault
+				if fault.Hopeless {
 					want = b.first.Commit
 				}
 				for fuse := 1; b.record().Trial != nil || b.cordoned; fuse++ {
-					if b.fuse = fuse; fuse > 40 {
+					b.fuse = fuse
+					if fuse > 40 {
 						t.Fatalf("it does not settle: %q", b.said)
 					}
 					b.judge(500)
@@ -271,7 +275,8 @@ func TestPowerCutAtEveryCommand(t *testing.T) {
 					}
 					b.boot()
 				}
-				if b.expectAtRest(want); (len(b.record().Rejected) == 1) != fault.Hopeless {
+				b.expectAtRest(want)
+				if (len(b.record().Rejected) == 1) != fault.Hopeless {
 					t.Errorf("it has rejected %v", b.record().Rejected)
 				}
 			})

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/google/uuid"
+
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -88,4 +90,16 @@ var placeholders = []string{
 // many machines share. Nodes leave those out, so no inventory row can match by one.
 func IsPlaceholder(text string) bool {
 	return text == "" || strings.Trim(text, text[:1]+"-. ") == "" || slices.Contains(placeholders, strings.ToLower(text))
+}
+
+// SwapByteOrder gives a UUID as firmware on the other side of SMBIOS 2.6 reports it.
+func SwapByteOrder(text string) string {
+	id, err := uuid.Parse(text)
+	if err != nil {
+		return text
+	}
+	slices.Reverse(id[0:4])
+	slices.Reverse(id[4:6])
+	slices.Reverse(id[6:8])
+	return id.String()
 }

@@ -150,7 +150,8 @@ func (r *reader) readUser(user *clientcmdapi.AuthInfo) {
 func (r *reader) readToken(user *clientcmdapi.AuthInfo) {
 	token, key := []byte(user.Token), "token"
 	if user.Token == "" {
-		if token, key = r.content(nil, user.TokenFile, "tokenFile"); key == "" {
+		token, key = r.content(nil, user.TokenFile, "tokenFile")
+		if key == "" {
 			return
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"imgbuild/internal/text/problem"
+	"imgbuild/pkg/nodeconfig"
 )
 
 // The prefixes of the labels that the agent makes from the image and the hardware.
@@ -91,3 +92,16 @@ func Restricted(key string) bool {
 // NeedsVouching reports whether a row with this label is only for a machine that an operator has
 // vouched for. Every worker gets its role anyway.
 func NeedsVouching(key string) bool { return key != WorkerRole && Restricted(key) }
+
+var taintEffects = []string{"NoSchedule", "PreferNoSchedule", "NoExecute"}
+
+// ParseTaint reads "KEY[=VALUE]:EFFECT".
+func ParseTaint(text string) (nodeconfig.Taint, error) {
+	pair, effect, _ := strings.Cut(strings.TrimSpace(text), ":")
+	if !slices.Contains(taintEffects, effect) {
+		return nodeconfig.Taint{}, problem.New(fmt.Sprintf("%.100q does not end in a taint's effect", text),
+			"write KEY[=VALUE]:EFFECT, where EFFECT is one of "+strings.Join(taintEffects, ", "))
+	}
+	key, value, _ := strings.Cut(pair, "=")
+	return nodeconfig.Taint{Key: key, Value: value, Effect: effect}, CheckSyntax(key, value)
+}

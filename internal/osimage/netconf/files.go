@@ -86,7 +86,8 @@ func Write(root string, facts distro.Facts, n nodeconfig.Network, firstLink func
 		default:
 			err = atomicfile.Write(path, text, mode)
 		}
-		if changed = true; err != nil {
+		changed = true
+		if err != nil {
 			return true, err
 		}
 	}

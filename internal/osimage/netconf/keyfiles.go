@@ -100,7 +100,8 @@ func familyOf(n nodeconfig.Network, six bool) family {
 	}
 	switch {
 	case ours(n.Address):
-		if f.Address, f.Gateway = n.Address, n.Gateway; !n.KeepDHCP {
+		f.Address, f.Gateway = n.Address, n.Gateway
+		if !n.KeepDHCP {
 			f.Method = "manual"
 		}
 	case n.Address != "" && !n.KeepDHCP && !six:

@@ -48,7 +48,8 @@ func Check(n nodeconfig.Network) (nodeconfig.Network, problem.List) {
 		}
 		for _, text := range texts {
 			text, err := rule(text)
-			if report(key, err); !slices.Contains(normal, text) {
+			report(key, err)
+			if !slices.Contains(normal, text) {
 				normal = append(normal, text)
 			}
 		}

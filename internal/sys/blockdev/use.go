@@ -1,14 +1,18 @@
 package blockdev
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/moby/sys/mountinfo"
 
+	"imgbuild/internal/sys/command"
 	"imgbuild/internal/text/terminal"
 )
 
@@ -56,4 +60,19 @@ func (u Use) System() bool {
 	return slices.ContainsFunc(u.Mounts, func(point string) bool {
 		return slices.Contains([]string{"/", "/usr", "/var", "/home", "/boot", "/boot/efi", "/efi", "/sysroot"}, point)
 	})
+}
+
+// Probe returns what blkid knows a device by: TYPE, LABEL, PTTYPE and others. The last argument is the device.
+func Probe(ctx context.Context, blkid string, args ...string) (map[string]string, error) {
+	const foundNothing = 2
+	text, err := command.Output(exec.CommandContext(ctx, blkid, append([]string{"--probe", "--output", "export"}, args...)...))
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() == foundNothing {
+		err = nil
+	}
+	tags := map[string]string{}
+	for line := range strings.Lines(text) {
+		key, value, _ := strings.Cut(strings.TrimSpace(line), "=")
+		tags[key] = strings.ReplaceAll(value, `\ `, " ")
+	}
+	return tags, err
 }

@@ -35,7 +35,8 @@ func TestConfigIsReadAndThenErased(t *testing.T) {
 		if other := ovfProperty(values[prefix+"ovfenv"], "other"); name == "OVF" && other != "a > b" {
 			t.Errorf("another property has become %q", other)
 		}
-		if writes = 0; guest.eraseIgnition(set) != nil || writes > 0 {
+		writes = 0
+		if guest.eraseIgnition(set) != nil || writes > 0 {
 			t.Errorf("%s: the next boot wrote %d values", name, writes)
 		}
 	}

@@ -227,7 +227,8 @@ func (s *session) runOsbuild(ctx context.Context, built *Image, manifest rpmostr
 	made := filepath.Join(temp, manifest.Export, manifest.File)
 	if built.Format == image.OSTree {
 		head, err := os.ReadFile(filepath.Join(made, "refs/heads", described.Ref))
-		if built.Commit = strings.TrimSpace(string(head)); err != nil {
+		built.Commit = strings.TrimSpace(string(head))
+		if err != nil {
 			return fmt.Errorf("osbuild has left no commit: %w", err)
 		}
 		return deliverFolder(ctx, made, *built, image.Info{Commit: built.Commit, Image: about}, described.Ignition)

@@ -44,7 +44,8 @@ func (s Source) load() (*blueprint.Blueprint, error) {
 		problems.Add(problem.Problem{Field: "--distro", Cause: fmt.Sprintf("there is no base %q", s.Distro), Remedy: "use " + strings.Join(distro.Names, ", ")})
 	}
 	bp, err := blueprint.LoadFor(s.Distro, s.Role, s.Blueprint)
-	if problems.Add(err); err == nil && isRPM(bp) {
+	problems.Add(err)
+	if err == nil && isRPM(bp) {
 		problems.Add(rpmostree.CheckBuiltIn())
 	}
 	return bp, problems.Err()

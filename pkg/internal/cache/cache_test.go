@@ -197,7 +197,8 @@ func TestKilledBuildIsSweptAndALiveOneIsNot(t *testing.T) {
 	must(t, err)
 	halfMade := strings.TrimSpace(line)
 
-	if openAgain(t); !exists(halfMade) {
+	openAgain(t)
+	if !exists(halfMade) {
 		t.Error("the folder of a running build was swept")
 	}
 	must(t, build.Process.Kill())

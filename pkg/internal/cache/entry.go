@@ -77,7 +77,8 @@ func (c *Cache) build(ctx context.Context, dir string, fill func(dir string) err
 	filling, filled := context.WithCancel(ctx)
 	go writeBehind(filling, temp)
 	err = fill(temp)
-	if filled(); err != nil {
+	filled()
+	if err != nil {
 		return err
 	}
 	// A tool that is interrupted may stop early and still report success.

@@ -111,7 +111,8 @@ func (q *qcow2Image) checkWhole() error {
 		if table&entryOffset == 0 {
 			continue
 		}
-		if tables++; tables*q.clusterSize > q.file.Size() {
+		tables++
+		if tables*q.clusterSize > q.file.Size() {
 			return errCutShort
 		}
 		entries, err := q.readEntries(int64(table&entryOffset), q.clusterSize/entrySize)

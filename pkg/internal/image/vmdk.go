@@ -156,7 +156,8 @@ func (v vmdkImage) locate(grain int64) (extent, error) {
 		if err != nil {
 			return extent{}, err
 		}
-		if sector = int64(binary.LittleEndian.Uint32(entry)); sector <= 1 {
+		sector = int64(binary.LittleEndian.Uint32(entry))
+		if sector <= 1 {
 			return extent{}, nil
 		}
 	}
@@ -176,7 +177,8 @@ func (v vmdkImage) ReadAt(p []byte, offset int64) (n int, err error) {
 		if err != nil {
 			return n, err
 		}
-		if clear(grain); packed.length > 0 {
+		clear(grain)
+		if packed.length > 0 {
 			reader, err := zlib.NewReader(packed.of(v.file))
 			if err == nil {
 				_, err = io.ReadFull(reader, grain)

@@ -32,7 +32,8 @@ type machinePlan struct {
 func (l *Lab) machinePlan(role nodeconfig.Role, number int) machinePlan {
 	name, host := fmt.Sprint("worker-", number), workerHosts+number
 	if role == nodeconfig.ControlPlane {
-		if name, host = fmt.Sprint("cp-", number), endpointHost+number; l.state.ControlPlanes == 1 {
+		name, host = fmt.Sprint("cp-", number), endpointHost+number
+		if l.state.ControlPlanes == 1 {
 			host = endpointHost
 		}
 	}

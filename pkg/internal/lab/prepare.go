@@ -44,7 +44,8 @@ func (l *Lab) checkFiles() (map[nodeconfig.Role]string, error) {
 		return given, problems.Err()
 	}
 	bp, err := blueprint.Load(nodeconfig.Worker, l.state.Blueprint)
-	if problems.Add(err); err == nil && bp.Network.Address != "" {
+	problems.Add(err)
+	if err == nil && bp.Network.Address != "" {
 		file, line := bp.Where("network.address", "")
 		problems.Add(problem.Problem{File: file, Line: line, Field: "network.address", Cause: "a lab's machines cannot share one address", Remedy: "leave it out"})
 	}

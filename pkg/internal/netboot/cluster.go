@@ -61,7 +61,8 @@ func (s *server) listNodes(ctx context.Context) (map[string]installs.Node, error
 			nodes[node.Name] = installs.Node{Ready: ready.Status == corev1.ConditionTrue, BootID: node.Status.NodeInfo.BootID,
 				Message: cmp.Or(fmt.Sprintf("%.1000s", node.Annotations[clusterstate.DiagnosisAnnotation]), ready.Message)}
 		}
-		if options.Continue = page.Continue; options.Continue == "" {
+		options.Continue = page.Continue
+		if options.Continue == "" {
 			return nodes, nil
 		}
 	}

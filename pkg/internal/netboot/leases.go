@@ -35,7 +35,8 @@ func newLeases(options Options, link pxe.Link) (*pxe.Leases, error) {
 	leases.First, leases.Last, err = pxe.ParseRange(options.LeaseRange, link.Address)
 	report("--dhcp-range", err)
 	if options.LeaseGateway != "" {
-		if leases.Gateway = ip("--dhcp-gateway", options.LeaseGateway); leases.Gateway.Is4() && !link.Address.Contains(leases.Gateway) {
+		leases.Gateway = ip("--dhcp-gateway", options.LeaseGateway)
+		if leases.Gateway.Is4() && !link.Address.Contains(leases.Gateway) {
 			report("--dhcp-gateway", problem.New(fmt.Sprintf("%s is outside %s", leases.Gateway, link.Address.Masked()), "give a router in the interface's network"))
 		}
 	}

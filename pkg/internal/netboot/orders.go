@@ -61,7 +61,8 @@ func carryOut(fleet *installs.Rollout, o order) (outcome Outcome) {
 	default:
 		err = problem.New("the running server is of another release", "start it again")
 	}
-	if outcome.Unknown = errors.Is(err, installs.ErrUnknown); err != nil && !outcome.Unknown {
+	outcome.Unknown = errors.Is(err, installs.ErrUnknown)
+	if err != nil && !outcome.Unknown {
 		outcome.Error = err.Error()
 	}
 	return outcome

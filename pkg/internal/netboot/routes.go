@@ -91,7 +91,8 @@ func hardwareOf(macs []string, serials ...string) (hardware clusterspec.Hardware
 		}
 	}
 	for _, serial := range serials {
-		if serial = strings.TrimSpace(serial); hardware.Serial == "" && !clusterspec.IsPlaceholder(serial) {
+		serial = strings.TrimSpace(serial)
+		if hardware.Serial == "" && !clusterspec.IsPlaceholder(serial) {
 			hardware.Serial = serial
 		}
 	}

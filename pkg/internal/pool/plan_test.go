@@ -74,7 +74,8 @@ func TestAnyPoolConvergesWithoutLosingCapacity(t *testing.T) {
 			ready, step := len(with(members, Ready)), next(members, replicas)
 			switch step.Action {
 			case Create:
-				if members = append(members, Member{Name: fmt.Sprint("new-", steps), Health: Starting}); len(members) > replicas+1 {
+				members = append(members, Member{Name: fmt.Sprint("new-", steps), Health: Starting})
+				if len(members) > replicas+1 {
 					fail("more than one machine too many")
 				}
 			case Remove:

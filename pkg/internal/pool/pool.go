@@ -95,7 +95,8 @@ func (p *Pool) Status(ctx context.Context) (Status, error) {
 	status.Machines = p.members(machines, nodes, recipe.revision)
 	for i := range status.Machines {
 		m := &status.Machines[i]
-		if m.Outdated = m.Outdated && recipeErr == nil; apiErr != nil && m.Health != Stopped {
+		m.Outdated = m.Outdated && recipeErr == nil
+		if apiErr != nil && m.Health != Stopped {
 			m.Health, m.Reason = unknown, ""
 		}
 	}

@@ -7,12 +7,12 @@ import (
 	"errors"
 	"fmt"
 
+	"imgbuild/internal/kube/label"
 	"imgbuild/internal/sys/guestinfo"
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/cluster/clusterdir"
 	"imgbuild/pkg/internal/image"
 	"imgbuild/pkg/internal/image/personalize"
-	"imgbuild/pkg/internal/input/field"
 	"imgbuild/pkg/internal/pool/poolfile"
 	"imgbuild/pkg/internal/vm"
 	"imgbuild/pkg/internal/vm/baseimage"
@@ -38,7 +38,7 @@ func (p *Pool) readRecipe(ctx context.Context) (r recipe, err error) {
 	}
 	var taints []nodeconfig.Taint
 	for _, text := range p.file.Taints {
-		taint, _ := field.Taint(text) // The file's reader has checked it.
+		taint, _ := label.ParseTaint(text) // The file's reader has checked it.
 		taints = append(taints, taint)
 	}
 	loaded, siteErr := personalize.Load(options)

@@ -49,7 +49,8 @@ func changesOf(ctx context.Context, repo release.Source, moves []Move) []Change 
 		if release.IsDigest(move.From.Commit) {
 			before, beforeErr := publish.Packages(ctx, repo, move.From.Commit)
 			after, afterErr := publish.Packages(ctx, repo, move.To.Commit)
-			if change.Known = beforeErr == nil && afterErr == nil; change.Known {
+			change.Known = beforeErr == nil && afterErr == nil
+			if change.Known {
 				change.Packages = diffPackages(before, after)
 			}
 		}

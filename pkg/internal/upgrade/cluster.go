@@ -64,7 +64,8 @@ func Read(ctx context.Context, api *client.API) (*Cluster, error) {
 		for _, item := range page.Items {
 			c.nodes = append(c.nodes, nodeOf(item))
 		}
-		if options.Continue = page.Continue; page.Continue == "" {
+		options.Continue = page.Continue
+		if page.Continue == "" {
 			break
 		}
 	}

@@ -43,7 +43,8 @@ func moveUp(n node, index release.Index, sequence int, retry bool) (Move, error)
 	if !found {
 		delta, found = target.DeltaFrom(n.report.Previous.Commit)
 	}
-	if move.Download, move.Whole = delta.Download, !found; move.Whole {
+	move.Download, move.Whole = delta.Download, !found
+	if move.Whole {
 		move.Download = target.Whole.Download
 	}
 	return move, nil

@@ -137,7 +137,8 @@ func Grouped(all []LeftOut) (groups []LeftOut) {
 	}
 	for i, group := range groups {
 		list := names[group.Reason]
-		if groups[i].Node = strings.Join(list[:min(len(list), shown)], ", "); len(list) > shown {
+		groups[i].Node = strings.Join(list[:min(len(list), shown)], ", ")
+		if len(list) > shown {
 			groups[i].Node += fmt.Sprintf(" and %d more", len(list)-shown)
 		}
 	}

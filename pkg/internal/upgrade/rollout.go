@@ -99,7 +99,8 @@ func (c *Cluster) Start(ctx context.Context, p Plan, url release.Source, limits 
 func Halt(ctx context.Context, api *client.API) (halted bool, err error) {
 	err = records.Edit(ctx, api.Kube(), clusterstate.RolloutName, func(stored *records.Stored[clusterstate.Rollout]) error {
 		last := &stored.Record
-		if halted = last.Halted == "" && last.Moving()+last.Count(clusterstate.StepPending) > 0; halted {
+		halted = last.Halted == "" && last.Moving()+last.Count(clusterstate.StepPending) > 0
+		if halted {
 			last.Halted = "an operator halted it"
 		}
 		return nil

@@ -80,7 +80,8 @@ func Follow(ctx context.Context, api *client.API, id string, say func(string)) (
 	said := map[string]string{}
 	once := func(subject, line string) {
 		if said[subject] != line {
-			if said[subject] = line; line != "" {
+			said[subject] = line
+			if line != "" {
 				say(line)
 			}
 		}

@@ -38,7 +38,8 @@ type Object struct {
 func (r *Report) checkDirectory() error {
 	r.Kind = "cluster"
 	spec, notices, err := clusterdir.Check(r.File)
-	if r.Notices = notices; err != nil {
+	r.Notices = notices
+	if err != nil {
 		return err
 	}
 	summary := Cluster{Spec: spec}
@@ -66,7 +67,8 @@ func (r *Report) checkSettings(text []byte) error {
 func (r *Report) checkInventory(data []byte) error {
 	r.Kind = "inventory"
 	file, err := inventory.Parse(r.File, data)
-	if r.Notices = file.Notices; err == nil {
+	r.Notices = file.Notices
+	if err == nil {
 		r.Inventory = file.Machines()
 	}
 	return err
@@ -75,7 +77,8 @@ func (r *Report) checkInventory(data []byte) error {
 func (r *Report) checkPool(text []byte) error {
 	r.Kind = "pool"
 	config, notices, err := clusterdir.ParsePool(r.File, text)
-	if r.Notices = notices; err == nil {
+	r.Notices = notices
+	if err == nil {
 		r.Pool = config
 	}
 	return err
@@ -98,7 +101,8 @@ func summarize(objects []json.RawMessage) ([]Object, error) {
 		if err := json.Unmarshal(raw, object); err != nil {
 			return nil, err
 		}
-		if object.Digest = ""; object.Kind != "Secret" {
+		object.Digest = ""
+		if object.Kind != "Secret" {
 			sum := sha256.Sum256(raw)
 			object.Digest = hex.EncodeToString(sum[:8])
 		}

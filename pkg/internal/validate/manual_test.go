@@ -38,7 +38,8 @@ func TestExampleFilesInTheManualAreValid(t *testing.T) {
 			err = json.Unmarshal([]byte(example.Text), new(json.RawMessage))
 		default:
 			report := File(path, Options{})
-			if kinds[report.Kind], err = true, report.Problems.Err(); report.Ignition == nil { // What only an ISO refuses is a notice.
+			kinds[report.Kind], err = true, report.Problems.Err()
+			if report.Ignition == nil { // What only an ISO refuses is a notice.
 				err = errors.Join(err, report.Notices.Err())
 			}
 		}

@@ -7,7 +7,6 @@
 package authorization
 
 import (
-	"encoding/json"
 	"errors"
 	"io/fs"
 	"path/filepath"
@@ -122,10 +121,5 @@ func writeConfig(root string, own, others []authorizer) error {
 		}
 	}
 	whole := config{APIVersion: "apiserver.config.k8s.io/v1", Kind: "AuthorizationConfiguration", Authorizers: slices.Concat(own, others)}
-	text, err := json.MarshalIndent(whole, "", "  ")
-	if err != nil {
-		return err
-	}
-	_, err = nodefile.Keep(filepath.Join(root, ConfigPath), append(text, '\n'), 0o600)
-	return err
+	return nodefile.KeepJSON(filepath.Join(root, ConfigPath), whole, 0o600)
 }

@@ -78,7 +78,8 @@ func nameInHosts(path, name string, own netip.Addr) error {
 	}
 	var kept strings.Builder
 	for line := range strings.Lines(string(text)) {
-		if line = strings.TrimRight(line, "\r\n"); !strings.HasSuffix(line, mark) {
+		line = strings.TrimRight(line, "\r\n")
+		if !strings.HasSuffix(line, mark) {
 			kept.WriteString(line + "\n")
 		}
 	}

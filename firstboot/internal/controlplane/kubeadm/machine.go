@@ -107,9 +107,5 @@ func (m *Machine) remove(p part) error {
 
 func (m *Machine) stamp(p part) error {
 	m.stamps.Parts[p.name] = p.inputs
-	text, err := json.MarshalIndent(m.stamps, "", "  ")
-	if err == nil {
-		_, err = nodefile.Keep(m.path(stampsPath), append(text, '\n'), 0o644)
-	}
-	return err
+	return nodefile.KeepJSON(m.path(stampsPath), m.stamps, 0o644)
 }

@@ -53,7 +53,8 @@ func Make(ctx context.Context, run func(context.Context, string, ...string) (str
 	for _, item := range items {
 		ctx, cancel := context.WithTimeout(ctx, itemTimeout)
 		text, err := run(ctx, item.command[0], item.command[1:]...)
-		if cancel(); err != nil {
+		cancel()
+		if err != nil {
 			text = fmt.Sprintln(err)
 		}
 		add(item.name, text)

@@ -110,7 +110,8 @@ func walkTo(ctx context.Context, target Target, address string) (result Result) 
 			continue
 		}
 		// A server that was only busy, or a packet that was lost, would not stall again.
-		if answer, err = ask(ctx, target, address, 0); stalls() {
+		answer, err = ask(ctx, target, address, 0)
+		if stalls() {
 			result = broken(diagnosis.MTU, "let ICMP through, or have DHCP give a smaller MTU",
 				"TCP connects to %s but TLS stalls, as the path's MTU is below this link's (%d works)", address, mtu)
 			result.MTU = mtu

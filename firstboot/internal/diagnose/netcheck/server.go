@@ -66,7 +66,8 @@ func ask(ctx context.Context, target Target, address string, mtu int) (a answer,
 		return a, err
 	}
 	response, err := transport.RoundTrip(request)
-	if a.shaken = shaken.Load(); connected.Load() {
+	a.shaken = shaken.Load()
+	if connected.Load() {
 		a.peer = netip.MustParseAddrPort(address).Addr()
 	}
 	if err != nil {
@@ -139,7 +140,8 @@ func (a answer) isSignedBy(roots []*x509.Certificate) bool {
 		options := x509.VerifyOptions{Roots: x509.NewCertPool(), Intermediates: x509.NewCertPool(), CurrentTime: root.NotBefore}
 		options.Roots.AddCert(root)
 		for _, link := range a.chain {
-			if options.Intermediates.AddCert(link); link.NotBefore.After(options.CurrentTime) {
+			options.Intermediates.AddCert(link)
+			if link.NotBefore.After(options.CurrentTime) {
 				options.CurrentTime = link.NotBefore
 			}
 		}

@@ -72,7 +72,8 @@ func Place(ctx context.Context, address, pods netip.Prefix) (Placement, error) {
 			return err
 		}
 		var sure bool
-		if place, sure = choosePlacement(links, address); !sure {
+		place, sure = choosePlacement(links, address)
+		if !sure {
 			return errGuess
 		}
 		return nil

@@ -96,7 +96,8 @@ func Main(ctx context.Context, pods, within netip.Prefix) (netip.Addr, error) {
 				links[i].addresses = slices.DeleteFunc(links[i].addresses, func(p netip.Prefix) bool { return !within.Contains(p.Addr()) })
 			}
 		}
-		if address = mainAddress(links); !address.IsValid() && within.IsValid() {
+		address = mainAddress(links)
+		if !address.IsValid() && within.IsValid() {
 			return problem.Errorf("this machine has no address in %s, its node_cidr", within).WithRemedy("check that network's cable and DHCP server")
 		} else if !address.IsValid() {
 			return problem.New("this machine has no network address", "check DHCP, or build the image with --address")

@@ -70,11 +70,7 @@ func (k *Keeper) confirm(now time.Time) error {
 	if now.Sub(k.confirmed()).Abs() < saveInterval {
 		return nil
 	}
-	text, err := json.Marshal(record{version, now.UTC().Truncate(time.Second)})
-	if err == nil {
-		_, err = nodefile.Keep(filepath.Join(k.Root, Path), append(text, '\n'), 0o644)
-	}
-	return err
+	return nodefile.KeepJSON(filepath.Join(k.Root, Path), record{version, now.UTC().Truncate(time.Second)}, 0o644)
 }
 
 func (k *Keeper) set(to time.Time, source string) error {

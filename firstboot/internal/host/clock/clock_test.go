@@ -64,13 +64,16 @@ func TestOnlyALargeUnconfirmedLeapIsAJump(t *testing.T) {
 	if jump := k.Jump(); jump != 0 {
 		t.Errorf("two years switched off count as a jump of %s", jump)
 	}
-	if system.now = in(2047); k.Jump() < 9*365*day {
+	system.now = in(2047)
+	if k.Jump() < 9*365*day {
 		t.Error("ten years count as none")
 	}
-	if nodetest.Must(t, k.UndoJump()); system.now.Sub(in(2037)).Abs() > time.Hour {
+	nodetest.Must(t, k.UndoJump())
+	if system.now.Sub(in(2037)).Abs() > time.Hour {
 		t.Errorf("the clock is back at %s", system.now)
 	}
-	if system.now, system.ntp = in(2047), true; k.Jump() != 0 {
+	system.now, system.ntp = in(2047), true
+	if k.Jump() != 0 {
 		t.Error("NTP's word counts for nothing")
 	}
 }

@@ -62,7 +62,7 @@ func (id ID) Facts() clusterspec.Hardware {
 // SameMachine reports false only on evidence of other hardware. Network interfaces come
 // and go, so they decide only when the firmware says nothing.
 func (id ID) SameMachine(other ID) bool {
-	if id.UUID != "" && other.UUID != "" && id.UUID != other.UUID && id.UUID != swapByteOrder(other.UUID) {
+	if id.UUID != "" && other.UUID != "" && id.UUID != other.UUID && id.UUID != clusterspec.SwapByteOrder(other.UUID) {
 		return false
 	}
 	sharedMAC := slices.ContainsFunc(id.MACs, func(mac string) bool { return slices.Contains(other.MACs, mac) })
@@ -77,18 +77,6 @@ func (id ID) SameMachine(other ID) bool {
 	return len(id.MACs) == 0 || len(other.MACs) == 0
 }
 
-// swapByteOrder gives a UUID as firmware on the other side of SMBIOS 2.6 reports it.
-func swapByteOrder(text string) string {
-	id, err := uuid.Parse(text)
-	if err != nil {
-		return text
-	}
-	slices.Reverse(id[0:4])
-	slices.Reverse(id[4:6])
-	slices.Reverse(id[6:8])
-	return id.String()
-}
-
 var placeholderUUIDs = []string{
 	"03000200-0400-0500-0006-000700080009",
 	"12345678-1234-5678-90ab-cddeefaabbcc",
@@ -100,7 +88,7 @@ var placeholderUUIDs = []string{
 func placeholderUUID(id uuid.UUID) bool {
 	distinct := slices.Compact(slices.Sorted(slices.Values(id[:])))
 	return len(distinct) == 1 || slices.Contains(placeholderUUIDs, id.String()) ||
-		slices.Contains(placeholderUUIDs, swapByteOrder(id.String()))
+		slices.Contains(placeholderUUIDs, clusterspec.SwapByteOrder(id.String()))
 }
 
 // dmi returns a firmware string, or "" for a placeholder.

@@ -3,6 +3,7 @@ package nodefile
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"io/fs"
 	"os"
@@ -45,4 +46,13 @@ func Remove(path string) error {
 		return err
 	}
 	return atomicfile.Sync(filepath.Dir(path))
+}
+
+// KeepJSON is Keep for a record.
+func KeepJSON[T any](path string, record T, mode fs.FileMode) error {
+	text, err := json.MarshalIndent(record, "", "  ")
+	if err == nil {
+		_, err = Keep(path, append(text, '\n'), mode)
+	}
+	return err
 }

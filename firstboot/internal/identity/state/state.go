@@ -2,7 +2,6 @@
 package state
 
 import (
-	"encoding/json"
 	"errors"
 	"io/fs"
 	"net/netip"
@@ -103,10 +102,5 @@ func Load(root string) (*State, error) {
 
 // Save writes the state, if it has changed.
 func (s *State) Save(root string) error {
-	data, err := json.MarshalIndent(s, "", "  ")
-	if err != nil {
-		return err
-	}
-	_, err = nodefile.Keep(filepath.Join(root, Path), append(data, '\n'), 0o600)
-	return err
+	return nodefile.KeepJSON(filepath.Join(root, Path), s, 0o600)
 }

@@ -31,8 +31,6 @@ var profileKeys = []string{
 	"network.vlan", "network.bond", "network.bond_mode", "network.keep_dhcp",
 }
 
-var taintEffects = []string{"NoSchedule", "PreferNoSchedule", "NoExecute"}
-
 func readProfile(volume fs.FS, name string) (*state.Profile, error) {
 	data, err := detect.ReadFile(volume, name)
 	if err != nil {
@@ -66,7 +64,7 @@ func readProfile(volume fs.FS, name string) (*state.Profile, error) {
 		check("labels", label.CheckCustom(key, file.Labels[key]))
 	}
 	for _, text := range file.Taints {
-		taint, err := parseTaint(text)
+		taint, err := label.ParseTaint(text)
 		check("taints", err)
 		profile.Taints = append(profile.Taints, taint)
 	}
@@ -98,15 +96,4 @@ func explainTOML(err error) error {
 		err = fmt.Errorf("line %d: %w", line, err)
 	}
 	return problem.Errorf("%w", err).WithRemedy("put values, and keys with a dot or a slash, in \"straight quotes\", and name and taints above [labels]")
-}
-
-// parseTaint reads KEY[=VALUE]:EFFECT, as kubectl does.
-func parseTaint(text string) (nodeconfig.Taint, error) {
-	pair, effect, _ := strings.Cut(text, ":")
-	key, value, _ := strings.Cut(pair, "=")
-	if !slices.Contains(taintEffects, effect) {
-		return nodeconfig.Taint{}, problem.New(fmt.Sprintf("%.100q has no valid effect", text),
-			"write KEY=VALUE:EFFECT, with one of "+strings.Join(taintEffects, ", "))
-	}
-	return nodeconfig.Taint{Key: key, Value: value, Effect: effect}, label.CheckSyntax(key, value)
 }

@@ -61,7 +61,8 @@ func (r *Replier) Answer(ctx context.Context, verdict string, compose func() Rep
 			c = &correspondent{plugged: time.Now()}
 		}
 		// What is on the stick may be about to change the verdict.
-		if present[id] = c; verdict == "" || time.Since(c.plugged) < settleTime {
+		present[id] = c
+		if verdict == "" || time.Since(c.plugged) < settleTime {
 			continue
 		}
 		if !c.looked && c.tries < visitTries && v.mount == nil {
@@ -75,7 +76,8 @@ func (r *Replier) Answer(ctx context.Context, verdict string, compose func() Rep
 			continue
 		}
 		c.verdict, c.writes = verdict, c.writes+1
-		if r.Options.Notice(replySubject(id), err); err == nil {
+		r.Options.Notice(replySubject(id), err)
+		if err == nil {
 			r.Say("/dev/" + v.name)
 		}
 	}
@@ -105,7 +107,8 @@ func (r *Replier) look(ctx context.Context, v volume, c *correspondent) {
 		})
 		return err
 	})
-	if c.looked = err == nil; c.looked && ours && slices.Contains(writableTypes, fsType) {
+	c.looked = err == nil
+	if c.looked && ours && slices.Contains(writableTypes, fsType) {
 		c.fsType = fsType
 	}
 }

@@ -46,7 +46,8 @@ func URLs(root string, given ...string) []string {
 	}
 	var urls []string
 	for _, address := range given {
-		if address = strings.TrimSpace(address); address != "" && !slices.Contains(urls, address) {
+		address = strings.TrimSpace(address)
+		if address != "" && !slices.Contains(urls, address) {
 			urls = append(urls, address)
 		}
 	}

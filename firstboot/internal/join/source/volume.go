@@ -33,7 +33,8 @@ func (w *Watcher) watchVolumes(ctx context.Context) {
 			if s == nil || s.medium != v.medium {
 				s = &sighting{medium: v.medium, retry: backoff.Default()}
 			}
-			if present[v.name] = s; !s.done && !time.Now().Before(s.due) {
+			present[v.name] = s
+			if !s.done && !time.Now().Before(s.due) {
 				findings, err := w.readVolume(ctx, v)
 				if ctx.Err() != nil {
 					return
@@ -116,7 +117,8 @@ func (s *Visitor) Visit(ctx context.Context, visit func(device, dir string)) {
 	tries := map[volumeID]int{}
 	for _, v := range listVolumes(s.options.Root) {
 		id := volumeID{v.name, v.medium}
-		if tries[id] = s.tries[id] + 1; tries[id] > visitTries {
+		tries[id] = s.tries[id] + 1
+		if tries[id] > visitTries {
 			continue
 		}
 		// The Watcher tells of a volume that cannot be read.

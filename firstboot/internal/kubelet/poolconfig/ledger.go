@@ -110,11 +110,7 @@ func (l *Ledger) find(config string) int {
 }
 
 func (l *Ledger) save() error {
-	text, err := json.MarshalIndent(l, "", "  ")
-	if err == nil {
-		_, err = nodefile.Keep(filepath.Join(l.root, Path), append(text, '\n'), 0o600)
-	}
-	return err
+	return nodefile.KeepJSON(filepath.Join(l.root, Path), l, 0o600)
 }
 
 func digest(config string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(config))) }

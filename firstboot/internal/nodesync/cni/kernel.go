@@ -79,7 +79,8 @@ func (k *kernel) masquerade(ctx context.Context, pods netip.Prefix) error {
 		k.loaded = time.Time{}
 		return fmt.Errorf("cannot set up masquerading for pods: %w", err)
 	}
-	if k.loaded = time.Now(); !pods.IsValid() {
+	k.loaded = time.Now()
+	if !pods.IsValid() {
 		return nodefile.Remove(rulesPath)
 	}
 	return nil

@@ -65,7 +65,8 @@ func SyncPrograms(root string) error {
 		if err != nil {
 			return fmt.Errorf("cannot fill %s: %w", binDir, err)
 		}
-		if ours[name] = []string{shipped[name]}; shipped[name] == "" {
+		ours[name] = []string{shipped[name]}
+		if shipped[name] == "" {
 			delete(ours, name)
 		}
 	}
@@ -82,11 +83,7 @@ func loadRecord(root string) map[string][]string {
 }
 
 func saveRecord(root string, digests map[string][]string) error {
-	data, err := json.Marshal(record{Version: 1, Digests: digests})
-	if err == nil {
-		_, err = nodefile.Keep(filepath.Join(root, recordPath), data, 0o600)
-	}
-	return err
+	return nodefile.KeepJSON(filepath.Join(root, recordPath), record{Version: 1, Digests: digests}, 0o600)
 }
 
 // shippedDigests works them out on a base that lists none.

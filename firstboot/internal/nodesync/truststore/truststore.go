@@ -110,9 +110,5 @@ func split(bundle string) (certificates [][]byte, _ error) {
 }
 
 func save(path string, r record) error {
-	text, err := json.Marshal(r)
-	if err == nil {
-		_, err = nodefile.Keep(path, append(text, '\n'), 0o644)
-	}
-	return err
+	return nodefile.KeepJSON(path, r, 0o644)
 }

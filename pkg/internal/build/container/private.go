@@ -34,7 +34,8 @@ type siteServers struct {
 // isOnSite holds for a private IP address, and for this machine if the registry is on it too.
 func (s *siteServers) isOnSite(host string) bool {
 	address, err := netip.ParseAddr(host)
-	if address = address.Unmap(); err == nil && address.IsLoopback() {
+	address = address.Unmap()
+	if err == nil && address.IsLoopback() {
 		return isThisMachine(s.registry)
 	}
 	return address.IsPrivate() && !cloudServices.Contains(address)

@@ -122,7 +122,8 @@ func TestImageHasTheNamesOfItsTagAndBothDigests(t *testing.T) {
 			names = append(names, entry.Annotations[containerdNameAnnotation])
 		}
 		slices.Sort(names)
-		if slices.Sort(want); !slices.Equal(names, want) {
+		slices.Sort(want)
+		if !slices.Equal(names, want) {
 			t.Errorf("%s has the names %q, want %q", wanted.Source, names, want)
 		}
 	}

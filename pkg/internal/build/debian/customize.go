@@ -66,7 +66,8 @@ func trustCertificates(ctx context.Context, bundles []string) error {
 	rest := []byte(strings.Join(bundles, "\n"))
 	for number := 1; ; number++ {
 		var block *pem.Block
-		if block, rest = pem.Decode(rest); block == nil {
+		block, rest = pem.Decode(rest)
+		if block == nil {
 			break
 		}
 		name := fmt.Sprintf("imgbuild/blueprint-%d.crt", number)

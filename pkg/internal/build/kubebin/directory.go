@@ -26,7 +26,8 @@ func fromDirectory(ctx context.Context, c *cache.Cache, request Request, dir str
 	var absent []string
 	var faults []error
 	for i, program := range wanted {
-		if paths[i] = findProgram(dir, program.Name); paths[i] == "" {
+		paths[i] = findProgram(dir, program.Name)
+		if paths[i] == "" {
 			absent = append(absent, program.Name)
 		} else if err := checkProgram(paths[i], program.Name, request); err != nil {
 			faults = append(faults, fmt.Errorf("%s %w", paths[i], err))

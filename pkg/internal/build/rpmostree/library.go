@@ -78,7 +78,8 @@ func (l *library) addRepositories() error {
 		}
 		if i := slices.IndexFunc(l.repositories, func(other rpmmd.RepoConfig) bool { return strings.EqualFold(other.Name, own.ID) }); i >= 0 {
 			// A mirror has the distribution's keys, and its name in the lock.
-			if repo.Name = l.repositories[i].Name; len(repo.GPGKeys) == 0 {
+			repo.Name = l.repositories[i].Name
+			if len(repo.GPGKeys) == 0 {
 				repo.GPGKeys = l.repositories[i].GPGKeys
 			}
 			l.repositories = slices.Delete(l.repositories, i, i+1)

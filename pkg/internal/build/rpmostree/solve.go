@@ -84,7 +84,8 @@ func (l *library) unpin(r Request, wanted map[string][]rpmmd.PackageSet) (map[st
 	repositories := append(slices.Clone(l.repositories), rpmmd.RepoConfig{Name: OwnRepository, BaseURLs: []string{r.OwnURL}})
 	for i := range repositories {
 		repo := &repositories[i]
-		if repo.Id = repo.Name; slices.ContainsFunc(repo.GPGKeys, isURL) {
+		repo.Id = repo.Name
+		if slices.ContainsFunc(repo.GPGKeys, isURL) {
 			repo.GPGKeys = r.Lock.Keys[repo.Name]
 		}
 	}

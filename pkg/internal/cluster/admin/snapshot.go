@@ -121,7 +121,8 @@ func newSnapshotCheck(cas []*x509.Certificate) *snapshotCheck {
 
 // Write fails as soon as the data cannot be a snapshot.
 func (s *snapshotCheck) Write(data []byte) (int, error) {
-	if s.size += int64(len(data)); s.size > maxSnapshotSize {
+	s.size += int64(len(data))
+	if s.size > maxSnapshotSize {
 		return 0, errTooLarge
 	}
 	headSize := magicOffset + len(boltMagic)

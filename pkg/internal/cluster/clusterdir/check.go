@@ -85,7 +85,8 @@ func parseEndpoint(text string) (string, error) {
 		}
 	}
 	if address, err := netip.ParseAddr(host); err == nil {
-		if address = address.Unmap(); address.Zone() != "" || !address.IsGlobalUnicast() && !address.IsLoopback() {
+		address = address.Unmap()
+		if address.Zone() != "" || !address.IsGlobalUnicast() && !address.IsLoopback() {
 			return "", problem.New(fmt.Sprintf("nodes cannot connect to %.80q", host), "give a free address of the nodes' network")
 		}
 		host = address.String()

@@ -92,7 +92,8 @@ func TestInitKeepsKeysPrivate(t *testing.T) {
 	}
 	for path, mode := range modes {
 		info, err := os.Stat(filepath.Join(c.dir, path))
-		if must(t, err); info.Mode().Perm() != mode {
+		must(t, err)
+		if info.Mode().Perm() != mode {
 			t.Errorf("%s has the mode %v", path, info.Mode())
 		}
 	}

@@ -64,7 +64,8 @@ func newSecrets(settings nodeconfig.Cluster, now time.Time) (map[string][]byte, 
 		if err != nil {
 			return nil, err
 		}
-		if secrets[authority.stem+".crt"], secrets[authority.stem+".key"], err = ca.encode(); err != nil {
+		secrets[authority.stem+".crt"], secrets[authority.stem+".key"], err = ca.encode()
+		if err != nil {
 			return nil, err
 		}
 		if authority == clusterAuthority {

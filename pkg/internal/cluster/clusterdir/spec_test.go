@@ -177,7 +177,8 @@ func TestBadPoolsAreRefused(t *testing.T) {
 		writeFiles(t, dir, files)
 		_, _, err := readPools(dir)
 		var problems problem.List
-		if problems.Add(err); len(problems) != 1 || !strings.Contains(err.Error(), want) {
+		problems.Add(err)
+		if len(problems) != 1 || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

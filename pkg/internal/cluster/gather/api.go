@@ -54,7 +54,8 @@ func (c *collector) askAPI(ctx context.Context, kube *kubeclient.Client, nodes [
 			continue
 		}
 		for _, container := range slices.Concat(p.Status.InitContainerStatuses, p.Status.ContainerStatuses) {
-			if logs++; logs <= maxLogs {
+			logs++
+			if logs <= maxLogs {
 				c.fetchLogs(ctx, kube, p, container)
 			}
 		}
@@ -116,7 +117,8 @@ func (c *collector) learnSecrets(ctx context.Context, kube *kubeclient.Client) e
 				}
 			}
 		}
-		if page.Continue = list.Continue; page.Continue == "" {
+		page.Continue = list.Continue
+		if page.Continue == "" {
 			c.scrubber = scrub.New(values)
 			return nil
 		}

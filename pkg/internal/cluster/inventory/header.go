@@ -111,7 +111,8 @@ func (r *reader) columns(h header) (columns []string, usable bool) {
 		columns = append(columns, column)
 	}
 	for i, heading := range h.cells {
-		if heading = trim(heading); columns[i] != "" || heading == "" {
+		heading = trim(heading)
+		if columns[i] != "" || heading == "" {
 			continue
 		}
 		if meant := likelyMeant(heading); meant != "" && !slices.Contains(columns, meant) {

@@ -16,7 +16,8 @@ const threePlanes = "name,role,address\na,controlplane,192.0.2.1\nb,controlplane
 func wantOneProblem(t *testing.T, text string, err error, want string) {
 	t.Helper()
 	var problems problem.List
-	if problems.Add(err); len(problems) != 1 || !strings.Contains(problems.Error(), want) || problems[0].Remedy == "" {
+	problems.Add(err)
+	if len(problems) != 1 || !strings.Contains(problems.Error(), want) || problems[0].Remedy == "" {
 		t.Errorf("%q:\n got %v\nwant %s", text, err, want)
 	}
 }

@@ -125,7 +125,7 @@ func addLabel(row *clusterspec.Row, text string) error {
 }
 
 func addTaint(row *clusterspec.Row, text string) error {
-	taint, err := field.Taint(text)
+	taint, err := label.ParseTaint(text)
 	if err != nil || slices.Contains(row.Taints, taint) {
 		return err
 	}

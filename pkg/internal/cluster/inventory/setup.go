@@ -76,7 +76,8 @@ func (r *reader) setup(e entry, row clusterspec.Row) Setup {
 	setup := Setup{Network: r.network(e, row), Butane: parseCell(r, e, columnButane, parseFiles)}
 	switch fold(e.cells[columnInstallTo].text) {
 	case "none", "live", "diskless":
-		if setup.Diskless = true; row.Role == nodeconfig.ControlPlane {
+		setup.Diskless = true
+		if row.Role == nodeconfig.ControlPlane {
 			r.report(e.lineOf(columnInstallTo), columnInstallTo, problem.New("a control plane without a disk would lose its cluster at power-off", "give a disk selector"))
 		}
 	default:
@@ -127,7 +128,8 @@ func parseVLAN(text string) (int, error) {
 // parseFiles leaves spaces in a name.
 func parseFiles(text string) (names []string, err error) {
 	for name := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == ',' || r == ';' || r == '|' || r == '\n' }) {
-		if name = strings.ReplaceAll(trim(name), `\`, "/"); !filepath.IsLocal(name) {
+		name = strings.ReplaceAll(trim(name), `\`, "/")
+		if !filepath.IsLocal(name) {
 			return nil, problem.New(fmt.Sprintf("%.100q is not a file in the cluster directory", name), "put it there, and name it as in butane/gpu.bu")
 		}
 		names = append(names, filepath.Clean(name))

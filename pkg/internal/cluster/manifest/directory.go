@@ -25,7 +25,8 @@ func ReadDir(dir string) (manifests []clusterspec.Manifest, notices problem.List
 	for _, name := range names {
 		path := filepath.Join(dir, name)
 		text, err := textfile.Read(path, clusterspec.MaxSize)
-		if read += len(text); max(read, r.size) > clusterspec.MaxSize {
+		read += len(text)
+		if max(read, r.size) > clusterspec.MaxSize {
 			r.problems.Add(problem.Problem{File: dir, Cause: fmt.Sprintf("the manifests are past the limit of %s", humanize.IBytes(clusterspec.MaxSize)),
 				Remedy: "install the largest with kubectl or Helm instead"})
 			break

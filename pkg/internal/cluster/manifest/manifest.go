@@ -124,7 +124,8 @@ func (r *reader) object(path string, line int, fields map[string]any) (json.RawM
 	}
 	r.seen[id] = fmt.Sprintf("%s:%d", path, line)
 	r.namespaces.add(path, line, id, fields)
-	if r.size += len(object); len(object) > maxObjectSize {
+	r.size += len(object)
+	if len(object) > maxObjectSize {
 		return nil, problem.New(fmt.Sprintf("%s takes %d KiB, and Kubernetes stores at most %d", name, len(object)>>10, maxObjectSize>>10), "split it up")
 	}
 	return object, err

@@ -110,7 +110,8 @@ func TestMistakesHaveALineAndQuoteNoContent(t *testing.T) {
 	} {
 		_, _, err := Parse("f.json", []byte(text))
 		var problems problem.List
-		if problems.Add(err); len(problems) != 1 || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") || problems[0].Remedy == "" {
+		problems.Add(err)
+		if len(problems) != 1 || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") || problems[0].Remedy == "" {
 			t.Errorf("%.100q:\n got %.300v\nwant %s", text, err, want)
 		}
 	}

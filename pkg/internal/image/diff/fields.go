@@ -30,7 +30,8 @@ func (f fields) flatten(name string, document json.RawMessage) {
 			}
 			seen[id] = true
 			entryName, before := fmt.Sprintf("%s[%s]", name, id), len(f)
-			if f.flattenObject(entryName, entry); len(f) == before {
+			f.flattenObject(entryName, entry)
+			if len(f) == before {
 				f[entryName] = ""
 			}
 		}

@@ -2,7 +2,6 @@ package flash
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os/exec"
 	"strconv"
@@ -42,19 +41,7 @@ func (t *Target) Contents(ctx context.Context) string {
 
 // probe returns blkid's tags for a part of a disk.
 func probe(ctx context.Context, path string, offset, size int64) (map[string]string, error) {
-	const foundNothing = 2
-	text, err := command.Output(exec.CommandContext(ctx, blkid, "--probe", "--output", "export",
-		"--offset", strconv.FormatInt(offset, 10), "--size", strconv.FormatInt(size, 10), "--", path))
-	var exit *exec.ExitError
-	if errors.As(err, &exit) && exit.ExitCode() == foundNothing {
-		err = nil
-	}
-	tags := map[string]string{}
-	for line := range strings.Lines(text) {
-		key, value, _ := strings.Cut(strings.TrimSpace(line), "=")
-		tags[key] = strings.ReplaceAll(value, `\ `, " ")
-	}
-	return tags, err
+	return blockdev.Probe(ctx, blkid, "--offset", strconv.FormatInt(offset, 10), "--size", strconv.FormatInt(size, 10), "--", path)
 }
 
 func describeVolume(tags map[string]string, size int64) string {

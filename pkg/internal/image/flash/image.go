@@ -146,7 +146,8 @@ func copySparse(ctx context.Context, to *os.File, from io.Reader) error {
 				return err
 			}
 		}
-		if size += int64(n); errors.Is(err, io.EOF) {
+		size += int64(n)
+		if errors.Is(err, io.EOF) {
 			return to.Truncate(size)
 		} else if err = cmp.Or(err, ctx.Err()); err != nil {
 			return err

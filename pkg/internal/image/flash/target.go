@@ -38,7 +38,8 @@ func OpenTargets(paths []string, image *Image) (targets []*Target, err error) {
 	var errs []error
 	for _, path := range paths {
 		target, err := openTarget(path, image, targets)
-		if errs = append(errs, err); err == nil {
+		errs = append(errs, err)
+		if err == nil {
 			targets = append(targets, target)
 		}
 	}

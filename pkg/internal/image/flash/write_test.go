@@ -29,7 +29,8 @@ type stick struct {
 func (s *stick) WriteAt(data []byte, offset int64) (int, error) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	if s.writes++; s.pulledAfter > 0 && s.writes > s.pulledAfter {
+	s.writes++
+	if s.pulledAfter > 0 && s.writes > s.pulledAfter {
 		return 0, syscall.EIO
 	}
 	if !s.forgets || offset < int64(len(s.cells)) {
@@ -98,7 +99,8 @@ func TestAPulledOrLyingStickFailsAndCannotBoot(t *testing.T) {
 		switch {
 		case c.want == "":
 			want := bytes.Clone(content)
-			if copy(want[chunkSize-2:], "mine"); err != nil || !bytes.HasPrefix(c.cells, want) {
+			copy(want[chunkSize-2:], "mine")
+			if err != nil || !bytes.HasPrefix(c.cells, want) {
 				t.Errorf("%s: %v, or it holds something else", name, err)
 			}
 		case err == nil || !strings.Contains(err.Error(), c.want):

@@ -144,7 +144,8 @@ func (c *Config) parse(text []byte, left *budget, nesting int) {
 		return
 	}
 	translate := c.translateIgnition
-	if c.kind = KindOf(text); c.kind == KindButane {
+	c.kind = KindOf(text)
+	if c.kind == KindButane {
 		translate = c.translateButane
 	}
 	if c.kind == KindButane && c.parent != nil {

@@ -44,7 +44,8 @@ func (c *Config) readDocument(text []byte) bool {
 
 // quoteStrings gives them the one style in which the library writes every string back unchanged.
 func quoteStrings(node *yaml.Node) {
-	if node.Style = 0; node.Tag == "!!str" {
+	node.Style = 0
+	if node.Tag == "!!str" {
 		node.Style = yaml.DoubleQuotedStyle
 	}
 	for _, child := range node.Content {

@@ -129,7 +129,8 @@ func (in *includer) count(_ string, entry fs.DirEntry, err error) error {
 	if err != nil {
 		return err
 	}
-	if in.files++; info.Mode().IsRegular() {
+	in.files++
+	if info.Mode().IsRegular() {
 		in.bytes += info.Size()
 	}
 	if in.files > maxIncludes || in.bytes > maxExpanded {

@@ -66,7 +66,8 @@ func (n Needs) Check(merged types.Config, units, users, groups []string) error {
 	units, users, groups = slices.Clone(units), slices.Clone(users), slices.Clone(groups)
 	enabled := map[string]bool{}
 	for _, unit := range merged.Systemd.Units {
-		if enabled[unit.Name] = value(unit.Enabled); value(unit.Contents) != "" {
+		enabled[unit.Name] = value(unit.Enabled)
+		if value(unit.Contents) != "" {
 			units = append(units, unit.Name)
 		}
 	}

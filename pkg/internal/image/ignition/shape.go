@@ -116,7 +116,8 @@ func (s *shapeChecker) checkKeys(mapping *yaml.Node, schema reflect.Type, at loc
 		report := func(cause, remedy string) {
 			// The mapping is not searched for the key: it may have a great many.
 			p := s.problemAt(at, cause, remedy)
-			if p.Field = strings.TrimPrefix(p.Field+"."+key.Value, "."); s.parent == nil {
+			p.Field = strings.TrimPrefix(p.Field+"."+key.Value, ".")
+			if s.parent == nil {
 				p.Line = key.Line
 			}
 			s.problems = append(s.problems, p)

@@ -94,7 +94,8 @@ func (c *checker) checkContainerd() {
 			return
 		}
 		before := broken
-		if broken = config.check(); broken != nil && !errors.Is(broken, before) {
+		broken = config.check()
+		if broken != nil && !errors.Is(broken, before) {
 			blamed = file
 		}
 	}

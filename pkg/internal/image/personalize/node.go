@@ -9,6 +9,7 @@ import (
 
 	"github.com/coreos/ignition/v2/config/v3_5/types"
 
+	"imgbuild/internal/kube/label"
 	"imgbuild/internal/osimage/netconf"
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/blueprint"
@@ -85,7 +86,7 @@ func (r *renderer) blueprintNode(bp *blueprint.Blueprint) nodeconfig.Config {
 		Install: nodeconfig.Install(bp.Install),
 	}
 	for _, text := range bp.Node.Taints {
-		taint, err := field.Taint(text)
+		taint, err := label.ParseTaint(text)
 		r.problems.Add(err)
 		node.Taints = append(node.Taints, taint)
 	}

@@ -54,7 +54,8 @@ func WriteCatalogue(box, checksum string, image nodeconfig.Image) error {
 	var old catalogue
 	if text, err := os.ReadFile(path); err == nil && json.Unmarshal(text, &old) == nil {
 		last, err := strconv.ParseInt(old.Versions[0].Version, 10, 64)
-		if number = max(number, last+1); err == nil && old.Versions[0].Providers[0].Checksum == checksum {
+		number = max(number, last+1)
+		if err == nil && old.Versions[0].Providers[0].Checksum == checksum {
 			number = last
 		}
 	}

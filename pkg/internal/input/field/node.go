@@ -11,9 +11,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"imgbuild/internal/kube/label"
 	"imgbuild/internal/text/problem"
-	"imgbuild/pkg/nodeconfig"
 )
 
 // NodeName returns a host name as Kubernetes spells it, in lower case.
@@ -29,19 +27,6 @@ func NodeName(text string) (string, error) {
 			"choose a name of its own, or give none and the node will choose")
 	}
 	return name, nil
-}
-
-var taintEffects = []string{"NoSchedule", "PreferNoSchedule", "NoExecute"}
-
-// Taint reads "KEY[=VALUE]:EFFECT".
-func Taint(text string) (nodeconfig.Taint, error) {
-	pair, effect, _ := strings.Cut(strings.TrimSpace(text), ":")
-	if !slices.Contains(taintEffects, effect) {
-		return nodeconfig.Taint{}, problem.New(fmt.Sprintf("%.100q does not end in a taint's effect", text),
-			"write KEY[=VALUE]:EFFECT, where EFFECT is one of "+strings.Join(taintEffects, ", "))
-	}
-	key, value, _ := strings.Cut(pair, "=")
-	return nodeconfig.Taint{Key: key, Value: value, Effect: effect}, label.CheckSyntax(key, value)
 }
 
 var accountName = regexp.MustCompile(`^[a-zA-Z_][a-zA-Z0-9_.-]{0,31}$`)

@@ -15,7 +15,8 @@ var domain = regexp.MustCompile(`^\.?[a-z0-9_-]+(\.[a-z0-9_-]+)*$`)
 // ProxyURL returns one with no character that an environment file would take for its own. Its error
 // does not quote it.
 func ProxyURL(text string) (string, error) {
-	if text = strings.TrimSpace(text); !strings.Contains(text, "://") {
+	text = strings.TrimSpace(text)
+	if !strings.Contains(text, "://") {
 		text = "http://" + text
 	}
 	text, err := JoinURL(text)

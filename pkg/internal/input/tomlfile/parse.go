@@ -38,7 +38,8 @@ func (v *Value) descend(keys []string, line int) *Value {
 		if v.Fields[key] == nil {
 			v.set(key, newTable(line))
 		}
-		if v = v.Fields[key]; v.Kind == unstable.Array {
+		v = v.Fields[key]
+		if v.Kind == unstable.Array {
 			v = v.Items[len(v.Items)-1]
 		}
 	}

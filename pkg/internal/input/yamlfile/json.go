@@ -65,7 +65,8 @@ func (r *jsonReader) value(depth int) (*yaml.Node, error) {
 	case string:
 		node.Tag, node.Style, node.Value = "!!str", yaml.DoubleQuotedStyle, token
 	case json.Delim:
-		if node.Kind = yaml.SequenceNode; token == '{' {
+		node.Kind = yaml.SequenceNode
+		if token == '{' {
 			node.Kind = yaml.MappingNode
 		}
 		if depth > r.limits.Depth {

@@ -100,7 +100,8 @@ func Run(ctx context.Context, request Request) (results []Result, err error) {
 	if err := r.makeImages(ctx); err != nil {
 		return nil, err
 	}
-	if r.kvm = local.KVMWorks(ctx); !r.kvm {
+	r.kvm = local.KVMWorks(ctx)
+	if !r.kvm {
 		fmt.Fprintln(r.Progress, "notice: KVM does not work here, so the guest is emulated and each boot takes minutes")
 	}
 	for _, scenario := range r.Scenarios {

@@ -166,7 +166,8 @@ func (s *stage) startControlPlane() error {
 
 func (s *stage) stopControlPlane() error {
 	boot := s.planeBoot
-	if s.planeBoot = nil; boot == nil {
+	s.planeBoot = nil
+	if boot == nil {
 		return nil
 	}
 	return boot.PowerCut()

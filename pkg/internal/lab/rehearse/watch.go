@@ -134,7 +134,8 @@ func (s *stage) expectWorkers(ctx context.Context, names ...string) error {
 			found = append(found, node.Name)
 		}
 	}
-	if slices.Sort(names); !slices.Equal(found, names) {
+	slices.Sort(names)
+	if !slices.Equal(found, names) {
 		return failf("the cluster has the workers %v, in place of %v", found, names)
 	}
 	return nil

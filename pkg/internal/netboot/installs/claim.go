@@ -109,7 +109,8 @@ func (rec *record) approvalMessage() string {
 func (r *Rollout) grant(entry Entry, rec *record, fingerprint string) *Grant {
 	g := &Grant{Entry: entry, fingerprint: fingerprint, before: *rec,
 		Order: netbootapi.Order{Name: entry.Name, Ticket: rand.Text(), Install: entry.Install, Replace: rec.Replace}}
-	if rec.Live = entry.diskless(); rec.Live {
+	rec.Live = entry.diskless()
+	if rec.Live {
 		g.StaleTokens, rec.Tokens = rec.Tokens, nil // On a disk, an earlier one may still be of use.
 	} else {
 		rec.Installation = cmp.Or(rec.Installation, strings.ToLower(rand.Text()))
@@ -129,7 +130,8 @@ func (r *Rollout) grant(entry Entry, rec *record, fingerprint string) *Grant {
 func (r *Rollout) Deliver(g *Grant, sealed []byte, tokenID string) error {
 	r.mutex.Lock()
 	rec := r.records[g.Name]
-	if rec.sealedFor, rec.sealed = g.fingerprint, sealed; tokenID != "" {
+	rec.sealedFor, rec.sealed = g.fingerprint, sealed
+	if tokenID != "" {
 		rec.Tokens = append(rec.Tokens, tokenID)
 	}
 	r.touch(g.Name)

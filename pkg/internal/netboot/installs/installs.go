@@ -206,7 +206,8 @@ func (r *Rollout) match(hardware clusterspec.Hardware) (Entry, bool) {
 // set moves a machine to a stage.
 func (r *Rollout) set(name string, stage Stage, message string) {
 	rec := r.records[name]
-	if message = plain(message); rec.Stage == stage && rec.Message == message {
+	message = plain(message)
+	if rec.Stage == stage && rec.Message == message {
 		return
 	}
 	if rec.Stage != stage {

@@ -138,7 +138,8 @@ func TestAMachineIsInstalledOnceUntilTheOperatorSays(t *testing.T) {
 	f.report(1, netbootapi.Done)
 	f.Observe(f.cluster, nil) // Its old Node is still Ready.
 	f.want(1, Joining, false)
-	if f.ready(1); f.records[name(1)].Installation == first {
+	f.ready(1)
+	if f.records[name(1)].Installation == first {
 		t.Error("it would find the old installation finished")
 	}
 	f.want(1, Ready, false)
@@ -239,7 +240,8 @@ func TestADisklessWorkerComesBackDuringAPause(t *testing.T) {
 		if f.records[name(1)].Stage != Joining {
 			t.Fatal("its former self counts as Ready")
 		}
-		if f.ready(1); round == 0 {
+		f.ready(1)
+		if round == 0 {
 			f.wantClaim(2, "go")
 			f.report(2, netbootapi.Failed)
 		}

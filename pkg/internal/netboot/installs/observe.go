@@ -21,7 +21,8 @@ type Node struct {
 func (r *Rollout) Observe(nodes map[string]Node, apiErr error) (spent []string) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	if r.nodes, r.apiError = nodes, ""; apiErr != nil {
+	r.nodes, r.apiError = nodes, ""
+	if apiErr != nil {
 		r.nodes, r.apiError = nil, plain(apiErr.Error())
 	}
 	for name, entry := range r.entries {

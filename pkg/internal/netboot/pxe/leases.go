@@ -99,7 +99,8 @@ func (l *Leases) answer(request, reply *dhcpv4.DHCPv4, server netip.Addr) bool {
 	address, kind := wanted, dhcpv4.MessageTypeAck
 	switch theirs := l.held[wanted].MAC == mac; request.MessageType() {
 	case dhcpv4.MessageTypeDiscover:
-		if address, kind = l.choose(mac, now), dhcpv4.MessageTypeOffer; !address.IsValid() {
+		address, kind = l.choose(mac, now), dhcpv4.MessageTypeOffer
+		if !address.IsValid() {
 			return false
 		}
 		if lease := l.held[address]; lease.MAC != mac || lease.Until.Before(now) {
@@ -110,7 +111,8 @@ func (l *Leases) answer(request, reply *dhcpv4.DHCPv4, server netip.Addr) bool {
 			reply.UpdateOption(dhcpv4.OptMessageType(dhcpv4.MessageTypeNak))
 			return true
 		}
-		if l.hold(wanted, Lease{mac, now.Add(leaseTime)}); l.Save(wanted, l.held[wanted]) != nil {
+		l.hold(wanted, Lease{mac, now.Add(leaseTime)})
+		if l.Save(wanted, l.held[wanted]) != nil {
 			return false
 		}
 	case dhcpv4.MessageTypeDecline:

@@ -124,7 +124,8 @@ func TestLeasesAreUniqueAndOutlastARestart(t *testing.T) {
 		if reply.OpCode != 0 {
 			got = reply.MessageType().String()
 		}
-		if got += " " + addressOf(reply.YourIPAddr).String(); got != step.want {
+		got += " " + addressOf(reply.YourIPAddr).String()
+		if got != step.want {
 			t.Errorf("step %d: %s, want %s", i, got, step.want)
 		}
 	}

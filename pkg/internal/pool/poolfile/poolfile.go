@@ -13,7 +13,6 @@ import (
 	"imgbuild/internal/text/problem"
 	"imgbuild/internal/text/textfile"
 	"imgbuild/pkg/internal/cluster/removal"
-	"imgbuild/pkg/internal/input/field"
 	"imgbuild/pkg/internal/input/tomlfile"
 	"imgbuild/pkg/internal/vm"
 	"imgbuild/pkg/nodeconfig"
@@ -99,7 +98,8 @@ func Parse(path string, text []byte) (Pool, error) {
 
 func (p *Pool) check(d *tomlfile.Decoder) {
 	file := func(path string) (string, error) {
-		if path = strings.TrimSpace(path); path == "" {
+		path = strings.TrimSpace(path)
+		if path == "" {
 			return "", problem.New("the path is empty", "name a file")
 		} else if !filepath.IsAbs(path) {
 			path = filepath.Join(filepath.Dir(d.File), path)
@@ -127,7 +127,7 @@ func (p *Pool) check(d *tomlfile.Decoder) {
 	d.Each(p.Butane, file)
 	d.Each(p.SSHKeys, file)
 	d.Each(p.Taints, func(text string) (string, error) {
-		_, err := field.Taint(text)
+		_, err := label.ParseTaint(text)
 		return strings.TrimSpace(text), err
 	})
 	for _, text := range []*string{&p.Timeouts.Join, &p.Timeouts.Unready, &p.Timeouts.Drain} {

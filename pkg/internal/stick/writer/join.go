@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"imgbuild/internal/api/joinfile"
+	"imgbuild/internal/kube/label"
 	"imgbuild/internal/osimage/netconf"
 	"imgbuild/internal/sys/atomicfile"
 	"imgbuild/internal/text/problem"
@@ -15,7 +16,6 @@ import (
 	"imgbuild/pkg/internal/cluster/client"
 	"imgbuild/pkg/internal/cluster/inventory"
 	"imgbuild/pkg/internal/image/personalize"
-	"imgbuild/pkg/internal/input/field"
 	"imgbuild/pkg/internal/output"
 	"imgbuild/pkg/internal/stick"
 	"imgbuild/pkg/nodeconfig"
@@ -37,7 +37,7 @@ func (n Node) Profile(clusterDir string) (joinfile.Profile, error) {
 	}
 	profile, network := joinfile.Profile{Name: checked.Flags().Name, Labels: checked.Flags().Labels}, n.Network
 	for _, text := range n.Taints {
-		taint, err := field.Taint(text)
+		taint, err := label.ParseTaint(text)
 		if err != nil {
 			problems.Add(problem.At("", 0, "--taint", err))
 		}

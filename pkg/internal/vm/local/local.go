@@ -95,7 +95,8 @@ func (h *Host) Machines(context.Context) ([]vm.Machine, error) {
 		return name == lanName || slices.ContainsFunc(machines, func(m vm.Machine) bool { return m.Name == name })
 	}
 	for _, p := range findProcesses(h.owner) {
-		if p.Running = true; !listed(p.Name) {
+		p.Running = true
+		if !listed(p.Name) {
 			machines = append(machines, p.Machine)
 		}
 	}

@@ -40,7 +40,8 @@ func (s *Site) findPlace(ctx context.Context) (p place, err error) {
 	var cause error
 	p.finder = find.NewFinder(s.client)
 	p.datacenter, cause = p.finder.DatacenterOrDefault(ctx, cmp.Or(s.settings.Datacenter, os.Getenv("GOVC_DATACENTER")))
-	if explain("datacenter", "GOVC_DATACENTER", cause); err != nil {
+	explain("datacenter", "GOVC_DATACENTER", cause)
+	if err != nil {
 		return p, err
 	}
 	p.finder.SetDatacenter(p.datacenter)
