@@ -43,7 +43,8 @@ func TestPlan(t *testing.T) {
 	}{
 		"behind a router":  {[]node{near, far}, routes{gateway, lan}, routes{toNear}, "node far (192.168.2.3) is not"},
 		"without a router": {[]node{far, newNode("x", 9, "192.168.2.4", "10.244.4.0/24")}, routes{lan}, nil, "node far (192.168.2.3) and 1 more are not"},
-		"on a second link": {[]node{far}, routes{gateway, lan, newRoute("192.168.2.0/24", "", secondLink)}, routes{newRoute("10.244.3.0/24", "192.168.2.3", secondLink)}, ""},
+		"on a second link": {[]node{far}, routes{gateway, lan, newRoute("192.168.2.0/24", "", secondLink)},
+			routes{newRoute("10.244.3.0/24", "192.168.2.3", secondLink)}, ""},
 		"on two links":     {[]node{near}, routes{newRoute("192.168.1.0/24", "", 1), lan}, routes{toNear}, ""},
 		"own network down": {[]node{near}, routes{newRoute("fe80::/64", "", uplink)}, nil, ""},
 		"a range twice":    {[]node{newNode("late", 9, "192.168.1.9", "10.244.2.0/24"), near}, routes{lan}, routes{toNear}, ""},

@@ -19,7 +19,7 @@ import (
 	"imgbuild/pkg/nodeconfig"
 )
 
-// system is one of imgbuild's on a disk.
+// system is an imgbuild system on a disk.
 type system struct {
 	role   nodeconfig.Role
 	booted bool

@@ -48,7 +48,8 @@ func (p Plan) Write(ctx context.Context, target blockdev.Disk, dir string) error
 		disk.Sync,
 		func() error { return writeMarker(disk, p.Installation, true) },
 		func() error {
-			return command.Feed(ctx, layout.Script(newID), "sfdisk", "--quiet", "--no-reread", "--no-tell-kernel", "--wipe=never", "--wipe-partitions=never", disk.Name())
+			return command.Feed(ctx, layout.Script(newID), "sfdisk", "--quiet", "--no-reread", "--no-tell-kernel",
+				"--wipe=never", "--wipe-partitions=never", disk.Name())
 		},
 		disk.Sync,
 	} {

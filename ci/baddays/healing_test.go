@@ -121,7 +121,8 @@ func (s *site) testDiskPressure(t *testing.T) {
 	// Otherwise the agent would bring back what the kubelet took.
 	node.Run(t, "systemctl", "stop", "imgbuild-firstboot")
 	before := node.Run(t, "sh", "-c", images)
-	node.WriteFile(t, "/etc/default/kubelet", []byte("KUBELET_EXTRA_ARGS=--eviction-hard=imagefs.available<99.99%,nodefs.available<99.99% --minimum-image-ttl-duration=1ms\n"))
+	node.WriteFile(t, "/etc/default/kubelet",
+		[]byte("KUBELET_EXTRA_ARGS=--eviction-hard=imagefs.available<99.99%,nodefs.available<99.99% --minimum-image-ttl-duration=1ms\n"))
 	node.Run(t, "systemctl", "restart", "kubelet")
 	s.api.Expect(t, node.Shell, "[ $(journalctl --unit=kubelet | grep -c 'Attempting to delete unused images') -ge 3 ] && echo thrice", "thrice")
 	if after := node.Run(t, "sh", "-c", images); after != before {

@@ -27,7 +27,8 @@ func rehearse(t *testing.T, image, scenario string, flags ...string) rehearsed {
 	t.Helper()
 	need.Root(t)
 	junit := filepath.Join(t.TempDir(), "junit.xml")
-	command := exec.CommandContext(t.Context(), need.Imgbuild(t), append([]string{"lab", "rehearse", image, "--scenario", scenario, "--json", "--junit", junit}, flags...)...)
+	command := exec.CommandContext(t.Context(), need.Imgbuild(t),
+		append([]string{"lab", "rehearse", image, "--scenario", scenario, "--json", "--junit", junit}, flags...)...)
 	command.Stderr = t.Output()
 	output, runErr := command.Output()
 	var all struct{ Results []rehearsed }
@@ -44,7 +45,8 @@ func rehearse(t *testing.T, image, scenario string, flags ...string) rehearsed {
 	must(t, err)
 	must(t, xml.Unmarshal(text, &report))
 	result := all.Results[0]
-	if failed := result.Outcome == "fail"; failed != (runErr != nil) || len(report.Cases) != 1 || report.Cases[0].Name != scenario || failed != (report.Cases[0].Failure != nil) {
+	if failed := result.Outcome == "fail"; failed != (runErr != nil) || len(report.Cases) != 1 ||
+		report.Cases[0].Name != scenario || failed != (report.Cases[0].Failure != nil) {
 		t.Errorf("the outcome is %s, the command ends with %v, and JUnit has:\n%s", result.Outcome, runErr, text)
 	}
 	return result
@@ -61,7 +63,8 @@ func TestRehearsal(t *testing.T) {
 			if result.Outcome != "pass" {
 				t.Fatal(result.Reason)
 			}
-			if scenario.Name == "clock-ahead" && (!slices.Contains(result.Diagnoses, diagnosis.Clock) || !strings.Contains(result.Console, "the clock is 10 years ahead of the control plane")) {
+			if scenario.Name == "clock-ahead" && (!slices.Contains(result.Diagnoses, diagnosis.Clock) ||
+				!strings.Contains(result.Console, "the clock is 10 years ahead of the control plane")) {
 				t.Error("the clock was not named")
 			}
 		})

@@ -60,7 +60,8 @@ func TestPlantedSecretsAreFoundNowhere(t *testing.T) {
 		}
 		return string(said)
 	}
-	blueprint := writeTemp(t, "secret.toml", fmt.Sprintf(secretBlueprint, s.lan.Serve(t, http.NotFoundHandler()), plant("URL's path"), plant("URL's query"), plant("proxy"), plant("password")))
+	blueprint := writeTemp(t, "secret.toml", fmt.Sprintf(secretBlueprint, s.lan.Serve(t, http.NotFoundHandler()),
+		plant("URL's path"), plant("URL's query"), plant("proxy"), plant("password")))
 	butane, out := writeTemp(t, "secret.bu", fmt.Sprintf(secretButane, plant("file"))), t.TempDir()
 	said, err := exec.Command(need.Imgbuild(t), "build", "--role=worker", "--format=qcow2", "-o", out, "--name=box", "--address=192.168.77.21/24",
 		"--blueprint", blueprint, "--butane", butane, "--cluster", s.dir, "--ssh-key", key.File).CombinedOutput()
@@ -118,7 +119,8 @@ func TestPlantedSecretsAreFoundNowhere(t *testing.T) {
 	}
 	cache, err := os.UserCacheDir()
 	must(t, err)
-	search := exec.Command("sh", "-c", `find "$0/imgbuild" -type f -newer "$1" -print0 | xargs -0 -r grep -lF -f "$2"`, cache, began, writeTemp(t, "forms", strings.Join(forms, "\n")))
+	search := exec.Command("sh", "-c", `find "$0/imgbuild" -type f -newer "$1" -print0 | xargs -0 -r grep -lF -f "$2"`,
+		cache, began, writeTemp(t, "forms", strings.Join(forms, "\n")))
 	if found, _ := search.CombinedOutput(); len(found) > 0 { // grep fails when it finds nothing.
 		t.Errorf("the cache has secrets in:\n%s", found)
 	}

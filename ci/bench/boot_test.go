@@ -31,8 +31,9 @@ type plainDebian struct {
 func newPlainDebian(b *testing.B, role string) plainDebian {
 	b.Helper()
 	dir := b.TempDir()
-	run(b, "cp", "--archive", debianRoot(b, "guest", "linux-image-amd64", "systemd-sysv", "systemd-resolved", "systemd-timesyncd", "udev", "dbus", "procps", "mount",
-		"openssh-server", "sudo", "containerd", "containernetworking-plugins", "iptables", "conntrack", "iproute2", "ethtool"), dir+"/root")
+	run(b, "cp", "--archive",
+		debianRoot(b, "guest", "linux-image-amd64", "systemd-sysv", "systemd-resolved", "systemd-timesyncd", "udev", "dbus", "procps", "mount",
+			"openssh-server", "sudo", "containerd", "containernetworking-plugins", "iptables", "conntrack", "iproute2", "ethtool"), dir+"/root")
 	withKubeadm := write(b, dir+"/kubeadm.toml", "[kubernetes]\nkubeadm = true\n")
 	run(b, "ostree", "checkout", "--repo", need.Build(b, role, "ostree", "--blueprint", withKubeadm), "imgbuild/amd64/"+role, dir+"/ours")
 	d := plainDebian{root: dir + "/root", ours: dir + "/ours"}

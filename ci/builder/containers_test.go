@@ -42,7 +42,8 @@ func containerTable(source, name string) string {
 func TestTwoContainersOfOneNameAreRefused(t *testing.T) {
 	out, source := t.TempDir(), savedImage(t)
 	twice := containerTable(source, "till") + containerTable(source, "docker.io/library/till:latest")
-	wantFailure(t, build(t, out, "--blueprint", writeBlueprint(t, twice)), "test.toml:6: containers: the OS already has an image named docker.io/library/till:latest")
+	wantFailure(t, build(t, out, "--blueprint", writeBlueprint(t, twice)),
+		"test.toml:6: containers: the OS already has an image named docker.io/library/till:latest")
 	builtIn := containerTable(source, "localhost/imgbuild/coredns:node")
 	wantFailure(t, build(t, out, "--blueprint", writeBlueprint(t, builtIn)), "already has an image named localhost/imgbuild/coredns:node")
 	wantEmpty(t, out)

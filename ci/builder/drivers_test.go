@@ -21,10 +21,12 @@ func wantEdgeDrivers(t *testing.T, root string) {
 	// The archive's headers hold the names as they are.
 	initramfs := need.Output(t, exec.Command("sh", "-c", `zstd -dc "$0" | grep -aoE 'usr/lib/(modules|firmware)/[[:graph:]]+'`, dir+"/initrd.img"))
 	firmware := 0
-	for _, driver := range []string{"igc", "igb", "e1000e", "r8169", "r8152", "sdhci", "sdhci-pci", "sdhci-acpi", "mmc_block", "uas", "usb-storage", "xhci-pci", "nvme", "ahci"} {
+	for _, driver := range []string{"igc", "igb", "e1000e", "r8169", "r8152", "sdhci", "sdhci-pci",
+		"sdhci-acpi", "mmc_block", "uas", "usb-storage", "xhci-pci", "nvme", "ahci"} {
 		// modinfo is the image's own, and prints the module's file and the firmware that it loads.
 		ask := func(field string) []string {
-			return strings.Fields(need.Output(t, exec.Command("unshare", "--net", "--root", root, "/usr/sbin/modinfo", "-k", filepath.Base(modules), "-F", field, driver)))
+			return strings.Fields(need.Output(t,
+				exec.Command("unshare", "--net", "--root", root, "/usr/sbin/modinfo", "-k", filepath.Base(modules), "-F", field, driver)))
 		}
 		files := []string{"usr" + strings.TrimPrefix(ask("filename")[0], "/usr")}
 		for _, name := range ask("firmware") {

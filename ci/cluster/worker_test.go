@@ -69,7 +69,8 @@ func (s *site) testJoinByFile(t *testing.T) {
 	if strings.Contains(worker.Run(t, "journalctl"), secret) {
 		t.Error("the journal holds the token")
 	}
-	if found, _ := worker.Command(t.Context(), "grep", "-rlsF", "-e", secret, "/etc", "/var/lib/kubelet", "/var/lib/imgbuild", "/run/imgbuild").Output(); len(found) > 0 {
+	if found, _ := worker.Command(t.Context(), "grep", "-rlsF", "-e", secret, "/etc", "/var/lib/kubelet",
+		"/var/lib/imgbuild", "/run/imgbuild").Output(); len(found) > 0 {
 		t.Errorf("the token is still in:\n%s", found)
 	}
 }

@@ -69,7 +69,8 @@ func wantNoTraceOfToday(t *testing.T, repo string) {
 	// The last is the day as /etc/shadow counts it.
 	days := []string{now.Format("2006-01-02"), now.Format("20060102"), now.Format("2 Jan 2006"), now.Format("Jan _2.*2006"), fmt.Sprintf(":%d:", now.Unix()/86400)}
 	// Packages' own files may name any day. These folders hold what their scripts and the build write.
-	search := exec.Command("grep", "-rlE", strings.Join(days, "|"), "etc", "share/factory", "share/dpkg", "lib/imgbuild/image.json", "lib/tmpfiles.d", "lib/os-release")
+	search := exec.Command("grep", "-rlE", strings.Join(days, "|"), "etc", "share/factory", "share/dpkg",
+		"lib/imgbuild/image.json", "lib/tmpfiles.d", "lib/os-release")
 	search.Dir = root + "/usr"
 	if found, err := search.CombinedOutput(); search.ProcessState.ExitCode() != 1 {
 		t.Errorf("these hold the day of the build (%v):\n%s", err, found)

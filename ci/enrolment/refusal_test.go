@@ -150,7 +150,8 @@ func (s *site) testServing(t *testing.T) {
 
 func (s *site) testAutoApproval(t *testing.T) {
 	const bindings = "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings"
-	for name, role := range map[string]string{"kubeadm:node-autoapprove-bootstrap": "nodeclient", "kubeadm:node-autoapprove-certificate-rotation": "selfnodeclient"} {
+	for name, role := range map[string]string{"kubeadm:node-autoapprove-bootstrap": "nodeclient",
+		"kubeadm:node-autoapprove-certificate-rotation": "selfnodeclient"} {
 		s.waitGone(t, bindings+"/"+name)
 		must(t, s.api.Create(bindings, json.RawMessage(fmt.Sprintf(
 			`{"metadata":{"name":%q},"roleRef":{"kind":"ClusterRole","name":"system:certificates.k8s.io:certificatesigningrequests:%s"}}`, name, role))))

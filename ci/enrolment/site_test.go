@@ -60,7 +60,8 @@ func newSite(t testing.TB, rows string) *site {
 	s.lan.StartDHCP(t, testnet.DHCP{})
 	inventory := fmt.Sprintf("name,role,serial,labels,taints,address\n%s,controlplane,%s,,,\n%s", controlPlaneName, controlPlaneSerial, rows)
 	must(t, os.WriteFile(filepath.Join(s.dir, "inventory.csv"), []byte(inventory), 0o600))
-	s.controlPlane = nsnode.Start(t, s.lan, nsnode.Build(t, "controlplane", "--cluster", s.dir, "--name", controlPlaneName), nsnode.Options{Serial: controlPlaneSerial})
+	s.controlPlane = nsnode.Start(t, s.lan, nsnode.Build(t, "controlplane", "--cluster", s.dir, "--name", controlPlaneName),
+		nsnode.Options{Serial: controlPlaneSerial})
 	t.Cleanup(func() {
 		if t.Failed() {
 			log, _ := s.controlPlane.Shell("journalctl --output=cat --unit=imgbuild-controller | grep -v -e no-credential -e 'changed a Node' | tail -n 60")

@@ -49,7 +49,8 @@ func TestARunGoesOnFromTheLastOneOnTheSameTree(t *testing.T) {
 	}
 
 	left, err := expectRun("TestFails TestGood TestSkips TestGone", "a/TestFails", "a/TestGood", "a/TestSkips", "a/TestGone")
-	if left != 3 || err != nil || !regexp.MustCompile(`(?s)all +1 of 4 passed.*Fails +FAILED.*Good +passed.*Skips +SKIPPED.*Gone +FAILED`).MatchString(table.String()) {
+	if left != 3 || err != nil ||
+		!regexp.MustCompile(`(?s)all +1 of 4 passed.*Fails +FAILED.*Good +passed.*Skips +SKIPPED.*Gone +FAILED`).MatchString(table.String()) {
 		t.Errorf("%d are left (%v):%s", left, err, &table)
 	}
 
@@ -67,12 +68,12 @@ func TestARunGoesOnFromTheLastOneOnTheSameTree(t *testing.T) {
 
 func TestWhichEditsCostARun(t *testing.T) {
 	for name, want := range map[string][]test{
-		"docs/labs.md":             nil,
-		"docs/reference/netboot.md":          {"rollout/TestA"},
-		"ci/lab/qemu_test.go":      {"lab/TestB"},
-		"ci/internal/qemu/qemu.go": {"rollout/TestA", "lab/TestB"},
-		"pkg/cli/serve_test.go":    {race},
-		"pkg/cli/serve.go":         {race, "rollout/TestA", "lab/TestB"},
+		"docs/labs.md":              nil,
+		"docs/reference/netboot.md": {"rollout/TestA"},
+		"ci/lab/qemu_test.go":       {"lab/TestB"},
+		"ci/internal/qemu/qemu.go":  {"rollout/TestA", "lab/TestB"},
+		"pkg/cli/serve_test.go":     {race},
+		"pkg/cli/serve.go":          {race, "rollout/TestA", "lab/TestB"},
 	} {
 		got := slices.DeleteFunc([]test{race, "rollout/TestA", "lab/TestB"}, func(one test) bool { return !dependsOn(one, name) })
 		if !slices.Equal(got, want) {

@@ -88,7 +88,8 @@ func TestNamespaceLab(t *testing.T) {
 	})
 	t.Run("gather", func(t *testing.T) {
 		const password = "correct-horse"
-		must(t, api.Create("/api/v1/namespaces/default/secrets", corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "login"}, StringData: map[string]string{"word": password}}))
+		must(t, api.Create("/api/v1/namespaces/default/secrets",
+			corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "login"}, StringData: map[string]string{"word": password}}))
 		h.run(t, "lab ssh worker-1"+lab+" -- echo careless "+password+" | systemd-cat")
 		archive := filepath.Join(t.TempDir(), "evidence.tar.gz")
 		h.run(t, "lab gather -o "+archive+lab)

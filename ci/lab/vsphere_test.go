@@ -117,7 +117,8 @@ func (p vspherePool) testChangedImage(t *testing.T) {
 	before := p.names(t)
 	need.Run(t, "personalize", p.image, "-o", p.image, "--label", "image=second")
 	var result struct{ Steps []struct{ Action string } }
-	must(t, json.Unmarshal([]byte(need.Output(t, p.command(t.Context(), append([]string{p.program, "pool", "apply", "--json"}, strings.Fields(p.args)...)...))), &result))
+	must(t, json.Unmarshal([]byte(need.Output(t,
+		p.command(t.Context(), append([]string{p.program, "pool", "apply", "--json"}, strings.Fields(p.args)...)...))), &result))
 	if got := fmt.Sprint(result.Steps); got != "[{create} {remove} {create} {remove}]" {
 		t.Errorf("the steps were %s", got)
 	}

@@ -115,7 +115,8 @@ func BenchmarkServe(b *testing.B) {
 	}
 	seconds := inTurn(11, from(peer), from(folder.Load().(string)))
 
-	peak, _ := strconv.ParseFloat(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(readFile(b, fmt.Sprintf("/proc/%d/status", s.server.Process.Pid)))[1]), 64)
+	peak, _ := strconv.ParseFloat(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(readFile(b,
+		fmt.Sprintf("/proc/%d/status", s.server.Process.Pid)))[1]), 64)
 	peak *= 1024e-6
 	if peak > 150 {
 		b.Errorf("it took %.0f MB", peak)

@@ -105,7 +105,8 @@ func TestFlashedDisksBecomeDistinctNodes(t *testing.T) {
 	first, second := qemu.Loop(t, qemu.Blank(t, diskSize)), qemu.Loop(t, qemu.Blank(t, diskSize))
 	// Old data lies wherever flash writes nothing.
 	shell(t, `tr '\0' x </dev/zero | dd of="$1" bs=4M count=500 iflag=fullblock conv=fsync status=none`, first)
-	s.run(t, 0, "flash --yes --next-row --cluster "+s.dir+" --ssh-key "+key.File+" "+raw+".zst "+first+" "+second, "the system itself", "box1  verified", "box2  verified")
+	s.run(t, 0, "flash --yes --next-row --cluster "+s.dir+" --ssh-key "+key.File+" "+raw+".zst "+first+" "+second,
+		"the system itself", "box1  verified", "box2  verified")
 
 	vms := map[string]*qemu.VM{
 		"box1": qemu.Start(t, s.lan, qemu.Machine{Disk: first, DiskDevice: qemu.NVMe, Card: "e1000e", CPUs: 1}),
@@ -113,7 +114,8 @@ func TestFlashedDisksBecomeDistinctNodes(t *testing.T) {
 	}
 	expected := map[string]map[string]string{
 		"box1": {"lsblk -dno TRAN; lsmod | grep -o ^e1000e": "nvme\ne1000e"},
-		"box2": {"lsblk -dno TRAN; lsmod | grep -o ^8139cp": "sata\n8139cp", "ip -brief -4 address show vlan20; resolvectl dns vlan20": `vlan20@uplink .*192.168.77.32/24.*192.168.77.53`},
+		"box2": {"lsblk -dno TRAN; lsmod | grep -o ^8139cp": "sata\n8139cp",
+			"ip -brief -4 address show vlan20; resolvectl dns vlan20": `vlan20@uplink .*192.168.77.32/24.*192.168.77.53`},
 	}
 	seen := map[string]bool{}
 	for name, vm := range vms {

@@ -42,7 +42,8 @@ func TestServeFromNothingToReady(t *testing.T) {
 	serve := "serve --interface eth0" + cluster + " --images "
 	s.run(t, 1, serve+need.Build(t, "worker", "pxe", "--cluster", s.dir), "holds secrets")
 	s.run(t, 1, serve+images, "box.bu")
-	must(t, os.WriteFile(filepath.Join(s.dir, "box.bu"), []byte("variant: fcos\nversion: 1.6.0\nstorage: {files: [{path: /etc/mine, contents: {inline: box}}]}"), 0o644))
+	must(t, os.WriteFile(filepath.Join(s.dir, "box.bu"),
+		[]byte("variant: fcos\nversion: 1.6.0\nstorage: {files: [{path: /etc/mine, contents: {inline: box}}]}"), 0o644))
 	s.serve(t, images, "--install-to", "any")
 	s.run(t, 1, serve+images, "another 'imgbuild serve' is running")
 	for line := range strings.Lines(need.Output(t, s.operator.Command(t.Context(), "ss", "-Hlntu"))) {

@@ -116,7 +116,8 @@ var kernelLine = regexp.MustCompile(`(?m)^kernel .*?(http\S+/)vmlinuz`)
 
 // script returns what iPXE is told.
 func (m *simulated) script() (string, error) {
-	text, err := get(m.lan.Namespace, serverURL+"/machine.ipxe?"+url.Values{"mac": {m.mac.String()}, "serial": {m.serial}, "model": {"Example", "EdgeBox-7"}}.Encode())
+	text, err := get(m.lan.Namespace,
+		serverURL+"/machine.ipxe?"+url.Values{"mac": {m.mac.String()}, "serial": {m.serial}, "model": {"Example", "EdgeBox-7"}}.Encode())
 	if found := kernelLine.FindStringSubmatch(text); found != nil {
 		m.folder = found[1]
 	}

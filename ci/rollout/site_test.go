@@ -45,7 +45,8 @@ type site struct {
 func newSite(t testing.TB, inventory string) *site {
 	s := &site{lan: testnet.New(t), dir: need.Cluster(t, endpoint, "--nodes", "6000"), log: filepath.Join(t.TempDir(), "serve.log")}
 	s.operator = s.lan.Attach(t, net.HardwareAddr{2, 0, 0, 0, 0, 2})
-	need.Output(t, s.operator.Command(t.Context(), "sh", "-ec", "ip address add "+serverAddress+testnet.PrefixLength+" dev eth0; ip link set eth0 up; ip link set lo up"))
+	need.Output(t, s.operator.Command(t.Context(), "sh", "-ec",
+		"ip address add "+serverAddress+testnet.PrefixLength+" dev eth0; ip link set eth0 up; ip link set lo up"))
 	s.setInventory(t, inventory)
 	return s
 }

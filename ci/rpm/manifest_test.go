@@ -138,7 +138,8 @@ func wantPackages(t *testing.T, m manifest, repository string) {
 		}
 	}
 	checksum := fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(sitePackage)))
-	if url := sources.Options.Mirrors[sources.Items[checksum].Mirror].URL; !slices.Contains([]string{"https://fixture.invalid/44/x86_64", "https://fixture.invalid/9/x86_64"}, url) {
+	if url := sources.Options.Mirrors[sources.Items[checksum].Mirror].URL; !slices.Contains([]string{"https://fixture.invalid/44/x86_64",
+		"https://fixture.invalid/9/x86_64"}, url) {
 		t.Errorf("the site's package comes from %q", url)
 	}
 	wantPhrases(t, strings.Join(strings.Fields(installed), ""), checksum+`","options":{"metadata":{"rpm.check_gpg":true`, "Zml4dHVyZQ==")

@@ -27,7 +27,8 @@ func TestRunnerAgainstAStandIn(t *testing.T) {
 	})
 	t.Run("a failed stage", func(t *testing.T) {
 		p.env = append(p.env, actVariable+"=fail")
-		if said := p.build(t, 1, flags+"raw", "stage org.osbuild.", "has failed, in the pipeline os", "no space for glibc"); strings.Contains(said, "the first line") {
+		if said := p.build(t, 1, flags+"raw", "stage org.osbuild.", "has failed, in the pipeline os",
+			"no space for glibc"); strings.Contains(said, "the first line") {
 			t.Error("it shows the whole log")
 		}
 		wantOnlyRPMs(t, p)

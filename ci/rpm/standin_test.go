@@ -115,7 +115,8 @@ func (m *monitor) say(origin, message, more string) {
 	if !m.seen[id] {
 		m.seen[id], context = true, fmt.Sprintf(`{"id": %q, "origin": %q, "pipeline": {"name": %q, "stage": {"name": %q}}}`, id, origin, m.pipeline, m.stage)
 	}
-	fmt.Fprintf(m.out, "\x1e"+`{"message": %q, "context": %s, "progress": {"total": 9, "done": 1, "progress": {"total": 4, "done": 2}}%s}`+"\n", message, context, more)
+	fmt.Fprintf(m.out, "\x1e"+`{"message": %q, "context": %s, "progress": {"total": 9, "done": 1, "progress": {"total": 4, "done": 2}}%s}`+"\n",
+		message, context, more)
 }
 
 func standInOsbuild() error {

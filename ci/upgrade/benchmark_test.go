@@ -19,7 +19,8 @@ func BenchmarkAgentDelta(b *testing.B) {
 	dir, first, second, guests := need.Cluster(b, endpoint), b.TempDir(), b.TempDir(), filepath.Join(b.TempDir(), "guests")
 	need.Run(b, "build", "--role=worker", "--format=iso,ostree", "-o", first)
 	need.Output(b, exec.Command("cp", "--recursive", need.Built(b, "lib/imgbuild/amd64"), guests))
-	compile := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-gcflags=imgbuild/...=-l", "-ldflags=-s -w -X main.version=next", "-o", guests+"/", "../../cmd/imgbuild-firstboot")
+	compile := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-gcflags=imgbuild/...=-l",
+		"-ldflags=-s -w -X main.version=next", "-o", guests+"/", "../../cmd/imgbuild-firstboot")
 	compile.Env = append(os.Environ(), "CGO_ENABLED=0")
 	need.Output(b, compile)
 	b.Setenv("IMGBUILD_GUEST_DIR", guests)

@@ -136,7 +136,8 @@ func TestReleasesAreSignedPlainFiles(t *testing.T) {
 			return lan.Command(t.Context(), need.Imgbuild(t), "release", "list", "--repo", url).Run()
 		})
 		client := http.Client{Transport: &http.Transport{DialContext: lan.DialContext, DisableKeepAlives: true}}
-		for path, want := range map[string]int{deltaPath: 206, "notes.txt": 404, "objects/key": 404, "objects/": 404, "objects/..%2fnotes.txt": 404, "config.ign": 404} {
+		for path, want := range map[string]int{deltaPath: 206, "notes.txt": 404, "objects/key": 404,
+			"objects/": 404, "objects/..%2fnotes.txt": 404, "config.ign": 404} {
 			request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, url+path, nil)
 			must(t, err)
 			request.Header.Set("Range", "bytes=10-")

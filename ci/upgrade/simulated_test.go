@@ -74,7 +74,8 @@ func (s *simulation) add(from release.Signed, names ...string) {
 	var group errgroup.Group
 	group.SetLimit(8)
 	for _, name := range names {
-		node := &corev1.Node{Status: readiness(true), ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{clusterstate.ReleaseAnnotation: report}}}
+		node := &corev1.Node{Status: readiness(true),
+			ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{clusterstate.ReleaseAnnotation: report}}}
 		if from.Role == nodeconfig.ControlPlane {
 			node.Labels = map[string]string{"node-role.kubernetes.io/control-plane": ""}
 		}

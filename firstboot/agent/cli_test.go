@@ -49,7 +49,8 @@ func TestCommandLinesInTheManualParse(t *testing.T) {
 			t.Fatal("the manual has none")
 		}
 		for _, call := range calls {
-			if code, out := n.command(call.Args...); code != 0 && !strings.Contains(out, "booted an imgbuild image") && !strings.Contains(out, "has not run since boot") {
+			if code, out := n.command(call.Args...); code != 0 && !strings.Contains(out, "booted an imgbuild image") &&
+				!strings.Contains(out, "has not run since boot") {
 				t.Errorf("%s: %q: %s", call.Place, call.Args, out)
 			}
 		}

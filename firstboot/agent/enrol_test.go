@@ -98,7 +98,8 @@ func TestFleetKeyJoinsAsTheInventorySays(t *testing.T) {
 		n.boot()
 		name := n.awaitReady()
 		n.powerOff()
-		if config := n.kubeletConfig(); name != "till-3" || n.hostname != name || !slices.Contains(config.Taints, taint) || !config.ServerTLSBootstrap || n.starts != 1 {
+		if config := n.kubeletConfig(); name != "till-3" || n.hostname != name || !slices.Contains(config.Taints, taint) ||
+			!config.ServerTLSBootstrap || n.starts != 1 {
 			t.Errorf("%s, with %d kubelet starts and %+v", name, n.starts, config)
 		}
 		seen := enrolments(cluster)

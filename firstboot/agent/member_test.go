@@ -163,7 +163,8 @@ func TestControlPlane(t *testing.T) {
 		n.boot()
 		n.awaitReady()
 		n.await("loses its cluster at power-off")
-		if config := n.kubeletConfig(); !slices.Equal(config.Servers, []string{"10.96.0.10"}) || !slices.Contains(config.Taints, manager.ControlPlaneTaint) || !config.ServerTLSBootstrap {
+		if config := n.kubeletConfig(); !slices.Equal(config.Servers, []string{"10.96.0.10"}) ||
+			!slices.Contains(config.Taints, manager.ControlPlaneTaint) || !config.ServerTLSBootstrap {
 			t.Errorf("got %+v", config)
 		}
 	})

@@ -89,7 +89,8 @@ func TestTokenGoesStraightToTheAPIWithoutTheJoinPort(t *testing.T) {
 		cluster := controlledCluster(t, registry())
 		control(cluster, func(c *nodetest.Controller) {
 			c.Unreachable = true
-			c.Denials = []nodetest.Denial{{Node: "till", Token: token, Reason: "the name is taken"}, {Node: "till", Token: nodetest.ExpiredToken, Reason: "of another"}}
+			c.Denials = []nodetest.Denial{{Node: "till", Token: token, Reason: "the name is taken"},
+				{Node: "till", Token: nodetest.ExpiredToken, Reason: "of another"}}
 		})
 		n := newNode(t, cluster)
 		n.unapproved = n.clusters

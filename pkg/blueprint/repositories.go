@@ -16,7 +16,7 @@ const (
 	maxKeySize = 256 << 10
 )
 
-// Repository is one that RPM packages are taken from. With the ID of one of the distribution's
+// Repository is a repository that RPM packages are taken from. With the ID of one of the distribution's
 // own, it takes that one's place.
 type Repository struct {
 	ID         string   `toml:"id" json:"id"`
@@ -39,7 +39,8 @@ type Repository struct {
 func (r *reader) checkRPMKeys(c *Customizations) {
 	if r.distro == distro.Debian {
 		if len(c.Repositories) > 0 {
-			r.Fail(&c.Repositories, "imgbuild does not apply this osbuild key to "+r.distro, `remove it, as packages come from Debian alone, or set distro = "`+distro.Fedora+`" or "`+distro.CentOS+`"`)
+			r.Fail(&c.Repositories, "imgbuild does not apply this osbuild key to "+r.distro,
+				`remove it, as packages come from Debian alone, or set distro = "`+distro.Fedora+`" or "`+distro.CentOS+`"`)
 		}
 		if c.InstallationDevice != "" {
 			r.Fail(&c.InstallationDevice, "imgbuild does not apply this osbuild key to "+r.distro, useInstall)

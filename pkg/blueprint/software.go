@@ -91,7 +91,7 @@ func (r *reader) absolute(path string) string {
 	return filepath.Join(r.dir, path)
 }
 
-// oldestMinor is that of the oldest Kubernetes 1.x that the node's programs work with.
+// oldestMinor is the minor version of the oldest Kubernetes 1.x that the node's programs work with.
 const oldestMinor = 33
 
 var kubernetesRelease = regexp.MustCompile(`^1\.([1-9]\d{0,3})\.(0|[1-9]\d{0,3})$`)

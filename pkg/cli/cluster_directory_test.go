@@ -63,5 +63,6 @@ func TestTheSeedOfAControlPlaneIsHiddenAndMustFit(t *testing.T) {
 	noise := make([]byte, 300<<10)
 	rand.Read(noise)
 	s.write("lab/manifests/login.yaml", secretManifest+"data: {noise: "+base64.StdEncoding.EncodeToString(noise)+"}")
-	s.run("personalize controlplane.iso --install-to any -o node.iso --cluster lab", exitFailed, "bytes compressed", "has room for 262144", "manifests/", "disk format")
+	s.run("personalize controlplane.iso --install-to any -o node.iso --cluster lab", exitFailed,
+		"bytes compressed", "has room for 262144", "manifests/", "disk format")
 }

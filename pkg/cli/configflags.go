@@ -30,7 +30,7 @@ func addConfigFlags(command *cobra.Command) *personalize.Options {
 	return opts
 }
 
-// addSharedConfigFlags adds those that hold for any number of machines.
+// addSharedConfigFlags adds the config flags that hold for any number of machines.
 func addSharedConfigFlags(command *cobra.Command, opts *personalize.Options) {
 	flags := command.Flags()
 	flags.Var(configFiles{&opts.Configs}, "butane", "merge a Butane `FILE` (repeatable; a later file overrides an earlier one)")

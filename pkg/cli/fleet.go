@@ -13,7 +13,7 @@ import (
 
 var errNoClusterDir = usageErrorf("no cluster is named: give --cluster DIR or set IMGBUILD_CLUSTER")
 
-// fleetFlags are those of every command that acts on a running cluster.
+// fleetFlags are the flags of every command that acts on a running cluster.
 type fleetFlags struct {
 	apiFlags
 	asJSON bool

@@ -21,7 +21,8 @@ import (
 func (s *stage) grow() {
 	spec := s.spec()
 	for _, n := range []string{"1", "2", "3"} {
-		spec.Inventory = append(spec.Inventory, clusterspec.Row{Name: "cp-" + n, Role: nodeconfig.ControlPlane, Address: netip.MustParsePrefix(s.network + n + "/24")})
+		spec.Inventory = append(spec.Inventory,
+			clusterspec.Row{Name: "cp-" + n, Role: nodeconfig.ControlPlane, Address: netip.MustParsePrefix(s.network + n + "/24")})
 		if n != "1" {
 			s.addMember("cp-"+n, n)
 		}

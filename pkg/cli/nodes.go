@@ -105,7 +105,8 @@ func newNodesApproveCommand() *cobra.Command {
 			}
 			booting, rest, err := flags.server().Approve(command.Context(), args)
 			if name != "" && len(booting) > 0 && booting[0].Name != name {
-				fmt.Fprintf(command.ErrOrStderr(), "notice: --name does not apply to a machine that boots from 'imgbuild serve': rename %s in the inventory\n", booting[0].Name)
+				fmt.Fprintf(command.ErrOrStderr(),
+					"notice: --name does not apply to a machine that boots from 'imgbuild serve': rename %s in the inventory\n", booting[0].Name)
 			}
 			var approved []admin.Machine
 			if len(rest) > 0 {

@@ -108,10 +108,11 @@ func printUpgradeStatus(out io.Writer, s upgrade.Status) error {
 	for _, node := range s.Nodes {
 		turn, ready := turns[node.Name], yesOrNo(node.Ready)
 		note := cmp.Or(turn.Note, node.Problem, node.Fixed, string(node.Phase))
-		if rejection, found := node.Setback(); found && note == "" {
+		if rejection, found := node.LastRejection(); found && note == "" {
 			note = rejection.String()
 		}
-		rows = append(rows, printable(node.Name, string(node.Role), ready, shortOS(node.Running), shortOS(node.Previous), node.Running.Kubernetes, string(turn.Step), note))
+		rows = append(rows, printable(node.Name, string(node.Role), ready, shortOS(node.Running),
+			shortOS(node.Previous), node.Running.Kubernetes, string(turn.Step), note))
 	}
 	if err := printTable(out, rows); err != nil || s.State == upgrade.None {
 		return err

@@ -21,7 +21,8 @@ func (o *upgradeOptions) rejoin(command *cobra.Command, api *client.API, last cl
 		return err
 	}
 	what := upgrade.Describe(last.Release, last.Rollback)
-	fmt.Fprintf(command.ErrOrStderr(), "The %s is under way, with the nodes and the limits that it was given. To change those, run 'imgbuild upgrade halt' first.\n", what)
+	fmt.Fprintf(command.ErrOrStderr(),
+		"The %s is under way, with the nodes and the limits that it was given. To change those, run 'imgbuild upgrade halt' first.\n", what)
 	return o.watch(command, api, last.ID)
 }
 
@@ -54,7 +55,8 @@ func (o *upgradeOptions) start(command *cobra.Command, api *client.API, now *upg
 	if err != nil {
 		return err
 	}
-	fmt.Fprintln(command.ErrOrStderr(), "The cluster carries this out, also if you end this command. 'imgbuild upgrade status' shows it, and 'imgbuild upgrade halt' ends it.")
+	fmt.Fprintln(command.ErrOrStderr(),
+		"The cluster carries this out, also if you end this command. 'imgbuild upgrade status' shows it, and 'imgbuild upgrade halt' ends it.")
 	return o.watch(command, api, id)
 }
 

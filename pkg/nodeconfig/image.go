@@ -61,7 +61,7 @@ type Image struct {
 	// Created is the time of the lock. No correct clock is earlier.
 	Created    time.Time   `json:"created"`
 	Containers []Container `json:"containers,omitempty"`
-	// KernelArgs are the blueprint's. An upgrade replaces these, and leaves the machine's others.
+	// KernelArgs are the blueprint's kernel arguments. An upgrade replaces these, and leaves the machine's others.
 	KernelArgs []string `json:"kernelArgs,omitempty"`
 }
 
@@ -71,7 +71,7 @@ type Container struct {
 	Name string `json:"name"`
 	// Aliases are its other references: by its digest, its index's digest or its tag.
 	Aliases []string `json:"aliases,omitempty"`
-	// Digest is that of the manifest.
+	// Digest is the digest of the manifest.
 	Digest string `json:"digest"`
 	// File is the archive's name in ContainerDir.
 	File string `json:"file"`

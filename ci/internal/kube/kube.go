@@ -66,7 +66,8 @@ func New(t testing.TB, lan *testnet.Net, kubeconfig []byte) *Client {
 	imgbuild := need.Imgbuild(t)
 	t.Cleanup(func() {
 		if t.Failed() { // The test's context has ended.
-			said, _ := lan.Command(context.Background(), imgbuild, "nodes", "gather", "--no-ssh", "--kubeconfig", path, "-o", need.Evidence(t, "cluster.tar.gz")).CombinedOutput()
+			said, _ := lan.Command(context.Background(), imgbuild, "nodes", "gather", "--no-ssh",
+				"--kubeconfig", path, "-o", need.Evidence(t, "cluster.tar.gz")).CombinedOutput()
 			t.Logf("%.500s", said)
 		}
 	})

@@ -70,7 +70,8 @@ func (m Machine) args(t testing.TB, dir string) []string {
 		"-nodefaults", "-display", "none", "-vga", "std", "-monitor", "stdio",
 		"-machine", "q35,smm=on", "-accel", "tcg,thread=multi", "-cpu", cmp.Or(m.Processor, "qemu64"), "-smp", strconv.Itoa(cmp.Or(m.CPUs, 2)),
 		"-m", strconv.Itoa(cmp.Or(m.MemoryMiB, 1536)),
-		"-uuid", uuid.NewSHA1(uuid.NameSpaceOID, []byte(m.MAC)).String(), "-smbios", "type=1,manufacturer=" + Vendor + ",product=" + Model + ",serial=" + escape(m.Serial),
+		"-uuid", uuid.NewSHA1(uuid.NameSpaceOID, []byte(m.MAC)).String(), "-smbios", "type=1,manufacturer=" +
+			Vendor + ",product=" + Model + ",serial=" + escape(m.Serial),
 		"-device", "qemu-xhci", "-device", "virtio-rng-pci",
 	}
 	if m.VMware {

@@ -14,7 +14,7 @@ import (
 	"imgbuild/ci/internal/need"
 )
 
-// Filesystem is one that a stick may have.
+// Filesystem is a file system that a stick may have.
 type Filesystem string
 
 // The filesystems of Volume.

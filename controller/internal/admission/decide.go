@@ -86,8 +86,9 @@ func (p Policy) Decide(claim Claim, holder Holder) Decision {
 			WithRemedy("run 'imgbuild nodes approve %s', or give it a token from 'imgbuild cluster token --name %s'", claim.DeviceID, name))
 	// A joined machine without a row of its name gets that of its hardware, which it could forge.
 	case NeedsVouching(hardwareRow) && !listed && by.Vouched() && claim.ApprovedAs() != name:
-		return wait("restricted-labels", problem.Errorf("it would join as %s, but its hardware is that of the row %s, which has restricted labels", name, hardwareRow.Name).
-			WithRemedy("correct the inventory, or run 'imgbuild nodes approve %s'", claim.DeviceID))
+		return wait("restricted-labels",
+			problem.Errorf("it would join as %s, but its hardware is that of the row %s, which has restricted labels", name, hardwareRow.Name).
+				WithRemedy("correct the inventory, or run 'imgbuild nodes approve %s'", claim.DeviceID))
 	case p.Machines >= maxMachines && !holder.Taken() && !by.Vouched():
 		return wait("cluster-full", problem.Errorf("the cluster has %d machines, the most that join unaided", maxMachines).
 			WithRemedy("run 'imgbuild nodes approve %s', and see 'imgbuild nodes list' for strangers", claim.DeviceID))

@@ -48,7 +48,7 @@ func HardwareKeys(hardware clusterspec.Hardware) []string {
 	return keys
 }
 
-// UUIDKey is the one of the HardwareKeys that stands for the UUID.
+// UUIDKey is the hardware key that stands for the UUID.
 func UUIDKey(hardware clusterspec.Hardware) string { return "uuid " + uuidKey(hardware.UUID) }
 
 // uuidKey is the same on both sides of SMBIOS 2.6, which changed the order of the bytes.

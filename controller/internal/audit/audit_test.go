@@ -14,7 +14,8 @@ func TestRepeatsShareALine(t *testing.T) {
 	var out strings.Builder
 	log := New(slog.New(slog.NewTextHandler(&out, nil)))
 	for second := range 601 {
-		log.recordAt(Event{Kind: ClientCSR, Outcome: "denied", Reason: "name-taken", Node: "box", Object: fmt.Sprint("csr-", second)}, noon.Add(time.Duration(second)*time.Second))
+		log.recordAt(Event{Kind: ClientCSR, Outcome: "denied", Reason: "name-taken", Node: "box", Object: fmt.Sprint("csr-", second)},
+			noon.Add(time.Duration(second)*time.Second))
 	}
 	if text := out.String(); strings.Count(text, "\n") != 2 || !strings.HasSuffix(text, "node=box object=csr-600 repeats=599\n") {
 		t.Errorf("ten minutes of one denial gave:\n%s", text)

@@ -188,7 +188,8 @@ func TestOnlyTheHoldersCertificatesAreKept(t *testing.T) {
 			again := seen[random.IntN(len(seen))]
 			record = withCertificate(record, again.asker, again.certificate)
 		}
-		if !hasCertificate(record, digest(own.certificate.Raw)) || hasCertificate(record, digest(former.certificate.Raw)) || len(record.Certificates) > keptCertificates {
+		if !hasCertificate(record, digest(own.certificate.Raw)) || hasCertificate(record, digest(former.certificate.Raw)) ||
+			len(record.Certificates) > keptCertificates {
 			t.Fatalf("after %d certificates the record has %v", len(seen), record.Certificates)
 		}
 		own, former = newIssue("next", own.certificate), newIssue("next", former.certificate)

@@ -122,7 +122,7 @@ func isUp(node *corev1.Node) bool {
 	return !slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == corev1.TaintNodeUnreachable })
 }
 
-// addressesOf returns those in the status of a Node, which may be nil.
+// addressesOf returns the addresses in the status of a Node, which may be nil.
 func addressesOf(node *corev1.Node) (found []netip.Addr) {
 	if node == nil {
 		return nil

@@ -35,7 +35,7 @@ type enroller struct {
 	list     *waitingList
 	// ca is PEM.
 	ca []byte
-	// foundings are those whose machines the cluster takes.
+	// foundings are the foundings whose machines the cluster takes.
 	foundings []string
 }
 
@@ -103,7 +103,8 @@ func (d *enroller) try(ctx context.Context, claim admission.Claim) (result, erro
 
 // admit stores a record and makes its token. The record goes first, since it takes the
 // name: a token that a crash leaves unmade is made when the machine asks again.
-func (d *enroller) admit(ctx context.Context, policy admission.Policy, before storedMachine, record clusterstate.Machine) (_ enrol.Answer, changed bool, err error) {
+func (d *enroller) admit(ctx context.Context, policy admission.Policy, before storedMachine,
+	record clusterstate.Machine) (_ enrol.Answer, changed bool, err error) {
 	if !tokens.IsFresh(record.Bootstrap, policy.Now) {
 		if record.Bootstrap, err = tokens.Plan(policy.Now); err != nil {
 			return enrol.Answer{}, false, err

@@ -61,7 +61,7 @@ func Serve(ctx context.Context, cluster *view.View, policy func() admission.Poli
 type result struct {
 	answer enrol.Answer
 	event  audit.Event
-	// status is that of HTTP, where the outcome's usual one does not fit.
+	// status is the status code of HTTP, where the outcome's usual one does not fit.
 	status int
 }
 

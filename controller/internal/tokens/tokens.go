@@ -22,10 +22,10 @@ import (
 )
 
 const (
-	// EnrolledGroup is that of the tokens from enrolment. kubeadm's auto-approval bindings do
+	// EnrolledGroup is the group of the tokens from enrolment. kubeadm's auto-approval bindings do
 	// not name it, so these tokens gain nothing in the moment that those exist.
 	EnrolledGroup = "system:bootstrappers:imgbuild:enrolled"
-	// JoinGroup is that of the tokens from 'imgbuild cluster token' and from kubeadm.
+	// JoinGroup is the group of the tokens from 'imgbuild cluster token' and from kubeadm.
 	JoinGroup = "system:bootstrappers:kubeadm:default-node-token"
 
 	lifetime = 15 * time.Minute

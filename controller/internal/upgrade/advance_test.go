@@ -125,7 +125,8 @@ func (f *fleet) check(before clusterstate.Rollout) error {
 }
 
 func TestEachStepHasItsTimeoutButASlowDownloadHasNone(t *testing.T) {
-	for acts, want := range map[int]string{0: "its download was stuck for 1h0m0s (its agent has yet to answer)", 1: "it did not drain in 1h", 2: "it was not Ready on release 2 within 1h"} {
+	for acts, want := range map[int]string{0: "its download was stuck for 1h0m0s (its agent has yet to answer)",
+		1: "it did not drain in 1h", 2: "it was not Ready on release 2 within 1h"} {
 		f := newFleet(0)
 		f.step(0)
 		for range acts {

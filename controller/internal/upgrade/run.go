@@ -60,7 +60,8 @@ func step(ctx context.Context, cluster *view.View, running drains) (moving bool,
 	for _, item := range cluster.Nodes.GetStore().List() {
 		nodes = append(nodes, item.(*corev1.Node))
 	}
-	if finished := stored.Record.Count(clusterstate.StepDone, clusterstate.StepGone) == len(stored.Record.Nodes); finished && !slices.ContainsFunc(nodes, isMarked) {
+	if finished := stored.Record.Count(clusterstate.StepDone, clusterstate.StepGone) == len(stored.Record.Nodes); finished &&
+		!slices.ContainsFunc(nodes, isMarked) {
 		return false, nil
 	}
 	// Orders reboot machines, so they do not go by a picture that may lag.

@@ -34,10 +34,10 @@ type View struct {
 	listeners []func()
 }
 
-// Spec is the cluster's, with what is asked of it often.
+// Spec is the cluster's spec, with what is asked of it often.
 type Spec struct {
 	clusterspec.Spec
-	// Digest is the one that was stored with it.
+	// Digest is the digest that was stored with it.
 	Digest string
 }
 

@@ -50,7 +50,8 @@ func TestAMachineFindsItsRow(t *testing.T) {
 		"live and alone":           {name: "derived", serial: "S1", live: true, rows: threeRows[:1], want: "is cp1"},
 		"live among several":       {name: "derived", serial: "S1", live: true, rows: threeRows, want: "cannot be one of several"},
 	} {
-		s := &place{store: &store{}, options: Options{Name: test.name, Live: test.live, Hardware: clusterspec.Hardware{Serial: test.serial, MACs: []string{"02:00:00:00:00:01"}}}}
+		s := &place{store: &store{}, options: Options{Name: test.name, Live: test.live,
+			Hardware: clusterspec.Hardware{Serial: test.serial, MACs: []string{"02:00:00:00:00:01"}}}}
 		s.name, s.record.HeldData = test.name, test.heldData
 		own, err := s.rowIn(specOf(t, test.rows...))
 		got := "is " + own.Name

@@ -49,7 +49,7 @@ func Endpoint() (endpoint string, several bool) {
 	return current.Cluster.Endpoint, current.several()
 }
 
-// Versions returns those of the other control planes and of the workers, which a kubelet may not list.
+// Versions returns the versions of the other control planes and of the workers, which a kubelet may not list.
 func Versions(ctx context.Context, own string) (controlPlanes, workers []skew.Node, err error) {
 	current, err := currentSpec()
 	if err != nil {

@@ -49,7 +49,7 @@ type record struct {
 	// Restored and Follows are those of bootstrap.Machine.
 	Restored int64  `json:"restored,omitempty"`
 	Follows  string `json:"follows,omitempty"`
-	// Foundings are those that etcd's data names, as of the last time that the API server came up.
+	// Foundings are the foundings that etcd's data names, as of the last time that the API server came up.
 	Foundings []string `json:"foundings,omitempty"`
 	// Replaced are the Foundings of the data that a restore is replacing.
 	Replaced []string `json:"replaced,omitempty"`

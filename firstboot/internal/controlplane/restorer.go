@@ -67,7 +67,7 @@ func (r *restorer) begin(ctx context.Context, restore memberapi.Restore) error {
 	return nil
 }
 
-// step is that of the machine that has the snapshot.
+// step is the next step of the machine that has the snapshot.
 func (r *restorer) step(ctx context.Context) error {
 	r.staging.Lock()
 	defer r.staging.Unlock()

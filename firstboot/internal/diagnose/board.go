@@ -32,7 +32,7 @@ type Snapshot struct {
 	// Pins tell another cluster's stick, and Tokens are to be kept out of reports.
 	Pins, Tokens []string
 
-	// failure is that of the loop's last step.
+	// failure is the diagnosis of the loop's last step.
 	failure diagnosis.Diagnosis
 }
 

@@ -92,7 +92,7 @@ func (r *Reports) reply(ctx context.Context, current status.Status) source.Reply
 	return source.Reply{Folder: fmt.Sprintf("box-%x", id[:5]), Report: append(text, '\n'), Logs: logbundle.Make(ctx, r.Host.Run, current.String(), r.secrets())}
 }
 
-// secrets are those that the agent knows by value.
+// secrets are the secrets that the agent knows by value.
 func (r *Reports) secrets() (all [][]byte) {
 	for _, token := range r.Board.read().Tokens {
 		all = append(all, []byte(token))

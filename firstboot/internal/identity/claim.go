@@ -33,8 +33,9 @@ func (n *Node) ClaimDisk(ctx context.Context) error {
 	}
 	if n.IsClone() {
 		former := n.State.SetAside[len(n.State.SetAside)-1]
-		n.Report.Notice("copied disk", fmt.Errorf("it was %s on other hardware, so that identity is set aside (*%s) and this machine asks to join under a new name; "+
-			"if only the mainboard was changed, run 'imgbuild-firstboot restore-identity'", former.Name, former.Suffix))
+		n.Report.Notice("copied disk",
+			fmt.Errorf("it was %s on other hardware, so that identity is set aside (*%s) and this machine asks to join under a new name; "+
+				"if only the mainboard was changed, run 'imgbuild-firstboot restore-identity'", former.Name, former.Suffix))
 	}
 	if moved {
 		n.Report.Set(status.Starting, "rebooting once, since the machine ID and the host keys have changed")

@@ -118,7 +118,7 @@ func (j *Joiner) checkAttempt(ctx context.Context, current *attempt) error {
 	switch {
 	case reason != "":
 		return fmt.Errorf("%w: %s", errDenied, reason)
-	case kubeapi.Withheld(err):
+	case kubeapi.IsMissingOrForbidden(err):
 		return nil
 	}
 	return err

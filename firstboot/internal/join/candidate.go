@@ -80,7 +80,7 @@ func (j *Joiner) checkOffer(ctx context.Context, offer *source.Offer) (*candidat
 		return nil, err
 	}
 	public, err := client.ConfigMap(ctx, clusterstate.PublicNamespace, clusterstate.PublicName)
-	if err != nil && !kubeapi.Withheld(err) {
+	if err != nil && !kubeapi.IsMissingOrForbidden(err) {
 		return nil, err
 	}
 	found := &candidate{offer: offer, access: access, controlled: public[clusterstate.NodeSettingsKey] != ""}
@@ -91,7 +91,7 @@ func (j *Joiner) checkOffer(ctx context.Context, offer *source.Offer) (*candidat
 
 func checkCredential(ctx context.Context, client *kubeapi.Client) error {
 	allowed, err := client.MayRequestCertificate(ctx)
-	if kubeapi.Withheld(err) {
+	if kubeapi.IsMissingOrForbidden(err) {
 		return nil // The cluster will not say. The kubelet will find out.
 	}
 	if err == nil && !allowed {

@@ -29,7 +29,7 @@ const tokenLagTries = 20
 // refusal is a controller's answer that does not admit the machine.
 type refusal struct {
 	outcome enrol.Outcome
-	// name is the one that the machine asked for.
+	// name is the node name that the machine asked for.
 	name   string
 	reason error
 }

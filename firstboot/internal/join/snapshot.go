@@ -111,10 +111,11 @@ func whyRefused(offer *source.Offer, p *progress) diagnosis.Diagnosis {
 	case p.refusal != nil:
 		return diagnosis.FromError(diagnosis.ControlPlane, p.refusal.reason, "see 'imgbuild cluster status'")
 	case errors.Is(p.cause, errNoController):
-		return diagnosis.New(diagnosis.ControlPlane, "see 'imgbuild cluster status', and let TCP port "+enrol.Port+" through", "the API server answers and its join URL does not")
+		return diagnosis.New(diagnosis.ControlPlane, "see 'imgbuild cluster status', and let TCP port "+enrol.Port+" through",
+			"the API server answers and its join URL does not")
 	case errors.Is(p.cause, kubeapi.ErrUnreachable): // The network check may get through where a request did not.
 		return diagnosis.FromError(diagnosis.NoAnswer, fmt.Errorf("this machine %w", p.cause), "check the network")
-	case kubeapi.Ailing(p.cause):
+	case kubeapi.IsServerError(p.cause):
 		return diagnosis.New(diagnosis.ControlPlane, "check its load, and that etcd has a quorum", "%v", p.cause)
 	case offer.Credential == nil || offer.Credential.Token == "" || !errors.Is(p.cause, kubeapi.ErrRejected) && !errors.Is(p.cause, trust.ErrUnknownToken):
 		return diagnosis.FromError(diagnosis.BadCredential, fmt.Errorf("%s is of no use, as %w", offer.Source, p.cause), "correct it")

@@ -43,8 +43,8 @@ var ErrRejected = errors.New("the API server rejects the credential")
 // ErrUnreachable means that a request got no answer, which says nothing of its credential.
 var ErrUnreachable = errors.New("cannot reach")
 
-// Ailing reports whether an API server has answered that the fault is its own.
-func Ailing(err error) bool {
+// IsServerError reports whether an API server has answered that the fault is its own.
+func IsServerError(err error) bool {
 	var status apierrors.APIStatus
 	return apierrors.IsTooManyRequests(err) || errors.As(err, &status) && status.Status().Code >= http.StatusInternalServerError
 }

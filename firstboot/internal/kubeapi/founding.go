@@ -85,7 +85,7 @@ func (a Access) InFounding(id string) Access {
 	return a
 }
 
-// Foundings returns those that the certificate of the API server names, its own first. A stock
+// Foundings returns the foundings that the certificate of the API server names, its own first. A stock
 // cluster names none. No credential is sent.
 func Foundings(ctx context.Context, access Access) ([]string, error) {
 	client, err := New(Access{Server: access.Server, ServerName: access.ServerName, CA: access.CA})

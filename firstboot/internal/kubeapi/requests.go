@@ -12,8 +12,10 @@ import (
 	"imgbuild/pkg/nodeconfig"
 )
 
-// Withheld reports whether an object is absent or forbidden, which no retry soon changes.
-func Withheld(err error) bool { return apierrors.IsNotFound(err) || apierrors.IsForbidden(err) }
+// IsMissingOrForbidden reports whether an object is absent or forbidden, which no retry soon changes.
+func IsMissingOrForbidden(err error) bool {
+	return apierrors.IsNotFound(err) || apierrors.IsForbidden(err)
+}
 
 // ConfigMap returns the data of a ConfigMap.
 func (c *Client) ConfigMap(ctx context.Context, namespace, name string) (map[string]string, error) {

@@ -139,13 +139,13 @@ func ConfiguredDNS(root string) DNS {
 // When the cluster withholds both there are no servers, and pods resolve as the host does.
 func ClusterDNS(ctx context.Context, client *kubeapi.Client) (DNS, error) {
 	config, err := client.ConfigMap(ctx, "kube-system", "kubelet-config")
-	if err != nil && !kubeapi.Withheld(err) {
+	if err != nil && !kubeapi.IsMissingOrForbidden(err) {
 		return DNS{}, err
 	}
 	dns, _ := ParseDNS(config["kubelet"]) // One that is damaged counts as absent.
 	if len(dns.Servers) == 0 {
 		address, err := client.ServiceIP(ctx, "kube-system", "kube-dns")
-		if err != nil && !kubeapi.Withheld(err) {
+		if err != nil && !kubeapi.IsMissingOrForbidden(err) {
 			return DNS{}, err
 		}
 		dns.Servers = []string{address}

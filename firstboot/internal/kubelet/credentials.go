@@ -64,7 +64,7 @@ func FlushIdentity(root string) error {
 
 // Bootstrap has the kubelet, which must be stopped, ask for a certificate at its next
 // start. It writes only the fields of access, whatever else the user's file held.
-// founding is that of Settings.
+// founding is the founding of Settings.
 func Bootstrap(root string, access kubeapi.Access, founding string) error {
 	// The old files would be preferred to the bootstrap credential. Without its kubeconfig
 	// the node counts as not joined, so that goes first.

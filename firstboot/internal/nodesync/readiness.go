@@ -77,7 +77,8 @@ func (s *Session) whyNotReady(node *kubeapi.Node) diagnosis.Diagnosis {
 	case !strings.Contains(message, "NetworkPluginNotReady"):
 		return diagnosis.New(diagnosis.Kubelet, "see 'journalctl -u kubelet'", "it is not Ready: %s", message)
 	case s.blank:
-		return diagnosis.New(diagnosis.CNI, "see 'journalctl -u imgbuild-controller' on a control plane", "it waits for imgbuild-controller to publish the cluster's settings")
+		return diagnosis.New(diagnosis.CNI, "see 'journalctl -u imgbuild-controller' on a control plane",
+			"it waits for imgbuild-controller to publish the cluster's settings")
 	case !s.bridged:
 		return diagnosis.New(diagnosis.CNI, "install one, and check its pod on this node", "it waits for the cluster's network add-on")
 	case len(node.Spec.PodCIDRs) == 0:

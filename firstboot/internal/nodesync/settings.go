@@ -105,7 +105,7 @@ func (s *Session) readPublished(ctx context.Context, node *kubeapi.Node) error {
 		return nil
 	}
 	data, err := s.client.ConfigMap(ctx, clusterstate.PublicNamespace, clusterstate.PublicName)
-	if kubeapi.Withheld(err) {
+	if kubeapi.IsMissingOrForbidden(err) {
 		s.readDue = time.Now().Add(withheldRetryInterval)
 		if seenByController(node) {
 			s.Node.Report.Notice(publishedSubject, err)

@@ -36,7 +36,8 @@ func NewAuthority(t testing.TB) *Authority {
 
 // Issue returns a certificate and its key, in PEM, good for a client, the cluster's address and loopback.
 func (a *Authority) Issue(commonName string, organisations ...string) string {
-	cert, key := a.sign(&x509.Certificate{Subject: pkix.Name{CommonName: commonName, Organization: organisations}, IPAddresses: []net.IP{net.ParseIP(a.Host), {127, 0, 0, 1}}})
+	cert, key := a.sign(&x509.Certificate{Subject: pkix.Name{CommonName: commonName, Organization: organisations},
+		IPAddresses: []net.IP{net.ParseIP(a.Host), {127, 0, 0, 1}}})
 	der, err := x509.MarshalECPrivateKey(key)
 	Must(a.t, err)
 	return encode("CERTIFICATE", cert.Raw) + encode("EC PRIVATE KEY", der)

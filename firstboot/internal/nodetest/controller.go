@@ -91,7 +91,8 @@ func (c *Cluster) deniedRequests(selector string) string {
 	var items []string
 	for _, denial := range c.data.Controller.Denials {
 		if id, _, _ := strings.Cut(denial.Token, "."); selector == clusterstate.DeniedNodeLabel+"="+denial.Node {
-			items = append(items, fmt.Sprintf(`{"spec":{"username":"system:bootstrap:%s"},"status":{"conditions":[{"type":"Denied","message":%q}]}}`, id, denial.Reason))
+			items = append(items, fmt.Sprintf(`{"spec":{"username":"system:bootstrap:%s"},"status":{"conditions":[{"type":"Denied","message":%q}]}}`,
+				id, denial.Reason))
 		}
 	}
 	return `{"items":[` + strings.Join(items, ",") + "]}"

@@ -238,7 +238,8 @@ func (b *box) record() record {
 // expectAtRest fails unless the box runs a commit, with no trial, counter or cordon left.
 func (b *box) expectAtRest(commit string) {
 	b.t.Helper()
-	if r, tries := b.record(), bootcount.Read(b.Path("esp")); b.booted[:64] != commit || b.menu()[0] != b.booted || r.Trial != nil || tries != bootcount.None || b.cordoned {
+	if r, tries := b.record(), bootcount.Read(b.Path("esp")); b.booted[:64] != commit || b.menu()[0] != b.booted ||
+		r.Trial != nil || tries != bootcount.None || b.cordoned {
 		b.t.Fatalf("it runs %s of %q, want %s; trial %+v, tries %d, cordoned %t; it said %q", b.booted, b.menu(), commit, r.Trial, tries, b.cordoned, b.said)
 	}
 }

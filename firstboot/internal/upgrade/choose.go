@@ -75,7 +75,7 @@ func (w wish) checkNotRejected(s *situation, commit string) error {
 // DefaultReadyTimeout is a new release's time to be as well as the old one.
 const DefaultReadyTimeout = 10 * time.Minute
 
-// Request is an operator's, at the node itself.
+// Request is an upgrade that an operator asks for at the node itself.
 type Request struct {
 	Source release.Source
 	// Sequence is 0 for the newest release.

@@ -51,7 +51,8 @@ func (m *Machine) download(ctx context.Context, source release.Source, r release
 			return file.Name(), nil
 		}
 		if have == 0 {
-			return "", errors.Join(Refuse(problem.Errorf("the delta of %s is not the one that was signed", r).WithRemedy("copy the repository again")), os.Remove(file.Name()))
+			return "", errors.Join(Refuse(problem.Errorf("the delta of %s is not the one that was signed", r).
+				WithRemedy("copy the repository again")), os.Remove(file.Name()))
 		}
 		have = 0 // The fault may be in the part that was here.
 	}

@@ -122,7 +122,7 @@ func (f *Follower) step(ctx context.Context) error {
 	case s.Trial != nil && !s.Trial.Boots:
 		return nil
 	case f.migrating(): // It still takes orders and sticks, as it may never end.
-	case s.Trial == nil && (s.Untidy || s.Cordoned):
+	case s.Trial == nil && (s.CleanupDue || s.Cordoned):
 		if err := f.lockedIfFree(ctx, func(s *situation) error { return f.tidy(ctx, s) }); err != nil {
 			f.Notice("tidying up after the upgrade", err)
 		}
@@ -143,16 +143,16 @@ func (f *Follower) lockedIfFree(ctx context.Context, work func(*situation) error
 	return nil
 }
 
-func (f *Follower) migrating() bool { return f.now.Untidy && f.Migrated != nil && !f.Migrated() }
+func (f *Follower) migrating() bool { return f.now.CleanupDue && f.Migrated != nil && !f.Migrated() }
 
 func (f *Follower) tidy(ctx context.Context, s *situation) error {
 	if s.Trial != nil {
 		return nil
 	}
-	if s.Untidy {
+	if s.CleanupDue {
 		// It is tried once: what is left costs only room.
 		f.Notice("old container images", f.Tidy(ctx))
-		s.Untidy = false
+		s.CleanupDue = false
 		if err := s.save(f.Root); err != nil {
 			return err
 		}

@@ -27,17 +27,17 @@ const (
 
 // Health is how a node is. The part that is stored is what a new release has to match.
 type Health struct {
-	// Units are those of the agent, containerd and the kubelet that work.
+	// Units are the units of the agent, containerd and the kubelet that work.
 	Units []string `json:"units,omitempty"`
-	// MAC is that of the first network card with an address.
+	// MAC is the address of the first network card with an address.
 	MAC   string `json:"mac,omitempty"`
 	Ready bool   `json:"ready,omitempty"`
 
 	// Joined says that it has a certificate.
 	Joined bool `json:"-"`
-	// Fault is a unit that worked before and does not now. Hopeless says that waiting will not help.
+	// Fault is a unit that worked before and does not now. Crashing says that it keeps exiting, so waiting will not help.
 	Fault    string `json:"-"`
-	Hopeless bool   `json:"-"`
+	Crashing bool   `json:"-"`
 	// NoNetwork says that the interface is gone, or has no address.
 	NoNetwork bool `json:"-"`
 	// NotReady is the cluster's word on a node that is not. Without it, the cluster has not answered.
@@ -121,7 +121,7 @@ func (j *judge) afterFallback(ctx context.Context, s *situation) error {
 	}
 	rejection := clusterstate.Rejection{Commit: t.To.Commit, Sequence: t.To.Sequence, Reason: t.Failure, Order: t.Order}
 	s.reject(rejection)
-	s.Running, s.Fetched, s.Untidy = s.running, "", true
+	s.Running, s.Fetched, s.CleanupDue = s.running, "", true
 	if err := j.undo(ctx, s); err != nil {
 		return err
 	}
@@ -153,7 +153,7 @@ func (j *judge) check(ctx context.Context, s *situation, now Health) error {
 	case well:
 		j.sayf("%s works, and is kept", t.To)
 		return j.keep(ctx, s)
-	case fault != "" && (now.Hopeless || time.Since(j.faultySince) > t.ReadyTimeout):
+	case fault != "" && (now.Crashing || time.Since(j.faultySince) > t.ReadyTimeout):
 		return j.goBack(ctx, s, fmt.Sprintf("%.300s", status.OneLine(fault)))
 	case longAlone && !t.Boots:
 		j.sayf("%s works as far as the node can tell, and stays on trial until the cluster answers", t.To)

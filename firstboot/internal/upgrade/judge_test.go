@@ -20,7 +20,7 @@ import (
 func TestWhatIsWorseThanBeforeIsRolledBackOnce(t *testing.T) {
 	for reason, now := range map[string]Health{
 		"it did not come up in 2 boots":    well,
-		"the kubelet kept exiting":         {Fault: "the kubelet kept exiting", Hopeless: true},
+		"the kubelet kept exiting":         {Fault: "the kubelet kept exiting", Crashing: true},
 		"kubelet.service did not start":    {Fault: "kubelet.service did not start"},
 		"did not become Ready: no CNI":     {NotReady: "no CNI"},
 		"02:00:00:00:00:01 got no address": {NoNetwork: true},
@@ -29,7 +29,7 @@ func TestWhatIsWorseThanBeforeIsRolledBackOnce(t *testing.T) {
 			nodetest.Simulate(t, func(t *testing.T) {
 				b := newBox(t, worker)
 				second := b.repo.add(worker)
-				must(t, b.upgrade(Request{ReadyTimeout: map[bool]time.Duration{true: time.Hour, false: 30 * time.Second}[now.Hopeless]}))
+				must(t, b.upgrade(Request{ReadyTimeout: map[bool]time.Duration{true: time.Hour, false: 30 * time.Second}[now.Crashing]}))
 				b.health = now
 				for try := 1; now.Ready && try <= 2; try++ { // These boots end before the judge runs.
 					if b.boot() != second.Commit {
@@ -169,7 +169,7 @@ func TestControlPlaneMigratesOnlyOnceItCannotGoBack(t *testing.T) {
 		if PodImage(b.Root, b.image).Kubernetes != "1.34.3" || bootcount.Read(b.Path("esp")) != bootcount.None {
 			t.Fatal("the release is kept, and its pods are old or the counter is on")
 		}
-		b.health = Health{Fault: "all is broken", Hopeless: true}
+		b.health = Health{Fault: "all is broken", Crashing: true}
 		b.settle()
 		b.expectAtRest(second.Commit)
 		expectError(t, b.upgrade(Request{Rollback: true}), "Kubernetes 1.34 may have stored data that 1.33 cannot read")
@@ -226,7 +226,7 @@ func TestOrderGetsOneTryAndInstallsOnlyWhenTold(t *testing.T) {
 		await(clusterstate.PhaseOnTrial, "")
 		stop()
 
-		b.health = Health{Fault: "the kubelet is broken", Hopeless: true}
+		b.health = Health{Fault: "the kubelet is broken", Crashing: true}
 		b.settle()
 		f, await, stop = b.follow("")
 		f.Obey(clusterstate.Encode(order))

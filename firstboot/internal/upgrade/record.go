@@ -34,8 +34,8 @@ type record struct {
 	Fetched string `json:"fetched,omitempty"`
 	// Cordoned says that the node has cordoned itself.
 	Cordoned bool `json:"cordoned,omitempty"`
-	// Untidy holds from a trial's end until the other OS's container images are gone.
-	Untidy bool `json:"untidy,omitempty"`
+	// CleanupDue holds from a trial's end until the other OS's container images are gone.
+	CleanupDue bool `json:"untidy,omitempty"`
 }
 
 // trial is a move that has yet to be judged. It is recorded before anything is deployed.
@@ -45,7 +45,7 @@ type trial struct {
 	// Order is the ID of the controller's, if there was one.
 	Order    string `json:"order,omitempty"`
 	Rollback bool   `json:"rollback,omitempty"`
-	// BootID is that of the boot which made the deployment.
+	// BootID is the ID of the boot which made the deployment.
 	BootID       string        `json:"bootID"`
 	Before       Health        `json:"before"`
 	ReadyTimeout time.Duration `json:"readyTimeout"`
@@ -95,7 +95,7 @@ func (r *record) reject(rejection clusterstate.Rejection) {
 // keep ends the trial in the new release's favour.
 func (r *record) keep() {
 	t := r.Trial
-	r.Running, r.Previous, r.Trial, r.Untidy = t.To, t.From, nil, true
+	r.Running, r.Previous, r.Trial, r.CleanupDue = t.To, t.From, nil, true
 	if r.Fetched == t.To.Commit {
 		r.Fetched = ""
 	}

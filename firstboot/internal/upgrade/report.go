@@ -58,7 +58,7 @@ func (f *Follower) describe() clusterstate.NodeRelease {
 
 // standing is for the console.
 func (f *Follower) standing(report clusterstate.NodeRelease) error {
-	rejection, setBack := report.Setback()
+	rejection, setBack := report.LastRejection()
 	switch s := f.now; {
 	case s.Trial != nil && s.Trial.Failure != "":
 		return fmt.Errorf("going back from %s, as %s", s.Trial.To, s.Trial.Failure)

@@ -242,7 +242,7 @@ func TestWithoutADeltaTheObjectsAreFetched(t *testing.T) {
 
 // The power fails before each command in turn, of the install and then of the judge.
 func TestPowerCutAtEveryCommand(t *testing.T) {
-	for name, fault := range map[string]Health{"good": well, "bad": {Fault: "the kubelet is broken", Hopeless: true}} {
+	for name, fault := range map[string]Health{"good": well, "bad": {Fault: "the kubelet is broken", Crashing: true}} {
 		t.Run(name, func(t *testing.T) {
 			nodetest.Simulate(t, func(t *testing.T) {
 				b := newBox(t, worker)
@@ -261,7 +261,7 @@ func TestPowerCutAtEveryCommand(t *testing.T) {
 				}
 				want := second.Commit
 				b.health = fault
-				if fault.Hopeless {
+				if fault.Crashing {
 					want = b.first.Commit
 				}
 				for fuse := 1; b.record().Trial != nil || b.cordoned; fuse++ {
@@ -276,7 +276,7 @@ func TestPowerCutAtEveryCommand(t *testing.T) {
 					b.boot()
 				}
 				b.expectAtRest(want)
-				if (len(b.record().Rejected) == 1) != fault.Hopeless {
+				if (len(b.record().Rejected) == 1) != fault.Crashing {
 					t.Errorf("it has rejected %v", b.record().Rejected)
 				}
 			})

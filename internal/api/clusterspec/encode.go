@@ -17,9 +17,9 @@ const Version = 1
 
 // Where a control plane keeps an encoded Spec.
 const (
-	// SeedPath is the one from the image. Ignition writes it.
+	// SeedPath is the spec from the image. Ignition writes it.
 	SeedPath = "/etc/imgbuild/cluster.json.gz"
-	// CurrentPath is the one in force on this machine. The agent writes it.
+	// CurrentPath is the spec in force on this machine. The agent writes it.
 	CurrentPath = "/var/lib/imgbuild/cluster.json.gz"
 )
 

@@ -62,7 +62,7 @@ func (inventory Inventory) Named(name string) (Row, bool) {
 	return Row{}, false
 }
 
-// ControlPlanes returns those rows in the order of their names, so that sorting the file
+// ControlPlanes returns the control planes' rows in the order of their names, so that sorting the file
 // does not change who founds the cluster. When there are several, each has an Address.
 func (inventory Inventory) ControlPlanes() []Row {
 	rows := slices.DeleteFunc(slices.Clone(inventory), func(r Row) bool { return r.Role != nodeconfig.ControlPlane })

@@ -61,7 +61,7 @@ type Network struct {
 	// NoPlugin leaves the pod network to an add-on of the user's.
 	NoPlugin    bool `json:"noPlugin,omitempty"`
 	NoKubeProxy bool `json:"noKubeProxy,omitempty"`
-	// MTU is that of pods. Zero follows each node's uplink.
+	// MTU is the MTU of pods. Zero follows each node's uplink.
 	MTU int `json:"mtu,omitempty"`
 }
 

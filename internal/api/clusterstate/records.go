@@ -44,7 +44,7 @@ type Machine struct {
 	// Certificates of this one may ask for more.
 	Inherited    bool          `json:"inherited,omitempty"`
 	Certificates []Certificate `json:"certificates,omitempty"`
-	// Addresses are those of its last serving certificate.
+	// Addresses are the addresses of its last serving certificate.
 	Addresses []netip.Addr `json:"addresses,omitempty"`
 }
 
@@ -102,7 +102,7 @@ func (m Machine) OpenTo(now time.Time) Readmit {
 type Waiting struct {
 	Version  int    `json:"version"`
 	DeviceID string `json:"deviceID"`
-	// Name is the one that it would get.
+	// Name is the node name that it would get.
 	Name     string               `json:"name"`
 	Hardware clusterspec.Hardware `json:"hardware,omitzero"`
 	Live     bool                 `json:"live,omitempty"`
@@ -140,7 +140,7 @@ type NodeSettings struct {
 	PodSubnet string `json:"podSubnet"`
 	// ServiceSubnet gets a route on each node, which may have no default one.
 	ServiceSubnet string `json:"serviceSubnet,omitempty"`
-	// MTU is that of pods. Zero follows the uplink.
+	// MTU is the MTU of pods. Zero follows the uplink.
 	MTU      int               `json:"mtu,omitempty"`
 	CABundle string            `json:"caBundle,omitempty"`
 	Pools    map[string]string `json:"pools,omitempty"`

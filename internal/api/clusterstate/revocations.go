@@ -13,7 +13,7 @@ import (
 
 // Where a control plane keeps Revocations outside etcd, so that a restore cannot undo them.
 const (
-	// RevocationsSeedPath holds those from the image. Ignition writes it.
+	// RevocationsSeedPath holds the revocations from the image. Ignition writes it.
 	RevocationsSeedPath = "/etc/imgbuild/revocations.json"
 	// RevocationsPath is the machine's copy of those in the API.
 	RevocationsPath = "/var/lib/imgbuild/revocations.json"

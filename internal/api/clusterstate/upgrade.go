@@ -41,8 +41,8 @@ type NodeRelease struct {
 	Rejected []Rejection `json:"rejected,omitempty"`
 }
 
-// Setback returns the release that the node has last gone back from, unless it is past that by now.
-func (r NodeRelease) Setback() (Rejection, bool) {
+// LastRejection returns the release that the node has last gone back from, unless it is past that by now.
+func (r NodeRelease) LastRejection() (Rejection, bool) {
 	if count := len(r.Rejected); count > 0 && r.Rejected[count-1].Sequence > r.Running.Sequence {
 		return r.Rejected[count-1], true
 	}
@@ -121,7 +121,7 @@ func (t Target) String() string { return release.OS{Commit: t.Commit, Sequence: 
 type Rollout struct {
 	Version int `json:"version"`
 	Orders
-	// Release is the one that it goes to, or leaves.
+	// Release is the release that it goes to, or leaves.
 	Release int      `json:"release"`
 	Targets []Target `json:"targets"`
 	// Wave is how many workers move at one time, and MaxFailures how many failed ones halt it.
@@ -165,7 +165,7 @@ const (
 	StepReboot Step = "rebooting"
 	StepDone   Step = "done"
 	StepFailed Step = "failed"
-	// StepGone is that of a Node that was deleted.
+	// StepGone is the step of a Node that was deleted.
 	StepGone Step = "gone"
 )
 

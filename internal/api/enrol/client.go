@@ -23,7 +23,7 @@ const (
 	maxAnswerSize  = 256 << 10
 )
 
-// Client is one machine's side.
+// Client is one machine's side of the enrolment.
 type Client struct {
 	// Address is the HOST:PORT of the join URL.
 	Address string

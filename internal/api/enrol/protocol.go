@@ -36,12 +36,12 @@ const FleetKeyPath = "/etc/imgbuild/fleet.key"
 
 // Facts are what a machine says of itself.
 type Facts struct {
-	// Name is the one it would like. Its inventory row or an earlier enrolment wins.
+	// Name is the node name it would like. Its inventory row or an earlier enrolment wins.
 	Name     string               `json:"name"`
 	Role     nodeconfig.Role      `json:"role"`
 	Hardware clusterspec.Hardware `json:"hardware,omitzero"`
 	Live     bool                 `json:"live,omitempty"`
-	// Founding is the one that the machine has been a node of, if any.
+	// Founding is the founding that the machine has been a node of, if any.
 	Founding string `json:"founding,omitempty"`
 	// Token is a bootstrap token from a stick, a file or a URL. It is secret.
 	Token string `json:"token,omitempty"`

@@ -75,7 +75,7 @@ type Status struct {
 	// Serving is true while its API server is ready.
 	Serving       bool `json:"serving"`
 	HoldsEndpoint bool `json:"holdsEndpoint,omitempty"`
-	// SpecDigest is that of the last Spec that it has dealt with, and SpecProblem says why
+	// SpecDigest is the digest of the last Spec that it has dealt with, and SpecProblem says why
 	// it had to roll that one back.
 	SpecDigest  string `json:"specDigest,omitempty"`
 	SpecProblem string `json:"specProblem,omitempty"`
@@ -100,7 +100,7 @@ type EtcdMember struct {
 	Leader  bool   `json:"leader,omitempty"`
 }
 
-// Certificate is one that the control plane depends on.
+// Certificate is a certificate that the control plane depends on.
 type Certificate struct {
 	Name    string    `json:"name"`
 	Expires time.Time `json:"expires"`
@@ -115,9 +115,9 @@ type Removal struct {
 type Restore struct {
 	// From names the machine with the staged snapshot. It starts alone, and the others join it.
 	From string `json:"from"`
-	// Revocations are those of all machines and of the cluster directory, merged. They are
+	// Revocations are the revocations of all machines and of the cluster directory, merged. They are
 	// in force before the controller serves again.
 	Revocations clusterstate.Revocations `json:"revocations"`
-	// Time is the operator's, in Unix seconds. It orders the restores of a machine whose clock is behind.
+	// Time is the operator's time, in Unix seconds. It orders the restores of a machine whose clock is behind.
 	Time int64 `json:"time,omitempty"`
 }

@@ -29,7 +29,7 @@ func ImagePath(commit string) string { return "/images/" + commit + "/" }
 // Claim asks what the machine is to do.
 type Claim struct {
 	Hardware clusterspec.Hardware `json:"hardware"`
-	// Commit is that of the image that it has booted.
+	// Commit is the commit of the image that it has booted.
 	Commit string `json:"commit"`
 	// Key is an X25519 recipient of age.
 	Key string `json:"key"`

@@ -54,7 +54,8 @@ func (r Release) CheckFollows(from OS) error {
 	case r.Role != from.Role:
 		return fmt.Errorf("%s is for the role %s, and this is a %s: release a build of that role", r, r.Role, from.Role)
 	case !r.IsFor(from.Role, from.Name):
-		return fmt.Errorf("%s is of the blueprint %s, and this node of %s: release that one, or give 'imgbuild release create' --replaces %[3]s", r, r.Name, from.Name)
+		return fmt.Errorf("%s is of the blueprint %s, and this node of %s: release that one, or give 'imgbuild release create' --replaces %[3]s",
+			r, r.Name, from.Name)
 	case r.Distro != from.Distro || r.Arch != from.Arch:
 		return problem.Errorf("%s is %s for %s, and this node runs %s for %s", r, r.Distro, r.Arch, from.Distro, from.Arch).WithRemedy("re-image it")
 	case r.Sequence <= from.Sequence:

@@ -46,7 +46,7 @@ type Release struct {
 	CommitSignature []byte `json:"commitSignature"`
 	// Whole is the most that a node without a delta fetches, as single objects.
 	Whole Cost `json:"whole"`
-	// BootSize is that of the kernel and the initramfs.
+	// BootSize is the size of the kernel and the initramfs.
 	BootSize int64   `json:"bootSize"`
 	Deltas   []Delta `json:"deltas,omitempty"`
 }

@@ -62,7 +62,8 @@ func TestNoChangeOfAByteChangesWhatIsVerified(t *testing.T) {
 }
 
 func TestIndexOfALaterFormatOrPastTheLimitSaysSo(t *testing.T) {
-	for text, want := range map[string]string{`{"version":2,"releases":7}`: "format version 2", strings.Repeat(" ", MaxIndexSize+1): "past the limit", "<html>": "damaged"} {
+	for text, want := range map[string]string{`{"version":2,"releases":7}`: "format version 2",
+		strings.Repeat(" ", MaxIndexSize+1): "past the limit", "<html>": "damaged"} {
 		if _, err := ReadIndex(strings.NewReader(text)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}

@@ -108,7 +108,7 @@ func collection[O, L any, PO interface {
 	return Collection[PO, PL]{gentype.NewClientWithList(resource, group, c.parameters, namespace, newObject, newList)}
 }
 
-// ReadyCondition returns a Node's, which is zero if it has none.
+// ReadyCondition returns a Node's Ready condition, which is zero if it has none.
 func ReadyCondition(node corev1.Node) corev1.NodeCondition {
 	for _, condition := range node.Status.Conditions {
 		if condition.Type == corev1.NodeReady {

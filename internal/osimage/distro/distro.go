@@ -12,10 +12,10 @@ const (
 	Fedora43 = "fedora-43"
 )
 
-// Names lists them, the default first.
+// Names lists the bases, the default first.
 var Names = []string{Debian, Fedora, Fedora43, CentOS}
 
-// Facts are those of a family of distributions.
+// Facts are the properties of a family of distributions.
 type Facts struct {
 	// RPM holds for an rpm-ostree system.
 	RPM bool

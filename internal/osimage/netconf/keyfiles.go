@@ -17,7 +17,7 @@ const keyfileDir = "/etc/NetworkManager/system-connections"
 //go:embed keyfile.tmpl
 var keyfileTemplate string
 
-// connection is one of NetworkManager's.
+// connection is a NetworkManager connection.
 type connection struct {
 	nodeconfig.Network
 	ID, Type          string

@@ -68,13 +68,15 @@ func TestBadSettingsAreNamedAndNeverWritten(t *testing.T) {
 }
 
 func TestKeyfilesStackAVLANOnABond(t *testing.T) {
-	root, network := t.TempDir(), nodeconfig.Network{Address: "192.0.2.2/24", Gateway: "192.0.2.1", DNS: []string{"192.0.2.3", "2001:db8::3"}, VLAN: 20, Bond: []string{"eno1", firstMAC}}
+	root, network := t.TempDir(), nodeconfig.Network{Address: "192.0.2.2/24", Gateway: "192.0.2.1",
+		DNS: []string{"192.0.2.3", "2001:db8::3"}, VLAN: 20, Bond: []string{"eno1", firstMAC}}
 	network.Search = []string{"corp.local"}
 	if _, err := Write(root, distro.Of(distro.Fedora), network, nil); err != nil {
 		t.Fatal(err)
 	}
 	for id, wanted := range map[string][]string{
-		"imgbuild":       {"type=vlan", "dns-search=corp.local;~local;~.;", "id=20\nparent=uplink", "method=manual\naddress1=192.0.2.2/24\ngateway=192.0.2.1\ndns=192.0.2.3;\n", "[ipv6]\nmethod=auto\ndns=2001:db8::3;"},
+		"imgbuild": {"type=vlan", "dns-search=corp.local;~local;~.;", "id=20\nparent=uplink",
+			"method=manual\naddress1=192.0.2.2/24\ngateway=192.0.2.1\ndns=192.0.2.3;\n", "[ipv6]\nmethod=auto\ndns=2001:db8::3;"},
 		"imgbuild-trunk": {"type=bond\ninterface-name=uplink", "[ipv4]\nmethod=disabled"},
 		"imgbuild-port0": {"interface-name=eno1", "master=uplink"},
 		"imgbuild-port1": {"mac-address=" + firstMAC, "master=uplink"},
@@ -97,7 +99,8 @@ func TestFileWithAddressKnowsBothKindsOfFile(t *testing.T) {
 		if _, err := Write(root, facts, nodeconfig.Network{Address: "192.0.2.10/24"}, func() string { return "" }); err != nil {
 			t.Fatal(err)
 		}
-		if own, other := FileWithAddress(root, netip.MustParseAddr("192.0.2.10")), FileWithAddress(root, netip.MustParseAddr("192.0.2.1")); own == "" || other != "" {
+		if own, other := FileWithAddress(root, netip.MustParseAddr("192.0.2.10")), FileWithAddress(root,
+			netip.MustParseAddr("192.0.2.1")); own == "" || other != "" {
 			t.Errorf("%+v: its own address is in %q, and another in %q", facts, own, other)
 		}
 	}

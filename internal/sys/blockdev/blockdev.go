@@ -21,7 +21,7 @@ var Buses = []string{"nvme", "sata", "scsi", "virtio", "mmc", "usb"}
 
 // Disk is a whole disk. Its text is printable.
 type Disk struct {
-	// Name is the kernel's, which may differ at the next boot.
+	// Name is the kernel's name for the disk, which may differ at the next boot.
 	Name   string `json:"name"`
 	Size   int64  `json:"size"`
 	Model  string `json:"model,omitempty"`

@@ -25,7 +25,8 @@ func machine(t *testing.T) string {
 		}
 	}
 	for path, files := range map[string]map[string]string{
-		"pci0/nvme/nvme0n1": {"size": "500118192", "dev": "259:0", "device/model": "Samsung SSD 980  ", "device/serial": " S64DNX0R1", "wwid": "eui.002538d211a0b1c2"},
+		"pci0/nvme/nvme0n1": {"size": "500118192", "dev": "259:0", "device/model": "Samsung SSD 980  ",
+			"device/serial": " S64DNX0R1", "wwid": "eui.002538d211a0b1c2"},
 		"pci0/ata1/sda": {"size": "1953525168", "dev": "8:0", "device/model": "WDC WD10EZEX-08W", "device/vpd_pg80": "\x00\x80\x00\x14  WD-1",
 			"device/wwid": "naa.50014ee2b1", "sda1/partition": "1", "sda1/dev": "8:1", "sda1/holders/dm-0": ""},
 		"pci0/ata2/sdb":      {"size": "1953525168", "dev": "8:16", "device/model": "ST1000\x1b[2J", "device/wwid": "t10.ATA ST1000"},

@@ -9,7 +9,7 @@ import (
 	"github.com/vishvananda/netlink"
 )
 
-// BridgeName is that of a LAN's bridge, in the LAN's own namespace.
+// BridgeName is the name of a LAN's bridge, in the LAN's own namespace.
 const BridgeName = "lan"
 
 // LAN is a bridge in a namespace that has no route out.

@@ -55,7 +55,7 @@ type Hardware struct {
 	DMI map[string]string
 }
 
-// NewHardware returns that of a machine like no other.
+// NewHardware returns the hardware IDs of a machine like no other.
 func NewHardware() Hardware {
 	mac := make(net.HardwareAddr, 6)
 	_, _ = rand.Read(mac)
@@ -164,7 +164,7 @@ func (b *Boot) start(m Machine) error {
 	return nil
 }
 
-// PID is that of the node's first process, as the host sees it.
+// PID is the ID of the node's first process, as the host sees it.
 func (b *Boot) PID() int { return b.init.Process.Pid }
 
 // AskedForReboot knows the signal by which reboot(2) ends a PID namespace. The node must have ended.

@@ -66,7 +66,7 @@ func Start(t testing.TB) *Server {
 	return s
 }
 
-// Kubeconfig writes one for the server, and returns its path.
+// Kubeconfig writes a kubeconfig for the server, and returns its path.
 func (s *Server) Kubeconfig(t testing.TB) string {
 	ca, _ := json.Marshal(s.CA) // Bytes always encode.
 	path := filepath.Join(t.TempDir(), "kubeconfig")

@@ -28,7 +28,7 @@ import (
 	"imgbuild/pkg/nodeconfig"
 )
 
-// Formats are those that Run writes.
+// Formats are the image formats that Run writes.
 var Formats = media.Formats
 
 // Request says what to build.
@@ -176,11 +176,13 @@ func checkInput(request Request) (*blueprint.Blueprint, map[string]personalize.R
 			problems.Add(problem.Problem{Field: "--small", Cause: "osbuild compresses the images of " + bp.Distro, Remedy: "leave it out"})
 		}
 		if file, line := bp.Where("distro", ""); request.Blank {
-			problems.Add(problem.Problem{File: file, Line: line, Field: "distro", Cause: "a lab gives each machine its config from outside, and " + bp.Distro + " reads none",
+			problems.Add(problem.Problem{File: file, Line: line, Field: "distro",
+				Cause:  "a lab gives each machine its config from outside, and " + bp.Distro + " reads none",
 				Remedy: "use debian-13, or build a disk with 'imgbuild build' and boot that"})
 		}
 	} else if err == nil && request.ManifestOnly {
-		problems.Add(problem.Problem{Field: "--manifest-only", Cause: "osbuild does not build " + bp.Distro, Remedy: "leave it out, or choose an RPM base with --distro"})
+		problems.Add(problem.Problem{Field: "--manifest-only", Cause: "osbuild does not build " + bp.Distro,
+			Remedy: "leave it out, or choose an RPM base with --distro"})
 	}
 	data, err := personalize.Load(request.Site)
 	problems.Add(err)

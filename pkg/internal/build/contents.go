@@ -67,7 +67,7 @@ func rpmPackages(base string, pinned []lock.RPMPackage) (packages []sbom.Package
 	return packages
 }
 
-// programs returns those of Kubernetes and those that come with imgbuild, by name.
+// programs returns the programs of Kubernetes and those that come with imgbuild, by name.
 func (s *session) programs(ctx context.Context, role nodeconfig.Role, pinned lock.Lock, guest guestPrograms) ([]sbom.Program, error) {
 	fetched, err := kubebin.Fetch(ctx, s.cache, pinned.Kubernetes, s.kubernetesRequest(), payload.KubernetesPrograms(role, s.blueprint)...)
 	if err != nil {

@@ -55,8 +55,9 @@ func Personalize(ctx context.Context, imagePath, path string, options personaliz
 		return Personalized{}, err
 	}
 	if named := image.FormatOfName(path); named != "" && named != info.Format {
-		result.Notices = append(result.Notices, fmt.Sprintf("%s has the format %s, like %s: personalize does not convert, so for %s run 'imgbuild build --format=%[4]s'",
-			path, info.Format, imagePath, named))
+		result.Notices = append(result.Notices,
+			fmt.Sprintf("%s has the format %s, like %s: personalize does not convert, so for %s run 'imgbuild build --format=%[4]s'",
+				path, info.Format, imagePath, named))
 	}
 	return Personalized{Path: path, Format: info.Format, HoldsSecrets: result.Secret, Notices: result.Notices}, nil
 }

@@ -133,12 +133,14 @@ func (s *session) installationDevice(request Request, install nodeconfig.Install
 	switch wwn, byWWN := strings.CutPrefix(strings.ToLower(install.To), "wwn=0x"); {
 	case install.To == "":
 	case device != "":
-		return "", problem.Problem{Field: "install.to", Cause: "the blueprint's customizations.installation_device names a disk too", Remedy: "leave one of the two out"}
+		return "", problem.Problem{Field: "install.to", Cause: "the blueprint's customizations.installation_device names a disk too",
+			Remedy: "leave one of the two out"}
 	case !byWWN || strings.Trim(wwn, "0123456789abcdef") != "":
 		return "", problem.Problem{Field: "install.to", Cause: "the installer of " + s.blueprint.Distro + " cannot pick a disk by " + install.To,
 			Remedy: "give wwn=0x..., or else the blueprint's customizations.installation_device"}
 	case !install.Wipe:
-		return "", problem.Problem{Field: "install.wipe", Cause: "the installer of " + s.blueprint.Distro + " erases its disk whatever that holds", Remedy: "say so with --wipe"}
+		return "", problem.Problem{Field: "install.wipe", Cause: "the installer of " + s.blueprint.Distro +
+			" erases its disk whatever that holds", Remedy: "say so with --wipe"}
 	default:
 		return "/dev/disk/by-id/wwn-0x" + wwn, nil
 	}
@@ -164,7 +166,8 @@ func (s *session) packPayload(ctx context.Context, request Request, pinned lock.
 	if err != nil {
 		return described, nodeconfig.Image{}, err
 	}
-	node, err := payload.Gather(ctx, s.cache, s.progress, payload.Request{Role: request.Role, Blueprint: s.blueprint, Lock: pinned, Guests: guest.node, Parts: parts})
+	node, err := payload.Gather(ctx, s.cache, s.progress,
+		payload.Request{Role: request.Role, Blueprint: s.blueprint, Lock: pinned, Guests: guest.node, Parts: parts})
 	if err == nil {
 		described.System, err = rpmostree.Assemble(s.blueprint, node)
 	}

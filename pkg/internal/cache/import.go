@@ -25,7 +25,7 @@ import (
 const (
 	zstdMagic     = "\x28\xb5\x2f\xfd"
 	maxZstdWindow = 128 << 20
-	// maxIndexSize is that of some 200,000 blobs.
+	// maxIndexSize is the size of some 200,000 blobs.
 	maxIndexSize = 16 << 20
 )
 
@@ -61,7 +61,7 @@ func (c *Cache) Import(ctx context.Context, path string) (Usage, error) {
 	return archive.usage(), atomicfile.Sync(c.path(blobsDir))
 }
 
-// export is one whose index has been read.
+// export is an export file whose index has been read.
 type export struct {
 	index
 	files *tar.Reader

@@ -63,13 +63,13 @@ type Info struct {
 	Commit   string           `json:"commit"`
 	Image    nodeconfig.Image `json:"image"`
 	Packages []Package        `json:"packages,omitempty"`
-	// Programs are those that no package brings.
+	// Programs are the programs that no package brings.
 	Programs []Program `json:"programs,omitempty"`
 	// Units, Users and Groups are those of the OS, which a config may refer to.
 	Units  []string `json:"units,omitempty"`
 	Users  []string `json:"users,omitempty"`
 	Groups []string `json:"groups,omitempty"`
-	// Paths are those in /etc and /var, which a config may collide with.
+	// Paths are the paths in /etc and /var, which a config may collide with.
 	Paths map[string]field.Entry `json:"paths,omitempty"`
 	// KernelArgs are set for a PXE image, which has no boot menu to hold them.
 	KernelArgs []string `json:"kernelArgs,omitempty"`
@@ -87,7 +87,7 @@ type Package struct {
 	Version string `json:"version"`
 }
 
-// Program is one of Kubernetes, or one that comes with imgbuild, which has no Version.
+// Program is a Kubernetes program, or one that comes with imgbuild, which has no Version.
 type Program struct {
 	Name    string `json:"name"`
 	Version string `json:"version,omitempty"`

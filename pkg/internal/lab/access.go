@@ -27,7 +27,7 @@ const (
 	apiTimeout       = 15 * time.Second
 )
 
-// Kubeconfig returns the admin's, for use on this host, and the folder that no output may go into.
+// Kubeconfig returns the admin kubeconfig, for use on this host, and the folder that no output may go into.
 func (l *Lab) Kubeconfig(ctx context.Context) (text []byte, clusterFolder string, err error) {
 	if err := l.open(ctx); err != nil {
 		return nil, "", err

@@ -28,7 +28,7 @@ const (
 	Vagrant   = "vagrant"
 )
 
-// formats are those that each provider boots. A lab builds the first.
+// formats are the image formats that each provider boots. A lab builds the first.
 var formats = map[string][]string{
 	Libvirt:   {image.QCOW2, image.Raw},
 	QEMU:      {image.QCOW2, image.Raw},
@@ -43,7 +43,7 @@ type provider interface {
 	Reach(netip.AddrPort) netip.AddrPort
 }
 
-// Lab is one by its name. It need not exist.
+// Lab is a named lab. The lab need not exist.
 type Lab struct {
 	// Allow says what may be lost with the workers that are removed.
 	Allow removal.Allow

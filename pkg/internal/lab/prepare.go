@@ -143,7 +143,8 @@ func writeSSHKey(path string) error {
 
 // withConfigs gives each machinePlan its Ignition config.
 func (l *Lab) withConfigs(plans []machinePlan) error {
-	shared, err := personalize.Load(personalize.Options{Cluster: l.path(clusterDir), Configs: l.state.Configs, Labels: l.state.Labels, SSHKeys: []string{l.path(keyFile + ".pub")}})
+	shared, err := personalize.Load(personalize.Options{Cluster: l.path(clusterDir), Configs: l.state.Configs,
+		Labels: l.state.Labels, SSHKeys: []string{l.path(keyFile + ".pub")}})
 	if err != nil {
 		return err
 	}

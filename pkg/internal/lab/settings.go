@@ -37,7 +37,7 @@ type Settings struct {
 	Labels  []string `json:"labels,omitempty"`
 }
 
-// Defaults are those of a new lab.
+// Defaults are the settings of a new lab.
 func Defaults() Settings {
 	return Settings{Provider: QEMU, Accelerator: Auto, ControlPlanes: 1, Workers: 2}
 }

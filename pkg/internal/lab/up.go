@@ -23,7 +23,8 @@ func (l *Lab) Up(ctx context.Context, edit func(*Settings), timeout time.Duratio
 	existing, missing, err := l.prepare(ctx, func(s *Settings) error {
 		edit(s)
 		if s.Provider == Vagrant {
-			return problem.New("Vagrant starts the machines of such a lab", "run 'vagrant up', where 'imgbuild lab init' has written a Vagrantfile") //nolint:staticcheck // a name
+			return problem.New("Vagrant starts the machines of such a lab",
+				"run 'vagrant up', where 'imgbuild lab init' has written a Vagrantfile") //nolint:staticcheck // a name
 		}
 		return nil
 	})

@@ -26,7 +26,7 @@ type VagrantPlan struct {
 	Machines    []VagrantMachine `json:"machines"`
 }
 
-// VagrantMachine is one of a plan.
+// VagrantMachine is a machine in a VagrantPlan.
 type VagrantMachine struct {
 	Name    string `json:"name"`
 	Box     string `json:"box"`

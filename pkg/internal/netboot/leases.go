@@ -37,7 +37,8 @@ func newLeases(options Options, link pxe.Link) (*pxe.Leases, error) {
 	if options.LeaseGateway != "" {
 		leases.Gateway = ip("--dhcp-gateway", options.LeaseGateway)
 		if leases.Gateway.Is4() && !link.Address.Contains(leases.Gateway) {
-			report("--dhcp-gateway", problem.New(fmt.Sprintf("%s is outside %s", leases.Gateway, link.Address.Masked()), "give a router in the interface's network"))
+			report("--dhcp-gateway",
+				problem.New(fmt.Sprintf("%s is outside %s", leases.Gateway, link.Address.Masked()), "give a router in the interface's network"))
 		}
 	}
 	for _, text := range options.LeaseDNS {

@@ -137,7 +137,8 @@ func ask(ctx context.Context, conn net.Conn, o order) (outcome Outcome, err erro
 	if err != nil {
 		return outcome, err
 	}
-	client := http.Client{Timeout: requestTimeout, Transport: &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) { return conn, nil }}}
+	client := http.Client{Timeout: requestTimeout,
+		Transport: &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) { return conn, nil }}}
 	response, err := client.Do(request)
 	if err != nil {
 		return outcome, fmt.Errorf("'imgbuild serve' does not answer: %w", errors.Unwrap(err))

@@ -16,7 +16,7 @@ import (
 const (
 	boltMagic       = "\xed\xda\x0c\xed"
 	boltMagicOffset = 16
-	// boltEmptySize is that of a database without a record.
+	// boltEmptySize is the size of a database without a record.
 	boltEmptySize = 4 * 4096
 )
 

@@ -55,7 +55,8 @@ func (p *Pool) readRecipe(ctx context.Context) (r recipe, err error) {
 		return r, err
 	}
 	place := p.file.Libvirt.Network + p.file.Libvirt.Bridge + p.file.VSphere.Network
-	r.revision = fmt.Sprintf("%.6x", sha256.Sum256(fmt.Appendf(config, "%s %d %d %d %s", r.image.ID, p.file.Size.CPUs, p.file.Size.MemoryMiB, p.file.Size.DiskGiB, place)))
+	r.revision = fmt.Sprintf("%.6x",
+		sha256.Sum256(fmt.Appendf(config, "%s %d %d %d %s", r.image.ID, p.file.Size.CPUs, p.file.Size.MemoryMiB, p.file.Size.DiskGiB, place)))
 	r.site = loaded.Joining(p.api.Join(), taints)
 	return r, p.checkFits(r)
 }

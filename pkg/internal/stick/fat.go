@@ -12,7 +12,7 @@ import (
 	"github.com/diskfs/go-diskfs/partition/mbr"
 )
 
-// maxTableSize is that of a terabyte's FAT.
+// maxTableSize is the size of a terabyte's FAT.
 const maxTableSize = 128 << 20
 
 // findFAT looks in the first partition, and then in the whole.

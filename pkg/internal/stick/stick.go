@@ -26,7 +26,7 @@ const (
 	credentialName = "kubeconfig"
 	profileName    = "node.toml"
 
-	// Size is that of an image.
+	// Size is the size of an image.
 	Size        = 64 << 20
 	volumeStart = 1 << 20
 	sectorSize  = 512

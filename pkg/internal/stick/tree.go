@@ -36,7 +36,8 @@ func formatTree(ctx context.Context, size int64) error {
 	if err := partition(image, size); err != nil {
 		return err
 	}
-	err = command.Run(ctx, "mkfs.fat", "-F", "32", "-n", detect.StickLabel, fmt.Sprint("--offset=", volumeStart/sectorSize), path, fmt.Sprint((size-volumeStart)/1024))
+	err = command.Run(ctx, "mkfs.fat", "-F", "32", "-n", detect.StickLabel, fmt.Sprint("--offset=", volumeStart/sectorSize),
+		path, fmt.Sprint((size-volumeStart)/1024))
 	if err != nil {
 		return err
 	}

@@ -35,7 +35,7 @@ type Cluster struct {
 	api   *client.API
 	nodes []node
 	last  clusterstate.Rollout
-	// lastVersion is that of its ConfigMap.
+	// lastVersion is the resource version of its ConfigMap.
 	lastVersion string
 	// server is the API server's version.
 	server string

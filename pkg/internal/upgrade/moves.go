@@ -27,7 +27,8 @@ func moveUp(n node, index release.Index, sequence int, retry bool) (Move, error)
 		return Move{}, stop{err}
 	}
 	if id := release.KeyID(target.Key); !slices.Contains(n.report.Keys, id) {
-		return Move{}, stop{fmt.Errorf("%s is signed with the key %s, and the node trusts only %s: release the build again with that key", target, id, strings.Join(n.report.Keys, ", "))}
+		return Move{}, stop{fmt.Errorf("%s is signed with the key %s, and the node trusts only %s: release the build again with that key",
+			target, id, strings.Join(n.report.Keys, ", "))}
 	}
 	if err := target.CheckFollows(from); err != nil {
 		return Move{}, stop{err}

@@ -16,7 +16,7 @@ import (
 
 // Choice says which nodes move, where to, and how many at a time.
 type Choice struct {
-	// Release is the one to go to, or to leave. 0 means the newest.
+	// Release is the release to go to, or to leave. 0 means the newest.
 	Release int
 	// Role and Nodes narrow the plan, and Skip takes nodes out of it.
 	Role        nodeconfig.Role
@@ -37,14 +37,14 @@ type Plan struct {
 	Current []string  `json:"current"`
 	LeftOut []LeftOut `json:"leftOut"`
 	Changes []Change  `json:"changes"`
-	// Download is that of all nodes together, in bytes.
+	// Download is the download size of all nodes together, in bytes.
 	Download int64 `json:"download"`
 	Wave     int   `json:"wave"`
 
 	retry bool
 }
 
-// Move is one node's.
+// Move is one node's move to a release.
 type Move struct {
 	Node string          `json:"node"`
 	Role nodeconfig.Role `json:"role"`

@@ -73,7 +73,7 @@ type Spec struct {
 	Address netip.Addr
 }
 
-// Machine is one that a provider has.
+// Machine is a VM that a provider has.
 type Machine struct {
 	Name     string
 	Revision string
@@ -81,7 +81,7 @@ type Machine struct {
 	Created time.Time
 	// Started is when it was last switched on or resumed, as far as that is known.
 	Started time.Time
-	// UUID is the one that the provider gave the VM. A clone has another, and so the tag that it copies does not fit it.
+	// UUID is the UUID that the provider gave the VM. A clone has another, and so the tag that it copies does not fit it.
 	UUID string
 	// New holds until its pool has seen it join. Until then it has nobody's data.
 	New bool
@@ -151,6 +151,6 @@ type Libvirt struct {
 	// Network or Bridge is the user's. With neither, the owner has a network of its own.
 	Network string `toml:"network" json:"network,omitempty"`
 	Bridge  string `toml:"bridge" json:"bridge,omitempty"`
-	// StoragePool is the user's. Without one, the owner has one of its own.
+	// StoragePool is the user's storage pool. Without it, the owner gets a pool of its own.
 	StoragePool string `toml:"storage_pool" json:"storagePool,omitempty"`
 }

@@ -11,7 +11,7 @@ import (
 	"imgbuild/internal/text/problem"
 )
 
-// Machine is the one that decides.
+// Machine is the control plane that decides.
 type Machine struct {
 	Name string
 	// Listed are the control planes of its inventory, in order. A lone one may list none.

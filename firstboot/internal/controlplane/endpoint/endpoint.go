@@ -15,7 +15,7 @@ import (
 	"imgbuild/internal/text/problem"
 )
 
-// Keeper is one machine's part. Each method does nothing when all is as it asks.
+// Keeper is one machine's part in holding the endpoint. Each method does nothing when all is as it asks.
 type Keeper struct {
 	holder  address.Holder
 	sharing *vrrp

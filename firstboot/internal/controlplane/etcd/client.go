@@ -49,7 +49,7 @@ func (m Member) Address() netip.Addr {
 	return netip.Addr{}
 }
 
-// PeerURL is that of a member at address.
+// PeerURL is the peer URL of a member at address.
 func PeerURL(address netip.Addr) string {
 	return "https://" + netip.AddrPortFrom(address, peerPort).String()
 }

@@ -40,7 +40,7 @@ func (c *Client) Snapshot(ctx context.Context, out io.Writer) error {
 	}
 }
 
-// Snapshot is the Client's, straight from the disk. It is for a member that is stopped, or
+// Snapshot writes a snapshot straight from the disk. It is for a member that is stopped, or
 // that started without a quorum and so answers nobody. Such a member writes nothing.
 func (d Data) Snapshot(out io.Writer) error {
 	file, err := os.Open(filepath.Join(d.member(), "snap/db"))

@@ -27,7 +27,7 @@ const (
 	noSpace = "NOSPACE"
 )
 
-// Alarm is one that a member has raised. It makes the whole cluster refuse writes until it is cleared.
+// Alarm is an alarm that a member has raised. It makes the whole cluster refuse writes until it is cleared.
 type Alarm struct {
 	Member ID     `json:"memberID"`
 	Kind   string `json:"alarm"`
@@ -36,7 +36,7 @@ type Alarm struct {
 // Space is the size of the local member's database, in bytes, and the cluster's alarms.
 type Space struct {
 	Header Header `json:"header"`
-	// Size is that of the file, which counts against Quota. It shrinks only by defragmentation.
+	// Size is the size of the file, which counts against Quota. It shrinks only by defragmentation.
 	Size   int64   `json:"dbSize,string"`
 	InUse  int64   `json:"dbSizeInUse,string"`
 	Quota  int64   `json:"-"`

@@ -60,7 +60,7 @@ func (m *Machine) visitCertificates(visit func(name string, certificate *x509.Ce
 	}
 }
 
-// Certificates lists those that the control plane depends on. It is safe beside any other call.
+// Certificates lists the certificates that the control plane depends on. It is safe beside any other call.
 func (m *Machine) Certificates() (list []memberapi.Certificate) {
 	m.visitCertificates(func(name string, certificate *x509.Certificate) {
 		if certificate != nil {

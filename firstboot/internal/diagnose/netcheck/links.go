@@ -56,7 +56,8 @@ func diagnoseLinks(links []netlink.Link, hasAddress bool) diagnosis.Diagnosis {
 	case len(plugged) == 0:
 		return address.WhyNoLink(links...)
 	case !hasAddress:
-		return diagnosis.New(diagnosis.NoAddress, "check the DHCP server and the port's VLAN, or give a static address", "there is a link on %s and no address", strings.Join(plugged, ", "))
+		return diagnosis.New(diagnosis.NoAddress, "check the DHCP server and the port's VLAN, or give a static address",
+			"there is a link on %s and no address", strings.Join(plugged, ", "))
 	}
 	return diagnosis.Diagnosis{}
 }

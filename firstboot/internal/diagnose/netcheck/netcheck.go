@@ -44,7 +44,7 @@ const (
 	stallTimeout = 5 * time.Second
 )
 
-// smallMTUs are those of common tunnels, IPv6's least, and IPv4's.
+// smallMTUs are the MTUs of common tunnels, IPv6's least, and IPv4's.
 var smallMTUs = []int{1400, 1280, 576}
 
 // Walk takes up to a minute where packets vanish.
@@ -101,12 +101,12 @@ func walkTo(ctx context.Context, target Target, address string) (result Result) 
 	}
 	peer := answer.peer
 	defer func() { result.Peer = peer }()
-	stalls := func() bool { return answer.peer.IsValid() && !answer.shaken && isTimeout(err) }
+	stalls := func() bool { return answer.peer.IsValid() && !answer.handshakeDone && isTimeout(err) }
 	for _, mtu := range smallMTUs {
 		if !stalls() {
 			break
 		}
-		if small, _ := ask(ctx, target, address, mtu); !small.shaken {
+		if small, _ := ask(ctx, target, address, mtu); !small.handshakeDone {
 			continue
 		}
 		// A server that was only busy, or a packet that was lost, would not stall again.
@@ -121,10 +121,11 @@ func walkTo(ctx context.Context, target Target, address string) (result Result) 
 		}
 	}
 	switch {
-	case err != nil && answer.shaken:
+	case err != nil && answer.handshakeDone:
 		return broken(diagnosis.ControlPlane, "check its load, and that etcd has a quorum", "%s takes connections and answers no request", address)
 	case err != nil:
-		return broken(diagnosis.TLS, "check that this is the API server's port, and that no firewall ends TLS in between", "TCP connects to %s but TLS fails", address)
+		return broken(diagnosis.TLS, "check that this is the API server's port, and that no firewall ends TLS in between",
+			"TCP connects to %s but TLS fails", address)
 	}
 	return answer.judge(target)
 }

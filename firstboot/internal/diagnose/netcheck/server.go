@@ -30,10 +30,10 @@ import (
 type answer struct {
 	// peer is set once TCP has connected.
 	peer netip.Addr
-	// shaken is set once TLS has.
-	shaken bool
-	host   string
-	chain  []*x509.Certificate
+	// handshakeDone is set once TLS has.
+	handshakeDone bool
+	host          string
+	chain         []*x509.Certificate
 	// published are the CAs in cluster-info. The server presents none itself.
 	published []*x509.Certificate
 	date      time.Time
@@ -47,7 +47,7 @@ func ask(ctx context.Context, target Target, address string, mtu int) (a answer,
 			_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_MAXSEG, max(mtu-headers, 0)) // It refuses only absurd sizes.
 		})
 	}}
-	var connected, shaken atomic.Bool
+	var connected, handshakeDone atomic.Bool
 	transport := &http.Transport{
 		Proxy: kubeapi.Proxy, DisableKeepAlives: true, TLSHandshakeTimeout: stallTimeout, ResponseHeaderTimeout: 4 * stallTimeout, MaxResponseHeaderBytes: 64 << 10,
 		// judge verifies it, since TLS would refuse over the dates.
@@ -60,13 +60,13 @@ func ask(ctx context.Context, target Target, address string, mtu int) (a answer,
 	}
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout+6*stallTimeout)
 	defer cancel()
-	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{TLSHandshakeDone: func(_ tls.ConnectionState, err error) { shaken.Store(err == nil) }})
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{TLSHandshakeDone: func(_ tls.ConnectionState, err error) { handshakeDone.Store(err == nil) }})
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, target.Server+"/api/v1/namespaces/kube-public/configmaps/cluster-info", nil)
 	if err != nil {
 		return a, err
 	}
 	response, err := transport.RoundTrip(request)
-	a.shaken = shaken.Load()
+	a.handshakeDone = handshakeDone.Load()
 	if connected.Load() {
 		a.peer = netip.MustParseAddrPort(address).Addr()
 	}
@@ -99,7 +99,8 @@ func (a answer) judge(target Target) Result {
 	}
 	// The same CA signs every kubelet's serving certificate.
 	if leaf.VerifyHostname(a.host) != nil {
-		return broken(diagnosis.ServerCertificate, "use a name or an address that it lists, or add this one to it", "the API server's certificate is not for %s", a.host)
+		return broken(diagnosis.ServerCertificate, "use a name or an address that it lists, or add this one to it",
+			"the API server's certificate is not for %s", a.host)
 	}
 	if a.date.IsZero() {
 		return Result{}

@@ -26,7 +26,7 @@ type State struct {
 	// Machine is the hardware that this disk belongs to.
 	Machine hardware.ID `json:"machine"`
 	Identity
-	// CAPins are those of the cluster that the node has joined.
+	// CAPins are the pins of the cluster that the node has joined.
 	CAPins []string `json:"caPins,omitempty"`
 	// Endpoint is the HOST:PORT of that cluster's API, if the cluster runs imgbuild-controller.
 	Endpoint string `json:"endpoint,omitempty"`
@@ -41,7 +41,7 @@ type Identity struct {
 	Name string `json:"name,omitempty"`
 	// NameFixed is set once Name is enrolled or in a certificate. Until then a stick may change it.
 	NameFixed bool `json:"nameFixed,omitempty"`
-	// Founding is the one that the node belongs to. It is empty while the cluster names none.
+	// Founding is the founding that the node belongs to. It is empty while the cluster names none.
 	Founding string `json:"founding,omitempty"`
 	// Stick is the last node.toml, which outlives the stick.
 	Stick Profile `json:"stick,omitzero"`

@@ -32,7 +32,7 @@ var (
 	foreignTypes = []string{"ntfs", "udf", "hfsplus", "apfs", "xfs", "btrfs", "f2fs"}
 )
 
-// locks has one for each device. The kernel mounts none for reading and for writing at once.
+// locks has a lock for each device. The kernel mounts none for reading and for writing at once.
 var locks sync.Map
 
 func (o Options) lockOf(v volume) *sync.RWMutex {

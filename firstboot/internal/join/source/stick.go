@@ -23,7 +23,7 @@ const (
 )
 
 var (
-	// usualName is that of a file which is surely meant as a credential, so that its faults
+	// usualName is the name of a file which is surely meant as a credential, so that its faults
 	// are worth showing.
 	usualName = regexp.MustCompile(`(?i)^(.*kubeconfig|bootstrap([-_.](kubelet|token))?|kubelet|(kubeadm[-_])?join([-_](command|token))?|token)` +
 		`(\.(conf|config|cfg|ya?ml|json|sh))?(\.txt)*$`)
@@ -60,7 +60,7 @@ func searchVolume(dir string, quiet bool) ([]finding, error) {
 	return findings, nil
 }
 
-// listFiles returns those in imgbuild/, and those in the top folder.
+// listFiles returns the files in imgbuild/, and those in the top folder.
 func listFiles(volume fs.FS) ([][]string, error) {
 	top, err := fs.ReadDir(volume, ".")
 	if err != nil {

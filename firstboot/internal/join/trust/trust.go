@@ -146,7 +146,7 @@ func (p Policy) discover(ctx context.Context, server string, credential *joinfil
 func clusterInfo(ctx context.Context, client *kubeapi.Client) (map[string]string, error) {
 	defer client.Close()
 	info, err := client.ConfigMap(ctx, "kube-public", discoveryName)
-	if kubeapi.Withheld(err) || errors.Is(err, kubeapi.ErrRejected) {
+	if kubeapi.IsMissingOrForbidden(err) || errors.Is(err, kubeapi.ErrRejected) {
 		return nil, problem.New("the cluster does not publish cluster-info, which a token needs to find the CA", "if this lasts, use a kubeconfig")
 	}
 	return info, err

@@ -38,7 +38,7 @@ type Ledger struct {
 	root string
 }
 
-// Failure is one config's.
+// Failure is the failure of one config.
 type Failure struct {
 	Digest string `json:"digest"`
 	Trials int    `json:"trials"`

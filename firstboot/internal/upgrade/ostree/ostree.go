@@ -20,7 +20,7 @@ import (
 const BootedPath = "/run/ostree-booted"
 
 const (
-	// ownRefs are the image's, and keptRef. Once they are gone, only deployments keep a commit.
+	// ownRefs are the image's refs, and keptRef. Once they are gone, only deployments keep a commit.
 	ownRefs = "imgbuild"
 	keptRef = ownRefs + "/fetched"
 	remote  = "imgbuild-releases"
@@ -112,7 +112,7 @@ func (s System) Image(ctx context.Context, commit string) (nodeconfig.Image, err
 	return nodeconfig.ParseImage([]byte(text))
 }
 
-// KernelArgs returns those of the deployment at an index, without ostree's own.
+// KernelArgs returns the kernel arguments of the deployment at an index, without ostree's own.
 func (s System) KernelArgs(index int) ([]string, error) {
 	entries, err := bootmenu.Read(filepath.Join(s.Root, "boot/loader"))
 	if err != nil || index >= len(entries) {

@@ -30,8 +30,8 @@ func (n Node) Observe(ctx context.Context, before *upgrade.Health) (now upgrade.
 		}
 		if err := n.checkUnit(ctx, unit); err == nil {
 			now.Units = append(now.Units, unit)
-		} else if restarts, _ := n.Host.Restarts(ctx, unit); restarts >= hopelessRestarts && !now.Hopeless {
-			now.Fault, now.Hopeless = fmt.Sprintf("%s kept exiting: %s", unit, n.lastWords(ctx, unit)), true
+		} else if restarts, _ := n.Host.Restarts(ctx, unit); restarts >= hopelessRestarts && !now.Crashing {
+			now.Fault, now.Crashing = fmt.Sprintf("%s kept exiting: %s", unit, n.lastWords(ctx, unit)), true
 		} else {
 			now.Fault = cmp.Or(now.Fault, err.Error())
 		}

@@ -76,10 +76,10 @@ func (im importer) wrongPlatform(offered ...string) error {
 	return problem.Errorf("it is for %s", strings.Join(offered, ", ")).WithRemedy("use an image for linux/%s", im.arch)
 }
 
-// digests are those by which an image is published.
+// digests are the digests by which an image is published.
 type digests struct {
 	manifest v1.Hash
-	// index is that of the list of platforms, if there is one.
+	// index is the digest of the list of platforms, if there is one.
 	index string
 }
 

@@ -18,7 +18,7 @@ import (
 	"imgbuild/internal/text/problem"
 )
 
-// logins are those of 'docker login', and then those of 'podman login'.
+// logins are the credentials of 'docker login', and then those of 'podman login'.
 // The library alone reads only the first file that it finds, whatever registries that holds.
 func logins() authn.Keychain {
 	home, _ := os.UserHomeDir() // Without one, there is no file.

@@ -23,7 +23,7 @@ import (
 // Source is the source package of a package. A part that is the package's own is empty.
 type Source struct{ Name, Version string }
 
-// SourcesOf returns them by each package's SHA-256. It does without dpkg-deb, which takes
+// SourcesOf returns the source packages by each package's SHA-256. It does without dpkg-deb, which takes
 // several processes for each.
 func (b *Builder) SourcesOf(ctx context.Context, packages []lock.Package) (map[string]Source, error) {
 	const file = "sources.json"

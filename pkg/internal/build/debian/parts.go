@@ -38,7 +38,7 @@ func (b *Builder) Parts(ctx context.Context, role nodeconfig.Role) (payload.Part
 	return parts, nil
 }
 
-// containerParts returns those that go into container images, and the folder of all parts.
+// containerParts returns the parts that go into container images, and the folder of all parts.
 func (b *Builder) containerParts(ctx context.Context) (payload.Parts, string, error) {
 	packages := slices.Concat(b.Lock.Debian.Parts,
 		slices.DeleteFunc(slices.Clone(b.Lock.Debian.System), func(pkg lock.Package) bool { return !slices.Contains(nftPackages, pkg.Name) }))

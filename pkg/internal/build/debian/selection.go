@@ -83,7 +83,7 @@ const (
 	keepalivedPackage = "keepalived"
 )
 
-// BootLoaders returns those of a lock's tools whose files go onto media.
+// BootLoaders returns the lock's tool packages whose files go onto media.
 func BootLoaders(pinned lock.Lock) []lock.Package {
 	return slices.DeleteFunc(slices.Clone(pinned.Debian.Tools), func(pkg lock.Package) bool {
 		return !slices.Contains(architectures[pinned.Arch].bootLoaders, pkg.Name)

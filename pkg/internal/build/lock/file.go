@@ -16,7 +16,7 @@ import (
 // DefaultFile is the lock that commands use when it is in the current folder.
 const DefaultFile = "imgbuild.lock"
 
-// maxSize is that of some 40,000 packages.
+// maxSize is the size of some 40,000 packages.
 const maxSize = 8 << 20
 
 const remake = "restore it, or make it again with 'imgbuild lock --update'"

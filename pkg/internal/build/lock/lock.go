@@ -78,10 +78,10 @@ type Program struct {
 type Container struct {
 	// Name is the reference that pods use.
 	Name string `json:"name"`
-	// Digest is that of the manifest.
+	// Digest is the digest of the manifest.
 	Digest string `json:"digest"`
 	// Index is the digest of the list of platforms that the manifest was chosen from.
 	Index string `json:"index,omitempty"`
-	// Tag is the one that the blueprint gives beside a digest.
+	// Tag is the tag that the blueprint gives beside a digest.
 	Tag string `json:"tag,omitempty"`
 }

@@ -17,7 +17,7 @@ import (
 	"imgbuild/pkg/nodeconfig"
 )
 
-// Formats are those that Make makes.
+// Formats are the image formats that Make makes.
 var Formats = []string{image.ISO, image.Raw, image.QCOW2, image.OSTree, image.PXE, image.Vagrant, image.OVA}
 
 // Paths in the sandbox.

@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// pauseTag is the one that the node's containerd config names.
+	// pauseTag is the tag that the node's containerd config names.
 	pauseTag = "3.10.1"
 	// nodeTag never changes, so an add-on runs on each node the copy in that node's OS.
 	nodeTag = "node"

@@ -147,7 +147,7 @@ func readTree(tree fs.FS, into map[string][]byte) error {
 	})
 }
 
-// KubernetesPrograms names those in a role's OS, on the host or in a container image.
+// KubernetesPrograms names the programs in a role's OS, on the host or in a container image.
 func KubernetesPrograms(role nodeconfig.Role, bp *blueprint.Blueprint) []string {
 	return slices.Concat(programsOnHost(role, bp), staticPodPrograms[role], []string{"kube-proxy"})
 }

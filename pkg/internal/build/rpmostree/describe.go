@@ -134,7 +134,7 @@ func (d *document) finish(r Request) (result Manifest, err error) {
 	return result, d.guardInstaller(r.Wipe)
 }
 
-// pipeline returns one without stages if there is none of that name.
+// pipeline returns a pipeline without stages if there is none of that name.
 func (d *document) pipeline(name string) *pipeline {
 	if i := slices.IndexFunc(d.Pipelines, func(p pipeline) bool { return p.Name == name }); i >= 0 {
 		return &d.Pipelines[i]

@@ -133,7 +133,8 @@ func (l *library) commit(ref string, system System) (*manifest.Manifest, error) 
 			custom.Directories, made[parent] = append(custom.Directories, osblueprint.DirectoryCustomization{Path: parent, EnsureParents: true}), true
 		}
 		if file.Dir {
-			custom.Directories, made[file.Path] = append(custom.Directories, osblueprint.DirectoryCustomization{Path: file.Path, Mode: mode, EnsureParents: true}), true
+			custom.Directories, made[file.Path] = append(custom.Directories,
+				osblueprint.DirectoryCustomization{Path: file.Path, Mode: mode, EnsureParents: true}), true
 		} else {
 			custom.Files = append(custom.Files, osblueprint.FileCustomization{Path: file.Path, Mode: mode, Data: string(file.Data)})
 		}

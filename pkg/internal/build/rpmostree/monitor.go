@@ -77,7 +77,8 @@ func (m *monitor) take(e event) {
 	m.total.Store(e.Progress.Progress.Total)
 	switch {
 	case e.Result != nil && !e.Result.Success:
-		m.failure = cmp.Or(m.failure, fmt.Sprintf("osbuild's stage %s has failed, in the pipeline %s:\n%s", e.Result.Name, at.pipeline, tail(cmp.Or(e.Result.Output, m.log))))
+		m.failure = cmp.Or(m.failure,
+			fmt.Sprintf("osbuild's stage %s has failed, in the pipeline %s:\n%s", e.Result.Name, at.pipeline, tail(cmp.Or(e.Result.Output, m.log))))
 		m.end(errStopped)
 	case e.Result != nil:
 		var found struct {

@@ -11,7 +11,7 @@ import (
 	"imgbuild/pkg/internal/image"
 )
 
-// Formats are those that this base can give.
+// Formats are the image formats that this base can give.
 var Formats = []string{image.ISO, image.Raw, image.QCOW2, image.OSTree}
 
 // Base is what differs between the two.
@@ -54,7 +54,7 @@ type Request struct {
 	System System
 	// Ignition goes into a disk or an ISO.
 	Ignition []byte
-	// Device is the one that an ISO installs to.
+	// Device is the disk that an ISO installs to.
 	Device string
 	// Wipe lets it erase data there.
 	Wipe bool

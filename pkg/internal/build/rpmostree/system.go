@@ -44,7 +44,8 @@ func Assemble(bp *blueprint.Blueprint, node payload.Payload) (System, error) {
 		return &rpmrepo.Spec{Name: name, Version: version, Summary: summary, Created: image.Created}
 	}
 	release := strings.ReplaceAll(image.Release, "-", "_")
-	programs, containers := spec("imgbuild-kubernetes", image.Kubernetes, "Kubernetes' programs for a "+string(image.Role)), spec("imgbuild-containers", image.Kubernetes, "The container images of a node")
+	programs, containers := spec("imgbuild-kubernetes", image.Kubernetes,
+		"Kubernetes' programs for a "+string(image.Role)), spec("imgbuild-containers", image.Kubernetes, "The container images of a node")
 	own := spec("imgbuild-node", release, "The agent, units and configs of a "+string(image.Role))
 	own.Requires = append(Bases[bp.Distro].Requires(), programs.Name, containers.Name)
 	for _, name := range slices.Sorted(maps.Keys(files)) {

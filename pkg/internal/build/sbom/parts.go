@@ -19,15 +19,15 @@ const (
 	RPM = "rpm"
 )
 
-// Package is one of a distribution.
+// Package is a distribution's package.
 type Package struct {
 	Type string
 	// Distro is a base's name, such as debian-13. Empty means imgbuild's own package.
 	Distro              string
 	Name, Version, Arch string
-	// Epoch is an RPM's. Debian has it in the version.
+	// Epoch is an RPM's epoch. Debian has it in the version.
 	Epoch uint
-	// Checksum is that of the package file, as ALGORITHM:HEX.
+	// Checksum is the digest of the package file, as ALGORITHM:HEX.
 	Checksum string
 	// Source and SourceVersion name the source package, by which Debian lists its advisories.
 	Source, SourceVersion string

@@ -23,7 +23,8 @@ func TestDocumentIsValidWholeAndTheSameEachTime(t *testing.T) {
 	hex := strings.Repeat("ab", 32)
 	contents := Contents{
 		Image: nodeconfig.Image{Name: "shop", Release: "1.2", Arch: "amd64", Created: time.Date(2026, 1, 2, 3, 4, 5, 0, time.FixedZone("", 3600)),
-			Containers: []nodeconfig.Container{{Name: "localhost/imgbuild/pause:3.10.1", Digest: "sha256:" + hex}, {Name: "example.com:5000/app@sha256:" + hex, Digest: "sha256:" + hex}}},
+			Containers: []nodeconfig.Container{{Name: "localhost/imgbuild/pause:3.10.1", Digest: "sha256:" + hex},
+				{Name: "example.com:5000/app@sha256:" + hex, Digest: "sha256:" + hex}}},
 		Commit: "c0ffee",
 		Packages: []Package{
 			{Type: Deb, Distro: "debian-13", Name: "libstdc++6", Version: "14.2.0-19", Arch: "amd64", Checksum: "sha256:" + hex, Source: "gcc-14"},

@@ -92,10 +92,10 @@ func (f *Fleet) Plan(ctx context.Context) (*Plan, error) {
 			found.add(Add, "approval of "+machine.Name, "the machine that has that name ("+describeHardware(machine.Hardware)+") gets restricted labels")
 		}
 	}
-	for _, entry := range news(c.ledger, own) {
+	for _, entry := range newRevocations(c.ledger, own) {
 		found.add(Add, "to the cluster's revocations", describeRevocation(entry))
 	}
-	for _, entry := range news(own, c.ledger) {
+	for _, entry := range newRevocations(own, c.ledger) {
 		found.add(Add, "to the directory's revocations", describeRevocation(entry))
 	}
 	plan.Changes = found

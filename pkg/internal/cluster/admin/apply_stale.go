@@ -27,13 +27,13 @@ type Undo struct {
 type staleCheck struct {
 	directory *clusterdir.Cluster
 	running   clusterspec.Spec
-	// commits are the checkout's, newest first.
+	// commits are the checkout's commits, newest first.
 	commits []string
 	// differences caches the items in which a commit differs from running. It has nil for one that does not compile.
 	differences map[string]map[string]bool
 }
 
-// findUndos returns those of changes, which are e's, that would undo somebody's work.
+// findUndos returns the changes of e that would undo somebody's work.
 func findUndos(ctx context.Context, directory *clusterdir.Cluster, e edit, changes []Change) []Undo {
 	check := staleCheck{
 		directory: directory, running: e.old,

@@ -21,7 +21,7 @@ import (
 // Await returns once the controller, and each control plane and node that runs, have dealt with
 // the plan. It returns a sentence for each thing that they could not do.
 func (f *Fleet) Await(ctx context.Context, plan *Plan, timeout time.Duration) (problems []string, err error) {
-	running := those(plan.controlPlanes, func(c ControlPlane) bool { return c.Serving && c.Phase == memberapi.Member })
+	running := filterControlPlanes(plan.controlPlanes, func(c ControlPlane) bool { return c.Serving && c.Phase == memberapi.Member })
 	for _, other := range plan.controlPlanes {
 		if !other.Serving {
 			f.say("Not waiting for %s, which catches up when it runs: %s", other.Name, other.Summary())
@@ -117,7 +117,7 @@ func (c listing) checkNodes(revision string) nodeProgress {
 	return progress
 }
 
-// publishedRevision returns that of the ConfigMap that nodes read, or "" while that does not match spec.
+// publishedRevision returns the revision of the ConfigMap that nodes read, or "" while that does not match spec.
 func (f *Fleet) publishedRevision(ctx context.Context, spec clusterspec.Spec) (string, error) {
 	public, err := f.kube.ConfigMaps(clusterstate.PublicNamespace).Get(ctx, clusterstate.PublicName, metav1.GetOptions{})
 	if err != nil {

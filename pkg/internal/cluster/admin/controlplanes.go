@@ -15,7 +15,7 @@ import (
 var errNoCertificate = problem.New("the kubeconfig has no client certificate, which control planes ask for on port "+memberapi.Port,
 	"use --cluster, or the kubeconfig from 'imgbuild cluster kubeconfig'")
 
-// ControlPlane is one of them, with what it says of itself if it answers.
+// ControlPlane is a control plane, with what it says of itself if it answers.
 type ControlPlane struct {
 	memberapi.Status
 	Address string `json:"address"`
@@ -90,18 +90,18 @@ func (f *Fleet) findControlPlanes(ctx context.Context, c listing) []ControlPlane
 
 // peersOf returns the control planes that the answers name and found lacks.
 func (f *Fleet) peersOf(ctx context.Context, found []ControlPlane, atEndpoint ControlPlane) []ControlPlane {
-	witnesses := append(slices.Clone(found), atEndpoint)
+	answers := append(slices.Clone(found), atEndpoint)
 	var peers []ControlPlane
-	for _, member := range etcdMembers(witnesses) {
+	for _, member := range etcdMembers(answers) {
 		if member.Name != "" {
 			peers = append(peers, target(member.Name, hostOf(member.PeerURL)))
 		}
 	}
 	peers = unknownTo(found, peers)
-	for _, witness := range witnesses {
+	for _, answer := range answers {
 		all := slices.Concat(found, peers)
-		if slices.ContainsFunc(witness.Listed, func(name string) bool { return !slices.ContainsFunc(all, named(name)) }) {
-			if spec, err := f.specInForce(ctx, []ControlPlane{witness}); err == nil {
+		if slices.ContainsFunc(answer.Listed, func(name string) bool { return !slices.ContainsFunc(all, named(name)) }) {
+			if spec, err := f.specInForce(ctx, []ControlPlane{answer}); err == nil {
 				peers = append(peers, unknownTo(all, targetsIn(spec))...)
 			}
 		}

@@ -111,6 +111,6 @@ func namesOf(controlPlanes []ControlPlane) []string {
 	return names
 }
 
-func those(controlPlanes []ControlPlane, keep func(ControlPlane) bool) []ControlPlane {
+func filterControlPlanes(controlPlanes []ControlPlane, keep func(ControlPlane) bool) []ControlPlane {
 	return slices.DeleteFunc(slices.Clone(controlPlanes), func(c ControlPlane) bool { return !keep(c) })
 }

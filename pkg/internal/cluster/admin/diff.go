@@ -146,7 +146,7 @@ func (c *changes) caBundle(old, next string) {
 	keyed(c, "CA bundle certificate ", certificates(old), certificates(next), nil)
 }
 
-// certificates names each one in a bundle. The fingerprint tells a renewed one from the old.
+// certificates names each certificate in a bundle. The fingerprint tells a renewed one from the old.
 func certificates(bundle string) map[string]bool {
 	names := map[string]bool{}
 	for block, rest := pem.Decode([]byte(bundle)); block != nil; block, rest = pem.Decode(rest) {

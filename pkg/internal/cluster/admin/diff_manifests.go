@@ -10,10 +10,10 @@ import (
 	"imgbuild/internal/api/clusterspec"
 )
 
-// object is one of manifests/. Its content is compared and never shown.
+// object is an object in manifests/. Its content is compared and never shown.
 type object struct{ kind, name, file, content string }
 
-// objects returns them by what identifies each in the API.
+// objects returns the objects by what identifies each in the API.
 func objects(manifests []clusterspec.Manifest) map[string]object {
 	result := map[string]object{}
 	for _, manifest := range manifests {
@@ -59,7 +59,7 @@ func (c *changes) manifests(old, next []clusterspec.Manifest) {
 	}
 }
 
-// droppedObjects names those that next no longer has.
+// droppedObjects names the objects that next no longer has.
 func droppedObjects(old, next []clusterspec.Manifest) []string {
 	var names []string
 	before, after := objects(old), objects(next)

@@ -39,20 +39,23 @@ func TestDiffSaysEachChangeInWords(t *testing.T) {
 		Inventory: clusterspec.Inventory{
 			{Name: "gone", Role: nodeconfig.Worker},
 			{Name: "same", Role: nodeconfig.Worker, Labels: map[string]string{"a": "b"}},
-			{Name: "w1", Role: nodeconfig.Worker, Serial: "S1", Labels: map[string]string{"rack": "r1"}, Taints: []nodeconfig.Taint{{Key: "k", Effect: "NoSchedule"}}},
+			{Name: "w1", Role: nodeconfig.Worker, Serial: "S1", Labels: map[string]string{"rack": "r1"},
+				Taints: []nodeconfig.Taint{{Key: "k", Effect: "NoSchedule"}}},
 		},
 		Pools:     map[string]string{"worker": "maxPods: 10"},
 		Manifests: []clusterspec.Manifest{manifest("a.yaml", secret("changed", "hunter1"), secret("moved", "x"), secret("dropped", "x"))},
 	}
 	next := clusterspec.Spec{
 		Schedulable: true, InventoryOnly: true, SANs: []string{"c.example", "a.example"},
-		APIServer:         clusterspec.Component{Args: map[string]string{"event-ttl": "2h"}, Mounts: []clusterspec.Mount{{HostPath: "/h", MountPath: "/m", Writable: true}}},
+		APIServer: clusterspec.Component{Args: map[string]string{"event-ttl": "2h"},
+			Mounts: []clusterspec.Mount{{HostPath: "/h", MountPath: "/m", Writable: true}}},
 		ControllerManager: clusterspec.Component{Args: map[string]string{"v": "4"}},
 		Network:           clusterspec.Network{NoPlugin: true, NoKubeProxy: true, MTU: 1400},
 		Inventory: clusterspec.Inventory{
 			{Name: "w1", Role: nodeconfig.Worker, Serial: "S2", Pool: "big", Labels: map[string]string{"rack": "r2"}},
 			old.Inventory[1],
-			{Name: "box-51", Role: nodeconfig.Worker, MAC: "02:00:00:00:00:51", Address: netip.MustParsePrefix("192.0.2.51/24"), Labels: map[string]string{"gpu": ""}},
+			{Name: "box-51", Role: nodeconfig.Worker, MAC: "02:00:00:00:00:51", Address: netip.MustParsePrefix("192.0.2.51/24"),
+				Labels: map[string]string{"gpu": ""}},
 		},
 		Pools:     map[string]string{"worker": "maxPods: 20"},
 		Manifests: []clusterspec.Manifest{manifest("a.yaml", secret("changed", "hunter2")), manifest("b.yaml", secret("moved", "x"), secret("new", "hunter3"))},

@@ -15,8 +15,8 @@ func (f *Fleet) PlanAfterFirstStart(ctx context.Context, failure error, timeout 
 		return nil, failure
 	}
 	all := f.findControlPlanes(ctx, listing{})
-	waiting := those(all, func(c ControlPlane) bool { return c.AwaitsSettings })
-	if len(waiting) == 0 || len(those(all, func(c ControlPlane) bool { return c.Serving })) > 0 {
+	waiting := filterControlPlanes(all, func(c ControlPlane) bool { return c.AwaitsSettings })
+	if len(waiting) == 0 || len(filterControlPlanes(all, func(c ControlPlane) bool { return c.Serving })) > 0 {
 		return nil, failure
 	}
 

@@ -53,7 +53,7 @@ func (f *Fleet) editClusterLedger(ctx context.Context, edit ledgerEdit) (result 
 // saveLedger adds to the directory's revocations. It leaves the file alone if nothing is new.
 func (f *Fleet) saveLedger(ledger clusterstate.Revocations) error {
 	own, err := f.ownLedger()
-	if err != nil || f.directory == nil || len(news(own, ledger)) == 0 {
+	if err != nil || f.directory == nil || len(newRevocations(own, ledger)) == 0 {
 		return err
 	}
 	return f.directory.SaveRevocations(own.Merge(ledger))
@@ -65,8 +65,8 @@ type ledgerChange struct {
 	certificate string
 }
 
-// news returns what merging other would bring to ledger.
-func news(ledger, other clusterstate.Revocations) []ledgerChange {
+// newRevocations returns what merging other would bring to ledger.
+func newRevocations(ledger, other clusterstate.Revocations) []ledgerChange {
 	var found []ledgerChange
 	merged := ledger.Merge(other)
 	for _, entry := range merged.Entries {

@@ -32,7 +32,7 @@ const (
 	Unknown State = "unknown"
 )
 
-// Machine is one that the cluster knows of, in any way.
+// Machine is a machine that the cluster knows of, in any way.
 type Machine struct {
 	Name  string          `json:"name"`
 	State State           `json:"state"`
@@ -51,7 +51,7 @@ type Machine struct {
 	Reason string `json:"reason,omitempty"`
 }
 
-// Machines lists them in the order of their names.
+// Machines lists the machines in the order of their names.
 func (f *Fleet) Machines(ctx context.Context) ([]Machine, error) {
 	c, err := f.takeListing(ctx)
 	if err != nil {

@@ -100,7 +100,7 @@ func (c *listing) add(stored *corev1.ConfigMap) error {
 	return nil
 }
 
-// names returns those that a machine or a Node holds, in order.
+// names returns the node names that a machine or a Node holds, in order.
 func (c listing) names() []string {
 	names := slices.AppendSeq(slices.Collect(maps.Keys(c.machines)), maps.Keys(c.nodes))
 	slices.Sort(names)
@@ -115,7 +115,7 @@ func (c listing) holds(name string) bool {
 
 func (c listing) revoked(name string) bool { return c.ledger.Holds(clusterstate.Subject{Node: name}) }
 
-// role is that of the machine that holds a name.
+// role is the role of the machine that holds a name.
 func (c listing) role(name string) nodeconfig.Role {
 	if machine, recorded := c.machines[name]; recorded {
 		return machine.Role

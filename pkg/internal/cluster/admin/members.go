@@ -43,7 +43,7 @@ func (f *Fleet) Found(ctx context.Context, name string, confirm Confirm) (Outcom
 	if err != nil {
 		return Outcome{}, err
 	}
-	holders := those(controlPlanes, func(c ControlPlane) bool { return c.HeldData })
+	holders := filterControlPlanes(controlPlanes, func(c ControlPlane) bool { return c.HeldData })
 	switch {
 	case !founder.answers():
 		return Outcome{}, problem.Errorf("%s does not answer (%s)", name, founder.Unreachable).WithRemedy("switch it on, or name another")
@@ -53,7 +53,7 @@ func (f *Fleet) Found(ctx context.Context, name string, confirm Confirm) (Outcom
 		return Outcome{}, problem.New("the cluster has been founded already, as "+list(namesOf(holders))+" has held etcd data",
 			"see 'imgbuild cluster status'; if etcd has lost its quorum for good, run 'imgbuild cluster restore'")
 	}
-	if err := confirm(namesOf(those(controlPlanes, func(c ControlPlane) bool { return !c.answers() }))); err != nil {
+	if err := confirm(namesOf(filterControlPlanes(controlPlanes, func(c ControlPlane) bool { return !c.answers() }))); err != nil {
 		return Outcome{}, err
 	}
 	outcome := Outcome{Name: name, Changed: true}
@@ -75,7 +75,7 @@ func (f *Fleet) RemoveMember(ctx context.Context, name string, confirm func() er
 	if err != nil {
 		return Outcome{}, err
 	}
-	helpers := those(controlPlanes, func(c ControlPlane) bool { return c.Serving && c.Name != name })
+	helpers := filterControlPlanes(controlPlanes, func(c ControlPlane) bool { return c.Serving && c.Name != name })
 	switch {
 	case len(helpers) == 0 && leaving.Serving:
 		return Outcome{}, problem.New(name+" is the only control plane that serves", "start another first")

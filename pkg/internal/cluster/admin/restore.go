@@ -126,7 +126,7 @@ func takingPart(all []ControlPlane, without []string) ([]ControlPlane, error) {
 				"switch it on, or if it is lost for good give --without "+c.Name))
 		}
 	}
-	return those(all, ControlPlane.answers), problems.Err()
+	return filterControlPlanes(all, ControlPlane.answers), problems.Err()
 }
 
 func (f *Fleet) gatherLedgers(ctx context.Context, members []ControlPlane, ledger clusterstate.Revocations) (clusterstate.Revocations, error) {

@@ -74,7 +74,7 @@ func (f *Fleet) Revoke(ctx context.Context, name string, confirm func() error) (
 	}
 	// The controllers would bring it to each control plane too. This waits until it is in force.
 	controlPlanes := f.findControlPlanes(ctx, c)
-	if err := f.deliverLedger(ctx, those(controlPlanes, ControlPlane.answers), edited); err != nil {
+	if err := f.deliverLedger(ctx, filterControlPlanes(controlPlanes, ControlPlane.answers), edited); err != nil {
 		outcome.note("%s can write nothing more, but may still read through %v.", name, err)
 	}
 	outcome.Notes = append(outcome.Notes, silentNotes(controlPlanes)...)
@@ -139,13 +139,13 @@ func (f *Fleet) Readmit(ctx context.Context, name string, newHardware bool) (Out
 
 	// The record goes first. It keeps the old certificates out once the name is no longer revoked.
 	outcome := Outcome{Name: name}
-	leave := clusterstate.SameHardware
+	openTo := clusterstate.SameHardware
 	if newHardware {
-		leave = clusterstate.AnyHardware
+		openTo = clusterstate.AnyHardware
 	}
 	var opened string
 	found, err := updateRecord(ctx, f, clusterstate.MachineName(name), func(record *clusterstate.Machine) error {
-		outcome.Changed = openName(record, leave)
+		outcome.Changed = openName(record, openTo)
 		opened = describeReadmission(*record)
 		return nil
 	})

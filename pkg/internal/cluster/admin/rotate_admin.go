@@ -41,7 +41,7 @@ func (f *Fleet) rotateTo(ctx context.Context, admin clusterdir.Admin, old string
 	if err != nil {
 		return AdminRotation{}, fmt.Errorf("nothing was changed: %w", err)
 	}
-	members := those(all, ControlPlane.answers)
+	members := filterControlPlanes(all, ControlPlane.answers)
 	rotation := AdminRotation{Certificate: clusterstate.Fingerprint(admin.Certificate()), Revoked: adminsInUse(ledger, old),
 		ControlPlanes: namesOf(members), Notes: silentNotes(all)}
 	var revoked clusterstate.Revocations
@@ -82,7 +82,7 @@ func (f *Fleet) prepareRotation(ctx context.Context) ([]ControlPlane, clustersta
 	if err != nil {
 		return nil, ledger, err
 	}
-	members := those(all, ControlPlane.answers)
+	members := filterControlPlanes(all, ControlPlane.answers)
 	if err := f.deliverLedger(ctx, members, clusterstate.Revocations{Version: clusterstate.Version}); err != nil {
 		return nil, ledger, err
 	}

@@ -31,7 +31,8 @@ func workerRow(name, serial string, labels ...string) clusterspec.Row {
 }
 
 func fleetWorker(name, id, serial string) clusterstate.Machine {
-	return clusterstate.Machine{Name: name, Role: nodeconfig.Worker, DeviceID: id, Hardware: clusterspec.Hardware{Serial: serial}, AdmittedBy: clusterstate.ByFleetKey}
+	return clusterstate.Machine{Name: name, Role: nodeconfig.Worker, DeviceID: id,
+		Hardware: clusterspec.Hardware{Serial: serial}, AdmittedBy: clusterstate.ByFleetKey}
 }
 
 func listingOf(machines ...clusterstate.Machine) listing {

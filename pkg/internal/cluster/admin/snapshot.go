@@ -19,7 +19,7 @@ import (
 // transferTimeout bounds one copy of a snapshot.
 const transferTimeout = 30 * time.Minute
 
-// Snapshot describes a whole one.
+// Snapshot describes a complete snapshot.
 type Snapshot struct {
 	// From names the control plane that it was taken from.
 	From string `json:"from"`
@@ -96,7 +96,7 @@ var (
 	errForeign    = problem.New("it is a snapshot of another cluster, as it lacks this cluster's CA certificate", "check the file's name and --cluster")
 )
 
-// snapshotCheck judges a snapshot as it streams past.
+// snapshotCheck checks a snapshot as it streams past.
 type snapshotCheck struct {
 	size int64
 	head []byte
@@ -160,5 +160,5 @@ func (s *snapshotCheck) verdict() error {
 	return nil
 }
 
-// fileDigest is that of the whole file, once the verdict is good.
+// fileDigest is the digest of the whole file, once the verdict is good.
 func (s *snapshotCheck) fileDigest() string { return hex.EncodeToString(s.content.Sum(nil)) }

@@ -47,7 +47,7 @@ func (s storedSpec) usable() error {
 	return s.unreadable
 }
 
-// Digest is the one that control planes report. Its writer made it from the fields that its own release knows.
+// Digest is the digest that control planes report. Its writer made it from the fields that its own release knows.
 func (s storedSpec) Digest() string {
 	if s.secret != nil && s.secret.Annotations[clusterstate.SpecDigestAnnotation] != "" {
 		return s.secret.Annotations[clusterstate.SpecDigestAnnotation]

@@ -53,7 +53,7 @@ type Node struct {
 	NetworkProblem string          `json:"networkProblem,omitempty"`
 }
 
-// FleetKey is one that the cluster knows.
+// FleetKey is a fleet key that the cluster knows.
 type FleetKey struct {
 	ID      string `json:"id"`
 	Revoked bool   `json:"revoked"`
@@ -83,12 +83,12 @@ func (f *Fleet) Status(ctx context.Context) Status {
 	if own := f.api.Certificate(); own != nil {
 		s.Certificates = append(s.Certificates, memberapi.Certificate{Name: "your kubeconfig", Expires: own.NotAfter})
 	}
-	s.judgeHealth(c)
-	s.judgeControlPlanes(c)
-	s.judgeCertificates(time.Now())
+	s.checkHealth(c)
+	s.checkControlPlanes(c)
+	s.checkCertificates(time.Now())
 	if err == nil {
 		s.addListing(c)
-		f.judgeManifests(ctx, &s, c)
+		f.checkManifests(ctx, &s, c)
 		f.checkDNS(ctx, &s)
 	}
 	return s
@@ -112,7 +112,7 @@ func (s *Status) addListing(c listing) {
 			}
 		}
 		report, _ := clusterstate.Decode[clusterstate.NodeRelease](c.nodes[name].Annotations[clusterstate.ReleaseAnnotation]) // It may have none.
-		if rejection, found := report.Setback(); found && !rejection.ByOperator {
+		if rejection, found := report.LastRejection(); found && !rejection.ByOperator {
 			s.Notes = append(s.Notes, plain(name+": "+rejection.String()+"."))
 		}
 	}
@@ -145,7 +145,7 @@ func whyNotReady(node corev1.Node) string {
 	return "it is not Ready"
 }
 
-func (s *Status) judgeControlPlanes(c listing) {
+func (s *Status) checkControlPlanes(c listing) {
 	digest := c.spec.Digest()
 	for _, member := range s.ControlPlanes {
 		switch {
@@ -162,8 +162,8 @@ func (s *Status) judgeControlPlanes(c listing) {
 	}
 }
 
-func (s *Status) judgeCertificates(now time.Time) {
-	judge := func(owner string, certificates []memberapi.Certificate) {
+func (s *Status) checkCertificates(now time.Time) {
+	check := func(owner string, certificates []memberapi.Certificate) {
 		for _, certificate := range certificates {
 			switch left := certificate.Expires.Sub(now); {
 			case left <= 0:
@@ -173,13 +173,13 @@ func (s *Status) judgeCertificates(now time.Time) {
 			}
 		}
 	}
-	judge("", s.Certificates)
+	check("", s.Certificates)
 	for _, member := range s.ControlPlanes {
-		judge(member.Name+": ", member.Certificates)
+		check(member.Name+": ", member.Certificates)
 	}
 }
 
-func (f *Fleet) judgeManifests(ctx context.Context, s *Status, c listing) {
+func (f *Fleet) checkManifests(ctx context.Context, s *Status, c listing) {
 	if c.spec.usable() != nil {
 		return
 	}

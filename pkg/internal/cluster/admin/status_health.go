@@ -13,8 +13,8 @@ import (
 	"imgbuild/internal/kube/kubeclient"
 )
 
-// judgeHealth adds the problems of a cluster that may look well, as its nodes are Ready and its API answers.
-func (s *Status) judgeHealth(c listing) {
+// checkHealth adds the problems of a cluster that may look well, as its nodes are Ready and its API answers.
+func (s *Status) checkHealth(c listing) {
 	waiting := slices.DeleteFunc(c.listWaiting(), func(m Machine) bool { return m.State != Waiting })
 	if names := c.ofOtherFounding(waiting); len(names) > 0 {
 		s.problem("machines belong to another founding of this cluster (%s), and keep their pods running. "+

@@ -19,7 +19,7 @@ func TestProblemsOfAClusterThatLooksWell(t *testing.T) {
 		return node
 	}
 	s := Status{ControlPlanes: []ControlPlane{{Status: memberapi.Status{Name: "cp", Serving: true, Problems: []string{full}}}}}
-	s.judgeHealth(listing{
+	s.checkHealth(listing{
 		nodes: map[string]corev1.Node{
 			"cp": ready(full, corev1.ConditionTrue), "full": ready(full, corev1.ConditionFalse),
 			"tight": ready("", corev1.ConditionTrue), "well": ready("", corev1.ConditionFalse),

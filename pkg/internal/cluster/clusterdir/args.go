@@ -44,7 +44,8 @@ var reservedArgs = map[string][]reserved{
 		{"secure-port", "the port is that of the endpoint", "change endpoint"},
 		{"etcd-*", "imgbuild runs etcd", removeIt},
 		{"service-cluster-ip-range", "the nodes must agree on the range", "change service_subnet"},
-		{"tls-cert-file tls-private-key-file", "nodes trust only the cluster's CA", "add names with api_server.sans, or a further certificate with tls-sni-cert-key"},
+		{"tls-cert-file tls-private-key-file", "nodes trust only the cluster's CA",
+			"add names with api_server.sans, or a further certificate with tls-sni-cert-key"},
 		{"client-ca-file kubelet-client-certificate kubelet-client-key proxy-client-* requestheader-client-ca-file requestheader-allowed-names " +
 			"service-account-key-file service-account-signing-*", ownKeys, removeIt},
 		{"enable-bootstrap-token-auth anonymous-auth", "joining and health checks depend on it", removeIt},

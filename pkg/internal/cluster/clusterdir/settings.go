@@ -151,7 +151,8 @@ func (n *networkTable) check(d *tomlfile.Decoder, cluster nodeconfig.Cluster) cl
 	switch {
 	case n.MTU == 0:
 	case n.MTU < least || n.MTU > maxMTU:
-		d.Fail(&n.MTU, fmt.Sprintf("pods cannot have an MTU of %d", n.MTU), fmt.Sprintf("give one from %d to %d, or none to follow each node's uplink", least, maxMTU))
+		d.Fail(&n.MTU, fmt.Sprintf("pods cannot have an MTU of %d", n.MTU),
+			fmt.Sprintf("give one from %d to %d, or none to follow each node's uplink", least, maxMTU))
 	case network.NoPlugin:
 		d.Fail(&n.MTU, `with plugin = "none", the MTU is your plugin's to set`, "remove it")
 	}

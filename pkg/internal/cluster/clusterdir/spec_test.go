@@ -95,7 +95,8 @@ func TestMistakesComeAtOnceAndKeepNoAdminOut(t *testing.T) {
 	must(t, err)
 	_, err = c.AdminKubeconfig()
 	must(t, err)
-	places := []string{"6 problems", "cluster.toml:1: ca_bundle", "cluster.toml:4: endpoint", "inventory.csv:2: mac", "inventory.csv:3: pool", "gpu.yaml:2: maxPod", "a.yaml:1: "}
+	places := []string{"6 problems", "cluster.toml:1: ca_bundle", "cluster.toml:4: endpoint",
+		"inventory.csv:2: mac", "inventory.csv:3: pool", "gpu.yaml:2: maxPod", "a.yaml:1: "}
 	_, err = c.Spec()
 	wantError(t, err, places...)
 

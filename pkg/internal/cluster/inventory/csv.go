@@ -46,7 +46,8 @@ func (r *reader) readCSV(text []byte) {
 			continue
 		}
 		if len(r.entries) > 0 && isTotal(cells, columns) {
-			r.Notices.Add(problem.Problem{File: r.Path, Line: line, Cause: "this row is a total, and is skipped", Remedy: "if it is a machine, give it a role or a MAC"})
+			r.Notices.Add(problem.Problem{File: r.Path, Line: line, Cause: "this row is a total, and is skipped",
+				Remedy: "if it is a machine, give it a role or a MAC"})
 		} else if spilled(cells, columns) {
 			r.report(line, "", problem.New(fmt.Sprintf("this row has %d cells and the header has %d", len(cells), len(columns)),
 				fmt.Sprintf("put a cell that holds %q in double quotes", h.delimiter)))

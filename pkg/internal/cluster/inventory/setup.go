@@ -78,7 +78,8 @@ func (r *reader) setup(e entry, row clusterspec.Row) Setup {
 	case "none", "live", "diskless":
 		setup.Diskless = true
 		if row.Role == nodeconfig.ControlPlane {
-			r.report(e.lineOf(columnInstallTo), columnInstallTo, problem.New("a control plane without a disk would lose its cluster at power-off", "give a disk selector"))
+			r.report(e.lineOf(columnInstallTo), columnInstallTo,
+				problem.New("a control plane without a disk would lose its cluster at power-off", "give a disk selector"))
 		}
 	default:
 		setup.InstallTo = parseCell(r, e, columnInstallTo, blockdev.NormalSelector)
@@ -98,7 +99,8 @@ func (r *reader) network(e entry, row clusterspec.Row) nodeconfig.Network {
 	case row.Address.IsValid() && !row.Address.IsSingleIP():
 		n.Address, n.KeepDHCP = row.Address.String(), n.Gateway == ""
 	case row.Address.IsValid() && n.Gateway != "":
-		r.report(e.lineOf(columnAddress), columnAddress, problem.New("with a gateway, the address needs its prefix length", "write it as 192.168.1.11/24, or add a column netmask"))
+		r.report(e.lineOf(columnAddress), columnAddress,
+			problem.New("with a gateway, the address needs its prefix length", "write it as 192.168.1.11/24, or add a column netmask"))
 		return nodeconfig.Network{}
 	}
 	if len(n.Bond) == 0 && (n.Address != "" || n.VLAN != 0) {

@@ -10,7 +10,8 @@ import (
 
 func TestSetupReadsAlikeFromCSVAndTOML(t *testing.T) {
 	want := []Setup{
-		{Network: nodeconfig.Network{Address: "10.0.0.5/24", Gateway: "10.0.0.1", DNS: []string{"10.0.0.2", "10.0.0.3"}, VLAN: 20, Bond: []string{"all"}, BondMode: "802.3ad"},
+		{Network: nodeconfig.Network{Address: "10.0.0.5/24", Gateway: "10.0.0.1", DNS: []string{"10.0.0.2", "10.0.0.3"},
+			VLAN: 20, Bond: []string{"all"}, BondMode: "802.3ad"},
 			InstallTo: "bus=nvme,size>100G", Butane: []string{"butane/a b.bu", "c.bu"}},
 		{Diskless: true},
 	}

@@ -30,7 +30,7 @@ type reader struct {
 	seen              map[identity]string
 	problems, notices problem.List
 	namespaces        namespaceCheck
-	// size is that of all objects so far.
+	// size is the size of all objects so far.
 	size int
 }
 

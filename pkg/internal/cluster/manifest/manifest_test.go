@@ -40,7 +40,8 @@ func folder(t *testing.T, files map[string]string) string {
 
 func TestAFolderGivesItsObjectsInOrder(t *testing.T) {
 	dir := folder(t, map[string]string{
-		"a.yaml": "---\r\n# none\r\n---\r\nkind: ConfigMap\r\napiVersion: v1\r\nmetadata: {name: a1, uid: x, resourceVersion: '7'}\r\n...\r\n--- " + configMap("a2"),
+		"a.yaml": "---\r\n# none\r\n---\r\nkind: ConfigMap\r\napiVersion: v1\r\nmetadata: {name: a1, uid: x, resourceVersion: '7'}\r\n...\r\n--- " +
+			configMap("a2"),
 		"b/c.YML": "apiVersion: v1\nkind: List\nitems:\n- " + configMap("c1") +
 			"\n- {apiVersion: v1, kind: ConfigMapList, items: [{metadata: {name: c2}}]}\n- {apiVersion: v1, kind: List}",
 		"d.json":     "\ufeff" + configMap("d1") + "\n[" + configMap("d2") + "]",

@@ -42,7 +42,7 @@ func (c *Config) readDocument(text []byte) bool {
 	return true
 }
 
-// quoteStrings gives them the one style in which the library writes every string back unchanged.
+// quoteStrings gives all strings the one style in which the library writes every string back unchanged.
 func quoteStrings(node *yaml.Node) {
 	node.Style = 0
 	if node.Tag == "!!str" {

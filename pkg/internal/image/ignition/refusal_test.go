@@ -93,7 +93,8 @@ storage:
     - device: /dev/disk/by-id/coreos-boot-disk
       wipe_table: true
 `))
-	want := []string{"3 grub", "6 storage.files[0].path", "7 storage.files[0].moed", "8 storage.files[1].path", "9 storage.files[1].overwrite", "12 storage.disks[0].wipe_table"}
+	want := []string{"3 grub", "6 storage.files[0].path", "7 storage.files[0].moed", "8 storage.files[1].path",
+		"9 storage.files[1].overwrite", "12 storage.disks[0].wipe_table"}
 	if _, got := problemsOf(err); !slices.Equal(got, want) {
 		t.Error(err)
 	}

@@ -9,7 +9,7 @@ import (
 	"imgbuild/internal/osimage/distro"
 )
 
-// endings are those of the only files that are read in each folder.
+// endings are the name endings of the only files that are read in each folder.
 var endings = map[string]string{
 	"/etc/sysctl.d":          ".conf",
 	"/etc/modules-load.d":    ".conf",

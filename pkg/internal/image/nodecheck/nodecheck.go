@@ -51,7 +51,7 @@ func (c *checker) report(file File, err error) {
 	}
 }
 
-// file returns the last one at that path, which is the one that the node gets.
+// file returns the last file at that path, which is the one that the node gets.
 func (c Config) file(name string) (File, bool) {
 	for _, file := range slices.Backward(c.Files) {
 		if field.RealPath(file.Path) == field.RealPath(name) {

@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// neededUnit is one without which a node does not work.
+// neededUnit is a unit without which a node does not work.
 type neededUnit struct {
 	// job completes "the node needs it to".
 	job string

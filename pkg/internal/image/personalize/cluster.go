@@ -116,7 +116,7 @@ func (s *Site) loadReleaseKeys(path string) error {
 	return nil
 }
 
-// releaseKeys returns those of the cluster and the flags. The image keeps its own only if there are
+// releaseKeys returns the release keys of the cluster and the flags. The image keeps its own only if there are
 // none, and it stays in its cluster.
 func (r *renderer) releaseKeys(old nodeconfig.Config) (keys []ed25519.PublicKey) {
 	given := r.node.ReleaseKeys

@@ -25,7 +25,7 @@ type Seed struct {
 	ControlPlanes int `json:"controlPlanes"`
 	Manifests     int `json:"manifests"`
 	Pools         int `json:"pools"`
-	// Size is that of the encoded form, in bytes.
+	// Size is the size of the encoded form, in bytes.
 	Size int `json:"size"`
 }
 

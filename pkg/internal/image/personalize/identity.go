@@ -18,7 +18,7 @@ import (
 type sharing struct {
 	// image is set if the command gives its image to each row.
 	image bool
-	// configs are those that other rows get.
+	// configs are the configs that other rows get.
 	configs []*ignition.Config
 	// nameIsGenerated is set if the name is not the user's choice.
 	nameIsGenerated bool

@@ -60,7 +60,7 @@ func (s *Site) installOf(image nodeconfig.Install) nodeconfig.Install {
 	return install
 }
 
-// selector returns the one that this command gives, if any.
+// selector returns the disk selector that this command gives, if any.
 func (s *Site) selector() string { return cmp.Or(s.row.Install.To, s.node.Install.To) }
 
 // overlayInstall starts a new selector without wipe, which was meant for the old selector's disk.
@@ -90,7 +90,8 @@ func (r *renderer) settleInstall(image nodeconfig.Install) nodeconfig.Install {
 			r.note("only the formats iso and pxe install themselves: the others are the system itself")
 		}
 	case asked.To != "" && asked.To != noDisk || asked.Wipe:
-		r.problems.Add(problem.New("--install-to and --wipe are for an ISO, and this image is the system itself", "leave them out, and write it to the disk with 'imgbuild flash'"))
+		r.problems.Add(problem.New("--install-to and --wipe are for an ISO, and this image is the system itself",
+			"leave them out, and write it to the disk with 'imgbuild flash'"))
 	}
 	return nodeconfig.Install{}
 }

@@ -31,7 +31,8 @@ func (r *renderer) layerRPM(node nodeconfig.Config) {
 		account := types.PasswdUser{Name: user.Name, UID: user.UID, Gecos: optional(user.Description), HomeDir: optional(user.Home), Shell: optional(user.Shell)}
 		if user.GID != nil {
 			account.PrimaryGroup = new(strconv.Itoa(*user.GID))
-			if !slices.ContainsFunc(accounts.Groups, func(group types.PasswdGroup) bool { return group.Gid != nil && *group.Gid == *user.GID }) && user.Name != "root" {
+			if !slices.ContainsFunc(accounts.Groups, func(group types.PasswdGroup) bool { return group.Gid != nil && *group.Gid == *user.GID }) &&
+				user.Name != "root" {
 				accounts.Groups = append(accounts.Groups, types.PasswdGroup{Name: user.Name, Gid: user.GID})
 			}
 		}
@@ -86,7 +87,8 @@ func (s *Site) renderCoreOS(embedded []byte) (Result, error) {
 		}
 	}
 	// Nothing records the earlier flags, so new ones could only replace them all.
-	if !reflect.ValueOf(s.node.Network).IsZero() && slices.ContainsFunc(r.merged.Storage.Files, func(file types.File) bool { return netconf.IsKeyfile(file.Path) }) {
+	if !reflect.ValueOf(s.node.Network).IsZero() &&
+		slices.ContainsFunc(r.merged.Storage.Files, func(file types.File) bool { return netconf.IsKeyfile(file.Path) }) {
 		r.problems.Add(problem.New("this ISO has network settings from imgbuild already", "start from the stock ISO, and give all network flags at once"))
 	}
 	r.layerConfigs()

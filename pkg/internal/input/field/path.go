@@ -16,7 +16,7 @@ var StateLinks = []Link{
 	{"/media", "/var/media"},
 }
 
-// links are all those at the top of a node's file system.
+// links are all the links at the top of a node's file system.
 var links = append([]Link{
 	{"/bin", "/usr/bin"},
 	{"/sbin", "/usr/sbin"},

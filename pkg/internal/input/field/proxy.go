@@ -12,7 +12,7 @@ import (
 
 var domain = regexp.MustCompile(`^\.?[a-z0-9_-]+(\.[a-z0-9_-]+)*$`)
 
-// ProxyURL returns one with no character that an environment file would take for its own. Its error
+// ProxyURL returns a URL with no character that an environment file would take for its own. Its error
 // does not quote it.
 func ProxyURL(text string) (string, error) {
 	text = strings.TrimSpace(text)
@@ -25,7 +25,8 @@ func ProxyURL(text string) (string, error) {
 		_, err = ProxyExemption(parsed.Hostname())
 	}
 	if err != nil || strings.Trim(parsed.Path, "/") != "" || parsed.RawQuery != "" || parsed.Fragment != "" {
-		return "", problem.New("this is not the URL of an HTTP proxy", "write it as http://[USER:PASSWORD@]HOST:PORT, with special characters in the password percent-encoded")
+		return "", problem.New("this is not the URL of an HTTP proxy",
+			"write it as http://[USER:PASSWORD@]HOST:PORT, with special characters in the password percent-encoded")
 	}
 	return (&url.URL{Scheme: parsed.Scheme, User: parsed.User, Host: parsed.Host}).String(), nil
 }
@@ -42,5 +43,6 @@ func ProxyExemption(text string) (string, error) {
 	if strings.Contains(text, "@") {
 		text = Mask
 	}
-	return "", problem.New(fmt.Sprintf("%.100q is not a host, a domain or a range", text), `give one in each string, as in ["registry.example", ".corp.example", "192.0.2.0/24"]`)
+	return "", problem.New(fmt.Sprintf("%.100q is not a host, a domain or a range", text),
+		`give one in each string, as in ["registry.example", ".corp.example", "192.0.2.0/24"]`)
 }

@@ -12,7 +12,7 @@ import (
 // maxDepth is far beyond the deepest custom resource definition, and ends an alias of itself.
 const maxDepth = 500
 
-// oldBooleans are those of YAML 1.1, which Kubernetes reads.
+// oldBooleans are the boolean words of YAML 1.1, which Kubernetes reads.
 var oldBooleans = map[string]bool{
 	"y": true, "Y": true, "yes": true, "Yes": true, "YES": true, "on": true, "On": true, "ON": true,
 	"n": false, "N": false, "no": false, "No": false, "NO": false, "off": false, "Off": false, "OFF": false,

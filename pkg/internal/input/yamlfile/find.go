@@ -39,7 +39,8 @@ func Find(dir string) (names []string, notices problem.List, err error) {
 		full := filepath.Join(dir, name)
 		switch entries++; {
 		case entries > maxEntries:
-			return problem.Problem{File: dir, Cause: fmt.Sprintf("it is past the limit of %d files and folders", maxEntries), Remedy: "move what does not belong here"}
+			return problem.Problem{File: dir, Cause: fmt.Sprintf("it is past the limit of %d files and folders", maxEntries),
+				Remedy: "move what does not belong here"}
 		case err != nil:
 			problems.Add(problem.Problem{File: full, Cause: fmt.Sprintf("it cannot be read (%v)", errors.Unwrap(err)), Remedy: "check its permissions"})
 		case name != "." && litter.MatchString(entry.Name()):

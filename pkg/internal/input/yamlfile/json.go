@@ -47,7 +47,7 @@ func jsonProblem(file string, text []byte, start int) error {
 type jsonReader struct {
 	*json.Decoder
 	text []byte
-	// line is that of the byte at offset.
+	// line is the line of the byte at offset.
 	line, offset int
 	limits, used Limits
 }

@@ -29,7 +29,7 @@ import (
 const (
 	qemuProgram = "qemu-system-x86_64"
 	guestName   = "box"
-	// diskSerial is that of the disk to which an ISO installs itself, and blankSize its size.
+	// diskSerial is the serial number of the disk to which an ISO installs itself, and blankSize its size.
 	diskSerial = "REHEARSAL"
 	blankSize  = 32 << 30
 )
@@ -41,7 +41,7 @@ type setup struct {
 	files      []clusterdir.File
 	// clockError is added to the firmware's time.
 	clockError time.Duration
-	// secondNIC adds one that has the default route, and leads nowhere.
+	// secondNIC adds a network card that has the default route, and leads nowhere.
 	secondNIC bool
 	// drops says, for each direction, which frames the network loses.
 	drops func() func(frame []byte) bool
@@ -182,7 +182,7 @@ func (g *guest) powerCut() {
 	}
 }
 
-// plugStick writes one as 'imgbuild stick write' does, and returns its image.
+// plugStick writes a join stick as 'imgbuild stick write' does, and returns its image.
 func (g *guest) plugStick(ctx context.Context, ttl time.Duration) (string, error) {
 	if err := g.awaitCluster(ctx); err != nil {
 		return "", err

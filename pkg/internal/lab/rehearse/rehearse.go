@@ -26,7 +26,7 @@ import (
 
 // Request says what to rehearse.
 type Request struct {
-	// Image is a worker's. Empty means one of Blueprint, which may be empty too.
+	// Image is a worker's image. Empty means an image built from Blueprint, which may be empty too.
 	Image, Blueprint string
 	Scenarios        []Scenario
 	// Timeout bounds each wait for the guest.
@@ -46,7 +46,7 @@ const (
 	Skip Outcome = "skip"
 )
 
-// Result is that of one scenario.
+// Result is the outcome of one scenario.
 type Result struct {
 	Scenario string  `json:"scenario"`
 	Outcome  Outcome `json:"outcome"`
@@ -206,7 +206,7 @@ func (r *rehearsal) play(ctx context.Context, scenario Scenario) (result Result,
 	return result, err
 }
 
-// failure is the guest's.
+// failure is a failure of the guest, and not of the rehearsal.
 type failure struct{ error }
 
 func failf(format string, args ...any) error { return failure{fmt.Errorf(format, args...)} }

@@ -55,7 +55,7 @@ type stage struct {
 	closers        []func() error
 }
 
-// newStage returns one that must be closed, also with an error.
+// newStage returns a stage that must be closed, also with an error.
 func newStage(ctx context.Context, r *rehearsal, name string) (*stage, error) {
 	s := &stage{rehearsal: r, name: name, dir: filepath.Join(r.dir, name)}
 	s.closers = append(s.closers, func() error { return os.RemoveAll(s.dir) })

@@ -44,7 +44,7 @@ func lastWord(lines []string) string {
 	return ""
 }
 
-// lines are those since the guest was last switched on.
+// lines are the console lines since the guest was last switched on.
 func (g *guest) lines() []string {
 	console, _ := os.ReadFile(g.consoles[len(g.consoles)-1]) // QEMU may not have made it yet.
 	return ownLines(console)

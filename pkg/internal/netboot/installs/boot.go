@@ -9,11 +9,11 @@ import (
 	"imgbuild/pkg/nodeconfig"
 )
 
-// maxStrangers bounds the list of machines that no row matches. The oldest makes room.
-const maxStrangers = 1000
+// maxUnknownMachines bounds the list of machines that no row matches. The oldest makes room.
+const maxUnknownMachines = 1000
 
-// stranger is a machine that has asked to boot, and has no row.
-type stranger struct {
+// unknownMachine is a machine that has asked to boot, and has no row.
+type unknownMachine struct {
 	Since   time.Time `json:"since"`
 	Serial  string    `json:"serial,omitempty"`
 	Address string    `json:"address,omitempty"`
@@ -30,9 +30,9 @@ type Sighting struct {
 
 // Direction is where a boot loader is to go.
 type Direction struct {
-	// Role is that of the image to boot. Empty means the machine's own disk.
+	// Role is the role of the image to boot. Empty means the machine's own disk.
 	Role nodeconfig.Role
-	// Installation is the one on that disk, if it is known.
+	// Installation is the installation on that disk, if it is known.
 	Installation string
 }
 
@@ -42,8 +42,8 @@ func (r *Rollout) Notice(mac, blocker string) {
 	defer r.mutex.Unlock()
 	name, listed := r.byMAC[mac]
 	switch {
-	case !listed && r.strangers[mac] == nil:
-		r.meet(mac, stranger{Message: cmp.Or(blocker, "it has not run the boot loader; if it stays so, turn Secure Boot off")})
+	case !listed && r.unknownMachines[mac] == nil:
+		r.meet(mac, unknownMachine{Message: cmp.Or(blocker, "it has not run the boot loader; if it stays so, turn Secure Boot off")})
 	case listed && r.records[name].Stage == Expected:
 		r.records[name].heard = r.now()
 		r.set(name, Seen, blocker)
@@ -56,7 +56,8 @@ func (r *Rollout) Boot(s Sighting) Direction {
 	defer r.mutex.Unlock()
 	entry, listed := r.match(s.Hardware)
 	if !listed {
-		r.meet(s.MACs[0], stranger{Serial: short(s.Serial), Address: s.Address, Model: short(s.Model), Message: "it is not in the inventory, and boots from its own disk"})
+		r.meet(s.MACs[0], unknownMachine{Serial: short(s.Serial), Address: s.Address, Model: short(s.Model),
+			Message: "it is not in the inventory, and boots from its own disk"})
 		return Direction{}
 	}
 	r.forgetStranger(s.MACs[0])
@@ -74,32 +75,32 @@ func (r *Rollout) Boot(s Sighting) Direction {
 	return Direction{Role: entry.Role}
 }
 
-func (r *Rollout) meet(mac string, s stranger) {
-	if known := r.strangers[mac]; known != nil {
+func (r *Rollout) meet(mac string, s unknownMachine) {
+	if known := r.unknownMachines[mac]; known != nil {
 		s.Since = known.Since
-	} else if s.Since = r.now(); len(r.strangers) == maxStrangers {
+	} else if s.Since = r.now(); len(r.unknownMachines) == maxUnknownMachines {
 		oldest := ""
-		for other, o := range r.strangers {
-			if oldest == "" || o.Since.Before(r.strangers[oldest].Since) {
+		for other, o := range r.unknownMachines {
+			if oldest == "" || o.Since.Before(r.unknownMachines[oldest].Since) {
 				oldest = other
 			}
 		}
 		r.forgetStranger(oldest)
 	}
-	if known := r.strangers[mac]; known != nil && *known == s {
+	if known := r.unknownMachines[mac]; known != nil && *known == s {
 		return
 	}
-	if s.Address != "" && len(r.strangers) < maxStrangers-1 { // A flood stays out of the log.
+	if s.Address != "" && len(r.unknownMachines) < maxUnknownMachines-1 { // A flood stays out of the log.
 		r.say(fmt.Sprintf("%s: %s (serial number %q, %s)", mac, s.Message, s.Serial, s.Address))
 	}
-	r.strangers[mac] = &s
-	r.dirty.strangers = append(r.dirty.strangers, mac)
+	r.unknownMachines[mac] = &s
+	r.dirty.unknownMachines = append(r.dirty.unknownMachines, mac)
 }
 
 func (r *Rollout) forgetStranger(mac string) {
-	if r.strangers[mac] != nil {
-		delete(r.strangers, mac)
-		r.dirty.strangers = append(r.dirty.strangers, mac)
+	if r.unknownMachines[mac] != nil {
+		delete(r.unknownMachines, mac)
+		r.dirty.unknownMachines = append(r.dirty.unknownMachines, mac)
 	}
 }
 

@@ -67,7 +67,8 @@ func (r *Rollout) Claim(claim netbootapi.Claim, role nodeconfig.Role, address st
 		if rec.Stage != Failed {
 			r.fail(entry.Name, fmt.Sprintf("it has started over %d times", rec.Tries))
 		}
-		return netbootapi.Answer{Verdict: netbootapi.Wait, Message: fmt.Sprintf("%s has failed: %s: change its row, or run 'imgbuild nodes reinstall %[1]s'", entry.Name, rec.Message)}, nil
+		return netbootapi.Answer{Verdict: netbootapi.Wait,
+			Message: fmt.Sprintf("%s has failed: %s: change its row, or run 'imgbuild nodes reinstall %[1]s'", entry.Name, rec.Message)}, nil
 	}
 	if entry.NeedsApproval && rec.Approved != fingerprint {
 		rec.addClaimant(fingerprint, claimant{address, r.now()})

@@ -31,7 +31,7 @@ const (
 	Failed   Stage = "failed"
 )
 
-// Stages lists them in order.
+// Stages lists the stages in order.
 var Stages = []Stage{Expected, Seen, Booting, Waiting, Installing, Joining, Ready, NotReady, Failed}
 
 // Limits pace the workers. Control planes never wait for them.
@@ -112,7 +112,7 @@ type Rollout struct {
 	entries         map[string]Entry
 	byMAC, bySerial map[string]string
 	records         map[string]*record
-	strangers       map[string]*stranger
+	unknownMachines map[string]*unknownMachine
 	// nodes is nil while the API does not answer, and apiError then says why.
 	nodes    map[string]Node
 	apiError string
@@ -126,13 +126,13 @@ type Rollout struct {
 // Open reads the state in the file at path, which it makes if need be and locks. say is told each change.
 func Open(path string, limits Limits, say func(string)) (*Rollout, error) {
 	r := &Rollout{limits: limits, say: say, now: time.Now, apiError: "it has not been asked yet", wave: 1,
-		records: map[string]*record{}, strangers: map[string]*stranger{}}
+		records: map[string]*record{}, unknownMachines: map[string]*unknownMachine{}}
 	var entries []Entry
 	var err error
 	if r.store, err = openStore(path); err != nil {
 		return nil, err
 	}
-	if entries, err = r.store.load(r.records, r.strangers); err != nil {
+	if entries, err = r.store.load(r.records, r.unknownMachines); err != nil {
 		_ = r.store.db.Close()
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
@@ -166,7 +166,7 @@ func (r *Rollout) SetInventory(entries []Entry) {
 	}
 	r.index(entries)
 	r.inventoryError, r.dirty.entries = "", append([]Entry{}, entries...)
-	for mac, s := range r.strangers {
+	for mac, s := range r.unknownMachines {
 		if _, listed := r.match(clusterspec.Hardware{MACs: []string{mac}, Serial: s.Serial}); listed {
 			r.forgetStranger(mac)
 		}

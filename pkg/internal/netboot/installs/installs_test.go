@@ -115,7 +115,7 @@ func TestAMachineIsInstalledOnceUntilTheOperatorSays(t *testing.T) {
 	f.Observe(f.cluster, nil)
 	f.wantClaim(1, "go")
 	if err := f.Report(netbootapi.Report{Name: name(1), Ticket: "guessed", Progress: netbootapi.Done}); !errors.Is(err, ErrNoTicket) {
-		t.Errorf("a stranger's report: %v", err)
+		t.Errorf("an unknown machine's report: %v", err)
 	}
 	f.crash()
 	f.report(1, netbootapi.Done)
@@ -276,14 +276,14 @@ func TestLimitsHoldInAnyOrderOfEvents(t *testing.T) {
 
 func TestUnknownMachinesAreListedWithinBounds(t *testing.T) {
 	f := newFleet(t, 1, roomy)
-	for i := 2; i < maxStrangers+50; i++ {
+	for i := 2; i < maxUnknownMachines+50; i++ {
 		if f.Boot(Sighting{Hardware: hardware(i), Model: "a\x1b[2J"}).Role != "" {
 			t.Fatal("it boots an image")
 		}
 	}
 	f.must(f.Flush())
 	f.crash()
-	if status := f.Status(); status.Unknown != maxStrangers || status.Machines[2].Model != "a [2J" {
+	if status := f.Status(); status.Unknown != maxUnknownMachines || status.Machines[2].Model != "a [2J" {
 		t.Errorf("%d are listed, as %+v", status.Unknown, status.Machines[2])
 	}
 }

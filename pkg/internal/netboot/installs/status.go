@@ -54,9 +54,9 @@ func (r *Rollout) collect() Status {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	second := func(t time.Time) time.Time { return t.UTC().Truncate(time.Second) }
-	status := Status{Version: 1, Time: second(r.now()), Stages: map[Stage]int{}, Unknown: len(r.strangers), Wave: r.wave,
+	status := Status{Version: 1, Time: second(r.now()), Stages: map[Stage]int{}, Unknown: len(r.unknownMachines), Wave: r.wave,
 		Failures: r.count().blamed, Paused: r.paused(), APIError: r.apiError, InventoryError: r.inventoryError,
-		Machines: make([]Machine, 0, len(r.entries)+len(r.strangers))}
+		Machines: make([]Machine, 0, len(r.entries)+len(r.unknownMachines))}
 	for _, stage := range Stages {
 		status.Stages[stage] = 0
 	}
@@ -74,8 +74,9 @@ func (r *Rollout) collect() Status {
 		status.Stages[rec.Stage]++
 		status.Machines = append(status.Machines, m)
 	}
-	for mac, s := range r.strangers {
-		status.Machines = append(status.Machines, Machine{Stage: Seen, Since: second(s.Since), Message: s.Message, MAC: mac, Serial: s.Serial, Address: s.Address, Model: s.Model})
+	for mac, s := range r.unknownMachines {
+		status.Machines = append(status.Machines,
+			Machine{Stage: Seen, Since: second(s.Since), Message: s.Message, MAC: mac, Serial: s.Serial, Address: s.Address, Model: s.Model})
 	}
 	return status
 }

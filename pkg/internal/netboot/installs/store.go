@@ -20,10 +20,10 @@ const storeVersion = "1"
 
 // The buckets, whose values are JSON. meta holds the version and the last good inventory.
 const (
-	metaBucket     = "meta"
-	machineBucket  = "machines"
-	strangerBucket = "unknown"
-	leaseBucket    = "leases"
+	metaBucket    = "meta"
+	machineBucket = "machines"
+	unknownBucket = "unknown"
+	leaseBucket   = "leases"
 
 	versionKey   = "version"
 	inventoryKey = "inventory"
@@ -40,8 +40,8 @@ type store struct {
 
 // changes are what has yet to be stored.
 type changes struct {
-	machines, strangers []string
-	entries             []Entry
+	machines, unknownMachines []string
+	entries                   []Entry
 }
 
 // row is one value to store, or with no text to delete.
@@ -68,7 +68,7 @@ func openStore(path string) (*store, error) {
 	return &store{db: db}, nil
 }
 
-func (s *store) load(records map[string]*record, strangers map[string]*stranger) (entries []Entry, err error) {
+func (s *store) load(records map[string]*record, unknownMachines map[string]*unknownMachine) (entries []Entry, err error) {
 	err = s.db.Update(func(tx *bbolt.Tx) error {
 		meta, err := tx.CreateBucketIfNotExists([]byte(metaBucket))
 		if err != nil {
@@ -81,7 +81,8 @@ func (s *store) load(records map[string]*record, strangers map[string]*stranger)
 		if text := meta.Get([]byte(inventoryKey)); text != nil {
 			err = json.Unmarshal(text, &entries)
 		}
-		return errors.Join(err, meta.Put([]byte(versionKey), []byte(storeVersion)), readBucket(tx, machineBucket, records), readBucket(tx, strangerBucket, strangers))
+		return errors.Join(err, meta.Put([]byte(versionKey), []byte(storeVersion)), readBucket(tx, machineBucket, records),
+			readBucket(tx, unknownBucket, unknownMachines))
 	})
 	return entries, err
 }
@@ -126,12 +127,12 @@ func (r *Rollout) Flush() error {
 	dirty := r.dirty
 	r.dirty = changes{}
 	var rows []row
-	dirty.machines, dirty.strangers = slices.Compact(slices.Sorted(slices.Values(dirty.machines))), slices.Compact(slices.Sorted(slices.Values(dirty.strangers)))
+	dirty.machines, dirty.unknownMachines = slices.Compact(slices.Sorted(slices.Values(dirty.machines))), slices.Compact(slices.Sorted(slices.Values(dirty.unknownMachines)))
 	for _, name := range dirty.machines {
 		rows = append(rows, newRow(machineBucket, name, r.records[name]))
 	}
-	for _, mac := range dirty.strangers {
-		rows = append(rows, newRow(strangerBucket, mac, r.strangers[mac]))
+	for _, mac := range dirty.unknownMachines {
+		rows = append(rows, newRow(unknownBucket, mac, r.unknownMachines[mac]))
 	}
 	r.mutex.Unlock()
 	if dirty.entries != nil {
@@ -144,7 +145,7 @@ func (r *Rollout) Flush() error {
 	if err != nil {
 		r.mutex.Lock()
 		defer r.mutex.Unlock()
-		r.dirty.machines, r.dirty.strangers = append(r.dirty.machines, dirty.machines...), append(r.dirty.strangers, dirty.strangers...)
+		r.dirty.machines, r.dirty.unknownMachines = append(r.dirty.machines, dirty.machines...), append(r.dirty.unknownMachines, dirty.unknownMachines...)
 		if r.dirty.entries == nil {
 			r.dirty.entries = dirty.entries
 		}
@@ -156,7 +157,7 @@ func (r *Rollout) Flush() error {
 // Close flushes, and unlocks the file.
 func (r *Rollout) Close() error { return errors.Join(r.Flush(), r.store.db.Close()) }
 
-// Leases returns those that SaveLease has stored.
+// Leases returns the leases that SaveLease has stored.
 func (r *Rollout) Leases() (map[netip.Addr]pxe.Lease, error) {
 	stored, leases := map[string]*pxe.Lease{}, map[netip.Addr]pxe.Lease{}
 	err := r.store.db.View(func(tx *bbolt.Tx) error { return readBucket(tx, leaseBucket, stored) })

@@ -52,7 +52,8 @@ func ParseRange(text string, subnet netip.Prefix) (first, last netip.Addr, err e
 		return first, last, problem.New(fmt.Sprintf("%.100q is not a range of addresses", text), "write it as 192.168.1.100-192.168.1.200")
 	}
 	if !subnet.Contains(first.Prev()) || !subnet.Contains(last.Next()) {
-		return first, last, problem.New(fmt.Sprintf("%s-%s is not among the machines' addresses of %s", first, last, subnet.Masked()), "give a range in the interface's network")
+		return first, last, problem.New(fmt.Sprintf("%s-%s is not among the machines' addresses of %s", first, last, subnet.Masked()),
+			"give a range in the interface's network")
 	}
 	for address, count := first, 0; address != last; address, count = address.Next(), count+1 {
 		if count == maxRange {

@@ -160,7 +160,8 @@ func FuzzTFTP(f *testing.F) {
 	server.SetRetries(1)
 	go func() { _ = server.Serve(conn) }()
 	f.Cleanup(server.Shutdown)
-	for _, seed := range []string{"", "\x00\x01a.efi\x00octet\x00blksize\x0065464\x00tsize\x00", "\x00\x02a.efi\x00octet\x00", "\x00\x01../../etc/passwd\x00netascii\x00", "\x00\x05\x00"} {
+	for _, seed := range []string{"", "\x00\x01a.efi\x00octet\x00blksize\x0065464\x00tsize\x00",
+		"\x00\x02a.efi\x00octet\x00", "\x00\x01../../etc/passwd\x00netascii\x00", "\x00\x05\x00"} {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, packet []byte) {

@@ -46,7 +46,8 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	gauge(unknownMetric, int64(status.Unknown))
 	gauge(waveMetric, int64(status.Wave))
 	gauge(failuresMetric, int64(status.Failures))
-	for desc, holds := range map[*prometheus.Desc]bool{pausedMetric: status.Paused, apiMetric: status.APIError == "", inventoryMetric: status.InventoryError == ""} {
+	for desc, holds := range map[*prometheus.Desc]bool{pausedMetric: status.Paused, apiMetric: status.APIError == "",
+		inventoryMetric: status.InventoryError == ""} {
 		if holds {
 			gauge(desc, 1)
 		} else {

@@ -61,7 +61,7 @@ func readList[T any](ctx context.Context, source release.Source, name string) ([
 	return stored.Items, nil
 }
 
-// Packages returns those of a commit that has been released.
+// Packages returns the packages of a commit that has been released.
 func Packages(ctx context.Context, source release.Source, commit string) ([]image.Package, error) {
 	return readList[image.Package](ctx, source, packagesPath(commit))
 }

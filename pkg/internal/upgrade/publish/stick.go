@@ -22,7 +22,7 @@ import (
 
 // Bundle is the part of a repository that takes nodes to one release.
 type Bundle struct {
-	// Releases are those that nodes take from it: one for each role and blueprint.
+	// Releases are the releases that nodes take from it: one for each role and blueprint.
 	Releases []release.Release
 	// Size is that of its files, at most.
 	Size int64

@@ -138,7 +138,8 @@ func (h *Host) describe(spec vm.Spec, disk string, drives Drives) *libvirtxml.Do
 			Log:    &libvirtxml.DomainChardevLog{File: drives.Console, Append: "off"},
 		}},
 		Videos: []libvirtxml.DomainVideo{{Model: libvirtxml.DomainVideoModel{Type: "vga"}}},
-		RNGs:   []libvirtxml.DomainRNG{{Model: "virtio", Backend: &libvirtxml.DomainRNGBackend{Random: &libvirtxml.DomainRNGBackendRandom{Device: "/dev/urandom"}}}},
+		RNGs: []libvirtxml.DomainRNG{{Model: "virtio",
+			Backend: &libvirtxml.DomainRNGBackend{Random: &libvirtxml.DomainRNGBackendRandom{Device: "/dev/urandom"}}}},
 	}
 	return d
 }

@@ -41,7 +41,7 @@ type Host struct {
 	unwatch func() bool
 }
 
-// URI returns the one that given stands for.
+// URI returns the libvirt URI that given stands for.
 func URI(given string) string { return cmp.Or(given, os.Getenv("LIBVIRT_DEFAULT_URI"), defaultURI) }
 
 // Open connects until ctx ends, which is how a call that hangs is interrupted.

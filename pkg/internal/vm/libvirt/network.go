@@ -31,7 +31,7 @@ func (h *Host) checkNetwork() error {
 	return err
 }
 
-// Subnets returns those of all networks, active or not.
+// Subnets returns the subnets of all networks, active or not.
 func (h *Host) Subnets() (subnets []netip.Prefix, err error) {
 	networks, _, err := h.daemon.ConnectListAllNetworks(1, 0)
 	for _, network := range networks {

@@ -20,7 +20,7 @@ const (
 	leastRoom = 2 << 30
 )
 
-// StoragePool names the one that has the owner's volumes.
+// StoragePool names the storage pool that has the owner's volumes.
 func (h *Host) StoragePool() string { return cmp.Or(h.settings.StoragePool, h.owner.String()) }
 
 func (h *Host) checkStorage(machines int) error {

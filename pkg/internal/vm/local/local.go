@@ -88,7 +88,7 @@ func (h *Host) Connect(_ context.Context, subnet netip.Prefix, _ []vm.Spec) erro
 // Reach returns where this host finds a port of a machine.
 func (h *Host) Reach(at netip.AddrPort) netip.AddrPort { return h.engine.reach(at) }
 
-// Machines returns those that have a folder or a process.
+// Machines returns the machines that have a folder or a process.
 func (h *Host) Machines(context.Context) ([]vm.Machine, error) {
 	var machines []vm.Machine
 	listed := func(name string) bool {

@@ -31,7 +31,7 @@ type batch struct {
 	secret bool
 
 	directory *clusterdir.Cluster
-	// rows has one for each device, or none.
+	// rows has an inventory row for each device, or none.
 	rows []inventory.Machine
 	// exclusive says that the rows must still be unused.
 	exclusive bool
