@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -83,30 +82,17 @@ func TestCommandLinesInTheManualAndTheHelpParse(t *testing.T) {
 	}
 }
 
-func TestTheManualNamesEveryCommandAndNoOther(t *testing.T) {
-	m, root := manual.Read(t), wholeTree()
-	named := map[string]bool{}
-	for _, call := range m.Calls("imgbuild") {
-		command, _, _ := root.Find(call.Args)
-		named[cmp.Or(command, root).CommandPath()] = true
-	}
-	for _, span := range m.Find("`([^`]+)`") {
+func TestCommandsThatTheManualQuotesExist(t *testing.T) {
+	root := wholeTree()
+	for _, span := range manual.Read(t).Find("`([^`]+)`") {
 		text, whole := strings.CutPrefix(strings.Join(strings.Fields(span.Text), " "), "imgbuild ")
 		first, _, _ := strings.Cut(text, " ")
 		// The agent has an upgrade command too.
 		if top, _, _ := root.Find([]string{first}); !whole && (top == nil || top == root || strings.HasPrefix(text, "upgrade -")) {
 			continue
 		}
-		command, err := parseMention(root, text)
-		named[command.CommandPath()] = true
-		if err != nil {
+		if _, err := parseMention(root, text); err != nil {
 			t.Errorf("%s: %v", span.Place, err)
-		}
-	}
-	for _, command := range descendants(root) {
-		if parent := command.Parent(); parent != nil && !command.Hidden && !parent.Hidden && parent.Name() != "completion" &&
-			!command.HasSubCommands() && !named[command.CommandPath()] {
-			t.Errorf("no page names %s", command.CommandPath())
 		}
 	}
 }

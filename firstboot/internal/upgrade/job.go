@@ -48,7 +48,7 @@ func (f *Follower) carryOut(ctx context.Context, order clusterstate.Order) error
 		j.phase = ""
 		return nil
 	}
-	// Even with leave to retry, an order gets one try.
+	// Even with --retry, an order gets one try.
 	if rejection, found := clusterstate.RejectionOf(order.Commit, f.now.Rejected); found && rejection.Order == order.ID {
 		return Refuse(errors.New(rejection.String()))
 	}

@@ -1,19 +1,28 @@
 // Package released gives tests what earlier releases printed and stored. Scripts and stored data
 // must keep working, so a recording is never edited: a new format version gets a new folder.
 //
-// The folder v1 was recorded from commit 557e915. Its keys were made for these tests alone.
+// The folder v1 was recorded from commit 557e915. Its keys were made for these tests alone, and
+// the paths in its lab were changed to those of a made-up user.
 package released
 
 import (
 	"embed"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"reflect"
 	"strings"
 	"testing"
 )
 
-//go:embed v1
+//go:embed all:v1
 var recordings embed.FS
 
-func read(t testing.TB, name string) []byte {
+// Read returns a recorded file.
+func Read(t testing.TB, name string) []byte {
 	t.Helper()
 	data, err := recordings.ReadFile("v1/" + name)
 	if err != nil {
@@ -26,7 +35,7 @@ func read(t testing.TB, name string) []byte {
 func Transcript(t testing.TB, name string) map[string]string {
 	t.Helper()
 	outputs := map[string]string{}
-	for _, section := range strings.Split("\n"+string(read(t, name)), "\n$ ")[1:] {
+	for _, section := range strings.Split("\n"+string(Read(t, name)), "\n$ ")[1:] {
 		command, output, _ := strings.Cut(section, "\n")
 		outputs[command] = strings.TrimSpace(output)
 	}
@@ -34,4 +43,28 @@ func Transcript(t testing.TB, name string) map[string]string {
 		t.Fatalf("%s names no command", name)
 	}
 	return outputs
+}
+
+// Copy returns a temporary copy of a recorded folder.
+func Copy(t testing.TB, name string) string {
+	t.Helper()
+	dir := filepath.Join(t.TempDir(), name)
+	folder, _ := fs.Sub(recordings, path.Join("v1", name)) // CopyFS reports a folder that is missing.
+	if err := os.CopyFS(dir, folder); err != nil {
+		t.Fatal(err)
+	}
+	return dir
+}
+
+// ExpectWhole fails unless loaded, which a reader made from the stored JSON, still has all of its values.
+func ExpectWhole[T any](t testing.TB, stored []byte, loaded T, loadErr error) {
+	t.Helper()
+	var before, after any
+	again, err := json.Marshal(loaded)
+	if err := errors.Join(loadErr, err, json.Unmarshal(stored, &before), json.Unmarshal(again, &after)); err != nil {
+		t.Fatal(err)
+	}
+	if !reflect.DeepEqual(before, after) {
+		t.Errorf("%.2000s\nwas read as\n%.2000s", stored, again)
+	}
 }
