@@ -115,7 +115,7 @@ func TestLostStateIsRebuiltFromTheCertificate(t *testing.T) {
 		n.Write(state.Path, "{")
 		n.configure(`"name":"too-late"`)
 		n.boot()
-		n.await("Failed: " + state.Path + " is damaged")
+		n.await("/var/lib/imgbuild/state.json is damaged")
 		n.Remove(state.Path)
 		if again := n.awaitReady(); again != name || !strings.Contains(n.Read(state.Path), cluster.Pin) {
 			t.Errorf("%s, with %s", again, n.Read(state.Path))

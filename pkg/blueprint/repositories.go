@@ -16,7 +16,7 @@ const (
 	maxKeySize = 256 << 10
 )
 
-// Repository is a repository that RPM packages are taken from. With the ID of one of the distribution's
+// Repository is a source of RPM packages. With the ID of one of the distribution's
 // own, it takes that one's place.
 type Repository struct {
 	ID         string   `toml:"id" json:"id"`

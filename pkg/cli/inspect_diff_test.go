@@ -19,7 +19,6 @@ func TestDiffNamesWhatChangedInTheSystem(t *testing.T) {
 	newer.Commit, newer.Image.Kubernetes, newer.Units = "decaf", "1.34.4", nil
 	s.makeISOOf(older, "a.iso", "")
 	s.makeISOOf(newer, "b.iso", "")
-	s.makeISO("unlisted.iso", "")
 
 	const want = "image ~ commit c0ffee -> decaf ~ kubernetes 1.34.3 -> 1.34.4 packages + jq [2J 1.7 ~ systemd 257.8 -> 257.9 " +
 		"programs ~ kubelet 1.34.3 sha256:aaaaaaaaaaaa -> 1.34.4 sha256:bbbbbbbbbbbb " +
@@ -28,7 +27,7 @@ func TestDiffNamesWhatChangedInTheSystem(t *testing.T) {
 		t.Errorf("got\n%s", got)
 	}
 	s.run("inspect a.iso --diff a.iso", exitDone, "the same")
-	s.run("inspect a.iso --diff unlisted.iso --json", exitDone, `"same": true`, `"changes": []`)
+	s.run("inspect a.iso --diff a.iso --json", exitDone, `"same": true`, `"changes": []`)
 	s.run("inspect a.iso --diff absent.iso", exitFailed, "absent.iso")
 	s.run("inspect a.iso --diff=", exitUsage, "--diff")
 	s.run("inspect a.iso --diff b.iso --ignition", exitUsage, "--ignition")

@@ -55,7 +55,7 @@ func TestFaultyProfileHoldsBackItsStick(t *testing.T) {
 		"[labels]\nname = \"x\"\nrack = \"a b\"":              "not a valid value",
 		"[labels]\n\"node-role.kubernetes.io/worker\" = \"\"": "inventory",
 		"[labels]\n\"imgbuild/role\" = \"controlplane\"":      "kept for",
-		`taints = ["a=b"]`:                                    "no valid effect",
+		`taints = ["a=b"]`:                                    "does not end in a taint's effect",
 		`taints = ["a b:NoSchedule"]`:                         "not a valid key",
 		"a = " + strings.Repeat("[", maxProfileSize):          "limit of 16 KiB",
 	} {

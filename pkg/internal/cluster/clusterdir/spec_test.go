@@ -87,7 +87,7 @@ func TestInitKeepsAnInventoryAndManifests(t *testing.T) {
 
 func TestMistakesComeAtOnceAndKeepNoAdminOut(t *testing.T) {
 	dir := newCluster(t).dir
-	settings := "ca_bundle = 'absent.pem'\n" + strings.Replace(goodSettings, "6443", "10443", 1)
+	settings := "ca_bundle = 'absent.pem'\n" + strings.Replace(goodSettings, "6443", "10446", 1)
 	writeFiles(t, dir, map[string]string{
 		settingsFile: settings, inventory.CSVName: "name,mac,pool\na,52,gpu\nb,,big\n", "pools/gpu.yaml": "\nmaxPod: 1", "manifests/a.yaml": "a: b",
 	})

@@ -36,7 +36,7 @@ func TestEachMistakeIsOneProblemOnItsLine(t *testing.T) {
 		header + "storge: {}":                                                  "did you mean storage?",
 		header + "storage: {}\nstorage: {}":                                    "also on line 3",
 		header + "--- {a: b}":                                                  "a second YAML document",
-		header + "storage:\n\tfiles: []":                                       "never tabs",
+		header + "storage:\n\tfiles: []":                                       "no tabs",
 		header + "boot_device: {luks: {tpm2: true}}":                           "only CoreOS honours boot_device",
 		header + "openshift: {fips: true}":                                     "MachineConfig",
 		header + "storage: {luks: [{name: a}]}":                                "cannot set up LUKS",
