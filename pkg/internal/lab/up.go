@@ -24,7 +24,7 @@ func (l *Lab) Up(ctx context.Context, edit func(*Settings), timeout time.Duratio
 		edit(s)
 		if s.Provider == Vagrant {
 			return problem.New("Vagrant starts the machines of such a lab",
-				"run 'vagrant up', where 'imgbuild lab init' has written a Vagrantfile") //nolint:staticcheck // a name
+				"run 'vagrant up', where 'imgbuild lab init' has written a Vagrantfile")
 		}
 		return nil
 	})

@@ -60,14 +60,13 @@ func (f *Fleet) await(ctx context.Context, timeout time.Duration, check func(con
 	var failure error
 	expired := wait.PollUntilContextTimeout(ctx, pollInterval, timeout, true, func(ctx context.Context) (bool, error) {
 		var pending string
-		if pending, failure = check(ctx); failure != nil || pending == "" {
-			return true, nil
-		}
-		if pending != last && ctx.Err() == nil {
+		pending, failure = check(ctx)
+		done := failure != nil || pending == ""
+		if !done && pending != last && ctx.Err() == nil {
 			last = pending
 			f.say("Waiting for %s", pending)
 		}
-		return false, nil
+		return done, nil
 	})
 	if expired != nil {
 		return errors.Join(ctx.Err(), fmt.Errorf("waited %s for %s", timeout, plain(last)))

@@ -55,7 +55,8 @@ func (d Document) field(key string) []*yaml.Node {
 func Parse(file string, text []byte, limit int) ([]Document, error) {
 	limits := Limits{Bytes: limit, Values: limit / 2, Depth: maxDepth}
 	roots, err := JSONTrees(file, text, limits)
-	if err != nil && !(strings.HasSuffix(strings.ToLower(file), ".json") && jsonStart.Match(text)) {
+	meantAsJSON := strings.HasSuffix(strings.ToLower(file), ".json") && jsonStart.Match(text)
+	if err != nil && !meantAsJSON {
 		roots, err = YAMLTrees(file, text, limits)
 	}
 	var documents []Document
