@@ -180,7 +180,7 @@ func TestRolloutOf500Nodes(t *testing.T) {
 		plan := need.Output(t, f.command(t, "plan", "--release=2", "--wave=100"))
 		for _, pattern := range []string{
 			`(?m)^3 +cp-3 +controlplane +1 -> 2 +1.34.3 -> 1.34.4 +1 changed +\d\.\d kB$`, `(?m)^4 \(canary\) +w001 `, `(?m)^5 +w101 `, `(?m)^6 +w102 `,
-			`(?m)^when back +w400 `, `openssl 3.0 -> 3.1`, `Left out: real: it has not booted from a disk`, `release 2: 500, with a download of \d\.\d MB`,
+			`(?m)^when back +w400 `, `openssl 3.0 -> 3.1`, `Left out: real: it has not booted from a disk`, `release 2: 500, with a download of \d{3} kB`,
 		} {
 			if !matches(pattern, plan) {
 				t.Errorf("the plan lacks %s:\n%.800s\n...\n%s", pattern, plan, plan[len(plan)-600:])
