@@ -11,15 +11,16 @@ import (
 
 	"imgbuild/firstboot/internal/kubelet"
 	"imgbuild/firstboot/internal/nodetest"
+	"imgbuild/internal/testutil/testneed"
 	"imgbuild/pkg/nodeconfig"
 )
 
 func TestKubeletUnitReadsWhatTheAgentWrites(t *testing.T) {
 	file, err := Files.Open("usr/lib/systemd/system/" + kubelet.Unit)
-	nodetest.Must(t, err)
+	testneed.Must(t, err)
 	defer file.Close()
 	options, err := unit.DeserializeOptions(file)
-	nodetest.Must(t, err)
+	testneed.Must(t, err)
 	var words []string
 	for _, option := range options {
 		if option.Section == "Install" {
@@ -29,7 +30,7 @@ func TestKubeletUnitReadsWhatTheAgentWrites(t *testing.T) {
 	}
 	m := nodetest.NewMachine(t)
 	_, err = kubelet.Configure(m.Root, kubelet.Settings{Name: "n1"})
-	nodetest.Must(t, err)
+	testneed.Must(t, err)
 	variable, _, _ := strings.Cut(m.Read(kubelet.FlagsPath), "=")
 	for _, want := range []string{kubelet.FlagsPath, "$" + variable, "--config=" + kubelet.ConfigPath,
 		"--kubeconfig=" + kubelet.KubeconfigPath, "--bootstrap-kubeconfig=" + kubelet.BootstrapPath} {
@@ -41,13 +42,13 @@ func TestKubeletUnitReadsWhatTheAgentWrites(t *testing.T) {
 
 func TestContainerdPullsNoSandboxImage(t *testing.T) {
 	data, err := fs.ReadFile(Files, "etc/containerd/config.toml")
-	nodetest.Must(t, err)
+	testneed.Must(t, err)
 	var config struct {
 		Plugins map[string]struct {
 			SandboxImage string `toml:"sandbox_image"`
 		}
 	}
-	nodetest.Must(t, toml.Unmarshal(data, &config))
+	testneed.Must(t, toml.Unmarshal(data, &config))
 	if image := config.Plugins["io.containerd.grpc.v1.cri"].SandboxImage; !strings.HasPrefix(image, nodeconfig.ImageRepository+"/pause:") {
 		t.Errorf("got %q", image)
 	}

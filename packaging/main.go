@@ -99,13 +99,6 @@ func (r release) describe() (*nfpm.Info, error) {
 
 func write(packager nfpm.Packager, info *nfpm.Info, dir string) error {
 	info = nfpm.WithDefaults(info)
-	out, err := atomicfile.Create(filepath.Join(dir, packager.ConventionalFileName(info)), 0o644)
-	if err != nil {
-		return err
-	}
-	defer out.Discard()
-	if err := packager.Package(info, out); err != nil {
-		return err
-	}
-	return out.Commit()
+	path := filepath.Join(dir, packager.ConventionalFileName(info))
+	return atomicfile.Fill(path, 0o644, func(out *os.File) error { return packager.Package(info, out) })
 }

@@ -15,6 +15,7 @@ import (
 	"syscall"
 
 	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/internal/sys/fileio"
 	"imgbuild/internal/sys/jsonfile"
 	"imgbuild/internal/text/problem"
 )
@@ -121,10 +122,7 @@ func save(root string, s state, old, merged files) error {
 	if saved, _ := os.ReadFile(root + statePath); !changed && string(saved) == string(data) {
 		return nil
 	}
-	if err := os.MkdirAll(filepath.Dir(root+statePath), 0o755); err != nil {
-		return err
-	}
-	if err := atomicfile.Write(root+statePath+pendingSuffix, data, 0o644); err != nil {
+	if _, err := fileio.Keep(root+statePath+pendingSuffix, data, 0o644); err != nil {
 		return err
 	}
 	return finishPending(root)

@@ -2,11 +2,11 @@ package initrd
 
 import (
 	"fmt"
-	"os"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
+	"imgbuild/internal/sys/fileio"
 	"imgbuild/internal/text/terminal"
 )
 
@@ -16,8 +16,7 @@ func say(format string, args ...any) {
 	// Part of it may be a server's text, which must not steer the terminal.
 	line := terminal.Line(fmt.Sprintf(format, args...))
 	fmt.Println(line)
-	active, _ := os.ReadFile("/sys/class/tty/console/active")
-	for name := range strings.FieldsSeq(string(active)) {
+	for name := range strings.FieldsSeq(fileio.Text("/sys/class/tty/console/active")) {
 		fd, err := unix.Open("/dev/"+name, unix.O_WRONLY|unix.O_NOCTTY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
 		if err != nil {
 			continue

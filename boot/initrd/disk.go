@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"imgbuild/boot/install"
 	"imgbuild/internal/osimage/bootlayout"
 	"imgbuild/internal/sys/command"
 	"imgbuild/internal/sys/guestinfo"
@@ -62,16 +63,16 @@ func bootDisk(ctx context.Context, args cmdline, bootUUID string) error {
 		say("cannot erase the Ignition config in VMware's guestinfo: %v", err)
 	}
 	// Read-only, /boot needs no repair after a power cut. ostree remounts it when it deploys.
-	if err := mount(ctx, boot, bootDir, "-o", "remount,ro"); err != nil {
+	if err := install.Mount(ctx, boot, bootDir, "-o", "remount,ro"); err != nil {
 		return err
 	}
-	return errors.Join(mount(ctx, bootDir, sysroot+"/boot", "--bind"), unix.Unmount(bootDir, 0))
+	return errors.Join(install.Mount(ctx, bootDir, sysroot+"/boot", "--bind"), unix.Unmount(bootDir, 0))
 }
 
 // mountBoot also stops udev from rereading the table, which would make the partitions
 // vanish for a moment.
 func mountBoot(ctx context.Context, disk disk) error {
-	return mount(ctx, disk.device(bootlayout.BootPartition), bootDir, "-t", "ext4")
+	return install.Mount(ctx, disk.device(bootlayout.BootPartition), bootDir, "-t", "ext4")
 }
 
 func findBootDisk(ctx context.Context, bootUUID string) (disk, error) {
@@ -117,9 +118,8 @@ func watchDisks(ctx context.Context) error {
 
 func checkFilesystem(ctx context.Context, device string) error {
 	const leftUncorrected = 4 // lower exit codes mean clean or repaired
-	var exit *exec.ExitError
 	err := command.Run(ctx, "e2fsck", "-y", device)
-	if errors.As(err, &exit) && exit.ExitCode() > 0 && exit.ExitCode() < leftUncorrected {
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() > 0 && exit.ExitCode() < leftUncorrected {
 		return nil
 	}
 	return err
@@ -131,7 +131,7 @@ func mountGrownRoot(ctx context.Context, disk disk) error {
 		say("cannot grow the root partition: %v", err)
 	}
 	root := disk.device(bootlayout.RootPartition)
-	if err := mount(ctx, root, sysroot, "-t", "ext4"); err != nil {
+	if err := install.Mount(ctx, root, sysroot, "-t", "ext4"); err != nil {
 		return err
 	}
 	if err := command.Run(ctx, "resize2fs", root); err != nil {

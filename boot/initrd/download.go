@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"imgbuild/boot/install"
 	"imgbuild/internal/osimage/bootlayout"
 	"imgbuild/internal/text/problem"
 )
@@ -56,7 +57,7 @@ func (r *remoteRoot) path(ctx context.Context, embedded []byte, _ bool) (string,
 	if err := startNetwork(ctx, embedded); err != nil {
 		return "", err
 	}
-	if err := mount(ctx, "tmpfs", mediumDir, "-t", "tmpfs", "-o", fmt.Sprintf("mode=0755,size=%d", live.Size+bootlayout.Mebibyte)); err != nil {
+	if err := install.Mount(ctx, "tmpfs", mediumDir, "-t", "tmpfs", "-o", fmt.Sprintf("mode=0755,size=%d", live.Size+bootlayout.Mebibyte)); err != nil {
 		return "", err
 	}
 	say("fetching the system from %s", from.Host)

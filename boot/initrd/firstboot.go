@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"imgbuild/boot/install"
 	"imgbuild/internal/osimage/bootlayout"
 	"imgbuild/internal/osimage/configarea"
 	"imgbuild/internal/sys/atomicfile"
@@ -62,7 +63,7 @@ func prepareFirstBoot(ctx context.Context, args cmdline, disk disk) (ignition, e
 
 // copyIgnition takes it off the disk, which must be out of use while Ignition partitions it.
 func copyIgnition(ctx context.Context, args cmdline, disk disk) error {
-	if err := mount(ctx, disk.device(bootlayout.RootPartition), sysroot, "-t", "ext4", "-o", "ro"); err != nil {
+	if err := install.Mount(ctx, disk.device(bootlayout.RootPartition), sysroot, "-t", "ext4", "-o", "ro"); err != nil {
 		return err
 	}
 	return errors.Join(command.Run(ctx, "cp", programIn(sysroot, args), bootlayout.IgnitionInInitramfs), unix.Unmount(sysroot, 0))

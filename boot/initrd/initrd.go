@@ -65,13 +65,6 @@ func enterDeployment(ctx context.Context) error {
 	return command.Run(ctx, "/usr/lib/ostree/ostree-prepare-root", sysroot)
 }
 
-func mount(ctx context.Context, source, target string, flags ...string) error {
-	if err := os.MkdirAll(target, 0o755); err != nil {
-		return err
-	}
-	return command.Run(ctx, "mount", append(flags, source, target)...)
-}
-
 // waitFor polls until found, and says what it waits for if that takes long. The
 // initramfs's own time limit reboots a machine on which it never ends.
 func waitFor(ctx context.Context, what string, found func() bool) error {

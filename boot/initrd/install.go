@@ -4,11 +4,11 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
-	"os"
 	"time"
 
 	"imgbuild/boot/install"
 	"imgbuild/internal/sys/command"
+	"imgbuild/internal/sys/fileio"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -100,15 +100,12 @@ func runInstall(ctx context.Context, plan install.Plan, root rootImage, embedded
 // setTimeLimit moves the moment, counted from now, at which systemd restarts a boot that hangs.
 // Zero means never.
 func setTimeLimit(ctx context.Context, limit time.Duration) error {
-	const dir = "/run/systemd/system/initrd.target.d"
+	const dropIn = "/run/systemd/system/initrd.target.d/later.conf"
 	seconds := "infinity"
 	if limit > 0 {
 		seconds = fmt.Sprint(int((time.Since(started) + limit).Seconds()))
 	}
-	if err := os.MkdirAll(dir, 0o755); err != nil {
-		return err
-	}
-	if err := os.WriteFile(dir+"/later.conf", []byte("[Unit]\nJobTimeoutSec="+seconds+"\nJobRunningTimeoutSec=infinity\n"), 0o644); err != nil {
+	if _, err := fileio.Keep(dropIn, []byte("[Unit]\nJobTimeoutSec="+seconds+"\nJobRunningTimeoutSec=infinity\n"), 0o644); err != nil {
 		return err
 	}
 	return command.Run(ctx, "systemctl", "daemon-reload")

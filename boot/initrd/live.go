@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 
+	"imgbuild/boot/install"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -89,23 +90,23 @@ func mountImage(ctx context.Context, image string) error {
 	if exists(imageDir + "/ostree") {
 		return nil
 	}
-	return mount(ctx, image, imageDir, "-t", "squashfs", "-o", "ro,loop")
+	return install.Mount(ctx, image, imageDir, "-t", "squashfs", "-o", "ro,loop")
 }
 
 func mountLiveRoot(ctx context.Context, image string) error {
 	if err := mountImage(ctx, image); err != nil {
 		return err
 	}
-	if err := mount(ctx, "tmpfs", memoryDir, "-t", "tmpfs", "-o", "mode=0755"); err != nil {
+	if err := install.Mount(ctx, "tmpfs", memoryDir, "-t", "tmpfs", "-o", "mode=0755"); err != nil {
 		return err
 	}
 	upper, work := memoryDir+"/upper", memoryDir+"/work"
 	if err := errors.Join(os.Mkdir(upper, 0o755), os.Mkdir(work, 0o755)); err != nil {
 		return err
 	}
-	if err := mount(ctx, "overlay", sysroot, "-t", "overlay", "-o", "lowerdir="+imageDir+",upperdir="+upper+",workdir="+work); err != nil {
+	if err := install.Mount(ctx, "overlay", sysroot, "-t", "overlay", "-o", "lowerdir="+imageDir+",upperdir="+upper+",workdir="+work); err != nil {
 		return err
 	}
 	// containerd stacks overlays in /var, which therefore cannot be on one.
-	return mount(ctx, "tmpfs", sysroot+stateVar, "-t", "tmpfs", "-o", "mode=0755")
+	return install.Mount(ctx, "tmpfs", sysroot+stateVar, "-t", "tmpfs", "-o", "mode=0755")
 }

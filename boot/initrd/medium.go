@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"imgbuild/boot/install"
 	"imgbuild/internal/osimage/bootlayout"
 	"imgbuild/internal/sys/command"
 	"imgbuild/internal/sys/filesum"
@@ -46,7 +47,7 @@ func mountMediumWith(ctx context.Context, file string) bool {
 func mountFirst(ctx context.Context, dir string, wanted func() bool) bool {
 	for _, filesystem := range readOnlyMounts {
 		for _, device := range findVolumes(ctx, "TYPE="+filesystem.blkid) {
-			if mount(ctx, device, dir, "-t", filesystem.driver, "-o", filesystem.options) != nil {
+			if install.Mount(ctx, device, dir, "-t", filesystem.driver, "-o", filesystem.options) != nil {
 				continue
 			}
 			if wanted() {
@@ -64,7 +65,7 @@ func mountISOFile(ctx context.Context, wanted func() bool) (found bool) {
 		case err != nil, entry.IsDir() && strings.Count(path, "/") >= maxISODepth:
 			return fs.SkipDir
 		case !entry.Type().IsRegular() || !strings.EqualFold(filepath.Ext(path), ".iso"):
-		case mount(ctx, filepath.Join(holderDir, path), mediumDir, "-t", "iso9660", "-o", "ro,loop") == nil:
+		case install.Mount(ctx, filepath.Join(holderDir, path), mediumDir, "-t", "iso9660", "-o", "ro,loop") == nil:
 			if found = wanted(); found {
 				return fs.SkipAll
 			}
@@ -89,9 +90,9 @@ func (l localRoot) path(ctx context.Context, _ []byte, verified bool) (string, e
 	if !verified {
 		return string(l), nil
 	}
-	live, liveErr := readLive()
-	if liveErr != nil {
-		return "", liveErr
+	live, err := readLive()
+	if err != nil {
+		return "", err
 	}
 	if digest, err := filesum.OfFile(ctx, string(l)); err != nil || digest != live.SHA256 {
 		return "", errors.Join(errDamagedMedium, err)

@@ -15,6 +15,7 @@ import (
 	"imgbuild/internal/osimage/netconf"
 	"imgbuild/internal/sys/atomicfile"
 	"imgbuild/internal/sys/command"
+	"imgbuild/internal/sys/fileio"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -67,8 +68,7 @@ func startNetwork(ctx context.Context, embedded []byte) error {
 
 func readNetworkState() map[string]string {
 	state := map[string]string{}
-	data, _ := os.ReadFile(networkState)
-	for line := range strings.Lines(string(data)) {
+	for line := range strings.Lines(fileio.Text(networkState)) {
 		key, value, _ := strings.Cut(strings.TrimSpace(line), "=")
 		state[key] = value
 	}

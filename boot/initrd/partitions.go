@@ -4,14 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
 
 	"imgbuild/internal/osimage/bootlayout"
 	"imgbuild/internal/sys/command"
+	"imgbuild/internal/sys/fileio"
 	"imgbuild/internal/text/problem"
 )
 
@@ -55,8 +54,7 @@ func readDisk(blockDir, partitionName string) (disk, error) {
 }
 
 func readNumber(dir, name string) int64 {
-	data, _ := os.ReadFile(filepath.Join(dir, name))
-	number, _ := strconv.ParseInt(strings.TrimSpace(string(data)), 10, 64)
+	number, _ := strconv.ParseInt(fileio.Text(dir, name), 10, 64)
 	return number
 }
 
@@ -120,12 +118,8 @@ func (d disk) growRootPartition(ctx context.Context) error {
 
 // linkAsCoreOSBootDisk gives the disk the name under which Butane configs partition it.
 func (d disk) linkAsCoreOSBootDisk(ctx context.Context) error {
-	const rules = "/run/udev/rules.d"
 	rule := fmt.Sprintf("SUBSYSTEM==\"block\", KERNEL==%q, SYMLINK+=\"disk/by-id/coreos-boot-disk\"\n", d.name)
-	if err := os.MkdirAll(rules, 0o755); err != nil {
-		return err
-	}
-	if err := os.WriteFile(rules+"/90-imgbuild-boot-disk.rules", []byte(rule), 0o644); err != nil {
+	if _, err := fileio.Keep("/run/udev/rules.d/90-imgbuild-boot-disk.rules", []byte(rule), 0o644); err != nil {
 		return err
 	}
 	if err := command.Run(ctx, "udevadm", "control", "--reload"); err != nil {

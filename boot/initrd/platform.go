@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"imgbuild/boot/install"
 	"imgbuild/boot/spec2"
 	"imgbuild/internal/sys/command"
 	"imgbuild/internal/sys/guestinfo"
@@ -97,7 +98,7 @@ func readConfigDrive(ctx context.Context, file string) ([]byte, error) {
 	if len(drives) == 0 {
 		return nil, nil
 	}
-	if err := mount(ctx, drives[0], dir, "-t", "iso9660,vfat", "-o", "ro"); err != nil {
+	if err := install.Mount(ctx, drives[0], dir, "-t", "iso9660,vfat", "-o", "ro"); err != nil {
 		return nil, err
 	}
 	config, err := readIfThere(dir + "/openstack/latest/" + file)

@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"imgbuild/boot/install"
 	"imgbuild/internal/osimage/localtime"
 	"imgbuild/internal/sys/command"
 )
@@ -14,7 +15,7 @@ import (
 // provision runs Ignition's stages that write to the deployment at /sysroot. It calls
 // beforeFiles when all of the config's filesystems are mounted.
 func provision(ctx context.Context, ignition ignition, beforeFiles func() error) error {
-	if err := mount(ctx, sysroot+sysroot+stateVar, sysroot+"/var", "--bind"); err != nil {
+	if err := install.Mount(ctx, sysroot+sysroot+stateVar, sysroot+"/var", "--bind"); err != nil {
 		return err
 	}
 	if err := ignition.run(ctx, "mount"); err != nil {

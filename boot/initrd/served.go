@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"os"
-	"strings"
 	"time"
 
 	"filippo.io/age"
@@ -16,6 +14,7 @@ import (
 	"imgbuild/internal/api/netbootapi"
 	"imgbuild/internal/osimage/bootlayout"
 	"imgbuild/internal/osimage/netconf"
+	"imgbuild/internal/sys/fileio"
 )
 
 const (
@@ -120,8 +119,7 @@ func readHardware() (hardware clusterspec.Hardware) {
 		hardware.MACs = append(hardware.MACs, link.Attrs().HardwareAddr.String())
 	}
 	for _, name := range []string{"board_serial", "product_serial"} {
-		text, _ := os.ReadFile("/sys/class/dmi/id/" + name)
-		if serial := strings.TrimSpace(string(text)); !clusterspec.IsPlaceholder(serial) {
+		if serial := fileio.Text("/sys/class/dmi/id", name); !clusterspec.IsPlaceholder(serial) {
 			hardware.Serial = serial
 		}
 	}

@@ -114,7 +114,7 @@ func holdsJoinFile(ctx context.Context, device, filesystem string) bool {
 	if !known {
 		return false
 	}
-	if mount(ctx, device, scratchDir, "-t", filesystem, "-o", options) != nil {
+	if Mount(ctx, device, scratchDir, "-t", filesystem, "-o", options) != nil {
 		return true // Nobody can say that it does not.
 	}
 	defer func() { _ = unix.Unmount(scratchDir, 0) }()

@@ -125,7 +125,8 @@ func (p Plan) check(ctx context.Context, disk blockdev.Disk) error {
 	return nil
 }
 
-func mount(ctx context.Context, source, target string, flags ...string) error {
+// Mount creates target, and mounts source on it.
+func Mount(ctx context.Context, source, target string, flags ...string) error {
 	if err := os.MkdirAll(target, 0o755); err != nil {
 		return err
 	}

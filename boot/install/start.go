@@ -22,7 +22,7 @@ func Start(ctx context.Context, disk blockdev.Disk) error {
 	index, onTrial := countBoot(ctx, disk)
 	found, err := blockdev.Probe(ctx, "blkid", boot)
 	if err == nil {
-		err = mount(ctx, boot, scratchDir, "-t", "ext4", "-o", "ro")
+		err = Mount(ctx, boot, scratchDir, "-t", "ext4", "-o", "ro")
 	}
 	if err == nil {
 		err = errors.Join(loadKernel(found["UUID"], index, onTrial), unix.Unmount(scratchDir, 0))
@@ -37,7 +37,7 @@ func Start(ctx context.Context, disk blockdev.Disk) error {
 // countBoot lets a bad release fall back on a machine whose installer stays plugged in. Like GRUB, it
 // boots the first entry if it cannot count.
 func countBoot(ctx context.Context, disk blockdev.Disk) (entry int, onTrial bool) {
-	if mount(ctx, disk.Partition(bootlayout.ESPPartition), scratchDir, "-t", "vfat") == nil {
+	if Mount(ctx, disk.Partition(bootlayout.ESPPartition), scratchDir, "-t", "vfat") == nil {
 		entry, onTrial, _ = bootcount.Take(scratchDir)
 		_ = unix.Unmount(scratchDir, 0)
 	}

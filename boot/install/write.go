@@ -99,7 +99,7 @@ func writeHead(disk *os.File) error {
 }
 
 func (p Plan) writeReceipt(ctx context.Context, device string, esp bootlayout.Partition) error {
-	if err := mount(ctx, device, scratchDir, "-t", "vfat", "-o", fmt.Sprintf("loop,offset=%d,sizelimit=%d", esp.Start, esp.Size)); err != nil {
+	if err := Mount(ctx, device, scratchDir, "-t", "vfat", "-o", fmt.Sprintf("loop,offset=%d,sizelimit=%d", esp.Start, esp.Size)); err != nil {
 		return err
 	}
 	return errors.Join(os.WriteFile(scratchDir+bootlayout.ReceiptPath(p.Installation), nil, 0o644), command.Run(ctx, "umount", scratchDir))
@@ -115,7 +115,7 @@ func writeFilesystems(ctx context.Context, device string, layout bootlayout.Disk
 		command.Run(ctx, "cp", bootlayout.GRUBConfigPath, bootDir+"/grub/grub.cfg"),
 		os.WriteFile(filepath.Join(bootDir, bootlayout.FirstBootFlag), nil, 0o644),
 		// In the root, /boot is only a place to mount.
-		mount(ctx, "tmpfs", filepath.Join(dir, "boot"), "-t", "tmpfs", "-o", "mode=0755"),
+		Mount(ctx, "tmpfs", filepath.Join(dir, "boot"), "-t", "tmpfs", "-o", "mode=0755"),
 	)
 	if err != nil {
 		return err

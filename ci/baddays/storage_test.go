@@ -19,6 +19,7 @@ import (
 	"imgbuild/ci/internal/need"
 	"imgbuild/ci/internal/nsnode"
 	"imgbuild/internal/api/diagnosis"
+	"imgbuild/internal/testutil/testneed"
 )
 
 const etcdQuota = 40 << 20
@@ -41,7 +42,7 @@ func TestEtcdFills(t *testing.T) {
 
 // giveOwnVar reboots a node with a /var of its own, since it would otherwise fill the host's disk.
 func giveOwnVar(t *testing.T, node *nsnode.Node) {
-	need.Programs(t, "mkfs.ext4")
+	testneed.Programs(t, "mkfs.ext4")
 	node.PowerCut(t)
 	disk := filepath.Join(t.TempDir(), "var.ext4")
 	need.Output(t, exec.Command("mkfs.ext4", "-q", "-d", node.Disk("/var"), disk, "3G"))

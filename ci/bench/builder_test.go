@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"imgbuild/ci/internal/need"
+	"imgbuild/internal/testutil/testneed"
 )
 
 // builder is imgbuild with a folder, a cache and guest programs of its own.
@@ -25,7 +26,7 @@ func newBuilder(b *testing.B) builder {
 	cache, err := os.UserCacheDir()
 	must(b, err)
 	own := builder{dir: b.TempDir(), downloads: filepath.Join(cache, "imgbuild/v1")}
-	run(b, "cp", "--recursive", need.Built(b, "lib/imgbuild/amd64"), own.dir+"/guests")
+	run(b, "cp", "--recursive", testneed.Built(b, "lib/imgbuild/amd64"), own.dir+"/guests")
 	need.Build(b, "worker", "ostree") // The user's cache now has the downloads and the tools.
 	own.forgetBuilds(b)
 	return own

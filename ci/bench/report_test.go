@@ -45,7 +45,10 @@ var table strings.Builder
 // compare adds a row to the table that ends the run.
 func compare(work, unit string, ours, peer samples, peerName string, target float64) {
 	ratio := ours.median() / peer.median()
-	verdict := map[bool]string{true: "met", false: "MISSED"}[ratio <= target]
+	verdict := "MISSED"
+	if ratio <= target {
+		verdict = "met"
+	}
 	fmt.Fprintf(&table, "%s\t%.2f %s\t%.2f %s\t%s\t%.3f\t%g\t%s\n", work, ours.median(), unit, peer.median(), unit, peerName, ratio, target, verdict)
 }
 

@@ -10,11 +10,12 @@ import (
 	"testing"
 
 	"imgbuild/ci/internal/need"
+	"imgbuild/internal/testutil/testneed"
 )
 
 // wantEdgeDrivers looks in the OS, and in the initramfs, which installs and boots from the network.
 func wantEdgeDrivers(t *testing.T, root string) {
-	need.Programs(t, "zstd")
+	testneed.Programs(t, "zstd")
 	modules := onlyMatch(t, root+"/usr/lib/modules/*")
 	dir := t.TempDir()
 	need.Output(t, exec.Command("xorriso", "-osirrox", "on", "-indev", need.Build(t, "worker", "iso"), "-extract", "/images/initrd.img", dir+"/initrd.img"))

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"imgbuild/ci/internal/need"
+	"imgbuild/internal/testutil/testneed"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -18,7 +19,7 @@ import (
 func unpackOS(t *testing.T, role string) string {
 	t.Helper()
 	need.Root(t)
-	need.Programs(t, "xorriso", "unsquashfs")
+	testneed.Programs(t, "xorriso", "unsquashfs")
 	dir := t.TempDir()
 	need.Output(t, exec.Command("xorriso", "-osirrox", "on", "-indev", need.Build(t, role, "iso"), "-extract", "/imgbuild", dir+"/files"))
 	need.Output(t, exec.Command("unsquashfs", "-no-xattrs", "-d", dir+"/sysroot", onlyMatch(t, dir+"/files/root-*.squashfs"), "ostree/deploy"))

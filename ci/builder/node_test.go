@@ -9,11 +9,11 @@ import (
 	"testing"
 
 	"imgbuild/ci/internal/kube"
-	"imgbuild/ci/internal/need"
 	"imgbuild/ci/internal/nsnode"
 	"imgbuild/ci/internal/testnet"
 	"imgbuild/internal/osimage/distro"
 	"imgbuild/internal/osimage/netconf"
+	"imgbuild/internal/testutil/testneed"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -86,7 +86,7 @@ func TestEachNodeMakesItsOwnNamesAndKeysOnce(t *testing.T) {
 // startDNS serves api.corp.local and www.corp.example, and denies all other names.
 func startDNS(t *testing.T, lan *testnet.Net) {
 	t.Helper()
-	need.Programs(t, "dnsmasq")
+	testneed.Programs(t, "dnsmasq")
 	server := lan.Command(t.Context(), "dnsmasq", "--no-daemon", "--conf-file=/dev/null", "--no-resolv", "--no-hosts", "--local=/#/",
 		"--listen-address="+testnet.Host, "--bind-interfaces", "--host-record=api.corp.local,192.0.2.7", "--host-record=www.corp.example,192.0.2.8")
 	must(t, server.Start())

@@ -23,11 +23,12 @@ import (
 	"imgbuild/ci/internal/kube"
 	"imgbuild/ci/internal/need"
 	"imgbuild/ci/internal/nsnode"
+	"imgbuild/internal/testutil/testneed"
 )
 
 // publishedImage writes an OCI layout with an index of one image, whose program prints a version.
 func publishedImage(t *testing.T) (dir string, manifest, index v1.Hash) {
-	program, err := os.Open(need.Built(t, "lib/imgbuild/amd64/coredns"))
+	program, err := os.Open(testneed.Built(t, "lib/imgbuild/amd64/coredns"))
 	must(t, err)
 	defer program.Close()
 	info, err := program.Stat()

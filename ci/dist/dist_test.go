@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"imgbuild/ci/internal/need"
+	"imgbuild/internal/testutil/testneed"
 )
 
 func must(t *testing.T, err error) {
@@ -36,7 +37,7 @@ func only(t *testing.T, pattern string) string {
 
 // installEachWay installs the last commit below top, from a clone that it then removes. It returns the prefixes.
 func installEachWay(t *testing.T, top string) map[string]string {
-	checkout, clone := filepath.Dir(need.Built(t, "go.mod")), filepath.Join(top, "clone")
+	checkout, clone := filepath.Dir(testneed.Built(t, "go.mod")), filepath.Join(top, "clone")
 	// Under sudo, the checkout is another user's and the toolchain may be in it.
 	run(t, "git", "clone", "--quiet", "--upload-pack=git -c safe.directory='*' upload-pack", "file://"+checkout, clone)
 	t.Setenv("PATH", filepath.Join(checkout, ".tools/bin")+":"+os.Getenv("PATH"))
@@ -65,7 +66,7 @@ func installEachWay(t *testing.T, top string) map[string]string {
 
 func TestPlainUserBuildsWithEachInstallation(t *testing.T) {
 	need.Root(t)
-	need.Programs(t, "git", "make", "dpkg-deb", "rpm", "newuidmap", "setpriv")
+	testneed.Programs(t, "git", "make", "dpkg-deb", "rpm", "newuidmap", "setpriv")
 	top, err := os.MkdirTemp("", "imgbuild-dist")
 	must(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(top) })

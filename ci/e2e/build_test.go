@@ -13,16 +13,17 @@ import (
 	"time"
 
 	"imgbuild/ci/internal/need"
+	"imgbuild/internal/testutil/testneed"
 )
 
 // An installed imgbuild, a plain user and an empty cache. After "lock" there is no network.
 func TestPlainUserBuildsEveryFormatOffline(t *testing.T) {
 	need.Root(t)
-	need.Programs(t, "newuidmap", "setpriv", "ostree")
+	testneed.Programs(t, "newuidmap", "setpriv", "ostree")
 	home, err := os.MkdirTemp("", "imgbuild plain user ")
 	must(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(home) })
-	need.Output(t, exec.Command("cp", "--recursive", need.Built(t, "bin"), need.Built(t, "lib"), home))
+	need.Output(t, exec.Command("cp", "--recursive", testneed.Built(t, "bin"), testneed.Built(t, "lib"), home))
 	must(t, os.Chown(home, need.Nobody, need.Nobody))
 	run := func(unshare string, args ...string) string {
 		t.Helper()

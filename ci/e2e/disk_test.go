@@ -16,6 +16,7 @@ import (
 	"imgbuild/ci/internal/nsnode"
 	"imgbuild/ci/internal/qemu"
 	"imgbuild/ci/internal/testnet"
+	"imgbuild/internal/testutil/testneed"
 )
 
 const diskButane = `
@@ -101,7 +102,7 @@ func TestDiskJoinsKubeadmClusterAndReboots(t *testing.T) {
 // diskIDs returns the IDs of a raw disk's table, partitions and filesystems.
 func diskIDs(t *testing.T, disk string) []string {
 	t.Helper()
-	need.Programs(t, "sfdisk", "partx", "blkid")
+	testneed.Programs(t, "sfdisk", "partx", "blkid")
 	ids := []string{need.Output(t, exec.Command("sfdisk", "--disk-id", disk))}
 	for line := range strings.Lines(need.Output(t, exec.Command("partx", "--noheadings", "--output", "START,UUID", disk))) {
 		var start int64

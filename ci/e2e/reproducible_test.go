@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"imgbuild/ci/internal/need"
+	"imgbuild/internal/testutil/testneed"
 )
 
 const (
@@ -24,7 +25,7 @@ const (
 // Two builders have nothing in common but the lock and the config. Each starts with an empty cache.
 func TestBuildsAreReproducible(t *testing.T) {
 	need.Root(t)
-	need.Programs(t, "newuidmap", "setpriv", "taskset", "ostree")
+	testneed.Programs(t, "newuidmap", "setpriv", "taskset", "ostree")
 	lock := filepath.Join(t.TempDir(), "imgbuild.lock")
 	need.Run(t, "lock", "--blueprint", writeTemp(t, "shop.toml", reproducedBlueprint), "--lock", lock)
 	pinned, err := os.ReadFile(lock)
@@ -36,7 +37,7 @@ func TestBuildsAreReproducible(t *testing.T) {
 		home, err := os.MkdirTemp("", name)
 		must(t, err)
 		t.Cleanup(func() { _ = os.RemoveAll(home) })
-		need.Output(t, exec.Command("cp", "--recursive", need.Built(t, "bin"), need.Built(t, "lib"), home))
+		need.Output(t, exec.Command("cp", "--recursive", testneed.Built(t, "bin"), testneed.Built(t, "lib"), home))
 		for file, text := range map[string]string{"imgbuild.lock": string(pinned), "shop.toml": reproducedBlueprint, "site.bu": reproducedButane} {
 			must(t, os.WriteFile(filepath.Join(home, file), []byte(text), 0o644))
 		}

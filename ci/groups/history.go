@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -10,7 +9,8 @@ import (
 	"slices"
 	"time"
 
-	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/internal/sys/fileio"
+	"imgbuild/internal/sys/jsonfile"
 )
 
 type outcome string
@@ -46,15 +46,8 @@ func historyPath() (string, error) {
 
 func loadHistory(path string) (*history, error) {
 	h := &history{path: path}
-	text, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return h, nil
-	}
-	if err != nil {
-		return nil, err
-	}
-	if err := json.Unmarshal(text, &h.results); err != nil {
-		return nil, fmt.Errorf("%s is damaged (%w): delete it, and every test runs again", path, err)
+	if err := jsonfile.Read(path, &h.results); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%w: delete it, and every test runs again", err)
 	}
 	return h, nil
 }
@@ -66,14 +59,7 @@ func (h *history) add(r result) error {
 		return err
 	}
 	h.results = append(now.results, r)
-	text, err := json.MarshalIndent(h.results, "", " ")
-	if err != nil {
-		return err
-	}
-	if err := os.MkdirAll(filepath.Dir(h.path), 0o755); err != nil {
-		return err
-	}
-	return atomicfile.Write(h.path, text, 0o644)
+	return fileio.KeepJSON(h.path, h.results, 0o644)
 }
 
 // on returns the newest result of a test on a tree. Its outcome is empty if there is none.

@@ -17,6 +17,7 @@ import (
 	"imgbuild/internal/osimage/bootlayout"
 	"imgbuild/internal/osimage/configarea"
 	"imgbuild/internal/sys/blockdev"
+	"imgbuild/internal/testutil/testneed"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -39,7 +40,7 @@ func check(t *testing.T, err error) {
 func blankDisk(t *testing.T, gibibytes int64) blockdev.Disk {
 	t.Helper()
 	need.Root(t)
-	need.Programs(t, "losetup", "sfdisk", "partx", "blkid")
+	testneed.Programs(t, "losetup", "sfdisk", "partx", "blkid")
 	file := filepath.Join(t.TempDir(), "disk")
 	check(t, os.WriteFile(file, nil, 0o600))
 	check(t, os.Truncate(file, gibibytes<<30))

@@ -17,6 +17,7 @@ import (
 	"imgbuild/ci/internal/kube"
 	"imgbuild/ci/internal/need"
 	"imgbuild/ci/internal/testnet"
+	"imgbuild/internal/testutil/testneed"
 )
 
 const timeout = time.Minute
@@ -34,7 +35,7 @@ type host struct {
 
 // newHost has these formats of both roles built, since a lab in here cannot download.
 func newHost(t testing.TB, formats string) *host {
-	need.Programs(t, "ssh")
+	testneed.Programs(t, "ssh")
 	h := &host{lan: testnet.New(t), program: need.Imgbuild(t), state: t.TempDir()}
 	for _, role := range []string{"controlplane", "worker"} {
 		out := t.TempDir()

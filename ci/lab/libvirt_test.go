@@ -13,6 +13,7 @@ import (
 
 	"imgbuild/ci/internal/need"
 	"imgbuild/ci/internal/testnet"
+	"imgbuild/internal/testutil/testneed"
 )
 
 // bystander is somebody else's, with a name that is nearly ours.
@@ -20,7 +21,7 @@ const bystander = `<domain type='qemu'><name>imgbuild-%s</name><memory unit='MiB
 
 // startLibvirt gives the host a libvirt of its own, and returns what checks that it is as it was.
 func (h *host) startLibvirt(t *testing.T) (wantUntouched func()) {
-	need.Programs(t, "libvirtd", "virtlogd", "virsh")
+	testneed.Programs(t, "libvirtd", "virtlogd", "virsh")
 	daemon := h.lan.Command(t.Context(), "unshare", "--mount", "bash", "testdata/libvirtd.sh", t.TempDir())
 	daemon.Stderr = t.Output()
 	must(t, daemon.Start())

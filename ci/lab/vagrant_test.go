@@ -11,10 +11,11 @@ import (
 	"time"
 
 	"imgbuild/ci/internal/need"
+	"imgbuild/internal/testutil/testneed"
 )
 
 func TestVagrantUp(t *testing.T) {
-	need.Programs(t, "vagrant")
+	testneed.Programs(t, "vagrant")
 	h, dir := newHost(t, "vagrant"), filepath.Join(t.TempDir(), "my lab")
 	wantUntouched := h.startLibvirt(t)
 	need.Run(t, "lab", "init", "--provider=vagrant", dir)
@@ -47,7 +48,7 @@ func TestVagrantUp(t *testing.T) {
 
 // Vagrant takes the catalogue's checksum, and no other format has its user.
 func TestBoxAndItsCatalogue(t *testing.T) {
-	need.Programs(t, "vagrant")
+	testneed.Programs(t, "vagrant")
 	out := t.TempDir()
 	need.Run(t, "build", "--role=worker", "--format=vagrant,qcow2", "-o", out)
 	h := newHost(t, "iso")

@@ -19,6 +19,7 @@ import (
 	"imgbuild/ci/internal/need"
 	"imgbuild/ci/internal/qemu"
 	"imgbuild/internal/api/netbootapi"
+	"imgbuild/internal/testutil/testneed"
 )
 
 // inTurn runs each piece of work that many times, one after the other, and returns the median seconds of each.
@@ -59,7 +60,7 @@ http {
 
 func BenchmarkServe(b *testing.B) {
 	const machines = 500
-	need.Programs(b, "nginx")
+	testneed.Programs(b, "nginx")
 	inventory := "name,mac\n"
 	for i := range machines {
 		inventory += fmt.Sprintf("box%d,%s\n", i, macOf(i))

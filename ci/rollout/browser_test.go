@@ -12,6 +12,7 @@ import (
 
 	"imgbuild/ci/internal/need"
 	"imgbuild/ci/internal/testnet"
+	"imgbuild/internal/testutil/testneed"
 )
 
 const driverURL = "http://127.0.0.1:9515"
@@ -24,7 +25,7 @@ type browser struct {
 }
 
 func openBrowser(t *testing.T, ns *testnet.Namespace, url string) *browser {
-	need.Programs(t, "chromium", "chromedriver")
+	testneed.Programs(t, "chromium", "chromedriver")
 	program, _ := exec.LookPath("chromium")
 	driver := ns.Command(t.Context(), "unshare", "--pid", "--fork", "--kill-child", "--mount-proc", "chromedriver", "--port=9515")
 	must(t, driver.Start())

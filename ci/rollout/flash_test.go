@@ -31,7 +31,7 @@ func TestFlashWritesOnlyWhatItMay(t *testing.T) {
 	} {
 		s.run(t, 1, flash+good+" "+device+rows, phrase)
 	}
-	s.run(t, 2, flash+good, "It runs live", good, "1.1 GB", "--yes")
+	s.run(t, 2, flash+good, "runs live", good, "1.1 GB", "--yes")
 	s.run(t, 2, flash+good+" "+other+" --name one --yes", "for one machine")
 	s.run(t, 1, "flash "+other+" "+good+" --yes", "is not an ISO")
 	if used := shell(t, `du -k "$1"`, goodFile); !strings.HasPrefix(used, "0\t") {

@@ -13,6 +13,7 @@ import (
 	"imgbuild/ci/internal/need"
 	"imgbuild/ci/internal/qemu"
 	"imgbuild/ci/internal/testnet"
+	"imgbuild/internal/testutil/testneed"
 )
 
 func TestISOInstallsToOneDiskOfTwo(t *testing.T) {
@@ -106,7 +107,7 @@ func TestFlashedDisksBecomeDistinctNodes(t *testing.T) {
 	// Old data lies wherever flash writes nothing.
 	shell(t, `tr '\0' x </dev/zero | dd of="$1" bs=4M count=500 iflag=fullblock conv=fsync status=none`, first)
 	s.run(t, 0, "flash --yes --next-row --cluster "+s.dir+" --ssh-key "+key.File+" "+raw+".zst "+first+" "+second,
-		"the system itself", "box1  verified", "box2  verified")
+		"as its system disk", "box1  verified", "box2  verified")
 
 	vms := map[string]*qemu.VM{
 		"box1": qemu.Start(t, s.lan, qemu.Machine{Disk: first, DiskDevice: qemu.NVMe, Card: "e1000e", CPUs: 1}),
@@ -133,7 +134,7 @@ func TestFlashedDisksBecomeDistinctNodes(t *testing.T) {
 }
 
 func TestBmaptoolTakesTheBlockMap(t *testing.T) {
-	need.Programs(t, "bmaptool")
+	testneed.Programs(t, "bmaptool")
 	raw, disk := need.Build(t, "worker", "raw"), qemu.Loop(t, qemu.Blank(t, diskSize))
 	need.Run(t, "personalize", raw, "-o", raw, "--name", "mapped")
 	wantPhrases(t, shell(t, `bmaptool copy "$1" "$2" 2>&1; cmp -n "$(stat -c %s "$1")" "$1" "$2"`, raw, disk), "discovered bmap file")

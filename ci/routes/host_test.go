@@ -23,6 +23,7 @@ import (
 
 	"imgbuild/ci/internal/need"
 	"imgbuild/ci/internal/testnet"
+	"imgbuild/internal/testutil/testneed"
 	"imgbuild/routes"
 )
 
@@ -42,7 +43,7 @@ type host struct {
 }
 
 func newHost(t *testing.T, addresses ...string) *host {
-	need.Programs(t, "ip")
+	testneed.Programs(t, "ip")
 	h := &host{t: t, network: testnet.New(t).Attach(t, net.HardwareAddr{2, 0, 0, 0, 0, 2}), problemPath: filepath.Join(t.TempDir(), "problem")}
 	h.ip("link set eth0 up")
 	for _, address := range addresses {

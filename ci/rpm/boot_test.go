@@ -13,6 +13,7 @@ import (
 	"imgbuild/ci/internal/need"
 	"imgbuild/ci/internal/qemu"
 	"imgbuild/ci/internal/testnet"
+	"imgbuild/internal/testutil/testneed"
 )
 
 // processor has x86-64-v2, which CentOS Stream 9 needs.
@@ -21,7 +22,7 @@ const processor = "Nehalem"
 // A control plane from a disk image, and a worker that the ISO installs. Only osbuild reaches the network.
 func TestEachBaseBootsAndJoins(t *testing.T) {
 	need.Root(t)
-	need.Programs(t, "osbuild")
+	testneed.Programs(t, "osbuild")
 	qemu.Timeout = 45 * time.Minute // The installer unpacks 10 GB, under emulation.
 	for _, distro := range distros {
 		t.Run(distro, func(t *testing.T) {

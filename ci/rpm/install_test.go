@@ -14,11 +14,12 @@ import (
 	"github.com/goreleaser/nfpm/v2/rpm"
 
 	"imgbuild/ci/internal/need"
+	"imgbuild/internal/testutil/testneed"
 )
 
 func TestRealDNFInstallsThePayload(t *testing.T) {
 	need.Root(t)
-	need.Programs(t, "rpm", "dnf", "systemd-analyze")
+	testneed.Programs(t, "rpm", "dnf", "systemd-analyze")
 	for distro, role := range map[string]string{"fedora-44": "worker", "centos-9": "controlplane"} {
 		t.Run(distro, func(t *testing.T) {
 			p, root := newProject(t, distro), t.TempDir()

@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"imgbuild/ci/internal/need"
+	"imgbuild/internal/testutil/testneed"
 )
 
 // installer is what an ISO's manifest says of its disk.
@@ -69,7 +70,7 @@ func (i installer) wantVerdict(t *testing.T, diskID, refusal string) {
 }
 
 func TestInstallerNeedsWipeAndKeepsItsOwnWork(t *testing.T) {
-	need.Programs(t, "sfdisk", "blkid")
+	testneed.Programs(t, "sfdisk", "blkid")
 	const foreignID = "11111111-2222-3333-4444-555555555555"
 	p := newProject(t, "centos-9")
 	p.build(t, 1, "--role worker --manifest-only", "erases /dev/vda", "--wipe")

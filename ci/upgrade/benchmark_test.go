@@ -10,6 +10,7 @@ import (
 
 	"imgbuild/ci/internal/need"
 	"imgbuild/internal/api/release"
+	"imgbuild/internal/testutil/testneed"
 )
 
 // BenchmarkAgentDelta sets the delta for a change to the agent alone beside the worker's ISO. The
@@ -18,7 +19,7 @@ func BenchmarkAgentDelta(b *testing.B) {
 	const most = 3.0
 	dir, first, second, guests := need.Cluster(b, endpoint), b.TempDir(), b.TempDir(), filepath.Join(b.TempDir(), "guests")
 	need.Run(b, "build", "--role=worker", "--format=iso,ostree", "-o", first)
-	need.Output(b, exec.Command("cp", "--recursive", need.Built(b, "lib/imgbuild/amd64"), guests))
+	need.Output(b, exec.Command("cp", "--recursive", testneed.Built(b, "lib/imgbuild/amd64"), guests))
 	compile := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-gcflags=imgbuild/...=-l",
 		"-ldflags=-s -w -X main.version=next", "-o", guests+"/", "../../cmd/imgbuild-firstboot")
 	compile.Env = append(os.Environ(), "CGO_ENABLED=0")

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"imgbuild/ci/internal/need"
+	"imgbuild/internal/testutil/testneed"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -41,7 +42,7 @@ func describe(t testing.TB, build string) (d description) {
 
 func ostree(t testing.TB, repo string, args ...string) string {
 	t.Helper()
-	need.Programs(t, "ostree")
+	testneed.Programs(t, "ostree")
 	return strings.TrimSpace(need.Output(t, exec.Command("ostree", append([]string{"--repo=" + repo}, args...)...)))
 }
 

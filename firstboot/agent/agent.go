@@ -13,12 +13,10 @@ import (
 	"slices"
 	"sync"
 
-	"imgbuild/firstboot/internal/backoff"
 	"imgbuild/firstboot/internal/controlplane"
 	"imgbuild/firstboot/internal/diagnose"
 	"imgbuild/firstboot/internal/host/clock"
 	"imgbuild/firstboot/internal/host/images"
-	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/firstboot/internal/identity"
 	"imgbuild/firstboot/internal/join"
 	"imgbuild/firstboot/internal/join/source"
@@ -33,6 +31,8 @@ import (
 	"imgbuild/firstboot/internal/upgrade"
 	"imgbuild/firstboot/internal/upgrade/upgradenode"
 	"imgbuild/internal/api/diagnosis"
+	"imgbuild/internal/sys/backoff"
+	"imgbuild/internal/sys/fileio"
 )
 
 // agent holds the parts. It calls them, and none calls it back.
@@ -115,7 +115,7 @@ func (a *agent) startDiagnostics(ctx context.Context) error {
 	node.Report.Notice(clock.Subject, a.clock.Start(controlplane.LastRan(node.Root)))
 	a.leapGuard = &clock.LeapGuard{Clock: a.clock, Report: node.Report}
 	// Until the state has been read, these tell another cluster's stick.
-	pins := slices.Concat(node.Config.Join.CAPins, trust.Pins([]byte(nodefile.Text(node.Root, kubelet.CAPath))))
+	pins := slices.Concat(node.Config.Join.CAPins, trust.Pins([]byte(fileio.Text(node.Root, kubelet.CAPath))))
 	a.board.Update(func(s *diagnose.Snapshot) { s.Pins = pins })
 	checker := &diagnose.Checker{Node: node, Host: a.host, Board: &a.board, Clock: a.clock}
 	reports := &diagnose.Reports{Node: node, Host: a.host, Board: &a.board}

@@ -9,10 +9,10 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/firstboot/internal/identity"
 	"imgbuild/firstboot/internal/status"
 	"imgbuild/internal/osimage/proxyenv"
+	"imgbuild/internal/sys/fileio"
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/nodeconfig"
 )
@@ -119,7 +119,7 @@ func (p program) onNode(ctx context.Context, command func(context.Context, *iden
 
 // checkIsNode keeps the agent from renaming a workstation on which someone tries it out.
 func (p program) checkIsNode() error {
-	if !nodefile.Exists(p.root, nodeconfig.ImagePath) {
+	if !fileio.Exists(p.root, nodeconfig.ImagePath) {
 		return fmt.Errorf("%s is missing: this command is for a machine that has booted an imgbuild image", nodeconfig.ImagePath)
 	}
 	if p.root == "/" && os.Geteuid() != 0 {

@@ -10,6 +10,7 @@ import (
 	"imgbuild/firstboot/internal/status"
 	"imgbuild/internal/testutil/manual"
 	"imgbuild/internal/testutil/released"
+	"imgbuild/internal/testutil/testneed"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -66,7 +67,7 @@ func TestStatusOfAReadyNode(t *testing.T) {
 		}
 		var got status.Status
 		_, out := n.command("status", "--json")
-		nodetest.Must(t, json.Unmarshal([]byte(out), &got))
+		testneed.Must(t, json.Unmarshal([]byte(out), &got))
 		if got.State != status.Ready || got.Name != name || got.Server != cluster.URL {
 			t.Errorf("got %s", out)
 		}

@@ -15,6 +15,7 @@ import (
 	"imgbuild/firstboot/internal/status"
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/api/enrol"
+	"imgbuild/internal/testutil/testneed"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -68,7 +69,7 @@ func fleetNode(t *testing.T, cluster *nodetest.Cluster, fields ...string) *testN
 	n := newNode(t, cluster)
 	n.configure(`"join":{"endpoint":%q,"caPins":[%q]}%s`, cluster.Endpoint(), cluster.Pin, strings.Join(append([]string{""}, fields...), ","))
 	_, key, err := ed25519.GenerateKey(nil)
-	nodetest.Must(t, err)
+	testneed.Must(t, err)
 	n.Write(enrol.FleetKeyPath, string(enrol.EncodeKey(key)))
 	return n
 }
@@ -208,7 +209,7 @@ func TestLostOrRejectedCertificateIsReplacedUnaided(t *testing.T) {
 
 		old := n.Read(kubelet.CurrentCertPath)
 		pair, err := tls.X509KeyPair([]byte(old), []byte(old))
-		nodetest.Must(t, err)
+		testneed.Must(t, err)
 		cluster.With(func(d *nodetest.Data) { d.Revoked = pair.Leaf.SerialNumber.String() })
 		n.awaitNewCertificate(old)
 		n.awaitStatus(status.Ready, name)

@@ -31,7 +31,11 @@ func TestClockFollowsOnlyAControlPlaneThatHasProvenItself(t *testing.T) {
 			n.powerOff()
 			n.walk.Proven = true
 			n.boot()
-			n.await(map[bool]string{true: "Clock: it was 10 years ahead of the control plane", false: "Clock: it was 41 days behind the control plane"}[wrong > 0])
+			if wrong > 0 {
+				n.await("Clock: it was 10 years ahead of the control plane")
+			} else {
+				n.await("Clock: it was 41 days behind the control plane")
+			}
 			if n.clockError().Abs() > time.Hour {
 				t.Errorf("the clock says %s", n.Now())
 			}

@@ -88,7 +88,10 @@ func (n *testNode) Stop(ctx context.Context, _ string) error {
 
 func (n *testNode) ActiveState(_ context.Context, unit string) (state string, _ error) {
 	n.locked(func() {
-		state = map[bool]string{true: "active", false: "inactive"}[n.running || unit == systemd.ContainerdUnit]
+		state = "inactive"
+		if n.running || unit == systemd.ContainerdUnit {
+			state = "active"
+		}
 	})
 	return state, nil
 }

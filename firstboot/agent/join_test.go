@@ -16,6 +16,7 @@ import (
 	"imgbuild/firstboot/internal/nodetest"
 	"imgbuild/firstboot/internal/status"
 	"imgbuild/internal/osimage/configarea"
+	"imgbuild/internal/testutil/testneed"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -91,17 +92,17 @@ func TestDeliveredCredentialIsErasedOnlyAfterTheJoin(t *testing.T) {
 		cluster := imgbuildCluster(t)
 		n := newNode(t, cluster)
 		partition, err := configarea.NewPartition([]byte("{}"))
-		nodetest.Must(t, err)
+		testneed.Must(t, err)
 		archive, err := configarea.Pack([]byte(token))
-		nodetest.Must(t, err)
+		testneed.Must(t, err)
 		slot, err := configarea.NewSlot(archive)
-		nodetest.Must(t, err)
+		testneed.Must(t, err)
 		copy(partition[configarea.SlotOffset:], slot)
 		n.Write(nodeconfig.ConfigPartitionPath, string(partition))
 		n.Write(nodeconfig.BootstrapKubeconfigPath, cluster.Kubeconfig(token))
 		copies := func() (bool, bool) {
 			embedded, err := configarea.ReadPartition(n.Path(nodeconfig.ConfigPartitionPath))
-			nodetest.Must(t, err)
+			testneed.Must(t, err)
 			return embedded != nil, n.Has(nodeconfig.BootstrapKubeconfigPath)
 		}
 		n.unapproved = n.clusters

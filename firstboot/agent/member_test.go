@@ -11,6 +11,7 @@ import (
 	"imgbuild/firstboot/internal/kubelet/manager"
 	"imgbuild/firstboot/internal/nodesync/cni"
 	"imgbuild/firstboot/internal/nodetest"
+	"imgbuild/internal/testutil/testneed"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -81,7 +82,7 @@ func TestJoinedNodeRunsWhileItsAPIIsDownAndNeverChangesCluster(t *testing.T) {
 
 		pair := []byte(n.Read(kubelet.CurrentCertPath))
 		cert, err := tls.X509KeyPair(pair, pair)
-		nodetest.Must(t, err)
+		testneed.Must(t, err)
 		cluster.With(func(d *nodetest.Data) { d.Down, d.Revoked = false, cert.Leaf.SerialNumber.String() })
 		n.await("has a certificate that its cluster rejects")
 		n.await("it is for another cluster")

@@ -23,6 +23,7 @@ import (
 	"imgbuild/firstboot/internal/nodetest"
 	"imgbuild/firstboot/internal/status"
 	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/testutil/testneed"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -177,7 +178,7 @@ type kubeletConfig struct {
 }
 
 func (n *testNode) kubeletConfig() (config kubeletConfig) {
-	nodetest.Must(n.t, yaml.Unmarshal([]byte(n.Read(kubelet.ConfigPath)), &config))
+	testneed.Must(n.t, yaml.Unmarshal([]byte(n.Read(kubelet.ConfigPath)), &config))
 	return config
 }
 
@@ -193,7 +194,7 @@ func (n *testNode) playKubelet() {
 		n.Write(kubelet.KubeconfigPath, n.Read(kubelet.BootstrapPath))
 	}
 	config, err := clientcmd.LoadFromFile(n.Path(kubelet.KubeconfigPath))
-	nodetest.Must(n.t, err)
+	testneed.Must(n.t, err)
 	server := config.Clusters[config.Contexts[config.CurrentContext].Cluster].Server
 	cluster := n.clusters[slices.IndexFunc(n.clusters, func(c *nodetest.Cluster) bool { return c.URL == server })]
 	name := n.flag("hostname-override")

@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 
-	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/firstboot/internal/host/systemd"
 	"imgbuild/firstboot/internal/identity"
 	"imgbuild/firstboot/internal/identity/state"
@@ -16,6 +15,7 @@ import (
 	"imgbuild/firstboot/internal/nodesync/truststore"
 	"imgbuild/internal/api/enrol"
 	"imgbuild/internal/osimage/distro"
+	"imgbuild/internal/sys/fileio"
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/nodeconfig"
 )
@@ -52,7 +52,7 @@ func (p program) forgetCluster(ctx context.Context, node *identity.Node) error {
 		return err
 	}
 	for _, path := range clusterPaths {
-		if err := nodefile.Remove(filepath.Join(p.root, path)); err != nil {
+		if err := fileio.Remove(filepath.Join(p.root, path)); err != nil {
 			return err
 		}
 	}

@@ -16,6 +16,7 @@ import (
 	"imgbuild/internal/api/diagnosis"
 	"imgbuild/internal/api/joinfile"
 	"imgbuild/internal/api/stickreport"
+	"imgbuild/internal/testutil/testneed"
 )
 
 func ourStick(credential string) files {
@@ -37,9 +38,9 @@ func (n *testNode) awaitReport(volume string, wanted func(stickreport.Report) bo
 		return false
 	})
 	unpacked, err := gzip.NewReader(strings.NewReader(logs))
-	nodetest.Must(n.t, err)
+	testneed.Must(n.t, err)
 	text, err := io.ReadAll(unpacked)
-	nodetest.Must(n.t, err)
+	testneed.Must(n.t, err)
 	return report, string(text)
 }
 

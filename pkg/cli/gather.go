@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -27,9 +28,7 @@ func (f *gatherFlags) add(command *cobra.Command) {
 }
 
 func (f *gatherFlags) run(command *cobra.Command, write func(path string) (gather.Result, error)) error {
-	if f.output == "" {
-		f.output = "gather-" + time.Now().UTC().Format("20060102-150405") + ".tar.gz"
-	}
+	f.output = cmp.Or(f.output, "gather-"+time.Now().UTC().Format("20060102-150405")+".tar.gz")
 	if f.output == "-" {
 		return usageErrorf("the archive goes to a file: name one that ends in .tar.gz")
 	}

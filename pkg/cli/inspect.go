@@ -33,7 +33,8 @@ func newInspectCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "inspect IMAGE",
 		Short: "Show what an image holds, without its secrets",
-		Long:  "Show what an image holds, without its secrets.\nIMAGE is an ISO, a raw or qcow2 disk, a device that holds one, a box, an OVA or an ostree or PXE output folder.",
+		Long: "Show what an image holds, without its secrets.\n" +
+			"IMAGE is an ISO, a raw or qcow2 disk, a device that holds one, a box, an OVA or an ostree or PXE output folder.",
 		Args: func(command *cobra.Command, args []string) error {
 			if len(args) == 2 {
 				return problem.Errorf("it takes one image").WithRemedy("to compare two, run 'imgbuild inspect %s --diff %s'", args[0], args[1])

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/internal/sys/fileio"
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/lab"
 	"imgbuild/vagrant"
@@ -25,10 +25,7 @@ func newLabInitCommand() *cobra.Command {
 		if old, err := os.ReadFile(path); err == nil && !bytes.Equal(old, vagrant.File) {
 			return problem.Errorf("%s exists, and is never overwritten", path).WithRemedy("remove it, or name another folder")
 		}
-		if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
-			return err
-		}
-		if err := atomicfile.Write(path, vagrant.File, 0o644); err != nil {
+		if _, err := fileio.Keep(path, vagrant.File, 0o644); err != nil {
 			return err
 		}
 		fmt.Fprintln(command.ErrOrStderr(), "Next: run 'vagrant up' beside it. Keep .vagrant/ and kubeconfig out of git.")

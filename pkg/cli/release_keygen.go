@@ -54,7 +54,8 @@ func newReleaseKeygenCommand() *cobra.Command {
 		if asJSON {
 			return printJSON(command, keygenResult{release.KeyID(public), path})
 		}
-		fmt.Fprintf(command.ErrOrStderr(), "Back it up, and keep it secret: whoever has it can replace the OS of your nodes.\nImages that are built with %s trust it. Nodes that are running already do not.\n", flag)
+		fmt.Fprintf(command.ErrOrStderr(), "Back it up, and keep it secret: whoever has it can replace the OS of your nodes.\n"+
+			"Images that are built with %s trust it. Nodes that are running already do not.\n", flag)
 		_, err = fmt.Fprintf(command.OutOrStdout(), "Made the release key %s in %s\n", release.KeyID(public), path)
 		return err
 	}

@@ -26,12 +26,11 @@ func noSuchCommand(group *cobra.Command, args []string) error {
 }
 
 func noSuchFlag(command *cobra.Command, err error) error {
-	var invalid *pflag.InvalidValueError
-	if errors.Is(err, errRepeatedFlag) && errors.As(err, &invalid) {
+	if invalid, ok := errors.AsType[*pflag.InvalidValueError](err); ok && errors.Is(err, errRepeatedFlag) {
 		return repeatedFlag(invalid.GetFlag())
 	}
-	var unknown *pflag.NotExistError
-	if !errors.As(err, &unknown) {
+	unknown, ok := errors.AsType[*pflag.NotExistError](err)
+	if !ok {
 		return err
 	}
 	if command.HasSubCommands() && command.HasParent() {

@@ -21,6 +21,7 @@ import (
 
 	"imgbuild/ci/internal/need"
 	"imgbuild/ci/internal/testnet"
+	"imgbuild/internal/testutil/testneed"
 )
 
 // ErrNotFound is the API's 404.
@@ -48,21 +49,15 @@ func Open(t testing.TB, lan *testnet.Net, clusterDir string) *Client {
 func New(t testing.TB, lan *testnet.Net, kubeconfig []byte) *Client {
 	t.Helper()
 	config, err := clientcmd.RESTConfigFromKubeConfig(kubeconfig)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testneed.Must(t, err)
 	config.Dial = lan.DialContext
 	config.Proxy = http.ProxyURL(nil)
 	config.Timeout = 10 * time.Second
 	config.NextProtos = []string{"http/1.1"} // HTTP/2 would cling to a machine that lost its power
 	client, err := rest.HTTPClientFor(config)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testneed.Must(t, err)
 	path := filepath.Join(t.TempDir(), "admin.kubeconfig")
-	if err := os.WriteFile(path, kubeconfig, 0o600); err != nil {
-		t.Fatal(err)
-	}
+	testneed.Must(t, os.WriteFile(path, kubeconfig, 0o600))
 	imgbuild := need.Imgbuild(t)
 	t.Cleanup(func() {
 		if t.Failed() { // The test's context has ended.

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"imgbuild/ci/internal/testnet"
+	"imgbuild/internal/testutil/testneed"
 )
 
 // Machine is a Ready node, with root's shell on it.
@@ -37,13 +38,9 @@ func (c *Client) CheckNetwork(t *testing.T, controlPlane Shell, first, second Ma
 			Ports:    []corev1.ServicePort{{Port: 80, TargetPort: intstr.FromInt32(probePort)}},
 		},
 	}
-	if err := c.Create(services, service); err != nil {
-		t.Fatal(err)
-	}
+	testneed.Must(t, c.Create(services, service))
 	t.Cleanup(func() { _ = c.Delete(services + "/" + service.Name) })
-	if err := c.Get(services+"/"+service.Name, &service); err != nil {
-		t.Fatal(err)
-	}
+	testneed.Must(t, c.Get(services+"/"+service.Name, &service))
 	clusterIP := service.Spec.ClusterIP
 
 	for _, step := range []struct {

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"imgbuild/ci/internal/need"
+	"imgbuild/internal/testutil/testneed"
 )
 
 const (
@@ -43,9 +44,7 @@ func (c *Client) StartProbes(t testing.TB, controlPlane Shell, nodes ...string) 
 	probes := make([]Probe, len(nodes))
 	for i, node := range nodes {
 		var pod corev1.Pod
-		if err := yaml.UnmarshalStrict(probeManifest, &pod); err != nil {
-			t.Fatal(err)
-		}
+		testneed.Must(t, yaml.UnmarshalStrict(probeManifest, &pod))
 		pod.Name = pod.GenerateName + rand.String(8)
 		pod.Labels, pod.Spec.NodeName = map[string]string{"probe": pod.Name}, node
 		// The default service account may be yet to come.

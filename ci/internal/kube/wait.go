@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/rand"
 
 	"imgbuild/ci/internal/need"
+	"imgbuild/internal/testutil/testneed"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -109,9 +110,7 @@ func (c *Client) RunPod(t testing.TB, nodeName string) (pod corev1.Pod) {
 			}},
 		},
 	})
-	if err != nil {
-		t.Fatal(err)
-	}
+	testneed.Must(t, err)
 	need.Eventually(t, c.Timeout, "a pod on "+nodeName, func() error {
 		pod = corev1.Pod{}
 		if err := c.Get(pods+"/"+name, &pod); err != nil {

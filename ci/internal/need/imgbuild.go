@@ -12,17 +12,10 @@ import (
 	"imgbuild/internal/testutil/testneed"
 )
 
-// Built needs a file that "make build" writes, named from the top of the checkout, and
-// returns its absolute path.
-func Built(t testing.TB, name string) string {
-	t.Helper()
-	return testneed.Built(t, name)
-}
-
 // Imgbuild needs bin/imgbuild and returns its path.
 func Imgbuild(t testing.TB) string {
 	t.Helper()
-	return Built(t, "bin/imgbuild")
+	return testneed.Built(t, "bin/imgbuild")
 }
 
 // Run runs imgbuild, which must succeed, and returns its standard output. It uses the
@@ -66,8 +59,6 @@ func Output(t testing.TB, command *exec.Cmd) string {
 func Checkout(t testing.TB, clusterDir string) string {
 	t.Helper()
 	dir := filepath.Join(t.TempDir(), filepath.Base(clusterDir))
-	if err := errors.Join(os.CopyFS(dir, os.DirFS(clusterDir)), os.RemoveAll(filepath.Join(dir, "secrets"))); err != nil {
-		t.Fatal(err)
-	}
+	testneed.Must(t, errors.Join(os.CopyFS(dir, os.DirFS(clusterDir)), os.RemoveAll(filepath.Join(dir, "secrets"))))
 	return dir
 }

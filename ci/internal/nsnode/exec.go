@@ -18,6 +18,7 @@ import (
 	"imgbuild/ci/internal/testnet"
 	"imgbuild/internal/sys/atomicfile"
 	"imgbuild/internal/sys/nsnode"
+	"imgbuild/internal/testutil/testneed"
 )
 
 // Path returns where the test finds a file of a running node. A link to an absolute path
@@ -59,9 +60,7 @@ func (n *Node) Shell(line string) (string, error) {
 func (n *Node) ReadFile(t testing.TB, path string) []byte {
 	t.Helper()
 	data, err := os.ReadFile(n.Path(path))
-	if err != nil {
-		t.Fatal(err)
-	}
+	testneed.Must(t, err)
 	return data
 }
 
@@ -69,12 +68,8 @@ func (n *Node) ReadFile(t testing.TB, path string) []byte {
 func (n *Node) WriteFile(t testing.TB, path string, data []byte) {
 	t.Helper()
 	target := n.Path(path)
-	if err := os.MkdirAll(filepath.Dir(target), 0o755); err != nil {
-		t.Fatal(err)
-	}
-	if err := atomicfile.Write(target, data, 0o644); err != nil {
-		t.Fatal(err)
-	}
+	testneed.Must(t, os.MkdirAll(filepath.Dir(target), 0o755))
+	testneed.Must(t, atomicfile.Write(target, data, 0o644))
 }
 
 // gather keeps the node's logs, and shows their end.

@@ -13,6 +13,7 @@ import (
 	"imgbuild/ci/internal/need"
 	"imgbuild/internal/osimage/configarea"
 	"imgbuild/internal/sys/nsnode"
+	"imgbuild/internal/testutil/testneed"
 )
 
 // Image is the root tree and the embedded Ignition config of an ISO.
@@ -27,7 +28,7 @@ type Image struct {
 func Build(t testing.TB, role string, flags ...string) Image {
 	t.Helper()
 	need.Root(t) // before the slow part
-	need.Programs(t, "xorriso")
+	testneed.Programs(t, "xorriso")
 	return Open(t, need.Build(t, role, "iso", withoutInstaller(flags)...))
 }
 
@@ -43,14 +44,14 @@ func withoutInstaller(flags []string) []string {
 func Open(t testing.TB, iso string) Image {
 	t.Helper()
 	need.Root(t)
-	need.Programs(t, "xorriso")
+	testneed.Programs(t, "xorriso")
 	roots, _ := filepath.Glob(extract(t, iso, "/imgbuild") + "/root-*.squashfs")
 	if len(roots) != 1 {
 		t.Fatalf("%s has the root images %q, want one", iso, roots)
 	}
 	loop, err := nsnode.AttachLoop(roots[0], 0, 0)
 	if err != nil {
-		need.Missing(t, "cannot make a loop device: %v", err)
+		testneed.Missing(t, "cannot make a loop device: %v", err)
 	}
 	t.Cleanup(func() { _ = loop.Close() })
 	return Image{iso: iso, device: loop.Name(), ignition: embeddedConfig(t, iso)}
@@ -70,13 +71,9 @@ func (i Image) Personalize(t testing.TB, flags ...string) Image {
 func embeddedConfig(t testing.TB, iso string) []byte {
 	t.Helper()
 	area, err := os.ReadFile(extract(t, iso, "/images/ignition.img"))
-	if err != nil {
-		t.Fatal(err)
-	}
+	testneed.Must(t, err)
 	config, err := configarea.Unpack(area)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testneed.Must(t, err)
 	return config
 }
 

@@ -10,6 +10,7 @@ import (
 	"text/template"
 
 	"imgbuild/ci/internal/testnet"
+	"imgbuild/internal/testutil/testneed"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -30,9 +31,7 @@ func StartKubeadm(t testing.TB, lan *testnet.Net, image Image, address string) (
 	n := Start(t, lan, image, Options{Masked: []string{"imgbuild-firstboot.service"}})
 	n.Run(t, "systemctl", "start", "containerd", "systemd-networkd")
 	description, err := nodeconfig.ParseImage(n.ReadFile(t, nodeconfig.ImagePath))
-	if err != nil {
-		t.Fatal(err)
-	}
+	testneed.Must(t, err)
 	for _, container := range description.Containers {
 		n.Run(t, "ctr", "--namespace=k8s.io", "images", "import", filepath.Join(nodeconfig.ContainerDir, container.File))
 	}
@@ -48,9 +47,7 @@ func StartKubeadm(t testing.TB, lan *testnet.Net, image Image, address string) (
 		"eth0.network": "/etc/systemd/network/10-eth0.network",
 	} {
 		var text bytes.Buffer
-		if err := templates.ExecuteTemplate(&text, name, values); err != nil {
-			t.Fatal(err)
-		}
+		testneed.Must(t, templates.ExecuteTemplate(&text, name, values))
 		n.WriteFile(t, path, text.Bytes())
 	}
 	n.Run(t, "systemctl", "restart", "systemd-networkd")

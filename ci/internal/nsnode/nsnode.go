@@ -13,6 +13,7 @@ import (
 	"imgbuild/ci/internal/need"
 	"imgbuild/ci/internal/testnet"
 	"imgbuild/internal/sys/nsnode"
+	"imgbuild/internal/testutil/testneed"
 )
 
 // What a node's firmware says that it is.
@@ -47,7 +48,7 @@ type Node struct {
 func Start(t testing.TB, lan *testnet.Net, image Image, options Options) *Node {
 	t.Helper()
 	if err := nsnode.CheckHost(); err != nil {
-		need.Missing(t, "%v", err)
+		testneed.Missing(t, "%v", err)
 	}
 	n := newNode(t, lan, nsnode.Machine{
 		KernelArguments: options.KernelArguments,
@@ -66,7 +67,7 @@ func (n *Node) Reimage(t testing.TB, image Image) {
 	t.Helper()
 	n.PowerCut(t)
 	n.machine.Device = image.device
-	must(t, n.machine.Wipe(image.ignition))
+	testneed.Must(t, n.machine.Wipe(image.ignition))
 }
 
 // SetCutOff parts the machine from the LAN, or joins it again. It lasts over a power cut.
@@ -74,7 +75,7 @@ func (n *Node) SetCutOff(t testing.TB, cutOff bool) {
 	t.Helper()
 	n.cutOff = cutOff
 	if n.boot != nil {
-		must(t, n.lan.LAN.SetCutOff(n.boot.Network, cutOff))
+		testneed.Must(t, n.lan.LAN.SetCutOff(n.boot.Network, cutOff))
 	}
 }
 
@@ -106,10 +107,10 @@ func (n *Node) Disk(path string) string { return n.machine.Disk(path) }
 func (n *Node) PowerOn(t testing.TB) {
 	t.Helper()
 	network, err := n.lan.LAN.Attach(n.machine.Hardware.MAC)
-	must(t, err)
-	must(t, n.lan.LAN.SetCutOff(network, n.cutOff))
+	testneed.Must(t, err)
+	testneed.Must(t, n.lan.LAN.SetCutOff(network, n.cutOff))
 	n.boot, err = n.machine.PowerOn(network)
-	must(t, err)
+	testneed.Must(t, err)
 	need.Eventually(t, timeout, "systemd", func() error {
 		select {
 		case <-n.boot.Ended:
@@ -133,7 +134,7 @@ func (n *Node) PowerCut(t testing.TB) {
 	t.Helper()
 	if boot := n.boot; boot != nil {
 		n.boot = nil
-		must(t, boot.PowerCut())
+		testneed.Must(t, boot.PowerCut())
 	}
 }
 
@@ -150,11 +151,4 @@ func (n *Node) AwaitReboot(t testing.TB) {
 	}
 	n.PowerCut(t)
 	n.PowerOn(t)
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

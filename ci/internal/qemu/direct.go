@@ -11,13 +11,14 @@ import (
 	"testing"
 
 	"imgbuild/ci/internal/need"
+	"imgbuild/internal/testutil/testneed"
 )
 
 // WithoutBootLoader has QEMU load an ISO's kernel itself, with the initramfs and the arguments that GRUB would
 // give it. That is quicker, so use it wherever firmware and GRUB are not what the test is about.
 func (m Machine) WithoutBootLoader(t testing.TB, iso string) Machine {
 	t.Helper()
-	need.Programs(t, "xorriso")
+	testneed.Programs(t, "xorriso")
 	dir := t.TempDir()
 	const extract = `xorriso -osirrox on -indev "$0" -extract /images/vmlinuz vmlinuz -extract /images/initrd.img initrd.img \
 		-extract /images/ignition.img ignition.img -extract /boot/grub/grub.cfg grub.cfg && cat initrd.img ignition.img >initramfs`
@@ -25,9 +26,7 @@ func (m Machine) WithoutBootLoader(t testing.TB, iso string) Machine {
 	command.Dir = dir
 	need.Output(t, command)
 	menu, err := os.ReadFile(filepath.Join(dir, "grub.cfg"))
-	if err != nil {
-		t.Fatal(err)
-	}
+	testneed.Must(t, err)
 	args := regexp.MustCompile(`(?s)set imgbuild_args="([^"]*)".*\tlinux \S+ (.*) \$imgbuild_args`).FindStringSubmatch(string(menu))
 	if args == nil {
 		t.Fatalf("there are no kernel arguments in:\n%s", menu)

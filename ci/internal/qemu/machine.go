@@ -13,7 +13,7 @@ import (
 
 	"github.com/google/uuid"
 
-	"imgbuild/ci/internal/need"
+	"imgbuild/internal/testutil/testneed"
 )
 
 // Firmware is how a guest starts.
@@ -124,12 +124,10 @@ func (f Firmware) args(t testing.TB, dir string) (args []string) {
 	}
 	blank, err := os.ReadFile(variables)
 	if err != nil {
-		need.Missing(t, "the package ovmf is not installed: %v", err)
+		testneed.Missing(t, "the package ovmf is not installed: %v", err)
 	}
 	own := filepath.Join(dir, "variables.fd")
-	if err := os.WriteFile(own, blank, 0o600); err != nil {
-		t.Fatal(err)
-	}
+	testneed.Must(t, os.WriteFile(own, blank, 0o600))
 	return append(args, "-drive", "if=pflash,format=raw,readonly=on,file="+code, "-drive", "if=pflash,format=raw,file="+escape(own))
 }
 

@@ -17,6 +17,7 @@ import (
 
 	"imgbuild/ci/internal/need"
 	"imgbuild/ci/internal/testnet"
+	"imgbuild/internal/testutil/testneed"
 )
 
 // Timeout bounds any one wait for a guest. It only matters to a test that is failing.
@@ -46,7 +47,7 @@ type VM struct {
 // Start switches a new guest on. It is off again when the test ends.
 func Start(t testing.TB, lan *testnet.Net, machine Machine) *VM {
 	t.Helper()
-	need.Programs(t, "qemu-system-x86_64")
+	testneed.Programs(t, "qemu-system-x86_64")
 	vm := &VM{lan: lan, dir: t.TempDir()}
 	machine.MAC = cmp.Or(machine.MAC, fmt.Sprintf("52:54:00:%02x:%02x:%02x", rand.IntN(256), rand.IntN(256), rand.IntN(256)))
 	network := "tap,id=lan,script=no,downscript=no,ifname="
@@ -78,9 +79,7 @@ func (vm *VM) PowerOn(t testing.TB) {
 	if err == nil {
 		err = process.Start()
 	}
-	if err != nil {
-		t.Fatal(err)
-	}
+	testneed.Must(t, err)
 	exited := make(chan struct{})
 	go func() {
 		_ = process.Wait()
@@ -107,7 +106,5 @@ func (vm *VM) Plug(t testing.TB, image string) {
 	vm.sticks++
 	id := fmt.Sprint("stick", vm.sticks)
 	_, err := fmt.Fprintf(vm.monitor, "drive_add 0 %q\ndevice_add usb-storage,removable=on,drive=%s\n", driveSpec(id, image), id)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testneed.Must(t, err)
 }

@@ -16,6 +16,7 @@ import (
 
 	"imgbuild/ci/internal/need"
 	"imgbuild/ci/internal/testnet"
+	"imgbuild/internal/testutil/testneed"
 )
 
 // Key is an SSH key made for one test.
@@ -29,18 +30,12 @@ type Key struct {
 func NewKey(t testing.TB) Key {
 	t.Helper()
 	_, private, err := ed25519.GenerateKey(nil)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testneed.Must(t, err)
 	signer, err := ssh.NewSignerFromKey(private)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testneed.Must(t, err)
 	line := ssh.MarshalAuthorizedKey(signer.PublicKey())
 	key := Key{Public: strings.TrimSpace(string(line)), File: filepath.Join(t.TempDir(), "key.pub"), signer: signer}
-	if err := os.WriteFile(key.File, line, 0o644); err != nil {
-		t.Fatal(err)
-	}
+	testneed.Must(t, os.WriteFile(key.File, line, 0o644))
 	return key
 }
 

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"imgbuild/ci/internal/need"
+	"imgbuild/internal/testutil/testneed"
 )
 
 // Filesystem is a file system that a stick may have.
@@ -31,16 +32,12 @@ func Volume(t testing.TB, filesystem Filesystem, label string, files map[string]
 	dir, image := t.TempDir(), filepath.Join(t.TempDir(), "volume.img")
 	for name, data := range files {
 		path := filepath.Join(dir, name)
-		if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
-			t.Fatal(err)
-		}
-		if err := os.WriteFile(path, data, 0o644); err != nil {
-			t.Fatal(err)
-		}
+		testneed.Must(t, os.MkdirAll(filepath.Dir(path), 0o755))
+		testneed.Must(t, os.WriteFile(path, data, 0o644))
 	}
 	run := func(program string, args ...string) string {
 		t.Helper()
-		need.Programs(t, program)
+		testneed.Programs(t, program)
 		return need.Output(t, exec.Command(program, args...))
 	}
 	if filesystem == ISO9660 {
@@ -75,9 +72,7 @@ func Volume(t testing.TB, filesystem Filesystem, label string, files map[string]
 func Blank(t testing.TB, size int64) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "disk.img")
-	if err := errors.Join(os.WriteFile(path, nil, 0o600), os.Truncate(path, size)); err != nil {
-		t.Fatal(err)
-	}
+	testneed.Must(t, errors.Join(os.WriteFile(path, nil, 0o600), os.Truncate(path, size)))
 	return path
 }
 

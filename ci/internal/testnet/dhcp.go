@@ -12,6 +12,7 @@ import (
 
 	"imgbuild/ci/internal/need"
 	"imgbuild/internal/sys/netns"
+	"imgbuild/internal/testutil/testneed"
 )
 
 // DHCP describes the leases of a LAN.
@@ -25,12 +26,10 @@ type DHCP struct {
 // StartDHCP runs dnsmasq, without DNS, until the test ends.
 func (n *Net) StartDHCP(t testing.TB, dhcp DHCP) {
 	t.Helper()
-	need.Programs(t, "dnsmasq")
+	testneed.Programs(t, "dnsmasq")
 	dir := t.TempDir()
 	log, err := os.Create(filepath.Join(dir, "log"))
-	if err != nil {
-		t.Fatal(err)
-	}
+	testneed.Must(t, err)
 	defer log.Close()
 
 	router := "option:router"
@@ -45,9 +44,7 @@ func (n *Net) StartDHCP(t testing.TB, dhcp DHCP) {
 		"--dhcp-range="+network+"100,"+network+"250,12h", "--dhcp-option="+router,
 		"--dhcp-leasefile="+filepath.Join(dir, "leases"))
 	command.Stderr = log
-	if err := command.Start(); err != nil {
-		t.Fatal(err)
-	}
+	testneed.Must(t, command.Start())
 	t.Cleanup(func() { _ = command.Wait() }) // the context has ended by then
 
 	need.Eventually(t, time.Minute, "dnsmasq", func() error {

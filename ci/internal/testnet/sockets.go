@@ -14,6 +14,8 @@ import (
 	"testing"
 
 	"k8s.io/client-go/util/cert"
+
+	"imgbuild/internal/testutil/testneed"
 )
 
 // DialContext connects from inside the namespace to an IP:PORT.
@@ -52,13 +54,9 @@ func (n *Net) Serve(t testing.TB, handler http.Handler) (url string) {
 func (n *Net) ServeTLS(t testing.TB, handler http.Handler) (url string, ca []byte) {
 	t.Helper()
 	chain, key, err := cert.GenerateSelfSignedCertKey(Host, nil, nil)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testneed.Must(t, err)
 	pair, err := tls.X509KeyPair(chain, key)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testneed.Must(t, err)
 	server := n.newServer(t, handler)
 	server.TLS = &tls.Config{Certificates: []tls.Certificate{pair}}
 	server.StartTLS()

@@ -16,6 +16,7 @@ import (
 
 	"imgbuild/ci/internal/need"
 	"imgbuild/internal/sys/netns"
+	"imgbuild/internal/testutil/testneed"
 )
 
 // Every test LAN has the same addresses. DHCP leases .100 to .250; the rest are free.
@@ -39,10 +40,10 @@ type Namespace struct{ *netns.Namespace }
 func New(t testing.TB) *Net {
 	t.Helper()
 	need.Root(t)
-	need.Programs(t, "nsenter")
+	testneed.Programs(t, "nsenter")
 	ns, err := netns.New()
 	if err != nil {
-		need.Missing(t, "cannot make a network namespace: %v", err)
+		testneed.Missing(t, "cannot make a network namespace: %v", err)
 	}
 	t.Cleanup(ns.Close)
 	lan, err := netns.OpenLAN(ns)

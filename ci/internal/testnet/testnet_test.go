@@ -11,10 +11,11 @@ import (
 
 	"imgbuild/ci/internal/need"
 	"imgbuild/internal/sys/netns"
+	"imgbuild/internal/testutil/testneed"
 )
 
 func TestMachinesReachTheHostAndNothingElse(t *testing.T) {
-	need.Programs(t, "ip")
+	testneed.Programs(t, "ip")
 	lan := New(t)
 	lan.StartDHCP(t, DHCP{})
 	url := lan.Serve(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "hello") }))

@@ -13,6 +13,7 @@ import (
 	"imgbuild/controller/internal/view"
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/kube/records"
+	"imgbuild/internal/sys/backoff"
 )
 
 const (
@@ -39,10 +40,7 @@ func Run(ctx context.Context, cluster *view.View) {
 		steps = try(ctx, cluster, spec, steps)
 		loop.AddAfter(key, min(max(restFactor*time.Since(began), shortestRest), longestRest))
 		for i := 1; i < tries && len(steps) > 0; i++ {
-			select {
-			case <-ctx.Done():
-			case <-time.After(tryPause):
-			}
+			backoff.Sleep(ctx, tryPause)
 			steps = try(ctx, cluster, spec, steps)
 		}
 		if ctx.Err() != nil || cluster.Spec() != spec {

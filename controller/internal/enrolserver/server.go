@@ -3,6 +3,7 @@
 package enrolserver
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"encoding/json"
@@ -97,13 +98,9 @@ func (h handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	from := addressOf(r.RemoteAddr)
 	res := h.answer(r, from)
 	res.event.Kind, res.event.Outcome, res.event.From = audit.Enrolment, string(res.answer.Outcome), from.String()
-	if res.event.Detail == "" {
-		res.event.Detail = res.answer.Reason
-	}
+	res.event.Detail = cmp.Or(res.event.Detail, res.answer.Reason)
 	h.trail.Record(res.event)
-	if res.status == 0 {
-		res.status = statuses[res.answer.Outcome]
-	}
+	res.status = cmp.Or(res.status, statuses[res.answer.Outcome])
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(res.status)
 	_ = json.NewEncoder(w).Encode(res.answer) // A machine that has missed it asks again.

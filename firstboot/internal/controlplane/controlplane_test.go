@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	"imgbuild/firstboot/internal/controlplane/etcd"
-	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/internal/api/clusterspec"
+	"imgbuild/internal/sys/fileio"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -105,7 +105,7 @@ func TestDataWithoutARecordCountsAsHeld(t *testing.T) {
 		t.Errorf("a disk with data: got %+v, %v", r, err)
 	}
 	for text, want := range map[string]string{`{"version":2}`: "format version 2", `{"vers`: "damaged"} {
-		_, err := nodefile.Keep(path, []byte(text), 0o600)
+		_, err := fileio.Keep(path, []byte(text), 0o600)
 		must(t, err)
 		if _, err := loadRecord(path, dataUnder(root)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v", text, err)

@@ -9,8 +9,8 @@ import (
 
 	"imgbuild/firstboot/internal/controlplane/etcd"
 	"imgbuild/firstboot/internal/controlplane/kubeadm"
-	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/sys/fileio"
 	"imgbuild/internal/text/problem"
 )
 
@@ -166,7 +166,7 @@ func (m *member) serve(ctx context.Context, members int) error {
 	if err := m.save(func(r *record) { r.Step = stepMember }); err != nil {
 		return err
 	}
-	if _, err := nodefile.Keep(m.path(clusterstate.ControllerNamePath), []byte(m.name), 0o644); err != nil {
+	if _, err := fileio.Keep(m.path(clusterstate.ControllerNamePath), []byte(m.name), 0o644); err != nil {
 		return err
 	}
 	if err := m.units.Start(ctx, clusterstate.ControllerUnit); err != nil {

@@ -43,10 +43,11 @@ func (p *place) rowIn(spec spec) (clusterspec.Row, error) {
 	case p.record.HeldData:
 		return clusterspec.Row{Name: p.name}, nil
 	case spec.several():
+		serial := cmp.Or(p.options.Hardware.Serial, "it has none")
+		macs := cmp.Or(strings.Join(p.options.Hardware.MACs, ", "), "it has none")
 		return row, waiting(problem.Errorf("is none of the inventory's control planes (%s)", strings.Join(spec.names(), ", ")).
 			WithRemedy("put its serial number (%s) or a MAC (%s) into its row, then run 'imgbuild cluster apply' or, before there is a "+
-				"cluster, build the image again", cmp.Or(p.options.Hardware.Serial,
-				"it has none"), cmp.Or(strings.Join(p.options.Hardware.MACs, ", "), "it has none")))
+				"cluster, build the image again", serial, macs))
 	}
 	return clusterspec.Row{Name: p.options.Name}, nil
 }

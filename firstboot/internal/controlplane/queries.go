@@ -10,11 +10,11 @@ import (
 	"k8s.io/client-go/util/cert"
 
 	"imgbuild/firstboot/internal/controlplane/etcd"
-	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/firstboot/internal/kubelet"
 	"imgbuild/internal/api/clusterspec"
 	"imgbuild/internal/api/clustertls"
 	"imgbuild/internal/kube/skew"
+	"imgbuild/internal/sys/fileio"
 	"imgbuild/internal/text/problem"
 )
 
@@ -22,7 +22,7 @@ import (
 
 // IsMember reports whether the machine under root runs an etcd that this package looks after.
 func IsMember(root string) bool {
-	return dataUnder(root).Exists() && nodefile.Exists(root, clusterspec.CurrentPath)
+	return dataUnder(root).Exists() && fileio.Exists(root, clusterspec.CurrentPath)
 }
 
 // LastRan returns the latest time that a control plane's files know to have passed. It is zero on a worker.

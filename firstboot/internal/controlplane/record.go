@@ -7,7 +7,7 @@ import (
 
 	"imgbuild/firstboot/internal/controlplane/etcd"
 	"imgbuild/firstboot/internal/controlplane/kubeadm"
-	"imgbuild/firstboot/internal/host/nodefile"
+	"imgbuild/internal/sys/fileio"
 	"imgbuild/internal/sys/jsonfile"
 	"imgbuild/internal/text/problem"
 )
@@ -86,7 +86,7 @@ func loadRecord(path string, data etcd.Data) (record, error) {
 }
 
 func (r record) store(path string) error {
-	return nodefile.KeepJSON(path, r, 0o600)
+	return fileio.KeepJSON(path, r, 0o600)
 }
 
 // begin forgets all about the etcd member that the machine was.

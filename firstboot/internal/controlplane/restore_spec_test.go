@@ -11,16 +11,16 @@ import (
 	"testing"
 
 	"imgbuild/firstboot/internal/kubeapi"
-	"imgbuild/firstboot/internal/nodetest"
 	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/testutil/testneed"
 )
 
 func TestARestoreKeepsTheSettingsOfANewerRelease(t *testing.T) {
 	var packed bytes.Buffer
 	writer := gzip.NewWriter(&packed)
 	_, err := io.WriteString(writer, `{"version":1,"ofALaterRelease":7}`)
-	nodetest.Must(t, err)
-	nodetest.Must(t, writer.Close())
+	testneed.Must(t, err)
+	testneed.Must(t, writer.Close())
 	patches := make(chan secret, 1)
 	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var patch secret
@@ -35,15 +35,15 @@ func TestARestoreKeepsTheSettingsOfANewerRelease(t *testing.T) {
 	s := &settings{parts: &parts{store: &store{}}}
 	s.spec.LoadBalancer = true
 	s.api, err = kubeapi.NewUnverified(server.URL)
-	nodetest.Must(t, err)
-	nodetest.Must(t, s.correctRestored(t.Context()))
+	testneed.Must(t, err)
+	testneed.Must(t, s.correctRestored(t.Context()))
 	if len(patches) == 0 {
 		t.Fatal("the settings were not corrected")
 	}
 	reader, err := gzip.NewReader(bytes.NewReader((<-patches).Data[clusterstate.SpecKey]))
-	nodetest.Must(t, err)
+	testneed.Must(t, err)
 	text, err := io.ReadAll(reader)
-	nodetest.Must(t, err)
+	testneed.Must(t, err)
 	if !strings.Contains(string(text), `"ofALaterRelease":7`) || !strings.Contains(string(text), `"loadBalancer":true`) {
 		t.Errorf("the cluster has %s", text)
 	}

@@ -8,10 +8,10 @@ import (
 	"net"
 	"time"
 
-	"imgbuild/firstboot/internal/backoff"
 	"imgbuild/firstboot/internal/controlplane/authorization"
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/api/revocationfile"
+	"imgbuild/internal/sys/backoff"
 )
 
 // peerPullInterval is the time between two requests for the revocations of the other control planes.

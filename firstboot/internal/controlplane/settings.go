@@ -12,10 +12,10 @@ import (
 
 	"imgbuild/firstboot/internal/controlplane/etcd"
 	"imgbuild/firstboot/internal/controlplane/kubeadm"
-	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/internal/api/clusterspec"
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/osimage/netconf"
+	"imgbuild/internal/sys/fileio"
 	"imgbuild/internal/text/problem"
 )
 
@@ -146,7 +146,7 @@ func (s *settings) takeOffer(ctx context.Context, members []etcd.Member) error {
 			}
 		}
 	}
-	if _, err := nodefile.Keep(s.path(clusterspec.CurrentPath), next.encoded, 0o600); err != nil {
+	if _, err := fileio.Keep(s.path(clusterspec.CurrentPath), next.encoded, 0o600); err != nil {
 		return err
 	}
 	s.update(func() { s.spec = next.spec })

@@ -34,19 +34,12 @@ func saveSnapshot(ctx context.Context, client *etcd.Client, name string) error {
 	if err := os.MkdirAll(snapshotDir, 0o700); err != nil {
 		return err
 	}
-	file, err := atomicfile.Create(filepath.Join(snapshotDir, name+".db"), 0o600)
-	if err != nil {
-		return err
-	}
-	defer file.Discard()
-	if _, err = client.KnownMembers(ctx, etcd.Local); err == nil {
-		err = client.Snapshot(ctx, file)
-	} else {
-		err = etcd.DataDir.Snapshot(file)
-	}
-	if err == nil {
-		err = file.Commit()
-	}
+	err := atomicfile.Fill(filepath.Join(snapshotDir, name+".db"), 0o600, func(file *os.File) error {
+		if _, err := client.KnownMembers(ctx, etcd.Local); err != nil {
+			return etcd.DataDir.Snapshot(file)
+		}
+		return client.Snapshot(ctx, file)
+	})
 	if err == nil {
 		dropOldSnapshots(name + ".db")
 	}

@@ -7,10 +7,10 @@ import (
 	"path/filepath"
 	"sync"
 
-	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/firstboot/internal/status"
 	"imgbuild/internal/api/clusterspec"
 	"imgbuild/internal/api/memberapi"
+	"imgbuild/internal/sys/fileio"
 )
 
 // facts are what the member port reads.
@@ -87,7 +87,7 @@ func (s *store) storeSpec(whole clusterspec.Spec, encoded []byte) error {
 		encoded, err = whole.Encode()
 	}
 	if err == nil {
-		_, err = nodefile.Keep(s.path(clusterspec.CurrentPath), encoded, 0o600)
+		_, err = fileio.Keep(s.path(clusterspec.CurrentPath), encoded, 0o600)
 	}
 	if err == nil {
 		s.update(func() { s.spec = next })

@@ -7,9 +7,9 @@ import (
 	"net/netip"
 	"time"
 
-	"imgbuild/firstboot/internal/backoff"
 	"imgbuild/firstboot/internal/controlplane/etcd"
 	"imgbuild/firstboot/internal/controlplane/kubeadm"
+	"imgbuild/internal/sys/backoff"
 )
 
 const (

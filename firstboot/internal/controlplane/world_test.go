@@ -13,9 +13,9 @@ import (
 
 	"imgbuild/firstboot/internal/controlplane/etcd"
 	"imgbuild/firstboot/internal/controlplane/kubeadm"
-	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/firstboot/internal/status"
 	"imgbuild/internal/api/clusterspec"
+	"imgbuild/internal/sys/fileio"
 )
 
 // world is a few machines, with their etcd, kubelets and network played by the test.
@@ -89,7 +89,7 @@ func (w *world) add(row clusterspec.Row, spec clusterspec.Spec) *machine {
 		pods: map[kubeadm.Pod]kubeadm.Settings{}}
 	encoded, err := spec.Encode()
 	must(w.t, err)
-	_, err = nodefile.Keep(filepath.Join(m.root, clusterspec.SeedPath), encoded, 0o600)
+	_, err = fileio.Keep(filepath.Join(m.root, clusterspec.SeedPath), encoded, 0o600)
 	must(w.t, err)
 	w.locked(func() { w.machines = append(w.machines, m) })
 	w.t.Cleanup(m.powerOff)

@@ -7,7 +7,6 @@ import (
 	"reflect"
 	"time"
 
-	"imgbuild/firstboot/internal/backoff"
 	"imgbuild/firstboot/internal/diagnose/netcheck"
 	"imgbuild/firstboot/internal/host/clock"
 	"imgbuild/firstboot/internal/host/disk"
@@ -16,6 +15,7 @@ import (
 	"imgbuild/firstboot/internal/kubelet"
 	"imgbuild/firstboot/internal/status"
 	"imgbuild/internal/api/diagnosis"
+	"imgbuild/internal/sys/backoff"
 )
 
 const (

@@ -13,6 +13,7 @@ import (
 	"imgbuild/firstboot/internal/nodetest"
 	"imgbuild/firstboot/internal/status"
 	"imgbuild/internal/api/diagnosis"
+	"imgbuild/internal/testutil/testneed"
 )
 
 type fakeClock struct {
@@ -73,7 +74,7 @@ func TestALeapFailsEachCheckUntilItIsUndone(t *testing.T) {
 		system := &fakeClock{}
 		c := newChecker(t, system)
 		guard := clock.LeapGuard{Clock: c.Clock, Report: c.Node.Report}
-		nodetest.Must(t, errors.Join(c.Clock.Start(time.Time{}), guard.Check()))
+		testneed.Must(t, errors.Join(c.Clock.Start(time.Time{}), guard.Check()))
 		system.Ahead = 10 * year
 		if err := guard.Check(); err == nil || !strings.Contains(err.Error(), "nothing is signed") {
 			t.Fatalf("got %v", err)

@@ -10,16 +10,16 @@ import (
 	"strings"
 	"time"
 
-	"imgbuild/firstboot/internal/backoff"
 	"imgbuild/firstboot/internal/diagnose/logbundle"
 	"imgbuild/firstboot/internal/host/hardware"
-	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/firstboot/internal/identity"
 	"imgbuild/firstboot/internal/join/source"
 	"imgbuild/firstboot/internal/join/trust"
 	"imgbuild/firstboot/internal/status"
 	"imgbuild/internal/api/joinfile"
 	"imgbuild/internal/api/stickreport"
+	"imgbuild/internal/sys/backoff"
+	"imgbuild/internal/sys/fileio"
 )
 
 const (
@@ -88,7 +88,7 @@ func (r *Reports) reply(ctx context.Context, current status.Status) source.Reply
 	report.Serial, report.MACs = facts.Serial, facts.MACs
 	text, _ := json.MarshalIndent(report, "", "  ") // The type holds nothing that could fail.
 	// Not by name: two machines that claim one name are a fault to report.
-	id := sha256.Sum256([]byte(cmp.Or(machine.Key(), nodefile.Text(r.Node.Root, "etc/machine-id"))))
+	id := sha256.Sum256([]byte(cmp.Or(machine.Key(), fileio.Text(r.Node.Root, "etc/machine-id"))))
 	return source.Reply{Folder: fmt.Sprintf("box-%x", id[:5]), Report: append(text, '\n'), Logs: logbundle.Make(ctx, r.Host.Run, current.String(), r.secrets())}
 }
 

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"time"
 
-	"imgbuild/firstboot/internal/backoff"
 	"imgbuild/firstboot/internal/host/hardware"
 	"imgbuild/firstboot/internal/status"
+	"imgbuild/internal/sys/backoff"
 	"imgbuild/internal/text/problem"
 )
 

@@ -11,12 +11,12 @@ import (
 	"syscall"
 
 	"imgbuild/firstboot/internal/host/hardware"
-	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/firstboot/internal/identity/state"
 	"imgbuild/firstboot/internal/kubelet"
 	"imgbuild/internal/osimage/machinefiles"
 	"imgbuild/internal/osimage/netconf"
 	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/internal/sys/fileio"
 )
 
 const machineIDPath = "/etc/machine-id"
@@ -100,8 +100,8 @@ func finishMoves(root string, s *state.State) (moved bool, err error) {
 			return moved, err
 		}
 		// An empty file has systemd make an ID. A missing one would also rerun its presets.
-		if !nodefile.Exists(root, machineIDPath) {
-			if _, err := nodefile.Keep(filepath.Join(root, machineIDPath), nil, 0o444); err != nil {
+		if !fileio.Exists(root, machineIDPath) {
+			if _, err := fileio.Keep(filepath.Join(root, machineIDPath), nil, 0o444); err != nil {
 				return moved, err
 			}
 		}
@@ -118,10 +118,10 @@ func finishMoves(root string, s *state.State) (moved bool, err error) {
 func moveAll(root, fromSuffix, toSuffix string) error {
 	for _, path := range identityPaths {
 		from, to := filepath.Join(root, path+fromSuffix), filepath.Join(root, path+toSuffix)
-		if toSuffix == "" && nodefile.Exists(from) {
+		if toSuffix == "" && fileio.Exists(from) {
 			removeIfEmpty(to)
 		}
-		if !nodefile.Exists(from) || nodefile.Exists(to) {
+		if !fileio.Exists(from) || fileio.Exists(to) {
 			continue
 		}
 		err := os.Rename(from, to)

@@ -10,6 +10,7 @@ import (
 	"imgbuild/firstboot/internal/identity/state"
 	"imgbuild/firstboot/internal/kubelet"
 	"imgbuild/firstboot/internal/nodetest"
+	"imgbuild/internal/testutil/testneed"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -61,13 +62,13 @@ func bootedDisk(t *testing.T) *nodetest.Machine {
 	}
 	s := load(t, m)
 	s.Name, s.NameFixed, s.Machine = "n1", true, original
-	nodetest.Must(t, s.Save(m.Root))
+	testneed.Must(t, s.Save(m.Root))
 	return m
 }
 
 func load(t *testing.T, m *nodetest.Machine) *state.State {
 	s, err := state.Load(m.Root)
-	nodetest.Must(t, err)
+	testneed.Must(t, err)
 	return s
 }
 
@@ -110,7 +111,7 @@ func TestCopiedDiskSetsItsIdentityAsideAndCanRestoreIt(t *testing.T) {
 		m.Write(path, "successor")
 	}
 	claim(t, m, another, false)
-	nodetest.Must(t, Restore(m.Root, load(t, m), another))
+	testneed.Must(t, Restore(m.Root, load(t, m), another))
 	claim(t, m, another, false)
 	expectFiles(t, m, "original")
 	if restored := load(t, m); restored.Name != "n1" || len(restored.SetAside) != 0 {
@@ -127,17 +128,17 @@ func TestPowerCutAfterAnyRenameIsMadeGood(t *testing.T) {
 		s := load(t, m)
 		s.SetAside = []state.SetAside{{Identity: s.Identity, Suffix: ".aside-x", Step: state.SettingAside}}
 		s.Identity, s.Machine = state.Identity{}, another
-		nodetest.Must(t, s.Save(m.Root))
+		testneed.Must(t, s.Save(m.Root))
 		for _, path := range identityPaths[:done] {
 			if m.Has(path) {
-				nodetest.Must(t, os.Rename(m.Path(path), m.Path(path+".aside-x")))
+				testneed.Must(t, os.Rename(m.Path(path), m.Path(path+".aside-x")))
 			}
 		}
 		// The next boot provides these.
-		nodetest.Must(t, os.MkdirAll(m.Path(kubelet.ManifestDir), 0o755))
+		testneed.Must(t, os.MkdirAll(m.Path(kubelet.ManifestDir), 0o755))
 		claim(t, m, another, true)
 		expectFiles(t, m, "")
-		nodetest.Must(t, Restore(m.Root, load(t, m), another))
+		testneed.Must(t, Restore(m.Root, load(t, m), another))
 		expectFiles(t, m, "original")
 	}
 }

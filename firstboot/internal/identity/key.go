@@ -7,9 +7,9 @@ import (
 	"os"
 	"path/filepath"
 
-	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/internal/api/enrol"
 	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/internal/sys/fileio"
 	"imgbuild/internal/text/problem"
 )
 
@@ -34,7 +34,7 @@ func DeviceKey(root string) (ed25519.PrivateKey, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err := nodefile.Keep(path, enrol.EncodeKey(key), 0o600); err != nil {
+	if _, err := fileio.Keep(path, enrol.EncodeKey(key), 0o600); err != nil {
 		return nil, err
 	}
 	// On the first boot the folder is new too.

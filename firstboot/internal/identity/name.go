@@ -12,8 +12,8 @@ import (
 	"strings"
 
 	"imgbuild/firstboot/internal/host/hardware"
-	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/firstboot/internal/identity/state"
+	"imgbuild/internal/sys/fileio"
 	"imgbuild/internal/text/problem"
 	"imgbuild/internal/text/textfile"
 	"imgbuild/pkg/nodeconfig"
@@ -54,7 +54,7 @@ func ChooseName(root string, s *state.State, configured string, role nodeconfig.
 		}
 	}
 	// The digest keeps serial numbers out of DNS and the API.
-	for _, key := range []string{hardware.ReadID(root).Key(), nodefile.Text(root, machineIDPath)} {
+	for _, key := range []string{hardware.ReadID(root).Key(), fileio.Text(root, machineIDPath)} {
 		if name := derive(role, key); key != "" && usable(name) {
 			return name
 		}

@@ -9,11 +9,11 @@ import (
 	"path/filepath"
 
 	"imgbuild/firstboot/internal/host/hardware"
-	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/firstboot/internal/identity/state"
 	"imgbuild/firstboot/internal/kubelet"
 	"imgbuild/firstboot/internal/status"
 	"imgbuild/internal/kube/label"
+	"imgbuild/internal/sys/fileio"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -82,7 +82,7 @@ func (n *Node) IsControlPlane() bool { return n.Image.Role == nodeconfig.Control
 func (n *Node) IsClone() bool { return len(n.State.SetAside) > 0 }
 
 // IsLive reports whether the machine runs from memory, and so keeps nothing.
-func (n *Node) IsLive() bool { return nodefile.Exists(n.Root, nodeconfig.LiveMarkerPath) }
+func (n *Node) IsLive() bool { return fileio.Exists(n.Root, nodeconfig.LiveMarkerPath) }
 
 // UnderController reports whether the node's cluster runs imgbuild-controller.
 func (n *Node) UnderController() bool { return n.IsControlPlane() || n.State.Endpoint != "" }
@@ -109,7 +109,7 @@ func (n *Node) SetName(name string, fixed bool) error {
 	}
 	n.Report.Identify(name, "")
 	if fixed {
-		if _, err := nodefile.Keep(filepath.Join(n.Root, HostnamePath), []byte(name+"\n"), 0o644); err != nil {
+		if _, err := fileio.Keep(filepath.Join(n.Root, HostnamePath), []byte(name+"\n"), 0o644); err != nil {
 			n.Report.Notice(HostnamePath, err)
 		}
 	}

@@ -8,10 +8,10 @@ import (
 	"strings"
 	"time"
 
-	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/firstboot/internal/kubeapi"
 	"imgbuild/firstboot/internal/kubelet"
 	"imgbuild/firstboot/internal/status"
+	"imgbuild/internal/sys/fileio"
 )
 
 const (
@@ -128,5 +128,5 @@ func (j *Joiner) checkAttempt(ctx context.Context, current *attempt) error {
 func (j *Joiner) abandon(ctx context.Context, cause error) error {
 	j.refuse(j.search.attempt.offer, cause)
 	j.search.attempt = nil
-	return errors.Join(j.Kubelet.Stop(ctx), nodefile.Remove(filepath.Join(j.Node.Root, kubelet.BootstrapPath)))
+	return errors.Join(j.Kubelet.Stop(ctx), fileio.Remove(filepath.Join(j.Node.Root, kubelet.BootstrapPath)))
 }

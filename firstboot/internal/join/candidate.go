@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 
-	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/firstboot/internal/identity"
 	"imgbuild/firstboot/internal/identity/state"
 	"imgbuild/firstboot/internal/join/source"
@@ -13,6 +12,7 @@ import (
 	"imgbuild/firstboot/internal/kubelet"
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/api/enrol"
+	"imgbuild/internal/sys/fileio"
 	"imgbuild/internal/text/problem"
 )
 
@@ -41,7 +41,7 @@ func (j *Joiner) admit(ctx context.Context, offer *source.Offer, p *progress) (*
 	if err != nil {
 		return nil, err
 	}
-	deviceKeyOnly := offer == j.search.ownKeys && !nodefile.Exists(j.Node.Root, enrol.FleetKeyPath)
+	deviceKeyOnly := offer == j.search.ownKeys && !fileio.Exists(j.Node.Root, enrol.FleetKeyPath)
 	found.founding, err = foundingOf(ctx, found, j.Node.State.Founding, deviceKeyOnly)
 	return found, err
 }

@@ -9,7 +9,6 @@ import (
 	"net/url"
 	"time"
 
-	"imgbuild/firstboot/internal/backoff"
 	"imgbuild/firstboot/internal/host/hardware"
 	"imgbuild/firstboot/internal/identity"
 	"imgbuild/firstboot/internal/join/source"
@@ -19,6 +18,7 @@ import (
 	"imgbuild/internal/api/clustertls"
 	"imgbuild/internal/api/enrol"
 	"imgbuild/internal/api/joinfile"
+	"imgbuild/internal/sys/backoff"
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/nodeconfig"
 )

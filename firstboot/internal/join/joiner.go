@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 
 	"imgbuild/firstboot/internal/diagnose"
-	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/firstboot/internal/identity"
 	"imgbuild/firstboot/internal/join/source"
 	"imgbuild/firstboot/internal/kubelet"
@@ -16,6 +15,7 @@ import (
 	"imgbuild/firstboot/internal/status"
 	"imgbuild/internal/api/enrol"
 	"imgbuild/internal/osimage/configarea"
+	"imgbuild/internal/sys/fileio"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -121,13 +121,13 @@ func (j *Joiner) Finish(ctx context.Context) {
 	err := kubelet.FlushIdentity(j.Node.Root)
 	if err == nil {
 		err = errors.Join(
-			nodefile.Remove(filepath.Join(j.Node.Root, kubelet.BootstrapPath)),
-			nodefile.Remove(filepath.Join(j.Node.Root, nodeconfig.BootstrapKubeconfigPath)))
+			fileio.Remove(filepath.Join(j.Node.Root, kubelet.BootstrapPath)),
+			fileio.Remove(filepath.Join(j.Node.Root, nodeconfig.BootstrapKubeconfigPath)))
 		// A live machine's medium has the fleet key anyway.
 		if !j.Node.IsLive() {
-			err = errors.Join(err, nodefile.Remove(filepath.Join(j.Node.Root, enrol.FleetKeyPath)))
+			err = errors.Join(err, fileio.Remove(filepath.Join(j.Node.Root, enrol.FleetKeyPath)))
 		}
-		if nodefile.Exists(j.Node.Root, nodeconfig.ConfigPartitionPath) && !j.Node.IsLive() {
+		if fileio.Exists(j.Node.Root, nodeconfig.ConfigPartitionPath) && !j.Node.IsLive() {
 			err = errors.Join(err, configarea.ErasePartition(filepath.Join(j.Node.Root, nodeconfig.ConfigPartitionPath)))
 		}
 	}

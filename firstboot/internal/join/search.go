@@ -7,14 +7,14 @@ import (
 	"slices"
 	"time"
 
-	"imgbuild/firstboot/internal/backoff"
 	"imgbuild/firstboot/internal/diagnose"
-	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/firstboot/internal/join/source"
 	"imgbuild/firstboot/internal/join/trust"
 	"imgbuild/firstboot/internal/kubeapi"
 	"imgbuild/firstboot/internal/kubelet"
 	"imgbuild/internal/api/enrol"
+	"imgbuild/internal/sys/backoff"
+	"imgbuild/internal/sys/fileio"
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/nodeconfig"
 )
@@ -127,7 +127,7 @@ func (j *Joiner) findCandidate(ctx context.Context, unusedOnly bool) *candidate 
 		p := all[offer]
 		goesFirst := ownKeysDue && p.refusal == nil && !p.used && offer != j.search.leftover
 		switch {
-		case offer == j.search.ownKeys && listed && !nodefile.Exists(j.Node.Root, enrol.FleetKeyPath):
+		case offer == j.search.ownKeys && listed && !fileio.Exists(j.Node.Root, enrol.FleetKeyPath):
 			// It has nothing to add to the token with which the machine already waits.
 			p.due = time.Now().Add(p.delay.Next())
 			j.Node.Report.Notice(offer.Source, nil)

@@ -7,7 +7,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"imgbuild/firstboot/internal/host/nodefile"
+	"imgbuild/internal/sys/fileio"
 )
 
 // allocation is the part of a config that the CPU and memory managers hold their checkpoints
@@ -27,7 +27,7 @@ type allocation struct {
 func OutdatesCheckpoints(root, poolConfig string) bool {
 	var now, next allocation
 	// The kubelet is the judge of both.
-	_ = yaml.Unmarshal([]byte(nodefile.Text(root, PoolPath)), &now)
+	_ = yaml.Unmarshal([]byte(fileio.Text(root, PoolPath)), &now)
 	_ = yaml.Unmarshal([]byte(poolConfig), &next)
 	return !reflect.DeepEqual(now, next)
 }
@@ -35,6 +35,6 @@ func OutdatesCheckpoints(root, poolConfig string) bool {
 // RemoveCheckpoints has the kubelet, which must be stopped, hand out CPUs and memory anew.
 func RemoveCheckpoints(root string) error {
 	return errors.Join(
-		nodefile.Remove(filepath.Join(root, "/var/lib/kubelet/cpu_manager_state")),
-		nodefile.Remove(filepath.Join(root, "/var/lib/kubelet/memory_manager_state")))
+		fileio.Remove(filepath.Join(root, "/var/lib/kubelet/cpu_manager_state")),
+		fileio.Remove(filepath.Join(root, "/var/lib/kubelet/memory_manager_state")))
 }

@@ -17,8 +17,8 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/firstboot/internal/kubeapi"
+	"imgbuild/internal/sys/fileio"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -91,7 +91,7 @@ func Configure(root string, settings Settings) (changed bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	configChanged, err := nodefile.Keep(filepath.Join(root, ConfigPath), append([]byte(baseConfig), siteConfig...), 0o644)
+	configChanged, err := fileio.Keep(filepath.Join(root, ConfigPath), append([]byte(baseConfig), siteConfig...), 0o644)
 	if err != nil {
 		return false, err
 	}
@@ -110,16 +110,16 @@ func Configure(root string, settings Settings) (changed bool, err error) {
 		}
 		flags += " --kubeconfig=" + path // It follows the unit's own, and so wins.
 	}
-	flagsChanged, err := nodefile.Keep(filepath.Join(root, FlagsPath), []byte(`KUBELET_IMGBUILD_ARGS="`+flags+"\"\n"), 0o644)
+	flagsChanged, err := fileio.Keep(filepath.Join(root, FlagsPath), []byte(`KUBELET_IMGBUILD_ARGS="`+flags+"\"\n"), 0o644)
 	poolChanged, poolErr := keepPoolConfig(filepath.Join(root, PoolPath), settings.PoolConfig)
 	return configChanged || flagsChanged || poolChanged, errors.Join(err, poolErr)
 }
 
 func keepPoolConfig(path, config string) (changed bool, err error) {
 	if config == "" {
-		return nodefile.Exists(path), nodefile.Remove(path)
+		return fileio.Exists(path), fileio.Remove(path)
 	}
-	return nodefile.Keep(path, []byte(config), 0o644)
+	return fileio.Keep(path, []byte(config), 0o644)
 }
 
 // ParseDNS takes the DNS settings from a KubeletConfiguration.
@@ -131,7 +131,7 @@ func ParseDNS(config string) (DNS, error) {
 
 // ConfiguredDNS returns the settings that Configure last wrote, if any.
 func ConfiguredDNS(root string) DNS {
-	dns, _ := ParseDNS(nodefile.Text(root, ConfigPath))
+	dns, _ := ParseDNS(fileio.Text(root, ConfigPath))
 	return dns
 }
 

@@ -13,10 +13,10 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/firstboot/internal/kubeapi"
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/internal/sys/fileio"
 )
 
 // CurrentCertPath links to the certificate and key that the kubelet uses now.
@@ -69,18 +69,18 @@ func Bootstrap(root string, access kubeapi.Access, founding string) error {
 	// The old files would be preferred to the bootstrap credential. Without its kubeconfig
 	// the node counts as not joined, so that goes first.
 	suffix := ".replaced-" + time.Now().UTC().Format("20060102T150405.000")
-	if !nodefile.Exists(root, CurrentCertPath) {
+	if !fileio.Exists(root, CurrentCertPath) {
 		suffix = ".replaced" // An attempt that came to nothing: do not collect these.
 	}
 	for _, path := range []string{KubeconfigPath, CurrentCertPath} {
 		path = filepath.Join(root, path)
-		if nodefile.Exists(path) {
+		if fileio.Exists(path) {
 			if err := errors.Join(os.Rename(path, path+suffix), atomicfile.Sync(filepath.Dir(path))); err != nil {
 				return err
 			}
 		}
 	}
-	if _, err := nodefile.Keep(filepath.Join(root, CAPath), access.CA, 0o644); err != nil {
+	if _, err := fileio.Keep(filepath.Join(root, CAPath), access.CA, 0o644); err != nil {
 		return err
 	}
 	if _, isFounding := clusterstate.FoundingOfHost(access.ServerName); isFounding {
@@ -95,7 +95,7 @@ func Bootstrap(root string, access kubeapi.Access, founding string) error {
 	if err != nil {
 		return err
 	}
-	_, err = nodefile.Keep(filepath.Join(root, BootstrapPath), data, 0o600)
+	_, err = fileio.Keep(filepath.Join(root, BootstrapPath), data, 0o600)
 	return err
 }
 
@@ -155,6 +155,6 @@ func keepKubeconfig(path string, access kubeapi.Access) error {
 	if err != nil {
 		return err
 	}
-	_, err = nodefile.Keep(path, data, 0o600)
+	_, err = fileio.Keep(path, data, 0o600)
 	return err
 }

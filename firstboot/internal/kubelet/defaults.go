@@ -6,7 +6,7 @@ import (
 	"regexp"
 	"strings"
 
-	"imgbuild/firstboot/internal/host/nodefile"
+	"imgbuild/internal/sys/fileio"
 )
 
 // extraFlagsPath holds the flags of the machine's owner.
@@ -36,11 +36,11 @@ type reserve struct {
 }
 
 func defaultsBeside(root, poolConfig string) defaults {
-	own := []string{poolConfig, nodefile.Text(root, extraFlagsPath)}
+	own := []string{poolConfig, fileio.Text(root, extraFlagsPath)}
 	dropIns, _ := filepath.Glob(filepath.Join(root, dropInDir, "*.conf"))
 	for _, path := range dropIns {
 		if path != filepath.Join(root, PoolPath) {
-			own = append(own, nodefile.Text(path))
+			own = append(own, fileio.Text(path))
 		}
 	}
 	text := strings.Join(own, "\n")
@@ -58,6 +58,6 @@ func defaultsBeside(root, poolConfig string) defaults {
 func reservedMiB(root string) int {
 	const base, perGiB, limit = 192, 32, 2048
 	var totalKiB int
-	_, _ = fmt.Sscanf(nodefile.Text(root, "/proc/meminfo"), "MemTotal: %d", &totalKiB) // Without it, the base must do.
+	_, _ = fmt.Sscanf(fileio.Text(root, "/proc/meminfo"), "MemTotal: %d", &totalKiB) // Without it, the base must do.
 	return min(base+perGiB*(totalKiB>>20), limit)
 }

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"imgbuild/firstboot/internal/nodetest"
+	"imgbuild/internal/testutil/testneed"
 )
 
 func TestDefaultsGiveWayToTheUsersSettingsAsAGroup(t *testing.T) {
@@ -25,7 +26,7 @@ func TestDefaultsGiveWayToTheUsersSettingsAsAGroup(t *testing.T) {
 			m.Write(c.file, c.content)
 		}
 		_, err := Configure(m.Root, Settings{Name: "n1", PoolConfig: c.pool})
-		nodetest.Must(t, err)
+		testneed.Must(t, err)
 		if config := m.Read(ConfigPath); strings.Contains(config, shutdown) != c.wantShutdown || strings.Contains(config, reserved) != c.wantReserve {
 			t.Errorf("%s gives\n%s", name, config)
 		}
@@ -37,7 +38,7 @@ func TestReserveGrowsWithTheMemory(t *testing.T) {
 		m := nodetest.NewMachine(t)
 		m.Write("/proc/meminfo", "MemTotal:       "+totalKiB+" kB\nMemFree: 1 kB\n")
 		_, err := Configure(m.Root, Settings{Name: "n1"})
-		nodetest.Must(t, err)
+		testneed.Must(t, err)
 		if config := m.Read(ConfigPath); !strings.Contains(config, "memory: "+want) {
 			t.Errorf("%s kB gives\n%s", totalKiB, config)
 		}

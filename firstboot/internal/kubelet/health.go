@@ -2,6 +2,7 @@ package kubelet
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -14,8 +15,8 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/internal/sys/dial"
+	"imgbuild/internal/sys/fileio"
 	"imgbuild/internal/text/scrub"
 )
 
@@ -30,7 +31,7 @@ func CheckHealth(ctx context.Context, root string) error {
 	}{"127.0.0.1", 10248}
 	dropIns, _ := filepath.Glob(filepath.Join(root, dropInDir, "*.conf"))
 	for _, path := range dropIns {
-		_ = yaml.Unmarshal([]byte(nodefile.Text(path)), &config) // The kubelet is the judge of these.
+		_ = yaml.Unmarshal([]byte(fileio.Text(path)), &config) // The kubelet is the judge of these.
 	}
 	if config.Port == 0 {
 		return nil
@@ -69,9 +70,7 @@ func LastError(log string) string {
 			other = line
 		}
 	}
-	if fatal == "" {
-		fatal = other
-	}
+	fatal = cmp.Or(fatal, other)
 	// It often repeats the whole config after the cause.
 	fatal, _, _ = strings.Cut(klogHeader.ReplaceAllString(fatal, ""), ", path: &")
 	return fmt.Sprintf("%.450s", bytes.TrimSpace(scrub.Scrubber{}.Scrub([]byte(fatal))))

@@ -7,11 +7,11 @@ import (
 
 	"imgbuild/firstboot/internal/diagnose"
 	"imgbuild/firstboot/internal/diagnose/netcheck"
-	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/firstboot/internal/kubeapi"
 	"imgbuild/firstboot/internal/status"
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/api/diagnosis"
+	"imgbuild/internal/sys/fileio"
 )
 
 // How long a Node may wait for its kubelet, and for anything else, before that counts as a fault.
@@ -62,7 +62,7 @@ func (s *Session) reportNode(ctx context.Context, node *kubeapi.Node, failure er
 // reportedThisBoot sees through a Node that is still Ready from before a power cycle.
 func (s *Session) reportedThisBoot(node *kubeapi.Node) bool {
 	agrees := func(reported, path string) bool {
-		own := nodefile.Text(s.Node.Root, path)
+		own := fileio.Text(s.Node.Root, path)
 		return own == "" || own == reported
 	}
 	info := node.Status.NodeInfo

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"imgbuild/internal/api/joinfile"
+	"imgbuild/internal/testutil/testneed"
 )
 
 // Authority is a cluster's CA.
@@ -39,22 +40,22 @@ func (a *Authority) Issue(commonName string, organisations ...string) string {
 	cert, key := a.sign(&x509.Certificate{Subject: pkix.Name{CommonName: commonName, Organization: organisations},
 		IPAddresses: []net.IP{net.ParseIP(a.Host), {127, 0, 0, 1}}})
 	der, err := x509.MarshalECPrivateKey(key)
-	Must(a.t, err)
+	testneed.Must(a.t, err)
 	return encode("CERTIFICATE", cert.Raw) + encode("EC PRIVATE KEY", der)
 }
 
 func (a *Authority) sign(template *x509.Certificate) (*x509.Certificate, *ecdsa.PrivateKey) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	Must(a.t, err)
+	testneed.Must(a.t, err)
 	template.NotBefore, template.NotAfter = time.Now().Add(-time.Hour), time.Now().Add(24*time.Hour)
 	parent, signer := a.cert, a.key
 	if parent == nil {
 		parent, signer = template, key
 	}
 	der, err := x509.CreateCertificate(rand.Reader, template, parent, key.Public(), signer)
-	Must(a.t, err)
+	testneed.Must(a.t, err)
 	cert, err := x509.ParseCertificate(der)
-	Must(a.t, err)
+	testneed.Must(a.t, err)
 	return cert, key
 }
 

@@ -18,6 +18,7 @@ import (
 
 	"imgbuild/firstboot/internal/kubeapi"
 	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/testutil/testneed"
 )
 
 // Token is valid in every new Cluster, and ExpiredToken in none.
@@ -69,7 +70,7 @@ func NewCluster(t testing.TB) *Cluster {
 		}}}
 	serving := []byte(c.Issue("kube-apiserver"))
 	pair, err := tls.X509KeyPair(serving, serving)
-	Must(t, err)
+	testneed.Must(t, err)
 	c.URL = "https://" + c.Host + ":6443"
 	server := &tls.Config{Certificates: []tls.Certificate{pair}, ClientAuth: tls.RequestClientCert}
 	server.GetConfigForClient = func(*tls.ClientHelloInfo) (config *tls.Config, _ error) {
@@ -195,15 +196,12 @@ func merge(into map[string]string, patch map[string]*string) {
 }
 
 func (c *Cluster) clusterInfo() map[string]string {
-	bundle := c.PEM
-	if c.data.PublishedCA != "" {
-		bundle = c.data.PublishedCA
-	}
+	bundle := cmp.Or(c.data.PublishedCA, c.PEM)
 	info := map[string]string{"kubeconfig": Kubeconfig(c.URL, bundle, "")}
 	for _, token := range c.data.Tokens {
 		id, secret, _ := strings.Cut(token, ".")
 		signature, err := jws.ComputeDetachedSignature(info["kubeconfig"], id, secret)
-		Must(c.t, err)
+		testneed.Must(c.t, err)
 		info["jws-kubeconfig-"+id] = signature
 	}
 	return info
@@ -211,7 +209,7 @@ func (c *Cluster) clusterInfo() map[string]string {
 
 func (c *Cluster) json(value any) string {
 	data, err := json.Marshal(value)
-	Must(c.t, err)
+	testneed.Must(c.t, err)
 	return string(data)
 }
 

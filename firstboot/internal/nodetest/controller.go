@@ -12,6 +12,7 @@ import (
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/api/clustertls"
 	"imgbuild/internal/api/enrol"
+	"imgbuild/internal/testutil/testneed"
 )
 
 // Controller is the behaviour of a cluster's imgbuild-controller.
@@ -50,7 +51,7 @@ func (d *Data) Publish(network string, settings clusterstate.NodeSettings) {
 func (c *Cluster) openJoinPort() {
 	key := []byte(c.Issue("imgbuild-controller", clustertls.ControlPlanes))
 	pair, err := tls.X509KeyPair(append(key, c.PEM...), key)
-	Must(c.t, err)
+	testneed.Must(c.t, err)
 	server := &tls.Config{Certificates: []tls.Certificate{pair}, GetConfigForClient: func(*tls.ClientHelloInfo) (_ *tls.Config, err error) {
 		c.With(func(d *Data) {
 			if d.Controller == nil || d.Controller.Unreachable || d.Down {

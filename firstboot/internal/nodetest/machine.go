@@ -9,9 +9,12 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
+
+	"imgbuild/internal/testutil/testneed"
 )
 
 // Machine is the file tree of a node, with its /sys, /proc and /dev.
@@ -40,14 +43,6 @@ func NewMachine(t testing.TB) *Machine {
 	return &Machine{Root: t.TempDir(), t: t, volumes: map[string]Volume{}, writable: map[string]Volume{}}
 }
 
-// Must ends the test on an error.
-func Must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // Eventually waits for a condition, in a test that Simulate runs. The limit only keeps a failing test from hanging.
 func Eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
@@ -64,13 +59,13 @@ func (m *Machine) Path(path string) string { return filepath.Join(m.Root, path) 
 // Write makes a file and its folders. No reader sees it half written.
 func (m *Machine) Write(path, content string) {
 	m.t.Helper()
-	Must(m.t, os.MkdirAll(filepath.Dir(m.Path(path)), 0o755))
+	testneed.Must(m.t, os.MkdirAll(filepath.Dir(m.Path(path)), 0o755))
 	temp, err := os.CreateTemp(m.Root, ".write")
-	Must(m.t, err)
+	testneed.Must(m.t, err)
 	_, err = temp.WriteString(content)
-	Must(m.t, err)
-	Must(m.t, temp.Close())
-	Must(m.t, os.Rename(temp.Name(), m.Path(path)))
+	testneed.Must(m.t, err)
+	testneed.Must(m.t, temp.Close())
+	testneed.Must(m.t, os.Rename(temp.Name(), m.Path(path)))
 }
 
 // Read returns a file's content, or "" if it is absent.
@@ -86,14 +81,14 @@ func (m *Machine) Has(path string) bool {
 }
 
 // Remove deletes a path and all below it.
-func (m *Machine) Remove(path string) { Must(m.t, os.RemoveAll(m.Path(path))) }
+func (m *Machine) Remove(path string) { testneed.Must(m.t, os.RemoveAll(m.Path(path))) }
 
 // Link makes path a symbolic link to another path of the machine.
 func (m *Machine) Link(path, target string) {
 	m.t.Helper()
-	Must(m.t, os.MkdirAll(filepath.Dir(m.Path(path)), 0o755))
+	testneed.Must(m.t, os.MkdirAll(filepath.Dir(m.Path(path)), 0o755))
 	m.Remove(path)
-	Must(m.t, os.Symlink(m.Path(target), m.Path(path)))
+	testneed.Must(m.t, os.Symlink(m.Path(target), m.Path(path)))
 }
 
 // SetDMI sets a firmware string.
@@ -131,7 +126,10 @@ func (m *Machine) Plug(disk, bus string, volumes map[string]Volume) map[string]s
 		}
 	}
 	m.Write(diskDir+"/device/uevent", "")
-	m.Write(diskDir+"/removable", map[bool]string{true: "1", false: "0"}[disk[:2] == "sr"])
+	m.Write(diskDir+"/removable", "0")
+	if strings.HasPrefix(disk, "sr") {
+		m.Write(diskDir+"/removable", "1")
+	}
 	m.Write(diskDir+"/diskseq", fmt.Sprint(m.devices))
 	for name := range numbers {
 		if name != disk {
@@ -151,7 +149,7 @@ func (m *Machine) PlugStick(disk string, files map[string]string) {
 func (m *Machine) Unplug(disk string) {
 	links, _ := filepath.Glob(m.Path("sys/class/block/" + disk + "*"))
 	for _, link := range links {
-		Must(m.t, os.Remove(link))
+		testneed.Must(m.t, os.Remove(link))
 	}
 }
 

@@ -7,11 +7,11 @@ import (
 	"sync"
 	"time"
 
-	"imgbuild/firstboot/internal/backoff"
 	"imgbuild/firstboot/internal/host/images"
 	"imgbuild/firstboot/internal/identity"
 	"imgbuild/firstboot/internal/nodesync/cni"
 	"imgbuild/firstboot/internal/status"
+	"imgbuild/internal/sys/backoff"
 )
 
 const (

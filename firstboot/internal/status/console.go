@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"time"
 
-	"imgbuild/firstboot/internal/host/nodefile"
+	"imgbuild/internal/sys/fileio"
 )
 
 const (
@@ -25,8 +25,8 @@ type console struct {
 
 func openConsole(root string) *console {
 	var devices []string
-	for name := range strings.FieldsSeq(nodefile.Text(root, "sys/class/tty/console/active")) {
-		if device := filepath.Join(root, "dev", name); nodefile.Exists(device) {
+	for name := range strings.FieldsSeq(fileio.Text(root, "sys/class/tty/console/active")) {
+		if device := filepath.Join(root, "dev", name); fileio.Exists(device) {
 			devices = append(devices, device)
 		}
 	}

@@ -7,8 +7,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/internal/api/stickreport"
+	"imgbuild/internal/sys/fileio"
 )
 
 // ScreenPath is shown above every login prompt.
@@ -26,7 +26,7 @@ func ShowScreen(root string, node stickreport.Report) error {
 			text = fmt.Appendf(text, "  %-10s %s\n", row[0], strings.ReplaceAll(OneLine(row[1]), `\`, `\\`)) // agetty has escapes.
 		}
 	}
-	changed, err := nodefile.Keep(filepath.Join(root, ScreenPath), append(text, '\n'), 0o644)
+	changed, err := fileio.Keep(filepath.Join(root, ScreenPath), append(text, '\n'), 0o644)
 	if err != nil || !changed {
 		return err
 	}

@@ -17,8 +17,8 @@ import (
 
 	"github.com/coreos/go-systemd/v22/daemon"
 
-	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/internal/api/diagnosis"
+	"imgbuild/internal/sys/fileio"
 	"imgbuild/internal/sys/jsonfile"
 	"imgbuild/internal/text/problem"
 	"imgbuild/internal/text/terminal"
@@ -204,7 +204,7 @@ func (r *Reporter) save() {
 	if r.status.State == "" {
 		return
 	}
-	if err := nodefile.KeepJSON(filepath.Join(r.root, Path), r.status, 0o644); err != nil {
+	if err := fileio.KeepJSON(filepath.Join(r.root, Path), r.status, 0o644); err != nil {
 		fmt.Fprintln(r.log, "imgbuild: cannot record the status:", err)
 	}
 }

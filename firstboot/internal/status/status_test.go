@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"imgbuild/firstboot/internal/nodetest"
+	"imgbuild/internal/testutil/testneed"
 )
 
 func TestEachChangeIsOneLineOnEveryConsole(t *testing.T) {
@@ -40,9 +41,9 @@ func TestStalledConsoleHoldsUpNothing(t *testing.T) {
 	m := nodetest.NewMachine(t)
 	m.Write("sys/class/tty/console/active", "ttyS0 tty0\n")
 	m.Write("dev/tty0", "")
-	nodetest.Must(t, syscall.Mkfifo(m.Path("dev/ttyS0"), 0o600))
+	testneed.Must(t, syscall.Mkfifo(m.Path("dev/ttyS0"), 0o600))
 	neverRead, err := os.OpenFile(m.Path("dev/ttyS0"), os.O_RDWR, 0)
-	nodetest.Must(t, err)
+	testneed.Must(t, err)
 	c := openConsole(m.Root)
 	defer c.close()
 	defer neverRead.Close()
@@ -57,7 +58,7 @@ func TestSystemdHearsReadyFirst(t *testing.T) {
 	m := nodetest.NewMachine(t)
 	t.Chdir(m.Root) // A socket's path must be short.
 	socket, err := net.ListenPacket("unixgram", "notify")
-	nodetest.Must(t, err)
+	testneed.Must(t, err)
 	defer socket.Close()
 	t.Setenv("NOTIFY_SOCKET", "notify")
 	r := NewReporter(m.Root, io.Discard)

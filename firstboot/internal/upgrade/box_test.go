@@ -27,7 +27,7 @@ import (
 	"imgbuild/pkg/nodeconfig"
 )
 
-var must = nodetest.Must
+var must = testneed.Must
 
 func runOSTree(t *testing.T, args ...string) string {
 	t.Helper()

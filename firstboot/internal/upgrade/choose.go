@@ -1,6 +1,7 @@
 package upgrade
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -16,10 +17,7 @@ func (m *Machine) choose(s *situation, index release.Index, w wish) (release.Sig
 	if w.sequence > index.Newest() || index.Newest() == 0 {
 		return release.Signed{}, problem.Errorf("the repository has no release %d yet", max(w.sequence, 1)).WithRemedy("copy it again")
 	}
-	asOf := w.sequence
-	if asOf == 0 {
-		asOf = index.Newest()
-	}
+	asOf := cmp.Or(w.sequence, index.Newest())
 	chosen, found := index.For(s.running.Role, s.running.Name, asOf)
 	if !found { // The nearest one tells why it does not fit.
 		chosen = index.Releases[0]

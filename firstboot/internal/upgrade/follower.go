@@ -6,9 +6,9 @@ import (
 	"sync"
 	"time"
 
-	"imgbuild/firstboot/internal/backoff"
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/api/release"
+	"imgbuild/internal/sys/backoff"
 )
 
 const (

@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"time"
 
-	"imgbuild/firstboot/internal/backoff"
-	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/internal/api/release"
 	"imgbuild/internal/kube/skew"
 	"imgbuild/internal/osimage/distro"
+	"imgbuild/internal/sys/backoff"
+	"imgbuild/internal/sys/fileio"
 	"imgbuild/internal/text/problem"
 )
 
@@ -90,7 +90,7 @@ func (m *Machine) baseline(ctx context.Context, mv move) (Health, error) {
 		// The controller orders only a node that is Ready, whatever one look at a busy moment finds.
 		now.Ready = now.Ready || mv.order != ""
 		var uptime float64
-		_, err := fmt.Sscan(nodefile.Text(m.Root, "proc/uptime"), &uptime)
+		_, err := fmt.Sscan(fileio.Text(m.Root, "proc/uptime"), &uptime)
 		if now.Ready || !now.Joined || mv.rollback || err != nil || uptime > DefaultReadyTimeout.Seconds() {
 			return now, nil //nolint:nilerr // with no uptime there is nothing to wait for
 		}

@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"time"
 
-	"imgbuild/firstboot/internal/backoff"
-	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/api/release"
+	"imgbuild/internal/sys/backoff"
+	"imgbuild/internal/sys/fileio"
 	"imgbuild/internal/text/problem"
 )
 
@@ -91,7 +91,7 @@ func (f *Follower) fetchFor(ctx context.Context, order clusterstate.Order) (move
 func (f *Follower) takeSticks(ctx context.Context) {
 	f.Sticks(ctx, func(device, dir string) {
 		source := release.Source(dir + "/" + release.StickDir)
-		if !nodefile.Exists(string(source), release.IndexFile) {
+		if !fileio.Exists(string(source), release.IndexFile) {
 			return
 		}
 		f.job = job{}

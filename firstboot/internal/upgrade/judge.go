@@ -9,12 +9,12 @@ import (
 	"strings"
 	"time"
 
-	"imgbuild/firstboot/internal/backoff"
-	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/firstboot/internal/status"
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/osimage/bootcount"
 	"imgbuild/internal/osimage/bootlayout"
+	"imgbuild/internal/sys/backoff"
+	"imgbuild/internal/sys/fileio"
 )
 
 const (
@@ -111,7 +111,7 @@ func (j *judge) afterFallback(ctx context.Context, s *situation) error {
 		return j.undo(ctx, s)
 	}
 	// The old release has a try's argument only if GRUB fell back in the middle of that try.
-	if slices.Contains(strings.Fields(nodefile.Text(j.Root, "proc/cmdline")), bootlayout.TrialArg) {
+	if slices.Contains(strings.Fields(fileio.Text(j.Root, "proc/cmdline")), bootlayout.TrialArg) {
 		t.Failure = cmp.Or(t.Failure, "it did not come up: GRUB could not load its kernel or its initramfs")
 	}
 	// Stored first: once the deployment is gone, nothing else shows that it was tried.

@@ -29,7 +29,11 @@ func TestWhatIsWorseThanBeforeIsRolledBackOnce(t *testing.T) {
 			nodetest.Simulate(t, func(t *testing.T) {
 				b := newBox(t, worker)
 				second := b.repo.add(worker)
-				must(t, b.upgrade(Request{ReadyTimeout: map[bool]time.Duration{true: time.Hour, false: 30 * time.Second}[now.Crashing]}))
+				timeout := 30 * time.Second
+				if now.Crashing {
+					timeout = time.Hour
+				}
+				must(t, b.upgrade(Request{ReadyTimeout: timeout}))
 				b.health = now
 				for try := 1; now.Ready && try <= 2; try++ { // These boots end before the judge runs.
 					if b.boot() != second.Commit {

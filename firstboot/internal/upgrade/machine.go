@@ -18,9 +18,9 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/firstboot/internal/upgrade/ostree"
 	"imgbuild/internal/api/release"
+	"imgbuild/internal/sys/fileio"
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/nodeconfig"
 )
@@ -85,7 +85,7 @@ func (m *Machine) system() ostree.System { return ostree.System{Root: m.Root, Ru
 
 func (m *Machine) sayf(format string, args ...any) { m.Say(fmt.Sprintf(format, args...)) }
 
-func (m *Machine) bootID() string { return nodefile.Text(m.Root, "proc/sys/kernel/random/boot_id") }
+func (m *Machine) bootID() string { return fileio.Text(m.Root, "proc/sys/kernel/random/boot_id") }
 
 // reboot lets the kubelet shut its pods down, unless that would be the end of one.
 func (m *Machine) reboot(ctx context.Context) error {
@@ -98,9 +98,9 @@ func (m *Machine) reboot(ctx context.Context) error {
 // checkUpgradable says why no release could be taken.
 func (m *Machine) checkUpgradable() error {
 	switch {
-	case nodefile.Exists(m.Root, nodeconfig.LiveMarkerPath):
+	case fileio.Exists(m.Root, nodeconfig.LiveMarkerPath):
 		return problem.New("it runs live, and keeps nothing", "boot it from a newer image")
-	case !nodefile.Exists(m.Root, ostree.BootedPath):
+	case !fileio.Exists(m.Root, ostree.BootedPath):
 		return problem.New("it has not booted from a disk of its own", "make it anew from a newer image")
 	case len(m.Keys) == 0:
 		return problem.New("its image was given no release key", "re-image it with --cluster or --release-key")

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"time"
 
-	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/api/release"
+	"imgbuild/internal/sys/fileio"
 	"imgbuild/internal/sys/jsonfile"
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/nodeconfig"
@@ -69,7 +69,7 @@ func loadRecord(root string) (record, error) {
 }
 
 func (r record) save(root string) error {
-	return nodefile.KeepJSON(filepath.Join(root, RecordPath), r, 0o600)
+	return fileio.KeepJSON(filepath.Join(root, RecordPath), r, 0o600)
 }
 
 func (r record) sequenceOf(commit string) int {

@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"time"
 
-	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/firstboot/internal/status"
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/api/release"
+	"imgbuild/internal/sys/fileio"
 )
 
 // enter reports a phase before its work begins.
@@ -22,7 +22,7 @@ func (f *Follower) enter(phase clusterstate.Phase) {
 }
 
 func (f *Follower) refresh(ctx context.Context) (err error) {
-	if text := nodefile.Text(f.Root, RecordPath); f.now == nil || text != f.recordText {
+	if text := fileio.Text(f.Root, RecordPath); f.now == nil || text != f.recordText {
 		if f.now, err = f.look(ctx); err != nil {
 			return err
 		}

@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
+	"fmt"
 )
 
 // EncodeKey returns a device key or a fleet key as it is stored.
@@ -23,6 +24,15 @@ func ParseKey(text []byte) (ed25519.PrivateKey, error) {
 		}
 	}
 	return nil, errors.New("it does not hold an Ed25519 private key in PEM form")
+}
+
+// EncodePublicKeys puts each key's title above it, where PEM allows any text.
+func EncodePublicKeys(keys []ed25519.PublicKey, title func(ed25519.PublicKey) string) (text []byte) {
+	for _, key := range keys {
+		der, _ := x509.MarshalPKIXPublicKey(key) // It fails only on a type that it does not know.
+		text = fmt.Appendf(text, "%s\n%s", title(key), pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: der}))
+	}
+	return text
 }
 
 // ParsePublicKeys reads a list of one or more in PEM form.

@@ -3,9 +3,6 @@ package release
 import (
 	"bytes"
 	"crypto/ed25519"
-	"crypto/x509"
-	"encoding/pem"
-	"fmt"
 
 	"imgbuild/internal/api/enrol"
 	"imgbuild/internal/text/problem"
@@ -14,13 +11,9 @@ import (
 // KeyID names a key for people.
 func KeyID(key ed25519.PublicKey) string { return enrol.KeyID(key)[:12] }
 
-// EncodeKeys puts each key's ID above it, where PEM allows any text.
-func EncodeKeys(keys ...ed25519.PublicKey) (text []byte) {
-	for _, key := range keys {
-		der, _ := x509.MarshalPKIXPublicKey(key) // It fails only on a type that it does not know.
-		text = fmt.Appendf(text, "Release key %s\n%s", KeyID(key), pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: der}))
-	}
-	return text
+// EncodeKeys returns the keys in PEM form, each under its ID.
+func EncodeKeys(keys ...ed25519.PublicKey) []byte {
+	return enrol.EncodePublicKeys(keys, func(key ed25519.PublicKey) string { return "Release key " + KeyID(key) })
 }
 
 // ParseKeys reads what EncodeKeys wrote.

@@ -9,13 +9,12 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 
 	"github.com/google/uuid"
 
-	"imgbuild/internal/sys/atomicfile"
 	"imgbuild/internal/sys/command"
+	"imgbuild/internal/sys/fileio"
 )
 
 const (
@@ -75,10 +74,7 @@ func (f file) write(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := os.MkdirAll(filepath.Dir(f.path), 0o755); err != nil {
-		return err
-	}
-	if err := atomicfile.Write(f.path, []byte(strings.TrimSpace(content)+"\n"), f.mode); err != nil || f.group == "" {
+	if _, err := fileio.Keep(f.path, []byte(strings.TrimSpace(content)+"\n"), f.mode); err != nil || f.group == "" {
 		return err
 	}
 	return command.Run(ctx, "chgrp", f.group, f.path)

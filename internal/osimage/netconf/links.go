@@ -2,12 +2,13 @@ package netconf
 
 import (
 	"context"
-	"os"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/vishvananda/netlink"
+
+	"imgbuild/internal/sys/fileio"
 )
 
 // linkTimeout covers a switch port that negotiates slowly.
@@ -40,8 +41,7 @@ func FirstLink(ctx context.Context) string {
 }
 
 func hasCarrier(link netlink.Link) bool {
-	carrier, _ := os.ReadFile("/sys/class/net/" + link.Attrs().Name + "/carrier")
-	return strings.TrimSpace(string(carrier)) == "1"
+	return fileio.Text("/sys/class/net", link.Attrs().Name, "carrier") == "1"
 }
 
 // WiredLinks returns the Ethernet devices, by name.

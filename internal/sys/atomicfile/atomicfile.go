@@ -2,6 +2,7 @@
 package atomicfile
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -64,17 +65,30 @@ func (f *File) Discard() {
 	_ = os.Remove(f.Name())
 }
 
-// Write replaces path with data.
-func Write(path string, data []byte, mode fs.FileMode) error {
+// Fill replaces path with what write puts into a new file, unless write fails.
+func Fill(path string, mode fs.FileMode, write func(*os.File) error) error {
 	file, err := Create(path, mode)
 	if err != nil {
 		return err
 	}
 	defer file.Discard()
-	if _, err := file.Write(data); err != nil {
+	if err := write(file.File); err != nil {
 		return err
 	}
 	return file.Commit()
+}
+
+// Write replaces path with data.
+func Write(path string, data []byte, mode fs.FileMode) error {
+	return WriteFrom(path, bytes.NewReader(data), mode)
+}
+
+// WriteFrom replaces path with all of content.
+func WriteFrom(path string, content io.Reader, mode fs.FileMode) error {
+	return Fill(path, mode, func(file *os.File) error {
+		_, err := io.Copy(file, content)
+		return err
+	})
 }
 
 // Sync makes a file's content durable, or the creations, renames and removals in a folder.
@@ -88,18 +102,10 @@ func Sync(path string) error {
 
 // Copy replaces path with a copy of the file at source.
 func Copy(path, source string, mode fs.FileMode) error {
-	file, err := Create(path, mode)
-	if err != nil {
-		return err
-	}
-	defer file.Discard()
 	content, err := os.Open(source)
 	if err != nil {
 		return err
 	}
 	defer content.Close()
-	if _, err := io.Copy(file.File, content); err != nil {
-		return err
-	}
-	return file.Commit()
+	return WriteFrom(path, content, mode)
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"imgbuild/internal/sys/fileio"
 	"imgbuild/internal/text/terminal"
 )
 
@@ -63,7 +64,7 @@ func List(root string) []Disk {
 	for _, entry := range entries {
 		name := entry.Name()
 		// An eMMC shows its boot areas as disks, and a multipath NVMe drive its paths.
-		hidden := strings.Contains(name, "boot") || text(root, "sys/block", name, "hidden") == "1"
+		hidden := strings.Contains(name, "boot") || fileio.Text(root, "sys/block", name, "hidden") == "1"
 		if disk := Read(root, name); disk.Bus != "" && disk.Size > 0 && !hidden && !strings.HasPrefix(name, "sr") && !strings.HasPrefix(name, "fd") {
 			disks = append(disks, disk)
 		}
@@ -74,16 +75,16 @@ func List(root string) []Disk {
 // Read describes the disk of that name.
 func Read(root, name string) Disk {
 	dir := filepath.Join(root, "sys/block", name)
-	udev := udevFacts(root, text(dir, "dev"))
+	udev := udevFacts(root, fileio.Text(dir, "dev"))
 	d := Disk{
-		Name: name, root: root, Size: number(dir, "size") * 512, Bus: busOf(root, dir), ReadOnly: text(dir, "ro") == "1",
+		Name: name, root: root, Size: number(dir, "size") * 512, Bus: busOf(root, dir), ReadOnly: fileio.Text(dir, "ro") == "1",
 		SectorSize: int(number(dir, "queue/logical_block_size")),
 		// SCSI cuts a SATA disk's model short, and udev has it whole.
-		Model:  terminal.Words(cmp.Or(strings.ReplaceAll(udev["ID_MODEL"], "_", " "), text(dir, "device/model"), text(dir, "device/name"))),
-		Serial: terminal.Words(cmp.Or(udev["ID_SERIAL_SHORT"], text(dir, "serial"), text(dir, "device/serial"), serialPage(dir))),
-		WWN:    normalWWN(cmp.Or(udev["ID_WWN_WITH_EXTENSION"], udev["ID_WWN"], text(dir, "wwid"), text(dir, "device/wwid"))),
+		Model:  terminal.Words(cmp.Or(strings.ReplaceAll(udev["ID_MODEL"], "_", " "), fileio.Text(dir, "device/model"), fileio.Text(dir, "device/name"))),
+		Serial: terminal.Words(cmp.Or(udev["ID_SERIAL_SHORT"], fileio.Text(dir, "serial"), fileio.Text(dir, "device/serial"), serialPage(dir))),
+		WWN:    normalWWN(cmp.Or(udev["ID_WWN_WITH_EXTENSION"], udev["ID_WWN"], fileio.Text(dir, "wwid"), fileio.Text(dir, "device/wwid"))),
 	}
-	d.Removable = text(dir, "removable") == "1" || d.Bus == "usb" || text(dir, "device/type") == "SD"
+	d.Removable = fileio.Text(dir, "removable") == "1" || d.Bus == "usb" || fileio.Text(dir, "device/type") == "SD"
 	files, _ := filepath.Glob(filepath.Join(dir, "*", "partition"))
 	for _, file := range files {
 		d.Partitions = append(d.Partitions, filepath.Base(filepath.Dir(file)))
@@ -115,7 +116,7 @@ func busOf(root, dir string) string {
 		return "mmc"
 	case strings.HasPrefix(name, "vd"), strings.HasPrefix(name, "xvd"):
 		return "virtio"
-	case strings.Contains(path, "/ata"), text(dir, "device/vendor") == "ATA":
+	case strings.Contains(path, "/ata"), fileio.Text(dir, "device/vendor") == "ATA":
 		return "sata"
 	}
 	return "scsi"
@@ -123,7 +124,7 @@ func busOf(root, dir string) string {
 
 func udevFacts(root, device string) map[string]string {
 	facts := map[string]string{}
-	for line := range strings.Lines(text(root, "run/udev/data", "b"+device)) {
+	for line := range strings.Lines(fileio.Text(root, "run/udev/data", "b"+device)) {
 		if key, value, found := strings.Cut(strings.TrimSpace(line), "="); found {
 			facts[strings.TrimPrefix(key, "E:")] = value
 		}
@@ -150,13 +151,8 @@ func normalWWN(text string) string {
 	return text
 }
 
-func text(path ...string) string {
-	data, _ := os.ReadFile(filepath.Join(path...))
-	return strings.TrimSpace(string(data))
-}
-
 func number(path ...string) int64 {
-	value, _ := strconv.ParseInt(text(path...), 10, 64)
+	value, _ := strconv.ParseInt(fileio.Text(path...), 10, 64)
 	return value
 }
 
@@ -165,7 +161,7 @@ func LoopsOn(file fs.FileInfo) []Disk {
 	var loops []Disk
 	dirs, _ := filepath.Glob("/sys/block/loop*")
 	for _, dir := range dirs {
-		if backing, err := os.Stat(text(dir, "loop/backing_file")); err == nil && os.SameFile(backing, file) {
+		if backing, err := os.Stat(fileio.Text(dir, "loop/backing_file")); err == nil && os.SameFile(backing, file) {
 			loops = append(loops, Read("/", filepath.Base(dir)))
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/moby/sys/mountinfo"
 
 	"imgbuild/internal/sys/command"
+	"imgbuild/internal/sys/fileio"
 	"imgbuild/internal/text/terminal"
 )
 
@@ -39,16 +40,16 @@ func (d Disk) Use() Use {
 	}
 	ours := map[string]bool{}
 	for _, name := range names {
-		ours["/dev/"+name], ours[text(d.root, "sys/class/block", name, "dev")] = true, true
+		ours["/dev/"+name], ours[fileio.Text(d.root, "sys/class/block", name, "dev")] = true, true
 	}
-	mounts, _ := mountinfo.GetMountsFromReader(strings.NewReader(text(d.root, "proc/self/mountinfo")), nil) // The kernel's text is well formed.
+	mounts, _ := mountinfo.GetMountsFromReader(strings.NewReader(fileio.Text(d.root, "proc/self/mountinfo")), nil) // The kernel's text is well formed.
 	for _, mount := range mounts {
 		// Btrfs shows a device number of its own, so the source counts too.
 		if ours[fmt.Sprintf("%d:%d", mount.Major, mount.Minor)] || ours[mount.Source] {
 			use.Mounts = append(use.Mounts, terminal.Words(mount.Mountpoint))
 		}
 	}
-	for line := range strings.Lines(text(d.root, "proc/swaps")) {
+	for line := range strings.Lines(fileio.Text(d.root, "proc/swaps")) {
 		device, _, _ := strings.Cut(line, " ")
 		use.Swap = use.Swap || ours[device]
 	}

@@ -18,6 +18,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"imgbuild/internal/testutil/testneed"
 )
 
 // Server is safe to read and change between requests, or under its lock.
@@ -73,9 +75,7 @@ func (s *Server) Kubeconfig(t testing.TB) string {
 	text := fmt.Appendf(nil, `{"current-context": "c", "contexts": [{"name": "c", "context": {"cluster": "c", "user": "u"}}],
 		"clusters": [{"name": "c", "cluster": {"server": %q, "certificate-authority-data": %s}}],
 		"users": [{"name": "u", "user": {"token": "t"}}]}`, s.URL, ca)
-	if err := os.WriteFile(path, text, 0o600); err != nil {
-		t.Fatal(err)
-	}
+	testneed.Must(t, os.WriteFile(path, text, 0o600))
 	return path
 }
 

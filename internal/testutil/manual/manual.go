@@ -10,6 +10,8 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"imgbuild/internal/testutil/testneed"
 )
 
 // Place is a line of a page.
@@ -60,14 +62,10 @@ func Read(t testing.TB) Manual {
 		}
 		return err
 	})
-	if err != nil {
-		t.Fatal(err)
-	}
+	testneed.Must(t, err)
 	for _, page := range m.Pages {
 		text, err := fs.ReadFile(checkout, page)
-		if err != nil {
-			t.Fatal(err)
-		}
+		testneed.Must(t, err)
 		m.split(page, string(text))
 	}
 	return m

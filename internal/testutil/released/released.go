@@ -16,6 +16,8 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+
+	"imgbuild/internal/testutil/testneed"
 )
 
 //go:embed all:v1
@@ -25,9 +27,7 @@ var recordings embed.FS
 func Read(t testing.TB, name string) []byte {
 	t.Helper()
 	data, err := recordings.ReadFile("v1/" + name)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testneed.Must(t, err)
 	return data
 }
 
@@ -50,9 +50,7 @@ func Copy(t testing.TB, name string) string {
 	t.Helper()
 	dir := filepath.Join(t.TempDir(), name)
 	folder, _ := fs.Sub(recordings, path.Join("v1", name)) // CopyFS reports a folder that is missing.
-	if err := os.CopyFS(dir, folder); err != nil {
-		t.Fatal(err)
-	}
+	testneed.Must(t, os.CopyFS(dir, folder))
 	return dir
 }
 
@@ -61,9 +59,7 @@ func ExpectWhole[T any](t testing.TB, stored []byte, loaded T, loadErr error) {
 	t.Helper()
 	var before, after any
 	again, err := json.Marshal(loaded)
-	if err := errors.Join(loadErr, err, json.Unmarshal(stored, &before), json.Unmarshal(again, &after)); err != nil {
-		t.Fatal(err)
-	}
+	testneed.Must(t, errors.Join(loadErr, err, json.Unmarshal(stored, &before), json.Unmarshal(again, &after)))
 	if !reflect.DeepEqual(before, after) {
 		t.Errorf("%.2000s\nwas read as\n%.2000s", stored, again)
 	}

@@ -60,9 +60,7 @@ var start, startErr = os.Getwd()
 // Checkout returns the top folder of the source tree.
 func Checkout(t testing.TB) string {
 	t.Helper()
-	if startErr != nil {
-		t.Fatal(startErr)
-	}
+	Must(t, startErr)
 	for dir := start; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
 		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
 			return dir
@@ -70,4 +68,12 @@ func Checkout(t testing.TB) string {
 	}
 	t.Fatalf("%s is not in a checkout", start)
 	return ""
+}
+
+// Must ends the test on an error.
+func Must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
 }

@@ -53,8 +53,7 @@ func ReadBytes(path string, limit int64) ([]byte, error) {
 }
 
 func readError(path string, err error) error {
-	var pathErr *fs.PathError
-	if errors.As(err, &pathErr) {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err
 	}
 	return problem.Errorf("cannot read %s (%w)", path, err).WithRemedy("check the path and its permissions")

@@ -25,22 +25,16 @@ func compress(ctx context.Context, path string) error {
 	if err != nil {
 		return err
 	}
-	out, err := atomicfile.Create(path+compressedSuffix, info.Mode().Perm())
-	if err != nil {
-		return err
-	}
-	defer out.Discard()
 	compressor, err := zstd.NewWriter(nil)
 	if err != nil {
 		return err
 	}
-	compressor.ResetContentSize(out, info.Size())
 	defer context.AfterFunc(ctx, func() { _ = image.Close() })()
-	_, err = io.Copy(compressor, image)
-	if err := errors.Join(err, compressor.Close()); err != nil {
-		return err
-	}
-	return out.Commit()
+	return atomicfile.Fill(path+compressedSuffix, info.Mode().Perm(), func(out *os.File) error {
+		compressor.ResetContentSize(out, info.Size())
+		_, err := io.Copy(compressor, image)
+		return errors.Join(err, compressor.Close())
+	})
 }
 
 // removeStaleCopy removes the zstd copy of an image that has been replaced, as it has the old config

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"maps"
 	"os"
 	"slices"
 
@@ -60,23 +61,16 @@ func (c *Cache) Export(ctx context.Context, digests []string, path string) (Usag
 		listed.Blobs[digest] = info.Size()
 	}
 	// A container image may be a private one.
-	out, err := atomicfile.Create(atomicfile.Follow(path), 0o600)
-	if err != nil {
-		return Usage{}, err
-	}
-	defer out.Discard()
-	compressor, err := zstd.NewWriter(out)
-	if err != nil {
-		return Usage{}, err
-	}
-	err = c.writeExport(ctx, tar.NewWriter(compressor), listed, slices.Compact(slices.Sorted(slices.Values(digests))))
-	if err := errors.Join(err, compressor.Close()); err != nil {
-		return Usage{}, err
-	}
-	return listed.usage(), out.Commit()
+	return listed.usage(), atomicfile.Fill(atomicfile.Follow(path), 0o600, func(out *os.File) error {
+		compressor, err := zstd.NewWriter(out)
+		if err != nil {
+			return err
+		}
+		return errors.Join(c.writeExport(ctx, tar.NewWriter(compressor), listed), compressor.Close())
+	})
 }
 
-func (c *Cache) writeExport(ctx context.Context, archive *tar.Writer, listed index, digests []string) error {
+func (c *Cache) writeExport(ctx context.Context, archive *tar.Writer, listed index) error {
 	text, err := json.Marshal(listed)
 	if err == nil {
 		err = archive.WriteHeader(&tar.Header{Name: indexName, Mode: 0o644, Size: int64(len(text)), ModTime: sealed})
@@ -84,7 +78,7 @@ func (c *Cache) writeExport(ctx context.Context, archive *tar.Writer, listed ind
 	if err == nil {
 		_, err = archive.Write(text)
 	}
-	for _, digest := range digests {
+	for _, digest := range slices.Sorted(maps.Keys(listed.Blobs)) {
 		if err == nil {
 			err = archive.WriteHeader(&tar.Header{Name: blobsDir + "/" + digest, Mode: 0o444, Size: listed.Blobs[digest], ModTime: sealed})
 		}

@@ -3,6 +3,7 @@ package image
 import (
 	"archive/tar"
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -41,16 +42,17 @@ func openArchive(content *io.SectionReader) (m medium, err error) {
 	if err != nil {
 		return medium{}, err
 	}
-	disk, isBox := members[BoxDisk]
-	if isBox {
+	disk := cmp.Or(members[BoxDisk], members[OVADisk])
+	switch {
+	case disk.length == 0:
+		err = problem.New("this archive is no box and no OVA of imgbuild's", "name an image that 'imgbuild build' wrote")
+	case disk == members[BoxDisk]:
 		m, err = openQCOW2(disk.of(content))
 		m.info.Format = Vagrant
-	} else if disk = members[OVADisk]; disk.length > 0 {
+	default:
 		m, err = openVMDK(disk.of(content))
 		m.info.Format = OVA
 		m.seal = func(file *os.File) error { return renewManifest(file, members[OVAManifest], disk) }
-	} else {
-		err = problem.New("this archive is no box and no OVA of imgbuild's", "name an image that 'imgbuild build' wrote")
 	}
 	for i := range m.area {
 		m.area[i].offset += disk.offset

@@ -64,35 +64,29 @@ func PersonalizeAndRead(ctx context.Context, src, dst string, ignition []byte, m
 		return fmt.Errorf("%s: %w", src, err)
 	}
 
-	out, err := atomicfile.Create(atomicfile.Follow(dst), mode)
-	if err != nil {
-		return err
-	}
-	defer out.Discard()
-	group, groupCtx := errgroup.WithContext(ctx)
-	if m.seal == nil {
-		content, err := newPatched(source, m.area, patch)
-		if err != nil {
-			return err
+	return atomicfile.Fill(atomicfile.Follow(dst), mode, func(out *os.File) error {
+		group, groupCtx := errgroup.WithContext(ctx)
+		if m.seal == nil {
+			content, err := newPatched(source, m.area, patch)
+			if err != nil {
+				return err
+			}
+			group.Go(func() error { return read(groupCtx, content) })
 		}
-		group.Go(func() error { return read(groupCtx, content) })
-	}
-	group.Go(func() error {
-		if err := copyFile(groupCtx, out.File, source); err != nil {
-			return fmt.Errorf("cannot copy %s to %s: %w", src, dst, err)
-		}
-		if err := m.writeArea(out.File, patch); err != nil {
-			return err
-		}
-		if m.seal != nil {
-			return read(groupCtx, io.NewSectionReader(out, 0, math.MaxInt64))
-		}
-		return out.Sync()
+		group.Go(func() error {
+			if err := copyFile(groupCtx, out, source); err != nil {
+				return fmt.Errorf("cannot copy %s to %s: %w", src, dst, err)
+			}
+			if err := m.writeArea(out, patch); err != nil {
+				return err
+			}
+			if m.seal != nil {
+				return read(groupCtx, io.NewSectionReader(out, 0, math.MaxInt64))
+			}
+			return out.Sync()
+		})
+		return cmp.Or(group.Wait(), ctx.Err())
 	})
-	if err := cmp.Or(group.Wait(), ctx.Err()); err != nil {
-		return err
-	}
-	return out.Commit()
 }
 
 // Patch returns the bytes that give an ISO or a raw disk this config, and where they go.

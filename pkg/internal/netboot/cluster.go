@@ -11,6 +11,7 @@ import (
 
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/kube/kubeclient"
+	"imgbuild/internal/sys/backoff"
 	"imgbuild/pkg/internal/netboot/installs"
 )
 
@@ -41,10 +42,8 @@ func (s *server) watchCluster(ctx context.Context) error {
 			}
 		}
 		s.deleteTokens(ctx, s.fleet.Observe(nodes, s.api.Explain(err)))
-		select {
-		case <-ctx.Done():
+		if !backoff.Sleep(ctx, pause) {
 			return nil
-		case <-time.After(pause):
 		}
 	}
 }

@@ -5,10 +5,10 @@ import (
 	"context"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"strings"
 
+	"imgbuild/internal/sys/fileio"
 	"imgbuild/internal/sys/filesum"
 	"imgbuild/pkg/internal/build/sbom"
 	"imgbuild/pkg/internal/image"
@@ -93,10 +93,5 @@ func IsImageFile(path string) bool {
 	if image.FormatOfName(path) == image.ISO && !isBlank(path) {
 		return true
 	}
-	for _, suffix := range []string{checksums.Suffix, blockmap.Suffix} {
-		if _, err := os.Stat(path + suffix); err == nil {
-			return true
-		}
-	}
-	return false
+	return fileio.Exists(path+checksums.Suffix) || fileio.Exists(path+blockmap.Suffix)
 }

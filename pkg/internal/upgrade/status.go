@@ -10,6 +10,7 @@ import (
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/api/release"
 	"imgbuild/internal/kube/records"
+	"imgbuild/internal/sys/backoff"
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/cluster/client"
 	"imgbuild/pkg/nodeconfig"
@@ -112,10 +113,8 @@ func Follow(ctx context.Context, api *client.API, id string, say func(string)) (
 		} else {
 			once("", "")
 		}
-		select {
-		case <-ctx.Done():
+		if !backoff.Sleep(ctx, pollInterval) {
 			return Status{}, ctx.Err()
-		case <-time.After(pollInterval):
 		}
 	}
 }

@@ -10,10 +10,10 @@ import (
 	"strings"
 	"testing"
 
-	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/firstboot/internal/kubeapi"
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/api/revocationfile"
+	"imgbuild/internal/sys/fileio"
 )
 
 func must(t *testing.T, err error) {
@@ -83,7 +83,7 @@ func TestAReplacedNameIsDeniedUntilTheControllerHasListedItsHolder(t *testing.T)
 
 	must(t, os.WriteFile(filepath.Join(root, clusterstate.HoldersPath), []byte(`{"version":1,"certificates":{"box":["abcd"]}}`), 0o600))
 	must(t, (&Enforcer{Root: root}).Sync(t.Context()))
-	if text := nodefile.Text(root, ConfigPath); !strings.Contains(text, "X509SHA256=abcd") {
+	if text := fileio.Text(root, ConfigPath); !strings.Contains(text, "X509SHA256=abcd") {
 		t.Error(text)
 	}
 }

@@ -14,8 +14,8 @@ import (
 	"strings"
 	"sync"
 
-	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/internal/api/clustertls"
+	"imgbuild/internal/sys/fileio"
 	"imgbuild/internal/sys/jsonfile"
 	"imgbuild/internal/text/problem"
 )
@@ -116,10 +116,10 @@ func readConfig(root string) (own, others []authorizer, err error) {
 func writeConfig(root string, own, others []authorizer) error {
 	// The API server refuses a config that names a missing file.
 	for kind := range reasons {
-		if _, err := nodefile.Keep(filepath.Join(root, kind.kubeconfigPath()), kind.kubeconfig(), 0o600); err != nil {
+		if _, err := fileio.Keep(filepath.Join(root, kind.kubeconfigPath()), kind.kubeconfig(), 0o600); err != nil {
 			return err
 		}
 	}
 	whole := config{APIVersion: "apiserver.config.k8s.io/v1", Kind: "AuthorizationConfiguration", Authorizers: slices.Concat(own, others)}
-	return nodefile.KeepJSON(filepath.Join(root, ConfigPath), whole, 0o600)
+	return fileio.KeepJSON(filepath.Join(root, ConfigPath), whole, 0o600)
 }

@@ -13,10 +13,10 @@ import (
 	"sync"
 	"time"
 
-	"imgbuild/firstboot/internal/backoff"
-	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/firstboot/internal/kubeapi"
+	"imgbuild/internal/sys/backoff"
 	"imgbuild/internal/sys/command"
+	"imgbuild/internal/sys/fileio"
 	"imgbuild/internal/text/problem"
 )
 
@@ -108,7 +108,7 @@ func (e *Enforcer) syncOnce(ctx context.Context) error {
 	}
 
 	revoked := current.revoked()
-	done := strings.Split(nodefile.Text(e.Root, disconnectedPath), "\n")
+	done := strings.Split(fileio.Text(e.Root, disconnectedPath), "\n")
 	var fresh []kubeapi.Identity
 	for key, identity := range revoked {
 		if !slices.Contains(done, key) {
@@ -126,7 +126,7 @@ func (e *Enforcer) syncOnce(ctx context.Context) error {
 		return fmt.Errorf("cannot close the connections to the API server: %w", err)
 	}
 	text := strings.Join(slices.Sorted(maps.Keys(revoked)), "\n") + "\n"
-	_, err = nodefile.Keep(filepath.Join(e.Root, disconnectedPath), []byte(text), 0o600)
+	_, err = fileio.Keep(filepath.Join(e.Root, disconnectedPath), []byte(text), 0o600)
 	return err
 }
 

@@ -8,9 +8,9 @@ import (
 	"text/template"
 
 	"imgbuild/firstboot/internal/host/address"
-	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/firstboot/internal/host/systemd"
 	"imgbuild/internal/api/clusterspec"
+	"imgbuild/internal/sys/fileio"
 )
 
 const (
@@ -68,14 +68,14 @@ func startKeepalived(ctx context.Context, v vrrp, pods netip.Prefix) error {
 		return err
 	}
 	// One that runs as it should is left alone when the agent restarts.
-	if nodefile.Text(keepalivedPath) != string(bytes.TrimSpace(text)) {
+	if fileio.Text(keepalivedPath) != string(bytes.TrimSpace(text)) {
 		if err := stopKeepalived(ctx); err != nil {
 			return err
 		}
 		if err := address.Release(v.Address); err != nil {
 			return err
 		}
-		if _, err := nodefile.Keep(keepalivedPath, text, 0o644); err != nil {
+		if _, err := fileio.Keep(keepalivedPath, text, 0o644); err != nil {
 			return err
 		}
 	}
@@ -84,11 +84,11 @@ func startKeepalived(ctx context.Context, v vrrp, pods netip.Prefix) error {
 
 // stopKeepalived has it give up the address, and tell its peers to take over at once.
 func stopKeepalived(ctx context.Context) error {
-	if !nodefile.Exists(keepalivedPath) {
+	if !fileio.Exists(keepalivedPath) {
 		return nil
 	}
 	if err := (systemd.Manager{}).Stop(ctx, keepalivedUnit); err != nil {
 		return err
 	}
-	return nodefile.Remove(keepalivedPath)
+	return fileio.Remove(keepalivedPath)
 }

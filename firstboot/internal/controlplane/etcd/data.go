@@ -14,9 +14,9 @@ import (
 	"strings"
 	"time"
 
-	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/internal/sys/atomicfile"
 	"imgbuild/internal/sys/command"
+	"imgbuild/internal/sys/fileio"
 )
 
 // Data is etcd's folder. It may be a mount point, so everything moves within it.
@@ -29,7 +29,7 @@ func (d Data) member() string { return filepath.Join(string(d), "member") }
 func (d Data) staged() string { return filepath.Join(string(d), "staged-snapshot.db") }
 
 // Exists reports whether etcd would start as the member that it was.
-func (d Data) Exists() bool { return nodefile.Exists(d.member(), "wal") }
+func (d Data) Exists() bool { return fileio.Exists(d.member(), "wal") }
 
 // LastWritten is when etcd last ran, or zero.
 func (d Data) LastWritten() (last time.Time) {
@@ -40,14 +40,14 @@ func (d Data) LastWritten() (last time.Time) {
 }
 
 // HasStaged reports whether Stage has kept a snapshot.
-func (d Data) HasStaged() bool { return nodefile.Exists(d.staged()) }
+func (d Data) HasStaged() bool { return fileio.Exists(d.staged()) }
 
 // DropStaged removes the copy that Stage kept.
-func (d Data) DropStaged() error { return nodefile.Remove(d.staged()) }
+func (d Data) DropStaged() error { return fileio.Remove(d.staged()) }
 
 // SetAside renames the data, if there is any. etcd must have stopped.
 func (d Data) SetAside() error {
-	if !nodefile.Exists(d.member()) {
+	if !fileio.Exists(d.member()) {
 		return nil
 	}
 	suffix := ".aside-" + time.Now().UTC().Format("20060102T150405") + "-" + strings.ToLower(rand.Text()[:4])

@@ -68,22 +68,19 @@ func (d Data) Stage(ctx context.Context, snapshot io.Reader) error {
 	if err := os.MkdirAll(string(d), 0o700); err != nil {
 		return err
 	}
-	file, err := atomicfile.Create(d.staged(), 0o600)
-	if err != nil {
-		return err
-	}
-	defer file.Discard()
-	size, err := io.Copy(file, snapshot)
-	if err != nil {
-		return fmt.Errorf("cannot store the snapshot in %s: %w", d, err)
-	}
-	if err := checkDigest(file, size); err != nil {
-		return err
-	}
-	if err := command.Run(ctx, "etcdutl", "snapshot", "status", file.Name()); err != nil {
-		return fmt.Errorf("etcd cannot read the snapshot, so use another: %w", err)
-	}
-	return file.Commit()
+	return atomicfile.Fill(d.staged(), 0o600, func(file *os.File) error {
+		size, err := io.Copy(file, snapshot)
+		if err != nil {
+			return fmt.Errorf("cannot store the snapshot in %s: %w", d, err)
+		}
+		if err := checkDigest(file, size); err != nil {
+			return err
+		}
+		if err := command.Run(ctx, "etcdutl", "snapshot", "status", file.Name()); err != nil {
+			return fmt.Errorf("etcd cannot read the snapshot, so use another: %w", err)
+		}
+		return nil
+	})
 }
 
 func checkDigest(file io.ReaderAt, size int64) error {

@@ -7,12 +7,12 @@ import (
 	"strings"
 	"testing"
 
-	"imgbuild/firstboot/internal/host/nodefile"
+	"imgbuild/internal/sys/fileio"
 )
 
 func TestADamagedSnapshotIsNotKept(t *testing.T) {
 	source := Data(t.TempDir())
-	if _, err := nodefile.Keep(filepath.Join(source.member(), "snap/db"), bytes.Repeat([]byte("page"), 1024), 0o600); err != nil {
+	if _, err := fileio.Keep(filepath.Join(source.member(), "snap/db"), bytes.Repeat([]byte("page"), 1024), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	var copied bytes.Buffer

@@ -11,9 +11,9 @@ import (
 
 	"k8s.io/client-go/tools/clientcmd"
 
-	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/firstboot/internal/kubelet"
 	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/internal/sys/fileio"
 	"imgbuild/internal/text/problem"
 )
 
@@ -117,7 +117,7 @@ func (m *Machine) storeKubeletCertificate() error {
 	if err := atomicfile.Write(filepath.Join(dir, name), pair, 0o600); err != nil {
 		return err
 	}
-	if err := errors.Join(nodefile.Remove(link), os.Symlink(name, link), atomicfile.Sync(dir)); err != nil {
+	if err := errors.Join(fileio.Remove(link), os.Symlink(name, link), atomicfile.Sync(dir)); err != nil {
 		return err
 	}
 	return atomicfile.Write(m.path(kubelet.KubeconfigPath), text, 0o600)

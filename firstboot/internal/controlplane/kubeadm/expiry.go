@@ -9,9 +9,9 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/util/cert"
 
-	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/firstboot/internal/kubelet"
 	"imgbuild/internal/api/memberapi"
+	"imgbuild/internal/sys/fileio"
 )
 
 // Need is what the certificates call for.
@@ -40,11 +40,11 @@ func (m *Machine) visitCertificates(visit func(name string, certificate *x509.Ce
 		path := m.path(kubernetesDir, file)
 		name, isCertificate := strings.CutSuffix(strings.TrimPrefix(file, "pki/"), ".crt")
 		switch {
-		case !nodefile.Exists(path):
+		case !fileio.Exists(path):
 		case isCertificate:
-			parse(name, []byte(nodefile.Text(path)))
+			parse(name, []byte(fileio.Text(path)))
 		case file == "kubelet.conf":
-			parse("kubelet", []byte(nodefile.Text(m.path(kubelet.CurrentCertPath))))
+			parse("kubelet", []byte(fileio.Text(m.path(kubelet.CurrentCertPath))))
 		case strings.HasSuffix(file, ".conf"):
 			config, err := clientcmd.LoadFromFile(path)
 			if err != nil || len(config.AuthInfos) == 0 {

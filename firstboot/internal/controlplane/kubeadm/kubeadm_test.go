@@ -9,17 +9,17 @@ import (
 	"testing"
 	"time"
 
-	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/firstboot/internal/kubelet"
 	"imgbuild/firstboot/internal/nodetest"
 	"imgbuild/internal/api/clusterspec"
+	"imgbuild/internal/sys/fileio"
 	"imgbuild/pkg/nodeconfig"
 )
 
 func write(t *testing.T, m *Machine, paths ...string) {
 	t.Helper()
 	for _, path := range paths {
-		if _, err := nodefile.Keep(m.path(path), []byte("x"), 0o600); err != nil {
+		if _, err := fileio.Keep(m.path(path), []byte("x"), 0o600); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -41,7 +41,7 @@ func TestStartingOverKeepsWhatCannotBeMadeAgain(t *testing.T) {
 		t.Fatal(err)
 	}
 	for i, path := range all {
-		if nodefile.Exists(m.path(path)) != (i < len(kept)) {
+		if fileio.Exists(m.path(path)) != (i < len(kept)) {
 			t.Errorf("%s: exists: %t", path, i >= len(kept))
 		}
 	}
@@ -101,7 +101,7 @@ func TestCrashWatch(t *testing.T) {
 		if err := watch(); err != nil {
 			t.Fatalf("after %d runs: %v", run, err)
 		}
-		if _, err := nodefile.Keep(m.path(fmt.Sprintf("%snew/kube-apiserver/%d.log", logs, run)), []byte(text), 0o600); err != nil {
+		if _, err := fileio.Keep(m.path(fmt.Sprintf("%snew/kube-apiserver/%d.log", logs, run)), []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}
 	}

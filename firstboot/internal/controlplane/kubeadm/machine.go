@@ -12,9 +12,9 @@ import (
 	"path/filepath"
 	"slices"
 
-	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/firstboot/internal/kubelet"
 	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/internal/sys/fileio"
 )
 
 const (
@@ -56,8 +56,8 @@ func Open(root string) (*Machine, error) {
 	}
 	// The kubelet's credential changes after it is stamped, and without a sync.
 	_, identityErr := kubelet.LoadIdentity(root)
-	err := json.Unmarshal([]byte(nodefile.Text(m.path(stampsPath))), &m.stamps)
-	if err != nil || identityErr != nil || m.stamps.Version != stampsVersion || m.stamps.Parts == nil || !nodefile.Exists(m.path(configPath)) {
+	err := json.Unmarshal([]byte(fileio.Text(m.path(stampsPath))), &m.stamps)
+	if err != nil || identityErr != nil || m.stamps.Version != stampsVersion || m.stamps.Parts == nil || !fileio.Exists(m.path(configPath)) {
 		m.stamps = stamps{stampsVersion, map[string]string{}}
 	}
 	return m, nil
@@ -69,7 +69,7 @@ func (m *Machine) path(parts ...string) string {
 
 func (m *Machine) has(p part) bool {
 	return m.stamps.Parts[p.name] == p.inputs &&
-		!slices.ContainsFunc(p.files, func(file string) bool { return !nodefile.Exists(m.path(kubernetesDir, file)) })
+		!slices.ContainsFunc(p.files, func(file string) bool { return !fileio.Exists(m.path(kubernetesDir, file)) })
 }
 
 // remake starts by removing the files: kubeadm refuses to replace one that is half written
@@ -87,7 +87,7 @@ func (m *Machine) remake(settings Settings, p part, write func() error) error {
 			return err
 		}
 	}
-	if _, err := nodefile.Keep(m.path(configPath), settings.config().text(), 0o644); err != nil {
+	if _, err := fileio.Keep(m.path(configPath), settings.config().text(), 0o644); err != nil {
 		return err
 	}
 	return m.stamp(p)
@@ -98,7 +98,7 @@ func (m *Machine) remove(p part) error {
 		return err
 	}
 	for _, name := range p.files {
-		if err := nodefile.Remove(m.path(kubernetesDir, name)); err != nil {
+		if err := fileio.Remove(m.path(kubernetesDir, name)); err != nil {
 			return err
 		}
 	}
@@ -107,5 +107,5 @@ func (m *Machine) remove(p part) error {
 
 func (m *Machine) stamp(p part) error {
 	m.stamps.Parts[p.name] = p.inputs
-	return nodefile.KeepJSON(m.path(stampsPath), m.stamps, 0o644)
+	return fileio.KeepJSON(m.path(stampsPath), m.stamps, 0o644)
 }

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/internal/sys/fileio"
 )
 
 // phaseTimeout ends a kubeadm that hangs. Its own timeouts are shorter.
@@ -30,12 +30,8 @@ func (m *Machine) AllowTokens(ctx context.Context, settings Settings) error {
 
 // runPhase runs one phase of "kubeadm init".
 func (m *Machine) runPhase(ctx context.Context, config config, phase ...string) error {
-	const dir = "/run/imgbuild"
-	path := m.path(dir, "kubeadm.yaml")
-	if err := os.MkdirAll(m.path(dir), 0o755); err != nil {
-		return err
-	}
-	if err := atomicfile.Write(path, config.text(), 0o644); err != nil {
+	path := m.path("/run/imgbuild/kubeadm.yaml")
+	if _, err := fileio.Keep(path, config.text(), 0o644); err != nil {
 		return err
 	}
 

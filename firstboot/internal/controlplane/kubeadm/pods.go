@@ -9,10 +9,10 @@ import (
 	"strings"
 	"time"
 
-	"imgbuild/firstboot/internal/backoff"
 	"imgbuild/firstboot/internal/controlplane/authorization"
-	"imgbuild/firstboot/internal/host/nodefile"
+	"imgbuild/internal/sys/backoff"
 	"imgbuild/internal/sys/command"
+	"imgbuild/internal/sys/fileio"
 	"imgbuild/internal/text/problem"
 )
 
@@ -66,7 +66,7 @@ func (s Settings) manifest(pod Pod) part {
 
 // Has reports whether the kubelet already has the pod as settings describe it.
 func (m *Machine) Has(settings Settings, pod Pod) bool {
-	if pod == APIServer && !nodefile.Exists(m.path(authorization.ConfigPath)) {
+	if pod == APIServer && !fileio.Exists(m.path(authorization.ConfigPath)) {
 		return false
 	}
 	return m.HasCredentials(settings) && m.has(settings.manifest(pod))
@@ -101,7 +101,7 @@ func (m *Machine) makeInputs(ctx context.Context, settings Settings, pod Pod) er
 		return nil
 	}
 	if bundle := settings.Tuning.CABundle; bundle != "" {
-		if _, err := nodefile.Keep(m.path(bundleDir, "bundle.crt"), []byte(bundle), 0o644); err != nil {
+		if _, err := fileio.Keep(m.path(bundleDir, "bundle.crt"), []byte(bundle), 0o644); err != nil {
 			return err
 		}
 	}
@@ -139,10 +139,10 @@ func (m *Machine) Stop(ctx context.Context, node string, pods ...Pod) error {
 	for _, pod := range pods {
 		// The stamp is cleared last, so that a Stop which was cut short is done again.
 		path := m.path(kubernetesDir, pod.manifest("").files[0])
-		if m.stamps.Parts[string(pod)] == "" && !nodefile.Exists(path) {
+		if m.stamps.Parts[string(pod)] == "" && !fileio.Exists(path) {
 			continue
 		}
-		if err := nodefile.Remove(path); err != nil {
+		if err := fileio.Remove(path); err != nil {
 			return err
 		}
 		filters = append(filters, pod.filter(node))

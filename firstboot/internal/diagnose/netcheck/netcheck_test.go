@@ -12,6 +12,7 @@ import (
 
 	"imgbuild/firstboot/internal/nodetest"
 	"imgbuild/internal/api/diagnosis"
+	"imgbuild/internal/testutil/testneed"
 )
 
 func TestTimeIsTakenOnlyFromTheRightServer(t *testing.T) {
@@ -24,7 +25,7 @@ func TestTimeIsTakenOnlyFromTheRightServer(t *testing.T) {
 		server := httptest.NewUnstartedServer(handler)
 		text := []byte(of.Issue("kube-apiserver"))
 		pair, err := tls.X509KeyPair(text, text)
-		nodetest.Must(t, err)
+		testneed.Must(t, err)
 		server.TLS, server.Config.ErrorLog = &tls.Config{Certificates: []tls.Certificate{pair}}, log.New(io.Discard, "", 0)
 		server.StartTLS()
 		t.Cleanup(server.Close)

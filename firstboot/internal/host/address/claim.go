@@ -15,7 +15,7 @@ import (
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
-	"imgbuild/firstboot/internal/backoff"
+	"imgbuild/internal/sys/backoff"
 	"imgbuild/internal/text/problem"
 )
 

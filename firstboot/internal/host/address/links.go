@@ -13,8 +13,8 @@ import (
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
-	"imgbuild/firstboot/internal/backoff"
 	"imgbuild/internal/api/diagnosis"
+	"imgbuild/internal/sys/backoff"
 	"imgbuild/internal/text/problem"
 )
 

@@ -11,7 +11,7 @@ import (
 	"sync"
 	"time"
 
-	"imgbuild/firstboot/internal/host/nodefile"
+	"imgbuild/internal/sys/fileio"
 	"imgbuild/internal/text/problem"
 )
 
@@ -60,7 +60,7 @@ type record struct {
 // confirmed is zero if no source has ever answered, or the file is of no use.
 func (k *Keeper) confirmed() time.Time {
 	var saved record
-	if json.Unmarshal([]byte(nodefile.Text(k.Root, Path)), &saved) != nil || saved.Version != version {
+	if json.Unmarshal([]byte(fileio.Text(k.Root, Path)), &saved) != nil || saved.Version != version {
 		return time.Time{}
 	}
 	return saved.Confirmed
@@ -70,7 +70,7 @@ func (k *Keeper) confirm(now time.Time) error {
 	if now.Sub(k.confirmed()).Abs() < saveInterval {
 		return nil
 	}
-	return nodefile.KeepJSON(filepath.Join(k.Root, Path), record{version, now.UTC().Truncate(time.Second)}, 0o644)
+	return fileio.KeepJSON(filepath.Join(k.Root, Path), record{version, now.UTC().Truncate(time.Second)}, 0o644)
 }
 
 func (k *Keeper) set(to time.Time, source string) error {

@@ -4,8 +4,8 @@ import (
 	"testing"
 	"time"
 
-	"imgbuild/firstboot/internal/host/nodefile"
-	"imgbuild/firstboot/internal/nodetest"
+	"imgbuild/internal/sys/fileio"
+	"imgbuild/internal/testutil/testneed"
 )
 
 type stoppedClock struct {
@@ -23,7 +23,7 @@ func in(year int) time.Time { return time.Date(year, 6, 1, 0, 0, 0, 0, time.UTC)
 func boot(t *testing.T, root string, now, lastRan time.Time) (*Keeper, *stoppedClock) {
 	system := &stoppedClock{now: now}
 	k := &Keeper{Root: root, System: system, Built: in(2030), Say: func(string) {}}
-	nodetest.Must(t, k.Start(lastRan))
+	testneed.Must(t, k.Start(lastRan))
 	return k, system
 }
 
@@ -36,7 +36,7 @@ func TestLostClockGoesToTheLastConfirmedTimeAndNoOther(t *testing.T) {
 		}
 	}
 	k, system := boot(t, root, in(2040), time.Time{})
-	if fromNTP, err := k.FollowNTP(); fromNTP || err != nil || nodefile.Exists(root, Path) {
+	if fromNTP, err := k.FollowNTP(); fromNTP || err != nil || fileio.Exists(root, Path) {
 		t.Errorf("a time that nobody has confirmed was saved (%v)", err)
 	}
 	expect(system, 2040)
@@ -44,12 +44,12 @@ func TestLostClockGoesToTheLastConfirmedTimeAndNoOther(t *testing.T) {
 	expect(system, 2030)
 
 	_, err := k.Follow(in(2030).Sub(in(2032)))
-	nodetest.Must(t, err)
+	testneed.Must(t, err)
 	k, system = boot(t, root, in(1970), time.Time{})
 	expect(system, 2032)
 
 	_, err = k.Follow(in(2032).Sub(in(2020))) // This control plane is from before the build.
-	nodetest.Must(t, err)
+	testneed.Must(t, err)
 	expect(system, 2030)
 
 	// What etcd has seen counts only for a clock that is plainly lost.
@@ -68,7 +68,7 @@ func TestOnlyALargeUnconfirmedLeapIsAJump(t *testing.T) {
 	if k.Jump() < 9*365*day {
 		t.Error("ten years count as none")
 	}
-	nodetest.Must(t, k.UndoJump())
+	testneed.Must(t, k.UndoJump())
 	if system.now.Sub(in(2037)).Abs() > time.Hour {
 		t.Errorf("the clock is back at %s", system.now)
 	}

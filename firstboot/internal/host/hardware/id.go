@@ -2,6 +2,7 @@
 package hardware
 
 import (
+	"cmp"
 	"net"
 	"path/filepath"
 	"slices"
@@ -11,8 +12,8 @@ import (
 
 	"github.com/google/uuid"
 
-	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/internal/api/clusterspec"
+	"imgbuild/internal/sys/fileio"
 )
 
 // ID names a machine. It does not authenticate one. What the firmware leaves blank or
@@ -27,9 +28,7 @@ type ID struct {
 // ReadID reads the ID of the machine whose /sys is under root.
 func ReadID(root string) ID {
 	id := ID{Serial: dmi(root, "product_serial"), MACs: permanentMACs(root)}
-	if id.Serial == "" {
-		id.Serial = dmi(root, "board_serial")
-	}
+	id.Serial = cmp.Or(id.Serial, dmi(root, "board_serial"))
 	if parsed, err := uuid.Parse(dmi(root, "product_uuid")); err == nil && !placeholderUUID(parsed) {
 		id.UUID = parsed.String()
 	}
@@ -93,7 +92,7 @@ func placeholderUUID(id uuid.UUID) bool {
 
 // dmi returns a firmware string, or "" for a placeholder.
 func dmi(root, name string) string {
-	text := nodefile.Text(root, "sys/class/dmi/id", name)
+	text := fileio.Text(root, "sys/class/dmi/id", name)
 	if clusterspec.IsPlaceholder(text) {
 		return ""
 	}
@@ -104,9 +103,9 @@ func permanentMACs(root string) []string {
 	var builtIn, pluggable []string
 	interfaces, _ := filepath.Glob(filepath.Join(root, "sys/class/net/*"))
 	for _, dir := range interfaces {
-		address := nodefile.Text(dir, "bonding_slave/perm_hwaddr")
-		if address == "" && nodefile.Text(dir, "addr_assign_type") == "0" {
-			address = nodefile.Text(dir, "address")
+		address := fileio.Text(dir, "bonding_slave/perm_hwaddr")
+		if address == "" && fileio.Text(dir, "addr_assign_type") == "0" {
+			address = fileio.Text(dir, "address")
 		}
 		mac, err := net.ParseMAC(address)
 		device, linkErr := filepath.EvalSymlinks(filepath.Join(dir, "device"))

@@ -10,14 +10,14 @@ import (
 	"strconv"
 	"strings"
 
-	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/internal/kube/label"
+	"imgbuild/internal/sys/fileio"
 )
 
 // Labels describes the machine whose /sys and /proc are under root. What is unknown is
 // left out.
 func Labels(root string) map[string]string {
-	cpuinfo := nodefile.Text(root, "proc/cpuinfo")
+	cpuinfo := fileio.Text(root, "proc/cpuinfo")
 	facts := map[string]string{
 		"vendor":         cmp.Or(dmi(root, "sys_vendor"), dmi(root, "board_vendor")),
 		"model":          cmp.Or(dmi(root, "product_name"), dmi(root, "board_name")),
@@ -64,7 +64,7 @@ func firstValue(text, key string) string {
 
 // memory rounds up to whole GiB, since the kernel leaves out what it and the firmware keep.
 func memory(root string) string {
-	kib, err := strconv.Atoi(strings.TrimSuffix(firstValue(nodefile.Text(root, "proc/meminfo"), "MemTotal"), " kB"))
+	kib, err := strconv.Atoi(strings.TrimSuffix(firstValue(fileio.Text(root, "proc/meminfo"), "MemTotal"), " kB"))
 	if err != nil {
 		return ""
 	}
@@ -90,8 +90,8 @@ func gpu(root string) string {
 	var vendors []string
 	devices, _ := filepath.Glob(filepath.Join(root, "sys/bus/pci/devices/*"))
 	for _, device := range devices {
-		if strings.HasPrefix(nodefile.Text(device, "class"), "0x03") {
-			vendors = append(vendors, nodefile.Text(device, "vendor"))
+		if strings.HasPrefix(fileio.Text(device, "class"), "0x03") {
+			vendors = append(vendors, fileio.Text(device, "vendor"))
 		}
 	}
 	for _, maker := range []struct{ id, name string }{{"0x10de", "nvidia"}, {"0x1002", "amd"}, {"0x8086", "intel"}} {
@@ -103,7 +103,7 @@ func gpu(root string) string {
 }
 
 func tpm(root string) string {
-	switch nodefile.Text(root, "sys/class/tpm/tpm0/tpm_version_major") {
+	switch fileio.Text(root, "sys/class/tpm/tpm0/tpm_version_major") {
 	case "2":
 		return "2.0"
 	case "1":
@@ -120,7 +120,7 @@ func Removable(root, disk string) bool {
 		return false // Virtual machines have a floppy drive that answers slowly and is empty.
 	}
 	target, _ := os.Readlink(disk)
-	return nodefile.Text(disk, "removable") == "1" || nodefile.Text(disk, "device/type") == "SD" ||
+	return fileio.Text(disk, "removable") == "1" || fileio.Text(disk, "device/type") == "SD" ||
 		strings.Contains(strings.TrimPrefix(target, root), "/usb")
 }
 
@@ -131,8 +131,8 @@ func fixedDisks(root string) int {
 	for _, disk := range disks {
 		name := filepath.Base(disk)
 		// An eMMC shows its boot areas as disks, and a multipath NVMe drive its paths.
-		hidden := strings.Contains(name, "boot") || strings.HasPrefix(name, "fd") || nodefile.Text(disk, "hidden") == "1"
-		if nodefile.Exists(disk, "device") && !hidden && !Removable(root, disk) && nodefile.Text(disk, "size") != "0" {
+		hidden := strings.Contains(name, "boot") || strings.HasPrefix(name, "fd") || fileio.Text(disk, "hidden") == "1"
+		if fileio.Exists(disk, "device") && !hidden && !Removable(root, disk) && fileio.Text(disk, "size") != "0" {
 			count++
 		}
 	}

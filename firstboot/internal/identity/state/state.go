@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 
 	"imgbuild/firstboot/internal/host/hardware"
-	"imgbuild/firstboot/internal/host/nodefile"
+	"imgbuild/internal/sys/fileio"
 	"imgbuild/internal/sys/jsonfile"
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/nodeconfig"
@@ -102,5 +102,5 @@ func Load(root string) (*State, error) {
 
 // Save writes the state, if it has changed.
 func (s *State) Save(root string) error {
-	return nodefile.KeepJSON(filepath.Join(root, Path), s, 0o600)
+	return fileio.KeepJSON(filepath.Join(root, Path), s, 0o600)
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/moby/sys/mountinfo"
 
 	"imgbuild/firstboot/internal/host/hardware"
-	"imgbuild/firstboot/internal/host/nodefile"
+	"imgbuild/internal/sys/fileio"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -60,8 +60,8 @@ func listVolumes(root string) []volume {
 	var volumes []volume
 	for _, device := range devices {
 		disk := filepath.Join(root, "sys/class/block", device.disk)
-		size := nodefile.Text(device.dir, "size")
-		v := volume{name: device.name, booted: live[device.disk], medium: nodefile.Text(disk, "diskseq") + " " + size}
+		size := fileio.Text(device.dir, "size")
+		v := volume{name: device.name, booted: live[device.disk], medium: fileio.Text(disk, "diskseq") + " " + size}
 		if mounted[device.name] {
 			v.mount = &device.mounts[0]
 		}
@@ -82,8 +82,8 @@ func listBlockDevices(root string, links []string) []blockDevice {
 		if err != nil {
 			continue // It was unplugged just now.
 		}
-		device := blockDevice{name: filepath.Base(link), disk: filepath.Base(link), dir: dir, mounts: mounts[nodefile.Text(dir, "dev")]}
-		if nodefile.Exists(dir, "partition") {
+		device := blockDevice{name: filepath.Base(link), disk: filepath.Base(link), dir: dir, mounts: mounts[fileio.Text(dir, "dev")]}
+		if fileio.Exists(dir, "partition") {
 			device.disk = filepath.Base(filepath.Dir(dir))
 		}
 		devices = append(devices, device)
@@ -95,7 +95,7 @@ func listBlockDevices(root string, links []string) []blockDevice {
 // Mounts of a whole file system come before those of a folder in it.
 func readMounts(root string) map[string][]mount {
 	mounts := map[string][]mount{}
-	all, _ := mountinfo.GetMountsFromReader(strings.NewReader(nodefile.Text(root, "proc/self/mountinfo")), nil) // The kernel's text is well formed.
+	all, _ := mountinfo.GetMountsFromReader(strings.NewReader(fileio.Text(root, "proc/self/mountinfo")), nil) // The kernel's text is well formed.
 	for _, info := range all {
 		if strings.HasPrefix(info.Mountpoint, mountPoint) {
 			continue

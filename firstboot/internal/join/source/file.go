@@ -8,9 +8,9 @@ import (
 	"os"
 	"path/filepath"
 
-	"imgbuild/firstboot/internal/backoff"
 	"imgbuild/internal/api/joinfile"
 	"imgbuild/internal/api/joinfile/detect"
+	"imgbuild/internal/sys/backoff"
 	"imgbuild/internal/text/problem"
 )
 

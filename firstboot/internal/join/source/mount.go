@@ -10,8 +10,8 @@ import (
 	"sync"
 	"time"
 
-	"imgbuild/firstboot/internal/backoff"
-	"imgbuild/firstboot/internal/host/nodefile"
+	"imgbuild/internal/sys/backoff"
+	"imgbuild/internal/sys/fileio"
 	"imgbuild/internal/text/problem"
 )
 
@@ -59,7 +59,7 @@ func (o Options) visit(ctx context.Context, v volume, at string, read func(dir s
 	}
 	defer lock.RUnlock()
 	device := filepath.Join(o.Root, "dev", v.name)
-	if !nodefile.Exists(device) {
+	if !fileio.Exists(device) {
 		return "", errors.New("it has no device node yet")
 	}
 	output, err := o.Run(ctx, "blkid", "--probe", "--output", "value", "--match-tag", "TYPE", device)

@@ -9,15 +9,15 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"imgbuild/firstboot/internal/identity/state"
-	"imgbuild/firstboot/internal/nodetest"
 	"imgbuild/internal/testutil/manual"
+	"imgbuild/internal/testutil/testneed"
 	"imgbuild/pkg/nodeconfig"
 )
 
 func TestProfileAsPeopleSaveIt(t *testing.T) {
 	const text = "version = 1\nname = \"Till-3\"\ntaints = [\"shop=yes:NoSchedule\", \"slow:NoExecute\"]\n[labels]\n\"example.com/rack\" = \"r1\"\n"
 	windows, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(text, "\n", "\r\n"))
-	nodetest.Must(t, err)
+	testneed.Must(t, err)
 	want := &state.Profile{Name: "till-3", Labels: map[string]string{"example.com/rack": "r1"},
 		Taints: []nodeconfig.Taint{{Key: "shop", Value: "yes", Effect: "NoSchedule"}, {Key: "slow", Effect: "NoExecute"}}}
 	for _, content := range []files{

@@ -13,12 +13,12 @@ import (
 	"strings"
 	"time"
 
-	"imgbuild/firstboot/internal/backoff"
-	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/firstboot/internal/kubeapi"
 	"imgbuild/internal/api/joinfile"
 	"imgbuild/internal/api/joinfile/detect"
+	"imgbuild/internal/sys/backoff"
 	"imgbuild/internal/sys/dial"
+	"imgbuild/internal/sys/fileio"
 	"imgbuild/internal/text/problem"
 )
 
@@ -38,7 +38,7 @@ var (
 
 // URLs gathers the join URLs of the kernel command line and those given, without repeats.
 func URLs(root string, given ...string) []string {
-	for _, argument := range kernelArgument.FindAllString(nodefile.Text(root, "proc/cmdline"), -1) {
+	for _, argument := range kernelArgument.FindAllString(fileio.Text(root, "proc/cmdline"), -1) {
 		key, value, _ := strings.Cut(strings.ReplaceAll(argument, `"`, ""), "=")
 		if strings.ReplaceAll(key, "_", "-") == URLKey { // The kernel takes the two as one.
 			given = append(given, value)

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"imgbuild/firstboot/internal/nodetest"
+	"imgbuild/internal/testutil/testneed"
 )
 
 func serve(t *testing.T, secure bool, handler http.HandlerFunc) string {
@@ -21,7 +22,7 @@ func serve(t *testing.T, secure bool, handler http.HandlerFunc) string {
 	}
 	text := []byte(authority.Issue("stranger"))
 	pair, err := tls.X509KeyPair(text, text)
-	nodetest.Must(t, err)
+	testneed.Must(t, err)
 	nodetest.Serve(t, address, &tls.Config{Certificates: []tls.Certificate{pair}}, handler)
 	return "https://" + address
 }

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"imgbuild/firstboot/internal/backoff"
+	"imgbuild/internal/sys/backoff"
 	"imgbuild/internal/text/problem"
 )
 

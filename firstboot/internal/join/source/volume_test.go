@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"imgbuild/firstboot/internal/nodetest"
+	"imgbuild/internal/testutil/testneed"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -161,7 +162,7 @@ func searchFiles(t *testing.T, content files) []finding {
 		m.Write(name, text)
 	}
 	findings, err := searchVolume(m.Root, true)
-	nodetest.Must(t, err)
+	testneed.Must(t, err)
 	return findings
 }
 
@@ -183,8 +184,8 @@ func TestLinksAndPipesOnAStickAreNotFollowed(t *testing.T) {
 	m := nodetest.NewMachine(t)
 	m.Write("outside", token)
 	m.Link("stick/kubeconfig", "outside")
-	nodetest.Must(t, os.Symlink("../outside", m.Path("stick/token")))
-	nodetest.Must(t, syscall.Mkfifo(m.Path("stick/join.txt"), 0o600))
+	testneed.Must(t, os.Symlink("../outside", m.Path("stick/token")))
+	testneed.Must(t, syscall.Mkfifo(m.Path("stick/join.txt"), 0o600))
 	findings, err := searchVolume(m.Path("stick"), true)
 	if err != nil || len(findings) != 3 || slices.ContainsFunc(findings, func(f finding) bool { return f.fault == nil }) {
 		t.Errorf("got %+v, %v", findings, err)

@@ -8,12 +8,13 @@ import (
 	"imgbuild/firstboot/internal/kubeapi"
 	"imgbuild/firstboot/internal/nodetest"
 	"imgbuild/internal/api/joinfile"
+	"imgbuild/internal/testutil/testneed"
 )
 
 func resolve(t *testing.T, policy Policy, text string) (kubeapi.Access, error) {
 	t.Helper()
 	credential, err := joinfile.Parse([]byte(text), nil)
-	nodetest.Must(t, err)
+	testneed.Must(t, err)
 	return policy.Resolve(nodetest.Context(t), credential)
 }
 
@@ -50,7 +51,7 @@ func TestResolve(t *testing.T) {
 				}
 				return
 			}
-			nodetest.Must(t, err)
+			testneed.Must(t, err)
 			if access.Server != ours.URL || access.Token != token || !slices.Equal(Pins(access.CA), pinned.Pins) {
 				t.Errorf("got %s with the CAs %v", access.Server, Pins(access.CA))
 			}
@@ -75,9 +76,9 @@ func TestPinnedCABesideAnotherDoesNotAdmitTheOtherServer(t *testing.T) {
 		t.Errorf("discovery: %v", err)
 	}
 	access, err := resolve(t, policy, nodetest.Kubeconfig(other.URL, ours.PEM+other.PEM, nodetest.Token))
-	nodetest.Must(t, err)
+	testneed.Must(t, err)
 	client, err := kubeapi.New(access)
-	nodetest.Must(t, err)
+	testneed.Must(t, err)
 	defer client.Close()
 	if _, err := client.MayRequestCertificate(nodetest.Context(t)); err == nil || !strings.Contains(err.Error(), "not from a trusted CA") {
 		t.Errorf("kubeconfig: %v", err)

@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"time"
 
-	"imgbuild/firstboot/internal/backoff"
 	"imgbuild/firstboot/internal/kubelet"
+	"imgbuild/internal/sys/backoff"
 )
 
 const (

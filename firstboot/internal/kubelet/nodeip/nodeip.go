@@ -7,9 +7,9 @@ import (
 	"slices"
 	"time"
 
-	"imgbuild/firstboot/internal/backoff"
 	"imgbuild/firstboot/internal/identity"
 	"imgbuild/firstboot/internal/kubeapi"
+	"imgbuild/internal/sys/backoff"
 	"imgbuild/internal/sys/dial"
 	"imgbuild/internal/text/problem"
 )

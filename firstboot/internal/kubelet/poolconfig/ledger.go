@@ -12,7 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"imgbuild/firstboot/internal/host/nodefile"
+	"imgbuild/internal/sys/fileio"
 )
 
 // Path is the ledger's file.
@@ -110,7 +110,7 @@ func (l *Ledger) find(config string) int {
 }
 
 func (l *Ledger) save() error {
-	return nodefile.KeepJSON(filepath.Join(l.root, Path), l, 0o600)
+	return fileio.KeepJSON(filepath.Join(l.root, Path), l, 0o600)
 }
 
 func digest(config string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(config))) }

@@ -5,15 +5,16 @@ import (
 	"testing"
 
 	"imgbuild/firstboot/internal/nodetest"
+	"imgbuild/internal/testutil/testneed"
 )
 
 func TestOnlyTheLatestFailuresAreKept(t *testing.T) {
 	root := t.TempDir()
 	ledger, err := Load(root)
-	nodetest.Must(t, err)
+	testneed.Must(t, err)
 	for i := range maxFailures + 1 {
-		nodetest.Must(t, ledger.Begin(fmt.Sprint(i)))
-		nodetest.Must(t, ledger.Fail(fmt.Sprint(i), "bad"))
+		testneed.Must(t, ledger.Begin(fmt.Sprint(i)))
+		testneed.Must(t, ledger.Fail(fmt.Sprint(i), "bad"))
 	}
 	ledger, err = Load(root)
 	if err != nil || ledger.Objection("0") != "" || ledger.Objection("1") != "bad" || ledger.Objection(fmt.Sprint(maxFailures)) != "bad" {

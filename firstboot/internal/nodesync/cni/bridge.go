@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"text/template"
 
-	"imgbuild/firstboot/internal/host/nodefile"
+	"imgbuild/internal/sys/fileio"
 )
 
 // containerd uses the first config by name, so an add-on that is installed later wins.
@@ -58,18 +58,18 @@ func (b bridge) write(root string) error {
 	if err := bridgeTemplate.Execute(&config, b); err != nil {
 		return err
 	}
-	if _, err := nodefile.Keep(filepath.Join(root, BridgePath), config.Bytes(), 0o644); err != nil {
+	if _, err := fileio.Keep(filepath.Join(root, BridgePath), config.Bytes(), 0o644); err != nil {
 		return err
 	}
-	_, err := nodefile.Keep(filepath.Join(root, loopbackPath), loopbackConfig, 0o644)
+	_, err := fileio.Keep(filepath.Join(root, loopbackPath), loopbackConfig, 0o644)
 	return err
 }
 
 // removeConfig takes away the config, and no other.
 func removeConfig(root string) error {
 	// Left alone, the loopback config would pass for the pod network.
-	if err := nodefile.Remove(filepath.Join(root, loopbackPath)); err != nil {
+	if err := fileio.Remove(filepath.Join(root, loopbackPath)); err != nil {
 		return err
 	}
-	return nodefile.Remove(filepath.Join(root, BridgePath))
+	return fileio.Remove(filepath.Join(root, BridgePath))
 }

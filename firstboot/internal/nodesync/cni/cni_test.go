@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"imgbuild/firstboot/internal/nodetest"
+	"imgbuild/internal/testutil/testneed"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -15,7 +16,7 @@ func TestProgramsFollowTheOSAndSpareAnAddOns(t *testing.T) {
 		for _, name := range names {
 			m.Write(nodeconfig.CNIDir+"/"+name, content)
 		}
-		nodetest.Must(t, SyncPrograms(m.Root))
+		testneed.Must(t, SyncPrograms(m.Root))
 	}
 	expect := func(want map[string]string) {
 		t.Helper()

@@ -14,8 +14,8 @@ import (
 
 	"github.com/vishvananda/netlink"
 
-	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/internal/sys/command"
+	"imgbuild/internal/sys/fileio"
 	"imgbuild/internal/sys/hostnet"
 )
 
@@ -62,14 +62,14 @@ func (k *kernel) followUplink(own netip.Addr, services netip.Prefix) error {
 // masquerade hides pods behind the node's address from all that is outside the pod subnet.
 // The zero subnet removes the rules.
 func (k *kernel) masquerade(ctx context.Context, pods netip.Prefix) error {
-	if !pods.IsValid() && !nodefile.Exists(rulesPath) {
+	if !pods.IsValid() && !fileio.Exists(rulesPath) {
 		return nil
 	}
 	var rules strings.Builder
 	if err := masqueradeTemplate.Execute(&rules, pods); err != nil {
 		return err
 	}
-	changed, err := nodefile.Keep(rulesPath, []byte(rules.String()), 0o644)
+	changed, err := fileio.Keep(rulesPath, []byte(rules.String()), 0o644)
 	if err != nil || !changed && time.Since(k.loaded) < reloadEvery {
 		return err
 	}
@@ -81,7 +81,7 @@ func (k *kernel) masquerade(ctx context.Context, pods netip.Prefix) error {
 	}
 	k.loaded = time.Now()
 	if !pods.IsValid() {
-		return nodefile.Remove(rulesPath)
+		return fileio.Remove(rulesPath)
 	}
 	return nil
 }
@@ -99,7 +99,7 @@ func keepRoutes(owner hostnet.Owner, wanted ...hostnet.Route) error {
 
 // removeBridgeLink goes by the leases, because other networks call their bridge cni0 too.
 func removeBridgeLink() error {
-	if !nodefile.Exists(leaseDir) {
+	if !fileio.Exists(leaseDir) {
 		return nil
 	}
 	link, err := netlink.LinkByName(bridgeName)

@@ -15,8 +15,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/sys/fileio"
 	"imgbuild/internal/sys/hostnet"
 	"imgbuild/internal/text/problem"
 )
@@ -84,7 +84,7 @@ func (n *Network) Forget() error {
 
 // Problem returns why imgbuild-routes cannot reach pods on some other node, or nil.
 func (n *Network) Problem() error {
-	if text := nodefile.Text(n.root, hostnet.ProblemPath); text != "" {
+	if text := fileio.Text(n.root, hostnet.ProblemPath); text != "" {
 		return fmt.Errorf("%.500s", text)
 	}
 	return nil
@@ -120,7 +120,7 @@ func (n *Network) apply(ctx context.Context) error {
 
 // stepAside removes all that could be in the way of an add-on's network.
 func (n *Network) stepAside(ctx context.Context) error {
-	err := errors.Join(removeConfig(n.root), nodefile.Remove(filepath.Join(n.root, hostnet.ProblemPath)))
+	err := errors.Join(removeConfig(n.root), fileio.Remove(filepath.Join(n.root, hostnet.ProblemPath)))
 	if n.kernel == nil {
 		return err
 	}

@@ -10,6 +10,7 @@ import (
 	"imgbuild/firstboot/internal/nodetest"
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/sys/hostnet"
+	"imgbuild/internal/testutil/testneed"
 )
 
 var settings = clusterstate.NodeSettings{PodSubnet: "10.244.0.0/16", ServiceSubnet: "10.96.0.0/12", MTU: 1400}
@@ -24,18 +25,18 @@ func describeBridge(t *testing.T, m *nodetest.Machine) string {
 			IPAM   struct{ Ranges [][]struct{ Subnet string } }
 		}
 	}
-	nodetest.Must(t, json.Unmarshal([]byte(m.Read(BridgePath)), &config))
+	testneed.Must(t, json.Unmarshal([]byte(m.Read(BridgePath)), &config))
 	return fmt.Sprint(config.Plugins[0])
 }
 
 func TestBridgeFollowsTheCluster(t *testing.T) {
 	m := nodetest.NewMachine(t)
 	network, ranges := NewNetwork(m.Root), []string{"10.244.1.0/24", "fd00:1::/64"}
-	nodetest.Must(t, network.Follow(t.Context(), Wanted{Bridge: true, PodRanges: ranges}))
+	testneed.Must(t, network.Follow(t.Context(), Wanted{Bridge: true, PodRanges: ranges}))
 	if got := describeBridge(t, m); got != "{true 0 {[[{10.244.1.0/24}] [{fd00:1::/64}]]}}" {
 		t.Errorf("a cluster without routes between its nodes gave %s", got)
 	}
-	nodetest.Must(t, network.Follow(t.Context(), Wanted{Bridge: true, PodRanges: ranges[:1], Settings: settings}))
+	testneed.Must(t, network.Follow(t.Context(), Wanted{Bridge: true, PodRanges: ranges[:1], Settings: settings}))
 	const routed = "{false 1400 {[[{10.244.1.0/24}]]}}"
 	if got := describeBridge(t, m); got != routed {
 		t.Errorf("got %s, want %s", got, routed)
@@ -60,8 +61,8 @@ func TestOnlyOurConfigIsRemoved(t *testing.T) {
 		m := nodetest.NewMachine(t)
 		m.Write("/etc/cni/net.d/10-addon.conflist", "{}")
 		network := NewNetwork(m.Root)
-		nodetest.Must(t, network.Follow(t.Context(), Wanted{Bridge: true, PodRanges: []string{"10.244.1.0/24"}, Settings: settings}))
-		nodetest.Must(t, remove(network))
+		testneed.Must(t, network.Follow(t.Context(), Wanted{Bridge: true, PodRanges: []string{"10.244.1.0/24"}, Settings: settings}))
+		testneed.Must(t, remove(network))
 		if left, _ := os.ReadDir(m.Path("/etc/cni/net.d")); len(left) != 1 || left[0].Name() != "10-addon.conflist" {
 			t.Errorf("%s left %v", name, left)
 		}
@@ -75,7 +76,7 @@ func TestProblemGoesWithThePlugin(t *testing.T) {
 	if got := fmt.Sprint(network.Problem()); got != "node b is elsewhere" {
 		t.Errorf("got %q", got)
 	}
-	nodetest.Must(t, network.Follow(t.Context(), Wanted{Settings: settings}))
+	testneed.Must(t, network.Follow(t.Context(), Wanted{Settings: settings}))
 	if err := network.Problem(); err != nil {
 		t.Errorf("without the plugin there is still %q", err)
 	}
@@ -91,7 +92,7 @@ func TestUpstreamNamesWhatAPodCanReach(t *testing.T) {
 	} {
 		m := nodetest.NewMachine(t)
 		m.Write(resolvConfPath, resolvConf)
-		nodetest.Must(t, NewNetwork(m.Root).Follow(t.Context(), Wanted{Settings: settings}))
+		testneed.Must(t, NewNetwork(m.Root).Follow(t.Context(), Wanted{Settings: settings}))
 		if got := m.Read(hostnet.UpstreamPath); !strings.HasPrefix(got, want) {
 			t.Errorf("%q gave %q, want %q", resolvConf, got, want)
 		}

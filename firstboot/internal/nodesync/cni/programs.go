@@ -11,9 +11,9 @@ import (
 	"path/filepath"
 	"slices"
 
-	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/internal/osimage/bootlayout"
 	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/internal/sys/fileio"
 	"imgbuild/internal/sys/filesum"
 	"imgbuild/pkg/nodeconfig"
 )
@@ -55,9 +55,9 @@ func SyncPrograms(root string) error {
 		path := filepath.Join(target, name)
 		current, _ := filesum.OfFile(context.Background(), path)
 		switch {
-		case current == shipped[name], nodefile.Exists(path) && !slices.Contains(ours[name], current):
+		case current == shipped[name], fileio.Exists(path) && !slices.Contains(ours[name], current):
 		case shipped[name] == "":
-			err = nodefile.Remove(path)
+			err = fileio.Remove(path)
 		default:
 			// A link would not do: an add-on's installer writes through it, into the read-only /usr.
 			err = atomicfile.Copy(path, filepath.Join(source, name), 0o755)
@@ -76,20 +76,20 @@ func SyncPrograms(root string) error {
 // loadRecord takes a record that it cannot read as empty, which overwrites nothing.
 func loadRecord(root string) map[string][]string {
 	var saved record
-	if json.Unmarshal([]byte(nodefile.Text(root, recordPath)), &saved) != nil || saved.Version != 1 || saved.Digests == nil {
+	if json.Unmarshal([]byte(fileio.Text(root, recordPath)), &saved) != nil || saved.Version != 1 || saved.Digests == nil {
 		return map[string][]string{}
 	}
 	return saved.Digests
 }
 
 func saveRecord(root string, digests map[string][]string) error {
-	return nodefile.KeepJSON(filepath.Join(root, recordPath), record{Version: 1, Digests: digests}, 0o600)
+	return fileio.KeepJSON(filepath.Join(root, recordPath), record{Version: 1, Digests: digests}, 0o600)
 }
 
 // shippedDigests works them out on a base that lists none.
 func shippedDigests(root string) (map[string]string, error) {
 	var listed map[string]string
-	if json.Unmarshal([]byte(nodefile.Text(root, bootlayout.CNIDigests)), &listed) == nil {
+	if json.Unmarshal([]byte(fileio.Text(root, bootlayout.CNIDigests)), &listed) == nil {
 		return listed, nil
 	}
 	dir := filepath.Join(root, nodeconfig.CNIDir)

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/internal/sys/command"
+	"imgbuild/internal/sys/fileio"
 )
 
 // pluginPath says whose network the running pods are on. It is in /run, because no pod outlives a boot.
@@ -20,12 +20,12 @@ const pluginPath = "/run/imgbuild/pod-network"
 // switchPods has the pods set up again when the node changes between the bridge and an add-on's network.
 // Nothing else would: the kubelet sets up a pod's network only once.
 func switchPods(ctx context.Context, plugin string) error {
-	if former := nodefile.Text(pluginPath); former != "" && former != plugin {
+	if former := fileio.Text(pluginPath); former != "" && former != plugin {
 		if err := endSandboxes(ctx); err != nil {
 			return fmt.Errorf("cannot move the running pods to the new network: %w", err)
 		}
 	}
-	_, err := nodefile.Keep(pluginPath, []byte(plugin+"\n"), 0o644)
+	_, err := fileio.Keep(pluginPath, []byte(plugin+"\n"), 0o644)
 	return err
 }
 

@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"imgbuild/firstboot/internal/host/nodefile"
+	"imgbuild/internal/sys/fileio"
 	"imgbuild/internal/sys/hostnet"
 )
 
@@ -20,7 +20,7 @@ const (
 // not do: that is fixed when the pod starts, and CoreDNS refuses one without a server.
 func writeUpstream(root string, services netip.Prefix) error {
 	var servers []string
-	for line := range strings.Lines(nodefile.Text(root, resolvConfPath)) {
+	for line := range strings.Lines(fileio.Text(root, resolvConfPath)) {
 		fields := strings.Fields(line)
 		if len(fields) < 2 || fields[0] != "nameserver" || len(servers) == maxUpstreams {
 			continue
@@ -36,6 +36,6 @@ func writeUpstream(root string, services netip.Prefix) error {
 	if len(servers) > 0 {
 		config = "forward . " + strings.Join(servers, " ") + " {\n    policy sequential\n    max_concurrent 1000\n}\n"
 	}
-	_, err := nodefile.Keep(filepath.Join(root, hostnet.UpstreamPath), []byte(config), 0o644)
+	_, err := fileio.Keep(filepath.Join(root, hostnet.UpstreamPath), []byte(config), 0o644)
 	return err
 }

@@ -12,8 +12,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/internal/osimage/distro"
+	"imgbuild/internal/sys/fileio"
 	"imgbuild/internal/text/problem"
 )
 
@@ -50,8 +50,8 @@ func (s Store) Sync(ctx context.Context, bundle string) error {
 	recordFile := filepath.Join(s.Root, recordPath)
 	done := record{Version: version, Digest: s.digest(bundle)}
 	var recorded record
-	_ = json.Unmarshal([]byte(nodefile.Text(recordFile)), &recorded) // One that is damaged has the work done again.
-	if recorded == done || len(certificates) == 0 && !nodefile.Exists(recordFile) {
+	_ = json.Unmarshal([]byte(fileio.Text(recordFile)), &recorded) // One that is damaged has the work done again.
+	if recorded == done || len(certificates) == 0 && !fileio.Exists(recordFile) {
 		return nil
 	}
 	if err := save(recordFile, record{Version: version}); err != nil {
@@ -67,7 +67,7 @@ func (s Store) Sync(ctx context.Context, bundle string) error {
 		return err
 	}
 	if len(certificates) == 0 {
-		return nodefile.Remove(recordFile)
+		return fileio.Remove(recordFile)
 	}
 	return save(recordFile, done)
 }
@@ -75,10 +75,10 @@ func (s Store) Sync(ctx context.Context, bundle string) error {
 func (s Store) replaceFiles(certificates [][]byte) error {
 	stale, err := filepath.Glob(filepath.Join(s.Root, s.Distro.CADir, prefix+"*.crt"))
 	for _, path := range stale {
-		err = errors.Join(err, nodefile.Remove(path))
+		err = errors.Join(err, fileio.Remove(path))
 	}
 	for i, certificate := range certificates {
-		_, keepErr := nodefile.Keep(filepath.Join(s.Root, s.Distro.CADir, fmt.Sprintf("%s%d.crt", prefix, i+1)), certificate, 0o644)
+		_, keepErr := fileio.Keep(filepath.Join(s.Root, s.Distro.CADir, fmt.Sprintf("%s%d.crt", prefix, i+1)), certificate, 0o644)
 		err = errors.Join(err, keepErr)
 	}
 	return err
@@ -90,7 +90,7 @@ func (s Store) digest(bundle string) string {
 	// An upgrade changes these, but not a store that we have written.
 	system, _ := filepath.Glob(filepath.Join(s.Root, s.Distro.SystemCAs))
 	for _, path := range system {
-		fmt.Fprintln(digest, nodefile.Text(path))
+		fmt.Fprintln(digest, fileio.Text(path))
 	}
 	return fmt.Sprintf("%x", digest.Sum(nil))
 }
@@ -110,5 +110,5 @@ func split(bundle string) (certificates [][]byte, _ error) {
 }
 
 func save(path string, r record) error {
-	return nodefile.KeepJSON(path, r, 0o644)
+	return fileio.KeepJSON(path, r, 0o644)
 }

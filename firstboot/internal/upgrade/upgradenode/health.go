@@ -10,10 +10,10 @@ import (
 	"slices"
 
 	"imgbuild/firstboot/internal/controlplane"
-	"imgbuild/firstboot/internal/host/nodefile"
 	"imgbuild/firstboot/internal/kubeapi"
 	"imgbuild/firstboot/internal/kubelet"
 	"imgbuild/firstboot/internal/upgrade"
+	"imgbuild/internal/sys/fileio"
 )
 
 // hopelessRestarts is more than any passing trouble costs a unit.
@@ -42,7 +42,7 @@ func (n Node) Observe(ctx context.Context, before *upgrade.Health) (now upgrade.
 	case err != nil && !errors.Is(err, kubeapi.ErrRejected) && n.isControlPlane() && n.shouldServe(ctx):
 		now.NotReady = "its API server did not come up"
 	case err != nil || node == nil:
-	case node.Status.NodeInfo.BootID != nodefile.Text(n.Root, "proc/sys/kernel/random/boot_id"):
+	case node.Status.NodeInfo.BootID != fileio.Text(n.Root, "proc/sys/kernel/random/boot_id"):
 		now.NotReady = "the kubelet did not report"
 	case node.Ready().Status != "True":
 		now.NotReady = cmp.Or(node.Ready().Message, "it gives no reason")
@@ -89,7 +89,7 @@ func (n Node) addressedMACs() (macs []string) {
 	links, _ := net.Interfaces()
 	isCard := func(mac string) bool {
 		return slices.ContainsFunc(links, func(link net.Interface) bool {
-			return link.HardwareAddr.String() == mac && nodefile.Exists(n.Root, "sys/class/net", link.Name, "device")
+			return link.HardwareAddr.String() == mac && fileio.Exists(n.Root, "sys/class/net", link.Name, "device")
 		})
 	}
 	for _, link := range links {

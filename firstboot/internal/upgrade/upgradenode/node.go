@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"time"
 
-	"imgbuild/firstboot/internal/backoff"
 	"imgbuild/firstboot/internal/controlplane"
 	"imgbuild/firstboot/internal/host/images"
 	"imgbuild/firstboot/internal/kubeapi"
@@ -17,6 +16,7 @@ import (
 	"imgbuild/internal/api/release"
 	"imgbuild/internal/kube/drain"
 	"imgbuild/internal/kube/skew"
+	"imgbuild/internal/sys/backoff"
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/nodeconfig"
 )

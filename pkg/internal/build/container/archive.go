@@ -10,6 +10,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"os"
 	"path/filepath"
 	"time"
 
@@ -88,30 +89,24 @@ func writeArchive(dir, name string, aliases []string, manifest blob, parts []blo
 		return nodeconfig.Container{}, err
 	}
 
-	file, err := atomicfile.Create(filepath.Join(dir, result.File), 0o644)
-	if err != nil {
-		return nodeconfig.Container{}, err
-	}
-	defer file.Discard()
-	buffered := bufio.NewWriterSize(file, 256<<10)
-	archive := tar.NewWriter(buffered)
-	if err := errors.Join(addBlob(archive, "oci-layout", marker), addBlob(archive, "index.json", index)); err != nil {
-		return nodeconfig.Container{}, err
-	}
-	written := map[v1.Hash]bool{}
-	for _, part := range append([]blob{manifest}, parts...) {
-		if written[part.Digest] {
-			continue
+	return result, atomicfile.Fill(filepath.Join(dir, result.File), 0o644, func(file *os.File) error {
+		buffered := bufio.NewWriterSize(file, 256<<10)
+		archive := tar.NewWriter(buffered)
+		if err := errors.Join(addBlob(archive, "oci-layout", marker), addBlob(archive, "index.json", index)); err != nil {
+			return err
 		}
-		written[part.Digest] = true
-		if err := addBlob(archive, "blobs/sha256/"+part.Digest.Hex, part); err != nil {
-			return nodeconfig.Container{}, err
+		written := map[v1.Hash]bool{}
+		for _, part := range append([]blob{manifest}, parts...) {
+			if written[part.Digest] {
+				continue
+			}
+			written[part.Digest] = true
+			if err := addBlob(archive, "blobs/sha256/"+part.Digest.Hex, part); err != nil {
+				return err
+			}
 		}
-	}
-	if err := errors.Join(archive.Close(), buffered.Flush()); err != nil {
-		return nodeconfig.Container{}, err
-	}
-	return result, file.Commit()
+		return errors.Join(archive.Close(), buffered.Flush())
+	})
 }
 
 func addBlob(archive *tar.Writer, path string, content blob) error {

@@ -15,6 +15,7 @@ import (
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
+	"imgbuild/internal/sys/fileio"
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/build/lock"
 	"imgbuild/pkg/internal/cache"
@@ -150,17 +151,7 @@ func addToLayer(layer *tar.Writer, header *tar.Header, source string) error {
 	if err := layer.WriteHeader(header); err != nil {
 		return err
 	}
-	return copyFile(layer, source)
-}
-
-func copyFile(w io.Writer, path string) error {
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	_, err = io.Copy(w, file)
-	return err
+	return fileio.CopyTo(layer, source)
 }
 
 // Blobs returns the SHA-256 of each part of a locked image, or nil if the cache lacks one.

@@ -13,6 +13,7 @@ import (
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
+	"imgbuild/internal/sys/fileio"
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/blueprint"
 	"imgbuild/pkg/internal/build/lock"
@@ -101,7 +102,7 @@ func cachedImage(ctx context.Context, c *cache.Cache, digest v1.Hash) ([]blob, e
 		if !ok {
 			return nil, errNotCached
 		}
-		blobs = append(blobs, blob{part, func(w io.Writer) error { return cmp.Or(ctx.Err(), copyFile(w, path)) }})
+		blobs = append(blobs, blob{part, func(w io.Writer) error { return cmp.Or(ctx.Err(), fileio.CopyTo(w, path)) }})
 	}
 	return blobs, nil
 }

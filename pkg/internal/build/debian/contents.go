@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"imgbuild/internal/sys/fileio"
 	"imgbuild/internal/sys/jsonfile"
 	"imgbuild/pkg/internal/build/sandbox"
 	"imgbuild/pkg/internal/input/field"
@@ -80,8 +81,7 @@ func listPaths(dir string, paths map[string]field.Entry) error {
 
 func accountIDs(file string) map[int]string {
 	names := map[int]string{}
-	data, _ := os.ReadFile(tree + file)
-	for line := range strings.Lines(string(data)) {
+	for line := range strings.Lines(fileio.Text(tree + file)) {
 		if fields := strings.Split(line, ":"); len(fields) > 2 {
 			id, _ := strconv.Atoi(fields[2])
 			names[id] = fields[0]
@@ -92,8 +92,7 @@ func accountIDs(file string) map[int]string {
 
 func accountNames(file string) []string {
 	var names []string
-	data, _ := os.ReadFile(tree + file)
-	for line := range strings.Lines(string(data)) {
+	for line := range strings.Lines(fileio.Text(tree + file)) {
 		name, _, _ := strings.Cut(line, ":")
 		names = append(names, name)
 	}

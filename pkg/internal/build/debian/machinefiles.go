@@ -10,13 +10,14 @@ import (
 	"slices"
 	"strings"
 
+	"imgbuild/internal/sys/fileio"
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/blueprint"
 )
 
 // removeMachineFiles takes out what packages made for one machine, and has each node make its own.
 func removeMachineFiles(ctx context.Context, paths []string) error {
-	if !slices.ContainsFunc(paths, existsInTree) {
+	if !slices.ContainsFunc(paths, func(path string) bool { return fileio.Exists(tree, path) }) {
 		return nil
 	}
 	errs := []error{removeInTree(paths...), systemctl(ctx, "enable", "imgbuild-machine-files.service")}

@@ -3,7 +3,6 @@ package debian
 import (
 	"debug/elf"
 	"errors"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -11,6 +10,7 @@ import (
 	"github.com/cavaliergopher/cpio"
 	"github.com/klauspost/compress/zstd"
 
+	"imgbuild/internal/sys/fileio"
 	"imgbuild/pkg/internal/build/sandbox"
 )
 
@@ -26,7 +26,7 @@ func addInitramfs() (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, out.Close()) }()
-	if err := copyInput(out, "initramfs/"+initramfsFile); err != nil {
+	if err := fileio.CopyTo(out, filepath.Join(sandbox.InputDir, "initramfs", initramfsFile)); err != nil {
 		return err
 	}
 	compressor, err := zstd.NewWriter(out, zstd.WithEncoderLevel(zstd.SpeedBetterCompression))
@@ -49,17 +49,7 @@ func addProgram(archive *cpio.Writer, input, name string) error {
 	if err := archive.WriteHeader(&cpio.Header{Name: name, Mode: cpio.TypeReg | 0o755, Size: info.Size()}); err != nil {
 		return err
 	}
-	return copyInput(archive, input)
-}
-
-func copyInput(to io.Writer, input string) error {
-	file, err := os.Open(filepath.Join(sandbox.InputDir, input))
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	_, err = io.Copy(to, file)
-	return err
+	return fileio.CopyTo(archive, filepath.Join(sandbox.InputDir, input))
 }
 
 // librariesOf follows the dynamic links of a program below root. It returns the libraries

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strings"
 
+	"imgbuild/internal/sys/fileio"
 	"imgbuild/pkg/blueprint"
 )
 
@@ -24,7 +25,7 @@ func setTime(ctx context.Context, zone blueprint.Timezone) error {
 			return err
 		}
 	}
-	if existsInTree(chronyConfig) {
+	if fileio.Exists(tree, chronyConfig) {
 		return setUpChrony(ctx, zone.NTPServers)
 	}
 	return setUpTimesyncd(ctx, zone.NTPServers)
@@ -60,13 +61,8 @@ func setUpChrony(ctx context.Context, servers []string) error {
 // addDefaultTimezone gives pods an /etc/localtime to mount. It comes after the contents are listed, because a
 // config may write that path without "overwrite": see package localtime.
 func addDefaultTimezone() error {
-	if existsInTree(localtime) {
+	if fileio.Exists(tree, localtime) {
 		return nil
 	}
 	return linkInTree(localtime, "../usr/share/zoneinfo/UTC")
-}
-
-func existsInTree(path string) bool {
-	_, err := os.Lstat(tree + path)
-	return err == nil
 }

@@ -15,6 +15,7 @@ import (
 	"strings"
 	"time"
 
+	"imgbuild/internal/sys/backoff"
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/build/download"
 	"imgbuild/pkg/internal/build/lock"
@@ -129,10 +130,8 @@ func (r release) get(ctx context.Context, name string, limit int64, use func(bod
 			return problem.Errorf("cannot download %s (%w)", r.describe(name), err).
 				WithRemedy("check kubernetes.version and the network, set %s to a mirror, or choose another kubernetes.source", mirrorVariable)
 		}
-		select {
-		case <-ctx.Done():
+		if !backoff.Sleep(ctx, delay) {
 			return ctx.Err()
-		case <-time.After(delay):
 		}
 	}
 }

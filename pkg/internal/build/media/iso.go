@@ -33,8 +33,8 @@ func writeISO(ctx context.Context, in input) error {
 	if err := errors.Join(unpackSystem(ctx), os.MkdirAll(filepath.Dir(dir+rootImage), 0o755)); err != nil {
 		return err
 	}
-	kernel, kernelErr := hollowOut(sysroot.KernelFile, isoKernel)
-	initramfs, initramfsErr := hollowOut(sysroot.InitramfsFile, isoInitramfs)
+	kernel, kernelErr := hollowOut(ctx, sysroot.KernelFile, isoKernel)
+	initramfs, initramfsErr := hollowOut(ctx, sysroot.InitramfsFile, isoInitramfs)
 	live, err := writeRootImage(ctx, dir+rootImage, in)
 	if err := errors.Join(kernelErr, initramfsErr, err); err != nil {
 		return err

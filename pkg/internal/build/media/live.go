@@ -3,11 +3,8 @@ package media
 import (
 	"bytes"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"errors"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -19,6 +16,8 @@ import (
 
 	"imgbuild/internal/osimage/bootlayout"
 	"imgbuild/internal/sys/command"
+	"imgbuild/internal/sys/fileio"
+	"imgbuild/internal/sys/filesum"
 	"imgbuild/pkg/internal/build/sandbox"
 	"imgbuild/pkg/internal/build/sysroot"
 )
@@ -40,14 +39,14 @@ func writeRootImage(ctx context.Context, path string, in input) (live bootlayout
 		return live, err
 	}
 	live = bootlayout.Live{Commit: in.System.Commit, Role: in.Image.Role, Unpacked: in.System.Unpacked}
-	live.SHA256, live.Size, err = digestOf(path)
+	live.SHA256, live.Size, err = digestOf(ctx, path)
 	return live, err
 }
 
 // hollowOut empties the unpacked system's copies of one of its boot files, which the medium has at from.
-func hollowOut(bootFile, from string) (hollow bootlayout.HollowFile, err error) {
+func hollowOut(ctx context.Context, bootFile, from string) (hollow bootlayout.HollowFile, err error) {
 	hollow.From = from
-	if hollow.SHA256, hollow.Size, err = digestOf(systemDir + "/" + bootFile); err != nil {
+	if hollow.SHA256, hollow.Size, err = digestOf(ctx, systemDir+"/"+bootFile); err != nil {
 		return hollow, err
 	}
 	err = filepath.WalkDir(rootDir, func(path string, entry fs.DirEntry, err error) error {
@@ -58,7 +57,7 @@ func hollowOut(bootFile, from string) (hollow bootlayout.HollowFile, err error) 
 		if err != nil || info.Size() != hollow.Size {
 			return err
 		}
-		digest, _, err := digestOf(path)
+		digest, err := filesum.OfFile(ctx, path)
 		if digest == hollow.SHA256 {
 			hollow.Paths = append(hollow.Paths, strings.TrimPrefix(path, rootDir))
 		}
@@ -102,22 +101,15 @@ func packedHead(ctx context.Context, in input) ([]byte, error) {
 	}
 	var packed bytes.Buffer
 	compressor := gzip.NewWriter(&packed)
-	_, err := copyFile(compressor, path)
-	err = errors.Join(err, compressor.Close())
+	err := errors.Join(fileio.CopyTo(compressor, path), compressor.Close())
 	return packed.Bytes(), err
 }
 
-func digestOf(path string) (digest string, size int64, err error) {
-	hash := sha256.New()
-	size, err = copyFile(hash, path)
-	return hex.EncodeToString(hash.Sum(nil)), size, err
-}
-
-func copyFile(to io.Writer, path string) (int64, error) {
-	file, err := os.Open(path)
+func digestOf(ctx context.Context, path string) (digest string, size int64, err error) {
+	info, err := os.Stat(path)
 	if err != nil {
-		return 0, err
+		return "", 0, err
 	}
-	defer file.Close()
-	return io.Copy(to, file)
+	digest, err = filesum.OfFile(ctx, path)
+	return digest, info.Size(), err
 }

@@ -58,9 +58,7 @@ func SPDX(contents Contents) ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		if program.Version == "" {
-			program.Version = versionOfNamesake(program.Name, modules)
-		}
+		program.Version = cmp.Or(program.Version, versionOfNamesake(program.Name, modules))
 		id := doc.contain(system, "program", program.describe())
 		for _, module := range modules {
 			doc.contain(id, "go", module)

@@ -25,7 +25,8 @@ func (e edit) notes() []string {
 		case row.Name == "":
 			note("%s stays in the cluster without its row. To retire it, drain it before 'imgbuild nodes revoke %[1]s', which stops its pods.", name)
 		case row.Name != name:
-			note("The machine of row %s has joined as %s, and keeps that name. To rename it: drain, revoke and readmit %[2]s, then re-image it, which erases its volumes.", row.Name, name)
+			note("The machine of row %s has joined as %s, and keeps that name. "+
+				"To rename it: drain, revoke and readmit %[2]s, then re-image it, which erases its volumes.", row.Name, name)
 		}
 		if withheld := withheldLabels(row, machine); len(withheld) > 0 && !e.vouchesFor(machine) {
 			note("%s gets %s only after 'imgbuild nodes approve %[1]s', as nobody has vouched for that machine.", name, list(withheld))

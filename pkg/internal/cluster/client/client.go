@@ -57,9 +57,7 @@ func Connect(paths []string, contextName string) (*API, error) {
 		if err != nil {
 			return nil, err
 		}
-		if merged.CurrentContext == "" {
-			merged.CurrentContext = config.CurrentContext
-		}
+		merged.CurrentContext = cmp.Or(merged.CurrentContext, config.CurrentContext)
 		addMissing(merged.Clusters, config.Clusters)
 		addMissing(merged.AuthInfos, config.AuthInfos)
 		addMissing(merged.Contexts, config.Contexts)

@@ -84,13 +84,15 @@ func parseEndpoint(text string) (string, error) {
 			host = bare[1 : len(bare)-1]
 		}
 	}
-	if address, err := netip.ParseAddr(host); err == nil {
+	address, err := netip.ParseAddr(host)
+	host = strings.TrimSuffix(host, ".")
+	if err == nil {
 		address = address.Unmap()
 		if address.Zone() != "" || !address.IsGlobalUnicast() && !address.IsLoopback() {
 			return "", problem.New(fmt.Sprintf("nodes cannot connect to %.80q", host), "give a free address of the nodes' network")
 		}
 		host = address.String()
-	} else if host = strings.TrimSuffix(host, "."); !isHostName(host) || strings.Contains(port, "/") {
+	} else if !isHostName(host) || strings.Contains(port, "/") {
 		return "", problem.New(fmt.Sprintf("%.80q is not HOST or HOST:PORT", text),
 			"give an IP address or a DNS name, such as 192.0.2.10 or api.example.com:6443")
 	}

@@ -2,13 +2,9 @@ package clusterdir
 
 import (
 	"crypto/ed25519"
-	"crypto/x509"
-	"encoding/pem"
 	"fmt"
 	"path/filepath"
 	"slices"
-
-	"k8s.io/client-go/util/keyutil"
 
 	"imgbuild/internal/api/enrol"
 	"imgbuild/internal/sys/atomicfile"
@@ -91,12 +87,6 @@ func (c *Cluster) NewFleetKey() (ed25519.PublicKey, error) {
 	return public, nil
 }
 
-// encodeFleetKeys puts each key's ID above it, where PEM allows any text.
 func encodeFleetKeys(keys ...ed25519.PublicKey) []byte {
-	var text []byte
-	for _, key := range keys {
-		der, _ := x509.MarshalPKIXPublicKey(key) // It fails only on a type that it does not know.
-		text = fmt.Appendf(text, "Fleet key %s\n%s", enrol.KeyID(key), pem.EncodeToMemory(&pem.Block{Type: keyutil.PublicKeyBlockType, Bytes: der}))
-	}
-	return text
+	return enrol.EncodePublicKeys(keys, func(key ed25519.PublicKey) string { return "Fleet key " + enrol.KeyID(key) })
 }

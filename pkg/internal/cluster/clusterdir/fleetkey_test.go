@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/sys/fileio"
 )
 
 func TestRotationsAtOnceLoseNoKey(t *testing.T) {
@@ -71,7 +72,7 @@ func TestFleetKeysThatDoNotFitAreRefused(t *testing.T) {
 func TestSavingRevocationsLosesNone(t *testing.T) {
 	c := newCluster(t)
 	must(t, c.SaveRevocations(clusterstate.Revocations{}))
-	if exists(filepath.Join(c.dir, revocationsFile)) {
+	if fileio.Exists(filepath.Join(c.dir, revocationsFile)) {
 		t.Error("an empty ledger was written")
 	}
 	var group sync.WaitGroup

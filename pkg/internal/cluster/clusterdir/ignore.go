@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"imgbuild/internal/sys/fileio"
 	"imgbuild/internal/text/problem"
 )
 
@@ -27,7 +28,7 @@ func ignoreText() []byte {
 // Around returns the cluster directory that an absolute path lies in, or "".
 func Around(path string) string {
 	for dir := filepath.Dir(path); ; dir = filepath.Dir(dir) {
-		if exists(filepath.Join(dir, settingsFile)) && exists(filepath.Join(dir, publicCAFile)) {
+		if fileio.Exists(filepath.Join(dir, settingsFile)) && fileio.Exists(filepath.Join(dir, publicCAFile)) {
 			return dir
 		}
 		if dir == filepath.Dir(dir) {

@@ -16,6 +16,7 @@ import (
 
 	"imgbuild/internal/api/enrol"
 	"imgbuild/internal/api/release"
+	"imgbuild/internal/sys/fileio"
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/cluster/inventory"
 	"imgbuild/pkg/nodeconfig"
@@ -83,7 +84,7 @@ func InitWith(dir string, settings nodeconfig.Cluster, options Options) (*Cluste
 		return nil, problem.Errorf("%s is a file", dir).WithRemedy("name a directory for the cluster")
 	}
 	for _, name := range []string{settingsFile, secretsDir, publicCAFile, fleetKeysFile, releaseKeysFile} {
-		if path := filepath.Join(dir, name); exists(path) {
+		if path := filepath.Join(dir, name); fileio.Exists(path) {
 			return nil, problem.Errorf("%s already exists, and a cluster's keys and settings are never overwritten", path).
 				WithRemedy("choose another directory")
 		}

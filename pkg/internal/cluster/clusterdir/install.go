@@ -7,12 +7,13 @@ import (
 	"path/filepath"
 
 	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/internal/sys/fileio"
 	"imgbuild/pkg/internal/cluster/inventory"
 )
 
 // install writes files under a temporary name on dir's file system, then moves them in.
 func install(dir string, files []File) error {
-	merge := exists(dir)
+	merge := fileio.Exists(dir)
 	parent := dir
 	if !merge {
 		parent = filepath.Dir(dir)
@@ -53,7 +54,7 @@ func moveEntries(stage, dir string) error {
 	var moved []string
 	for _, name := range []string{secretsDir, ignoreFile, publicCAFile, fleetKeysFile, releaseKeysFile, inventory.CSVName, manifestsDir, settingsFile} {
 		target := filepath.Join(dir, name)
-		if (name == ignoreFile || name == manifestsDir) && exists(target) || name == inventory.CSVName && len(inventory.Find(dir)) > 0 {
+		if (name == ignoreFile || name == manifestsDir) && fileio.Exists(target) || name == inventory.CSVName && len(inventory.Find(dir)) > 0 {
 			continue
 		}
 		if err := os.Rename(filepath.Join(stage, name), target); err != nil {
@@ -65,11 +66,6 @@ func moveEntries(stage, dir string) error {
 		moved = append(moved, target)
 	}
 	return nil
-}
-
-func exists(path string) bool {
-	_, err := os.Lstat(path)
-	return err == nil
 }
 
 func absolute(path string) string {

@@ -8,6 +8,7 @@ import (
 	"imgbuild/internal/api/enrol"
 	"imgbuild/internal/api/release"
 	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/internal/sys/fileio"
 	"imgbuild/internal/text/problem"
 	"imgbuild/internal/text/textfile"
 )
@@ -32,7 +33,7 @@ func (c *Cluster) ReleaseKeys() ([]ed25519.PublicKey, error) {
 // ReleaseKeyPath returns the place of the key that signs releases.
 func (c *Cluster) ReleaseKeyPath() (string, error) {
 	path, err := c.secretPath(releaseKeyFile)
-	if err == nil && absent(path) && exists(filepath.Join(c.dir, releaseKeysFile)) {
+	if err == nil && absent(path) && fileio.Exists(filepath.Join(c.dir, releaseKeysFile)) {
 		return "", fmt.Errorf("%s does not exist, and nodes take releases from no new key: %s, or name it with --key", path, restoreRemedy)
 	} else if err == nil && absent(path) {
 		return "", problem.Errorf("%s does not exist", path).WithRemedy("name your key with --key, or make one with 'imgbuild release keygen'")
@@ -51,7 +52,7 @@ func (c *Cluster) NewReleaseKey() (public ed25519.PublicKey, path string, err er
 		return nil, "", err
 	}
 	defer unlock()
-	if exists(path) {
+	if fileio.Exists(path) {
 		return nil, "", problem.Errorf("%s already exists, and nodes may trust no other key", path).WithRemedy("to make a further one, give -o FILE")
 	}
 	known, err := c.ReleaseKeys()

@@ -1,6 +1,7 @@
 package flash
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os/exec"
@@ -45,10 +46,7 @@ func probe(ctx context.Context, path string, offset, size int64) (map[string]str
 }
 
 func describeVolume(tags map[string]string, size int64) string {
-	what := tags["TYPE"]
-	if what == "" {
-		what = "a partition"
-	}
+	what := cmp.Or(tags["TYPE"], "a partition")
 	if tags["LABEL"] != "" {
 		what += " " + strconv.Quote(tags["LABEL"])
 	}

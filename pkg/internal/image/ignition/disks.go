@@ -27,13 +27,13 @@ func (c *Config) checkDisks() {
 			continue
 		}
 		at := location{"storage", "disks", i}
-		if value(disk.WipeTable) {
+		if Value(disk.WipeTable) {
 			c.fail(at.with("wipeTable"), "wiping the boot disk would destroy the OS", "remove it; new partitions can follow the image's five")
 		}
 		rootSized := slices.ContainsFunc(disk.Partitions, func(p types.Partition) bool { return p.Number == rootPartition })
 		for p, partition := range disk.Partitions {
 			c.report(at.with("partitions", p), checkBootPartition(partition))
-			if p == 0 && !rootSized && value(partition.StartMiB) == 0 {
+			if p == 0 && !rootSized && Value(partition.StartMiB) == 0 {
 				c.note(at.with("partitions", p), "this partition will start right after root, which then cannot grow",
 					"give it a start that leaves root enough room")
 			}
@@ -42,7 +42,7 @@ func (c *Config) checkDisks() {
 }
 
 func checkBootPartition(p types.Partition) error {
-	labelled := slices.Index(imagePartitions, value(p.Label)) + 1
+	labelled := slices.Index(imagePartitions, Value(p.Label)) + 1
 	switch {
 	case labelled == 0 && (p.Number == 0 || p.Number > len(imagePartitions)):
 		return nil
@@ -51,9 +51,9 @@ func checkBootPartition(p types.Partition) error {
 	case p.Number != rootPartition || (p.Label != nil && labelled != rootPartition):
 		return problem.New("partitions 1 to 5 of the boot disk are the image's own ("+strings.Join(imagePartitions, ", ")+")",
 			"give a new partition another label, and no number or one from 6 up")
-	case value(p.WipePartitionEntry) || (p.ShouldExist != nil && !*p.ShouldExist) || value(p.StartMiB) != 0 || p.GUID != nil || p.TypeGUID != nil:
+	case Value(p.WipePartitionEntry) || (p.ShouldExist != nil && !*p.ShouldExist) || Value(p.StartMiB) != 0 || p.GUID != nil || p.TypeGUID != nil:
 		return problem.New("the root partition cannot be remade, moved or removed", "give it only a size, with resize")
-	case p.SizeMiB != nil && !value(p.Resize):
+	case p.SizeMiB != nil && !Value(p.Resize):
 		return problem.New("the root partition exists already, with another size", "set resize to true")
 	}
 	return nil
@@ -73,10 +73,10 @@ func (c *Config) checkFilesystems() {
 	const elsewhere = "put the data on a partition or a disk of its own, mounted under /var"
 	for i, filesystem := range c.spec.Storage.Filesystems {
 		at := location{"storage", "filesystems", i}
-		if value(filesystem.Format) == "btrfs" {
+		if Value(filesystem.Format) == "btrfs" {
 			c.fail(at.with("format"), "the node cannot make btrfs", "use ext4 or xfs")
 		}
-		switch label, mount := value(filesystem.Label), value(filesystem.Path); {
+		switch label, mount := Value(filesystem.Label), Value(filesystem.Path); {
 		case holdsOS(filesystem.Device):
 			c.fail(at.with("device"), filesystem.Device+" holds the OS, and the node cannot remake it", elsewhere)
 		case label == "root" || label == "boot":

@@ -115,7 +115,7 @@ func (m *masker) resource(resource *types.Resource) {
 }
 
 func (m *masker) replace(text *string, mask func(string) string) {
-	if value(text) != "" {
+	if Value(text) != "" {
 		masked := mask(*text)
 		m.hid = m.hid || masked != *text
 		*text = masked

@@ -33,18 +33,18 @@ func (n *Needs) Add(c *Config) {
 	for _, unit := range c.spec.Systemd.Units {
 		at := location{"systemd", "units", named(unit.Name), "name"}
 		add(&n.Named, unit.Name, at)
-		if value(unit.Enabled) && value(unit.Contents) == "" {
+		if Value(unit.Enabled) && Value(unit.Contents) == "" {
 			add(&n.Units, unit.Name, at)
 		}
 	}
 	for at, node := range nodes(c.spec) {
 		add(&n.Paths, node.Path, at.with("path"))
-		add(&n.Users, value(node.User.Name), at.with("user", "name"))
-		add(&n.Groups, value(node.Group.Name), at.with("group", "name"))
+		add(&n.Users, Value(node.User.Name), at.with("user", "name"))
+		add(&n.Groups, Value(node.Group.Name), at.with("group", "name"))
 	}
 	for i, user := range c.spec.Passwd.Users {
 		at := location{"passwd", "users", i}
-		add(&n.Groups, value(user.PrimaryGroup), at.with("primaryGroup"))
+		add(&n.Groups, Value(user.PrimaryGroup), at.with("primaryGroup"))
 		for g, group := range user.Groups {
 			add(&n.Groups, string(group), at.with("groups", g))
 		}
@@ -66,8 +66,8 @@ func (n Needs) Check(merged types.Config, units, users, groups []string) error {
 	units, users, groups = slices.Clone(units), slices.Clone(users), slices.Clone(groups)
 	enabled := map[string]bool{}
 	for _, unit := range merged.Systemd.Units {
-		enabled[unit.Name] = value(unit.Enabled)
-		if value(unit.Contents) != "" {
+		enabled[unit.Name] = Value(unit.Enabled)
+		if Value(unit.Contents) != "" {
 			units = append(units, unit.Name)
 		}
 	}
@@ -81,7 +81,7 @@ func (n Needs) Check(merged types.Config, units, users, groups []string) error {
 	}
 	for _, user := range merged.Passwd.Users {
 		// useradd makes a group of the same name, unless it is told another.
-		if !slices.Contains(users, user.Name) && !value(user.NoUserGroup) && value(user.PrimaryGroup) == "" {
+		if !slices.Contains(users, user.Name) && !Value(user.NoUserGroup) && Value(user.PrimaryGroup) == "" {
 			groups = withAccount(groups, user.Name, user.ShouldExist)
 		}
 		users = withAccount(users, user.Name, user.ShouldExist)
@@ -137,7 +137,7 @@ func (n Needs) CheckPaths(merged types.Config, have map[string]field.Entry) erro
 	collides := map[string]bool{}
 	check := func(node types.Node, fits func(field.Entry) bool) {
 		entry, exists := have[field.RealPath(node.Path)]
-		collides[node.Path] = exists && !value(node.Overwrite) && !fits(entry)
+		collides[node.Path] = exists && !Value(node.Overwrite) && !fits(entry)
 	}
 	for _, file := range merged.Storage.Files {
 		check(file.Node, func(entry field.Entry) bool { return entry == field.Entry{} && file.Contents.Source == nil })
@@ -146,7 +146,7 @@ func (n Needs) CheckPaths(merged types.Config, have map[string]field.Entry) erro
 		check(dir.Node, func(entry field.Entry) bool { return entry.Directory })
 	}
 	for _, link := range merged.Storage.Links {
-		check(link.Node, func(entry field.Entry) bool { return entry.Link == value(link.Target) })
+		check(link.Node, func(entry field.Entry) bool { return entry.Link == Value(link.Target) })
 	}
 	var problems problem.List
 	for _, need := range n.Paths {

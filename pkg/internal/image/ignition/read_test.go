@@ -179,7 +179,7 @@ func TestNewContentsForgetTheOldOnesCompression(t *testing.T) {
 	if data, err := Contents(file.Contents); err != nil || string(data) != "new" || *file.Mode != 0o600 {
 		t.Errorf("%q, mode %o, %v", data, *file.Mode, err)
 	}
-	if value(packed.Storage.Files[0].Contents.Compression) != "gzip" {
+	if Value(packed.Storage.Files[0].Contents.Compression) != "gzip" {
 		t.Error("the first config was changed, or was never compressed")
 	}
 }

@@ -38,7 +38,7 @@ func isPublicFile(file types.File) bool {
 		return false
 	}
 	for _, resource := range append([]types.Resource{file.Contents}, file.Append...) {
-		if value(resource.Source) == "" {
+		if Value(resource.Source) == "" {
 			continue
 		}
 		// A file that the node fetches has no text here, and the masker judges its URL.
@@ -50,9 +50,9 @@ func isPublicFile(file types.File) bool {
 }
 
 func isPublicUnit(unit types.Unit) bool {
-	text := value(unit.Contents)
+	text := Value(unit.Contents)
 	for _, dropin := range unit.Dropins {
-		text += "\n" + value(dropin.Contents)
+		text += "\n" + Value(dropin.Contents)
 	}
 	return !scrub.LooksSecret([]byte(text))
 }

@@ -77,17 +77,17 @@ func Inline(data []byte) types.Resource {
 }
 
 func isInline(resource types.Resource) bool {
-	source := value(resource.Source)
+	source := Value(resource.Source)
 	return strings.EqualFold(source[:min(len(source), len("data:"))], "data:")
 }
 
 // Contents returns the data that a resource holds, unpacked.
 func Contents(resource types.Resource) ([]byte, error) {
-	url, err := dataurl.DecodeString(value(resource.Source))
+	url, err := dataurl.DecodeString(Value(resource.Source))
 	if err != nil {
 		return nil, problem.New("this is not a valid data URL", "write data:;base64, and the content in base64")
 	}
-	if value(resource.Compression) != "gzip" {
+	if Value(resource.Compression) != "gzip" {
 		return url.Data, nil
 	}
 	var data []byte

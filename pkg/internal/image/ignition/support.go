@@ -26,13 +26,13 @@ func (c *Config) checkSupport() {
 		c.checkPath(at.with("path"), node.Path)
 	}
 	for i, file := range c.spec.Storage.Files {
-		c.checkMode(location{"storage", "files", i, "mode"}, value(file.Mode), false)
+		c.checkMode(location{"storage", "files", i, "mode"}, Value(file.Mode), false)
 	}
 	for i, directory := range c.spec.Storage.Directories {
-		c.checkMode(location{"storage", "directories", i, "mode"}, value(directory.Mode), true)
+		c.checkMode(location{"storage", "directories", i, "mode"}, Value(directory.Mode), true)
 	}
 	for _, unit := range c.spec.Systemd.Units {
-		if value(unit.Enabled) {
+		if Value(unit.Enabled) {
 			c.report(location{"systemd", "units", named(unit.Name), "enabled"}, field.EnabledUnit(unit.Name))
 		}
 	}
@@ -94,7 +94,7 @@ func (c *Config) checkPath(at location, name string) {
 // onOwnFilesystem tells whether the config mounts a file system at a path or above it.
 func (c *Config) onOwnFilesystem(name string) bool {
 	return slices.ContainsFunc(c.spec.Storage.Filesystems, func(filesystem types.Filesystem) bool {
-		return value(filesystem.Path) != "" && field.Within(name, value(filesystem.Path))
+		return Value(filesystem.Path) != "" && field.Within(name, Value(filesystem.Path))
 	})
 }
 
@@ -119,7 +119,7 @@ func (c *Config) checkUsers() {
 			_, err := field.SSHKeys(string(key))
 			c.report(at.with("sshAuthorizedKeys", k), err)
 		}
-		if hash := value(user.PasswordHash); hash != "" && (strings.IndexAny(hash, "$!*") != 0 || strings.ContainsAny(hash, ": \n")) {
+		if hash := Value(user.PasswordHash); hash != "" && (strings.IndexAny(hash, "$!*") != 0 || strings.ContainsAny(hash, ": \n")) {
 			c.fail(at.with("passwordHash"), "this is not a password hash", "give the output of 'mkpasswd' or 'openssl passwd -6', on one line")
 		}
 		if user.Name == "core" && user.ShouldExist == nil && !slices.Contains(user.Groups, "sudo") {
@@ -133,8 +133,8 @@ func (c *Config) checkUsers() {
 	}
 }
 
-// value returns what an optional field holds, or else its zero value.
-func value[T any](optional *T) T {
+// Value returns what an optional field holds, or else its zero value.
+func Value[T any](optional *T) T {
 	if optional == nil {
 		var zero T
 		return zero

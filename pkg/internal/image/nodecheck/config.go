@@ -92,21 +92,21 @@ func (c *Config) AddIgnition(spec types.Config, needs ignition.Needs) {
 		c.add(fileOf(file, paths[file.Path]))
 	}
 	for _, link := range spec.Storage.Links {
-		c.add(File{Path: link.Path, Link: value(link.Target), Place: paths[link.Path]})
-		if path.Dir(link.Path) == unitDir && value(link.Target) == "/dev/null" {
+		c.add(File{Path: link.Path, Link: ignition.Value(link.Target), Place: paths[link.Path]})
+		if path.Dir(link.Path) == unitDir && ignition.Value(link.Target) == "/dev/null" {
 			c.Units = append(c.Units, Unit{Name: path.Base(link.Path), Masked: true, Place: paths[link.Path]})
 		}
 	}
 	for _, unit := range spec.Systemd.Units {
 		place := units[unit.Name]
-		enabled := value(unit.Enabled)
+		enabled := ignition.Value(unit.Enabled)
 		c.Units = append(c.Units, Unit{Name: unit.Name, Enabled: enabled, Disabled: unit.Enabled != nil && !enabled,
-			Masked: value(unit.Mask), Place: place})
-		if text := value(unit.Contents); text != "" {
+			Masked: ignition.Value(unit.Mask), Place: place})
+		if text := ignition.Value(unit.Contents); text != "" {
 			c.add(File{Path: path.Join(unitDir, unit.Name), Text: text, Place: place})
 		}
 		for _, dropIn := range unit.Dropins {
-			c.add(File{Path: path.Join(unitDir, unit.Name+".d", dropIn.Name), Text: value(dropIn.Contents), Place: place})
+			c.add(File{Path: path.Join(unitDir, unit.Name+".d", dropIn.Name), Text: ignition.Value(dropIn.Contents), Place: place})
 		}
 	}
 }
@@ -142,9 +142,9 @@ func (c *Config) add(file File) {
 }
 
 func fileOf(from types.File, place problem.Problem) File {
-	file := File{Path: from.Path, Mode: value(from.Mode), Appended: from.Contents.Source == nil, Place: place}
-	file.HasOwner = value(from.User.ID) != 0 || value(from.Group.ID) != 0 ||
-		!isRoot(value(from.User.Name)) || !isRoot(value(from.Group.Name))
+	file := File{Path: from.Path, Mode: ignition.Value(from.Mode), Appended: from.Contents.Source == nil, Place: place}
+	file.HasOwner = ignition.Value(from.User.ID) != 0 || ignition.Value(from.Group.ID) != 0 ||
+		!isRoot(ignition.Value(from.User.Name)) || !isRoot(ignition.Value(from.Group.Name))
 	var text strings.Builder
 	for _, part := range append([]types.Resource{from.Contents}, from.Append...) {
 		if part.Source == nil {
@@ -167,12 +167,4 @@ func placesOf(needs []ignition.Need) map[string]problem.Problem {
 		places[need.Name] = need.Place
 	}
 	return places
-}
-
-func value[T any](optional *T) T {
-	if optional == nil {
-		var zero T
-		return zero
-	}
-	return *optional
 }

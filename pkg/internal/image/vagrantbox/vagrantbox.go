@@ -2,14 +2,12 @@
 package vagrantbox
 
 import (
-	"encoding/json"
 	"net/url"
-	"os"
 	"path/filepath"
 	"strconv"
 	"time"
 
-	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/internal/sys/jsonfile"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -52,19 +50,15 @@ func WriteCatalogue(box, checksum string, image nodeconfig.Image) error {
 	}
 	path, number := box+CatalogueSuffix, time.Now().Unix()
 	var old catalogue
-	if text, err := os.ReadFile(path); err == nil && json.Unmarshal(text, &old) == nil {
+	if jsonfile.Read(path, &old) == nil {
 		last, err := strconv.ParseInt(old.Versions[0].Version, 10, 64)
 		number = max(number, last+1)
 		if err == nil && old.Versions[0].Providers[0].Checksum == checksum {
 			number = last
 		}
 	}
-	text, err := json.MarshalIndent(catalogue{Name: "imgbuild/" + string(image.Role), Versions: [1]version{{
+	return jsonfile.Write(path, catalogue{Name: "imgbuild/" + string(image.Role), Versions: [1]version{{
 		Version:   strconv.FormatInt(number, 10),
 		Providers: [1]provider{{"libvirt", (&url.URL{Scheme: "file", Path: box}).String(), "sha256", checksum}},
-	}}}, "", "  ")
-	if err != nil {
-		return err
-	}
-	return atomicfile.Write(path, append(text, '\n'), 0o644)
+	}}}, 0o644)
 }

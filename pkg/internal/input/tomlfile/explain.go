@@ -118,8 +118,7 @@ func syntaxProblem(file string, text []byte, err error) error {
 		Remedy: "check the quotes, commas and brackets on this line and the one before",
 	}
 	var line []byte
-	var decodeErr *toml.DecodeError
-	if errors.As(err, &decodeErr) {
+	if decodeErr, ok := errors.AsType[*toml.DecodeError](err); ok {
 		found.Line, _ = decodeErr.Position()
 		if lines := bytes.Split(text, []byte("\n")); found.Line >= 1 && found.Line <= len(lines) {
 			line = lines[found.Line-1]

@@ -5,6 +5,7 @@
 package rehearse
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -118,12 +119,7 @@ func Run(ctx context.Context, request Request) (results []Result, err error) {
 	return results, err
 }
 
-func tempDir() string {
-	if os.Getenv("TMPDIR") == "" {
-		return "/var/tmp"
-	}
-	return os.TempDir()
-}
+func tempDir() string { return cmp.Or(os.Getenv("TMPDIR"), "/var/tmp") }
 
 func (r *rehearsal) preflight() (err error) {
 	if r.Image != "" {

@@ -43,7 +43,7 @@ func (r *Rollout) Notice(mac, blocker string) {
 	name, listed := r.byMAC[mac]
 	switch {
 	case !listed && r.unknownMachines[mac] == nil:
-		r.meet(mac, unknownMachine{Message: cmp.Or(blocker, "it has not run the boot loader; if it stays so, turn Secure Boot off")})
+		r.noteUnknown(mac, unknownMachine{Message: cmp.Or(blocker, "it has not run the boot loader; if it stays so, turn Secure Boot off")})
 	case listed && r.records[name].Stage == Expected:
 		r.records[name].heard = r.now()
 		r.set(name, Seen, blocker)
@@ -56,11 +56,11 @@ func (r *Rollout) Boot(s Sighting) Direction {
 	defer r.mutex.Unlock()
 	entry, listed := r.match(s.Hardware)
 	if !listed {
-		r.meet(s.MACs[0], unknownMachine{Serial: short(s.Serial), Address: s.Address, Model: short(s.Model),
+		r.noteUnknown(s.MACs[0], unknownMachine{Serial: short(s.Serial), Address: s.Address, Model: short(s.Model),
 			Message: "it is not in the inventory, and boots from its own disk"})
 		return Direction{}
 	}
-	r.forgetStranger(s.MACs[0])
+	r.forgetUnknown(s.MACs[0])
 	rec := r.records[entry.Name]
 	rec.Address, rec.Model, rec.heard = s.Address, short(s.Model), r.now()
 	switch r.touch(entry.Name); {
@@ -75,19 +75,21 @@ func (r *Rollout) Boot(s Sighting) Direction {
 	return Direction{Role: entry.Role}
 }
 
-func (r *Rollout) meet(mac string, s unknownMachine) {
-	if known := r.unknownMachines[mac]; known != nil {
+func (r *Rollout) noteUnknown(mac string, s unknownMachine) {
+	known := r.unknownMachines[mac]
+	s.Since = r.now()
+	if known != nil {
 		s.Since = known.Since
-	} else if s.Since = r.now(); len(r.unknownMachines) == maxUnknownMachines {
+	} else if len(r.unknownMachines) == maxUnknownMachines {
 		oldest := ""
 		for other, o := range r.unknownMachines {
 			if oldest == "" || o.Since.Before(r.unknownMachines[oldest].Since) {
 				oldest = other
 			}
 		}
-		r.forgetStranger(oldest)
+		r.forgetUnknown(oldest)
 	}
-	if known := r.unknownMachines[mac]; known != nil && *known == s {
+	if known != nil && *known == s {
 		return
 	}
 	if s.Address != "" && len(r.unknownMachines) < maxUnknownMachines-1 { // A flood stays out of the log.
@@ -97,7 +99,7 @@ func (r *Rollout) meet(mac string, s unknownMachine) {
 	r.dirty.unknownMachines = append(r.dirty.unknownMachines, mac)
 }
 
-func (r *Rollout) forgetStranger(mac string) {
+func (r *Rollout) forgetUnknown(mac string) {
 	if r.unknownMachines[mac] != nil {
 		delete(r.unknownMachines, mac)
 		r.dirty.unknownMachines = append(r.dirty.unknownMachines, mac)

@@ -168,7 +168,7 @@ func (r *Rollout) SetInventory(entries []Entry) {
 	r.inventoryError, r.dirty.entries = "", append([]Entry{}, entries...)
 	for mac, s := range r.unknownMachines {
 		if _, listed := r.match(clusterspec.Hardware{MACs: []string{mac}, Serial: s.Serial}); listed {
-			r.forgetStranger(mac)
+			r.forgetUnknown(mac)
 		}
 	}
 }

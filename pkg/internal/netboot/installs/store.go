@@ -127,7 +127,8 @@ func (r *Rollout) Flush() error {
 	dirty := r.dirty
 	r.dirty = changes{}
 	var rows []row
-	dirty.machines, dirty.unknownMachines = slices.Compact(slices.Sorted(slices.Values(dirty.machines))), slices.Compact(slices.Sorted(slices.Values(dirty.unknownMachines)))
+	dirty.machines = slices.Compact(slices.Sorted(slices.Values(dirty.machines)))
+	dirty.unknownMachines = slices.Compact(slices.Sorted(slices.Values(dirty.unknownMachines)))
 	for _, name := range dirty.machines {
 		rows = append(rows, newRow(machineBucket, name, r.records[name]))
 	}

@@ -2,7 +2,6 @@ package writer
 
 import (
 	"context"
-	"io"
 	"os"
 	"path/filepath"
 
@@ -74,13 +73,5 @@ func (s Stick) writeReleaseImage(ctx context.Context, bundle publish.Bundle, kin
 		defer discard()
 		return write()
 	}
-	out, err := atomicfile.Create(atomicfile.Follow(s.Path), 0o644)
-	if err != nil {
-		return err
-	}
-	defer out.Discard()
-	if _, err := io.Copy(out.File, file); err != nil {
-		return err
-	}
-	return out.Commit()
+	return atomicfile.WriteFrom(atomicfile.Follow(s.Path), file, 0o644)
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"imgbuild/internal/api/release"
-	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/internal/sys/fileio"
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/image"
 )
@@ -67,11 +67,8 @@ func Packages(ctx context.Context, source release.Source, commit string) ([]imag
 }
 
 func writeFile(dir, name string, data []byte) error {
-	path := filepath.Join(dir, name)
-	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
-		return err
-	}
-	return atomicfile.Write(path, data, 0o644)
+	_, err := fileio.Keep(filepath.Join(dir, name), data, 0o644)
+	return err
 }
 
 // IsPublic reports whether a path belongs to a repository's published files.

@@ -136,16 +136,17 @@ func describe(ctx context.Context, path string, info image.Info, source *flash.I
 	}
 	text := fmt.Sprintf("%s is %s, with %s to write. All data is lost on:", path, what, blockdev.Size(source.Used()))
 	for i, target := range targets {
-		effect := "It runs live, and touches no disk."
+		effect := "A machine that boots from it runs live, and touches no disk."
 		switch install := nodes[i].Install; {
 		case info.Format == image.Raw:
-			effect = "It is the system itself: the machine runs from this disk."
+			effect = "A machine that boots from it uses it as its system disk."
 		case install.Wipe:
-			effect = fmt.Sprintf("It installs unattended to the disk that matches %q, and ERASES what that holds.", install.To)
+			effect = fmt.Sprintf("A machine that boots from it installs unattended to the disk that matches %q, and ERASES that disk.", install.To)
 		case install.To != "":
-			effect = fmt.Sprintf("It installs unattended to the disk that matches %q, unless that holds other data or a system that has run.", install.To)
+			effect = fmt.Sprintf("A machine that boots from it installs unattended to the disk that matches %q, "+
+				"unless that disk holds other data or a system that has run.", install.To)
 		case info.Foreign():
-			effect = "Whether it runs live or installs cannot be told."
+			effect = "The image does not say whether it runs live or installs."
 		}
 		text += "\n  " + target.String()
 		if nodes[i].Name != "" {

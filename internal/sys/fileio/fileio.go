@@ -1,10 +1,11 @@
-// Package nodefile reads and keeps the small files that the agent deals in.
-package nodefile
+// Package fileio reads, keeps and removes whole files, each in one call.
+package fileio
 
 import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -26,7 +27,7 @@ func Exists(path ...string) bool {
 	return err == nil
 }
 
-// Keep makes path hold data, atomically, and reports whether that took a change.
+// Keep makes path hold data, atomically, and reports whether that took a change. It creates missing folders.
 func Keep(path string, data []byte, mode fs.FileMode) (changed bool, err error) {
 	if current, err := os.ReadFile(path); err == nil && bytes.Equal(current, data) {
 		return false, nil
@@ -54,5 +55,16 @@ func KeepJSON[T any](path string, record T, mode fs.FileMode) error {
 	if err == nil {
 		_, err = Keep(path, append(text, '\n'), mode)
 	}
+	return err
+}
+
+// CopyTo writes the content of a file to w.
+func CopyTo(w io.Writer, path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	_, err = io.Copy(w, file)
 	return err
 }
