@@ -4,8 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
-	"path/filepath"
 	"slices"
 	"time"
 
@@ -36,12 +34,6 @@ func (r result) duration() time.Duration { return time.Duration(r.Seconds) * tim
 type history struct {
 	path    string
 	results []result
-}
-
-// historyPath is outside the checkout, so that it outlasts "make clean" and serves every clone.
-func historyPath() (string, error) {
-	dir, err := os.UserCacheDir()
-	return filepath.Join(dir, "imgbuild-e2e", "results.json"), err
 }
 
 func loadHistory(path string) (*history, error) {

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"strings"
 	"syscall"
 )
@@ -30,11 +31,12 @@ func run() error {
 	if err != nil {
 		return err
 	}
-	path, err := historyPath()
+	// The results are outside the checkout, so that they outlast "make clean" and serve every clone.
+	cacheDir, err := os.UserCacheDir()
 	if err != nil {
 		return err
 	}
-	history, err := loadHistory(path)
+	history, err := loadHistory(filepath.Join(cacheDir, "imgbuild-e2e", "results.json"))
 	if err != nil {
 		return err
 	}

@@ -6,7 +6,6 @@ import (
 	"crypto/sha256"
 	_ "embed"
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 
@@ -55,16 +54,7 @@ func (c *Client) StartProbes(t testing.TB, controlPlane Shell, nodes ...string) 
 		}}
 	}
 	for i := range probes {
-		need.Eventually(t, c.Timeout, "the pod on "+nodes[i], func() error {
-			var pod corev1.Pod
-			err := c.Get(defaultPods+"/"+probes[i].Name, &pod)
-			running := slices.ContainsFunc(pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool { return s.State.Running != nil })
-			probes[i].IP = pod.Status.PodIP
-			if err == nil && (!running || pod.Status.PodIP == "") {
-				err = fmt.Errorf("its status is %s", &pod.Status)
-			}
-			return err
-		})
+		probes[i].IP = c.waitRunning(t, probes[i].Name).Status.PodIP
 	}
 	return probes
 }

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/rand"
 
 	"imgbuild/ci/internal/need"
+	"imgbuild/internal/kube/kubeclient"
 	"imgbuild/internal/testutil/testneed"
 	"imgbuild/pkg/nodeconfig"
 )
@@ -22,15 +23,10 @@ type Check func(corev1.Node) error
 
 // Ready holds for a node that takes pods.
 func Ready(node corev1.Node) error {
-	for _, condition := range node.Status.Conditions {
-		if condition.Type == corev1.NodeReady {
-			if condition.Status == corev1.ConditionTrue {
-				return nil
-			}
-			return errors.New("not Ready: " + condition.Message)
-		}
+	if !kubeclient.IsReady(node) {
+		return errors.New("not Ready: " + kubeclient.ReadyCondition(node).Message)
 	}
-	return errors.New("no Ready condition")
+	return nil
 }
 
 // Labelled holds for a node that has at least these labels.
@@ -93,14 +89,13 @@ func (c *Client) WaitFounded(t testing.TB) {
 }
 
 // RunPod has the scheduler put a pod on a node, and returns it once it runs and has an address.
-func (c *Client) RunPod(t testing.TB, nodeName string) (pod corev1.Pod) {
+func (c *Client) RunPod(t testing.TB, nodeName string) corev1.Pod {
 	t.Helper()
-	const pods = "/api/v1/namespaces/default/pods"
 	need.Eventually(t, c.Timeout, "the default service account", func() error {
 		return c.Get("/api/v1/namespaces/default/serviceaccounts/default", &corev1.ServiceAccount{})
 	})
 	name := "pause-" + rand.String(8)
-	err := c.Create(pods, corev1.Pod{
+	err := c.Create(defaultPods, corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Name: name},
 		Spec: corev1.PodSpec{
 			NodeSelector: map[string]string{corev1.LabelHostname: nodeName},
@@ -111,9 +106,15 @@ func (c *Client) RunPod(t testing.TB, nodeName string) (pod corev1.Pod) {
 		},
 	})
 	testneed.Must(t, err)
-	need.Eventually(t, c.Timeout, "a pod on "+nodeName, func() error {
+	return c.waitRunning(t, name)
+}
+
+// waitRunning returns a pod once it runs and has an address.
+func (c *Client) waitRunning(t testing.TB, name string) (pod corev1.Pod) {
+	t.Helper()
+	need.Eventually(t, c.Timeout, "the pod "+name, func() error {
 		pod = corev1.Pod{}
-		if err := c.Get(pods+"/"+name, &pod); err != nil {
+		if err := c.Get(defaultPods+"/"+name, &pod); err != nil {
 			return err
 		}
 		running := slices.ContainsFunc(pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool { return s.State.Running != nil })

@@ -70,6 +70,14 @@ func (n *Node) Reimage(t testing.TB, image Image) {
 	testneed.Must(t, n.machine.Wipe(image.ignition))
 }
 
+// SwapOS switches the machine off and gives it another image's OS. As in an upgrade, /var and the files in /etc
+// that were changed stay, and all others follow the image.
+func (n *Node) SwapOS(t testing.TB, image Image) {
+	t.Helper()
+	n.PowerCut(t)
+	n.machine.Device = image.device
+}
+
 // SetCutOff parts the machine from the LAN, or joins it again. It lasts over a power cut.
 func (n *Node) SetCutOff(t testing.TB, cutOff bool) {
 	t.Helper()

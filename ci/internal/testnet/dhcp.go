@@ -37,7 +37,7 @@ func (n *Net) StartDHCP(t testing.TB, dhcp DHCP) {
 		router += "," + Host
 	}
 	config := filepath.Join(dir, "config")
-	must(t, "write dnsmasq's config", os.WriteFile(config, []byte(dhcp.Config), 0o644))
+	testneed.Must(t, os.WriteFile(config, []byte(dhcp.Config), 0o644))
 	network := strings.TrimSuffix(Host, "1")
 	command := n.Command(t.Context(), "dnsmasq", "--no-daemon", "--conf-file="+config, "--log-facility=-",
 		"--port=0", "--interface="+netns.BridgeName, "--bind-interfaces", "--no-ping", "--dhcp-authoritative",

@@ -34,7 +34,7 @@ func (ns *Namespace) DialContext(ctx context.Context, network, address string) (
 // Listen listens on a free TCP port of Host until the test ends.
 func (n *Net) Listen(t testing.TB) (listener net.Listener) {
 	t.Helper()
-	must(t, "listen", n.Do(func() (err error) {
+	testneed.Must(t, n.Do(func() (err error) {
 		listener, err = net.Listen("tcp", Host+":0")
 		return err
 	}))

@@ -50,7 +50,7 @@ func New(t testing.TB) *Net {
 	if err == nil {
 		err = lan.SetAddress(netip.MustParsePrefix(Host + PrefixLength))
 	}
-	must(t, "make the bridge", err)
+	testneed.Must(t, err)
 	return &Net{&Namespace{ns}, lan}
 }
 
@@ -59,7 +59,7 @@ func New(t testing.TB) *Net {
 func (n *Net) Tap(t testing.TB) string {
 	t.Helper()
 	name, err := n.LAN.Tap()
-	must(t, "make a tap", err)
+	testneed.Must(t, err)
 	return name
 }
 
@@ -67,16 +67,9 @@ func (n *Net) Tap(t testing.TB) string {
 func (n *Net) Attach(t testing.TB, mac net.HardwareAddr) *Namespace {
 	t.Helper()
 	other, err := n.LAN.Attach(mac)
-	must(t, "make a veth pair", err)
+	testneed.Must(t, err)
 	t.Cleanup(other.Close)
 	return &Namespace{other}
-}
-
-func must(t testing.TB, what string, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatalf("cannot %s: %v", what, err)
-	}
 }
 
 // Command is exec.CommandContext inside the namespace. The process dies with the test program.

@@ -7,6 +7,8 @@ import (
 	"os"
 	"slices"
 	"testing"
+
+	"imgbuild/internal/testutil/testneed"
 )
 
 // Trunk adds a port on which the LAN is a VLAN, and returns its other end for QEMU's
@@ -21,7 +23,7 @@ func (n *Net) Trunk(t testing.TB, vlan int) *os.File {
 		}
 		return slices.Delete(frame, tagAt, tagAt+len(tag))
 	})
-	must(t, "make a trunk", err)
+	testneed.Must(t, err)
 	t.Cleanup(cable.Close)
 	return cable.End
 }

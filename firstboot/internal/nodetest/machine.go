@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"imgbuild/internal/sys/fileio"
 	"imgbuild/internal/testutil/testneed"
 )
 
@@ -75,10 +76,7 @@ func (m *Machine) Read(path string) string {
 }
 
 // Has reports whether a path exists.
-func (m *Machine) Has(path string) bool {
-	_, err := os.Lstat(m.Path(path))
-	return err == nil
-}
+func (m *Machine) Has(path string) bool { return fileio.Exists(m.Root, path) }
 
 // Remove deletes a path and all below it.
 func (m *Machine) Remove(path string) { testneed.Must(m.t, os.RemoveAll(m.Path(path))) }

@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"os"
 	"path"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -49,14 +48,9 @@ type Manual struct {
 // Read finds the checkout above the test's folder.
 func Read(t testing.TB) Manual {
 	t.Helper()
-	root, err := os.Getwd()
-	for ; err == nil && root != filepath.Dir(root); root = filepath.Dir(root) {
-		if _, err := os.Stat(filepath.Join(root, "go.mod")); err == nil {
-			break
-		}
-	}
+	root := testneed.Checkout(t)
 	m, checkout := Manual{Root: root, Pages: []string{"README.md", "CONTRIBUTING.md"}}, os.DirFS(root)
-	err = fs.WalkDir(checkout, "docs", func(name string, _ fs.DirEntry, err error) error {
+	err := fs.WalkDir(checkout, "docs", func(name string, _ fs.DirEntry, err error) error {
 		if path.Ext(name) == ".md" {
 			m.Pages = append(m.Pages, name)
 		}

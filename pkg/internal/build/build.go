@@ -2,6 +2,7 @@ package build
 
 import (
 	"context"
+	"errors"
 	"io"
 	"os"
 	"path/filepath"
@@ -111,7 +112,8 @@ func Run(ctx context.Context, request Request, display *progress.Display) ([]Ima
 	if isRPM(bp) {
 		return s.runRPM(ctx, request, configs, guest)
 	}
-	if err := s.preflight(ctx, request); err != nil {
+	// These would otherwise stop the build after its slow steps.
+	if err := errors.Join(request.makeOutput(), sandbox.Check(ctx)); err != nil {
 		return nil, err
 	}
 	pinned, err := s.lock(ctx, lockUse{path: request.Lock, uses: request.uses(), frozen: request.Frozen})
@@ -210,14 +212,6 @@ func checkInput(request Request) (*blueprint.Blueprint, map[string]personalize.R
 		configs[format] = config
 	}
 	return bp, configs, problems.Err()
-}
-
-// preflight fails on what would otherwise stop the build after its slow steps.
-func (s *session) preflight(ctx context.Context, request Request) error {
-	if err := request.makeOutput(); err != nil {
-		return err
-	}
-	return sandbox.Check(ctx)
 }
 
 func (r Request) makeOutput() error {

@@ -4,13 +4,13 @@ import (
 	"context"
 	"errors"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
 
 	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/internal/sys/fileio"
 	"imgbuild/internal/sys/filesum"
 	"imgbuild/pkg/internal/build/sbom"
 	"imgbuild/pkg/internal/image"
@@ -113,8 +113,8 @@ func WriteCompanions(ctx context.Context, path string, info image.Info, secret b
 	if err := errors.Join(removeStaleCopy(path), writeCompanions(ctx, path, info.Format, "", info.Image)); err != nil {
 		return err
 	}
-	if _, err := os.Stat(path + checksums.Suffix); err != nil {
-		return nil //nolint:nilerr // there are none
+	if !fileio.Exists(path + checksums.Suffix) {
+		return nil
 	}
 	image := Image{Format: info.Format, Path: path, Secret: secret}
 	if sbom.Describes(path+sbom.Suffix, info.Commit) {

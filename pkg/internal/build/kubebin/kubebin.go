@@ -3,6 +3,7 @@
 package kubebin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -54,9 +55,7 @@ func DefaultSource() string {
 
 // Resolve stores all the programs in the cache and returns their digests.
 func Resolve(ctx context.Context, c *cache.Cache, request Request) (lock.Kubernetes, error) {
-	if request.Source == "" {
-		request.Source = DefaultSource()
-	}
+	request.Source = cmp.Or(request.Source, DefaultSource())
 	wanted := make([]lock.Program, len(programs))
 	for i, name := range programs {
 		wanted[i].Name = name

@@ -68,13 +68,7 @@ func (c Config) has(name string) bool {
 
 // matching returns the files whose path, or one of whose folders, matches one of the patterns.
 func (c Config) matching(patterns ...string) []File {
-	var files []File
-	for _, file := range c.Files {
-		if slices.ContainsFunc(patterns, file.isUnder) {
-			files = append(files, file)
-		}
-	}
-	return files
+	return slices.DeleteFunc(slices.Clone(c.Files), func(file File) bool { return !slices.ContainsFunc(patterns, file.isUnder) })
 }
 
 func (f File) isUnder(pattern string) bool {

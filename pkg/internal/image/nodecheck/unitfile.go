@@ -2,6 +2,7 @@ package nodecheck
 
 import (
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/coreos/go-systemd/v22/unit"
@@ -59,11 +60,5 @@ func isDropIn(file File) bool { return path.Ext(path.Dir(file.Path)) == ".d" }
 
 // unitFiles returns the units and drop-ins whose text is known.
 func (c Config) unitFiles() []File {
-	var files []File
-	for _, file := range c.Files {
-		if unitOf(file) != "" && file.hasText() {
-			files = append(files, file)
-		}
-	}
-	return files
+	return slices.DeleteFunc(slices.Clone(c.Files), func(file File) bool { return unitOf(file) == "" || !file.hasText() })
 }

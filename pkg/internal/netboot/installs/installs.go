@@ -4,6 +4,8 @@ package installs
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -144,13 +146,10 @@ func Open(path string, limits Limits, say func(string)) (*Rollout, error) {
 }
 
 // Entries returns the last good inventory, or nil if there has been none.
-func (r *Rollout) Entries() (entries []Entry) {
+func (r *Rollout) Entries() []Entry {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	for _, entry := range r.entries {
-		entries = append(entries, entry)
-	}
-	return entries
+	return slices.Collect(maps.Values(r.entries))
 }
 
 // SetInventory takes a good inventory. A machine whose row has changed may try again. The
@@ -226,6 +225,4 @@ func (r *Rollout) fail(name, message string) {
 }
 
 // plain keeps a machine's text from steering a terminal, and bounds it.
-func plain(text string) string {
-	return terminal.Short(text, 1000)
-}
+func plain(text string) string { return terminal.Short(text, 1000) }

@@ -2,6 +2,7 @@ package installs
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -67,10 +68,7 @@ func (r *Rollout) collect() Status {
 		if rec.Stage == Expected {
 			m.Message = cmp.Or(entry.Blocker, m.Message)
 		}
-		for fingerprint := range rec.claimants {
-			m.Fingerprints = append(m.Fingerprints, fingerprint)
-		}
-		slices.Sort(m.Fingerprints)
+		m.Fingerprints = slices.Sorted(maps.Keys(rec.claimants))
 		status.Stages[rec.Stage]++
 		status.Machines = append(status.Machines, m)
 	}
