@@ -18,6 +18,8 @@ func TestReleasedDirectoryCompilesToTheSpecThatItsClusterHad(t *testing.T) {
 
 	revocations, err := directory.Revocations()
 	released.ExpectWhole(t, released.Read(t, "cluster/revocations.json"), revocations, err)
+	flashed, err := directory.Flashed()
+	released.ExpectWhole(t, released.Read(t, "cluster/"+FlashedFile), flashedFile{flashedVersion, flashed}, err)
 	_, err = directory.FleetKey()
 	must(t, err)
 	_, err = directory.AdminKubeconfig()
