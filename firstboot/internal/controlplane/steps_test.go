@@ -198,9 +198,11 @@ func TestSettingsThatDoNotWorkAreRolledBackOneMachineAtATime(t *testing.T) {
 		w.await("the rollbacks", func() bool {
 			var crashing, rolledBack int
 			for _, m := range w.machines {
+				// Settings with which a pod cannot even be made are rolled back too.
+				why := m.supervisor.observe().specProblem
 				if m.on && m.crashes() {
 					crashing++
-				} else if strings.Contains(m.supervisor.observe().specProblem, "were rolled back (kube-apiserver keeps exiting)") {
+				} else if strings.Contains(why, "were rolled back (kube-apiserver keeps exiting)") || strings.Contains(why, "were rolled back ("+errInjected.Error()) {
 					rolledBack++
 				}
 			}
