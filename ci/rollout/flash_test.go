@@ -44,7 +44,7 @@ func TestFlashWritesOnlyWhatItMay(t *testing.T) {
 	t.Cleanup(func() { shell(t, `umount --lazy "$1"`, tight) })
 	s.run(t, 1, flash+good+" "+qemu.Loop(t, tight+"/disk")+rows, "box1  verified", "box2  FAILED", "pulled out or is failing")
 	s.run(t, 0, "inspect "+good, "box1", "192.168.77.31/24")
-	s.run(t, 0, flash+other+rows, `installs unattended to the disk that matches "bus=nvme"`, "box2  verified")
+	s.run(t, 0, flash+other+rows, `installs without asking (disk selector "bus=nvme")`, "box2  verified")
 	s.run(t, 1, flash+good+" "+other+" "+qemu.Blank(t, size)+rows, "2 unused rows")
 
 	s.run(t, 0, flash+good+" --yes")

@@ -82,7 +82,7 @@ func newBuildCommand() *cobra.Command {
 func addSourceFlags(command *cobra.Command, source *build.Source, role *string, defaultRole nodeconfig.Role) {
 	flags := command.Flags()
 	flags.StringVar(role, "role", string(defaultRole), "the node's `ROLE`: worker or controlplane")
-	flags.StringVar(&source.Blueprint, "blueprint", "", "a blueprint `FILE` to lay over the role's own")
+	flags.StringVar(&source.Blueprint, "blueprint", "", "a blueprint `FILE` to merge over the role's default blueprint")
 	flags.StringVar(&source.Distro, "distro", "", "the base's `NAME`: "+strings.Join(distro.Names, ", ")+" (default "+distro.Debian+")")
 	_ = command.RegisterFlagCompletionFunc("distro", cobra.FixedCompletions(distro.Names, cobra.ShellCompDirectiveNoFileComp))
 	flags.StringVar(&source.Lock, "lock", "", "the lock `FILE`, which is written if it is missing (default imgbuild.lock)")

@@ -67,11 +67,11 @@ func newClusterInitCommand() *cobra.Command {
 			if asJSON {
 				return printJSON(command, clusterInitResult{dir, settings, options, made.Join().CAPins})
 			}
+			_, err = fmt.Fprintf(command.OutOrStdout(), "Created the cluster %q in the folder %s\n  endpoint  %s\n  CA pin    %s\n",
+				settings.Name, dir, settings.Endpoint, made.Join().CAPins[0])
 			fmt.Fprintf(command.ErrOrStderr(), "Back up %[1]s/secrets: it is the only copy of the keys, and git ignores it.\n"+
 				"To have three or five control planes, list them in %[1]s/inventory.csv first.\n"+
 				"Next: imgbuild build --role=controlplane --format=raw --cluster %[2]s\n", dir, shellWord(dir))
-			_, err = fmt.Fprintf(command.OutOrStdout(), "Made cluster %s in %s\n  endpoint  %s\n  CA pin    %s\n",
-				settings.Name, dir, settings.Endpoint, made.Join().CAPins[0])
 			return err
 		},
 	}

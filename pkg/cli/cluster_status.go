@@ -126,7 +126,7 @@ func controlPlaneRows(status admin.Status) [][]string {
 	return rows
 }
 
-// certificateRows shows only the first of each control plane's to end. The JSON has all.
+// certificateRows shows only the certificate of each control plane that expires first. The JSON has all.
 func certificateRows(status admin.Status) [][]string {
 	rows := [][]string{{"CERTIFICATE", "EXPIRES", "DAYS-LEFT"}}
 	add := func(name string, expires time.Time) {
@@ -138,7 +138,7 @@ func certificateRows(status admin.Status) [][]string {
 	for _, c := range status.ControlPlanes {
 		if len(c.Certificates) > 0 {
 			first := slices.MinFunc(c.Certificates, func(a, b memberapi.Certificate) int { return a.Expires.Compare(b.Expires) })
-			add(fmt.Sprintf("%s: %s (first of %d)", c.Name, first.Name, len(c.Certificates)), first.Expires)
+			add(fmt.Sprintf("%s: %s (first of %d to expire)", c.Name, first.Name, len(c.Certificates)), first.Expires)
 		}
 	}
 	return rows

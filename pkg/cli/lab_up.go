@@ -27,7 +27,7 @@ func addLabFlags(command *cobra.Command) func() (func(*lab.Settings), error) {
 	flags.IntVar(&given.Size.CPUs, "cpus", 0, "the `NUMBER` of each machine's CPUs (default 2)")
 	flags.IntVar(&given.Size.MemoryMiB, "memory", 0, "each machine's memory in `MIB` (default 2560, and 1536 for a worker)")
 	flags.IntVar(&given.Size.DiskGiB, "disk", 0, "enlarge each machine's disk to `GIB`")
-	flags.StringVar(&given.Blueprint, "blueprint", "", "a blueprint `FILE` to lay over both roles' own")
+	flags.StringVar(&given.Blueprint, "blueprint", "", "a blueprint `FILE` to merge over each role's default blueprint")
 	flags.StringVar(&given.Lock, "lock", "", "the lock `FILE` (default imgbuild.lock)")
 	flags.StringArrayVar(&given.Images, "image", nil, "boot this `FILE` in place of building its role (repeatable)")
 	flags.Var(configFiles{&given.Configs}, "butane", "give every node a Butane `FILE` (repeatable)")

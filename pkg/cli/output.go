@@ -40,7 +40,7 @@ func printNotes(command *cobra.Command, notes []string) {
 
 // addForceFlag is for each command that writes an output.
 func addForceFlag(command *cobra.Command) {
-	command.Flags().Bool("force", false, "replace a file that is not an unused output of the same kind and cluster")
+	command.Flags().Bool("force", false, "overwrite a file even if it has been used, or is of another kind or cluster")
 }
 
 func isForced(command *cobra.Command) bool {

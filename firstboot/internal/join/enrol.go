@@ -88,7 +88,7 @@ func (j *Joiner) enrol(ctx context.Context, offer *source.Offer, client enrol.Cl
 	}
 	access, err := checkAnswer(ctx, answer, client.Pins)
 	if err != nil {
-		return nil, fmt.Errorf("the controller's answer is of no use: %w", err)
+		return nil, fmt.Errorf("the controller's answer cannot be used: %w", err)
 	}
 	dns, err := j.dnsWithNewToken(ctx, access)
 	return &candidate{offer: offer, access: access, dns: dns, profile: profile, name: answer.Name, controlled: true, answer: &answer}, err

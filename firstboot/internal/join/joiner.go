@@ -70,7 +70,7 @@ func (j *Joiner) Seek(ctx context.Context, reason string, rejected *kubelet.Iden
 	case j.search.heldBack && j.ownEndpoint() != "":
 		report.Set(status.Waiting, "%s was given a faulty node.toml: plug in a corrected one, or reboot without it", name)
 	case j.search.progress[j.search.ownKeys] != nil:
-		report.Set(status.Waiting, "%s %s: it keeps asking its cluster at %s, and watches for a stick", name, reason, j.ownEndpoint())
+		report.Set(status.Waiting, "%s %s: it waits for its control plane at %s", name, reason, j.ownEndpoint())
 	default:
 		report.Set(status.Waiting, "%s %s: plug in a stick with a bootstrap kubeconfig or a join command, or serve one at a join URL", name, reason)
 	}

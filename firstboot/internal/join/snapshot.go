@@ -29,7 +29,7 @@ func (j *Joiner) Snapshot(seeking bool) diagnose.Snapshot {
 		s.Blocker = diagnosis.New(diagnosis.Refused, "see 'imgbuild nodes list'", "%v", current.denial)
 	case current != nil:
 		s.WaitTimeout = approvalTimeout
-		s.Wait = diagnosis.New(diagnosis.Approval, "approve it ('kubectl get csr'), and check that the controller manager runs",
+		s.Wait = diagnosis.New(diagnosis.Approval, "check that the controller manager runs, and approve the request if 'kubectl get csr' shows it as pending",
 			"the kubelet's request for a certificate is not granted")
 	case saved.Revoked:
 		s.Blocker = diagnosis.New(diagnosis.Refused, fmt.Sprintf("'imgbuild nodes readmit %s' lets it back", saved.Name), "this node is revoked")
@@ -85,7 +85,7 @@ func (j *Joiner) whyNoCredential() diagnosis.Diagnosis {
 	}
 	if j.search.wanted {
 		if place, fault := j.search.watcher.FirstFault(); fault != nil {
-			return diagnosis.FromError(diagnosis.BadCredential, fmt.Errorf("%s is of no use, as %w", place, fault), "correct it")
+			return diagnosis.FromError(diagnosis.BadCredential, fmt.Errorf("%s cannot be used, because %w", place, fault), "correct or replace the credential")
 		}
 	}
 	if j.ownEndpoint() != "" {
@@ -103,7 +103,7 @@ const dayFormat = "2 January 2006"
 func whyRefused(offer *source.Offer, p *progress) diagnosis.Diagnosis {
 	switch {
 	case errors.Is(p.cause, errOtherFounding):
-		return diagnosis.FromError(diagnosis.OtherFounding, fmt.Errorf("%s is of no use, as %w", offer.Source, p.cause), "")
+		return diagnosis.FromError(diagnosis.OtherFounding, fmt.Errorf("%s cannot be used, because %w", offer.Source, p.cause), "")
 	case p.refusal != nil && p.refusal.outcome == enrol.Waiting:
 		return diagnosis.FromError(diagnosis.Approval, fmt.Errorf("the cluster has not admitted it, as %w", p.refusal.reason), "see 'imgbuild nodes list'")
 	case p.refusal != nil && p.refusal.outcome == enrol.Refused:
@@ -111,14 +111,14 @@ func whyRefused(offer *source.Offer, p *progress) diagnosis.Diagnosis {
 	case p.refusal != nil:
 		return diagnosis.FromError(diagnosis.ControlPlane, p.refusal.reason, "see 'imgbuild cluster status'")
 	case errors.Is(p.cause, errNoController):
-		return diagnosis.New(diagnosis.ControlPlane, "see 'imgbuild cluster status', and let TCP port "+enrol.Port+" through",
-			"the API server answers and its join URL does not")
+		return diagnosis.New(diagnosis.ControlPlane, "run 'imgbuild cluster status', and check the firewall",
+			"the API server answers, but enrolment on TCP port %s gets no answer", enrol.Port)
 	case errors.Is(p.cause, kubeapi.ErrUnreachable): // The network check may get through where a request did not.
 		return diagnosis.FromError(diagnosis.NoAnswer, fmt.Errorf("this machine %w", p.cause), "check the network")
 	case kubeapi.IsServerError(p.cause):
 		return diagnosis.New(diagnosis.ControlPlane, "check its load, and that etcd has a quorum", "%v", p.cause)
 	case offer.Credential == nil || offer.Credential.Token == "" || !errors.Is(p.cause, kubeapi.ErrRejected) && !errors.Is(p.cause, trust.ErrUnknownToken):
-		return diagnosis.FromError(diagnosis.BadCredential, fmt.Errorf("%s is of no use, as %w", offer.Source, p.cause), "correct it")
+		return diagnosis.FromError(diagnosis.BadCredential, fmt.Errorf("%s cannot be used, because %w", offer.Source, p.cause), "if this lasts, give the node a new credential")
 	}
 	remedy := "give it a new one"
 	if offer.Kind == source.Volume {

@@ -82,7 +82,8 @@ func (s *Session) whyNotReady(node *kubeapi.Node) diagnosis.Diagnosis {
 	case !s.bridged:
 		return diagnosis.New(diagnosis.CNI, "install one, and check its pod on this node", "it waits for the cluster's network add-on")
 	case len(node.Spec.PodCIDRs) == 0:
-		return diagnosis.New(diagnosis.CNI, "check that the pod subnet has room for one more node", "it waits for the controller manager to give it a pod range")
+		return diagnosis.New(diagnosis.CNI, "check that the controller manager runs, and that the pod subnet has room for one more node",
+			"it waits for the controller manager to give it a pod range")
 	}
 	return diagnosis.New(diagnosis.CNI, "see the notices of 'imgbuild-firstboot status'", "it waits for its pod network to start")
 }

@@ -79,7 +79,7 @@ func (s Spec) EndpointHost() string {
 	return host
 }
 
-// VirtualIP returns the endpoint's address, if it is the control planes' to hold.
+// VirtualIP returns the endpoint's address, if the control planes hold it themselves.
 func (s Spec) VirtualIP() (netip.Addr, bool) {
 	address, err := netip.ParseAddr(s.EndpointHost())
 	return address, err == nil && address.IsGlobalUnicast() && !s.LoadBalancer

@@ -150,7 +150,7 @@ func (s *Status) checkControlPlanes(c listing) {
 	for _, member := range s.ControlPlanes {
 		switch {
 		case !member.Serving:
-			s.problem("%s: %s", member.Name, member.Summary())
+			s.problem("%s: %s", member.Name, cmp.Or(member.Unreachable, member.Message, "its API server does not serve"))
 		case member.SpecProblem != "":
 			s.problem("%s: %s", member.Name, member.SpecProblem)
 		case c.spec.usable() == nil && member.SpecDigest != digest:

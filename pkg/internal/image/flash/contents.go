@@ -35,9 +35,9 @@ func (t *Target) Contents(ctx context.Context) string {
 		}
 	}
 	if len(volumes) == 0 {
-		return "It now has no partition and no known file system."
+		return "No partition and no known file system was found on it."
 	}
-	return "It now holds " + strings.Join(volumes, ", ") + "."
+	return "It holds " + strings.Join(volumes, ", ") + "."
 }
 
 // probe returns blkid's tags for a part of a disk.

@@ -141,10 +141,9 @@ func describe(ctx context.Context, path string, info image.Info, source *flash.I
 		case info.Format == image.Raw:
 			effect = "A machine that boots from it uses it as its system disk."
 		case install.Wipe:
-			effect = fmt.Sprintf("A machine that boots from it installs unattended to the disk that matches %q, and ERASES that disk.", install.To)
+			effect = fmt.Sprintf("A machine that boots from it installs without asking (disk selector %q), and ERASES the selected disk.", install.To)
 		case install.To != "":
-			effect = fmt.Sprintf("A machine that boots from it installs unattended to the disk that matches %q, "+
-				"unless that disk holds other data or a system that has run.", install.To)
+			effect = fmt.Sprintf("A machine that boots from it installs without asking (disk selector %q). It never overwrites data.", install.To)
 		case info.Foreign():
 			effect = "The image does not say whether it runs live or installs."
 		}
