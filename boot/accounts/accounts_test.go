@@ -42,7 +42,7 @@ func (f *files) add(user, password, day string) {
 	f.gshadow = append(f.gshadow, entry{name, "!", "", ""})
 	if len(fields) > 2 {
 		for _, sudo := range []entry{f.groups.find("sudo"), f.gshadow.find("sudo")} {
-			sudo[membersField] = joinMembers(append(sudo.members(), name))
+			sudo[membersField] = strings.Join(append(sudo.members(), name), ",")
 		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"imgbuild/internal/osimage/bootlayout"
@@ -37,7 +38,7 @@ func firstState(root string, node, release files) (state, error) {
 	groups := previous.groups.without(func(e entry) bool { return !previousNode.groups.has(e.name()) })
 	for _, group := range groups {
 		if _, ok := group.id(); ok {
-			group[membersField] = joinMembers(slices.DeleteFunc(group.members(), func(name string) bool { return !users.has(name) }))
+			group[membersField] = strings.Join(slices.DeleteFunc(group.members(), func(name string) bool { return !users.has(name) }), ",")
 		}
 	}
 	for _, user := range usersOfFirstImage(node) {

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 )
 
 // files are the account files of a node or of a release.
@@ -53,7 +54,7 @@ func (s *state) merge(node, release files) files {
 	removed := func(name string) bool { return lastUsers.has(name) && !users.has(name) }
 	for _, group := range groups {
 		if _, ok := group.id(); ok {
-			group[membersField] = joinMembers(slices.DeleteFunc(group.members(), removed))
+			group[membersField] = strings.Join(slices.DeleteFunc(group.members(), removed), ",")
 		}
 	}
 
@@ -156,7 +157,7 @@ func mergeGroup(last, node, release entry) entry {
 		}
 	}
 	merged := slices.Clone(node)
-	merged[membersField] = joinMembers(members)
+	merged[membersField] = strings.Join(members, ",")
 	return merged
 }
 
@@ -177,7 +178,7 @@ func mergeGShadow(groups, node, release table) table {
 	for index, e := range merged {
 		if len(e) > membersField {
 			merged[index] = slices.Clone(e)
-			merged[index][membersField] = joinMembers(groups.find(e.name()).members())
+			merged[index][membersField] = strings.Join(groups.find(e.name()).members(), ",")
 		}
 	}
 	return merged

@@ -106,5 +106,3 @@ func withGroupNames(users table, gids numbers) table {
 	}
 	return named
 }
-
-func joinMembers(names []string) string { return strings.Join(names, ",") }

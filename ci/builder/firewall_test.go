@@ -24,6 +24,7 @@ import (
 	"imgbuild/ci/internal/need"
 	"imgbuild/ci/internal/nsnode"
 	"imgbuild/ci/internal/testnet"
+	"imgbuild/internal/kube/kubeclient"
 	"imgbuild/internal/osimage/distro"
 	"imgbuild/internal/osimage/netconf"
 	"imgbuild/pkg/nodeconfig"
@@ -72,7 +73,7 @@ func TestClusterBehindFirewalls(t *testing.T) {
 	})
 	t.Run("the pod network", func(t *testing.T) {
 		probe := api.CheckNetwork(t, planes[0].Shell, kube.Machine{Name: "w1", Shell: worker.Shell}, kube.Machine{Name: "cp2", Shell: planes[1].Shell})
-		address := kube.InternalIP(t, api.WaitNode(t, "w1"))
+		address := kubeclient.InternalIP(api.WaitNode(t, "w1"))
 		for _, port := range []string{"7001", "7002"} {
 			worker.Run(t, "systemd-run", "systemd-socket-activate", "--listen="+port, "--accept", "--inetd", "/usr/bin/echo", "hello")
 		}

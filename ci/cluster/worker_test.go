@@ -21,6 +21,7 @@ import (
 	"imgbuild/ci/internal/kube"
 	"imgbuild/ci/internal/need"
 	"imgbuild/ci/internal/nsnode"
+	"imgbuild/internal/kube/kubeclient"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -97,7 +98,7 @@ func (s *site) testJoinByCommand(t *testing.T) {
 	worker.Run(t, "sh", "-ec", `ip link add nat up type veth peer name nat-peer; ip link set nat-peer up
 		ip address add 10.0.2.15/24 dev nat; ip route add default via 10.0.2.2`)
 	worker.WriteFile(t, nodeconfig.BootstrapKubeconfigPath, []byte(command))
-	if address := kube.InternalIP(t, s.api.WaitNode(t, "by-command", kube.Ready)); address == "10.0.2.15" {
+	if address := kubeclient.InternalIP(s.api.WaitNode(t, "by-command", kube.Ready)); address == "10.0.2.15" {
 		t.Errorf("it advertises %s, which its API server cannot reach", address)
 	}
 }

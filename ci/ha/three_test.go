@@ -16,6 +16,7 @@ import (
 	"imgbuild/ci/internal/need"
 	"imgbuild/ci/internal/nsnode"
 	"imgbuild/ci/internal/testnet"
+	"imgbuild/internal/kube/kubeclient"
 )
 
 type story struct {
@@ -54,7 +55,7 @@ func (s story) testReverseOrder(t *testing.T) {
 	s.waitHolder(t, "")
 	for _, name := range three {
 		node := s.api.WaitNode(t, name, kube.Ready, kube.Labelled(map[string]string{"node-role.kubernetes.io/control-plane": ""}))
-		if got := kube.InternalIP(t, node); got != addressOf(name) {
+		if got := kubeclient.InternalIP(node); got != addressOf(name) {
 			t.Errorf("%s has the address %s", name, got)
 		}
 	}

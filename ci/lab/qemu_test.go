@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"imgbuild/ci/internal/kube"
 	"imgbuild/ci/internal/need"
+	"imgbuild/internal/kube/kubeclient"
 )
 
 // A plain user, with images that somebody has built for them.
@@ -39,7 +39,7 @@ func TestQEMULabWithoutRoot(t *testing.T) {
 	api := h.wantReady(t, status.Kubeconfig, "cp-1", "worker-1")
 	h.wantSite(t, api, "worker-1")
 	// Each has the same address behind QEMU's NAT.
-	if got := kube.InternalIP(t, api.WaitNode(t, "worker-1")); got != status.Nodes[1].Address {
+	if got := kubeclient.InternalIP(api.WaitNode(t, "worker-1")); got != status.Nodes[1].Address {
 		t.Errorf("it advertises %s", got)
 	}
 	h.run(t, "lab down"+lab, "Removed")

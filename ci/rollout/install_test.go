@@ -13,6 +13,7 @@ import (
 	"imgbuild/ci/internal/need"
 	"imgbuild/ci/internal/qemu"
 	"imgbuild/ci/internal/testnet"
+	"imgbuild/internal/kube/kubeclient"
 	"imgbuild/internal/testutil/testneed"
 )
 
@@ -70,7 +71,7 @@ func TestISOInstallsToOneDiskOfTwo(t *testing.T) {
 	vm.WaitConsole(t, "has this system already(?s:.*)first boot")
 	vm.Plug(t, stick+".plugged")
 	t.Logf("%s is Ready after %v", vm.WaitReady(t), vm.Uptime())
-	if got := kube.InternalIP(t, s.api.WaitNode(t, "till", kube.Ready, kube.Labelled(map[string]string{"shop": "7"}))); got != "192.168.77.33" {
+	if got := kubeclient.InternalIP(s.api.WaitNode(t, "till", kube.Ready, kube.Labelled(map[string]string{"shop": "7"}))); got != "192.168.77.33" {
 		t.Errorf("it is at %s", got)
 	}
 	key.Login(t, s.lan, "root", "192.168.77.33").Expect(t, map[string]string{
@@ -121,7 +122,7 @@ func TestFlashedDisksBecomeDistinctNodes(t *testing.T) {
 	seen := map[string]bool{}
 	for name, vm := range vms {
 		t.Logf("%s is Ready after %v", vm.WaitReady(t), vm.Uptime())
-		login := key.Login(t, s.lan, "root", kube.InternalIP(t, s.api.WaitNode(t, name, kube.Ready)))
+		login := key.Login(t, s.lan, "root", kubeclient.InternalIP(s.api.WaitNode(t, name, kube.Ready)))
 		login.Expect(t, expected[name])
 		login.Expect(t, map[string]string{"dmesg | grep -ic 'ext4.*error'": "0"})
 		for id := range strings.FieldsSeq(login.Run(t, "cat /etc/machine-id; lsblk -no UUID,PARTUUID; cut -d' ' -f2 /etc/ssh/*.pub")) {

@@ -14,6 +14,7 @@ import (
 	"imgbuild/ci/internal/need"
 	"imgbuild/ci/internal/qemu"
 	"imgbuild/ci/internal/testnet"
+	"imgbuild/internal/kube/kubeclient"
 )
 
 const diskSize = 8 << 30
@@ -73,7 +74,7 @@ func TestDisklessWorkerByHTTPBoot(t *testing.T) {
 	vm.WaitConsole(t, "Start HTTP Boot")
 	t.Logf("%s is Ready after %v", vm.WaitReady(t), vm.Uptime())
 	s.waitStage(t, "thin", "Ready")
-	if got := kube.InternalIP(t, s.api.WaitNode(t, "thin", kube.Ready)); got != "192.168.77.40" {
+	if got := kubeclient.InternalIP(s.api.WaitNode(t, "thin", kube.Ready)); got != "192.168.77.40" {
 		t.Errorf("it is at %s", got)
 	}
 	wantUnwritten(t, disk)

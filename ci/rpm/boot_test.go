@@ -13,6 +13,7 @@ import (
 	"imgbuild/ci/internal/need"
 	"imgbuild/ci/internal/qemu"
 	"imgbuild/ci/internal/testnet"
+	"imgbuild/internal/kube/kubeclient"
 	"imgbuild/internal/testutil/testneed"
 )
 
@@ -50,7 +51,7 @@ func TestEachBaseBootsAndJoins(t *testing.T) {
 			}
 			api := kube.Open(t, lan, cluster)
 			for _, role := range roles {
-				key.Login(t, lan, "root", kube.InternalIP(t, api.WaitNode(t, role, kube.Ready))).Expect(t, map[string]string{
+				key.Login(t, lan, "root", kubeclient.InternalIP(api.WaitNode(t, role, kube.Ready))).Expect(t, map[string]string{
 					"getenforce": "Enforcing", "rpm-ostree status": fmt.Sprintf("imgbuild/amd64/%s", role),
 					"systemctl --failed --no-legend | wc -l": "^0", "ls /boot/ignition/config.ign 2>&1": "No such file",
 				})

@@ -10,6 +10,7 @@ import (
 	"imgbuild/ci/internal/nsnode"
 	"imgbuild/ci/internal/qemu"
 	"imgbuild/ci/internal/testnet"
+	"imgbuild/internal/kube/kubeclient"
 )
 
 func TestWorkerISOJoinsByLateStick(t *testing.T) {
@@ -41,7 +42,7 @@ func TestWorkerISOJoinsByLateStick(t *testing.T) {
 
 	t.Run("defaults that need a real kernel", func(t *testing.T) {
 		const pods = "for pid in $(pgrep -x pause); do "
-		key.Login(t, lan, "root", kube.InternalIP(t, node)).Expect(t, map[string]string{
+		key.Login(t, lan, "root", kubeclient.InternalIP(node)).Expect(t, map[string]string{
 			// The sandbox has no profile, and the pod's container has containerd's.
 			pods + "cat /proc/$pid/attr/current; done":                              `.*cri-containerd.apparmor.d \(enforce\).*`,
 			pods + "grep 'open files' /proc/$pid/limits; done | sort -u":            `Max open files +1048576 +1048576 +files`,

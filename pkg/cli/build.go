@@ -10,6 +10,7 @@ import (
 
 	"imgbuild/internal/osimage/distro"
 	"imgbuild/pkg/internal/build"
+	"imgbuild/pkg/internal/build/media"
 	"imgbuild/pkg/internal/image"
 	"imgbuild/pkg/internal/progress"
 	"imgbuild/pkg/nodeconfig"
@@ -33,7 +34,7 @@ func newBuildCommand() *cobra.Command {
 	}
 	flags := command.Flags()
 	addSourceFlags(command, &request.Source, &role, "")
-	flags.StringSliceVar(&request.Formats, "format", []string{"iso"}, "one or more `FORMATS` of "+strings.Join(build.Formats, ", "))
+	flags.StringSliceVar(&request.Formats, "format", []string{"iso"}, "one or more `FORMATS` of "+strings.Join(media.Formats, ", "))
 	flags.StringVarP(&request.Output, "output", "o", "out", "the `DIR` to write ROLE.FORMAT to")
 	flags.BoolVar(&request.Frozen, "frozen", false, "fail rather than make the lock or add to it")
 	flags.BoolVar(&request.Compress, "compress", false, "also write ROLE.raw.zst, a zstd copy of the raw disk")
@@ -107,8 +108,8 @@ func parseFormats(texts []string) ([]string, error) {
 	var formats []string
 	for _, text := range texts {
 		format := strings.ToLower(strings.TrimSpace(text))
-		if !slices.Contains(build.Formats, format) {
-			return nil, usageErrorf("--format: %q is not a format: use %s", text, strings.Join(build.Formats, ", "))
+		if !slices.Contains(media.Formats, format) {
+			return nil, usageErrorf("--format: %q is not a format: use %s", text, strings.Join(media.Formats, ", "))
 		}
 		if !slices.Contains(formats, format) {
 			formats = append(formats, format)

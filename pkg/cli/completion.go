@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"imgbuild/pkg/internal/build"
+	"imgbuild/pkg/internal/build/media"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -31,7 +31,7 @@ func completeRoles(command *cobra.Command) {
 // completeFormats completes the last of a list with commas.
 func completeFormats(_ *cobra.Command, _ []string, typed string) (lists []string, _ cobra.ShellCompDirective) {
 	earlier := typed[:strings.LastIndex(typed, ",")+1]
-	for _, format := range build.Formats {
+	for _, format := range media.Formats {
 		if !slices.Contains(strings.Split(earlier, ","), format) {
 			lists = append(lists, earlier+format)
 		}

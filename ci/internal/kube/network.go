@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"imgbuild/ci/internal/testnet"
+	"imgbuild/internal/kube/kubeclient"
 	"imgbuild/internal/testutil/testneed"
 )
 
@@ -58,7 +59,7 @@ func (c *Client) CheckNetwork(t *testing.T, controlPlane Shell, first, second Ma
 			}
 		}},
 		{"a node port", func(t *testing.T) {
-			c.ExpectTransfer(t, second.Shell, InternalIP(t, c.WaitNode(t, first.Name)), int(service.Spec.Ports[0].NodePort), 100e3)
+			c.ExpectTransfer(t, second.Shell, kubeclient.InternalIP(c.WaitNode(t, first.Name)), int(service.Spec.Ports[0].NodePort), 100e3)
 		}},
 		{"DNS", func(t *testing.T) {
 			for _, probe := range probes {
@@ -87,16 +88,4 @@ func (c *Client) CheckPath(t testing.TB, from, to Probe, mtu int) {
 	const headers = 28 // IPv4 and ICMP
 	c.Expect(t, from.Shell, fmt.Sprintf("ip link show eth0 && ping -c 1 -W 5 -M do -s %d %s", mtu-headers, to.IP), fmt.Sprintf(" mtu %d ", mtu))
 	c.ExpectTransfer(t, from.Shell, to.IP, probePort, 16e6)
-}
-
-// InternalIP returns a node's own address.
-func InternalIP(t testing.TB, node corev1.Node) string {
-	t.Helper()
-	for _, address := range node.Status.Addresses {
-		if address.Type == corev1.NodeInternalIP {
-			return address.Address
-		}
-	}
-	t.Fatalf("%s has no address", node.Name)
-	return ""
 }

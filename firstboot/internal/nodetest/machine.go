@@ -3,6 +3,7 @@ package nodetest
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -61,12 +62,9 @@ func (m *Machine) Path(path string) string { return filepath.Join(m.Root, path) 
 func (m *Machine) Write(path, content string) {
 	m.t.Helper()
 	testneed.Must(m.t, os.MkdirAll(filepath.Dir(m.Path(path)), 0o755))
-	temp, err := os.CreateTemp(m.Root, ".write")
-	testneed.Must(m.t, err)
-	_, err = temp.WriteString(content)
-	testneed.Must(m.t, err)
-	testneed.Must(m.t, temp.Close())
-	testneed.Must(m.t, os.Rename(temp.Name(), m.Path(path)))
+	temp := m.Path(".write" + rand.Text())
+	testneed.Must(m.t, os.WriteFile(temp, []byte(content), 0o600))
+	testneed.Must(m.t, os.Rename(temp, m.Path(path)))
 }
 
 // Read returns a file's content, or "" if it is absent.

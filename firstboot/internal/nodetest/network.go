@@ -54,8 +54,9 @@ func NewHost() string {
 
 // Serve answers at HOST:PORT until the test ends. Without a TLS config it speaks plain HTTP.
 func Serve(t testing.TB, address string, config *tls.Config, handler http.HandlerFunc) {
-	var listener net.Listener = bufconn.Listen(64 << 10)
-	listeners.Store(address, listener)
+	buffered := bufconn.Listen(64 << 10)
+	listeners.Store(address, buffered)
+	var listener net.Listener = pipeListener{buffered}
 	if config != nil {
 		listener = tls.NewListener(listener, config)
 	}
@@ -65,4 +66,19 @@ func Serve(t testing.TB, address string, config *tls.Config, handler http.Handle
 		listeners.Delete(address)
 		_ = server.Close()
 	})
+}
+
+// pipeListener gives the server one end of a net.Pipe. net/http sets and clears a deadline after each
+// request, and bufconn may act on that deadline after it was cleared, which breaks the connection.
+type pipeListener struct{ net.Listener }
+
+func (l pipeListener) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+	server, relay := net.Pipe()
+	go func() { _, _ = io.Copy(conn, relay); _ = conn.Close() }()
+	go func() { _, _ = io.Copy(relay, conn); _ = relay.Close() }()
+	return server, nil
 }

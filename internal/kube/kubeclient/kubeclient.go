@@ -121,6 +121,16 @@ func ReadyCondition(node corev1.Node) corev1.NodeCondition {
 // IsReady reports whether a Node's Ready condition is true.
 func IsReady(node corev1.Node) bool { return ReadyCondition(node).Status == corev1.ConditionTrue }
 
+// InternalIP returns the address that a Node advertises, or "". The node chooses this text.
+func InternalIP(node corev1.Node) string {
+	for _, address := range node.Status.Addresses {
+		if address.Type == corev1.NodeInternalIP {
+			return address.Address
+		}
+	}
+	return ""
+}
+
 // IgnoreNotFound returns nil for the error of an object that is not there.
 func IgnoreNotFound(err error) error {
 	if apierrors.IsNotFound(err) {

@@ -29,9 +29,6 @@ import (
 	"imgbuild/pkg/nodeconfig"
 )
 
-// Formats are the image formats that Run writes.
-var Formats = media.Formats
-
 // Request says what to build.
 type Request struct {
 	Source

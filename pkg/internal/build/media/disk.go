@@ -27,7 +27,7 @@ const (
 // writeDisk writes a sparse raw disk, with no loop device and no mount.
 func writeDisk(ctx context.Context, system sysroot.Sysroot, configPartition []byte) error {
 	const bootDir = sandbox.WorkDir + "/boot"
-	if err := unpackSystem(ctx); err != nil {
+	if err := sysroot.Unpack(ctx, systemDir, rootDir); err != nil {
 		return err
 	}
 	grubConfig, err := diskGRUBConfig()

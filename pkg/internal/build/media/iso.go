@@ -30,7 +30,7 @@ func writeISO(ctx context.Context, in input) error {
 		esp = sandbox.WorkDir + "/esp.img"
 	)
 	rootImage := image.LiveRootPath(system.Commit)
-	if err := errors.Join(unpackSystem(ctx), os.MkdirAll(filepath.Dir(dir+rootImage), 0o755)); err != nil {
+	if err := errors.Join(sysroot.Unpack(ctx, systemDir, rootDir), os.MkdirAll(filepath.Dir(dir+rootImage), 0o755)); err != nil {
 		return err
 	}
 	kernel, kernelErr := hollowOut(ctx, sysroot.KernelFile, isoKernel)

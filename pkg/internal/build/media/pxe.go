@@ -16,7 +16,7 @@ import (
 // writePXE writes a folder that any web server can serve.
 func writePXE(ctx context.Context, in input) error {
 	const loaders = sandbox.InputDir + "/loaders/"
-	if err := errors.Join(unpackSystem(ctx), os.Mkdir(output, 0o755)); err != nil {
+	if err := errors.Join(sysroot.Unpack(ctx, systemDir, rootDir), os.Mkdir(output, 0o755)); err != nil {
 		return err
 	}
 	live, liveErr := writeRootImage(ctx, output+"/"+bootlayout.RootFile, in)

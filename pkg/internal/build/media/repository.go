@@ -11,13 +11,9 @@ import (
 // rootDir is where unpackSystem leaves the deployed system.
 const rootDir = sandbox.WorkDir + "/root"
 
-func unpackSystem(ctx context.Context) error {
-	return sysroot.Unpack(ctx, systemDir, rootDir)
-}
-
 // writeRepository writes the commit as an archive repository, which any web server can serve.
 func writeRepository(ctx context.Context, system sysroot.Sysroot) error {
-	if err := unpackSystem(ctx); err != nil {
+	if err := sysroot.Unpack(ctx, systemDir, rootDir); err != nil {
 		return err
 	}
 	const repo = "--repo=" + output

@@ -11,6 +11,7 @@ import (
 
 	"imgbuild/internal/api/clusterspec"
 	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/kube/kubeclient"
 	"imgbuild/internal/kube/label"
 	"imgbuild/internal/kube/records"
 	"imgbuild/pkg/nodeconfig"
@@ -158,11 +159,4 @@ func withheldLabels(row clusterspec.Row, machine clusterstate.Machine) []string 
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(row.Labels)), func(key string) bool { return !label.NeedsVouching(key) })
 }
 
-func addressOf(node corev1.Node) string {
-	for _, address := range node.Status.Addresses {
-		if address.Type == corev1.NodeInternalIP {
-			return plain(address.Address)
-		}
-	}
-	return ""
-}
+func addressOf(node corev1.Node) string { return plain(kubeclient.InternalIP(node)) }
