@@ -14,7 +14,6 @@ import (
 	"imgbuild/ci/internal/need"
 	"imgbuild/ci/internal/nsnode"
 	"imgbuild/ci/internal/testnet"
-	"imgbuild/internal/api/clusterstate"
 )
 
 const controlPlaneName = "cp"
@@ -37,9 +36,6 @@ func newSite(t *testing.T) *site {
 	s.workerImage = nsnode.Build(t, "worker", "--blueprint", writeTemp(t, "worker.toml", workerBlueprint))
 	s.api = kube.Open(t, s.lan, s.dir)
 	s.api.WaitFounded(t)
-	need.Eventually(t, timeout, "the controller to store the spec", func() error {
-		return s.api.Get("/api/v1/namespaces/"+clusterstate.Namespace+"/secrets/"+clusterstate.SpecSecret, &struct{}{})
-	})
 	return s
 }
 

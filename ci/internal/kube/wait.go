@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/rand"
 
 	"imgbuild/ci/internal/need"
+	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/kube/kubeclient"
 	"imgbuild/internal/testutil/testneed"
 	"imgbuild/pkg/nodeconfig"
@@ -75,7 +76,7 @@ func (c *Client) Nodes(t testing.TB) []corev1.Node {
 	return list.Items
 }
 
-// WaitFounded returns once an imgbuild control plane has set up all that joining needs.
+// WaitFounded returns once an imgbuild control plane has set up all that joining needs, and its controller has stored the spec.
 func (c *Client) WaitFounded(t testing.TB) {
 	t.Helper()
 	need.Eventually(t, c.Timeout, "the control plane", func() error {
@@ -84,7 +85,7 @@ func (c *Client) WaitFounded(t testing.TB) {
 		if err == nil && settings.Annotations["imgbuild/founded-with"] == "" {
 			err = errors.New("it is still founding the cluster")
 		}
-		return err
+		return errors.Join(err, c.Get("/api/v1/namespaces/"+clusterstate.Namespace+"/secrets/"+clusterstate.SpecSecret, &struct{}{}))
 	})
 }
 
