@@ -60,9 +60,9 @@ func (o *applyOptions) run(command *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	plan, err := running.Plan(command.Context())
+	plan, err := running.Applier().Plan(command.Context())
 	if err != nil && !o.dryRun {
-		plan, err = running.PlanAfterFirstStart(command.Context(), err, o.timeout)
+		plan, err = running.Applier().PlanAfterFirstStart(command.Context(), err, o.timeout)
 	}
 	if err != nil {
 		return err
@@ -91,7 +91,7 @@ func (o *applyOptions) carryOut(command *cobra.Command, running *admin.Fleet, re
 			return err
 		}
 	}
-	if err := running.Apply(command.Context(), result.Plan); err != nil {
+	if err := running.Applier().Apply(command.Context(), result.Plan); err != nil {
 		return err
 	}
 	result.Pushed = len(result.Changes) > 0
@@ -102,7 +102,7 @@ func (o *applyOptions) carryOut(command *cobra.Command, running *admin.Fleet, re
 		return nil
 	}
 	// With nothing to change, an earlier push may still be under way, or have failed.
-	result.Problems, err = running.Await(command.Context(), result.Plan, o.timeout)
+	result.Problems, err = running.Applier().Await(command.Context(), result.Plan, o.timeout)
 	if len(result.Problems) > 0 {
 		return errors.Join(fmt.Errorf("the cluster could not do all of it; fix this and apply again:\n  %s", strings.Join(result.Problems, "\n  ")), err)
 	}

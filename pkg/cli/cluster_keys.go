@@ -23,7 +23,7 @@ func newClusterRotateKeyCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			rotation, err := running.RotateKey(command.Context(), revokeOld)
+			rotation, err := running.Access().RotateKey(command.Context(), revokeOld)
 			if err != nil {
 				return err
 			}
@@ -60,7 +60,7 @@ func newClusterRevokeKeyCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			outcome, err := running.RevokeKey(command.Context(), args[0])
+			outcome, err := running.Access().RevokeKey(command.Context(), args[0])
 			if err != nil {
 				return err
 			}
@@ -86,7 +86,7 @@ func newClusterRotateAdminCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			rotation, err := running.RotateAdmin(command.Context())
+			rotation, err := running.Access().RotateAdmin(command.Context())
 			if err != nil {
 				return err
 			}

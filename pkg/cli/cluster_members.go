@@ -26,7 +26,7 @@ func newClusterFoundCommand() *cobra.Command {
 			if err := consent.check(command, foundRisk); err != nil {
 				return err
 			}
-			outcome, err := running.Found(command.Context(), name, func(silent []string) error {
+			outcome, err := running.Membership().Found(command.Context(), name, func(silent []string) error {
 				if len(silent) == 0 {
 					return consent.ask(command, foundRisk)
 				}
@@ -56,7 +56,7 @@ func newClusterRemoveMemberCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			outcome, err := running.RemoveMember(command.Context(), name, func() error {
+			outcome, err := running.Membership().RemoveMember(command.Context(), name, func() error {
 				return consent.get(command, name+" serves the cluster now. This stops its etcd and its API server, and deletes its Node.")
 			})
 			if err != nil {

@@ -64,7 +64,7 @@ func saveSnapshot(ctx context.Context, running *admin.Fleet, destination credent
 	if err := destination.prepare(output.Content{Kind: output.Snapshot, AnyCluster: true}); err != nil {
 		return admin.Snapshot{}, err
 	}
-	snapshot, err := running.Snapshot(ctx, destination.file)
+	snapshot, err := running.Backups().Snapshot(ctx, destination.file)
 	if err != nil {
 		return snapshot, err
 	}
@@ -104,7 +104,7 @@ func newClusterRestoreCommand() *cobra.Command {
 			options.Confirm = func(names []string) error {
 				return consent.ask(command, fmt.Sprintf("This replaces the data of %s. %s", strings.Join(names, ", "), restoreRisk))
 			}
-			result, err := running.Restore(command.Context(), options)
+			result, err := running.Backups().Restore(command.Context(), options)
 			if err != nil {
 				return err
 			}

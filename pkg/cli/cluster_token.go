@@ -73,7 +73,7 @@ func (o *tokenOptions) run(command *cobra.Command) (err error) {
 		return err
 	}
 	if o.name != "" {
-		if err := cluster.admin(command).CheckTokenName(command.Context(), o.name); err != nil {
+		if err := cluster.admin(command).Access().CheckTokenName(command.Context(), o.name); err != nil {
 			return err
 		}
 	}

@@ -112,7 +112,7 @@ func newNodesApproveCommand() *cobra.Command {
 			if len(rest) > 0 {
 				var running *admin.Fleet
 				if running, err = flags.open(command); err == nil {
-					approved, err = running.Approve(command.Context(), rest, name, func(risk string) error { return consent.get(command, risk) })
+					approved, err = running.Access().Approve(command.Context(), rest, name, func(risk string) error { return consent.get(command, risk) })
 				}
 			}
 			if all := slices.Concat(booting, approved); flags.asJSON && len(all) > 0 {
@@ -154,7 +154,7 @@ func newNodesRevokeCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			outcome, err := running.Revoke(command.Context(), name, func() error {
+			outcome, err := running.Access().Revoke(command.Context(), name, func() error {
 				return consent.get(command, "This shuts "+name+" out. "+revokeRisk)
 			})
 			if err != nil {
@@ -181,7 +181,7 @@ func newNodesReadmitCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			outcome, err := running.Readmit(command.Context(), name, newHardware)
+			outcome, err := running.Access().Readmit(command.Context(), name, newHardware)
 			if err != nil {
 				return err
 			}

@@ -96,7 +96,7 @@ func (s *server) makeOrder(ctx context.Context, grant *installs.Grant, key strin
 
 func (s *server) admit(ctx context.Context, grant *installs.Grant) (client.Token, error) {
 	if grant.Order.Replace {
-		if err := admin.New(s.api, nil, io.Discard).Reopen(ctx, grant.Name); err != nil {
+		if err := admin.New(s.api, nil, io.Discard).Access().Reopen(ctx, grant.Name); err != nil {
 			return client.Token{}, err
 		}
 	}

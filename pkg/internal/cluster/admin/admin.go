@@ -33,7 +33,8 @@ const (
 	shortID = 12
 )
 
-// Fleet is an admin's hold on one cluster.
+// Fleet is an admin's connection to one cluster, and what can be seen through it. Applier, Access, Membership
+// and Backups change the cluster.
 type Fleet struct {
 	api  *client.API
 	kube *kubeclient.Client

@@ -34,30 +34,36 @@ type Plan struct {
 	vouched       []clusterstate.Machine
 }
 
+// Applier brings the cluster in step with its directory.
+type Applier struct{ *Fleet }
+
+// Applier returns the part that brings the cluster in step with its directory.
+func (f *Fleet) Applier() Applier { return Applier{f} }
+
 // Plan compares the directory with the cluster, and changes neither.
-func (f *Fleet) Plan(ctx context.Context) (*Plan, error) {
-	next, notices, err := f.directory.Compile()
+func (a Applier) Plan(ctx context.Context) (*Plan, error) {
+	next, notices, err := a.directory.Compile()
 	if err != nil {
 		return nil, err
 	}
-	own, err := f.ownLedger()
+	own, err := a.ownLedger()
 	if err != nil {
 		return nil, err
 	}
-	c, err := f.takeListing(ctx)
+	c, err := a.takeListing(ctx)
 	if err != nil {
-		if initial := f.atInitialEndpoint(ctx, next); initial != nil {
-			return initial.Plan(ctx)
+		if initial := a.atInitialEndpoint(ctx, next); initial != nil {
+			return initial.Applier().Plan(ctx)
 		}
 		return nil, err
 	}
 	if c.spec.secret == nil {
 		return nil, errNoController
 	}
-	controlPlanes := f.findControlPlanes(ctx, c)
+	controlPlanes := a.findControlPlanes(ctx, c)
 	old := c.spec.Spec
 	if c.spec.unreadable != nil {
-		if old, err = f.specInForce(ctx, controlPlanes); err != nil {
+		if old, err = a.specInForce(ctx, controlPlanes); err != nil {
 			return nil, fmt.Errorf("%w (and no control plane gave its copy: %w)", c.spec.unreadable, err)
 		}
 	}
@@ -73,7 +79,7 @@ func (f *Fleet) Plan(ctx context.Context) (*Plan, error) {
 	e := edit{old: old, next: next, listing: c, etcd: memberNames(controlPlanes, c)}
 	plan := &Plan{
 		Refused: e.refusals(), Disruptions: e.disruptions(), Notes: e.notes(), Digest: next.Digest(),
-		Undoes: findUndos(ctx, f.directory, e, edits),
+		Undoes: findUndos(ctx, a.directory, e, edits),
 		edits:  edits, base: c.spec, next: next, controlPlanes: controlPlanes,
 	}
 	for _, notice := range notices {
@@ -104,12 +110,12 @@ func (f *Fleet) Plan(ctx context.Context) (*Plan, error) {
 
 // atInitialEndpoint finds a cluster whose endpoint has been edited, so that the plan can
 // name that edit. It returns nil if the cluster does not run there.
-func (f *Fleet) atInitialEndpoint(ctx context.Context, next clusterspec.Spec) *Fleet {
-	api, err := f.directory.InitialAPI()
-	if err != nil || api.Server() == f.api.Server() {
+func (a Applier) atInitialEndpoint(ctx context.Context, next clusterspec.Spec) *Fleet {
+	api, err := a.directory.InitialAPI()
+	if err != nil || api.Server() == a.api.Server() {
 		return nil
 	}
-	initial := New(api, f.directory, f.progress)
+	initial := New(api, a.directory, a.progress)
 	if stored, err := initial.readSpec(ctx); err != nil || stored.usable() != nil || stored.Cluster.Endpoint == next.Cluster.Endpoint {
 		return nil
 	}
@@ -145,20 +151,20 @@ func memberNames(controlPlanes []ControlPlane, c listing) []string {
 }
 
 // Apply carries a plan out, unless the cluster's settings have changed since it was made.
-func (f *Fleet) Apply(ctx context.Context, plan *Plan) error {
+func (a Applier) Apply(ctx context.Context, plan *Plan) error {
 	if err := plan.Refusal(); err != nil {
 		return err
 	}
 	// Revocations go first, so that a key is never let in ahead of its revocation.
-	if err := f.editLedger(ctx, noEdit); err != nil {
+	if err := a.editLedger(ctx, noEdit); err != nil {
 		return err
 	}
 	// After a restore, the checkout knows of later pushes than the cluster does.
-	lastApplied := f.directory.LastApplied(ctx)
+	lastApplied := a.directory.LastApplied(ctx)
 	latest := slices.MaxFunc([]time.Time{lastApplied, plan.base.history().newest(), plan.base.unrecorded()}, time.Time.Compare)
 	if plan.pushes() {
-		p := newPush(latest, f.directory.Commits(ctx, commitsPerPush), plan.edits)
-		if err := f.push(ctx, plan, p); err != nil {
+		p := newPush(latest, a.directory.Commits(ctx, commitsPerPush), plan.edits)
+		if err := a.push(ctx, plan, p); err != nil {
 			return err
 		}
 		latest = p.Time
@@ -166,21 +172,21 @@ func (f *Fleet) Apply(ctx context.Context, plan *Plan) error {
 	if latest.Equal(lastApplied) {
 		return nil
 	}
-	if err := f.directory.SaveLastApplied(ctx, latest); err != nil {
-		f.say("Cannot record in the directory that it is up to date (%v), so the next apply may take it for stale.", err)
+	if err := a.directory.SaveLastApplied(ctx, latest); err != nil {
+		a.say("Cannot record in the directory that it is up to date (%v), so the next apply may take it for stale.", err)
 	}
 	return nil
 }
 
-func (f *Fleet) push(ctx context.Context, plan *Plan, p push) error {
+func (a Applier) push(ctx context.Context, plan *Plan, p push) error {
 	base, err := plan.base.withHistory(plan.base.history().with(p))
 	if err != nil {
 		return err
 	}
 	for _, machine := range plan.vouched {
-		if err := f.vouch(ctx, machine); err != nil {
+		if err := a.Access().vouch(ctx, machine); err != nil {
 			return err
 		}
 	}
-	return f.pushSpec(ctx, base, plan.next)
+	return a.pushSpec(ctx, base, plan.next)
 }

@@ -20,25 +20,25 @@ import (
 
 // Await returns once the controller, and each control plane and node that runs, have dealt with
 // the plan. It returns a sentence for each thing that they could not do.
-func (f *Fleet) Await(ctx context.Context, plan *Plan, timeout time.Duration) (problems []string, err error) {
+func (a Applier) Await(ctx context.Context, plan *Plan, timeout time.Duration) (problems []string, err error) {
 	running := filterControlPlanes(plan.controlPlanes, func(c ControlPlane) bool { return c.Serving && c.Phase == memberapi.Member })
 	for _, other := range plan.controlPlanes {
 		if !other.Serving {
-			f.say("Not waiting for %s, which catches up when it runs: %s", other.Name, other.Summary())
+			a.say("Not waiting for %s, which catches up when it runs: %s", other.Name, other.Summary())
 		}
 	}
 	var nodes nodeProgress
-	err = f.await(ctx, timeout, func(ctx context.Context) (string, error) {
+	err = a.await(ctx, timeout, func(ctx context.Context) (string, error) {
 		problems = nil
 		var behind []string
-		for _, member := range f.askAgain(ctx, running) {
+		for _, member := range a.askAgain(ctx, running) {
 			if !member.Serving || member.SpecDigest != plan.Digest {
 				behind = append(behind, member.Name)
 			} else if member.SpecProblem != "" {
 				problems = append(problems, member.Name+": "+member.SpecProblem)
 			}
 		}
-		applied, answers, err := f.readApplied(ctx, plan.Digest)
+		applied, answers, err := a.readApplied(ctx, plan.Digest)
 		if applied.SpecDigest == plan.Digest {
 			problems = append(problems, plainAll(applied.Problems)...)
 		}
@@ -53,12 +53,12 @@ func (f *Fleet) Await(ctx context.Context, plan *Plan, timeout time.Duration) (p
 			return "the controller to apply the manifests", nil
 		}
 		var pending string
-		nodes, pending = f.observeNodes(ctx, plan)
+		nodes, pending = a.observeNodes(ctx, plan)
 		return pending, nil
 	})
 	problems = append(problems, nodes.problems...)
 	if len(nodes.silent) > 0 {
-		f.say("Not confirmed by %s: a node that is down, still joining or on an earlier release catches up by itself.", some(nodes.silent))
+		a.say("Not confirmed by %s: a node that is down, still joining or on an earlier release catches up by itself.", some(nodes.silent))
 	}
 	if err != nil && !errors.Is(err, errOvertaken) {
 		err = fmt.Errorf("%w: the cluster has the settings and goes on with them; see 'imgbuild cluster status'", err)
@@ -67,13 +67,13 @@ func (f *Fleet) Await(ctx context.Context, plan *Plan, timeout time.Duration) (p
 }
 
 // readApplied takes silence for an API server that restarts with its new arguments.
-func (f *Fleet) readApplied(ctx context.Context, digest string) (applied clusterstate.Applied, answers bool, err error) {
+func (a Applier) readApplied(ctx context.Context, digest string) (applied clusterstate.Applied, answers bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, quickTimeout)
 	defer cancel()
-	if stored, err := f.readSpec(ctx); err == nil && stored.usable() == nil && stored.Digest() != digest {
+	if stored, err := a.readSpec(ctx); err == nil && stored.usable() == nil && stored.Digest() != digest {
 		return applied, true, errOvertaken
 	}
-	applied, failure := getRecord[clusterstate.Applied](ctx, f, clusterstate.AppliedName)
+	applied, failure := getRecord[clusterstate.Applied](ctx, a.Fleet, clusterstate.AppliedName)
 	return applied, failure == nil, nil
 }
 
@@ -118,10 +118,10 @@ func (c listing) checkNodes(revision string) nodeProgress {
 }
 
 // publishedRevision returns the revision of the ConfigMap that nodes read, or "" while that does not match spec.
-func (f *Fleet) publishedRevision(ctx context.Context, spec clusterspec.Spec) (string, error) {
-	public, err := f.kube.ConfigMaps(clusterstate.PublicNamespace).Get(ctx, clusterstate.PublicName, metav1.GetOptions{})
+func (a Applier) publishedRevision(ctx context.Context, spec clusterspec.Spec) (string, error) {
+	public, err := a.kube.ConfigMaps(clusterstate.PublicNamespace).Get(ctx, clusterstate.PublicName, metav1.GetOptions{})
 	if err != nil {
-		return "", f.api.Explain(kubeclient.IgnoreNotFound(err))
+		return "", a.api.Explain(kubeclient.IgnoreNotFound(err))
 	}
 	settings, err := clusterstate.Decode[clusterstate.NodeSettings](public.Data[clusterstate.NodeSettingsKey])
 	noPlugin := public.Data[clusterstate.NetworkKey] == clusterstate.NetworkNone
@@ -133,15 +133,15 @@ func (f *Fleet) publishedRevision(ctx context.Context, spec clusterspec.Spec) (s
 }
 
 // observeNodes returns what to wait for, or else how the nodes have fared.
-func (f *Fleet) observeNodes(ctx context.Context, plan *Plan) (progress nodeProgress, pending string) {
-	c, err := f.quickListing(ctx)
+func (a Applier) observeNodes(ctx context.Context, plan *Plan) (progress nodeProgress, pending string) {
+	c, err := a.quickListing(ctx)
 	if err != nil {
 		return progress, "the API server to answer"
 	}
 	if len(c.nodes) == 0 {
 		return progress, ""
 	}
-	revision, err := f.publishedRevision(ctx, plan.next)
+	revision, err := a.publishedRevision(ctx, plan.next)
 	if err != nil || revision == "" {
 		return progress, "the controller to publish the settings"
 	}

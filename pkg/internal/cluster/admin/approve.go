@@ -14,10 +14,16 @@ import (
 	"imgbuild/pkg/nodeconfig"
 )
 
+// Access decides which machines, keys and admins the cluster lets in.
+type Access struct{ *Fleet }
+
+// Access returns the part that decides which machines, keys and admins the cluster lets in.
+func (f *Fleet) Access() Access { return Access{f} }
+
 // Approve admits waiting machines, under name if that is not empty, and vouches for joined
 // ones. It checks all before it changes any, and returns those that it has approved.
-func (f *Fleet) Approve(ctx context.Context, words []string, name string, confirm func(risk string) error) ([]Machine, error) {
-	c, err := f.managedListing(ctx)
+func (a Access) Approve(ctx context.Context, words []string, name string, confirm func(risk string) error) ([]Machine, error) {
+	c, err := a.managedListing(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -34,9 +40,9 @@ func (f *Fleet) Approve(ctx context.Context, words []string, name string, confir
 	}
 	for i, machine := range chosen {
 		if machine.State == Approved {
-			err = f.approveWaiting(ctx, machine)
+			err = a.approveWaiting(ctx, machine)
 		} else {
-			err = f.vouch(ctx, c.machines[machine.Name])
+			err = a.vouch(ctx, c.machines[machine.Name])
 		}
 		if err != nil {
 			return chosen[:i], err
@@ -150,8 +156,8 @@ func errChanged(name string) error {
 	return problem.New("the machine "+name+" has changed meanwhile", "see 'imgbuild nodes list', and run the command again")
 }
 
-func (f *Fleet) approveWaiting(ctx context.Context, machine Machine) error {
-	found, err := updateRecord(ctx, f, clusterstate.WaitingName(machine.ID), func(waiting *clusterstate.Waiting) error {
+func (a Access) approveWaiting(ctx context.Context, machine Machine) error {
+	found, err := updateRecord(ctx, a.Fleet, clusterstate.WaitingName(machine.ID), func(waiting *clusterstate.Waiting) error {
 		waiting.ApprovedAs = machine.Name
 		return nil
 	})
@@ -162,8 +168,8 @@ func (f *Fleet) approveWaiting(ctx context.Context, machine Machine) error {
 }
 
 // vouch records that the operator has chosen the machine that was seen, and no successor.
-func (f *Fleet) vouch(ctx context.Context, seen clusterstate.Machine) error {
-	found, err := updateRecord(ctx, f, clusterstate.MachineName(seen.Name), func(record *clusterstate.Machine) error {
+func (a Access) vouch(ctx context.Context, seen clusterstate.Machine) error {
+	found, err := updateRecord(ctx, a.Fleet, clusterstate.MachineName(seen.Name), func(record *clusterstate.Machine) error {
 		if record.DeviceID != seen.DeviceID {
 			return errChanged(seen.Name)
 		}
@@ -179,17 +185,17 @@ func (f *Fleet) vouch(ctx context.Context, seen clusterstate.Machine) error {
 }
 
 // CheckTokenName refuses a name that no token can win, and warns of one that needs more than a token.
-func (f *Fleet) CheckTokenName(ctx context.Context, name string) error {
-	c, err := f.managedListing(ctx)
+func (a Access) CheckTokenName(ctx context.Context, name string) error {
+	c, err := a.managedListing(ctx)
 	switch {
 	case err != nil:
 		return err
 	case c.keptForControlPlane(name):
 		return problem.New(name+" is a control plane's name, and control planes join with the CA key", "give the worker another name")
 	case c.revoked(name):
-		f.say("Warning: %s is revoked. The token works only after 'imgbuild nodes readmit %[1]s'.", name)
+		a.say("Warning: %s is revoked. The token works only after 'imgbuild nodes readmit %[1]s'.", name)
 	case c.holds(name) && c.machines[name].OpenTo(now()) == "":
-		f.say("Warning: the name %s is taken. The token works for a new installation only after 'imgbuild nodes readmit %[1]s'.", name)
+		a.say("Warning: the name %s is taken. The token works for a new installation only after 'imgbuild nodes readmit %[1]s'.", name)
 	}
 	return nil
 }

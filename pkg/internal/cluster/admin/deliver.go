@@ -13,13 +13,13 @@ import (
 )
 
 // deliverLedger returns once each of the control planes denies all that the ledger revokes.
-func (f *Fleet) deliverLedger(ctx context.Context, controlPlanes []ControlPlane, ledger clusterstate.Revocations) error {
+func (a Access) deliverLedger(ctx context.Context, controlPlanes []ControlPlane, ledger clusterstate.Revocations) error {
 	failures := make([]error, len(controlPlanes))
 	var group sync.WaitGroup
 	for i, c := range controlPlanes {
 		group.Go(func() {
 			failures[i] = order(ctx, c, func(ctx context.Context, host string) error {
-				return explainOldRelease(f.members.AddRevocations(ctx, host, ledger))
+				return explainOldRelease(a.members.AddRevocations(ctx, host, ledger))
 			})
 		})
 	}

@@ -9,30 +9,30 @@ import (
 // PlanAfterFirstStart is for a Plan that has failed. If that is because no control plane could
 // start with the settings of its image, it sends them the directory's, and plans once the cluster
 // runs. Otherwise it returns failure.
-func (f *Fleet) PlanAfterFirstStart(ctx context.Context, failure error, timeout time.Duration) (*Plan, error) {
-	spec, err := f.directory.Spec()
+func (a Applier) PlanAfterFirstStart(ctx context.Context, failure error, timeout time.Duration) (*Plan, error) {
+	spec, err := a.directory.Spec()
 	if err != nil {
 		return nil, failure
 	}
-	all := f.findControlPlanes(ctx, listing{})
+	all := a.findControlPlanes(ctx, listing{})
 	waiting := filterControlPlanes(all, func(c ControlPlane) bool { return c.AwaitsSettings })
 	if len(waiting) == 0 || len(filterControlPlanes(all, func(c ControlPlane) bool { return c.Serving })) > 0 {
 		return nil, failure
 	}
 
-	f.say("Sending the settings to %s, which could not start with the earlier ones", list(namesOf(waiting)))
+	a.say("Sending the settings to %s, which could not start with the earlier ones", list(namesOf(waiting)))
 	for _, c := range waiting {
-		if err := order(ctx, c, func(ctx context.Context, host string) error { return f.members.SendFirstSpec(ctx, host, spec) }); err != nil {
+		if err := order(ctx, c, func(ctx context.Context, host string) error { return a.members.SendFirstSpec(ctx, host, spec) }); err != nil {
 			return nil, err
 		}
 	}
-	err = f.await(ctx, timeout, func(ctx context.Context) (string, error) {
-		for _, c := range f.askAgain(ctx, waiting) {
+	err = a.await(ctx, timeout, func(ctx context.Context) (string, error) {
+		for _, c := range a.askAgain(ctx, waiting) {
 			if c.AwaitsSettings && c.SpecDigest == spec.Digest() {
 				return "", fmt.Errorf("%s still cannot start: %s", c.Name, c.SpecProblem)
 			}
 		}
-		if c, err := f.quickListing(ctx); err != nil || c.spec.secret == nil {
+		if c, err := a.quickListing(ctx); err != nil || c.spec.secret == nil {
 			return list(namesOf(waiting)) + " to serve", nil //nolint:nilerr // The API is down until then.
 		}
 		return "", nil
@@ -40,5 +40,5 @@ func (f *Fleet) PlanAfterFirstStart(ctx context.Context, failure error, timeout 
 	if err != nil {
 		return nil, err
 	}
-	return f.Plan(ctx)
+	return a.Plan(ctx)
 }

@@ -40,19 +40,19 @@ func keyIDs(keys []ed25519.PublicKey) (ids []string) {
 
 // RotateKey makes the key for new worker images, and adds it to the cluster. It pushes no
 // other edit of the directory.
-func (f *Fleet) RotateKey(ctx context.Context, revokeOld bool) (Rotation, error) {
-	c, err := f.mergedListing(ctx)
+func (a Access) RotateKey(ctx context.Context, revokeOld bool) (Rotation, error) {
+	c, err := a.mergedListing(ctx)
 	if err != nil {
 		return Rotation{}, err
 	}
-	own, err := f.directory.FleetKeys()
+	own, err := a.directory.FleetKeys()
 	if err != nil {
 		return Rotation{}, err
 	}
 	earlier := slices.DeleteFunc(keyIDs(uniteKeys(c.spec.FleetKeys, own)), func(id string) bool {
 		return c.ledger.Holds(clusterstate.Subject{FleetKey: id})
 	})
-	key, err := f.directory.NewFleetKey()
+	key, err := a.directory.NewFleetKey()
 	if err != nil {
 		return Rotation{}, err
 	}
@@ -66,14 +66,14 @@ func (f *Fleet) RotateKey(ctx context.Context, revokeOld bool) (Rotation, error)
 
 	next := c.spec.Spec
 	next.FleetKeys = uniteKeys(next.FleetKeys, []ed25519.PublicKey{key})
-	if err := f.pushSpec(ctx, c.spec, next); err != nil {
+	if err := a.pushSpec(ctx, c.spec, next); err != nil {
 		return rotation, problem.Unfinishedf("the directory has the new key %s and the cluster does not (%w): to finish, run %s",
 			Short(rotation.ID), err, strings.Join(slices.Insert(steps, 0, "'imgbuild cluster apply'"), ", then "))
 	}
 	if len(steps) == 0 {
 		return rotation, nil
 	}
-	if err := f.editLedger(ctx, revokingKeys(earlier...)); err != nil {
+	if err := a.editLedger(ctx, revokingKeys(earlier...)); err != nil {
 		return rotation, problem.Unfinishedf("the new key %s is in force, and revoking the old ones failed (%w): to finish, run %s",
 			Short(rotation.ID), err, strings.Join(steps, ", then "))
 	}
@@ -93,14 +93,14 @@ func revokingKeys(ids ...string) ledgerEdit {
 }
 
 // RevokeKey ends the fleet key whose ID starts with prefix. Machines that it has admitted stay.
-func (f *Fleet) RevokeKey(ctx context.Context, prefix string) (Outcome, error) {
-	c, err := f.mergedListing(ctx)
+func (a Access) RevokeKey(ctx context.Context, prefix string) (Outcome, error) {
+	c, err := a.mergedListing(ctx)
 	if err != nil {
 		return Outcome{}, err
 	}
 	keys := c.spec.FleetKeys
-	if f.directory != nil {
-		own, err := f.directory.FleetKeys()
+	if a.directory != nil {
+		own, err := a.directory.FleetKeys()
 		if err != nil {
 			return Outcome{}, err
 		}
@@ -118,8 +118,8 @@ func (f *Fleet) RevokeKey(ctx context.Context, prefix string) (Outcome, error) {
 	if id == lastOf(ids) {
 		outcome.note("It is the newest key, which worker images get: run 'imgbuild cluster rotate-key' before you build more.")
 	}
-	f.noteMissingDirectory(&outcome)
-	return outcome, f.editLedger(ctx, revokingKeys(id))
+	a.noteMissingDirectory(&outcome)
+	return outcome, a.editLedger(ctx, revokingKeys(id))
 }
 
 func chooseKey(ids []string, prefix string) (string, error) {

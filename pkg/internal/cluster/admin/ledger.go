@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"imgbuild/internal/api/clusterstate"
@@ -96,4 +97,18 @@ func describeRevocation(change ledgerChange) string {
 		return change.entry.Node + " is readmitted"
 	}
 	return change.entry.Node + " is revoked"
+}
+
+func (f *Fleet) gatherLedgers(ctx context.Context, members []ControlPlane, ledger clusterstate.Revocations) (clusterstate.Revocations, error) {
+	for _, member := range members {
+		err := order(ctx, member, func(ctx context.Context, host string) error {
+			theirs, err := f.members.Revocations(ctx, host)
+			ledger = ledger.Merge(theirs)
+			return err
+		})
+		if err != nil {
+			return ledger, fmt.Errorf("cannot read the revocations of %w", err)
+		}
+	}
+	return ledger, nil
 }

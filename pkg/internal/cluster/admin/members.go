@@ -32,10 +32,16 @@ func pick(controlPlanes []ControlPlane, name string) (ControlPlane, error) {
 	return controlPlanes[i], nil
 }
 
+// Membership changes which control planes are members of etcd.
+type Membership struct{ *Fleet }
+
+// Membership returns the part that changes which control planes are members of etcd.
+func (f *Fleet) Membership() Membership { return Membership{f} }
+
 // Found orders a waiting control plane to found the cluster without its silent peers, whose
 // names confirm gets.
-func (f *Fleet) Found(ctx context.Context, name string, confirm Confirm) (Outcome, error) {
-	controlPlanes, _, err := f.reachControlPlanes(ctx)
+func (m Membership) Found(ctx context.Context, name string, confirm Confirm) (Outcome, error) {
+	controlPlanes, _, err := m.reachControlPlanes(ctx)
 	if err != nil {
 		return Outcome{}, err
 	}
@@ -58,13 +64,13 @@ func (f *Fleet) Found(ctx context.Context, name string, confirm Confirm) (Outcom
 	}
 	outcome := Outcome{Name: name, Changed: true}
 	outcome.note("The others join it when they run. 'imgbuild cluster status' shows how far it is.")
-	return outcome, order(ctx, founder, f.members.Found)
+	return outcome, order(ctx, founder, m.members.Found)
 }
 
 // RemoveMember takes a control plane out of etcd, and deletes its Node and its record. confirm
 // is called only for one that serves.
-func (f *Fleet) RemoveMember(ctx context.Context, name string, confirm func() error) (Outcome, error) {
-	controlPlanes, c, err := f.reachControlPlanes(ctx)
+func (m Membership) RemoveMember(ctx context.Context, name string, confirm func() error) (Outcome, error) {
+	controlPlanes, c, err := m.reachControlPlanes(ctx)
 	if err != nil {
 		return Outcome{}, err
 	}
@@ -91,12 +97,12 @@ func (f *Fleet) RemoveMember(ctx context.Context, name string, confirm func() er
 	}
 
 	// A member that has never started has no name, and is known by its address.
-	isMember := slices.ContainsFunc(helpers[0].Etcd, func(m memberapi.EtcdMember) bool {
-		return m.Name == name || m.Name == "" && hostOf(m.PeerURL) == leaving.Address
+	isMember := slices.ContainsFunc(helpers[0].Etcd, func(member memberapi.EtcdMember) bool {
+		return member.Name == name || member.Name == "" && hostOf(member.PeerURL) == leaving.Address
 	})
 	if isMember || len(helpers[0].Etcd) == 0 {
 		err := order(ctx, helpers[0], func(ctx context.Context, host string) error {
-			return f.members.RemoveMember(ctx, host, memberapi.Removal{Name: name})
+			return m.members.RemoveMember(ctx, host, memberapi.Removal{Name: name})
 		})
 		if err != nil {
 			return Outcome{}, err
@@ -106,7 +112,7 @@ func (f *Fleet) RemoveMember(ctx context.Context, name string, confirm func() er
 		return Outcome{}, problem.New(name+" serves, but is no member of the etcd that "+helpers[0].Name+" runs", "see 'imgbuild cluster status'")
 	}
 	outcome := Outcome{Name: name, Changed: isMember || c.holds(name)}
-	if err := f.forget(ctx, name); err != nil {
+	if err := m.forget(ctx, name); err != nil {
 		return outcome, problem.Errorf("%s is out of etcd, but its Node is left (%w)", name, err).WithRemedy("run the command again")
 	}
 	if leaving.answers() && leaving.HeldData {
@@ -117,11 +123,11 @@ func (f *Fleet) RemoveMember(ctx context.Context, name string, confirm func() er
 }
 
 // forget deletes a Node and its record. It outlasts a move of the endpoint.
-func (f *Fleet) forget(ctx context.Context, name string) error {
-	return f.await(ctx, orderTimeout, func(ctx context.Context) (string, error) {
+func (m Membership) forget(ctx context.Context, name string) error {
+	return m.await(ctx, orderTimeout, func(ctx context.Context) (string, error) {
 		ctx, cancel := context.WithTimeout(ctx, quickTimeout)
 		defer cancel()
-		return pendingOn(f.api.Explain(removal.Forget(ctx, f.kube, name))), nil
+		return pendingOn(m.api.Explain(removal.Forget(ctx, m.kube, name))), nil
 	})
 }
 

@@ -38,17 +38,17 @@ type Restoration struct {
 
 // Restore stops every control plane and starts the cluster again from a snapshot. No
 // revocation is undone. After an interruption it can be run again.
-func (f *Fleet) Restore(ctx context.Context, options RestoreOptions) (Restoration, error) {
-	file, err := f.openSnapshot(ctx, options.File)
+func (b Backups) Restore(ctx context.Context, options RestoreOptions) (Restoration, error) {
+	file, err := b.openSnapshot(ctx, options.File)
 	if err != nil {
 		return Restoration{}, err
 	}
 	defer file.Close()
-	ledger, err := f.ownLedger()
+	ledger, err := b.ownLedger()
 	if err != nil {
 		return Restoration{}, err
 	}
-	all, c, err := f.reachControlPlanes(ctx)
+	all, c, err := b.reachControlPlanes(ctx)
 	if err != nil {
 		return Restoration{}, err
 	}
@@ -56,32 +56,32 @@ func (f *Fleet) Restore(ctx context.Context, options RestoreOptions) (Restoratio
 	if err != nil {
 		return Restoration{}, err
 	}
-	if ledger, err = f.gatherLedgers(ctx, members, ledger.Merge(c.ledger)); err != nil {
+	if ledger, err = b.gatherLedgers(ctx, members, ledger.Merge(c.ledger)); err != nil {
 		return Restoration{}, err
 	}
 	if err := options.Confirm(namesOf(members)); err != nil {
 		return Restoration{}, err
 	}
 	// Saved now, what only the API knows outlasts an interruption.
-	if err := f.saveLedger(ledger); err != nil {
+	if err := b.saveLedger(ledger); err != nil {
 		return Restoration{}, fmt.Errorf("the cluster is unchanged: %w", err)
 	}
-	if err := f.stage(ctx, members[0], file); err != nil {
+	if err := b.stage(ctx, members[0], file); err != nil {
 		return Restoration{}, fmt.Errorf("the cluster is unchanged: %w", err)
 	}
 
-	if ledger, err = f.replaceData(ctx, members, ledger); err != nil {
-		f.say("The restore is unfinished, and control planes stay stopped until it is: run the same command again.")
+	if ledger, err = b.replaceData(ctx, members, ledger); err != nil {
+		b.say("The restore is unfinished, and control planes stay stopped until it is: run the same command again.")
 		return Restoration{}, err
 	}
-	if err := f.awaitRestored(ctx, members, ledger, options.Timeout); err != nil {
+	if err := b.awaitRestored(ctx, members, ledger, options.Timeout); err != nil {
 		return Restoration{}, fmt.Errorf("%w: the control planes have their orders and go on; see 'imgbuild cluster status'", err)
 	}
-	return f.reportRestored(ctx, members, ledger, options.Without), nil
+	return b.reportRestored(ctx, members, ledger, options.Without), nil
 }
 
 // openSnapshot returns the file at its start, if it is a whole snapshot of this cluster.
-func (f *Fleet) openSnapshot(ctx context.Context, path string) (*os.File, error) {
+func (b Backups) openSnapshot(ctx context.Context, path string) (*os.File, error) {
 	switch info, err := os.Stat(path); {
 	case err != nil:
 		return nil, problem.Problem{File: path, Cause: errors.Unwrap(err).Error(), Remedy: "name a file from 'imgbuild cluster snapshot'"}
@@ -95,7 +95,7 @@ func (f *Fleet) openSnapshot(ctx context.Context, path string) (*os.File, error)
 		return nil, err
 	}
 	defer context.AfterFunc(ctx, func() { _ = file.Close() })()
-	check := newSnapshotCheck(f.api.CAs())
+	check := newSnapshotCheck(b.api.CAs())
 	if _, err = io.Copy(check, file); err == nil {
 		err = check.verdict()
 	}
@@ -129,47 +129,33 @@ func takingPart(all []ControlPlane, without []string) ([]ControlPlane, error) {
 	return filterControlPlanes(all, ControlPlane.answers), problems.Err()
 }
 
-func (f *Fleet) gatherLedgers(ctx context.Context, members []ControlPlane, ledger clusterstate.Revocations) (clusterstate.Revocations, error) {
-	for _, member := range members {
-		err := order(ctx, member, func(ctx context.Context, host string) error {
-			theirs, err := f.members.Revocations(ctx, host)
-			ledger = ledger.Merge(theirs)
-			return err
-		})
-		if err != nil {
-			return ledger, fmt.Errorf("cannot read the revocations of %w", err)
-		}
-	}
-	return ledger, nil
-}
-
-func (f *Fleet) stage(ctx context.Context, first ControlPlane, snapshot io.Reader) error {
-	f.say("Sending the snapshot to %s", first.Name)
+func (b Backups) stage(ctx context.Context, first ControlPlane, snapshot io.Reader) error {
+	b.say("Sending the snapshot to %s", first.Name)
 	ctx, cancel := context.WithTimeout(ctx, transferTimeout)
 	defer cancel()
-	return failureOf(first, f.members.StageSnapshot(ctx, first.Address, io.NopCloser(snapshot)))
+	return failureOf(first, b.members.StageSnapshot(ctx, first.Address, io.NopCloser(snapshot)))
 }
 
 // replaceData gives no order to restore until all have stopped. It returns the final ledger.
-func (f *Fleet) replaceData(ctx context.Context, members []ControlPlane, ledger clusterstate.Revocations) (clusterstate.Revocations, error) {
-	f.say("Stopping %s", list(namesOf(members)))
+func (b Backups) replaceData(ctx context.Context, members []ControlPlane, ledger clusterstate.Revocations) (clusterstate.Revocations, error) {
+	b.say("Stopping %s", list(namesOf(members)))
 	failures := make([]error, len(members))
 	var group sync.WaitGroup
 	for i, member := range members {
-		group.Go(func() { failures[i] = order(ctx, member, f.members.Stop) })
+		group.Go(func() { failures[i] = order(ctx, member, b.members.Stop) })
 	}
 	group.Wait()
 	if err := errors.Join(failures...); err != nil {
 		return ledger, err
 	}
-	ledger, err := f.gatherLedgers(ctx, members, ledger)
+	ledger, err := b.gatherLedgers(ctx, members, ledger)
 	if err != nil {
 		return ledger, err
 	}
-	f.say("Restoring on %s", members[0].Name)
+	b.say("Restoring on %s", members[0].Name)
 	restore := memberapi.Restore{From: members[0].Name, Revocations: ledger, Time: time.Now().Unix()}
 	for _, member := range members {
-		if err := order(ctx, member, func(ctx context.Context, host string) error { return f.members.Restore(ctx, host, restore) }); err != nil {
+		if err := order(ctx, member, func(ctx context.Context, host string) error { return b.members.Restore(ctx, host, restore) }); err != nil {
 			return ledger, err
 		}
 	}

@@ -28,20 +28,20 @@ func (o *Outcome) note(format string, args ...any) {
 }
 
 // mergedListing counts the directory's revocations as made.
-func (f *Fleet) mergedListing(ctx context.Context) (listing, error) {
-	own, err := f.ownLedger()
+func (a Access) mergedListing(ctx context.Context) (listing, error) {
+	own, err := a.ownLedger()
 	if err != nil {
 		return listing{}, err
 	}
-	c, err := f.managedListing(ctx)
+	c, err := a.managedListing(ctx)
 	c.ledger = c.ledger.Merge(own)
 	return c, err
 }
 
 // Revoke shuts a worker out: its name, its device key and its hardware. confirm is called
 // once the checks have passed, unless the name is revoked already.
-func (f *Fleet) Revoke(ctx context.Context, name string, confirm func() error) (Outcome, error) {
-	c, err := f.mergedListing(ctx)
+func (a Access) Revoke(ctx context.Context, name string, confirm func() error) (Outcome, error) {
+	c, err := a.mergedListing(ctx)
 	if err != nil {
 		return Outcome{}, err
 	}
@@ -60,7 +60,7 @@ func (f *Fleet) Revoke(ctx context.Context, name string, confirm func() error) (
 	record, subject := c.machines[name], clusterstate.Subject{Node: name}
 	outcome := Outcome{Name: name}
 	var edited clusterstate.Revocations
-	err = f.editLedger(ctx, func(ledger clusterstate.Revocations) clusterstate.Revocations {
+	err = a.editLedger(ctx, func(ledger clusterstate.Revocations) clusterstate.Revocations {
 		edited = ledger
 		outcome.Changed = !ledger.Holds(subject)
 		if outcome.Changed {
@@ -73,8 +73,8 @@ func (f *Fleet) Revoke(ctx context.Context, name string, confirm func() error) (
 		return outcome, err
 	}
 	// The controllers would bring it to each control plane too. This waits until it is in force.
-	controlPlanes := f.findControlPlanes(ctx, c)
-	if err := f.deliverLedger(ctx, filterControlPlanes(controlPlanes, ControlPlane.answers), edited); err != nil {
+	controlPlanes := a.findControlPlanes(ctx, c)
+	if err := a.deliverLedger(ctx, filterControlPlanes(controlPlanes, ControlPlane.answers), edited); err != nil {
 		outcome.note("%s can write nothing more, but may still read through %v.", name, err)
 	}
 	outcome.Notes = append(outcome.Notes, silentNotes(controlPlanes)...)
@@ -88,7 +88,7 @@ func (f *Fleet) Revoke(ctx context.Context, name string, confirm func() error) (
 		outcome.note("Its image held fleet key %s, with which a machine can join under another name. "+
 			"If that image may be in other hands, run 'imgbuild cluster rotate-key --revoke-old'.", Short(id))
 	}
-	f.noteMissingDirectory(&outcome)
+	a.noteMissingDirectory(&outcome)
 	return outcome, nil
 }
 
@@ -113,8 +113,8 @@ func lifted(entry clusterstate.Revocation, newHardware bool) clusterstate.Revoca
 
 // Readmit lifts a revocation, and opens the name for readmissionLife to one new device key: of the
 // same hardware, or with newHardware of any.
-func (f *Fleet) Readmit(ctx context.Context, name string, newHardware bool) (Outcome, error) {
-	c, err := f.mergedListing(ctx)
+func (a Access) Readmit(ctx context.Context, name string, newHardware bool) (Outcome, error) {
+	c, err := a.mergedListing(ctx)
 	if err != nil {
 		return Outcome{}, err
 	}
@@ -132,7 +132,7 @@ func (f *Fleet) Readmit(ctx context.Context, name string, newHardware bool) (Out
 	}
 
 	if newHardware && c.revoked(name) {
-		if err := f.deletePodsOf(ctx, name); err != nil {
+		if err := a.deletePodsOf(ctx, name); err != nil {
 			return Outcome{}, err
 		}
 	}
@@ -144,7 +144,7 @@ func (f *Fleet) Readmit(ctx context.Context, name string, newHardware bool) (Out
 		openTo = clusterstate.AnyHardware
 	}
 	var opened string
-	found, err := updateRecord(ctx, f, clusterstate.MachineName(name), func(record *clusterstate.Machine) error {
+	found, err := updateRecord(ctx, a.Fleet, clusterstate.MachineName(name), func(record *clusterstate.Machine) error {
 		outcome.Changed = openName(record, openTo)
 		opened = describeReadmission(*record)
 		return nil
@@ -155,7 +155,7 @@ func (f *Fleet) Readmit(ctx context.Context, name string, newHardware bool) (Out
 	if found {
 		outcome.note("Now %s.", opened)
 	}
-	err = f.editLedger(ctx, func(ledger clusterstate.Revocations) clusterstate.Revocations {
+	err = a.editLedger(ctx, func(ledger clusterstate.Revocations) clusterstate.Revocations {
 		if !ledger.Holds(subject) {
 			return ledger
 		}
@@ -175,23 +175,23 @@ func (f *Fleet) Readmit(ctx context.Context, name string, newHardware bool) (Out
 		outcome.note("The earlier machine works as %s until the new one is admitted.", name)
 	}
 	if c.revoked(name) {
-		f.noteMissingDirectory(&outcome)
+		a.noteMissingDirectory(&outcome)
 	}
 	return outcome, err
 }
 
 // deletePodsOf removes the pods that are still bound to a revoked node. On the next machine of
 // that name they would live on, and so would the service account tokens that the old one has.
-func (f *Fleet) deletePodsOf(ctx context.Context, node string) error {
-	pods, err := f.kube.Pods("").List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + node})
+func (a Access) deletePodsOf(ctx context.Context, node string) error {
+	pods, err := a.kube.Pods("").List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + node})
 	if err != nil {
-		return f.api.Explain(kubeclient.IgnoreNotFound(err))
+		return a.api.Explain(kubeclient.IgnoreNotFound(err))
 	}
 	for _, pod := range pods.Items {
 		options := metav1.DeleteOptions{GracePeriodSeconds: new(int64(0)), Preconditions: metav1.NewUIDPreconditions(string(pod.UID))}
 		// A conflict means that a pod of the same name has replaced it.
-		if err := kubeclient.IgnoreNotFound(f.kube.Pods(pod.Namespace).Delete(ctx, pod.Name, options)); err != nil && !apierrors.IsConflict(err) {
-			return f.api.Explain(err)
+		if err := kubeclient.IgnoreNotFound(a.kube.Pods(pod.Namespace).Delete(ctx, pod.Name, options)); err != nil && !apierrors.IsConflict(err) {
+			return a.api.Explain(err)
 		}
 	}
 	return nil
@@ -199,16 +199,16 @@ func (f *Fleet) deletePodsOf(ctx context.Context, node string) error {
 
 // Reopen lets the machine that holds a name take it again after a new installation. Unlike
 // Readmit, it lifts no revocation.
-func (f *Fleet) Reopen(ctx context.Context, name string) error {
-	_, err := updateRecord(ctx, f, clusterstate.MachineName(name), func(record *clusterstate.Machine) error {
+func (a Access) Reopen(ctx context.Context, name string) error {
+	_, err := updateRecord(ctx, a.Fleet, clusterstate.MachineName(name), func(record *clusterstate.Machine) error {
 		openName(record, cmp.Or(record.OpenTo(now()), clusterstate.SameHardware))
 		return nil
 	})
 	return err
 }
 
-func (f *Fleet) noteMissingDirectory(outcome *Outcome) {
-	if f.directory == nil {
+func (a Access) noteMissingDirectory(outcome *Outcome) {
+	if a.directory == nil {
 		outcome.note("The next 'imgbuild cluster apply' copies this to the cluster directory.")
 	}
 }

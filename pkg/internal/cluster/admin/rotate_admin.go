@@ -22,22 +22,22 @@ type AdminRotation struct {
 // RotateAdmin gives the directory a new admin credential, and revokes the earlier ones. It needs
 // the CA key and a member port, and neither the old credential's rights nor the API. So it can
 // be run again after any failure.
-func (f *Fleet) RotateAdmin(ctx context.Context) (AdminRotation, error) {
-	old := f.api.Certificate()
+func (a Access) RotateAdmin(ctx context.Context) (AdminRotation, error) {
+	old := a.api.Certificate()
 	if old == nil {
-		return AdminRotation{}, problem.Problem{File: f.directory.AdminPath(),
+		return AdminRotation{}, problem.Problem{File: a.directory.AdminPath(),
 			Cause: "it has no certificate to revoke", Remedy: "restore it from your backup"}
 	}
-	admin, err := f.directory.NewAdmin()
+	admin, err := a.directory.NewAdmin()
 	if err != nil {
 		return AdminRotation{}, err
 	}
-	return New(admin.API, f.directory, f.progress).rotateTo(ctx, admin, clusterstate.Fingerprint(old))
+	return New(admin.API, a.directory, a.progress).Access().rotateTo(ctx, admin, clusterstate.Fingerprint(old))
 }
 
-// rotateTo is for a Fleet that uses the new credential.
-func (f *Fleet) rotateTo(ctx context.Context, admin clusterdir.Admin, old string) (AdminRotation, error) {
-	all, ledger, err := f.prepareRotation(ctx)
+// rotateTo is for a connection that uses the new credential.
+func (a Access) rotateTo(ctx context.Context, admin clusterdir.Admin, old string) (AdminRotation, error) {
+	all, ledger, err := a.prepareRotation(ctx)
 	if err != nil {
 		return AdminRotation{}, fmt.Errorf("nothing was changed: %w", err)
 	}
@@ -52,12 +52,12 @@ func (f *Fleet) rotateTo(ctx context.Context, admin clusterdir.Admin, old string
 	ledger = ledger.Merge(revoked)
 
 	// The ledger is saved first. Once the kubeconfig is replaced, nothing else names the old certificate.
-	if err := f.saveLedger(ledger); err != nil {
+	if err := a.saveLedger(ledger); err != nil {
 		return AdminRotation{}, fmt.Errorf("nothing was changed: %w", err)
 	}
-	err = f.directory.SaveAdmin(admin)
+	err = a.directory.SaveAdmin(admin)
 	if err == nil {
-		err = f.deliverLedger(ctx, members, ledger)
+		err = a.deliverLedger(ctx, members, ledger)
 	}
 	if err != nil {
 		return rotation, problem.Unfinishedf("the old admin credential may still work (%w): run the command again", err)
@@ -65,7 +65,7 @@ func (f *Fleet) rotateTo(ctx context.Context, admin clusterdir.Admin, old string
 
 	ctx, cancel := context.WithTimeout(ctx, quickTimeout)
 	defer cancel()
-	if err := f.editLedger(ctx, noEdit); err != nil {
+	if err := a.editLedger(ctx, noEdit); err != nil {
 		const format = "The API has not taken the revocation (%v). The control planes copy it there themselves."
 		rotation.Notes = append(rotation.Notes, plain(fmt.Sprintf(format, err)))
 	}
@@ -73,20 +73,20 @@ func (f *Fleet) rotateTo(ctx context.Context, admin clusterdir.Admin, old string
 }
 
 // prepareRotation returns the control planes and all revocations, if each that answers can deny a certificate.
-func (f *Fleet) prepareRotation(ctx context.Context) ([]ControlPlane, clusterstate.Revocations, error) {
-	ledger, err := f.ownLedger()
+func (a Access) prepareRotation(ctx context.Context) ([]ControlPlane, clusterstate.Revocations, error) {
+	ledger, err := a.ownLedger()
 	if err != nil {
 		return nil, ledger, err
 	}
-	all, c, err := f.reachControlPlanes(ctx)
+	all, c, err := a.reachControlPlanes(ctx)
 	if err != nil {
 		return nil, ledger, err
 	}
 	members := filterControlPlanes(all, ControlPlane.answers)
-	if err := f.deliverLedger(ctx, members, clusterstate.Revocations{Version: clusterstate.Version}); err != nil {
+	if err := a.deliverLedger(ctx, members, clusterstate.Revocations{Version: clusterstate.Version}); err != nil {
 		return nil, ledger, err
 	}
-	ledger, err = f.gatherLedgers(ctx, members, ledger.Merge(c.ledger))
+	ledger, err = a.gatherLedgers(ctx, members, ledger.Merge(c.ledger))
 	return all, ledger, err
 }
 

@@ -28,9 +28,15 @@ type Snapshot struct {
 	SHA256 string `json:"sha256"`
 }
 
+// Backups saves and restores etcd's data.
+type Backups struct{ *Fleet }
+
+// Backups returns the part that saves and restores etcd's data.
+func (f *Fleet) Backups() Backups { return Backups{f} }
+
 // Snapshot writes etcd's data to file. After an error, what it has written is useless.
-func (f *Fleet) Snapshot(ctx context.Context, file io.Writer) (Snapshot, error) {
-	controlPlanes, _, err := f.reachControlPlanes(ctx)
+func (b Backups) Snapshot(ctx context.Context, file io.Writer) (Snapshot, error) {
+	controlPlanes, _, err := b.reachControlPlanes(ctx)
 	if err != nil {
 		return Snapshot{}, err
 	}
@@ -39,12 +45,12 @@ func (f *Fleet) Snapshot(ctx context.Context, file io.Writer) (Snapshot, error) 
 		return Snapshot{}, err
 	}
 	if !source.Serving {
-		f.say("Warning: no control plane serves, so this is the data of %s alone, which may lack the last writes.", source.Name)
+		b.say("Warning: no control plane serves, so this is the data of %s alone, which may lack the last writes.", source.Name)
 	}
-	f.say("Taking a snapshot on %s", source.Name)
+	b.say("Taking a snapshot on %s", source.Name)
 	ctx, cancel := context.WithTimeout(ctx, transferTimeout)
 	defer cancel()
-	stream, err := f.members.Snapshot(ctx, source.Address)
+	stream, err := b.members.Snapshot(ctx, source.Address)
 	if err != nil {
 		return Snapshot{}, failureOf(source, err)
 	}

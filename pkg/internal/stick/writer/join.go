@@ -73,7 +73,7 @@ func (s Stick) WriteJoin(ctx context.Context, api *client.API, cluster *admin.Fl
 	// A stock cluster knows no tokens for one name.
 	if profile.Name != "" && cluster.Managed(ctx) {
 		tokenName = profile.Name
-		if err := cluster.CheckTokenName(ctx, tokenName); err != nil {
+		if err := cluster.Access().CheckTokenName(ctx, tokenName); err != nil {
 			return token, "", err
 		}
 	}
