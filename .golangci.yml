@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [containers_image_openpgp, integration, e2e, e2erpm]
+  build-tags: [containers_image_openpgp, integration, e2e, e2erpm, conformance]
 linters:
   default: standard
   enable: [bodyclose, depguard, errorlint, forbidigo, misspell, nilerr, nolintlint, unconvert]

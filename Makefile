@@ -1,8 +1,10 @@
 PREFIX ?= /usr/local
-# Picks among the tests and benchmarks of 'make integration', 'make e2e' and 'make bench'.
+# Picks among the tests and benchmarks of 'make integration', 'make e2e', 'make conformance' and 'make bench'.
 RUN ?= .
 # Picks among the groups of 'make e2e'. With AGAIN=1 it also runs what has passed.
 GROUP ?=
+# Picks among Kubernetes' tests in 'make conformance'.
+FOCUS ?=
 ROUNDS ?= 3
 VERSION ?= $(shell git describe --tags --always 2>/dev/null || echo devel)
 # For 'make dist' and the man pages, which carry the last commit's date.
@@ -17,6 +19,8 @@ GUEST := lib/imgbuild/amd64
 # osbuild's library needs this tag, or it asks for a C library. Without it, imgbuild has only the Debian base.
 TAG := containers_image_openpgp
 GO_BUILD := CGO_ENABLED=0 go build -trimpath -buildvcs=false
+GO_RUN := CGO_ENABLED=0 go run -trimpath -buildvcs=false
+comma := ,
 GUEST_ENV := GOOS=linux GOARCH=amd64 GOAMD64=v1
 
 # Ignition's distribution settings: Debian has no SELinux policy, its sshd reads only
@@ -32,29 +36,41 @@ KEPT := CI,http_proxy,https_proxy,IMGBUILD_DEBIAN_MIRROR,IMGBUILD_KUBERNETES_MIR
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,-exec 'sudo --preserve-env=$(KEPT)')
 # 'make lint' runs all of go vet, so go test need not run a part of it over every dependency.
 INTEGRATION := CGO_ENABLED=0 go test -trimpath -vet=off -tags integration -count=1 -p 1 -v $(AS_ROOT)
-E2E = CGO_ENABLED=0 go run -trimpath -buildvcs=false ./ci/groups -group '$(GROUP)' -run '$(RUN)' $(if $(AGAIN),-again)
+E2E = $(GO_RUN) ./ci/groups -group '$(GROUP)' -run '$(RUN)' $(if $(AGAIN),-again)
 
-.PHONY: build image install dist test check lint unit race integration e2e e2e-table e2e-rpm bench clean setup-compile setup-image setup-test setup-e2e
+.PHONY: build build-worker kubernetes pin image install dist test check lint unit race integration e2e conformance e2e-table e2e-rpm bench clean setup-compile setup-image setup-test setup-e2e
 .NOTPARALLEL:
 
-build: setup-compile $(GUEST)/ignition $(GUEST)/coredns
-	$(GO_BUILD) -tags $(TAG) -ldflags '-s -w -X imgbuild/pkg/cli.version=$(VERSION)' -o bin/imgbuild ./cmd/imgbuild
-	$(GUEST_ENV) $(GO_BUILD) -ldflags '-s -w -X main.version=$(VERSION)' -o $(GUEST)/ ./cmd/imgbuild-firstboot ./cmd/imgbuild-controller
-	$(GUEST_ENV) $(GO_BUILD) -ldflags '-s -w' -o $(GUEST)/ ./cmd/imgbuild-boot ./cmd/imgbuild-routes
+.DEFAULT_GOAL := build
+include stack/stack.mk
+
+build: build-worker $(CONTROLPLANE_STACK)
+	@echo 'Compiling the controller'
+	@$(GUEST_ENV) $(GO_BUILD) -ldflags '-s -w -X main.version=$(VERSION)' -o $(GUEST)/ ./cmd/imgbuild-controller
+
+# All that a worker's image needs.
+build-worker: setup-compile $(GUEST)/ignition $(GUEST)/coredns $(WORKER_STACK)
+	@echo 'Compiling imgbuild and the agent'
+	@$(GO_BUILD) -tags $(TAG) -ldflags '-s -w -X imgbuild/pkg/cli.version=$(VERSION)' -o bin/imgbuild ./cmd/imgbuild
+	@$(GUEST_ENV) $(GO_BUILD) -ldflags '-s -w -X main.version=$(VERSION)' -o $(GUEST)/ ./cmd/imgbuild-firstboot
+	@$(GUEST_ENV) $(GO_BUILD) -ldflags '-s -w' -o $(GUEST)/ ./cmd/imgbuild-boot ./cmd/imgbuild-routes
 
 $(GUEST)/ignition: boot/ignition/go.mod boot/ignition/go.sum
-	cd boot/ignition && $(GUEST_ENV) CGO_ENABLED=1 go build -trimpath -buildvcs=false \
+	@echo 'Compiling Ignition'
+	@cd boot/ignition && $(GUEST_ENV) CGO_ENABLED=1 go build -trimpath -buildvcs=false \
 		-ldflags '-s -w $(IGNITION_FLAGS)' -o ../../$@ $(IGNITION)
 
 $(GUEST)/coredns: $(wildcard addons/coredns/*)
-	cd addons/coredns && $(GUEST_ENV) $(GO_BUILD) -ldflags '-s -w' -o ../../$@ . && touch ../../$@
+	@echo 'Compiling CoreDNS'
+	@cd addons/coredns && $(GUEST_ENV) $(GO_BUILD) -ldflags '-s -w' -o ../../$@ . && touch ../../$@
 
-image: setup-image build
+image: setup-image build-worker
 	bin/imgbuild build --role=worker
 
 define install_in
 install -D -m 0755 -t '$(1)/bin' bin/imgbuild
-install -D -m 0755 -t '$(1)/$(GUEST)' $(GUEST)/*
+install -D -m 0755 -t '$(1)/$(GUEST)' $$(find $(GUEST) -maxdepth 1 -type f)
+install -D -m 0755 -t '$(1)/$(GUEST)/cni' $(GUEST)/cni/*
 install -D -m 0644 -t '$(1)/share/imgbuild' blueprints/blueprint.schema.json packaging/apparmor-profile
 install -D -m 0755 -t '$(1)/share/imgbuild' packaging/load-apparmor-profile
 install -D -m 0644 -t '$(1)/share/imgbuild/examples' blueprints/examples/*
@@ -77,7 +93,7 @@ dist: build
 	$(call install_in,dist.partial/$(DIST_TREE))
 	tar --create --sort=name --mtime=@$(DATE) --owner=0 --group=0 --numeric-owner --mode=go=rX,u+rw,a-s --use-compress-program='gzip -n' \
 		--file dist.partial/$(DIST_TREE).tar.gz --directory dist.partial $(DIST_TREE)
-	CGO_ENABLED=0 go run -trimpath -buildvcs=false ./packaging -tree dist.partial/$(DIST_TREE) -o dist.partial \
+	$(GO_RUN) ./packaging -tree dist.partial/$(DIST_TREE) -o dist.partial \
 		-version '$(VERSION)' -date $(DATE) -maintainer '$(MAINTAINER)'
 	rm -r dist.partial/$(DIST_TREE)
 	cp blueprints/blueprint.schema.json dist.partial/
@@ -90,7 +106,7 @@ test: setup-test lint unit integration
 lint:
 	@unformatted=$$(gofmt -l $$(git ls-files -co --exclude-standard '*.go')); \
 		[ -z "$$unformatted" ] || { echo "gofmt would change: $$unformatted"; exit 1; }
-	CGO_ENABLED=0 go vet -trimpath -tags $(TAG),integration,e2e,e2erpm ./...
+	CGO_ENABLED=0 go vet -trimpath -tags $(TAG),integration,e2e,e2erpm,conformance ./...
 	CGO_ENABLED=0 GOFLAGS='-trimpath -buildvcs=false' GOLANGCI_LINT_CACHE='$(CURDIR)/.tools/lint-cache' golangci-lint run ./...
 
 # With the flags of 'build', so that the two share what they compile. All must compile without the tag too.
@@ -112,6 +128,9 @@ integration: build
 
 e2e: setup-e2e build
 	$(E2E) -- env $(INTEGRATION) -tags integration,e2e
+
+conformance: setup-test build $(CONFORMANCE)/e2e.test
+	$(INTEGRATION) -tags integration,conformance -timeout 0 -run '$(RUN)' ./ci/conformance $(if $(FOCUS),-focus '$(FOCUS)') $(if $(AGAIN),-again)
 
 e2e-table:
 	@$(E2E) -table
