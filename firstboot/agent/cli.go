@@ -27,7 +27,7 @@ const usage = `Usage: imgbuild-firstboot COMMAND
   rejoin             on a control plane that was removed, join again as a new member
   check-api IP:PORT  fail unless that API server is ready (keepalived runs this)
   prepare            put the CNI programs and container images in place, for kubeadm to take over
-  merge-containerd   merge /etc/containerd/conf.d into containerd's config (its unit runs this)
+  preflight          on a control plane, try this OS's etcd and Kubernetes on a copy of the data
   version            show the version
   run                join the cluster and stay in it (the systemd unit runs this)
   judge              keep a new release or go back from it (a unit runs this at boot)
@@ -74,16 +74,13 @@ func (p program) main(ctx context.Context, args []string) int {
 		return p.upgrade(ctx, args)
 	case "set-clock":
 		operands, run = 1, func(_ context.Context, node *identity.Node) error { return p.setClock(node, flags.Arg(0)) }
-	case "merge-containerd":
-		// containerd must start even if the node's config is damaged.
-		direct = func() error { return p.mergeContainerd() }
 	case "run":
 		// The agent loads the image itself, and reports a fault in it until that is corrected.
 		direct = func() error { return p.run(ctx) }
 	default:
 		run = map[string]func(context.Context, *identity.Node) error{
 			"prepare": p.prepare, "restore-identity": p.restoreIdentity, "rejoin": p.rejoin,
-			"reset": p.reset, "judge": p.judge,
+			"reset": p.reset, "judge": p.judge, "preflight": p.preflight,
 		}[command]
 	}
 	if flags.Parse(args) != nil || flags.NArg() != operands || run == nil && direct == nil {

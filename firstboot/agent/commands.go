@@ -15,7 +15,6 @@ import (
 	"imgbuild/firstboot/internal/identity/state"
 	"imgbuild/firstboot/internal/kubelet"
 	"imgbuild/firstboot/internal/prepare"
-	"imgbuild/internal/osimage/containerdconf"
 	"imgbuild/internal/text/problem"
 )
 
@@ -27,11 +26,16 @@ func (p program) run(ctx context.Context) error {
 	return nil
 }
 
-func (p program) mergeContainerd() error {
-	if err := p.checkIsNode(); err != nil {
+func (p program) preflight(ctx context.Context, node *identity.Node) error {
+	if !controlplane.IsMember(p.root) {
+		return problem.New("this machine is not a control plane with etcd data", "see 'imgbuild-firstboot status'")
+	}
+	say := func(line string) { fmt.Fprintln(p.stdout, line) }
+	if err := controlplane.Preflight(ctx, node.Image, say); err != nil {
 		return err
 	}
-	return containerdconf.WriteMerged(p.root)
+	say("All of them accept their flags and the data.")
+	return nil
 }
 
 func (p program) prepare(ctx context.Context, node *identity.Node) error {

@@ -29,7 +29,7 @@ type fakeKubelet struct{ *machine }
 func (k fakeKubelet) Configure(string, clusterspec.Spec) error { return k.call("Configure", nothing) }
 func (k fakeKubelet) Start(context.Context) error              { return k.call("the kubelet's start", nothing) }
 func (k fakeKubelet) Restart(context.Context) error            { return k.call("the kubelet's restart", nothing) }
-func (fakeKubelet) Wanted() nodeconfig.Image                   { return nodeconfig.Image{} }
+func (k fakeKubelet) Wanted() nodeconfig.Image                 { return k.image }
 func (fakeKubelet) Serving(nodeconfig.Image)                   {}
 
 func (k fakeKubelet) Check() (err error) {
@@ -183,6 +183,16 @@ func (e fakeEtcd) KnownMembers(context.Context, netip.Addr) (list etcd.Membershi
 
 func (fakeEtcd) Leader(context.Context, netip.Addr) (etcd.ID, error) { return "", nil }
 func (fakeEtcd) Space(context.Context) (etcd.Space, error)           { return etcd.Space{Quota: 1 << 30}, nil }
+
+func (e fakeEtcd) Version(_ context.Context, at netip.Addr) (version string, err error) {
+	e.locked(func() {
+		i := slices.IndexFunc(e.machines, func(m *machine) bool { return m.address == at || m == e.machine && at == etcd.Local })
+		if version = e.machines[i].image.EtcdTag; !e.machines[i].on {
+			err = errInjected
+		}
+	})
+	return version, err
+}
 
 func (e fakeEtcd) AddLearner(_ context.Context, at, learner netip.Addr) (etcd.Membership, error) {
 	return e.through("AddLearner", at, func(c *cluster) error {

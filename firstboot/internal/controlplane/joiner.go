@@ -12,6 +12,7 @@ import (
 	"imgbuild/firstboot/internal/controlplane/etcd"
 	"imgbuild/firstboot/internal/controlplane/kubeadm"
 	"imgbuild/internal/api/memberapi"
+	"imgbuild/internal/kube/skew"
 	"imgbuild/internal/text/problem"
 )
 
@@ -41,6 +42,9 @@ func (j *joiner) begin(ctx context.Context, host string, sponsor memberapi.Statu
 	if err != nil {
 		return waitingf("waits for etcd on %s to answer", sponsor.Name)
 	}
+	if err := j.checkVersions(ctx, via, sponsor); err != nil {
+		return err
+	}
 	if err := j.removeBlockers(ctx, via, list.Members); err != nil {
 		return err
 	}
@@ -60,6 +64,23 @@ func (j *joiner) begin(ctx context.Context, host string, sponsor memberapi.Statu
 		r.Cluster, r.Member, r.Restored = list.Header.Cluster, list.Members[i].ID, sponsor.Restored
 		r.Etcd.Members = j.initialCluster(list.Members)
 	})
+}
+
+// checkVersions keeps an image that was built without the cluster's lock away from its data.
+func (j *joiner) checkVersions(ctx context.Context, via netip.Addr, sponsor memberapi.Status) error {
+	theirs, err := j.etcd.Version(ctx, via)
+	if err != nil {
+		return waitingf("waits for etcd on %s to answer", sponsor.Name)
+	}
+	const remedy = "install it again from an image that is built with the cluster's lock, or with its kubernetes.version"
+	own := j.pods.image
+	if skew.MinorOf(theirs) != skew.MinorOf(own.EtcdTag) {
+		return waiting(problem.Errorf("cannot join with etcd %s, as %s has %s", skew.MinorOf(own.EtcdTag), sponsor.Name, skew.MinorOf(theirs)).WithRemedy(remedy))
+	}
+	if skew.Check([]skew.Node{{Version: own.Kubernetes}, {Version: sponsor.Kubernetes}}, nil) != nil {
+		return waiting(problem.Errorf("cannot join with Kubernetes %s, as %s has %s", own.Kubernetes, sponsor.Name, sponsor.Kubernetes).WithRemedy(remedy))
+	}
+	return nil
 }
 
 // removeBlockers returns nil when none of the members is in the way of a new one.

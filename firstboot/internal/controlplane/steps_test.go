@@ -13,6 +13,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"imgbuild/firstboot/internal/controlplane/preflight"
 	"imgbuild/internal/api/clusterspec"
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/api/memberapi"
@@ -254,5 +255,57 @@ func TestALeapOfTheClockStopsWhatSignsUntilItIsOver(t *testing.T) {
 		w.await("the halt", func() bool { return len(m.pods) == 0 && !m.controller })
 		w.locked(func() { m.clockFault = nil })
 		w.awaitServing(clusterOf(planes[0]))
+	})
+}
+
+func TestAnImageOfOtherVersionsDoesNotJoin(t *testing.T) {
+	for image, want := range map[[2]string]string{
+		{"1.37.3", "3.7.5-0"}:  "cannot join with etcd 3.7, as cp",
+		{"1.35.0", "3.5.37-0"}: "cannot join with Kubernetes 1.35.0, as cp",
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			w := &world{t: t}
+			for _, row := range planes {
+				w.add(row, clusterOf(planes...)).image = nodeconfig.Image{Kubernetes: "1.33.4", EtcdTag: "3.5.16-0"}
+			}
+			odd := w.machines[2]
+			odd.image = nodeconfig.Image{Kubernetes: image[0], EtcdTag: image[1]}
+			for _, m := range w.machines {
+				m.boot()
+			}
+			w.await(want, func() bool { return strings.Contains(odd.supervisor.observe().message, want) && w.machines[1].serves() })
+			w.locked(func() {
+				if odd.data != nil || len(w.clusters[0].members) != 2 {
+					t.Errorf("etcd has the members %v", w.clusters[0].members)
+				}
+			})
+		})
+	}
+}
+
+func TestEtcdTakesANewMinorVersionOnlyIfEveryMemberMay(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := &world{t: t}
+		for _, row := range planes {
+			w.add(row, clusterOf(planes...)).image.EtcdTag = "3.5.37-0"
+		}
+		w.machines[2].image.EtcdTag = "3.5.16-0"
+		for _, m := range w.machines {
+			m.boot()
+		}
+		w.awaitServing(clusterOf(planes...))
+		check := func(version string) error {
+			return checkEtcdMembers(t.Context(), fakeEtcd{machine: w.machines[0]}, version)
+		}
+		err := check("3.6.18-0")
+		if _, final := errors.AsType[preflight.Rejection](err); !final || !strings.Contains(err.Error(), "cp3 is in the way: etcd 3.6 needs 3.5.32") {
+			t.Errorf("got %v", err)
+		}
+		w.machines[2].powerOff()
+		err = check("3.6.18-0")
+		if _, final := errors.AsType[preflight.Rejection](err); final || err == nil || !strings.Contains(err.Error(), "cp3 does not") {
+			t.Errorf("with a member off: got %v", err)
+		}
+		must(t, check("3.5.38-0"))
 	})
 }

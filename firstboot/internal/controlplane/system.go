@@ -73,6 +73,7 @@ type etcdClient interface {
 	Members(ctx context.Context, at netip.Addr) (etcd.Membership, error)
 	KnownMembers(ctx context.Context, at netip.Addr) (etcd.Membership, error)
 	Leader(ctx context.Context, at netip.Addr) (etcd.ID, error)
+	Version(ctx context.Context, at netip.Addr) (string, error)
 	AddLearner(ctx context.Context, at, learner netip.Addr) (etcd.Membership, error)
 	Promote(ctx context.Context, at netip.Addr, id etcd.ID) error
 	Move(ctx context.Context, at netip.Addr, id etcd.ID, to netip.Addr) error

@@ -16,6 +16,7 @@ import (
 	"imgbuild/firstboot/internal/status"
 	"imgbuild/internal/api/clusterspec"
 	"imgbuild/internal/sys/fileio"
+	"imgbuild/pkg/nodeconfig"
 )
 
 // world is a few machines, with their etcd, kubelets and network played by the test.
@@ -45,6 +46,7 @@ type machine struct {
 	*world
 	name, root string
 	address    netip.Addr
+	image      nodeconfig.Image
 
 	// These last over a power cut.
 	pods   map[kubeadm.Pod]kubeadm.Settings

@@ -117,11 +117,11 @@ type box struct {
 	fuse                int
 	rebooting, cordoned bool
 	// barePod is a pod without a controller. The kubelet ends it for good when logind announces a reboot.
-	barePod      bool
-	health       Health
-	skew, quorum error
-	drains       int
-	said         []string
+	barePod                 bool
+	health                  Health
+	skew, quorum, preflight error
+	drains                  int
+	said                    []string
 }
 
 var errNoPower = errors.New("the power is off")
@@ -291,7 +291,7 @@ func (b *box) CheckSkew(context.Context, string) error { return b.skew }
 func (b *box) ShouldDrain(context.Context, bool) bool {
 	return b.health.Ready || b.health.NotReady != ""
 }
-func (b *box) CheckWhole(context.Context) error { return nil }
+func (b *box) CheckWhole(context.Context, func(string)) error { return b.preflight }
 
 func (b *box) Drain(context.Context, func(string)) error {
 	b.cordoned, b.drains = true, b.drains+1

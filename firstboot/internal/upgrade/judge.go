@@ -141,8 +141,9 @@ func (j *judge) check(ctx context.Context, s *situation, now Health) error {
 	alone := fault == "" && t.Before.Ready && !now.Ready
 	well := lasted(&j.wellSince, fault == "" && !alone, steadyTime)
 	if well {
-		if err := j.Node.CheckWhole(ctx); err != nil {
+		if err := j.Node.CheckWhole(ctx, j.Say); err != nil {
 			fault, well = err.Error(), false
+			_, now.Crashing = errors.AsType[Refusal](err)
 		}
 	}
 	// A node that is well for a moment now and then has no more time than one that never is.

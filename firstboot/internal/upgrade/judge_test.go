@@ -185,6 +185,22 @@ func TestControlPlaneMigratesOnlyOnceItCannotGoBack(t *testing.T) {
 	})
 }
 
+func TestControlPlaneGoesBackIfItsNewProgramsRefuseTheData(t *testing.T) {
+	nodetest.Simulate(t, func(t *testing.T) {
+		b := newBox(t, imageOf(nodeconfig.ControlPlane, "1.33.4"))
+		b.repo.add(imageOf(nodeconfig.ControlPlane, "1.34.3"))
+		b.preflight = Refuse(errors.New("etcd refuses its flags"))
+		must(t, b.upgrade(Request{}))
+		b.boot()
+		start := time.Now()
+		b.settle()
+		b.expectAtRest(b.first.Commit)
+		if rejected := b.record().Rejected; len(rejected) != 1 || rejected[0].Reason != "etcd refuses its flags" || time.Since(start) > DefaultReadyTimeout {
+			t.Errorf("after %s it has rejected %+v", time.Since(start), rejected)
+		}
+	})
+}
+
 // follow runs the agent's part until stop is called.
 func (b *box) follow(stick string) (f *Follower, await func(clusterstate.Phase, string), stop func()) {
 	f = &Follower{Machine: b.machine(), Notice: func(string, error) {}, Tidy: func(context.Context) error { return nil },

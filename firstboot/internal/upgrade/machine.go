@@ -62,8 +62,8 @@ type Node interface {
 	// CheckQuorum and SaveSnapshot are about a control plane's etcd.
 	CheckQuorum(ctx context.Context) error
 	SaveSnapshot(ctx context.Context, from release.OS) error
-	// CheckWhole fails if the running OS lacks something that it needs only later.
-	CheckWhole(ctx context.Context) error
+	// CheckWhole fails if the running OS cannot do something that it needs only later. A Refusal is final.
+	CheckWhole(ctx context.Context, say func(string)) error
 }
 
 // Refusal is an error that another try would not repair.

@@ -72,6 +72,8 @@ type Status struct {
 	HeldData bool `json:"heldData"`
 	// Listed are the names of the control planes in its inventory, in order.
 	Listed []string `json:"listed,omitempty"`
+	// Kubernetes is the version of its static pods.
+	Kubernetes string `json:"kubernetes,omitempty"`
 	// Serving is true while its API server is ready.
 	Serving       bool `json:"serving"`
 	HoldsEndpoint bool `json:"holdsEndpoint,omitempty"`

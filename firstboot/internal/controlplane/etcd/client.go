@@ -11,9 +11,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/netip"
 	"net/url"
+	"strings"
 	"time"
 )
 
@@ -115,6 +117,28 @@ func (c *Client) Leader(ctx context.Context, at netip.Addr) (ID, error) {
 	return status.Leader, err
 }
 
+// Version returns the version of one member's program.
+func (c *Client) Version(ctx context.Context, at netip.Addr) (string, error) {
+	var status struct {
+		Version string `json:"version"`
+	}
+	err := c.call(ctx, at, "maintenance/status", request{}, &status)
+	return status.Version, err
+}
+
+// DeleteUnder removes all keys in a folder, whose name ends in a slash, through the local member.
+func (c *Client) DeleteUnder(ctx context.Context, folder string) error {
+	end := strings.TrimSuffix(folder, "/") + "0" // The byte after a slash.
+	return c.call(ctx, Local, "kv/deleterange", request{Key: []byte(folder), RangeEnd: []byte(end)}, &struct{}{})
+}
+
+// Through returns a client that makes its connections with dial.
+func (c *Client) Through(dial func(ctx context.Context, network, address string) (net.Conn, error)) *Client {
+	transport := c.http.Transport.(*http.Transport).Clone()
+	transport.DialContext, transport.DisableKeepAlives = dial, true
+	return &Client{&http.Client{Transport: transport}}
+}
+
 // AddLearner fails while there is another learner, which makes joins go one at a time.
 func (c *Client) AddLearner(ctx context.Context, at, learner netip.Addr) (list Membership, err error) {
 	err = c.call(ctx, at, "cluster/member/add", request{PeerURLs: []string{PeerURL(learner)}, Learner: true}, &list)
@@ -147,6 +171,8 @@ type request struct {
 	Action       string   `json:"action,omitempty"`
 	Member       ID       `json:"memberID,omitempty"`
 	Alarm        string   `json:"alarm,omitempty"`
+	Key          []byte   `json:"key,omitempty"`
+	RangeEnd     []byte   `json:"range_end,omitempty"`
 }
 
 func (c *Client) call(ctx context.Context, at netip.Addr, path string, question request, answer any) error {

@@ -3,8 +3,10 @@ package etcd
 import (
 	"context"
 	"crypto/rand"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
+	"io"
 	"io/fs"
 	"net/netip"
 	"os"
@@ -121,4 +123,30 @@ func revisionOf(ctx context.Context, path string) (int64, error) {
 	}
 	err = json.Unmarshal([]byte(output), &status)
 	return status.Revision, err
+}
+
+// CopyTo copies the data of the running member into dir, in a state that a crash could have left: the
+// database is no further than the log. snapshot writes the database, and then its SHA-256.
+func (d Data) CopyTo(ctx context.Context, dir Data, snapshot func(io.Writer) error) error {
+	snap := filepath.Join(dir.member(), "snap")
+	if err := os.MkdirAll(snap, 0o700); err != nil {
+		return err
+	}
+	older, _ := filepath.Glob(filepath.Join(d.member(), "snap/*.snap"))
+	for _, file := range older {
+		if err := atomicfile.Copy(filepath.Join(snap, filepath.Base(file)), file, 0o600); err != nil {
+			return err
+		}
+	}
+	err := atomicfile.Fill(filepath.Join(snap, "db"), 0o600, func(file *os.File) error {
+		if err := snapshot(file); err != nil {
+			return err
+		}
+		size, err := file.Seek(0, io.SeekEnd)
+		return errors.Join(err, file.Truncate(size-sha256.Size))
+	})
+	if err != nil {
+		return err
+	}
+	return command.Run(ctx, "cp", "--recursive", "--reflink=auto", "--sparse=always", filepath.Join(d.member(), "wal"), dir.member())
 }

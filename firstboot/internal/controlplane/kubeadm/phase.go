@@ -30,7 +30,11 @@ func (m *Machine) AllowTokens(ctx context.Context, settings Settings) error {
 
 // runPhase runs one phase of "kubeadm init".
 func (m *Machine) runPhase(ctx context.Context, config config, phase ...string) error {
-	path := m.path("/run/imgbuild/kubeadm.yaml")
+	return runKubeadm(ctx, config, m.path("/run/imgbuild/kubeadm.yaml"), phase)
+}
+
+// runKubeadm passes config in the file at path.
+func runKubeadm(ctx context.Context, config config, path string, phase []string, env ...string) error {
 	if _, err := fileio.Keep(path, config.text(), 0o644); err != nil {
 		return err
 	}
@@ -39,7 +43,7 @@ func (m *Machine) runPhase(ctx context.Context, config config, phase ...string) 
 	defer cancel()
 	command := exec.CommandContext(ctx, "kubeadm", slices.Concat([]string{"init", "phase"}, phase, []string{"--config", path})...)
 	// kubeadm copies proxy settings into the static pods, and would reach the API through them.
-	command.Env = []string{"PATH=" + os.Getenv("PATH")}
+	command.Env = append(env, "PATH="+os.Getenv("PATH"))
 	var stderr bytes.Buffer
 	command.Stderr = &stderr
 	if err := command.Run(); err != nil {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"imgbuild/firstboot/internal/controlplane"
+	"imgbuild/firstboot/internal/controlplane/preflight"
 	"imgbuild/firstboot/internal/host/images"
 	"imgbuild/firstboot/internal/kubeapi"
 	"imgbuild/firstboot/internal/kubelet"
@@ -166,13 +167,23 @@ func (n Node) SaveSnapshot(ctx context.Context, from release.OS) error {
 	return controlplane.SaveSnapshot(ctx, fmt.Sprintf("kubernetes-%s-%.12s", from.Kubernetes, from.Commit))
 }
 
-// CheckWhole looks at what a control plane uses only once there is no way back.
-func (n Node) CheckWhole(ctx context.Context) error {
+// CheckWhole tries what a control plane uses only once there is no way back.
+func (n Node) CheckWhole(ctx context.Context, say func(string)) error {
 	if !n.isControlPlane() {
 		return nil
 	}
 	if _, err := n.Host.Run(ctx, "kubeadm", "version"); err != nil {
 		return fmt.Errorf("its kubeadm does not run: %w", err)
 	}
-	return images.Check(ctx, n.Host.Run, n.Image.Containers)
+	if err := images.Check(ctx, n.Host.Run, n.Image.Containers); err != nil {
+		return err
+	}
+	if running := upgrade.PodImage(n.Root, n.Image); running.Kubernetes == n.Image.Kubernetes && running.EtcdTag == n.Image.EtcdTag {
+		return nil
+	}
+	err := controlplane.Preflight(ctx, n.Image, say)
+	if _, rejected := errors.AsType[preflight.Rejection](err); rejected {
+		return upgrade.Refuse(err)
+	}
+	return err
 }
