@@ -17,7 +17,13 @@ func newUpgradeCommand() *cobra.Command {
 
 func newUpgradePlanCommand() *cobra.Command {
 	var o upgradeOptions
-	command := &cobra.Command{Use: "plan", Short: "Show what a release changes on each node, what it downloads, and the order", Args: cobra.NoArgs}
+	command := &cobra.Command{
+		Use:   "plan",
+		Short: "Show what a release changes on each node, what it downloads, and the order",
+		Long: "Show what a release changes on each node, what it downloads, and the order. For a cluster on an older Kubernetes,\n" +
+			"also show each release on the way to the newest, and the command that makes it.",
+		Args: cobra.NoArgs,
+	}
 	o.addForward(command)
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		_, now, repo, err := o.read(command)
@@ -25,12 +31,17 @@ func newUpgradePlanCommand() *cobra.Command {
 			return err
 		}
 		plan, err := now.Plan(command.Context(), repo, o.choice)
-		if err != nil {
+		plan.Path = now.Path(command.Context(), repo)
+		switch {
+		case err != nil && o.asJSON:
 			return err
-		} else if o.asJSON {
+		case o.asJSON:
 			return printJSON(command, plan)
+		case err == nil:
+			err = printUpgradePlan(command.OutOrStdout(), plan)
 		}
-		return printUpgradePlan(command.OutOrStdout(), plan)
+		// The way is of most use when a release is refused, or there is none.
+		return cmp.Or(err, printUpgradePath(command.OutOrStdout(), plan.Path))
 	}
 	return command
 }

@@ -8,6 +8,7 @@ import (
 
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/api/release"
+	"imgbuild/internal/stack"
 	"imgbuild/internal/sys/blockdev"
 	"imgbuild/internal/text/terminal"
 	"imgbuild/pkg/internal/upgrade"
@@ -69,6 +70,28 @@ func printUpgradePlan(out io.Writer, plan upgrade.Plan) error {
 	}
 	_, err := fmt.Fprintf(out, "Nodes to upgrade to release %d: %d, with a download of %s%s in all. Up to date: %d.\n",
 		plan.Release, len(plan.Moves), bound, blockdev.Size(plan.Download), len(plan.Current))
+	return err
+}
+
+func printUpgradePath(out io.Writer, path []upgrade.Step) error {
+	if len(path) == 0 {
+		return nil
+	}
+	fmt.Fprintf(out, "\nThe way to Kubernetes %s, one release after the other:\n", stack.Default().Minor())
+	rows := [][]string{{"STEP", "KUBERNETES", "ETCD", "COMMAND"}}
+	for i, step := range path {
+		rows = append(rows, printable(fmt.Sprint(i+1), step.Kubernetes, step.Etcd, step.Command))
+	}
+	if err := printTable(out, rows); err != nil || path[len(path)-1].Release > 0 {
+		return err
+	}
+	_, err := fmt.Fprint(out, `
+After each lock command, make that release and roll it out. Add your usual --blueprint, --cluster and --url.
+  imgbuild build --role=controlplane --format=ostree
+  imgbuild build --role=worker --format=ostree
+  imgbuild release create out/controlplane.ostree out/worker.ostree
+  imgbuild upgrade apply
+`)
 	return err
 }
 

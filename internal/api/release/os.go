@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"imgbuild/internal/kube/skew"
+	"imgbuild/internal/stack"
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/nodeconfig"
 )
@@ -75,13 +76,14 @@ func (o OS) CheckDataMoves(to OS) error {
 		return nil
 	}
 	for _, part := range []struct{ name, from, to string }{{"Kubernetes", o.Kubernetes, to.Kubernetes}, {"etcd", o.Etcd, to.Etcd}} {
-		switch from, to := skew.MinorOf(part.from), skew.MinorOf(part.to); {
-		case to.Before(from):
+		if from, to := skew.MinorOf(part.from), skew.MinorOf(part.to); to.Before(from) {
 			return problem.Errorf("%s %s may have stored data that %s cannot read", part.name, from, to).
 				WithRemedy("go forward with a new release, or re-image the control planes and run 'imgbuild cluster restore' with a snapshot from before")
-		case from.Next().Before(to):
-			return problem.Errorf("a control plane cannot skip from %s %s to %s", part.name, from, to).WithRemedy("upgrade to %s first", from.Next())
 		}
 	}
-	return nil
+	if from, to := skew.MinorOf(o.Kubernetes), skew.MinorOf(to.Kubernetes); from.Next().Before(to) {
+		return problem.Errorf("a control plane cannot skip from Kubernetes %s to %s", from, to).
+			WithRemedy("upgrade to %s first, as 'imgbuild upgrade plan' shows", from.Next())
+	}
+	return stack.CheckEtcdStep(o.Etcd, to.Etcd)
 }

@@ -1,6 +1,7 @@
 package upgrade
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -8,6 +9,7 @@ import (
 
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/api/release"
+	"imgbuild/internal/stack"
 	"imgbuild/internal/text/problem"
 )
 
@@ -30,7 +32,7 @@ func moveUp(n node, index release.Index, sequence int, retry bool) (Move, error)
 		return Move{}, stop{fmt.Errorf("%s is signed with the key %s, and the node trusts only %s: release the build again with that key",
 			target, id, strings.Join(n.report.Keys, ", "))}
 	}
-	if err := target.CheckFollows(from); err != nil {
+	if err := cmp.Or(target.CheckFollows(from), stack.CheckPair(target.Kubernetes, target.Etcd)); err != nil {
 		return Move{}, stop{err}
 	}
 	if rejection, found := clusterstate.RejectionOf(target.Commit, n.report.Rejected); found && !rejection.ByOperator && !retry {

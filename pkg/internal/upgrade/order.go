@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"imgbuild/internal/kube/skew"
+	"imgbuild/internal/stack"
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/nodeconfig"
 )
@@ -37,6 +38,21 @@ func (c *Cluster) checkSkew(p Plan) error {
 		}
 		if err := skew.Check(versions[nodeconfig.ControlPlane], versions[nodeconfig.Worker]); err != nil && changed {
 			return fmt.Errorf("the version skew policy forbids this: %w", err)
+		}
+	}
+	return nil
+}
+
+// checkEtcd holds each move against every member, as one that stays behind counts too.
+func (c *Cluster) checkEtcd(p Plan) error {
+	for _, move := range p.Moves {
+		for _, n := range c.nodes {
+			if move.Role != nodeconfig.ControlPlane || n.role != nodeconfig.ControlPlane {
+				continue
+			}
+			if err := stack.CheckEtcdStep(n.report.Running.Etcd, move.To.Etcd); err != nil {
+				return fmt.Errorf("%s keeps %s from moving: %w", n.name, move.Node, err)
+			}
 		}
 	}
 	return nil

@@ -1,6 +1,7 @@
 package upgrade
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -40,6 +41,8 @@ type Plan struct {
 	// Download is the download size of all nodes together, in bytes.
 	Download int64 `json:"download"`
 	Wave     int   `json:"wave"`
+	// Path is the way from where the control planes are to the newest Kubernetes.
+	Path []Step `json:"path,omitempty"`
 
 	retry bool
 }
@@ -119,7 +122,7 @@ func (c *Cluster) plan(p Plan, choice Choice, moveOf func(node) (Move, error)) (
 			WithRemedy("narrow it with --role or --node"))
 	}
 	if len(problems) == 0 && len(p.Moves) > 0 {
-		problems.Add(c.checkSkew(p))
+		problems.Add(cmp.Or(c.checkSkew(p), c.checkEtcd(p)))
 	}
 	problems.Add(p.order(choice))
 	return p, problems.Err()

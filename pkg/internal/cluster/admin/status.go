@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,6 +15,8 @@ import (
 	"imgbuild/internal/api/memberapi"
 	"imgbuild/internal/kube/kubeclient"
 	"imgbuild/internal/kube/label"
+	"imgbuild/internal/kube/skew"
+	"imgbuild/internal/stack"
 	"imgbuild/pkg/internal/cluster/client"
 	"imgbuild/pkg/nodeconfig"
 )
@@ -88,6 +91,7 @@ func (f *Fleet) Status(ctx context.Context) Status {
 	s.checkCertificates(time.Now())
 	if err == nil {
 		s.addListing(c)
+		s.checkVersions(time.Now())
 		f.checkManifests(ctx, &s, c)
 		f.checkDNS(ctx, &s)
 	}
@@ -159,6 +163,21 @@ func (s *Status) checkControlPlanes(c listing) {
 	}
 	if len(s.Etcd) > 0 && len(s.Etcd)%2 == 0 {
 		s.Notes = append(s.Notes, fmt.Sprintf("etcd has %d members, and so outlasts no more failures than with %d.", len(s.Etcd), len(s.Etcd)-1))
+	}
+}
+
+// checkVersions names each Kubernetes that upstream has ended, and nodes that are too far apart.
+func (s *Status) checkVersions(now time.Time) {
+	byRole := map[nodeconfig.Role][]skew.Node{}
+	for _, node := range s.Nodes {
+		byRole[node.Role] = append(byRole[node.Role], skew.Node{Name: node.Name, Version: node.KubeletVersion})
+		notice := stack.EndNotice(node.KubeletVersion, now)
+		if note := notice + ": see 'imgbuild upgrade plan'."; notice != "" && !slices.Contains(s.Notes, note) {
+			s.Notes = append(s.Notes, note)
+		}
+	}
+	if err := skew.Check(byRole[nodeconfig.ControlPlane], byRole[nodeconfig.Worker]); err != nil {
+		s.problem("%s", strings.ReplaceAll(err.Error(), " would have ", " has "))
 	}
 }
 

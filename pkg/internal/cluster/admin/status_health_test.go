@@ -3,11 +3,13 @@ package admin
 import (
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/api/memberapi"
+	"imgbuild/pkg/nodeconfig"
 )
 
 func TestProblemsOfAClusterThatLooksWell(t *testing.T) {
@@ -34,5 +36,20 @@ func TestProblemsOfAClusterThatLooksWell(t *testing.T) {
 		if !strings.Contains(s.Problems[i], phrase) {
 			t.Errorf("got %q, want %q", s.Problems[i], phrase)
 		}
+	}
+}
+
+func TestStatusNamesAnEndedKubernetesOnceAndAKubeletThatIsAhead(t *testing.T) {
+	s := Status{Nodes: []Node{
+		{Name: "cp", Role: nodeconfig.ControlPlane, KubeletVersion: "v1.34.3"},
+		{Name: "old", Role: nodeconfig.Worker, KubeletVersion: "v1.34.3"},
+		{Name: "new", Role: nodeconfig.Worker, KubeletVersion: "v1.37.3"},
+	}}
+	s.checkVersions(time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC))
+	if len(s.Notes) != 1 || !strings.HasPrefix(s.Notes[0], "Kubernetes 1.34 ended on 2026-10-27") {
+		t.Errorf("the notes are %q", s.Notes)
+	}
+	if len(s.Problems) != 1 || !strings.Contains(s.Problems[0], "new has 1.37 while cp has 1.34") {
+		t.Errorf("the problems are %q", s.Problems)
 	}
 }
