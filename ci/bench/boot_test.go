@@ -32,7 +32,7 @@ func newPlainDebian(b *testing.B, role string) plainDebian {
 	b.Helper()
 	dir := b.TempDir()
 	run(b, "cp", "--archive",
-		debianRoot(b, "guest", "linux-image-amd64", "systemd-sysv", "systemd-resolved", "systemd-timesyncd", "udev", "dbus", "procps", "mount",
+		need.DebianRoot(b, "guest", "linux-image-amd64", "systemd-sysv", "systemd-resolved", "systemd-timesyncd", "udev", "dbus", "procps", "mount",
 			"openssh-server", "sudo", "containerd", "containernetworking-plugins", "iptables", "conntrack", "iproute2", "ethtool"), dir+"/root")
 	withKubeadm := write(b, dir+"/kubeadm.toml", "[kubernetes]\nkubeadm = true\n")
 	run(b, "ostree", "checkout", "--repo", need.Build(b, role, "ostree", "--blueprint", withKubeadm), "imgbuild/amd64/"+role, dir+"/ours")
@@ -42,7 +42,10 @@ func newPlainDebian(b *testing.B, role string) plainDebian {
 	must(b, err)
 	run(b, "cp", "--recursive", "testdata/guest/.", d.root)
 	run(b, "cp", "--recursive", d.ours+nodeconfig.ContainerDir, d.root+"/srv/images")
-	run(b, "cp", d.ours+"/usr/bin/kubelet", d.ours+"/usr/bin/kubeadm", d.root+"/usr/bin")
+	// Debian's containerd is too old for this Kubernetes.
+	for _, program := range []string{"kubelet", "kubeadm", "containerd", "containerd-shim-runc-v2", "ctr"} {
+		run(b, "cp", "--no-dereference", "--remove-destination", d.ours+"/usr/bin/"+program, d.root+"/usr/bin")
+	}
 	run(b, "cp", d.ours+"/usr/etc/containerd/config.toml", d.root+"/etc/containerd")
 	run(b, "mkdir", "-p", d.root+"/opt/cni")
 	run(b, "ln", "-s", nodeconfig.CNIDir, d.root+"/opt/cni/bin")

@@ -7,6 +7,8 @@ import (
 	"os"
 	"strings"
 	"testing"
+
+	"imgbuild/ci/internal/need"
 )
 
 // inRoot runs mkosi with $0 as its root. A chroot would not do for mkosi's own sandboxes.
@@ -19,7 +21,7 @@ type mkosi struct{ root string }
 // newMkosi downloads the packages, by one build.
 func newMkosi(b *testing.B, in inputs) mkosi {
 	b.Helper()
-	m := mkosi{debianRoot(b, "mkosi", "mkosi", "systemd-ukify", "systemd-boot", "systemd-repart", "ca-certificates",
+	m := mkosi{need.DebianRoot(b, "mkosi", "mkosi", "systemd-ukify", "systemd-boot", "systemd-repart", "ca-certificates",
 		"dosfstools", "mtools", "e2fsprogs", "zstd", "cpio", "kmod", "mount")}
 	project := m.root + "/srv"
 	write(b, project+"/mkosi.conf", fmt.Sprintf("%sPackages=%s\n", readFile(b, "testdata/mkosi.conf"), strings.Join(in.packages(), ",")))

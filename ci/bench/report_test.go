@@ -62,28 +62,6 @@ func TestMain(m *testing.M) {
 	os.Exit(code)
 }
 
-// debianRoot returns a Debian 13 root with these packages, which is kept for the next run.
-func debianRoot(b *testing.B, name string, packages ...string) string {
-	b.Helper()
-	need.Root(b)
-	cache, err := os.UserCacheDir()
-	must(b, err)
-	root := filepath.Join(cache, "imgbuild-bench", name)
-	if _, err := os.Stat(root); err == nil {
-		return root
-	}
-	partial := root + ".partial"
-	must(b, os.RemoveAll(partial))
-	must(b, os.MkdirAll(filepath.Dir(root), 0o700))
-	args := []string{"--mount", "mmdebstrap", "--mode=root", "--variant=apt", "--include=" + strings.Join(packages, ","), "trixie", partial}
-	if mirror := os.Getenv("IMGBUILD_DEBIAN_MIRROR"); mirror != "" {
-		args = append(args, mirror)
-	}
-	run(b, "unshare", args...)
-	must(b, os.Rename(partial, root))
-	return root
-}
-
 func run(b *testing.B, program string, args ...string) string {
 	b.Helper()
 	return need.Output(b, exec.CommandContext(b.Context(), program, args...))

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"imgbuild/ci/internal/need"
+	"imgbuild/internal/stack"
 	"imgbuild/internal/testutil/testneed"
 	"imgbuild/pkg/nodeconfig"
 )
@@ -86,6 +87,12 @@ func TestWorkerHoldsTheAddOnsAndNoIdentityOrControlPlane(t *testing.T) {
 		t.Error("the image has a machine ID")
 	}
 
+	for program, version := range map[string]string{
+		"/usr/bin/kubelet": stack.Default().Kubernetes, "/usr/bin/containerd": stack.Containerd, "/usr/bin/ctr": stack.Containerd,
+		"/usr/bin/runc": stack.Runc, "/usr/bin/crictl": stack.CRITools, nodeconfig.CNIDir + "/bridge": stack.CNIPlugins,
+	} {
+		wantRuns(t, root, version, program, "--version")
+	}
 	wantEdgeDrivers(t, root)
 	wantNodeDefaults(t, root)
 
@@ -110,10 +117,15 @@ func TestControlPlaneProgramsRunAndNoneIsEnabled(t *testing.T) {
 	onlyMatch(t, root+"/usr/lib/systemd/system/imgbuild-controller.service")
 	wantNone(t, root, "/etc/systemd/system/*/*keepalived*", "/etc/systemd/system/*/imgbuild-controller*", "/usr/share/perl/*/CPAN.pm")
 
-	etcd, etcdLayers := unpackContainer(t, root, "etcd:")
-	wantRuns(t, etcd, "etcd Version", "/usr/local/bin/etcd", "--version")
-	if _, proxyLayers := unpackContainer(t, root, "kube-proxy:node"); proxyLayers[0] != etcdLayers[0] {
-		t.Errorf("the images share no glibc: %v and %v", etcdLayers, proxyLayers)
+	etcd, _ := unpackContainer(t, root, "etcd:")
+	wantRuns(t, etcd, "etcd Version: "+stack.Default().Etcd, "/usr/local/bin/etcd", "--version")
+	version := "v" + stack.Default().Kubernetes
+	wantRuns(t, root, version, "/usr/bin/kubeadm", "version")
+	wantRuns(t, root, version, "/usr/bin/kubectl", "version", "--client")
+	scheduler, schedulerLayers := unpackContainer(t, root, "kube-scheduler:")
+	wantRuns(t, scheduler, version, "/usr/local/bin/kube-scheduler", "--version")
+	if _, proxyLayers := unpackContainer(t, root, "kube-proxy:node"); proxyLayers[0] != schedulerLayers[0] {
+		t.Errorf("the images do not share their program: %v and %v", schedulerLayers, proxyLayers)
 	}
 }
 
@@ -124,6 +136,6 @@ func TestEveryMissingGuestProgramIsNamed(t *testing.T) {
 	}
 	t.Setenv("IMGBUILD_GUEST_DIR", guests)
 	for _, command := range []*exec.Cmd{build(t, t.TempDir()), exec.Command(need.Imgbuild(t), "doctor")} {
-		wantFailure(t, command, "(coredns, imgbuild-controller, imgbuild-routes)", "make install")
+		wantFailure(t, command, "(cni, containerd, containerd-shim-runc-v2, coredns, crictl, imgbuild-routes, kubernetes-node, runc)", "make install")
 	}
 }

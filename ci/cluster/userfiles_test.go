@@ -24,6 +24,8 @@ storage:
           version = 2
           [plugins."io.containerd.grpc.v1.cri"]
             device_ownership_from_security_context = true
+    - path: /etc/containerd/conf.d/60-newer.toml
+      contents: {inline: "version = 3\n[plugins.'io.containerd.cri.v1.runtime']\nmax_container_log_line_size = 4711\n"}
     - path: /etc/sysconfig/kubelet
       contents: {inline: KUBELET_EXTRA_ARGS=--v=3}
 `
@@ -47,10 +49,9 @@ func TestUsersFilesTakeEffect(t *testing.T) {
 	shows("ip address show eth0", "192.168.77.21/24")
 	shows("cat /etc/default/kubelet", "--v=3")
 	// This is what the running CRI plugin has read.
-	const started = "journalctl -u containerd -o cat | grep -i 'start cri plugin' | tail -1"
-	shows(started, "DeviceOwnershipFromSecurityContext:true", "SystemdCgroup:true", "SandboxImage:localhost/imgbuild/pause")
+	shows("crictl info", `"device_ownership_from_security_context": true`, `"maxContainerLogLineSize": 4711`, `"SystemdCgroup"`)
 	node.Run(t, "sh", "-c", "rm /etc/containerd/conf.d/50-site.toml && systemctl restart containerd")
-	shows(started, "DeviceOwnershipFromSecurityContext:false", "SystemdCgroup:true")
+	shows("crictl info", `"device_ownership_from_security_context": false`, `"SystemdCgroup"`)
 
 	t.Run("a program must be in the image", func(t *testing.T) {
 		for program, refused := range map[string]bool{"/usr/sbin/ip": false, "systemctl": false, "/bin/sh": false, "/usr/bin/htop": true} {

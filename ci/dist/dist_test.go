@@ -38,12 +38,10 @@ func only(t *testing.T, pattern string) string {
 // installEachWay installs the last commit below top, from a clone that it then removes. It returns the prefixes.
 func installEachWay(t *testing.T, top string) map[string]string {
 	checkout, clone := filepath.Dir(testneed.Built(t, "go.mod")), filepath.Join(top, "clone")
-	// Under sudo, the checkout is another user's and the toolchain may be in it.
+	// Under sudo, the checkout is another user's.
 	run(t, "git", "clone", "--quiet", "--upload-pack=git -c safe.directory='*' upload-pack", "file://"+checkout, clone)
-	t.Setenv("PATH", filepath.Join(checkout, ".tools/bin")+":"+os.Getenv("PATH"))
-	t.Setenv("MAKEFLAGS", "")
 	prefixes := map[string]string{"make install": top + "/installed", "deb": top + "/deb/usr", "tarball": top + "/tarball"}
-	run(t, "make", "-C", clone, "install", "dist", "PREFIX="+prefixes["make install"])
+	need.Make(t, clone, "install", "dist", "PREFIX="+prefixes["make install"])
 
 	run(t, "sh", "-c", `cd "$0" && sha256sum --check SHA256SUMS`, clone+"/dist")
 	deb := only(t, clone+"/dist/*.deb")

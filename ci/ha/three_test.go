@@ -35,6 +35,7 @@ func TestThreeControlPlanes(t *testing.T) {
 	s := newStory(t)
 	s.chapter("started in reverse order they form one cluster", s.testReverseOrder)
 	s.chapter("a worker joins with the endpoint's holder dead", s.testHolderKilled)
+	s.chapter("a preflight tries flags and data, and disturbs nothing", s.testPreflight)
 	s.chapter("a partition loses no write", s.testPartition)
 	s.chapter("the first one wiped and cut off founds nothing", s.testFirstWiped)
 }

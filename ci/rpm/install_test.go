@@ -70,16 +70,13 @@ func fixtureProviding(t *testing.T, requirements []string) string {
 func wantSoundUnits(t *testing.T, root string) {
 	units, _ := filepath.Glob(root + "/usr/lib/systemd/system/*.service")
 	need.Output(t, exec.Command("cp", "--archive", "--no-clobber", "/usr/lib/systemd/system", root+"/usr/lib/systemd/"))
-	for _, program := range []string{"/usr/sbin/keepalived", "/usr/bin/env", "/usr/bin/systemctl", "/usr/bin/update-ca-trust", "/usr/sbin/modprobe"} {
+	for _, program := range []string{"/usr/sbin/keepalived", "/usr/bin/env", "/usr/bin/systemctl", "/usr/bin/update-ca-trust"} {
 		must(t, errors.Join(put(root+program, ""), os.Chmod(root+program, 0o755)))
-	}
-	if _, err := os.Stat(root + "/usr/lib/systemd/system/containerd.service"); err != nil {
-		must(t, put(root+"/usr/lib/systemd/system/containerd.service", "[Service]\nExecStart=/usr/sbin/modprobe\n"))
 	}
 	for i := range units {
 		units[i] = filepath.Base(units[i])
 	}
-	wantPhrases(t, strings.Join(units, " "), "imgbuild-firstboot.service", "kubelet.service")
+	wantPhrases(t, strings.Join(units, " "), "imgbuild-firstboot.service", "kubelet.service", "containerd.service")
 	said, err := exec.Command("systemd-analyze", append([]string{"verify", "--man=no", "--recursive-errors=no", "--root", root}, units...)...).CombinedOutput()
 	if err != nil {
 		t.Errorf("systemd-analyze: %v\n%s", err, said)

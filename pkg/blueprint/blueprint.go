@@ -141,9 +141,10 @@ type CACerts struct {
 // Kubernetes chooses the Kubernetes programs.
 type Kubernetes struct {
 	// Version is MAJOR.MINOR.PATCH, without a leading "v" once loaded.
+	// Without it, a build takes the lock's version, or else the one that comes with imgbuild.
 	Version string `toml:"version" json:"version,omitempty"`
 	// Source is "upstream", "conda-forge" or a directory, which is absolute once loaded.
-	// Empty means conda-forge where micromamba is installed, and upstream elsewhere.
+	// Empty means imgbuild's own programs for their version, and upstream for any other.
 	Source string `toml:"source" json:"source,omitempty"`
 	// Kubeadm gives a worker kubeadm and kubectl, which a control plane has anyway.
 	Kubeadm bool `toml:"kubeadm" json:"kubeadm,omitempty"`

@@ -4,9 +4,11 @@ import (
 	"bytes"
 	"cmp"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"imgbuild/blueprints"
+	"imgbuild/internal/stack"
 	"imgbuild/internal/text/problem"
 	"imgbuild/internal/text/textfile"
 	"imgbuild/pkg/internal/input/tomlfile"
@@ -37,7 +39,7 @@ func LoadFor(distro string, role nodeconfig.Role, path string) (*Blueprint, erro
 	if err != nil {
 		return nil, err
 	}
-	base.Distro = cmp.Or(distro, base.Distro)
+	base.Distro, base.Kubernetes.Version = cmp.Or(distro, base.Distro), stack.Default().Kubernetes
 	if path == "" {
 		return base, nil
 	}
@@ -103,4 +105,9 @@ func (b *Blueprint) Where(field, value string) (file string, line int) {
 		return b.origins[0].file, 0
 	}
 	return "", 0
+}
+
+// SetsKubernetesVersion reports whether a file names the version. Otherwise a lock's goes before the default.
+func (b *Blueprint) SetsKubernetesVersion() bool {
+	return slices.ContainsFunc(b.origins, func(o origin) bool { return o.field == "kubernetes.version" })
 }

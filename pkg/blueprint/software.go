@@ -5,13 +5,12 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
-	"strconv"
 	"strings"
 
 	"github.com/google/go-containerregistry/pkg/name"
 
 	"imgbuild/internal/osimage/distro"
+	"imgbuild/internal/stack"
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/input/tomlfile"
 )
@@ -91,22 +90,13 @@ func (r *reader) absolute(path string) string {
 	return filepath.Join(r.dir, path)
 }
 
-// oldestMinor is the minor version of the oldest Kubernetes 1.x that the node's programs work with.
-const oldestMinor = 33
-
-var kubernetesRelease = regexp.MustCompile(`^1\.([1-9]\d{0,3})\.(0|[1-9]\d{0,3})$`)
-
 func (r *reader) checkKubernetes(k *Kubernetes) {
 	r.Optional(&k.Version, func(text string) (string, error) {
-		version := strings.TrimPrefix(strings.TrimSpace(text), "v")
-		parts := kubernetesRelease.FindStringSubmatch(version)
-		if parts == nil {
-			return "", problem.New(fmt.Sprintf("%.100q is not a Kubernetes release", text), `give all three numbers, as in "1.34.3"`)
+		// The patch that goes with a minor version changes with imgbuild, and a blueprint's meaning must not.
+		if strings.Count(text, ".") == 1 {
+			return "", problem.Errorf("%.100q is not a Kubernetes release", text).WithRemedy("give all three numbers, as in %q", stack.Default().Kubernetes)
 		}
-		if minor, _ := strconv.Atoi(parts[1]); minor < oldestMinor {
-			return "", problem.New("Kubernetes "+version+" is too old", fmt.Sprintf("use 1.%d or later", oldestMinor))
-		}
-		return version, nil
+		return stack.ParseKubernetes(text)
 	})
 	r.Optional(&k.Source, func(text string) (string, error) {
 		if text == "upstream" || text == "conda-forge" {

@@ -20,6 +20,9 @@ func newLockCommand() *cobra.Command {
 		Short: "Pin and download all that a build needs, without building",
 		Long: "Lock pins the versions and digests of packages, Kubernetes programs, containers and tools,\n" +
 			"and brings them into the cache. With both, a build of either role needs no network,\nexcept that osbuild downloads the RPMs of an RPM base.",
+		Example: "  imgbuild lock --update                  # newer packages and containers, and the same minor version of Kubernetes\n" +
+			"  imgbuild lock --update openssl          # one package\n" +
+			"  imgbuild lock --update kubernetes=1.36  # another Kubernetes, and the same packages",
 		Args: func(command *cobra.Command, names []string) error {
 			if !options.Update {
 				return cobra.NoArgs(command, names)
@@ -44,7 +47,7 @@ func newLockCommand() *cobra.Command {
 	}
 	addSourceFlags(command, &source, &role, nodeconfig.Worker)
 	command.Flags().BoolVar(&options.Update, "update", false,
-		"take the newest packages and containers; with names (of packages, containers or 'kubernetes'), only of those")
+		"take the newest packages and containers; with names (of packages, containers or 'kubernetes[=VERSION]'), only of those")
 	command.Flags().BoolVar(&options.AllowDowngrade, "allow-downgrade", false, "accept packages that are older than those taken before")
 	command.Flags().BoolVar(&options.Offline, "offline", false, "pin what the last build without a lock took, and look for no updates")
 	command.MarkFlagsMutuallyExclusive("update", "offline")

@@ -73,7 +73,7 @@ type Container struct {
 	Aliases []string `json:"aliases,omitempty"`
 	// Digest is the digest of the manifest.
 	Digest string `json:"digest"`
-	// File is the archive's name in ContainerDir.
+	// File is the archive's name in ContainerDir. Images that share layers may share an archive.
 	File string `json:"file"`
 }
 

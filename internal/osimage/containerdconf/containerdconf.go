@@ -1,18 +1,13 @@
-// Package containerdconf merges containerd's config with its drop-ins, key by key. The "imports"
-// of containerd 1.7 cannot do that: an imported file replaces a plugin's whole section.
+// Package containerdconf reads containerd's config files, and merges them key by key as containerd does.
 package containerdconf
 
 import (
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
+	"path"
+	"slices"
 
 	"github.com/pelletier/go-toml/v2"
-
-	"imgbuild/internal/sys/fileio"
-	"imgbuild/internal/text/problem"
 )
 
 // The files on a node.
@@ -21,10 +16,8 @@ const (
 	DropInDir = "/etc/containerd/conf.d"
 	// UnreadNote is in an image whose blueprint has replaced the file at Path, so that it reads no drop-ins.
 	UnreadNote = DropInDir + "/README.unread"
-	// MergedImport is the entry of "imports" by which the file at Path reads the merged config.
-	MergedImport = "/run/imgbuild/containerd/*.toml"
 
-	mergedPath = "/run/imgbuild/containerd/merged.toml"
+	dropIns = DropInDir + "/*.toml"
 )
 
 // Table is a TOML table. It is not a struct, because every key of every plugin must survive a merge.
@@ -57,36 +50,25 @@ func (t Table) Merge(over Table) {
 	}
 }
 
-// WriteMerged merges the drop-ins of the system at root, in the order of their names.
-// Without drop-ins it leaves no file.
-func WriteMerged(root string) error {
-	target := filepath.Join(root, mergedPath)
-	dropIns, err := fs.Glob(os.DirFS(root), DropInDir[1:]+"/*.toml")
-	if err != nil {
-		return err
-	}
-	if len(dropIns) == 0 {
-		return os.RemoveAll(target)
-	}
-	merged := Table{}
-	for _, name := range append([]string{Path}, dropIns...) {
-		path := filepath.Join(root, name)
-		data, err := os.ReadFile(path)
-		if err != nil {
-			return err
+// Imports returns the absolute patterns of the files that containerd reads after the one at Path, which has text.
+func Imports(text string) (patterns []string) {
+	config := struct {
+		Imports []string `toml:"imports"`
+	}{[]string{dropIns}}
+	_ = toml.Unmarshal([]byte(text), &config) // Parse reports a broken file.
+	for _, pattern := range config.Imports {
+		if !path.IsAbs(pattern) {
+			pattern = path.Join(path.Dir(Path), pattern)
 		}
-		table, err := Parse(data)
-		if err != nil {
-			return problem.Errorf("%s: %w", path, err).WithRemedy("correct the file, and restart containerd")
-		}
-		merged.Merge(table)
+		patterns = append(patterns, pattern)
 	}
-	// containerd has followed the imports of the main file already.
-	delete(merged, "imports")
-	text, err := toml.Marshal(merged)
-	if err != nil {
-		return err
-	}
-	_, err = fileio.Keep(target, text, 0o600)
-	return err
+	return patterns
+}
+
+// ReadsDropIns reports whether a file at Path with that text imports all of DropInDir.
+func ReadsDropIns(text string) bool {
+	return slices.ContainsFunc(Imports(text), func(pattern string) bool {
+		matches, _ := path.Match(pattern, dropIns)
+		return matches
+	})
 }

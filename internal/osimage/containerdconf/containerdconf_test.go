@@ -1,56 +1,40 @@
 package containerdconf
 
 import (
-	"errors"
-	"io/fs"
-	"os"
-	"path/filepath"
 	"reflect"
 	"strings"
 	"testing"
 )
 
-func put(t *testing.T, root, name, text string) {
-	t.Helper()
-	path := filepath.Join(root, name)
-	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(text), 0o644)); err != nil {
-		t.Fatal(err)
-	}
-}
-
 func TestDropInsKeepTheRestOfTheirSection(t *testing.T) {
-	root := t.TempDir()
-	put(t, root, Path, "version = 2\nimports = ['x']\n[plugins.cri]\nimage = 'pause'\n[plugins.cri.cni]\ndir = '/opt'\nmax = 1\n")
-	put(t, root, DropInDir+"/10-a.toml", "[plugins.cri]\nown = true\ncni.max = 2\n")
-	put(t, root, DropInDir+"/20-b.toml", "[plugins.cri.cni]\nmax = 3\n")
-	put(t, root, DropInDir+"/README", "no TOML")
-	if err := WriteMerged(root); err != nil {
-		t.Fatal(err)
+	got := Table{}
+	for _, text := range []string{
+		"[plugins.cri]\nimage = 'pause'\n[plugins.cri.cni]\ndir = '/opt'\nmax = 1\n", "[plugins.cri]\nown = true\ncni.max = 2\n", "[plugins.cri.cni]\nmax = 3\n",
+	} {
+		table, err := Parse([]byte(text))
+		if err != nil {
+			t.Fatal(err)
+		}
+		got.Merge(table)
 	}
-	text, _ := os.ReadFile(filepath.Join(root, mergedPath))
-	got, err := Parse(text)
-	want, _ := Parse([]byte("version = 2\n[plugins.cri]\nimage = 'pause'\nown = true\ncni = {dir = '/opt', max = 3}\n"))
-	if err != nil || !reflect.DeepEqual(got, want) {
-		t.Errorf("got %s, %v", text, err)
-	}
-	if imported, _ := filepath.Match(MergedImport, mergedPath); !imported {
-		t.Error("containerd would not import the merged file")
-	}
-
-	if err := errors.Join(os.RemoveAll(filepath.Join(root, DropInDir)), WriteMerged(root)); err != nil {
-		t.Fatal(err)
-	}
-	if _, err := os.Stat(filepath.Join(root, mergedPath)); !errors.Is(err, fs.ErrNotExist) {
-		t.Errorf("the settings of removed drop-ins stay: %v", err)
+	if want, _ := Parse([]byte("[plugins.cri]\nimage = 'pause'\nown = true\ncni = {dir = '/opt', max = 3}\n")); !reflect.DeepEqual(got, want) {
+		t.Errorf("got %v", got)
 	}
 }
 
-func TestABrokenDropInIsNamedAndNotQuoted(t *testing.T) {
-	root := t.TempDir()
-	put(t, root, Path, "version = 2\n")
-	put(t, root, DropInDir+"/a.toml", "\npassword = SECRET\n")
-	err := WriteMerged(root)
-	if err == nil || !strings.Contains(err.Error(), "a.toml: line 2") || strings.Contains(err.Error(), "SECRET") {
+func TestABrokenLineIsNamedAndNotQuoted(t *testing.T) {
+	if _, err := Parse([]byte("\npassword = SECRET\n")); err == nil || !strings.Contains(err.Error(), "line 2") || strings.Contains(err.Error(), "SECRET") {
 		t.Error(err)
+	}
+}
+
+func TestDropInsAreReadUnlessAConfigImportsOtherFiles(t *testing.T) {
+	for text, want := range map[string]bool{
+		"version = 2": true, "imports = ['conf.d/*.toml']": true, "imports = ['/a', '/etc/containerd/conf.d/*']": true,
+		"imports = []": false, "imports = ['conf.d/one.toml']": false,
+	} {
+		if ReadsDropIns(text) != want {
+			t.Errorf("with %q it is not %t", text, want)
+		}
 	}
 }

@@ -1,7 +1,6 @@
 package nsnode
 
 import (
-	"bytes"
 	"embed"
 	"encoding/json"
 	"errors"
@@ -11,10 +10,12 @@ import (
 	"os/exec"
 	"path/filepath"
 
-	"imgbuild/internal/osimage/bootlayout"
-	"imgbuild/internal/osimage/localtime"
-
+	"github.com/pelletier/go-toml/v2"
 	"golang.org/x/sys/unix"
+
+	"imgbuild/internal/osimage/bootlayout"
+	"imgbuild/internal/osimage/containerdconf"
+	"imgbuild/internal/osimage/localtime"
 )
 
 // bootVariable makes this program stand in for a node's initramfs. It holds a Machine.
@@ -132,15 +133,32 @@ func installDifferences(masked []string) error {
 		}
 	}
 
-	// containerd's imports replace whole sections, so the image's own config is edited.
-	const path, section = "/etc/containerd/config.toml", "[plugins.\"io.containerd.grpc.v1.cri\"]\n"
-	const unlimited = "  disable_cgroup = true\n  disable_apparmor = true\n  restrict_oom_score_adj = true\n"
-	config, err := os.ReadFile(path)
+	return errors.Join(os.Chmod(runcWrapper, 0o755), adaptContainerd())
+}
+
+// runcWrapper is among the differences, and comes before the real runc in PATH.
+const runcWrapper = "/usr/local/sbin/runc"
+
+// adaptContainerd edits the main file, which the containerd of every image reads.
+func adaptContainerd() error {
+	const adapted = `
+[plugins."io.containerd.grpc.v1.cri"]
+disable_apparmor = true
+restrict_oom_score_adj = true
+containerd.runtimes.runc.options.SystemdCgroup = false
+`
+	text, err := os.ReadFile(containerdconf.Path)
 	if err != nil {
 		return err
 	}
-	if !bytes.Contains(config, []byte(section)) {
-		return fmt.Errorf("%s has no section %s", path, section)
+	config, configErr := containerdconf.Parse(text)
+	over, overErr := containerdconf.Parse([]byte(adapted))
+	if err := errors.Join(configErr, overErr); err != nil {
+		return err
 	}
-	return os.WriteFile(path, bytes.Replace(config, []byte(section), []byte(section+unlimited), 1), 0o644)
+	config.Merge(over)
+	if text, err = toml.Marshal(config); err != nil {
+		return err
+	}
+	return os.WriteFile(containerdconf.Path, text, 0o644)
 }

@@ -13,6 +13,7 @@ import (
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/blueprint"
 	"imgbuild/pkg/internal/build/debian"
+	"imgbuild/pkg/internal/build/guest"
 	"imgbuild/pkg/internal/build/ipxe"
 	"imgbuild/pkg/internal/build/lock"
 	"imgbuild/pkg/internal/build/media"
@@ -97,7 +98,7 @@ func Run(ctx context.Context, request Request, display *progress.Display) ([]Ima
 			}
 		}
 	}
-	guest, err := findGuestPrograms()
+	guests, err := findGuests()
 	if err != nil {
 		return nil, err
 	}
@@ -107,7 +108,7 @@ func Run(ctx context.Context, request Request, display *progress.Display) ([]Ima
 	}
 	defer s.cache.Close()
 	if isRPM(bp) {
-		return s.runRPM(ctx, request, configs, guest)
+		return s.runRPM(ctx, request, configs, guests)
 	}
 	// These would otherwise stop the build after its slow steps.
 	if err := errors.Join(request.makeOutput(), sandbox.Check(ctx)); err != nil {
@@ -117,16 +118,20 @@ func Run(ctx context.Context, request Request, display *progress.Display) ([]Ima
 	if err != nil {
 		return nil, err
 	}
+	programs, err := s.programs(ctx, request.Role, pinned, guests)
+	if err != nil {
+		return nil, err
+	}
 	// Every config is checked against its OS before any image is written.
 	makers, contents := map[string]media.Maker{}, map[string]sbom.Contents{}
 	for _, format := range request.Formats {
-		if makers[format], err = s.compose(ctx, request.Source, format, pinned, guest); err != nil {
+		if makers[format], err = s.compose(ctx, request.Source, format, pinned, programs); err != nil {
 			return nil, err
 		}
 		if err := configs[format].CheckImage(makers[format].Info); err != nil {
 			return nil, err
 		}
-		if contents[format], err = s.contents(ctx, request, format, pinned, guest); err != nil {
+		if contents[format], err = s.contents(ctx, request, format, pinned, programs); err != nil {
 			return nil, err
 		}
 	}
@@ -222,7 +227,7 @@ func (r Request) makeOutput() error {
 }
 
 // compose builds the OS, and returns what makes its media.
-func (s *session) compose(ctx context.Context, source Source, format string, pinned lock.Lock, guest guestPrograms) (media.Maker, error) {
+func (s *session) compose(ctx context.Context, source Source, format string, pinned lock.Lock, programs payload.Programs) (media.Maker, error) {
 	builder := debian.Builder{Cache: s.cache, Progress: s.progress, Archive: s.archive, Lock: pinned}
 	if err := builder.Download(ctx); err != nil {
 		return media.Maker{}, err
@@ -232,7 +237,7 @@ func (s *session) compose(ctx context.Context, source Source, format string, pin
 		return media.Maker{}, err
 	}
 	node, err := payload.Gather(ctx, s.cache, s.progress,
-		payload.Request{Role: source.Role, Blueprint: s.blueprint, Lock: pinned, Guests: guest.node, Parts: parts})
+		payload.Request{Role: source.Role, Blueprint: s.blueprint, Lock: pinned, Programs: programs, Parts: parts})
 	if err != nil {
 		return media.Maker{}, err
 	}
@@ -240,7 +245,8 @@ func (s *session) compose(ctx context.Context, source Source, format string, pin
 	if err != nil {
 		return media.Maker{}, err
 	}
-	system, err := builder.System(ctx, base, s.blueprint, node, guest.boot)
+	boot := debian.BootPrograms{Boot: programs.Named(guest.Boot.File).Source, Ignition: programs.Named(guest.Ignition.File).Source}
+	system, err := builder.System(ctx, base, s.blueprint, node, boot)
 	if err != nil {
 		return media.Maker{}, err
 	}
@@ -248,12 +254,18 @@ func (s *session) compose(ctx context.Context, source Source, format string, pin
 		Commit: system.Commit, Image: node.Image,
 		Units: system.Contents.Units, Users: system.Contents.Users, Groups: system.Contents.Groups, Paths: system.Contents.Paths,
 	}
-	packages := slices.Concat(pinned.Debian.System, pinned.Debian.Kernel, pinned.Debian.Firmware)
+	packages := slices.Concat(debian.WithoutReplaced(pinned.Debian).System, pinned.Debian.Kernel, pinned.Debian.Firmware)
 	if source.Role == nodeconfig.ControlPlane {
 		packages = append(packages, pinned.Debian.ControlPlane...)
 	}
 	for _, pkg := range packages {
 		info.Packages = append(info.Packages, image.Package{Name: pkg.Name, Version: pkg.Version})
+	}
+	// A release's plan compares only packages, so these are listed as such.
+	for _, name := range []string{"containerd", "runc", "etcd"} {
+		if version := programs.Named(name).Version; version != "" {
+			info.Packages = append(info.Packages, image.Package{Name: name, Version: version})
+		}
 	}
 	maker := media.Maker{Cache: s.cache, Progress: s.progress, Tools: base.Tools, System: system.Sysroot, Info: info}
 	if format == image.PXE {

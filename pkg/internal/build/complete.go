@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"imgbuild/internal/osimage/distro"
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/build/debian"
 	"imgbuild/pkg/internal/build/kubebin"
@@ -27,8 +28,12 @@ type lockUse struct {
 // complete adds to the lock in file what this release needs and the one that wrote it did
 // not. Every pin stays.
 func (s *session) complete(ctx context.Context, file string, pinned lock.Lock, use lockUse) (lock.Lock, error) {
-	pinned.Debian = debian.MergeVMwareSet(pinned.Debian)
-	packages, programs := debian.Missing(pinned.Debian, arch, use.uses...), kubebin.Missing(pinned.Kubernetes)
+	var packages []string
+	if !distro.Of(pinned.Distro).RPM {
+		pinned.Debian = debian.MergeVMwareSet(pinned.Debian)
+		packages = debian.Missing(pinned.Debian, arch, use.uses...)
+	}
+	programs := kubebin.Missing(pinned.Kubernetes)
 	if len(packages)+len(programs) == 0 {
 		return pinned, nil
 	}

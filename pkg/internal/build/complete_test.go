@@ -36,7 +36,7 @@ func TestFrozenLockFromBeforeAppArmorStillBuilds(t *testing.T) {
 	if text := said.String(); !strings.Contains(text, "without AppArmor for pods") || strings.Contains(text, "VMware") {
 		t.Errorf("the build says %q", text)
 	}
-	if _, err := s.complete(t.Context(), "old.lock", lockWithout(" apparmor containerd "), lockUse{frozen: true}); err == nil {
-		t.Error("a lock without containerd builds")
+	if _, err := s.complete(t.Context(), "old.lock", lockWithout(" apparmor ostree "), lockUse{frozen: true}); err == nil {
+		t.Error("a lock without ostree builds")
 	}
 }

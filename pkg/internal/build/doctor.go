@@ -8,7 +8,6 @@ import (
 
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/build/debian"
-	"imgbuild/pkg/internal/build/kubebin"
 	"imgbuild/pkg/internal/build/rpmostree"
 	"imgbuild/pkg/internal/build/sandbox"
 	"imgbuild/pkg/internal/cache"
@@ -32,11 +31,11 @@ type Finding struct {
 // Doctor checks that this machine can build. It uses no network.
 func Doctor(ctx context.Context) []Finding {
 	return examine([]hostCheck{
-		{"programs", checkPrograms},
+		{"programs", func() (string, error) { return "apt, dpkg and tar", debian.CheckPrograms() }},
 		{"archive key", func() (string, error) { return "Debian 13's signature can be verified", debian.CheckKeyring() }},
 		{"guest programs", func() (string, error) {
-			guest, err := findGuestPrograms()
-			return guest.dir, err
+			dir, err := findGuests()
+			return string(dir), err
 		}},
 		{"user namespaces", func() (string, error) { return "a build sandbox starts", sandbox.Check(ctx) }},
 		{"cache", checkCache},
@@ -67,10 +66,6 @@ func examine(checks []hostCheck) (findings []Finding) {
 		findings = append(findings, Finding{Check: check.name, OK: err == nil, Detail: detail})
 	}
 	return findings
-}
-
-func checkPrograms() (string, error) {
-	return "apt, dpkg and tar; Kubernetes comes from " + kubebin.DefaultSource() + " by default", debian.CheckPrograms()
 }
 
 func checkCache() (string, error) {

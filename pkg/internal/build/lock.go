@@ -7,7 +7,9 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 
+	"imgbuild/internal/stack"
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/blueprint"
 	"imgbuild/pkg/internal/build/container"
@@ -20,7 +22,7 @@ import (
 
 // LockOptions say which pins may move.
 type LockOptions struct {
-	// Update takes the newest of all that the lock pins, or only of Names.
+	// Update takes the newest of all that the lock pins, or only of Names. One of those may be kubernetes=VERSION.
 	Update bool
 	Names  []string
 	// AllowDowngrade accepts packages that are older than those taken before.
@@ -46,6 +48,7 @@ func Lock(ctx context.Context, source Source, options LockOptions, display *prog
 	var pinned lock.Lock
 	if options.Update {
 		if pinned, err = s.update(ctx, path); err == nil {
+			s.noteEnd(pinned.Kubernetes)
 			err = pinned.Write(path)
 		}
 	} else {
@@ -66,7 +69,8 @@ func (s *session) lock(ctx context.Context, use lockUse) (lock.Lock, error) {
 			return lock.Lock{}, problem.Problem{File: file, Cause: "there is no such lock, and --frozen needs one",
 				Remedy: "make it with 'imgbuild lock', or name another file with --lock"}
 		}
-		pinned, err := s.resolve(ctx)
+		pinned, err := s.resolve(ctx, s.kubernetesRequest())
+		s.noteEnd(pinned.Kubernetes)
 		if err != nil || path == "" {
 			return pinned, err
 		}
@@ -74,17 +78,18 @@ func (s *session) lock(ctx context.Context, use lockUse) (lock.Lock, error) {
 		return pinned, pinned.Write(path)
 	}
 	pinned, err := s.readLock(file)
+	if err == nil {
+		err = s.checkKubernetes(file, pinned)
+	}
 	if err != nil {
 		return pinned, err
 	}
 	s.noteAge(pinned.Created)
-	if isRPM(s.blueprint) {
-		return pinned, nil
-	}
+	s.noteEnd(pinned.Kubernetes)
 	return s.complete(ctx, file, pinned, use)
 }
 
-// readLock refuses a lock that was made for another blueprint.
+// readLock refuses a lock that was made for another base, or for other packages or containers.
 func (s *session) readLock(file string) (lock.Lock, error) {
 	pinned, err := lock.Read(file)
 	if err != nil {
@@ -94,21 +99,39 @@ func (s *session) readLock(file string) (lock.Lock, error) {
 		return pinned, problem.Problem{File: file, Cause: "the lock was made for " + pinned.Distro + ", and this is " + s.blueprint.Distro,
 			Remedy: "name another file with --lock, as each base needs its own"}
 	}
-	if pinned.Request != requestOf(s.blueprint) || pinned.Arch != arch || len(pinned.Containers) != len(s.blueprint.Containers) {
-		return pinned, problem.Problem{File: file,
-			Cause:  "the lock was made for other packages, containers or Kubernetes programs than the blueprint names",
+	fits := slices.ContainsFunc([]string{"", kubebin.Upstream, kubebin.CondaForge, kubebin.Directory}, func(source string) bool {
+		return pinned.Request == requestOf(s.blueprint, pinned.Kubernetes.Version, source)
+	})
+	if !fits || pinned.Arch != arch || len(pinned.Containers) != len(s.blueprint.Containers) {
+		return pinned, problem.Problem{File: file, Cause: "the lock was made for other packages or containers than the blueprint names",
 			Remedy: "run 'imgbuild lock --update' with this blueprint, or name another file with --lock"}
 	}
 	return pinned, nil
 }
 
-// requestOf digests what a blueprint asks a lock for. It leaves out local paths, so that a
-// lock fits on any machine. Stored locks depend on this form.
-func requestOf(bp *blueprint.Blueprint) string {
-	words := []string{bp.Distro, bp.Kubernetes.Version, bp.Kubernetes.Source}
-	if filepath.IsAbs(bp.Kubernetes.Source) {
-		words[2] = kubebin.Directory
+// checkKubernetes refuses a lock with another Kubernetes than the blueprint asks for. One that names no version takes the lock's.
+func (s *session) checkKubernetes(file string, pinned lock.Lock) error {
+	bp, version := s.blueprint, pinned.Kubernetes.Version
+	if bp.SetsKubernetesVersion() {
+		version = bp.Kubernetes.Version
 	}
+	if pinned.Request != requestOf(bp, version, bp.Kubernetes.Source) {
+		return problem.Problem{File: file, Cause: "the lock was made for other Kubernetes programs than the blueprint names",
+			Remedy: "run 'imgbuild lock --update kubernetes' with this blueprint, or name another file with --lock"}
+	}
+	if _, err := stack.LineOf(version); err != nil {
+		return problem.At(file, 0, "kubernetes.version", err)
+	}
+	return nil
+}
+
+// requestOf digests what a blueprint asks a lock for, with that version and source of Kubernetes. It leaves out
+// local paths, so that a lock fits on any machine. Stored locks depend on this form.
+func requestOf(bp *blueprint.Blueprint, version, source string) string {
+	if filepath.IsAbs(source) {
+		source = kubebin.Directory
+	}
+	words := []string{bp.Distro, version, source}
 	for _, pkg := range sortedPackages(bp) {
 		words = append(words, "package", pkg.Name, pkg.Version)
 	}

@@ -1,11 +1,9 @@
 package build
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -21,7 +19,7 @@ import (
 
 // resolve makes a lock for the blueprint. The cache remembers each answer of the network
 // for a day; local files are always looked at.
-func (s *session) resolve(ctx context.Context) (lock.Lock, error) {
+func (s *session) resolve(ctx context.Context, kubernetes kubebin.Request) (lock.Lock, error) {
 	bp := s.blueprint
 	packages, err := s.resolvePackages(ctx)
 	if err != nil {
@@ -29,10 +27,10 @@ func (s *session) resolve(ctx context.Context) (lock.Lock, error) {
 	}
 	s.noteAge(packages.Date)
 	pinned := lock.Lock{
-		Version: lock.Version, Request: requestOf(bp), Distro: bp.Distro, Arch: arch,
+		Version: lock.Version, Request: requestOf(bp, kubernetes.Version, bp.Kubernetes.Source), Distro: bp.Distro, Arch: arch,
 		Created: packages.Date, Debian: packages.Debian, RPM: packages.RPM,
 	}
-	if pinned.Kubernetes, err = s.resolveKubernetes(ctx); err != nil {
+	if pinned.Kubernetes, err = s.resolveKubernetes(ctx, kubernetes); err != nil {
 		return pinned, err
 	}
 	var errs []error
@@ -93,26 +91,7 @@ func (s *session) ownRPMs() []string {
 	if !isRPM(s.blueprint) {
 		return nil
 	}
-	return rpmostree.Bases[s.blueprint.Distro].Requires()
-}
-
-func (s *session) kubernetesRequest() kubebin.Request {
-	wanted := s.blueprint.Kubernetes
-	return kubebin.Request{Version: wanted.Version, Source: cmp.Or(wanted.Source, kubebin.DefaultSource()), Arch: arch}
-}
-
-func (s *session) resolveKubernetes(ctx context.Context) (lock.Kubernetes, error) {
-	request := s.kubernetesRequest()
-	if filepath.IsAbs(request.Source) {
-		return kubebin.Resolve(ctx, s.cache, request)
-	}
-	return remember(ctx, s, cache.KeyOf(request), func(lock.Kubernetes) (pinned lock.Kubernetes, err error) {
-		err = s.progress.Step("Fetching Kubernetes "+request.Version+" from "+request.Source, func() error {
-			pinned, err = kubebin.Resolve(ctx, s.cache, request)
-			return err
-		})
-		return pinned, err
-	})
+	return rpmostree.Requires()
 }
 
 func (s *session) resolveContainer(ctx context.Context, wanted blueprint.Container) (lock.Container, error) {
@@ -134,7 +113,7 @@ func (s *session) download(ctx context.Context, pinned lock.Lock) error {
 	if err := builder.Download(ctx); err != nil {
 		return err
 	}
-	if _, err := kubebin.Fetch(ctx, s.cache, pinned.Kubernetes, s.kubernetesRequest()); err != nil {
+	if _, err := s.fetchKubernetes(ctx, pinned.Kubernetes, nil); err != nil {
 		return err
 	}
 	scratch, remove, err := s.cache.Scratch()

@@ -15,6 +15,7 @@ import (
 	"imgbuild/internal/sys/atomicfile"
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/build/debian"
+	"imgbuild/pkg/internal/build/guest"
 	"imgbuild/pkg/internal/build/lock"
 	"imgbuild/pkg/internal/build/payload"
 	"imgbuild/pkg/internal/build/rpmostree"
@@ -47,7 +48,7 @@ func (s *session) resolveRPM(ctx context.Context) (p pinnedPackages, err error) 
 	if err != nil {
 		return p, err
 	}
-	p.Debian, p.Date, err = s.archive.ResolveParts(ctx, rpmostree.Bases[bp.Distro].LacksContainerd)
+	p.Debian, p.Date, err = s.archive.ResolveParts(ctx)
 	return p, err
 }
 
@@ -57,7 +58,7 @@ func (s *session) workFolder(ctx context.Context, kind string) (string, error) {
 }
 
 // runRPM is Run for Fedora and CentOS Stream.
-func (s *session) runRPM(ctx context.Context, request Request, configs map[string]personalize.Result, guest guestPrograms) ([]Image, error) {
+func (s *session) runRPM(ctx context.Context, request Request, configs map[string]personalize.Result, guests guest.Dir) ([]Image, error) {
 	s.progress.Notice("the base " + s.blueprint.Distro + " has not been booted by imgbuild's tests: try its images before you rely on them")
 	if s.blueprint.Distro == distro.Fedora43 {
 		s.progress.Notice(distro.Fedora43 + " gets no more security updates: use " + distro.Fedora)
@@ -82,7 +83,11 @@ func (s *session) runRPM(ctx context.Context, request Request, configs map[strin
 	if err := configs[request.Formats[0]].CheckPackages(installed); err != nil {
 		return nil, err
 	}
-	described, about, err := s.packPayload(ctx, request, pinned, guest)
+	programs, err := s.programs(ctx, request.Role, pinned, guests)
+	if err != nil {
+		return nil, err
+	}
+	described, about, err := s.packPayload(ctx, request, pinned, programs)
 	if err != nil {
 		return nil, err
 	}
@@ -100,7 +105,7 @@ func (s *session) runRPM(ctx context.Context, request Request, configs map[strin
 			err = writeManifest(&result, manifest, config.Ignition)
 		} else if err = s.runOsbuild(ctx, &result, manifest, described, about); err == nil {
 			var contents sbom.Contents
-			if contents, err = s.contents(ctx, request, format, pinned, guest); err == nil {
+			if contents, err = s.contents(ctx, request, format, pinned, programs); err == nil {
 				contents.Image, contents.Commit, contents.Packages = about, result.Commit, append(contents.Packages, rpmPackages("", described.Own)...)
 				err = s.progress.Step("Writing "+result.Checksums, func() error { return writeRecords(ctx, result, "", contents) })
 			}
@@ -159,15 +164,15 @@ func (s *session) installationDevice(request Request, install nodeconfig.Install
 }
 
 // packPayload writes imgbuild's RPMs beside the output, and returns what all formats share.
-func (s *session) packPayload(ctx context.Context, request Request, pinned lock.Lock, guest guestPrograms) (rpmostree.Request, nodeconfig.Image, error) {
+func (s *session) packPayload(ctx context.Context, request Request, pinned lock.Lock, programs payload.Programs) (rpmostree.Request, nodeconfig.Image, error) {
 	described := rpmostree.Request{Blueprint: s.blueprint, Ref: "imgbuild/" + arch + "/" + string(request.Role), Lock: pinned.RPM}
 	builder := debian.Builder{Cache: s.cache, Progress: s.progress, Archive: s.archive, Lock: pinned}
-	parts, err := builder.LentParts(ctx, request.Role, rpmostree.Bases[pinned.Distro].GlibcMinor)
+	parts, err := builder.ContainerParts(ctx)
 	if err != nil {
 		return described, nodeconfig.Image{}, err
 	}
 	node, err := payload.Gather(ctx, s.cache, s.progress,
-		payload.Request{Role: request.Role, Blueprint: s.blueprint, Lock: pinned, Guests: guest.node, Parts: parts})
+		payload.Request{Role: request.Role, Blueprint: s.blueprint, Lock: pinned, Programs: programs, Parts: parts})
 	if err == nil {
 		described.System, err = rpmostree.Assemble(s.blueprint, node)
 	}

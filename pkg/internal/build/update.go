@@ -5,7 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
+	"imgbuild/internal/stack"
+	"imgbuild/internal/sys/fileio"
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/build/container"
 	"imgbuild/pkg/internal/build/debian"
@@ -17,18 +20,42 @@ const kubernetesName = "kubernetes"
 
 // update returns what is to replace the lock in file.
 func (s *session) update(ctx context.Context, file string) (lock.Lock, error) {
-	if len(s.options.Names) > 0 {
-		return s.updateNamed(ctx, file)
+	names, version, err := splitKubernetesVersion(s.options.Names)
+	if err != nil {
+		return lock.Lock{}, err
 	}
-	pinned, err := s.resolve(ctx)
+	// A version may also be named for a first lock.
+	if len(names) > 0 && (version == "" || fileio.Exists(file)) {
+		return s.updateNamed(ctx, file, names, version)
+	}
+	// An update is also the remedy for a lock that is damaged.
+	old, _ := lock.Read(file)
+	kubernetes, err := s.updatedKubernetes(old.Kubernetes, version)
+	if err != nil {
+		return lock.Lock{}, err
+	}
+	pinned, err := s.resolve(ctx, kubernetes)
 	if err != nil {
 		return pinned, err
 	}
-	// An update is also the remedy for a lock that is damaged.
-	if old, err := lock.Read(file); err == nil && old.Distro == pinned.Distro {
+	if old.Distro == pinned.Distro {
 		return pinned, s.refuseDowngrade(ctx, packagesOf(old), packagesOf(pinned))
 	}
 	return pinned, nil
+}
+
+// splitKubernetesVersion takes the version off a name such as kubernetes=1.36.
+func splitKubernetesVersion(arguments []string) (names []string, version string, err error) {
+	for _, name := range arguments {
+		if text, found := strings.CutPrefix(name, kubernetesName+"="); found {
+			if version, err = stack.ParseKubernetes(text); err != nil {
+				return nil, "", err
+			}
+			name = kubernetesName
+		}
+		names = append(names, name)
+	}
+	return names, version, nil
 }
 
 func packagesOf(pinned lock.Lock) pinnedPackages {
@@ -36,14 +63,17 @@ func packagesOf(pinned lock.Lock) pinnedPackages {
 }
 
 // updateNamed keeps every pin but those that are named.
-func (s *session) updateNamed(ctx context.Context, file string) (lock.Lock, error) {
+func (s *session) updateNamed(ctx context.Context, file string, names []string, version string) (lock.Lock, error) {
 	pinned, err := s.readLock(file)
+	if err == nil && !slices.Contains(names, kubernetesName) {
+		err = s.checkKubernetes(file, pinned)
+	}
 	if err != nil {
 		return pinned, err
 	}
 	var packages []string
 	var problems problem.List
-	for _, name := range s.options.Names {
+	for _, name := range names {
 		image := s.containerNamed(pinned, name)
 		isPackage := slices.ContainsFunc(pinned.Debian.All(), func(pkg lock.Package) bool { return pkg.Name == name })
 		if isPackage && !isRPM(s.blueprint) {
@@ -51,7 +81,7 @@ func (s *session) updateNamed(ctx context.Context, file string) (lock.Lock, erro
 		}
 		switch {
 		case name == kubernetesName:
-			pinned.Kubernetes, err = s.resolveKubernetes(ctx)
+			err = s.updateKubernetes(ctx, &pinned, version)
 		case image >= 0:
 			pinned.Containers[image], err = s.resolveContainer(ctx, s.blueprint.Containers[image])
 		case isRPM(s.blueprint):
@@ -79,6 +109,16 @@ func (s *session) updateNamed(ctx context.Context, file string) (lock.Lock, erro
 	after = after.keepingDateOf(before)
 	pinned.Debian, pinned.Created = after.Debian, after.Date
 	return pinned, s.refuseDowngrade(ctx, before, after)
+}
+
+func (s *session) updateKubernetes(ctx context.Context, pinned *lock.Lock, version string) error {
+	request, err := s.updatedKubernetes(pinned.Kubernetes, version)
+	if err != nil {
+		return err
+	}
+	pinned.Version, pinned.Request = lock.Version, requestOf(s.blueprint, request.Version, s.blueprint.Kubernetes.Source)
+	pinned.Kubernetes, err = s.resolveKubernetes(ctx, request)
+	return err
 }
 
 // containerNamed returns the index of a container, or -1.

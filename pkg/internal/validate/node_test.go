@@ -103,14 +103,20 @@ func TestFilesAreJudgedAlikeInButaneAndInABlueprint(t *testing.T) {
 		{files{{dropIn, cri + ".registry.configs.'a.test'.auth]\npassword = 'SECRET'"}}, ""},
 		{files{{dropIn, cri + "]\npassword = SECRET"}}, "line 2 is not valid TOML"},
 		{files{{dropIn, mirror}}, "hosts.toml"},
-		{files{{dropIn, "version = 3"}}, "version = 2"},
+		{files{{dropIn, "version = 5"}}, "no config of version 5"},
+		{files{{dropIn, "version = 3\n[plugins.'io.containerd.cri.v1.runtime']\nenable_unprivileged_ports = false"}}, ""},
+		{files{{dropIn, "version = 3\n[plugins.'io.containerd.cri.v1.runtime'.containerd]\ndefault_runtime_name = 'nvidia'"}}, "runtime_type"},
+		{files{{dropIn, "version = 3\n[plugins.'io.containerd.cri.v1.images'.pinned_images]\nsandbox = ''"}}, "without sandbox_image"},
+		{files{{dropIn, cri + ".containerd.runtimes.runc]\nruntime_type = 'io.containerd.runc.v1'"}}, "no longer has the runtime"},
+		{files{{dropIn, cri + ".registry.configs.'a.test'.tls]\ninsecure_skip_verify = true"}}, "hosts.toml"},
 		{files{{dropIn, "[plugins.cri]\na = 1"}}, `no plugin "cri"`},
 		{files{{dropIn, "disabled_plugins = ['cri']"}}, "needs containerd's CRI plugin"},
 		{files{{dropIn, cri + ".containerd]\ndefault_runtime_name = 'nvidia'"}}, "runtime_type"},
 		{files{{config, "version = 2\n" + cri + ".registry.configs.'a.test'.auth]\npassword = 'SECRET'"}}, "conf.d/NAME.toml"},
 		{files{{config, complete + mirror}}, ""},
-		{files{{config, complete}, {dropIn, "oom_score = 1"}}, "replaces the one that imports it"},
-		{files{{config, "imports = ['conf.d/*.toml']\n" + complete}, {dropIn, cri + "]\nenable_cdi = true"}}, "replaces its whole CRI section"},
+		{files{{config, complete}, {dropIn, "oom_score = 1"}}, ""},
+		{files{{config, "imports = []\n" + complete}, {dropIn, "oom_score = 1"}}, "replaces the one that imports it"},
+		{files{{config, "imports = ['conf.d/*.toml']\n" + complete}, {dropIn, cri + "]\nenable_cdi = true"}}, ""},
 		{files{{"/etc/containerd/certs.d/docker.io/hosts.toml", "[host.'https://a.test']"}}, ""},
 		{files{{"/etc/containerd/certs.d/docker.io/host.toml", ""}}, "containerd does not read"},
 
@@ -242,5 +248,17 @@ func TestOtherFormatsOfUserDataAreNamed(t *testing.T) {
 func TestAFileOfNoKnownKindIsToldWherePoolsGo(t *testing.T) {
 	if report := validate(t, "maxPods: 200\n"); !strings.Contains(report.Problems.Error(), "pools/") {
 		t.Error(report.Problems)
+	}
+}
+
+func TestARemovedKubeletFlagIsRefusedFromItsVersionOn(t *testing.T) {
+	for _, test := range []struct{ kubernetes, flag, want string }{
+		{"1.34.3", "pod-infra-container-image", ""},
+		{"1.35.0", "pod-infra-container-image", "no longer has"},
+		{"1.36.8", "containerd", ""},
+		{"1.37.3", "containerd", "no longer has"},
+	} {
+		text := fmt.Sprintf("[kubernetes]\nversion = %q\n", test.kubernetes) + asBlueprint([]nodeFile{{"/etc/default/kubelet", "KUBELET_EXTRA_ARGS=--" + test.flag + "=a"}})
+		wantProblem(t, text, validate(t, text), test.want)
 	}
 }

@@ -56,11 +56,13 @@ func Sync(ctx context.Context, root string, run Runner, wanted []nodeconfig.Cont
 		urgent, later = nil, append(urgent, later...)
 	}
 	var failures []error
+	imports := map[string]error{} // Several images may be in one archive.
 	for index, image := range append(urgent, later...) {
 		progress(image.Name, index < len(urgent) || len(failures) > 0)
-		_, err := run.ctr(ctx, "import", filepath.Join(root, nodeconfig.ContainerDir, image.File))
-		if err == nil {
-			err = flush(filepath.Join(root, storeDir))
+		err, tried := imports[image.File]
+		if !tried {
+			err = run.importArchive(ctx, root, image.File)
+			imports[image.File] = err
 		}
 		if err == nil {
 			_, err = run.ctr(ctx, "label", image.Name, pinned, complete+image.Digest)
@@ -125,6 +127,13 @@ func Prune(ctx context.Context, run Runner, wanted []nodeconfig.Container) error
 
 func (run Runner) ctr(ctx context.Context, args ...string) (string, error) {
 	return run(ctx, "ctr", append([]string{"--namespace", "k8s.io", "--connect-timeout", "2m", "images"}, args...)...)
+}
+
+func (run Runner) importArchive(ctx context.Context, root, file string) error {
+	if _, err := run.ctr(ctx, "import", filepath.Join(root, nodeconfig.ContainerDir, file)); err != nil {
+		return err
+	}
+	return flush(filepath.Join(root, storeDir))
 }
 
 func (run Runner) list(ctx context.Context) (string, error) {

@@ -22,6 +22,7 @@ r/cut:1     application/vnd.oci.image.manifest.v1+json sha256:aa 1.2 MiB linux/a
 	for _, name := range []string{"current", "broken", "changed", "cut", "missing"} {
 		wanted = append(wanted, nodeconfig.Container{Name: "r/" + name + ":1", Digest: "sha256:aa", File: name + ".tar"})
 	}
+	wanted = append(wanted, nodeconfig.Container{Name: "r/sharing:1", Digest: "sha256:bb", File: "missing.tar"})
 	var calls []string
 	ctr := func(_ context.Context, _ string, args ...string) (string, error) {
 		args = args[slices.Index(args, "images")+1:]
@@ -40,7 +41,7 @@ r/cut:1     application/vnd.oci.image.manifest.v1+json sha256:aa 1.2 MiB linux/a
 	if err == nil || !strings.Contains(err.Error(), "r/broken:1") {
 		t.Errorf("got %v", err)
 	}
-	want := []string{"import changed.tar", "label changed:1", "import cut.tar", "label cut:1", "import missing.tar", "label missing:1"}
+	want := []string{"import changed.tar", "label changed:1", "import cut.tar", "label cut:1", "import missing.tar", "label missing:1", "label sharing:1"}
 	if !slices.Equal(calls, want) {
 		t.Errorf("got %v", calls)
 	}

@@ -70,37 +70,51 @@ func digestOf(w io.Writer, write func(io.Writer) error) (v1.Hash, int64, error) 
 	return v1.Hash{Algorithm: "sha256", Hex: hex.EncodeToString(hash.Sum(nil))}, int64(size), err
 }
 
-// writeArchive writes one image as an OCI archive in dir. Its bytes depend on nothing but
-// the names and the blobs.
-func writeArchive(dir, name string, aliases []string, manifest blob, parts []blob) (nodeconfig.Container, error) {
-	result := nodeconfig.Container{Name: name, Aliases: aliases, Digest: manifest.Digest.String(), File: archiveName(name)}
+// archived is what an archive has of one image.
+type archived struct {
+	name     string
+	aliases  []string
+	manifest blob
+	parts    []blob
+}
+
+// writeArchive writes images as one OCI archive in dir, with each blob once. Its bytes depend on
+// nothing but the names and the blobs.
+func writeArchive(dir string, images ...archived) ([]nodeconfig.Container, error) {
+	fileName := archiveName(images[0].name)
+	var written []nodeconfig.Container
 	var entries []v1.Descriptor
-	for _, name := range append([]string{name}, aliases...) {
-		entry := manifest.Descriptor
-		entry.Annotations = map[string]string{containerdNameAnnotation: name, ociNameAnnotation: name}
-		entries = append(entries, entry)
+	var blobs []blob
+	for _, i := range images {
+		written = append(written, nodeconfig.Container{Name: i.name, Aliases: i.aliases, Digest: i.manifest.Digest.String(), File: fileName})
+		blobs = append(append(blobs, i.manifest), i.parts...)
+		for _, name := range append([]string{i.name}, i.aliases...) {
+			entry := i.manifest.Descriptor
+			entry.Annotations = map[string]string{containerdNameAnnotation: name, ociNameAnnotation: name}
+			entries = append(entries, entry)
+		}
 	}
 	index, err := jsonBlob(types.OCIImageIndex, v1.IndexManifest{SchemaVersion: 2, MediaType: types.OCIImageIndex, Manifests: entries})
 	if err != nil {
-		return nodeconfig.Container{}, err
+		return nil, err
 	}
 	marker, err := newBlob("", writeBytes([]byte(`{"imageLayoutVersion":"1.0.0"}`)))
 	if err != nil {
-		return nodeconfig.Container{}, err
+		return nil, err
 	}
 
-	return result, atomicfile.Fill(filepath.Join(dir, result.File), 0o644, func(file *os.File) error {
+	return written, atomicfile.Fill(filepath.Join(dir, fileName), 0o644, func(file *os.File) error {
 		buffered := bufio.NewWriterSize(file, 256<<10)
 		archive := tar.NewWriter(buffered)
 		if err := errors.Join(addBlob(archive, "oci-layout", marker), addBlob(archive, "index.json", index)); err != nil {
 			return err
 		}
-		written := map[v1.Hash]bool{}
-		for _, part := range append([]blob{manifest}, parts...) {
-			if written[part.Digest] {
+		added := map[v1.Hash]bool{}
+		for _, part := range blobs {
+			if added[part.Digest] {
 				continue
 			}
-			written[part.Digest] = true
+			added[part.Digest] = true
 			if err := addBlob(archive, "blobs/sha256/"+part.Digest.Hex, part); err != nil {
 				return err
 			}

@@ -70,13 +70,13 @@ func pauseSpec(t *testing.T, mode os.FileMode) Spec {
 	check(t, errors.Join(os.WriteFile(program, []byte("code"), mode), os.Symlink(program, link)))
 	return Spec{
 		Name: "localhost/imgbuild/pause:3.10.1", Arch: "amd64", Created: time.Unix(1e9, 0), Entrypoint: []string{"pause", "-P"},
-		Files: []File{{"/usr/local/bin/pause", program}, {"lib64/ld.so", link}},
+		Layers: [][]File{{{Path: "/usr/local/bin/pause", Source: program}, {Path: "lib64/ld.so", Source: link}}},
 	}
 }
 
 func TestAssembledImageHoldsTheSpec(t *testing.T) {
 	spec, dir := pauseSpec(t, 0o400), t.TempDir()
-	result := must(Assemble(spec, dir))
+	result := must(Assemble(dir, spec))[0]
 	image := openArchive(t, dir, result)
 	config := must(image.ConfigFile())
 	if result.Name != spec.Name || config.Architecture != "amd64" || !slices.Equal(config.Config.Entrypoint, spec.Entrypoint) ||
@@ -100,14 +100,29 @@ func TestAssembledImageHoldsTheSpec(t *testing.T) {
 	}
 }
 
+func TestImagesOfOneArchiveHaveTheirCommonLayerOnce(t *testing.T) {
+	first, dir := pauseSpec(t, 0o644), t.TempDir()
+	second := first
+	second.Name, second.Entrypoint = "localhost/imgbuild/other:1", []string{"other"}
+	second.Layers = append(slices.Clone(first.Layers), []File{{Path: "/usr/local/bin/other", Link: "pause"}})
+	images := must(Assemble(dir, first, second))
+	if len(images) != 2 || images[0].File != images[1].File || images[0].Digest == images[1].Digest || images[1].Name != second.Name {
+		t.Fatalf("got %+v", images)
+	}
+	archive := must(os.ReadFile(filepath.Join(dir, images[0].File)))
+	if copies := bytes.Count(archive, []byte("usr/local/bin/pause")); copies != 1 || !bytes.Contains(archive, []byte(second.Name)) {
+		t.Errorf("the archive has the program %d times, or lacks the second name", copies)
+	}
+}
+
 func TestAssembleIsReproducible(t *testing.T) {
 	first, second := pauseSpec(t, 0o400), pauseSpec(t, 0o775)
-	slices.Reverse(second.Files)
+	slices.Reverse(second.Layers[0])
 	second.Created = second.Created.In(time.FixedZone("east", 3600))
 	var archives [][]byte
 	for _, spec := range []Spec{first, second} {
 		dir := t.TempDir()
-		archives = append(archives, must(os.ReadFile(filepath.Join(dir, must(Assemble(spec, dir)).File))))
+		archives = append(archives, must(os.ReadFile(filepath.Join(dir, must(Assemble(dir, spec))[0].File))))
 	}
 	if !bytes.Equal(archives[0], archives[1]) {
 		t.Error("the archives differ")
@@ -123,7 +138,7 @@ func TestKeyFollowsContentAndNotPlace(t *testing.T) {
 	if must(pauseSpec(t, 0o644).Key(store)) != key {
 		t.Error("the same files in another folder give another key")
 	}
-	check(t, os.WriteFile(spec.Files[0].Source, []byte("new code"), 0o644))
+	check(t, os.WriteFile(spec.Layers[0][0].Source, []byte("new code"), 0o644))
 	if must(spec.Key(store)) == key {
 		t.Error("a changed program gives the same key")
 	}
@@ -132,13 +147,13 @@ func TestKeyFollowsContentAndNotPlace(t *testing.T) {
 func TestBadSpecWritesNothing(t *testing.T) {
 	dir := t.TempDir()
 	for want, file := range map[string]File{
-		"no such file":         {"/a", filepath.Join(dir, "absent")},
-		"not a regular file":   {"/a", dir},
-		"two different things": {"/usr/local", os.Args[0]},
+		"no such file":         {Path: "/a", Source: filepath.Join(dir, "absent")},
+		"not a regular file":   {Path: "/a", Source: dir},
+		"two different things": {Path: "/usr/local", Source: os.Args[0]},
 	} {
 		spec := pauseSpec(t, 0o644)
-		spec.Files = append(spec.Files, file)
-		_, err := Assemble(spec, dir)
+		spec.Layers[0] = append(spec.Layers[0], file)
+		_, err := Assemble(dir, spec)
 		wantError(t, err, want)
 	}
 	if files := must(os.ReadDir(dir)); len(files) > 0 {

@@ -24,7 +24,7 @@ import (
 
 const defaultPath = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
-// Spec describes an image of one or two layers.
+// Spec describes an image.
 type Spec struct {
 	Name string
 	// Arch is Go's name for it, such as amd64.
@@ -32,9 +32,8 @@ type Spec struct {
 	// Created is the image's only timestamp.
 	Created    time.Time
 	Entrypoint []string
-	// Base is a layer beneath Files. A node unpacks it once for all images that have it.
-	Base  []File
-	Files []File
+	// Layers start at the bottom. A node unpacks once what several images start with.
+	Layers [][]File
 }
 
 // File is a program or something that one needs. It gets mode 0755 and belongs to root.
@@ -43,45 +42,59 @@ type File struct {
 	Path string
 	// Source is the file to copy. A symbolic link is followed.
 	Source string
+	// Link is the target of a symbolic link, which has no Source.
+	Link string
 }
 
-func (s Spec) layers() [][]File {
-	if len(s.Base) == 0 {
-		return [][]File{s.Files}
+// Assemble writes images as one OCI archive in dir. The same specs and file contents give the same
+// bytes. Layers are not compressed: the medium is, and a node imports them faster.
+func Assemble(dir string, specs ...Spec) ([]nodeconfig.Container, error) {
+	var images []archived
+	known := layers{}
+	for _, spec := range specs {
+		image, err := assemble(spec, known)
+		if err != nil {
+			return nil, fmt.Errorf("cannot assemble the container image %s: %w", spec.Name, err)
+		}
+		images = append(images, image)
 	}
-	return [][]File{s.Base, s.Files}
+	return writeArchive(dir, images...)
 }
 
-// Assemble writes the image as an OCI archive in dir. The same spec and file contents
-// give the same bytes. Layers are not compressed: the medium is, and a node imports
-// them faster.
-func Assemble(spec Spec, dir string) (nodeconfig.Container, error) {
-	result, err := assemble(spec, dir)
+// layers saves reading a large program again for each image that has it.
+type layers map[cache.Key]blob
+
+func (l layers) of(files []File, created time.Time) (blob, error) {
+	key := cache.KeyOf(struct {
+		Files   []File
+		Created time.Time
+	}{files, created})
+	if layer, found := l[key]; found {
+		return layer, nil
+	}
+	tree, err := treeOf(files)
 	if err != nil {
-		return nodeconfig.Container{}, fmt.Errorf("cannot assemble the container image %s: %w", spec.Name, err)
+		return blob{}, err
 	}
-	return result, nil
+	l[key], err = newBlob(types.OCIUncompressedLayer, func(w io.Writer) error { return writeLayer(w, tree, created) })
+	return l[key], err
 }
 
-func assemble(spec Spec, dir string) (nodeconfig.Container, error) {
+func assemble(spec Spec, known layers) (archived, error) {
 	name, err := parseName(spec.Name)
 	if err != nil {
-		return nodeconfig.Container{}, err
+		return archived{}, err
 	}
 	created := time.Unix(max(0, spec.Created.Unix()), 0).UTC()
-	var layers []blob
+	var blobs []blob
 	var descriptors []v1.Descriptor
 	var diffIDs []v1.Hash
-	for _, files := range spec.layers() {
-		tree, err := treeOf(files)
+	for _, files := range spec.Layers {
+		layer, err := known.of(files, created)
 		if err != nil {
-			return nodeconfig.Container{}, err
+			return archived{}, err
 		}
-		layer, err := newBlob(types.OCIUncompressedLayer, func(w io.Writer) error { return writeLayer(w, tree, created) })
-		if err != nil {
-			return nodeconfig.Container{}, err
-		}
-		layers, descriptors, diffIDs = append(layers, layer), append(descriptors, layer.Descriptor), append(diffIDs, layer.Digest)
+		blobs, descriptors, diffIDs = append(blobs, layer), append(descriptors, layer.Descriptor), append(diffIDs, layer.Digest)
 	}
 	config, err := jsonBlob(types.OCIConfigJSON, v1.ConfigFile{
 		Architecture: spec.Arch,
@@ -91,37 +104,35 @@ func assemble(spec Spec, dir string) (nodeconfig.Container, error) {
 		RootFS:       v1.RootFS{Type: "layers", DiffIDs: diffIDs},
 	})
 	if err != nil {
-		return nodeconfig.Container{}, err
+		return archived{}, err
 	}
 	manifest, err := jsonBlob(types.OCIManifestSchema1, ociManifest(config.Descriptor, descriptors...))
-	if err != nil {
-		return nodeconfig.Container{}, err
-	}
-	return writeArchive(dir, name.String(), nil, manifest, append([]blob{config}, layers...))
+	return archived{name: name.String(), manifest: manifest, parts: append([]blob{config}, blobs...)}, err
 }
 
 func ociManifest(config v1.Descriptor, layers ...v1.Descriptor) v1.Manifest {
 	return v1.Manifest{SchemaVersion: 2, MediaType: types.OCIManifestSchema1, Config: config, Layers: layers}
 }
 
-// treeOf maps each absolute path in the layer to its source, or to "" for a directory.
-func treeOf(files []File) (map[string]string, error) {
-	tree := map[string]string{"/tmp": ""}
+// treeOf has each absolute path in the layer. A directory has neither Source nor Link.
+func treeOf(files []File) (map[string]File, error) {
+	tree := map[string]File{"/tmp": {}}
 	for _, file := range files {
-		if file.Source == "" {
+		if file.Source == "" && file.Link == "" {
 			return nil, fmt.Errorf("%s has no source", file.Path)
 		}
-		for name, source := path.Join("/", file.Path), file.Source; name != "/"; name, source = path.Dir(name), "" {
-			if earlier, taken := tree[name]; taken && earlier != source {
+		content := File{Source: file.Source, Link: file.Link}
+		for name := path.Join("/", file.Path); name != "/"; name, content = path.Dir(name), (File{}) {
+			if earlier, taken := tree[name]; taken && earlier != content {
 				return nil, fmt.Errorf("two different things are to be at %s", name)
 			}
-			tree[name] = source
+			tree[name] = content
 		}
 	}
 	return tree, nil
 }
 
-func writeLayer(w io.Writer, tree map[string]string, created time.Time) error {
+func writeLayer(w io.Writer, tree map[string]File, created time.Time) error {
 	layer := tar.NewWriter(w)
 	for _, name := range slices.Sorted(maps.Keys(tree)) {
 		header := &tar.Header{Name: name[1:], Mode: 0o755, ModTime: created}
@@ -135,7 +146,12 @@ func writeLayer(w io.Writer, tree map[string]string, created time.Time) error {
 	return layer.Close()
 }
 
-func addToLayer(layer *tar.Writer, header *tar.Header, source string) error {
+func addToLayer(layer *tar.Writer, header *tar.Header, file File) error {
+	source := file.Source
+	if file.Link != "" {
+		header.Typeflag, header.Linkname = tar.TypeSymlink, file.Link
+		return layer.WriteHeader(header)
+	}
 	if source == "" {
 		header.Typeflag, header.Name = tar.TypeDir, header.Name+"/"
 		return layer.WriteHeader(header)

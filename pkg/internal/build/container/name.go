@@ -87,10 +87,14 @@ func archiveName(name string) string {
 // Key changes whenever the archive that Assemble writes would. It covers what the files
 // hold, and not where they are.
 func (s Spec) Key(store *cache.Cache) (key cache.Key, err error) {
-	s.Base, s.Files = slices.Clone(s.Base), slices.Clone(s.Files)
-	for _, files := range s.layers() {
-		for index := range files {
-			if files[index].Source, err = store.Digest(files[index].Source); err != nil {
+	s.Layers = slices.Clone(s.Layers)
+	for layer, files := range s.Layers {
+		s.Layers[layer] = slices.Clone(files)
+		for index, file := range files {
+			if file.Link != "" {
+				continue
+			}
+			if s.Layers[layer][index].Source, err = store.Digest(file.Source); err != nil {
 				return "", err
 			}
 		}

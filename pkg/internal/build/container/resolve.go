@@ -72,7 +72,11 @@ func export(ctx context.Context, c *cache.Cache, wanted blueprint.Container, loc
 	if err != nil {
 		return nodeconfig.Container{}, err
 	}
-	return writeArchive(dir, name.String(), aliases, blobs[0], blobs[1:])
+	written, err := writeArchive(dir, archived{name: name.String(), aliases: aliases, manifest: blobs[0], parts: blobs[1:]})
+	if err != nil {
+		return nodeconfig.Container{}, err
+	}
+	return written[0], nil
 }
 
 func failure(wanted blueprint.Container, err error) error {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"maps"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -13,10 +12,6 @@ import (
 	"imgbuild/pkg/internal/build/payload"
 	"imgbuild/pkg/nodeconfig"
 )
-
-const etcdutl = "/usr/bin/etcdutl"
-
-var upstreamVersion = regexp.MustCompile(`\d+\.\d+\.\d+`)
 
 // nftPackages hold nft, its libraries and the names of protocols. The OS has them all, so
 // kube-proxy's nft is the node's own version, and each can read the other's rules.
@@ -27,42 +22,34 @@ var nftPackages = []string{
 
 // Parts returns the single files that Debian gives to a role's payload.
 func (b *Builder) Parts(ctx context.Context, role nodeconfig.Role) (payload.Parts, error) {
-	parts, dir, err := b.containerParts(ctx)
-	if err != nil || role != nodeconfig.ControlPlane {
-		return parts, err
+	parts, err := b.ContainerParts(ctx)
+	if err == nil && role == nodeconfig.ControlPlane {
+		parts.Host, err = b.keepalivedFiles(ctx, architectures[b.Lock.Arch])
 	}
-	if parts.Host, err = b.keepalivedFiles(ctx, architectures[b.Lock.Arch]); err != nil {
-		return parts, err
-	}
-	parts.Host[etcdutl] = filepath.Join(dir, etcdutl)
-	return parts, nil
+	return parts, err
 }
 
-// containerParts returns the parts that go into container images, and the folder of all parts.
-func (b *Builder) containerParts(ctx context.Context) (payload.Parts, string, error) {
-	packages := slices.Concat(b.Lock.Debian.Parts,
+// ContainerParts returns the parts that go into container images, which another base borrows too.
+func (b *Builder) ContainerParts(ctx context.Context) (payload.Parts, error) {
+	packages := slices.Concat(WithoutReplaced(b.Lock.Debian).Parts,
 		slices.DeleteFunc(slices.Clone(b.Lock.Debian.System), func(pkg lock.Package) bool { return !slices.Contains(nftPackages, pkg.Name) }))
-	dir, err := b.unpacked(ctx, "Unpacking etcd, pause and nft", packages)
+	dir, err := b.unpacked(ctx, "Unpacking pause and nft", packages)
 	if err != nil {
-		return payload.Parts{}, "", err
+		return payload.Parts{}, err
 	}
 	arch := architectures[b.Lock.Arch]
 	parts := payload.Parts{
 		Pause:     filepath.Join(dir, "usr/bin/catatonit"),
-		Etcd:      filepath.Join(dir, "usr/bin/etcd"),
 		Libraries: map[string]string{arch.loader: filepath.Join(dir, arch.libraryDir, filepath.Base(arch.loader))},
 	}
 	for _, name := range []string{"libc.so.6", "libm.so.6", "libdl.so.2", "libpthread.so.0", "libresolv.so.2", "librt.so.1"} {
 		parts.Libraries[filepath.Join(arch.libraryDir, name)] = filepath.Join(dir, arch.libraryDir, name)
 	}
-	if etcd, ok := find(packages, etcdPackage); ok {
-		parts.EtcdVersion = upstreamVersion.FindString(etcd.Version)
-	}
 	if parts.NFT, err = nftFiles(dir, arch); err != nil {
-		return parts, "", err
+		return parts, err
 	}
 	maps.DeleteFunc(parts.NFT, func(path, _ string) bool { return parts.Libraries[path] != "" })
-	return parts, dir, nil
+	return parts, nil
 }
 
 func nftFiles(dir string, arch architecture) (map[string]string, error) {

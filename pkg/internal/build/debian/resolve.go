@@ -19,7 +19,7 @@ import (
 
 // Selection returns the packages that this release asks for by itself.
 func Selection() []string {
-	return slices.Concat(toolPackages, systemPackages, initramfsPackages, controlPlanePackages, firmwarePackages, netbootPackages, lentPackages(true))
+	return slices.Concat(toolPackages, systemPackages, initramfsPackages, controlPlanePackages, firmwarePackages, netbootPackages, partPackages, nftPackages)
 }
 
 // Resolve pins the base's and the blueprint's packages, and returns the index's date.
@@ -192,3 +192,18 @@ func parseURIs(output string) ([]lock.Package, error) {
 }
 
 func byName(a, b lock.Package) int { return strings.Compare(a.Name, b.Name) }
+
+// ResolveParts pins only what another base borrows, and returns the index's date.
+func (a *Archive) ResolveParts(ctx context.Context) (lock.Debian, time.Time, error) {
+	a.mutex.Lock()
+	defer a.mutex.Unlock()
+	if err := a.open(ctx); err != nil {
+		return lock.Debian{}, time.Time{}, err
+	}
+	parts, err := a.list(ctx, "download", slices.Concat(partPackages, nftPackages))
+	if err != nil {
+		return lock.Debian{}, time.Time{}, err
+	}
+	date, err := a.date()
+	return lock.Debian{Parts: parts}, date, err
+}

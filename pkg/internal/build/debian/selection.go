@@ -38,7 +38,7 @@ var toolPackages = []string{
 var systemPackages = []string{
 	essential, "systemd", "systemd-sysv", "systemd-resolved", "udev", "dbus", "kmod", "mount",
 	"login", "passwd", "ca-certificates", "tzdata", "netbase", "e2fsprogs", "ostree", "ostree-boot",
-	"containerd", "containernetworking-plugins", "iptables", "nftables", "conntrack", "iproute2", "ethtool",
+	"libseccomp2", "iptables", "nftables", "conntrack", "iproute2", "ethtool",
 	"procps", "less", "iputils-ping", "apparmor", "linux-sysctl-defaults", "tzdata-legacy",
 	// It starts only on VMware. It is in every format, so that one release serves the nodes of an OVA too.
 	"open-vm-tools",
@@ -64,7 +64,7 @@ func basePackages(wanted []string) []string {
 var initramfsPackages = []string{"dracut-core", "zstd", "fdisk", "gdisk", "dosfstools", "xfsprogs"}
 
 // partPackages give files to the cluster's container images.
-var partPackages = []string{"libc6", "catatonit", etcdPackage}
+var partPackages = []string{"libc6", "catatonit"}
 
 // controlPlanePackages give files to a control plane's OS, and are not installed.
 var controlPlanePackages = []string{keepalivedPackage}
@@ -78,10 +78,7 @@ var (
 // netbootPackages give a PXE image its boot loaders.
 var netbootPackages = []string{"ipxe"}
 
-const (
-	etcdPackage       = "etcd-server"
-	keepalivedPackage = "keepalived"
-)
+const keepalivedPackage = "keepalived"
 
 // BootLoaders returns the lock's tool packages whose files go onto media.
 func BootLoaders(pinned lock.Lock) []lock.Package {
@@ -90,5 +87,13 @@ func BootLoaders(pinned lock.Lock) []lock.Package {
 	})
 }
 
-// IsEtcd holds for the one of a lock's parts that a worker has nothing of.
-func IsEtcd(pkg lock.Package) bool { return pkg.Name == etcdPackage }
+// WithoutReplaced leaves out the packages whose programs imgbuild brings itself. An earlier lock pins them, and a
+// blueprint's package may depend on one. Such a package is installed, and dpkg.cfg keeps its programs out.
+func WithoutReplaced(pinned lock.Debian) lock.Debian {
+	without := func(packages []lock.Package, names ...string) []lock.Package {
+		return slices.DeleteFunc(slices.Clone(packages), func(pkg lock.Package) bool { return slices.Contains(names, pkg.Name) })
+	}
+	pinned.System = without(pinned.System, "containerd", "runc", "containernetworking-plugins")
+	pinned.Parts = without(pinned.Parts, "containerd", "etcd-server")
+	return pinned
+}

@@ -167,6 +167,9 @@ func addOwnFiles(ctx context.Context, node payload.Payload) error {
 	for _, file := range node.Files {
 		errs = append(errs, install(ctx, "payload"+file.Path, tree+file.Path, file.Executable))
 	}
+	for path, target := range node.Links {
+		errs = append(errs, linkInTree(path, target))
+	}
 	return errors.Join(append(errs,
 		systemctl(ctx, "enable", slices.Concat(baseUnits, node.Units)...),
 		systemctl(ctx, "mask", idleUnits...),

@@ -1,5 +1,5 @@
 // Package kubebin gets the Kubernetes programs into the cache: from the project's
-// release downloads, from conda-forge or from a directory.
+// release downloads, from conda-forge or from a directory. Those that come with imgbuild stay where they are.
 package kubebin
 
 import (
@@ -8,11 +8,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os/exec"
 	"regexp"
 	"slices"
 	"strings"
 
+	"imgbuild/internal/stack"
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/build/lock"
 	"imgbuild/pkg/internal/cache"
@@ -20,6 +20,8 @@ import (
 
 // The sources, as a lock names them.
 const (
+	// Bundled programs come with imgbuild. A lock pins their version, and no digest, as another compiler gives other bytes.
+	Bundled    = lock.BundledKubernetes
 	Upstream   = "upstream"
 	CondaForge = "conda-forge"
 	Directory  = "directory"
@@ -39,23 +41,26 @@ var versionPattern = regexp.MustCompile(`^\d+\.\d+\.\d+(-[0-9A-Za-z.]+)?$`)
 type Request struct {
 	// Version has no leading "v".
 	Version string
-	// Source is Upstream, CondaForge, the path of a directory, or empty for DefaultSource.
+	// Source is Bundled, Upstream, CondaForge, the path of a directory, or empty for DefaultSource.
 	Source string
 	// Arch is Go's name for it, such as amd64.
 	Arch string
 }
 
-// DefaultSource is conda-forge where micromamba is installed, and upstream elsewhere.
-func DefaultSource() string {
-	if _, err := exec.LookPath(micromamba); err == nil {
-		return CondaForge
+// DefaultSource is imgbuild itself for the version that it has, and upstream for the others.
+func DefaultSource(version string) string {
+	if version == stack.Default().Kubernetes {
+		return Bundled
 	}
 	return Upstream
 }
 
 // Resolve stores all the programs in the cache and returns their digests.
 func Resolve(ctx context.Context, c *cache.Cache, request Request) (lock.Kubernetes, error) {
-	request.Source = cmp.Or(request.Source, DefaultSource())
+	request.Source = cmp.Or(request.Source, DefaultSource(request.Version))
+	if request.Source == Bundled {
+		return lock.Kubernetes{Version: request.Version, Source: Bundled, Programs: []lock.Program{}}, nil
+	}
 	wanted := make([]lock.Program, len(programs))
 	for i, name := range programs {
 		wanted[i].Name = name
@@ -66,8 +71,12 @@ func Resolve(ctx context.Context, c *cache.Cache, request Request) (lock.Kuberne
 	return lock.Kubernetes{Version: request.Version, Source: kindOf(request.Source), Programs: wanted}, nil
 }
 
-// Missing names the programs that this release needs, and that a lock lacks.
+// Missing names the programs that this release needs, and that a lock lacks. That is all of them
+// if they came with an imgbuild that had another version.
 func Missing(locked lock.Kubernetes) []string {
+	if locked.Source == Bundled && DefaultSource(locked.Version) == Bundled {
+		return nil
+	}
 	return slices.DeleteFunc(slices.Clone(programs), func(name string) bool {
 		return slices.ContainsFunc(locked.Programs, func(p lock.Program) bool { return p.Name == name })
 	})
@@ -82,6 +91,9 @@ func Complete(ctx context.Context, c *cache.Cache, locked lock.Kubernetes, reque
 	if len(wanted) == 0 {
 		return locked, nil
 	}
+	if locked.Source == Bundled {
+		locked.Source = Upstream
+	}
 	request, err := lockedRequest(locked, request)
 	if err != nil {
 		return locked, err
@@ -95,6 +107,7 @@ func Complete(ctx context.Context, c *cache.Cache, locked lock.Kubernetes, reque
 }
 
 // Fetch returns the path in the cache of each named program, or of all when none is named.
+// It is not for Bundled ones.
 // The files are not executable. Only those that the cache lacks are taken from the lock's
 // source; request gives the architecture and a directory's path.
 func Fetch(ctx context.Context, c *cache.Cache, locked lock.Kubernetes, request Request, names ...string) (map[string]string, error) {
@@ -133,7 +146,7 @@ func Fetch(ctx context.Context, c *cache.Cache, locked lock.Kubernetes, request 
 }
 
 func kindOf(source string) string {
-	if source == "" || source == Upstream || source == CondaForge {
+	if source == "" || source == Bundled || source == Upstream || source == CondaForge {
 		return source
 	}
 	return Directory
@@ -159,7 +172,7 @@ func lockedRequest(locked lock.Kubernetes, request Request) (Request, error) {
 // sets the others.
 func obtain(ctx context.Context, c *cache.Cache, request Request, wanted []lock.Program) error {
 	if !versionPattern.MatchString(request.Version) {
-		return problem.Errorf("%q is not a Kubernetes version", request.Version).WithRemedy("write kubernetes.version like 1.34.3")
+		return problem.Errorf("%q is not a Kubernetes version", request.Version).WithRemedy("write kubernetes.version like %s", stack.Default().Kubernetes)
 	}
 	if _, ok := architectures[request.Arch]; !ok {
 		return fmt.Errorf("there are no Kubernetes programs for the architecture %q", request.Arch)

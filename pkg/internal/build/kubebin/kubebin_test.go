@@ -13,6 +13,7 @@ import (
 	"strings"
 	"testing"
 
+	"imgbuild/internal/stack"
 	"imgbuild/pkg/internal/build/lock"
 	"imgbuild/pkg/internal/cache"
 )
@@ -163,12 +164,15 @@ func fakeMicromamba(t *testing.T, action string) func() string {
 	}
 }
 
-func TestCondaIsTheDefaultWithMicromamba(t *testing.T) {
+func TestCondaServesALockOnlyWhenAskedFor(t *testing.T) {
 	t.Setenv("PROGRAMS", writePrograms(t, t.TempDir()))
 	t.Setenv(channelVariable, "file:///mirror")
 	lastCall := fakeMicromamba(t, `mkdir "$4" && cp -r "$PROGRAMS" "$4/bin"`)
 	c := newCache(t)
-	locked := resolve(t, c, "")
+	if DefaultSource("1.34.3") != Upstream || DefaultSource(stack.Default().Kubernetes) != Bundled {
+		t.Error("micromamba changes the default source")
+	}
+	locked := resolve(t, c, CondaForge)
 	if locked.Source != CondaForge {
 		t.Errorf("the source is %s", locked.Source)
 	}
@@ -178,9 +182,6 @@ func TestCondaIsTheDefaultWithMicromamba(t *testing.T) {
 	}
 
 	t.Setenv("PATH", t.TempDir())
-	if DefaultSource() != Upstream {
-		t.Error("the default without micromamba is not upstream")
-	}
 	assertFetches(t, c, locked, "", programs...)
 	_, err := Fetch(t.Context(), newCache(t), locked, request(""))
 	wantError(t, err, "needs micromamba")

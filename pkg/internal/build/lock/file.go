@@ -53,7 +53,7 @@ func (l Lock) damage() string {
 	if len(l.RPM.Trees) > 0 {
 		sets = [][]Package{d.Parts}
 	}
-	if l.Version < 1 || l.Created.IsZero() || len(l.Kubernetes.Programs) == 0 ||
+	if l.Version < 1 || l.Created.IsZero() || len(l.Kubernetes.Programs) == 0 && l.Kubernetes.Source != BundledKubernetes ||
 		slices.ContainsFunc(sets, func(set []Package) bool { return len(set) == 0 }) {
 		return "this is not a whole lock"
 	}

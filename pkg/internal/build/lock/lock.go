@@ -6,8 +6,11 @@ import (
 	"time"
 )
 
-// Version is the format version of a lock file.
-const Version = 1
+// Version is the format version of a lock file. Version 1 always has the digests of Kubernetes, and Debian's etcd and containerd.
+const Version = 2
+
+// BundledKubernetes is the source of the programs that come with imgbuild.
+const BundledKubernetes = "imgbuild"
 
 // Lock pins all that a build takes from outside. It serves both roles.
 type Lock struct {
@@ -63,7 +66,7 @@ type Package struct {
 // Kubernetes pins the Kubernetes programs.
 type Kubernetes struct {
 	Version string `json:"version"`
-	// Source is "upstream", "conda-forge" or "directory".
+	// Source is "upstream", "conda-forge", "directory", or BundledKubernetes, which has no Programs.
 	Source   string    `json:"source"`
 	Programs []Program `json:"programs"`
 }

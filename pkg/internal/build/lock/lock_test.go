@@ -59,7 +59,7 @@ func TestDamageIsNamed(t *testing.T) {
 	for text, want := range map[string]string{
 		stored[:100]: "not a lock",
 		"{}":         "not a whole lock",
-		strings.Replace(stored, `"version": 1`, `"version": 2`, 1): "format version 2",
+		strings.Replace(stored, `"version": 1`, `"version": 3`, 1): "format version 3",
 		strings.Replace(stored, "SUM", "../../etc/passwd", 1):      `"libc6" is damaged`,
 		strings.Replace(stored, "libc6", "--option", 1):            `"--option" is damaged`,
 	} {

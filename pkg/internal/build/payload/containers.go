@@ -6,6 +6,7 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"imgbuild/internal/sys/jsonfile"
 	"imgbuild/internal/text/problem"
@@ -22,18 +23,9 @@ type containers struct {
 	payload *Payload
 }
 
-func (c containers) addAll(ctx context.Context, request Request, programs map[string]string) error {
-	for _, image := range clusterImages(request, programs) {
-		spec, err := image.spec(request)
-		if err != nil {
-			return err
-		}
-		key, err := spec.Key(c.store)
-		if err != nil {
-			return err
-		}
-		err = c.add(ctx, spec.Name, key, func(dir string) (nodeconfig.Container, error) { return container.Assemble(spec, dir) })
-		if err != nil {
+func (c containers) addAll(ctx context.Context, request Request) error {
+	for _, group := range clusterImages(request) {
+		if err := c.addAssembled(ctx, group, request); err != nil {
 			return err
 		}
 	}
@@ -47,8 +39,9 @@ func (c containers) addAll(ctx context.Context, request Request, programs map[st
 				Cause: "the OS already has an image named " + pinned.Name, Remedy: "give this one another name, or remove it"}
 		}
 		pinned = container.WithoutSharedTag(pinned, request.Lock.Containers)
-		err := c.add(ctx, pinned.Name, cache.KeyOf(pinned), func(dir string) (nodeconfig.Container, error) {
-			return container.Export(ctx, c.store, request.Blueprint.Containers[index], pinned, request.Lock.Arch, dir)
+		err := c.add(ctx, pinned.Name, cache.KeyOf(pinned), func(dir string) ([]nodeconfig.Container, error) {
+			image, err := container.Export(ctx, c.store, request.Blueprint.Containers[index], pinned, request.Lock.Arch, dir)
+			return []nodeconfig.Container{image}, err
 		})
 		if err != nil {
 			return err
@@ -57,27 +50,43 @@ func (c containers) addAll(ctx context.Context, request Request, programs map[st
 	return nil
 }
 
-// add has write make the archive, unless the cache has it.
-func (c containers) add(ctx context.Context, name string, key cache.Key, write func(dir string) (nodeconfig.Container, error)) error {
-	const descriptionFile = "container.json"
+func (c containers) addAssembled(ctx context.Context, group []clusterImage, request Request) error {
+	specs, err := specsOf(group, request)
+	if err != nil {
+		return err
+	}
+	keys, names := make([]cache.Key, len(specs)), make([]string, len(specs))
+	for i, spec := range specs {
+		if keys[i], err = spec.Key(c.store); err != nil {
+			return err
+		}
+		names[i] = group[i].name
+	}
+	return c.add(ctx, strings.Join(names, ", "), cache.KeyOf(keys), func(dir string) ([]nodeconfig.Container, error) { return container.Assemble(dir, specs...) })
+}
+
+// add has write make one archive, unless the cache has it.
+func (c containers) add(ctx context.Context, name string, key cache.Key, write func(dir string) ([]nodeconfig.Container, error)) error {
+	const descriptionFile = "containers.json"
 	dir, err := c.store.Entry(ctx, "containers", key, func(dir string) error {
 		return c.display.Step("Packing "+name, func() error {
-			image, err := write(dir)
+			images, err := write(dir)
 			if err != nil {
 				return err
 			}
-			return jsonfile.Write(filepath.Join(dir, descriptionFile), image, 0o644)
+			return jsonfile.Write(filepath.Join(dir, descriptionFile), images, 0o644)
 		})
 	})
 	if err != nil {
 		return err
 	}
-	var image nodeconfig.Container
-	if err := jsonfile.Read(filepath.Join(dir, descriptionFile), &image); err != nil {
+	var images []nodeconfig.Container
+	if err := jsonfile.Read(filepath.Join(dir, descriptionFile), &images); err != nil {
 		return err
 	}
-	c.payload.Image.Containers = append(c.payload.Image.Containers, image)
+	archive := images[0].File
+	c.payload.Image.Containers = append(c.payload.Image.Containers, images...)
 	c.payload.Files = append(c.payload.Files,
-		File{Path: path.Join(nodeconfig.ContainerDir, image.File), Source: filepath.Join(dir, image.File), Digest: image.Digest})
+		File{Path: path.Join(nodeconfig.ContainerDir, archive), Source: filepath.Join(dir, archive), Digest: string(cache.KeyOf(images))})
 	return nil
 }

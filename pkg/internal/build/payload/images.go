@@ -7,18 +7,19 @@ import (
 
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/build/container"
+	"imgbuild/pkg/internal/build/guest"
 	"imgbuild/pkg/nodeconfig"
 )
 
 const (
-	// pauseTag is the tag that the node's containerd config names.
+	// pauseTag never changes, as a containerd config that a user has edited names it.
 	pauseTag = "3.10.1"
 	// nodeTag never changes, so an add-on runs on each node the copy in that node's OS.
 	nodeTag = "node"
 )
 
 // etcdTag tells the true version, because kubeadm picks etcd's flags by it.
-func etcdTag(parts Parts) string { return parts.EtcdVersion + "-0" }
+func etcdTag(programs Programs) string { return programs.Named("etcd").Version + "-0" }
 
 // clusterImage is a container image that is assembled around one program.
 type clusterImage struct {
@@ -28,35 +29,56 @@ type clusterImage struct {
 	tools map[string]string
 }
 
-func clusterImages(request Request, programs map[string]string) []clusterImage {
-	parts := request.Parts
+// clusterImages returns the role's images. Those that are one binary are in one group, and share its layer.
+func clusterImages(request Request) (groups [][]clusterImage) {
+	parts, source := request.Parts, func(name string) string { return request.Programs.Named(name).Source }
 	images := []clusterImage{
 		{name: "pause", tag: pauseTag, program: parts.Pause, args: []string{"-P"}}, // catatonit then does what pause does
-		{name: "kube-proxy", tag: nodeTag, program: programs["kube-proxy"], tools: parts.NFT},
-		{name: "routes", tag: nodeTag, program: request.Guests.Routes},
-		{name: "coredns", tag: nodeTag, program: request.Guests.CoreDNS},
-	}
-	for _, name := range staticPodPrograms[request.Role] {
-		images = append(images, clusterImage{name: name, tag: "v" + request.Lock.Kubernetes.Version, program: programs[name]})
+		{name: "kube-proxy", tag: nodeTag, program: source("kube-proxy"), tools: parts.NFT},
+		{name: "routes", tag: nodeTag, program: source(guest.Routes.File)},
+		{name: "coredns", tag: nodeTag, program: source(guest.CoreDNS.File)},
 	}
 	if request.Role == nodeconfig.ControlPlane {
-		images = append(images, clusterImage{name: "etcd", tag: etcdTag(parts), program: parts.Etcd})
+		for _, name := range staticPodPrograms {
+			images = append(images, clusterImage{name: name, tag: "v" + request.Lock.Kubernetes.Version, program: source(name)})
+		}
+		images = append(images, clusterImage{name: "etcd", tag: etcdTag(request.Programs), program: source("etcd")})
 	}
-	return images
+	for _, image := range images {
+		if i := slices.IndexFunc(groups, func(group []clusterImage) bool { return group[0].program == image.program }); i >= 0 {
+			groups[i] = append(groups[i], image)
+		} else {
+			groups = append(groups, []clusterImage{image})
+		}
+	}
+	return groups
 }
 
-func (i clusterImage) spec(request Request) (container.Spec, error) {
-	entrypoint := "/usr/local/bin/" + i.name
-	spec := container.Spec{
-		Name: nodeconfig.ImageRepository + "/" + i.name + ":" + i.tag, Arch: request.Lock.Arch, Created: request.Lock.Created,
-		Entrypoint: append([]string{entrypoint}, i.args...),
-		Files:      append(sortedFiles(i.tools), container.File{Path: entrypoint, Source: i.program}),
+// specsOf describes a group of images.
+func specsOf(group []clusterImage, request Request) (specs []container.Spec, err error) {
+	const bin = "/usr/local/bin/"
+	program := []container.File{{Path: bin + group[0].name, Source: group[0].program}}
+	for _, image := range group[1:] {
+		program = append(program, container.File{Path: bin + image.name, Link: group[0].name})
 	}
-	dynamic, err := needsLoader(i.program)
-	if dynamic || len(i.tools) > 0 {
-		spec.Base = sortedFiles(request.Parts.Libraries)
+	dynamic, err := needsLoader(group[0].program)
+	for _, image := range group {
+		layers := [][]container.File{program}
+		switch libraries := sortedFiles(request.Parts.Libraries); {
+		case dynamic:
+			layers = [][]container.File{libraries, program}
+		case len(image.tools) > 0:
+			layers = append(layers, libraries)
+		}
+		if len(image.tools) > 0 {
+			layers = append(layers, sortedFiles(image.tools))
+		}
+		specs = append(specs, container.Spec{
+			Name: nodeconfig.ImageRepository + "/" + image.name + ":" + image.tag, Arch: request.Lock.Arch, Created: request.Lock.Created,
+			Entrypoint: append([]string{bin + image.name}, image.args...), Layers: layers,
+		})
 	}
-	return spec, err
+	return specs, err
 }
 
 func sortedFiles(sources map[string]string) (files []container.File) {

@@ -8,13 +8,13 @@ import (
 	"io/fs"
 	"maps"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"imgbuild/firstboot"
 	"imgbuild/internal/osimage/containerdconf"
 	"imgbuild/pkg/blueprint"
-	"imgbuild/pkg/internal/build/kubebin"
 	"imgbuild/pkg/internal/build/lock"
 	"imgbuild/pkg/internal/cache"
 	"imgbuild/pkg/internal/progress"
@@ -25,6 +25,8 @@ import (
 type Payload struct {
 	Image nodeconfig.Image
 	Files []File
+	// Links are the targets of symbolic links, by path.
+	Links map[string]string
 	// Texts are small files, by path.
 	Texts map[string][]byte
 	// Units are to be enabled.
@@ -44,18 +46,13 @@ type Request struct {
 	Role      nodeconfig.Role
 	Blueprint *blueprint.Blueprint
 	Lock      lock.Lock
-	Guests    Guests
+	Programs  Programs
 	Parts     Parts
 }
 
-// Guests are the paths of the programs that come with imgbuild.
-type Guests struct{ Agent, Controller, Routes, CoreDNS string }
-
 // Parts are the single files that a distribution gives to the payload.
 type Parts struct {
-	Pause       string
-	Etcd        string
-	EtcdVersion string
+	Pause string
 	// Libraries are what a program linked against glibc needs, by their path in an image.
 	Libraries map[string]string
 	// NFT is the nft program and what it needs beyond Libraries, by their path in an image.
@@ -64,27 +61,9 @@ type Parts struct {
 	Host map[string]string
 }
 
-// hostPrograms run on the node itself, and staticPodPrograms in containers.
-var (
-	hostPrograms = map[nodeconfig.Role][]string{
-		nodeconfig.Worker:       {"kubelet"},
-		nodeconfig.ControlPlane: {"kubelet", "kubeadm", "kubectl"},
-	}
-	staticPodPrograms = map[nodeconfig.Role][]string{
-		nodeconfig.ControlPlane: {"kube-apiserver", "kube-controller-manager", "kube-scheduler"},
-	}
-)
-
 // Gather returns the payload, with its large files in the cache.
 func Gather(ctx context.Context, store *cache.Cache, display *progress.Display, request Request) (Payload, error) {
 	bp, pinned := request.Blueprint, request.Lock
-	onHost := programsOnHost(request.Role, bp)
-	programs, err := kubebin.Fetch(ctx, store, pinned.Kubernetes,
-		kubebin.Request{Version: pinned.Kubernetes.Version, Source: bp.Kubernetes.Source, Arch: pinned.Arch},
-		KubernetesPrograms(request.Role, bp)...)
-	if err != nil {
-		return Payload{}, err
-	}
 	payload := Payload{
 		Image: nodeconfig.Image{
 			Version: nodeconfig.Version, Role: request.Role, Name: bp.Name, Release: bp.Version,
@@ -93,31 +72,55 @@ func Gather(ctx context.Context, store *cache.Cache, display *progress.Display, 
 		},
 		Units: []string{"containerd.service", "imgbuild-firstboot.service", "imgbuild-judge.service"},
 	}
-	own := map[string]string{"/usr/bin/imgbuild-firstboot": request.Guests.Agent}
-	maps.Copy(own, request.Parts.Host)
 	if request.Role == nodeconfig.ControlPlane {
-		payload.Image.EtcdTag = etcdTag(request.Parts)
-		own["/usr/bin/imgbuild-controller"] = request.Guests.Controller
+		payload.Image.EtcdTag = etcdTag(request.Programs)
 	}
-	for _, file := range sortedFiles(own) {
-		digest, err := store.Digest(file.Source)
-		if err != nil {
-			return Payload{}, err
-		}
-		payload.Files = append(payload.Files,
-			File{Path: file.Path, Source: file.Source, Digest: digest, Executable: strings.HasSuffix(path.Dir(file.Path), "bin")})
-	}
-	for _, name := range onHost {
-		// A blob's name is its digest.
-		payload.Files = append(payload.Files,
-			File{Path: "/usr/bin/" + name, Source: programs[name], Digest: path.Base(programs[name]), Executable: true})
-	}
-	images := containers{store: store, display: display, payload: &payload}
-	if err := images.addAll(ctx, request, programs); err != nil {
+	if err := payload.addHostFiles(store, request); err != nil {
 		return Payload{}, err
 	}
+	images := containers{store: store, display: display, payload: &payload}
+	if err := images.addAll(ctx, request); err != nil {
+		return Payload{}, err
+	}
+	var err error
 	payload.Texts, err = texts(payload.Image, bp)
+	for program, units := range programUnits {
+		if request.Programs.Named(program).Source == "" {
+			maps.DeleteFunc(payload.Texts, func(name string, _ []byte) bool { return slices.Contains(units, path.Base(name)) })
+		}
+	}
 	return payload, err
+}
+
+// programUnits are left to the distribution if the program is.
+var programUnits = map[string][]string{"containerd": {"containerd.service"}, "dhcp": {"cni-dhcp.service", "cni-dhcp.socket"}}
+
+// addHostFiles has a binary of several programs once, and links to it under the other names.
+func (p *Payload) addHostFiles(store *cache.Cache, request Request) error {
+	p.Links = map[string]string{}
+	for _, file := range sortedFiles(request.Parts.Host) {
+		digest, err := store.Digest(file.Source)
+		if err != nil {
+			return err
+		}
+		p.Files = append(p.Files, File{Path: file.Path, Source: file.Source, Digest: digest, Executable: strings.HasSuffix(path.Dir(file.Path), "bin")})
+	}
+	for _, program := range request.Programs {
+		first := slices.IndexFunc(p.Files, func(file File) bool { return file.Digest == program.Digest })
+		switch {
+		case program.Path == "":
+		case first < 0:
+			p.Files = append(p.Files, File{Path: program.Path, Source: program.Source, Digest: program.Digest, Executable: true})
+		default:
+			// Both paths are absolute.
+			p.Links[program.Path], _ = filepath.Rel(path.Dir(program.Path), p.Files[first].Path)
+		}
+	}
+	// Debian's package has runc in both folders, and a user's config may name either.
+	if request.Programs.Named("runc").Source != "" {
+		p.Links["/usr/bin/runc"] = "../sbin/runc"
+	}
+	return nil
 }
 
 func texts(image nodeconfig.Image, bp *blueprint.Blueprint) (map[string][]byte, error) {
@@ -131,7 +134,7 @@ func texts(image nodeconfig.Image, bp *blueprint.Blueprint) (map[string][]byte, 
 		err = readTree(firstboot.ControlPlaneFiles, files)
 	}
 	for _, file := range bp.Customizations.Files {
-		if file.Path == containerdconf.Path && !strings.Contains(file.Data, containerdconf.MergedImport) {
+		if file.Path == containerdconf.Path && !containerdconf.ReadsDropIns(file.Data) {
 			files[containerdconf.UnreadNote] = []byte("The blueprint has replaced ../config.toml, so nothing here is read.\n")
 		}
 	}
@@ -145,16 +148,4 @@ func readTree(tree fs.FS, into map[string][]byte) error {
 		}
 		return err
 	})
-}
-
-// KubernetesPrograms names the programs in a role's OS, on the host or in a container image.
-func KubernetesPrograms(role nodeconfig.Role, bp *blueprint.Blueprint) []string {
-	return slices.Concat(programsOnHost(role, bp), staticPodPrograms[role], []string{"kube-proxy"})
-}
-
-func programsOnHost(role nodeconfig.Role, bp *blueprint.Blueprint) []string {
-	if bp.Kubernetes.Kubeadm {
-		role = nodeconfig.ControlPlane
-	}
-	return hostPrograms[role]
 }

@@ -140,7 +140,7 @@ func (l *library) commit(ref string, system System) (*manifest.Manifest, error) 
 		}
 	}
 	bp := osblueprint.Blueprint{Customizations: custom}
-	for _, name := range l.base.Requires() {
+	for _, name := range Requires() {
 		bp.Packages = append(bp.Packages, osblueprint.Package{Name: name})
 	}
 	for _, pkg := range l.bp.Packages {

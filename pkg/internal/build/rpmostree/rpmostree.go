@@ -14,31 +14,24 @@ import (
 // Formats are the image formats that this base can give.
 var Formats = []string{image.ISO, image.Raw, image.QCOW2, image.OSTree}
 
-// Base is what differs between the two.
+// Base is what differs between the distributions.
 type Base struct {
 	// The library's names for its image types.
 	commit, disk, installer string
-	// LacksContainerd has it take Debian's. GlibcMinor is what that must then run on.
-	LacksContainerd bool
-	GlibcMinor      int
 }
 
 // Bases are by name.
 var Bases = map[string]Base{
-	distro.Fedora:   {commit: "iot-commit", disk: "iot-raw-xz", installer: "iot-simplified-installer", GlibcMinor: 43},
-	distro.Fedora43: {commit: "iot-commit", disk: "iot-raw-xz", installer: "iot-simplified-installer", GlibcMinor: 42},
-	distro.CentOS:   {commit: "edge-commit", disk: "edge-raw-image", installer: "edge-simplified-installer", GlibcMinor: 34, LacksContainerd: true},
+	distro.Fedora:   {commit: "iot-commit", disk: "iot-raw-xz", installer: "iot-simplified-installer"},
+	distro.Fedora43: {commit: "iot-commit", disk: "iot-raw-xz", installer: "iot-simplified-installer"},
+	distro.CentOS:   {commit: "edge-commit", disk: "edge-raw-image", installer: "edge-simplified-installer"},
 }
 
-// Requires names the distribution's packages that the payload counts on. Both roles have all,
-// so that one lock serves both.
-func (b Base) Requires() []string {
-	names := []string{"ca-certificates", "conntrack-tools", "container-selinux", "containernetworking-plugins", "ethtool", "iproute",
+// Requires names the distribution's packages that the payload counts on. Both roles have all, so that one lock
+// serves both. runc and the CNI plugins are among them because the distribution's own tools bring those anyway.
+func Requires() []string {
+	return []string{"ca-certificates", "conntrack-tools", "container-selinux", "containernetworking-plugins", "ethtool", "iproute",
 		"iptables-nft", "keepalived", "nftables", "runc", "systemd-resolved"}
-	if !b.LacksContainerd {
-		names = append(names, "containerd")
-	}
-	return names
 }
 
 // Request is one manifest.

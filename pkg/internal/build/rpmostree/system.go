@@ -45,9 +45,9 @@ func Assemble(bp *blueprint.Blueprint, node payload.Payload) (System, error) {
 	}
 	release := strings.ReplaceAll(image.Release, "-", "_")
 	programs, containers := spec("imgbuild-kubernetes", image.Kubernetes,
-		"Kubernetes' programs for a "+string(image.Role)), spec("imgbuild-containers", image.Kubernetes, "The container images of a node")
+		"Kubernetes and the container runtime for a "+string(image.Role)), spec("imgbuild-containers", image.Kubernetes, "The container images of a node")
 	own := spec("imgbuild-node", release, "The agent, units and configs of a "+string(image.Role))
-	own.Requires = append(Bases[bp.Distro].Requires(), programs.Name, containers.Name)
+	own.Requires = append(Requires(), programs.Name, containers.Name)
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		file := files[name]
 		switch file.Path = name; {
@@ -79,6 +79,9 @@ func ownFiles(bp *blueprint.Blueprint, node payload.Payload) (map[string]rpmrepo
 		}
 		files[file.Path] = rpmrepo.File{Source: file.Source, Digest: file.Digest, Mode: mode}
 	}
+	for name, target := range node.Links {
+		files[name] = rpmrepo.File{Link: target, Mode: 0o777}
+	}
 	err := fs.WalkDir(embedded, "files", func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return err
@@ -87,10 +90,6 @@ func ownFiles(bp *blueprint.Blueprint, node payload.Payload) (map[string]rpmrepo
 		text(strings.TrimPrefix(name, "files"), data)
 		return err
 	})
-	if Bases[bp.Distro].LacksContainerd {
-		unit, _ := embedded.ReadFile("extra/containerd.service") // It is embedded.
-		text("/usr/lib/systemd/system/containerd.service", unit)
-	}
 	if firewall := bp.Customizations.Firewall; firewall != nil {
 		for _, t := range template.Must(template.ParseFS(embedded, "extra/firewalld.tmpl")).Templates() {
 			var rules bytes.Buffer

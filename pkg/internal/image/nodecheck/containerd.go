@@ -14,7 +14,6 @@ import (
 
 	"imgbuild/firstboot"
 	"imgbuild/internal/osimage/containerdconf"
-	"imgbuild/internal/osimage/distro"
 	"imgbuild/internal/text/problem"
 )
 
@@ -24,10 +23,8 @@ const (
 	useDropIn = "leave " + containerdconf.Path + " as it is, and put only your changes in " + containerdconf.DropInDir + "/NAME.toml"
 )
 
-// containerdConfig is the part of containerd's config, version 2, that a node depends on.
+// containerdConfig is the part of containerd's config that a node depends on, with the keys of version 2.
 type containerdConfig struct {
-	Version         int      `toml:"version"`
-	Imports         []string `toml:"imports"`
 	DisabledPlugins []string `toml:"disabled_plugins"`
 	GRPC            struct {
 		Address string `toml:"address"`
@@ -59,8 +56,6 @@ type criConfig struct {
 
 // checkContainerd merges the files as the node does, and blames the one after which the config stays broken.
 func (c *checker) checkContainerd() {
-	dropIns := c.matching(containerdconf.DropInDir + "/*.toml")
-	slices.SortFunc(dropIns, func(a, b File) int { return strings.Compare(a.Path, b.Path) })
 	main, found := c.file(containerdconf.Path)
 	if !found || main.Appended {
 		own, _ := fs.ReadFile(firstboot.Files, containerdconf.Path[1:]) // It is embedded.
@@ -68,11 +63,14 @@ func (c *checker) checkContainerd() {
 	}
 	c.checkHostsFiles()
 
+	files := c.importedBy(main)
+	c.checkDropInsAreRead(main, files)
+
 	merged := containerdconf.Table{}
 	var config containerdConfig
 	var broken error
 	var blamed File
-	for i, file := range append([]File{main}, dropIns...) {
+	for _, file := range files {
 		if !file.hasText() {
 			return
 		}
@@ -81,16 +79,12 @@ func (c *checker) checkContainerd() {
 			c.report(file, problem.New("containerd would not start: "+err.Error(), "correct it; "+useDropIn))
 			return
 		}
-		merged.Merge(table)
-		if config, err = decodeContainerd(merged); err != nil {
+		if err = c.checkConfigVersion(table); err == nil {
+			merged.Merge(withKeysOfVersion2(table))
+			config, err = decodeContainerd(merged)
+		}
+		if err != nil {
 			c.report(file, err)
-			return
-		}
-		// Only containerd 2 reads version 3. Its keys are others, which are not checked.
-		if i == 0 && config.Version == 3 && c.image.Distro == distro.Fedora {
-			return
-		}
-		if i == 0 && !c.checkImports(file, config.Imports, dropIns) {
 			return
 		}
 		before := broken
@@ -100,67 +94,77 @@ func (c *checker) checkContainerd() {
 		}
 	}
 	c.report(blamed, broken)
-	if registry := config.Plugins[criPlugin].Registry; !strings.Contains(registry.ConfigPath, hostsDir) {
+	if !config.readsHostsDir() {
 		for _, file := range c.matching(hostsDir) {
 			c.refuse(file.Place, "nothing reads "+file.Path+", because containerd's config_path does not name "+hostsDir, useDropIn)
 		}
 	}
 }
 
-// checkImports says whether the drop-ins are all that the main file imports.
-func (c *checker) checkImports(main File, imports []string, dropIns []File) bool {
-	merges := slices.Contains(imports, containerdconf.MergedImport) && (!main.isOwn() || !c.image.predatesDropIns())
-	replaced := main.isOwn() && c.image.hasPath(containerdconf.UnreadNote)
-	if slices.ContainsFunc(imports, func(pattern string) bool { return pattern != containerdconf.MergedImport && c.imported(pattern) }) {
-		c.checkReplacedSections(imports)
-		return false
+// importedBy returns the main file, and then those that it imports, in containerd's order.
+func (c *checker) importedBy(main File) []File {
+	files := []File{main}
+	for _, pattern := range containerdconf.Imports(main.Text) {
+		files = append(files, slices.SortedFunc(slices.Values(c.matching(pattern)), func(a, b File) int { return strings.Compare(a.Path, b.Path) })...)
 	}
-	for _, file := range dropIns {
+	return files
+}
+
+func (c *checker) checkDropInsAreRead(main File, imported []File) {
+	for _, file := range c.matching(containerdconf.DropInDir + "/*.toml") {
 		switch {
-		case replaced:
+		case main.isOwn() && c.image.hasPath(containerdconf.UnreadNote):
 			c.refuse(file.Place, "nothing reads "+file.Path+", because the image's blueprint replaces "+containerdconf.Path, useDropIn)
-		case merges:
-		case main.isOwn():
+		case main.isOwn() && c.image.predatesDropIns():
 			c.refuse(file.Place, "this image is of an earlier release, and does not read "+containerdconf.DropInDir, "build the image again")
-		default:
+		case !slices.ContainsFunc(imported, func(other File) bool { return other.Path == file.Path }):
 			c.refuse(cmp.Or(file.Place, main.Place), "nothing reads "+file.Path+", because your "+main.Path+" replaces the one that imports it", useDropIn)
 		}
 	}
-	return merges && !replaced || len(dropIns) == 0
+}
+
+// newestConfigVersion is the last version of the config that containerd reads.
+const newestConfigVersion = 4
+
+func (c *checker) checkConfigVersion(table containerdconf.Table) error {
+	version, _ := table["version"].(int64)
+	switch {
+	case version > newestConfigVersion:
+		return problem.Errorf("containerd reads no config of version %d", version).WithRemedy("write version = 2, 3 or %d, with that version's keys", newestConfigVersion)
+	case version > 2 && c.image.predatesDropIns():
+		return problem.New("this image is of an earlier release, whose containerd reads only version 2 of the config", "build the image again")
+	}
+	return nil
+}
+
+// withKeysOfVersion2 moves the settings that version 3 has split over two plugins back into one. containerd
+// takes either form in any file.
+func withKeysOfVersion2(table containerdconf.Table) containerdconf.Table {
+	plugins, _ := table["plugins"].(map[string]any)
+	cri := containerdconf.Table{}
+	for _, name := range []string{criPlugin, "io.containerd.cri.v1.runtime", "io.containerd.cri.v1.images"} {
+		if settings, found := plugins[name].(map[string]any); found {
+			cri.Merge(settings)
+			delete(plugins, name)
+		}
+	}
+	if pinned, _ := cri["pinned_images"].(map[string]any); pinned["sandbox"] != nil {
+		cri["sandbox_image"] = pinned["sandbox"]
+	}
+	if len(cri) > 0 {
+		plugins[criPlugin] = map[string]any(cri)
+	}
+	return table
+}
+
+// readsHostsDir holds also where containerd falls back on that folder.
+func (config containerdConfig) readsHostsDir() bool {
+	registry := config.Plugins[criPlugin].Registry
+	return strings.Contains(registry.ConfigPath, hostsDir) || registry.ConfigPath == "" && len(registry.Mirrors) == 0
 }
 
 // isOwn holds for the image's file, also with something appended.
 func (f File) isOwn() bool { return f.Appended || f.Place == problem.Problem{} }
-
-func importPattern(pattern string) string {
-	if path.IsAbs(pattern) {
-		return pattern
-	}
-	return path.Join(path.Dir(containerdconf.Path), pattern)
-}
-
-func (c *checker) imported(pattern string) bool { return len(c.matching(importPattern(pattern))) > 0 }
-
-// checkReplacedSections is for a user's own imports. In containerd 1.7 the last file with a CRI section replaces that section.
-func (c *checker) checkReplacedSections(imports []string) {
-	var last File
-	var config containerdConfig
-	for _, pattern := range imports {
-		for _, file := range c.matching(importPattern(pattern)) {
-			var imported containerdConfig
-			if toml.Unmarshal([]byte(file.Text), &imported) != nil {
-				continue
-			}
-			if _, replaces := imported.Plugins[criPlugin]; replaces {
-				last, config = file, imported
-			}
-		}
-	}
-	config.Version = 2 // An import need not repeat it.
-	if c.image.Distro != distro.Fedora && config.check() != nil {
-		c.refuse(last.Place, "containerd replaces its whole CRI section with the one in the imported "+last.Path+", and so loses what pods need", useDropIn)
-	}
-}
 
 func decodeContainerd(table containerdconf.Table) (containerdConfig, error) {
 	var config containerdConfig
@@ -177,13 +181,9 @@ func decodeContainerd(table containerdconf.Table) (containerdConfig, error) {
 
 // check returns the first reason why pods would not run.
 func (config containerdConfig) check() error {
-	if config.Version != 2 {
-		return problem.New("the node's containerd config has version 2",
-			"start the file with version = 2, and use that version's keys; "+useDropIn)
-	}
 	for _, name := range slices.Sorted(maps.Keys(config.Plugins)) {
-		if !strings.HasPrefix(name, "io.containerd.") || strings.HasPrefix(name, "io.containerd.cri.v1.") {
-			return problem.New(fmt.Sprintf("version 2 of containerd's config has no plugin %.100q", name),
+		if !strings.HasPrefix(name, "io.containerd.") {
+			return problem.New(fmt.Sprintf("containerd has no plugin %.100q", name),
 				fmt.Sprintf("write [plugins.%q]", criPlugin))
 		}
 	}
@@ -196,11 +196,13 @@ func (config containerdConfig) check() error {
 	switch {
 	case slices.Contains(config.DisabledPlugins, criPlugin) || slices.Contains(config.DisabledPlugins, "cri"):
 		return problem.New("the kubelet needs containerd's CRI plugin", "take it out of disabled_plugins")
-	case cri.Registry.ConfigPath != "" && (len(cri.Registry.Mirrors) > 0 || hasTLS):
-		return problem.New("containerd runs no pods with registry.mirrors or a registry's tls beside config_path",
+	case cri.Registry.ConfigPath != "" && len(cri.Registry.Mirrors) > 0 || hasTLS:
+		return problem.New("containerd runs no pods with registry.mirrors beside config_path, and ignores a registry's tls",
 			"put the mirror or the CA in "+hostsDir+`/REGISTRY/hosts.toml, as in [host."https://mirror.example.com"]`)
 	case cri.SystemdCgroup:
-		return problem.New("containerd runs no pods with the old key systemd_cgroup", "remove it; the node uses systemd's cgroups already")
+		return problem.New("containerd no longer has the key systemd_cgroup", "remove it; the node uses systemd's cgroups already")
+	case runtime.Type == "io.containerd.runc.v1" || runtime.Type == "io.containerd.runtime.v1.linux":
+		return problem.New("containerd no longer has the runtime "+runtime.Type, "write io.containerd.runc.v2")
 	case runtime.Type == "" || strings.Contains(runtime.Type, ".runc.") && !runtime.Options.SystemdCgroup:
 		return problem.New("the default runtime needs a runtime_type and the option SystemdCgroup = true, or pods restart without end", "set both; "+useDropIn)
 	case cri.SandboxImage == "":

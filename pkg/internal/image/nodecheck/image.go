@@ -15,6 +15,8 @@ const agentUnit = "imgbuild-firstboot.service"
 // Image is what is known of the OS beneath a config. Only what is surely missing is refused.
 type Image struct {
 	Distro string
+	// Kubernetes is empty while a lock may still choose the version.
+	Kubernetes string
 	// Packages are all that are installed if Resolved is set. Otherwise they are those that a blueprint adds to the role's.
 	Packages []string
 	Resolved bool
@@ -33,6 +35,9 @@ var rolePackages = []string{"openssh-server", "sudo"}
 // ImageOf describes the image that a blueprint will give.
 func ImageOf(bp *blueprint.Blueprint) Image {
 	image := Image{Distro: cmp.Or(bp.Distro, distro.Debian), Kubeadm: bp.Kubernetes.Kubeadm}
+	if bp.SetsKubernetesVersion() {
+		image.Kubernetes = bp.Kubernetes.Version
+	}
 	for _, pkg := range bp.Packages {
 		if !slices.Contains(rolePackages, pkg.Name) {
 			image.Packages = append(image.Packages, pkg.Name)

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"imgbuild/internal/kube/label"
+	"imgbuild/internal/kube/skew"
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/input/field"
 )
@@ -14,6 +15,24 @@ import (
 // removedFlags are found in old guides. Other unknown flags are accepted, since each release adds some.
 const removedFlags = "container-runtime network-plugin network-plugin-mtu cni-bin-dir cni-conf-dir cni-cache-dir " +
 	"docker-endpoint image-pull-progress-deadline dynamic-config-dir allow-privileged"
+
+// laterRemovedFlags have the first Kubernetes without them, for those that imgbuild's oldest still has.
+var laterRemovedFlags = map[string]string{
+	"1.35": "pod-infra-container-image",
+	"1.37": "application-metrics-count-limit boot-id-file container-hints containerd containerd-namespace enable-load-reader " +
+		"event-storage-age-limit event-storage-event-limit global-housekeeping-interval log-cadvisor-usage machine-id-file " +
+		"storage-driver-buffer-duration storage-driver-db storage-driver-host storage-driver-password storage-driver-secure " +
+		"storage-driver-table storage-driver-user",
+}
+
+func (i Image) hasLostFlag(name string) bool {
+	for since, flags := range laterRemovedFlags {
+		if listed(flags, name) {
+			return !skew.MinorOf(i.Kubernetes).Before(skew.MinorOf(since))
+		}
+	}
+	return listed(removedFlags, name)
+}
 
 // keysOfFlags are the keys of a KubeletConfiguration that these flags override.
 var keysOfFlags = map[string]string{
@@ -92,7 +111,7 @@ func parseFlags(text string) map[string][]string {
 
 func (c *checker) checkKubeletFlag(name string, values []string) error {
 	switch {
-	case listed(removedFlags, name):
+	case c.image.hasLostFlag(name):
 		return problem.New("the kubelet no longer has this flag, and does not start with it", "remove the flag")
 	case name == "node-labels":
 		for pair := range strings.SplitSeq(strings.Join(values, ","), ",") {

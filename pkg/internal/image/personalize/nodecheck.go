@@ -31,7 +31,7 @@ func (r *renderer) settleFiles(embedded types.Config) {
 // CheckImage holds the config against the OS that it goes with.
 func (r Result) CheckImage(info image.Info) error {
 	image := r.image
-	image.Units, image.Paths = info.Units, info.Paths
+	image.Kubernetes, image.Units, image.Paths = info.Image.Kubernetes, info.Units, info.Paths
 	image.Packages, image.Resolved = nil, len(info.Packages) > 0
 	for _, pkg := range info.Packages {
 		image.Packages = append(image.Packages, pkg.Name)
