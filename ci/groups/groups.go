@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// groupLimit is the most that a group may take on two cores. Split one that takes longer.
+// groupLimit is the most that a group of several tests may take on two cores. Split one that takes longer.
 const groupLimit = 45 * time.Minute
 
 // A test is named as FOLDER/FUNCTION or FOLDER/FUNCTION/SUBTEST, where FOLDER is under ci/.
@@ -137,8 +137,12 @@ var groups = []group{
 		"baddays/TestRehearsal/cloned-disk",
 		"baddays/TestRehearsal/broken-upgrade",
 	}},
-	{"upgrade-controlplane", []test{"upgrade/TestControlPlaneUpgradeKeepsItsData"}},
-	{"upgrade-worker", []test{"upgrade/TestWorkerUpgradeKeepsItsData"}},
+	{"earlier-versions", []test{
+		"upgrade/TestEarlierVersionsCompile",
+		"upgrade/TestReleasedLockBuildsWithItsKubernetes",
+	}},
+	{"etcd-steps", []test{"ha/TestThreeControlPlanesTakeEachEtcdStep"}},
+	{"upgrade-released", []test{"upgrade/TestReleasedClusterGoesToTheDefaultKubernetes"}},
 	{"upgrade-broken", []test{"upgrade/TestBrokenReleasesRollBack"}},
 	{"upgrade-hang", []test{"upgrade/TestReleaseThatHangsInTheInitramfsRollsBack"}},
 	{"upgrade-power", []test{"upgrade/TestPowerCutsAndAnUpgradeByStick"}},

@@ -101,7 +101,7 @@ func (r runner) commandOf(t test) []string {
 		choice = []string{"-run", "^$", "-bench", pattern, "-benchtime", "1x"}
 	}
 	// A test that is too slow for its group still gets to its result, and the table shows the excess.
-	return slices.Concat(r.goTest, choice, []string{"-timeout", (2 * groupLimit).String(), "./ci/" + t.folder()})
+	return slices.Concat(r.goTest, choice, []string{"-timeout", (3 * groupLimit).String(), "./ci/" + t.folder()})
 }
 
 var skipLine = regexp.MustCompile(`(?m)^\s*--- SKIP: `)

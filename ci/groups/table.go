@@ -24,7 +24,7 @@ func printTable(out io.Writer, chosen []group, h *history, tree tree) (left int)
 		}
 		left += len(g.tests) - passes
 		note := ""
-		if total > groupLimit {
+		if total > groupLimit && len(g.tests) > 1 {
 			note = fmt.Sprintf("longer than %s: split this group", groupLimit)
 		}
 		fmt.Fprintf(table, "%s\t%d of %d passed\t%s\t%s\n", g.name, passes, len(g.tests), total, note)

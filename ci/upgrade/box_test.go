@@ -40,16 +40,11 @@ type box struct {
 }
 
 func newBox(t *testing.T, firmware qemu.Firmware) *box {
-	return newBoxIn(t, need.Cluster(t, endpoint), firmware)
-}
-
-// newBoxIn takes a cluster directory, and further flags for the worker's build.
-func newBoxIn(t *testing.T, dir string, firmware qemu.Firmware, flags ...string) *box {
-	b := &box{lan: testnet.New(t), key: qemu.NewKey(t), dir: dir}
+	b := &box{lan: testnet.New(t), key: qemu.NewKey(t), dir: need.Cluster(t, endpoint)}
 	b.lan.StartDHCP(t, testnet.DHCP{Router: true})
 	out := t.TempDir()
-	need.Run(t, append([]string{"build", "--role=worker", "--format=qcow2,ostree", "-o", out, "--cluster", b.dir, "--name", boxName,
-		"--address", boxAddress + testnet.PrefixLength, "--gateway", testnet.Host, "--ssh-key", b.key.File}, flags...)...)
+	need.Run(t, "build", "--role=worker", "--format=qcow2,ostree", "-o", out, "--cluster", b.dir, "--name", boxName,
+		"--address", boxAddress+testnet.PrefixLength, "--gateway", testnet.Host, "--ssh-key", b.key.File)
 	b.build = filepath.Join(out, "worker.ostree")
 	b.VM = qemu.Start(t, b.lan, qemu.Machine{Disk: filepath.Join(out, "worker.qcow2"), Firmware: firmware})
 	b.controlPlane = nsnode.Start(t, b.lan, nsnode.Build(t, "controlplane", "--cluster", b.dir, "--name", "cp"), nsnode.Options{})

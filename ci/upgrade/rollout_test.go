@@ -47,7 +47,7 @@ func newFleet(t *testing.T) *fleet {
 	_, err = settings.WriteString("\n[controller_manager.args]\nnode-monitor-grace-period = \"2h\"\n")
 	must(t, errors.Join(err, settings.Close()))
 	f.controlPlane = nsnode.Start(t, f.lan, nsnode.Build(t, "controlplane", "--cluster", f.dir, "--name", "real"), nsnode.Options{})
-	for _, versions := range [][2]string{{"1.34.3", "3.0"}, {"1.34.4", "3.1"}, {"1.35.0", "3.1"}, {"1.36.0", "3.1"}} {
+	for _, versions := range [][2]string{{"1.35.3", "3.0"}, {"1.35.4", "3.1"}, {"1.36.0", "3.1"}, {"1.37.0", "3.1"}} {
 		need.Run(t, "release", "create", "--cluster", f.dir,
 			smallBuild(t, nodeconfig.ControlPlane, "controlplane", versions[0], versions[1]), smallBuild(t, nodeconfig.Worker, "worker", versions[0], versions[1]))
 	}
@@ -179,14 +179,15 @@ func TestRolloutOf500Nodes(t *testing.T) {
 	step("the plan", func(t *testing.T) {
 		plan := need.Output(t, f.command(t, "plan", "--release=2", "--wave=100"))
 		for _, pattern := range []string{
-			`(?m)^3 +cp-3 +controlplane +1 -> 2 +1.34.3 -> 1.34.4 +1 changed +\d\.\d kB$`, `(?m)^4 \(canary\) +w001 `, `(?m)^5 +w101 `, `(?m)^6 +w102 `,
-			`(?m)^when back +w400 `, `openssl 3.0 -> 3.1`, `Left out: real: it has not booted from a disk`, `release 2: 500, with a download of \d{3} kB`,
+			`(?m)^3 +cp-3 +controlplane +1 -> 2 +1.35.3 -> 1.35.4 +1 changed +\d\.\d kB$`, `(?m)^4 \(canary\) +w001 `, `(?m)^5 +w101 `, `(?m)^6 +w102 `,
+			`(?m)^when back +w400 `, `openssl 3.0 -> 3.1`,
+			`(?m)^1 +1.36.0 +imgbuild upgrade apply --release 3$`, `Left out: real: it has not booted from a disk`, `release 2: 500, with a download of \d{3} kB`,
 		} {
 			if !matches(pattern, plan) {
 				t.Errorf("the plan lacks %s:\n%.800s\n...\n%s", pattern, plan, plan[len(plan)-600:])
 			}
 		}
-		expectFailure(t, f.command(t, "plan"), "cp-1, cp-2, cp-3: a control plane cannot skip from Kubernetes 1.34 to 1.36")
+		expectFailure(t, f.command(t, "plan"), "cp-1, cp-2, cp-3: a control plane cannot skip from Kubernetes 1.35 to 1.37")
 		expectFailure(t, f.command(t, "plan", "--release=3", "--role=worker"), "a kubelet may not be newer than an API server")
 		expectFailure(t, f.apply(t), "need the repository's --url")
 		expectFailure(t, f.apply(t, "--url", f.url+"/elsewhere"), "has no releases.json")

@@ -65,7 +65,7 @@ func readiness(ready bool) corev1.NodeStatus {
 	if ready {
 		status = corev1.ConditionTrue
 	}
-	return corev1.NodeStatus{NodeInfo: corev1.NodeSystemInfo{KubeletVersion: "v1.34.3"},
+	return corev1.NodeStatus{NodeInfo: corev1.NodeSystemInfo{KubeletVersion: "v1.35.3"},
 		Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: status, LastHeartbeatTime: metav1.Now()}}}
 }
 
