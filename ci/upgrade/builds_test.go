@@ -62,13 +62,6 @@ func commitFiles(t testing.TB, build string, d description, files map[string][]b
 	must(t, os.WriteFile(filepath.Join(build, "imgbuild.json"), text, 0o644))
 }
 
-func writeTemp(t testing.TB, name, content string) string {
-	t.Helper()
-	path := filepath.Join(t.TempDir(), name)
-	must(t, os.WriteFile(path, []byte(content), 0o644))
-	return path
-}
-
 func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
