@@ -181,14 +181,14 @@ func TestRolloutOf500Nodes(t *testing.T) {
 		for _, pattern := range []string{
 			`(?m)^3 +cp-3 +controlplane +1 -> 2 +1.35.3 -> 1.35.4 +1 changed +\d\.\d kB$`, `(?m)^4 \(canary\) +w001 `, `(?m)^5 +w101 `, `(?m)^6 +w102 `,
 			`(?m)^when back +w400 `, `openssl 3.0 -> 3.1`,
-			`(?m)^1 +1.36.0 +imgbuild upgrade apply --release 3$`, `Left out: real: it has not booted from a disk`, `release 2: 500, with a download of \d{3} kB`,
+			`(?m)^1 +1.36.0 +- +imgbuild upgrade apply --release 3$`, `Left out: real: it has not booted from a disk`, `release 2: 500, with a download of \d{3} kB`,
 		} {
 			if !matches(pattern, plan) {
 				t.Errorf("the plan lacks %s:\n%.800s\n...\n%s", pattern, plan, plan[len(plan)-600:])
 			}
 		}
 		expectFailure(t, f.command(t, "plan"), "cp-1, cp-2, cp-3: a control plane cannot skip from Kubernetes 1.35 to 1.37")
-		expectFailure(t, f.command(t, "plan", "--release=3", "--role=worker"), "a kubelet may not be newer than an API server")
+		expectFailure(t, f.command(t, "plan", "--release=3", "--role=worker"), "the version skew policy forbids this")
 		expectFailure(t, f.apply(t), "need the repository's --url")
 		expectFailure(t, f.apply(t, "--url", f.url+"/elsewhere"), "has no releases.json")
 	})
