@@ -73,10 +73,11 @@ func withUser(name string) []file {
 func baseLayers(t *testing.T) (busybox, debian v1.Layer) {
 	root := need.DebianRoot(t, "test-images", "busybox-static", "bash-static", "bind9-dnsutils", "curl", "netcat-openbsd", "iproute2", "socat", "procps", "wget", "nginx", "apache2-bin")
 	files := append([]file{{name: "tmp/", mode: 0o1777}, {name: "root/"}, {name: "bin/busybox", content: read(t, root+"/usr/bin/busybox")}}, accounts...)
-	// The shell of Debian's BusyBox drops variables such as "data-1", which upstream's passes on.
-	files = append(files, file{name: "bin/sh", content: read(t, root+"/usr/bin/bash-static")})
+	// The shell of Debian's BusyBox drops variables such as "data-1", which upstream's passes on. The tests that
+	// need them call "sh". One that calls "/bin/sh" needs BusyBox's own words for an error.
+	files = append(files, file{name: "usr/local/bin/sh", content: read(t, root+"/usr/bin/bash-static")})
 	for applet := range strings.FieldsSeq(need.Output(t, exec.Command(root+"/usr/bin/busybox", "--list"))) {
-		if applet != "busybox" && applet != "sh" {
+		if applet != "busybox" {
 			files = append(files, file{name: "bin/" + applet, link: "busybox"})
 		}
 	}
