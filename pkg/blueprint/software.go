@@ -92,11 +92,12 @@ func (r *reader) absolute(path string) string {
 
 func (r *reader) checkKubernetes(k *Kubernetes) {
 	r.Optional(&k.Version, func(text string) (string, error) {
+		version, err := stack.ParseKubernetes(text)
 		// The patch that goes with a minor version changes with imgbuild, and a blueprint's meaning must not.
-		if strings.Count(text, ".") == 1 {
-			return "", problem.Errorf("%.100q is not a Kubernetes release", text).WithRemedy("give all three numbers, as in %q", stack.Default().Kubernetes)
+		if err == nil && strings.Count(text, ".") == 1 {
+			return "", problem.Errorf("%.100q is not a Kubernetes release", text).WithRemedy("give all three numbers, as in %q", version)
 		}
-		return stack.ParseKubernetes(text)
+		return version, err
 	})
 	r.Optional(&k.Source, func(text string) (string, error) {
 		if text == "upstream" || text == "conda-forge" {
