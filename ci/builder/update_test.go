@@ -33,7 +33,9 @@ func TestUpdateTakesOlderPackagesOnlyWhenAllowed(t *testing.T) {
 	if !bytes.Equal(readFile(t, lock), newer) {
 		t.Error("a refused update has changed the lock")
 	}
-	need.Output(t, update("sudo", "--allow-downgrade"))
+	if said, err := update("sudo", "--allow-downgrade").CombinedOutput(); err != nil || !bytes.Contains(said, []byte("sudo 99:1-1 -> ")) {
+		t.Errorf("the update ended with %v, and said:\n%s", err, said)
+	}
 	if bytes.Contains(readFile(t, lock), []byte("99:1-1")) {
 		t.Error("sudo has kept its pin")
 	}

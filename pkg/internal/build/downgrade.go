@@ -37,7 +37,7 @@ func (s *session) refuseDowngrade(ctx context.Context, before, after pinnedPacka
 		list = append(list[:shown], fmt.Sprintf("and %d more", len(list)-shown))
 	}
 	return problem.New("the mirror has older packages than were taken before, and these may lack security fixes ("+strings.Join(list, ", ")+")",
-		"use a mirror that is up to date and has the security updates, or run 'imgbuild lock --update --allow-downgrade'")
+		"use a mirror that is up to date and has the security updates, or give --allow-downgrade to 'imgbuild lock --update'")
 }
 
 // downgrades describes each package that goes back, by its name.

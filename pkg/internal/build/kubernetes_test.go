@@ -77,3 +77,15 @@ func TestALockOfAnotherImgbuildsOwnKubernetesLacksItsPrograms(t *testing.T) {
 		t.Errorf("another's lacks %v", missing)
 	}
 }
+
+func TestAWrongNameToUpdateGetsItsRemedy(t *testing.T) {
+	pinned := lock.Lock{Debian: lock.Debian{System: []lock.Package{{Name: "openssl"}}}}
+	for name, want := range map[string]string{"opensll": "did you mean openssl?", "etcd": "comes with imgbuild", "jq,openssl,sudo": "spaces between"} {
+		if got := nameRemedy(pinned, name); !strings.Contains(got, want) {
+			t.Errorf("%s: got %q, want %q", name, got, want)
+		}
+	}
+	if _, _, err := splitKubernetesVersion([]string{"kubernetes=1.36", "kubernetes=1.35"}); err == nil {
+		t.Error("two versions of Kubernetes were accepted")
+	}
+}

@@ -47,10 +47,7 @@ func Lock(ctx context.Context, source Source, options LockOptions, display *prog
 	s.options = options
 	var pinned lock.Lock
 	if options.Update {
-		if pinned, err = s.update(ctx, path); err == nil {
-			s.noteEnd(pinned.Kubernetes)
-			err = pinned.Write(path)
-		}
+		pinned, err = s.update(ctx, path)
 	} else {
 		pinned, err = s.lock(ctx, lockUse{path: path, uses: []debian.Use{debian.ControlPlane, debian.Netboot}, mustSave: true})
 	}
@@ -104,7 +101,7 @@ func (s *session) readLock(file string) (lock.Lock, error) {
 	})
 	if !fits || pinned.Arch != arch || len(pinned.Containers) != len(s.blueprint.Containers) {
 		return pinned, problem.Problem{File: file, Cause: "the lock was made for other packages or containers than the blueprint names",
-			Remedy: "run 'imgbuild lock --update' with this blueprint, or name another file with --lock"}
+			Remedy: "give the lock's own blueprint with --blueprint; if you have edited that, run 'imgbuild lock --update --blueprint FILE'"}
 	}
 	return pinned, nil
 }
@@ -117,7 +114,7 @@ func (s *session) checkKubernetes(file string, pinned lock.Lock) error {
 	}
 	if pinned.Request != requestOf(bp, version, bp.Kubernetes.Source) {
 		return problem.Problem{File: file, Cause: "the lock was made for other Kubernetes programs than the blueprint names",
-			Remedy: "run 'imgbuild lock --update kubernetes' with this blueprint, or name another file with --lock"}
+			Remedy: "run 'imgbuild lock --update kubernetes' with the same --blueprint, or name another file with --lock"}
 	}
 	if _, err := stack.LineOf(version); err != nil {
 		return problem.At(file, 0, "kubernetes.version", err)

@@ -18,18 +18,43 @@ import (
 // kubernetesName stands for the Kubernetes programs among the names to update.
 const kubernetesName = "kubernetes"
 
-// update returns what is to replace the lock in file.
+// update replaces the lock in file, and says which pins have moved.
 func (s *session) update(ctx context.Context, file string) (lock.Lock, error) {
+	// An update is also the remedy for a lock that is damaged.
+	old, readErr := lock.Read(file)
+	pinned, err := s.updated(ctx, file, old)
+	if err == nil {
+		err = pinned.Write(file)
+	}
+	if err != nil {
+		return pinned, err
+	}
+	if readErr == nil {
+		changes := lock.Changes(old, pinned)
+		if len(changes) == 0 {
+			s.progress.Notice("no version in " + file + " has changed")
+		}
+		for _, change := range changes {
+			s.progress.Notice(change)
+		}
+	}
+	s.noteEnd(pinned.Kubernetes)
+	return pinned, nil
+}
+
+func (s *session) updated(ctx context.Context, file string, old lock.Lock) (lock.Lock, error) {
 	names, version, err := splitKubernetesVersion(s.options.Names)
 	if err != nil {
 		return lock.Lock{}, err
 	}
-	// A version may also be named for a first lock.
-	if len(names) > 0 && (version == "" || fileio.Exists(file)) {
+	if len(names) > 0 && fileio.Exists(file) {
 		return s.updateNamed(ctx, file, names, version)
 	}
-	// An update is also the remedy for a lock that is damaged.
-	old, _ := lock.Read(file)
+	// A version may also be named for a first lock.
+	if len(names) > 0 && version == "" {
+		return lock.Lock{}, problem.Problem{File: file, Cause: "there is no such lock to update",
+			Remedy: "make it with 'imgbuild lock', or name another file with --lock"}
+	}
 	kubernetes, err := s.updatedKubernetes(old.Kubernetes, version)
 	if err != nil {
 		return lock.Lock{}, err
@@ -48,6 +73,9 @@ func (s *session) update(ctx context.Context, file string) (lock.Lock, error) {
 func splitKubernetesVersion(arguments []string) (names []string, version string, err error) {
 	for _, name := range arguments {
 		if text, found := strings.CutPrefix(name, kubernetesName+"="); found {
+			if version != "" {
+				return nil, "", problem.New("two versions of Kubernetes are named", "give one")
+			}
 			if version, err = stack.ParseKubernetes(text); err != nil {
 				return nil, "", err
 			}
@@ -88,8 +116,7 @@ func (s *session) updateNamed(ctx context.Context, file string, names []string, 
 			problems.Add(problem.Problem{File: file, Remedy: "leave the names out, to update all",
 				Cause: fmt.Sprintf("%q is not a container of the lock, and the packages of %s can only be updated together", name, pinned.Distro)})
 		case !isPackage:
-			problems.Add(problem.Problem{File: file, Cause: fmt.Sprintf("the lock pins nothing named %q", name),
-				Remedy: "give the name of a package or a container as the lock has it, or " + kubernetesName})
+			problems.Add(problem.Problem{File: file, Cause: fmt.Sprintf("the lock pins nothing named %q", name), Remedy: nameRemedy(pinned, name)})
 		}
 		if err != nil {
 			return pinned, err
@@ -109,6 +136,17 @@ func (s *session) updateNamed(ctx context.Context, file string, names []string, 
 	after = after.keepingDateOf(before)
 	pinned.Debian, pinned.Created = after.Debian, after.Date
 	return pinned, s.refuseDowngrade(ctx, before, after)
+}
+
+// nameRemedy is for a name that the lock does not pin.
+func nameRemedy(pinned lock.Lock, name string) string {
+	if slices.Contains([]string{"containerd", "etcd", "runc", "crictl"}, name) {
+		return "it comes with imgbuild, so use a newer imgbuild"
+	}
+	if nearest, ok := problem.Nearest(name, pinned.Names()); ok {
+		return "did you mean " + nearest + "?"
+	}
+	return "give names of packages or containers as the lock has them, with spaces between, or kubernetes=VERSION"
 }
 
 func (s *session) updateKubernetes(ctx context.Context, pinned *lock.Lock, version string) error {
