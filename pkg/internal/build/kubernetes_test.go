@@ -89,3 +89,20 @@ func TestAWrongNameToUpdateGetsItsRemedy(t *testing.T) {
 		t.Error("two versions of Kubernetes were accepted")
 	}
 }
+
+func TestAnUpdateWithoutTheLocksBlueprintIsRefused(t *testing.T) {
+	file, s := filepath.Join(released.Copy(t, "."), "imgbuild.lock"), sessionWith(t, "", new(strings.Builder))
+	pinned, err := lock.Read(file)
+	testneed.Must(t, err)
+	withJQ := *s.blueprint
+	withJQ.Packages = append(withJQ.Packages, blueprint.Package{Name: "jq"})
+	pinned.Request = requestOf(&withJQ, pinned.Kubernetes.Version, "")
+	testneed.Must(t, pinned.Write(file))
+
+	if _, err := s.update(t.Context(), file, false); err == nil || !strings.Contains(err.Error(), "give it with --blueprint") {
+		t.Errorf("got %v", err)
+	}
+	if kept, err := lock.Read(file); err != nil || kept.Request != pinned.Request {
+		t.Errorf("the lock has changed (%v)", err)
+	}
+}

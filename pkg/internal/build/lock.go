@@ -47,7 +47,7 @@ func Lock(ctx context.Context, source Source, options LockOptions, display *prog
 	s.options = options
 	var pinned lock.Lock
 	if options.Update {
-		pinned, err = s.update(ctx, path)
+		pinned, err = s.update(ctx, path, source.Blueprint != "")
 	} else {
 		pinned, err = s.lock(ctx, lockUse{path: path, uses: []debian.Use{debian.ControlPlane, debian.Netboot}, mustSave: true})
 	}
@@ -96,14 +96,19 @@ func (s *session) readLock(file string) (lock.Lock, error) {
 		return pinned, problem.Problem{File: file, Cause: "the lock was made for " + pinned.Distro + ", and this is " + s.blueprint.Distro,
 			Remedy: "name another file with --lock, as each base needs its own"}
 	}
-	fits := slices.ContainsFunc([]string{"", kubebin.Upstream, kubebin.CondaForge, kubebin.Directory}, func(source string) bool {
-		return pinned.Request == requestOf(s.blueprint, pinned.Kubernetes.Version, source)
-	})
-	if !fits || pinned.Arch != arch || len(pinned.Containers) != len(s.blueprint.Containers) {
+	if !s.fits(pinned) {
 		return pinned, problem.Problem{File: file, Cause: "the lock was made for other packages or containers than the blueprint names",
 			Remedy: "give the lock's own blueprint with --blueprint; if you have edited that, run 'imgbuild lock --update --blueprint FILE'"}
 	}
 	return pinned, nil
+}
+
+// fits reports whether a lock was made for the blueprint's packages and containers.
+func (s *session) fits(pinned lock.Lock) bool {
+	asked := slices.ContainsFunc([]string{"", kubebin.Upstream, kubebin.CondaForge, kubebin.Directory}, func(source string) bool {
+		return pinned.Request == requestOf(s.blueprint, pinned.Kubernetes.Version, source)
+	})
+	return asked && pinned.Arch == arch && len(pinned.Containers) == len(s.blueprint.Containers)
 }
 
 // checkKubernetes refuses a lock with another Kubernetes than the blueprint asks for. One that names no version takes the lock's.

@@ -19,9 +19,13 @@ import (
 const kubernetesName = "kubernetes"
 
 // update replaces the lock in file, and says which pins have moved.
-func (s *session) update(ctx context.Context, file string) (lock.Lock, error) {
+func (s *session) update(ctx context.Context, file string, hasBlueprint bool) (lock.Lock, error) {
 	// An update is also the remedy for a lock that is damaged.
 	old, readErr := lock.Read(file)
+	if readErr == nil && !hasBlueprint && old.Distro == s.blueprint.Distro && !s.fits(old) {
+		return old, problem.Problem{File: file, Cause: "the lock was made for a blueprint, and an update without it would drop its packages and containers",
+			Remedy: "give it with --blueprint, or remove the lock if you no longer use one"}
+	}
 	pinned, err := s.updated(ctx, file, old)
 	if err == nil {
 		err = pinned.Write(file)
