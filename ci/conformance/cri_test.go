@@ -3,38 +3,59 @@
 package conformance
 
 import (
+	"errors"
 	"maps"
 	"net/http"
+	"os/exec"
 	"slices"
 	"strings"
 	"testing"
 
 	"imgbuild/ci/internal/need"
+	"imgbuild/ci/internal/qemu"
 )
+
+const nriFlag = "--nri-socket=/run/nri/nri.sock"
 
 // criLeftOut is leftOut for cri-tools' tests.
 var criLeftOut = map[string]string{
 	"public image with digest": "it names the digest of an image that only a public registry has",
 }
 
+// criTests returns the names of the suite's tests, without its benchmarks.
+func criTests(t *testing.T) []string {
+	report := t.TempDir() + "/report.json"
+	need.Output(t, exec.Command(tool(t, "critest"), nriFlag, "--ginkgo.dry-run", "--ginkgo.json-report="+report))
+	listed, err := outcomesIn([]byte(read(t, report)))
+	must(t, err)
+	maps.DeleteFunc(listed, func(_, outcome string) bool { return outcome != passed })
+	return slices.Sorted(maps.Keys(listed))
+}
+
+// addCRINode adds a VM that has critest in /var, and no kubelet, which would remove the pods that it does not know.
+func (l lab) addCRINode(t *testing.T) qemu.Shell {
+	vm := l.addVM(t)
+	url := l.lan.Serve(t, http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) { http.ServeFile(w, request, tool(t, "critest")) }))
+	host, port, _ := strings.Cut(strings.TrimPrefix(url, "http://"), ":")
+	vm.Run(t, "exec 3<>/dev/tcp/"+host+"/"+port+`; printf 'GET /critest HTTP/1.0\r\n\r\n' >&3; sed '1,/^\r$/d' <&3 >/var/critest; chmod +x /var/critest`)
+	vm.Run(t, "systemctl stop imgbuild-firstboot kubelet && crictl --timeout=2m rmp --all --force")
+	return vm
+}
+
 func TestCRI(t *testing.T) {
-	outcomes := loadResults(t, "critest")
-	// The suite skips what a runtime need not have, and its own benchmarks.
-	ran := func() []string {
-		return slices.DeleteFunc(slices.Sorted(maps.Keys(outcomes.Outcomes)), func(name string) bool { return strings.HasPrefix(outcomes.Outcomes[name], "skipped") })
+	all := criTests(t)
+	outcomes := loadResults(t, "critest", all)
+	if due := slices.DeleteFunc(slices.Clone(all), func(name string) bool { return !outcomes.isDue(name, criLeftOut) }); len(due) > 0 {
+		vm := newLab(t).addCRINode(t)
+		for batch := range slices.Chunk(due, batchSize) {
+			said, runErr := vm.Try("cd /var && rm -f report.json && ./critest " + nriFlag + " '" + strings.Join(ginkgoFlags(batch, "report.json"), "' '") + "'")
+			log, err := newLog(t)
+			must(t, err)
+			_, err = log.WriteString(said)
+			must(t, errors.Join(err, log.Close()))
+			logBatch(t, batch, runErr, log)
+			must(t, outcomes.add([]byte(vm.Run(t, "cat /var/report.json")), batch))
+		}
 	}
-	isDue := func(name string) bool { return outcomes.Outcomes[name] != passed && reasonFor(name, criLeftOut) == "" }
-	if len(ran()) == 0 || slices.ContainsFunc(ran(), isDue) {
-		l := newLab(t)
-		vm := l.addVM(t)
-		url := l.lan.Serve(t, http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) { http.ServeFile(w, request, tool(t, "critest")) }))
-		host, port, _ := strings.Cut(strings.TrimPrefix(url, "http://"), ":")
-		vm.Run(t, "exec 3<>/dev/tcp/"+host+"/"+port+`; printf 'GET /critest HTTP/1.0\r\n\r\n' >&3; sed '1,/^\r$/d' <&3 >/var/critest; chmod +x /var/critest`)
-		// The kubelet would remove the pods that it does not know.
-		vm.Run(t, "systemctl stop imgbuild-firstboot kubelet")
-		said, _ := vm.Try("cd /var && ./critest --ginkgo.no-color --ginkgo.json-report=report.json --ginkgo.timeout=2h --nri-socket=/run/nri/nri.sock")
-		need.Keep(t, "critest.log", said)
-		must(t, outcomes.add([]byte(vm.Run(t, "cat /var/report.json")), func(string) bool { return true }))
-	}
-	outcomes.judge(t, ran(), criLeftOut)
+	outcomes.judge(t, all, criLeftOut)
 }

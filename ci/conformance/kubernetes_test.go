@@ -3,8 +3,6 @@
 package conformance
 
 import (
-	"cmp"
-	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -27,12 +25,8 @@ var (
 	focus = flag.String("focus", ".", "run only the conformance tests whose names match")
 )
 
-const (
-	// batchSize is how many tests one run of the suite's program takes. An interruption loses the batches under way.
-	batchSize = 8
-	// parallelRuns suits two cores, as most tests wait most of the time.
-	parallelRuns = 5
-)
+// parallelRuns suits two cores, as most tests wait most of the time.
+const parallelRuns = 5
 
 // onVM names tests by a part of their name, with what the nodes in namespaces lack for them.
 var onVM = map[string]string{
@@ -52,14 +46,14 @@ func conformanceTests(t *testing.T) (names []string) {
 }
 
 func TestKubernetesConformance(t *testing.T) {
-	all, outcomes := conformanceTests(t), loadResults(t, "conformance")
 	wanted, err := regexp.Compile(*focus)
 	must(t, err)
-	all = slices.DeleteFunc(all, func(name string) bool { return !wanted.MatchString(name) })
+	all := slices.DeleteFunc(conformanceTests(t), func(name string) bool { return !wanted.MatchString(name) })
+	outcomes := loadResults(t, "conformance", all)
 	var parallel, serial, kernel []string
 	for _, name := range all {
 		switch {
-		case outcomes.Outcomes[name] == passed || reasonFor(name, leftOut) != "":
+		case !outcomes.isDue(name, leftOut):
 		case reasonFor(name, onVM) != "":
 			kernel = append(kernel, name)
 		case strings.Contains(name, "[Serial]"):
@@ -86,31 +80,17 @@ func TestKubernetesConformance(t *testing.T) {
 	outcomes.judge(t, all, leftOut)
 }
 
-// deal puts neighbours into different batches, as the slow tests stand together.
-func deal(names []string) [][]string {
-	batches := make([][]string, (len(names)+batchSize-1)/batchSize)
-	for i, name := range names {
-		batches[i%len(batches)] = append(batches[i%len(batches)], name)
-	}
-	return batches
-}
-
 func (l lab) runAll(t *testing.T, outcomes *results, names []string, runs int) {
-	logs := filepath.Join(testneed.Checkout(t), "out/conformance")
 	kubectl := filepath.Join(t.TempDir(), "kubectl")
-	must(t, errors.Join(os.MkdirAll(logs, 0o755), os.Symlink(testneed.Built(t, "lib/imgbuild/amd64/kubernetes-all"), kubectl)))
+	must(t, os.Symlink(testneed.Built(t, "lib/imgbuild/amd64/kubernetes-all"), kubectl))
 	var group errgroup.Group
 	group.SetLimit(runs)
 	for _, batch := range deal(names) {
 		report := filepath.Join(t.TempDir(), "report.json")
-		args := []string{"--kubeconfig=" + l.api.Kubeconfig, "--kubectl-path=" + kubectl, "--provider=skeleton", "--disable-log-dump",
-			"--ginkgo.no-color", "--ginkgo.silence-skips", "--ginkgo.poll-progress-after=6m", "--ginkgo.json-report=" + report}
-		for _, name := range batch {
-			args = append(args, "--ginkgo.focus="+strings.ReplaceAll(regexp.QuoteMeta(name), " ", " +")+"$")
-		}
+		args := append(ginkgoFlags(batch, report), "--kubeconfig="+l.api.Kubeconfig, "--kubectl-path="+kubectl, "--provider=skeleton", "--disable-log-dump")
 		run := l.lan.Command(t.Context(), tool(t, "e2e.test"), args...)
 		group.Go(func() error {
-			log, err := os.CreateTemp(logs, "*.log")
+			log, err := newLog(t)
 			if err != nil {
 				return err
 			}
@@ -121,8 +101,8 @@ func (l lab) runAll(t *testing.T, outcomes *results, names []string, runs int) {
 			if err != nil {
 				return fmt.Errorf("the suite ended with %w, and left no report: see %s", runErr, log.Name())
 			}
-			t.Logf("%d tests from %.70s...: %v, logged in %s", len(batch), batch[0], cmp.Or(runErr, errors.New(passed)), log.Name())
-			return outcomes.add(text, func(name string) bool { return slices.Contains(batch, name) })
+			logBatch(t, batch, runErr, log)
+			return outcomes.add(text, batch)
 		})
 	}
 	must(t, group.Wait())

@@ -5,6 +5,7 @@ package conformance
 import (
 	"cmp"
 	"encoding/json"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -25,8 +26,8 @@ type results struct {
 	Outcomes map[string]string `json:"outcomes"`
 }
 
-// loadResults starts anew if the images differ from those of the last run, or with AGAIN=1.
-func loadResults(t *testing.T, suite string) *results {
+// loadResults starts anew if the images differ from those of the last run. With AGAIN=1 it forgets the named tests.
+func loadResults(t *testing.T, suite string, names []string) *results {
 	var commits []string
 	for _, role := range []string{"controlplane", "worker"} {
 		var built struct{ Images []struct{ Commit string } }
@@ -34,14 +35,17 @@ func loadResults(t *testing.T, suite string) *results {
 		commits = append(commits, built.Images[0].Commit)
 	}
 	r := &results{path: need.Kept(t, suite+".json")}
-	if jsonfile.Read(r.path, r) != nil || !slices.Equal(r.Commits, commits) || *again {
+	if jsonfile.Read(r.path, r) != nil || !slices.Equal(r.Commits, commits) {
 		r.Commits, r.Outcomes = commits, map[string]string{}
+	}
+	if *again {
+		maps.DeleteFunc(r.Outcomes, func(name, _ string) bool { return slices.Contains(names, name) })
 	}
 	return r
 }
 
-// add takes a report in Ginkgo's JSON. It passes over the tests that were not asked for.
-func (r *results) add(report []byte, asked func(name string) bool) error {
+// outcomesIn reads a report in Ginkgo's JSON.
+func outcomesIn(report []byte) (map[string]string, error) {
 	var suites []struct {
 		SpecReports []struct {
 			ContainerHierarchyTexts []string
@@ -50,17 +54,35 @@ func (r *results) add(report []byte, asked func(name string) bool) error {
 		}
 	}
 	if err := json.Unmarshal(report, &suites); err != nil {
+		return nil, err
+	}
+	outcomes := map[string]string{}
+	for _, spec := range suites[0].SpecReports {
+		if spec.LeafNodeText != "" {
+			name := strings.Join(strings.Fields(strings.Join(append(spec.ContainerHierarchyTexts, spec.LeafNodeText), " ")), " ")
+			outcomes[name] = strings.TrimSuffix(spec.State+": "+spec.Failure.Message, ": ")
+		}
+	}
+	return outcomes, nil
+}
+
+// add stores what a report says of the tests in a batch.
+func (r *results) add(report []byte, batch []string) error {
+	outcomes, err := outcomesIn(report)
+	if err != nil {
 		return err
 	}
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	for _, spec := range suites[0].SpecReports {
-		name := strings.Join(strings.Fields(strings.Join(append(spec.ContainerHierarchyTexts, spec.LeafNodeText), " ")), " ")
-		if spec.LeafNodeText != "" && asked(name) {
-			r.Outcomes[name] = strings.TrimSuffix(spec.State+": "+spec.Failure.Message, ": ")
-		}
+	for _, name := range batch {
+		r.Outcomes[name] = outcomes[name]
 	}
 	return jsonfile.Write(r.path, r, 0o644)
+}
+
+// isDue reports whether a test has yet to pass.
+func (r *results) isDue(name string, leftOut map[string]string) bool {
+	return r.Outcomes[name] != passed && reasonFor(name, leftOut) == ""
 }
 
 // reasonFor returns the reason beside the part of a test's name in a table, if it has one.
