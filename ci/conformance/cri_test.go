@@ -4,6 +4,7 @@ package conformance
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"net/http"
 	"os/exec"
@@ -19,7 +20,8 @@ const nriFlag = "--nri-socket=/run/nri/nri.sock"
 
 // criLeftOut is leftOut for cri-tools' tests.
 var criLeftOut = map[string]string{
-	"public image with digest": "it names the digest of an image that only a public registry has",
+	"public image with digest":   "it names the digest of an image that only a public registry has",
+	"should support MaskedPaths": "it masks /bin/ls, and the shell of Debian's BusyBox has an ls of its own",
 }
 
 // criTests returns the names of the suite's tests, without its benchmarks.
@@ -42,11 +44,22 @@ func (l lab) addCRINode(t *testing.T) qemu.Shell {
 	return vm
 }
 
+// withSuitesOwnSkips adds the tests that the suite has skipped, for something that containerd does not have yet.
+func withSuitesOwnSkips(outcomes *results) map[string]string {
+	all := maps.Clone(criLeftOut)
+	for name, outcome := range outcomes.Outcomes {
+		if reason, skipped := strings.CutPrefix(outcome, "skipped: "); skipped {
+			all[name] = fmt.Sprintf("the suite skips it: %.120s", reason)
+		}
+	}
+	return all
+}
+
 func TestCRI(t *testing.T) {
 	all := criTests(t)
 	outcomes := loadResults(t, "critest", all)
-	if due := slices.DeleteFunc(slices.Clone(all), func(name string) bool { return !outcomes.isDue(name, criLeftOut) }); len(due) > 0 {
-		vm := newLab(t).addCRINode(t)
+	if due := slices.DeleteFunc(slices.Clone(all), func(name string) bool { return !outcomes.isDue(name, withSuitesOwnSkips(outcomes)) }); len(due) > 0 {
+		vm := newLab(t, criRecipes(t)).addCRINode(t)
 		for batch := range slices.Chunk(due, batchSize) {
 			said, runErr := vm.Try("cd /var && rm -f report.json && ./critest " + nriFlag + " '" + strings.Join(ginkgoFlags(batch, "report.json"), "' '") + "'")
 			log, err := newLog(t)
@@ -57,5 +70,5 @@ func TestCRI(t *testing.T) {
 			must(t, outcomes.add([]byte(vm.Run(t, "cat /var/report.json")), batch))
 		}
 	}
-	outcomes.judge(t, all, criLeftOut)
+	outcomes.judge(t, all, withSuitesOwnSkips(outcomes))
 }

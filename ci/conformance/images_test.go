@@ -69,9 +69,13 @@ func withUser(name string) []file {
 	return []file{passwd, group}
 }
 
+func debianRoot(t *testing.T) string {
+	return need.DebianRoot(t, "test-images", "busybox-static", "bash-static", "bind9-dnsutils", "curl", "netcat-openbsd", "iproute2", "socat", "procps", "wget", "nginx", "apache2-bin")
+}
+
 // baseLayers returns BusyBox by itself, and Debian with the tools that the tests call.
 func baseLayers(t *testing.T) (busybox, debian v1.Layer) {
-	root := need.DebianRoot(t, "test-images", "busybox-static", "bash-static", "bind9-dnsutils", "curl", "netcat-openbsd", "iproute2", "socat", "procps", "wget", "nginx", "apache2-bin")
+	root := debianRoot(t)
 	files := append([]file{{name: "tmp/", mode: 0o1777}, {name: "root/"}, {name: "bin/busybox", content: read(t, root+"/usr/bin/busybox")}}, accounts...)
 	// The shell of Debian's BusyBox drops variables such as "data-1", which upstream's passes on. The tests that
 	// need them call "sh". One that calls "/bin/sh" needs BusyBox's own words for an error.
@@ -83,6 +87,13 @@ func baseLayers(t *testing.T) (busybox, debian v1.Layer) {
 	}
 	whole := need.Output(t, exec.Command("tar", "--create", "--directory", root, "--exclude=./usr/share/[dlim][oan]*", "--exclude=./var/cache/*", "--exclude=./var/lib/*", "--exclude=./dev/*", "."))
 	return layerOf(t, files...), static.NewLayer([]byte(whole), types.OCIUncompressedLayer)
+}
+
+var nginxConfig = v1.Config{Cmd: []string{"nginx", "-g", "daemon off;"}}
+
+func nginxFiles(port int) []file {
+	return []file{{name: "var/lib/nginx/"}, {name: "usr/share/nginx/html/index.html", content: "Welcome to nginx"},
+		{name: "etc/nginx/nginx.conf", content: fmt.Sprintf("events {}\nhttp { access_log /dev/stdout; server { listen %d; root /usr/share/nginx/html; } }", port)}}
 }
 
 // recipes has upstream's test programs, on Debian's files where upstream has Alpine's.
@@ -103,37 +114,19 @@ func recipes(t *testing.T) map[string]recipe {
 			file{name: "etc/os-release", content: `NAME="Debian, in place of Alpine Linux"`})
 		return recipe{layers: append(slices.Clone(agnhost.layers), data), config: v1.Config{Entrypoint: []string{"/agnhost"}, Cmd: []string{"test-webserver"}}}
 	}
-	nginx := func(port int) recipe {
-		return on(debian, v1.Config{Cmd: []string{"nginx", "-g", "daemon off;"}}, file{name: "var/lib/nginx/"}, file{name: "usr/share/nginx/html/index.html", content: "Welcome to nginx"},
-			file{name: "etc/nginx/nginx.conf", content: fmt.Sprintf("events {}\nhttp { access_log /dev/stdout; server { listen %d; root /usr/share/nginx/html; } }", port)})
-	}
 	setUID := program("bin/nnp", "nonewprivs")
 	setUID.mode = 0o4755
 	shell := func(user string) recipe { return on(busybox, v1.Config{User: user, Cmd: []string{"sh"}}) }
-	sameShell := shell("")
-	sameShell.sameForAllTags = true
 	pause := on(busybox, v1.Config{User: "65535:65535", Entrypoint: []string{"/pause"}},
 		file{name: "pause", content: "#!/bin/sh\ntrap 'exit 0' TERM INT\nwhile true; do sleep 3600 & wait; done\n"})
 	etcd := testneed.Built(t, "lib/imgbuild/amd64/etcd-"+skew.MinorOf(stack.Default().Etcd).String())
 
 	return map[string]recipe{
 		"agnhost": agnhost, "nautilus": picture("nautilus"), "kitten": picture("kitten"), "pause": pause,
-		"busybox": shell(""), "nonroot": shell("1234"), "nginx": nginx(80),
+		"busybox": shell(""), "nonroot": shell("1234"), "nginx": on(debian, nginxConfig, nginxFiles(80)...),
 		"glibc-dns-testing": on(debian, v1.Config{Cmd: []string{"bash"}}),
 		"nonewprivs":        on(busybox, v1.Config{Cmd: []string{"nnp"}}, setUID),
 		"sample-apiserver":  on(busybox, v1.Config{Entrypoint: []string{"/sample-apiserver"}}, program("sample-apiserver", "sample-apiserver")),
 		"etcd":              on(busybox, v1.Config{}, file{name: "usr/local/bin/etcd", content: read(t, etcd)}),
-
-		// The rest are for cri-tools.
-		"hostnet-nginx-amd64": nginx(12003),
-		"httpd": on(debian, v1.Config{Cmd: []string{"httpd", "-D", "FOREGROUND"}}, file{name: "usr/local/bin/httpd", link: "/usr/sbin/apache2"},
-			file{name: "etc/apache2/apache2.conf", content: "LoadModule mpm_event_module /usr/lib/apache2/modules/mod_mpm_event.so\n" +
-				"LoadModule authz_core_module /usr/lib/apache2/modules/mod_authz_core.so\nListen 80\nUser nobody\nGroup nogroup\n" +
-				"PidFile /tmp/httpd.pid\nDocumentRoot /tmp\nErrorLog /proc/self/fd/2\n"}),
-		"test-image-latest": shell(""), "test-image-tag": shell(""), "test-image-tags": sameShell,
-		"test-image-1": shell(""), "test-image-2": shell(""), "test-image-3": shell(""),
-		"test-image-user-uid": shell("1002"), "test-image-user-username": shell("www-data"),
-		"test-image-user-uid-group": shell("1003:1003"), "test-image-user-username-group": shell("www-data:www-data"),
-		"test-image-predefined-group": on(busybox, v1.Config{User: "default-user", Cmd: []string{"sh"}}, withUser("default-user")...),
 	}
 }

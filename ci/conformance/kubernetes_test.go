@@ -64,7 +64,7 @@ func TestKubernetesConformance(t *testing.T) {
 	}
 	if len(parallel)+len(serial) > 0 {
 		t.Run("in namespaces", func(t *testing.T) {
-			l := newLab(t)
+			l := newLab(t, recipes(t))
 			l.addNamespaceWorkers(t, 2)
 			l.runAll(t, outcomes, parallel, parallelRuns)
 			l.runAll(t, outcomes, serial, 1)
@@ -72,7 +72,7 @@ func TestKubernetesConformance(t *testing.T) {
 	}
 	if len(kernel) > 0 {
 		t.Run("on a VM", func(t *testing.T) {
-			l := newLab(t)
+			l := newLab(t, recipes(t))
 			l.addVM(t)
 			l.runAll(t, outcomes, kernel, 1)
 		})

@@ -26,10 +26,10 @@ type lab struct {
 	workerFlags []string
 }
 
-func newLab(t *testing.T) lab {
+func newLab(t *testing.T, images map[string]recipe) lab {
 	l, dir := lab{lan: testnet.New(t), key: qemu.NewKey(t)}, need.Cluster(t, endpoint)
 	l.lan.StartDHCP(t, testnet.DHCP{Router: true})
-	flags := []string{"--cluster", dir, "--butane", serveImages(t, l.lan, recipes(t))}
+	flags := []string{"--cluster", dir, "--butane", serveImages(t, l.lan, images)}
 	nsnode.Start(t, l.lan, nsnode.Build(t, "controlplane", append(flags, "--name=cp")...), nsnode.Options{})
 	l.api, l.workerFlags = kube.Open(t, l.lan, dir), append(flags, "--ssh-key", l.key.File)
 	l.api.WaitNode(t, "cp", kube.Ready)
