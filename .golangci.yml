@@ -14,7 +14,7 @@ linters:
     depguard:
       rules:
         node:
-          files: ["${base-path}/firstboot/**", "${base-path}/boot/**", "${base-path}/controller/**", "${base-path}/routes/**", "${base-path}/internal/**", "${base-path}/cmd/imgbuild-*/**"]
+          files: ["${base-path}/firstboot/**", "${base-path}/boot/**", "${base-path}/controller/**", "${base-path}/addons/**", "${base-path}/internal/**", "${base-path}/cmd/imgbuild-*/**"]
           list-mode: lax
           allow: [imgbuild/pkg/nodeconfig]
           deny:

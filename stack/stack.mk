@@ -1,7 +1,7 @@
 # Other projects' programs, unpatched, at the versions that 'make pin' has taken from internal/stack.
 
 WORKER_STACK := $(addprefix $(GUEST)/,kubernetes-node crictl containerd containerd-shim-runc-v2 runc cni)
-CONTROLPLANE_STACK := $(GUEST)/kubernetes-all $(patsubst stack/etcd/%.mod,$(GUEST)/%,$(wildcard stack/etcd/etcd-*.mod))
+CONTROLPLANE_STACK := $(GUEST)/kubernetes-all $(GUEST)/metrics-server $(patsubst stack/etcd/%.mod,$(GUEST)/%,$(wildcard stack/etcd/etcd-*.mod))
 
 # $(call pinned,FOLDER,MODULE) is that module's version.
 pinned = $(shell awk '$$1 == "$(2)" { print $$2; exit } $$1 == "require" && $$2 == "$(2)" { print $$3; exit }' stack/$(1)/go.mod)
@@ -30,6 +30,11 @@ $(GUEST)/kubernetes-all: $(call sources,kubernetes)
 $(GUEST)/crictl: $(call sources,kubernetes)
 	$(call compile,crictl $(CRI_TOOLS_VERSION),kubernetes,\
 		$(call kubernetes_flags,$(KUBERNETES_VERSION),-X sigs.k8s.io/cri-tools/pkg/version.Version=$(CRI_TOOLS_VERSION)) sigs.k8s.io/cri-tools/cmd/crictl)
+
+METRICS_SERVER_VERSION = $(call pinned,metrics-server,sigs.k8s.io/metrics-server)
+$(GUEST)/metrics-server: $(call sources,metrics-server)
+	$(call compile,metrics-server $(METRICS_SERVER_VERSION),metrics-server,\
+		-tags grpcnotrace -ldflags '-s -w -X k8s.io/client-go/pkg/version.gitVersion=$(METRICS_SERVER_VERSION)' tool)
 
 CONTAINERD := github.com/containerd/containerd/v2
 CONTAINERD_VERSION = $(call pinned,containerd,$(CONTAINERD))

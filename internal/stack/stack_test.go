@@ -38,6 +38,7 @@ func TestTheModulesHaveTheseVersions(t *testing.T) {
 	pins := [][3]string{
 		{"stack/kubernetes/go.mod", "k8s.io/kubernetes", Default().Kubernetes},
 		{"stack/kubernetes/go.mod", "sigs.k8s.io/cri-tools", CRITools},
+		{"stack/metrics-server/go.mod", "sigs.k8s.io/metrics-server", MetricsServer},
 		{"stack/containerd/go.mod", "github.com/containerd/containerd/v2", Containerd},
 		{"stack/runc/go.mod", "github.com/opencontainers/runc", Runc},
 		{"stack/cni/go.mod", "github.com/containernetworking/plugins", CNIPlugins},

@@ -6,10 +6,11 @@ package stack
 
 // The programs that come with imgbuild, beside Kubernetes and etcd.
 const (
-	Containerd = "2.3.8"
-	Runc       = "1.5.4"
-	CNIPlugins = "1.10.0"
-	CRITools   = "1.37.0"
+	Containerd    = "2.3.8"
+	Runc          = "1.5.4"
+	CNIPlugins    = "1.10.0"
+	CRITools      = "1.37.0"
+	MetricsServer = "0.8.1"
 )
 
 // Lines are the minor versions that imgbuild takes, oldest first. The last is the default, and comes

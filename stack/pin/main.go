@@ -54,8 +54,11 @@ func pinAll() error {
 	containerd.require("github.com/containerd/containerd/v2", stack.Containerd, "cmd/containerd-shim-runc-v2")
 	runc.require("github.com/opencontainers/runc", stack.Runc, ".")
 	cni.require("github.com/containernetworking/plugins", stack.CNIPlugins, stack.CNIPluginPackages...)
+	// It compiles against Kubernetes' newer libraries too, but then does not start.
+	metrics := newModule("metrics-server")
+	metrics.require("sigs.k8s.io/metrics-server", stack.MetricsServer, "cmd/metrics-server")
 
-	modules := []*module{k8s, containerd, runc, cni}
+	modules := []*module{k8s, containerd, runc, cni, metrics}
 	for _, version := range stack.Etcds() {
 		etcd := newModule("etcd")
 		etcd.file = fmt.Sprintf("etcd-%s.mod", skew.MinorOf(version))

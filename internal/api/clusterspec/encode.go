@@ -24,10 +24,10 @@ const (
 )
 
 const (
-	// MaxEncodedSize keeps a Spec within one Secret, so that it changes all at once.
-	MaxEncodedSize = 900 << 10
+	// SecretSize is how much of a Spec one Secret takes.
+	SecretSize = 900 << 10
 	// MaxSize bounds the memory that a decoded Spec takes on each control plane.
-	MaxSize = 16 << 20
+	MaxSize = 32 << 20
 )
 
 // Encode returns the stored form: gzipped JSON.
@@ -41,18 +41,15 @@ func (s Spec) Encode() ([]byte, error) {
 
 // Pack returns the stored form of a Spec's JSON.
 func Pack(text []byte) ([]byte, error) {
+	if len(text) > MaxSize {
+		return nil, problem.Errorf("the settings, inventory, manifests and charts take %d KiB, and the limit is %d KiB", len(text)>>10, MaxSize>>10).
+			WithRemedy("install the largest with kubectl or Helm instead")
+	}
 	var packed bytes.Buffer
 	writer := gzip.NewWriter(&packed)
 	_, err := writer.Write(text)
-	if err := errors.Join(err, writer.Close()); err != nil {
-		return nil, err
-	}
-	if len(text) > MaxSize || packed.Len() > MaxEncodedSize {
-		return nil, problem.Errorf("the settings, inventory and manifests take %d KiB, or %d KiB compressed, and the limits are %d and %d KiB",
-			len(text)>>10, packed.Len()>>10, MaxSize>>10, MaxEncodedSize>>10).
-			WithRemedy("install the largest manifests with kubectl or Helm instead")
-	}
-	return packed.Bytes(), nil
+	err = errors.Join(err, writer.Close())
+	return packed.Bytes(), err
 }
 
 // Digest changes whenever the Spec does.

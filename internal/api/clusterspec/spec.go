@@ -6,7 +6,6 @@ package clusterspec
 
 import (
 	"crypto/ed25519"
-	"encoding/json"
 	"net"
 	"net/netip"
 	"strings"
@@ -29,6 +28,10 @@ type Spec struct {
 	// CABundle is PEM that every node adds to its trust store.
 	CABundle string  `json:"caBundle,omitempty"`
 	Network  Network `json:"network,omitzero"`
+	AddOns   AddOns  `json:"addOns,omitzero"`
+	// ServiceAddresses are for LoadBalancer Services. Without any, those answer on the nodes' own addresses.
+	ServiceAddresses []AddressRange `json:"serviceAddresses,omitempty"`
+	Registries       []Registry     `json:"registries,omitempty"`
 	// InventoryOnly narrows the fleet key to the machines that the inventory lists.
 	InventoryOnly bool `json:"inventoryOnly,omitempty"`
 	// FleetKeys are all that were ever made. Only a revocation ends one.
@@ -38,6 +41,10 @@ type Spec struct {
 	// reads them: they let 'cluster apply' show an edit. It is nil without rows, and in a Spec of an earlier release.
 	Setups    map[string]map[string]string `json:"setups,omitzero"`
 	Manifests []Manifest                   `json:"manifests,omitempty"`
+	// Parts takes the place of Manifests in the API's copy of a Spec that is too large for one Secret.
+	Parts Parts `json:"parts,omitzero"`
+	// Removals have left the directory, and the operator has agreed to their deletion.
+	Removals []ObjectName `json:"removals,omitempty"`
 	// Pools holds a KubeletConfiguration, as YAML, by the name of its pool.
 	Pools map[string]string `json:"pools,omitempty"`
 }
@@ -65,13 +72,50 @@ type Network struct {
 	MTU int `json:"mtu,omitempty"`
 }
 
-// Manifest is one file of manifests/.
-type Manifest struct {
-	// File is the path below manifests/.
-	File string `json:"file"`
-	// Objects each have an apiVersion, a kind and a name. Lists are flattened.
-	Objects []json.RawMessage `json:"objects"`
+// AddOns says which of the optional add-ons are switched off.
+type AddOns struct {
+	NoNetworkPolicy bool `json:"noNetworkPolicy,omitempty"`
+	NoVolumes       bool `json:"noVolumes,omitempty"`
+	NoLoadBalancer  bool `json:"noLoadBalancer,omitempty"`
+	NoMetricsServer bool `json:"noMetricsServer,omitempty"`
 }
+
+// AddressRange includes both of its ends.
+type AddressRange struct {
+	First netip.Addr `json:"first"`
+	Last  netip.Addr `json:"last"`
+}
+
+// Contains reports whether an address is in the range.
+func (r AddressRange) Contains(address netip.Addr) bool {
+	return r.First.Compare(address) <= 0 && address.Compare(r.Last) <= 0
+}
+
+func (r AddressRange) String() string {
+	if r.First == r.Last {
+		return r.First.String()
+	}
+	return r.First.String() + "-" + r.Last.String()
+}
+
+// AllRegistries is the name of the Registry whose mirrors serve for all that have no entry.
+const AllRegistries = "*"
+
+// Registry is how nodes reach one container registry.
+type Registry struct {
+	// Name is HOST or HOST:PORT, as in an image's name.
+	Name string `json:"name"`
+	// Mirrors are URLs that are tried first, in order.
+	Mirrors []string `json:"mirrors,omitempty"`
+	// CA is PEM, for the registry and its mirrors.
+	CA string `json:"ca,omitempty"`
+	// User and Password go to the host in Name, and to no mirror.
+	User     string `json:"user,omitempty"`
+	Password string `json:"password,omitempty"`
+}
+
+// EnforcesPolicy reports whether imgbuild enforces NetworkPolicy. On an add-on's network, that add-on does.
+func (s Spec) EnforcesPolicy() bool { return !s.Network.NoPlugin && !s.AddOns.NoNetworkPolicy }
 
 // EndpointHost returns the endpoint without its port.
 func (s Spec) EndpointHost() string {

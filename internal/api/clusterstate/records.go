@@ -141,9 +141,12 @@ type NodeSettings struct {
 	// ServiceSubnet gets a route on each node, which may have no default one.
 	ServiceSubnet string `json:"serviceSubnet,omitempty"`
 	// MTU is the MTU of pods. Zero follows the uplink.
-	MTU      int               `json:"mtu,omitempty"`
-	CABundle string            `json:"caBundle,omitempty"`
-	Pools    map[string]string `json:"pools,omitempty"`
+	MTU           int               `json:"mtu,omitempty"`
+	CABundle      string            `json:"caBundle,omitempty"`
+	Pools         map[string]string `json:"pools,omitempty"`
+	NetworkPolicy bool              `json:"networkPolicy,omitempty"`
+	// Registries is the resource version of RegistriesSecret, or empty if there are none.
+	Registries string `json:"registries,omitempty"`
 }
 
 // Record is any of the stored types.

@@ -11,6 +11,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
+	"encoding/pem"
 	"errors"
 	"path/filepath"
 	"slices"
@@ -51,17 +52,32 @@ func (a *Authority) Certificate() *x509.Certificate { return a.pair.Leaf }
 // Issue makes a certificate for clients and servers, with the CA after it in the chain. Its
 // key never leaves memory, where the CA key is too, so it is valid for as long as the CA.
 func (a *Authority) Issue(name, organisation string) (tls.Certificate, error) {
+	return a.sign(&x509.Certificate{
+		Subject:     pkix.Name{CommonName: name, Organization: []string{organisation}},
+		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth, x509.ExtKeyUsageServerAuth},
+	})
+}
+
+// IssueForHost returns a certificate and its key as PEM. It is good only for a server of that name.
+func (a *Authority) IssueForHost(host string) ([]byte, error) {
+	pair, err := a.sign(&x509.Certificate{
+		Subject: pkix.Name{CommonName: host}, DNSNames: []string{host}, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+	})
+	if err != nil {
+		return nil, err
+	}
+	key, err := x509.MarshalPKCS8PrivateKey(pair.PrivateKey)
+	return append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: pair.Leaf.Raw}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...), err
+}
+
+func (a *Authority) sign(template *x509.Certificate) (tls.Certificate, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return tls.Certificate{}, err
 	}
 	ca := a.pair.Leaf
-	der, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{
-		Subject:   pkix.Name{CommonName: name, Organization: []string{organisation}},
-		NotBefore: ca.NotBefore, NotAfter: ca.NotAfter,
-		KeyUsage:    x509.KeyUsageDigitalSignature,
-		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth, x509.ExtKeyUsageServerAuth},
-	}, ca, key.Public(), a.pair.PrivateKey)
+	template.NotBefore, template.NotAfter, template.KeyUsage = ca.NotBefore, ca.NotAfter, x509.KeyUsageDigitalSignature
+	der, err := x509.CreateCertificate(rand.Reader, template, ca, key.Public(), a.pair.PrivateKey)
 	if err != nil {
 		return tls.Certificate{}, err
 	}

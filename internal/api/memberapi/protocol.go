@@ -81,6 +81,8 @@ type Status struct {
 	// it had to roll that one back.
 	SpecDigest  string `json:"specDigest,omitempty"`
 	SpecProblem string `json:"specProblem,omitempty"`
+	// HasAddOns is false for a release that knows nothing of the Spec's add-ons, addresses, registries, parts and removals.
+	HasAddOns bool `json:"hasAddOns,omitempty"`
 	// AwaitsSettings is true if it has never served, and SpecProblem keeps it from starting.
 	AwaitsSettings bool `json:"awaitsSettings,omitempty"`
 	// ClusterID is etcd's, once it has run. Each founding and each restore makes a new one.

@@ -10,6 +10,8 @@ import (
 	certificatesv1 "k8s.io/api/certificates/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -22,15 +24,16 @@ import (
 
 // Client is a connection to one API server.
 type Client struct {
-	core, certificates, coordination *rest.RESTClient
-	parameters                       runtime.ParameterCodec
+	core, certificates, coordination, discovery, networking *rest.RESTClient
+	parameters                                              runtime.ParameterCodec
 }
 
 // New returns a client that sends its requests through httpClient, which is made from config.
 func New(config *rest.Config, httpClient *http.Client) (*Client, error) {
 	scheme := runtime.NewScheme()
 	metav1.AddToGroupVersion(scheme, schema.GroupVersion{Version: "v1"})
-	failure := errors.Join(corev1.AddToScheme(scheme), certificatesv1.AddToScheme(scheme), coordinationv1.AddToScheme(scheme))
+	failure := errors.Join(corev1.AddToScheme(scheme), certificatesv1.AddToScheme(scheme), coordinationv1.AddToScheme(scheme),
+		discoveryv1.AddToScheme(scheme), networkingv1.AddToScheme(scheme))
 	group := func(path string, version schema.GroupVersion) *rest.RESTClient {
 		own := rest.CopyConfig(config)
 		own.APIPath, own.GroupVersion = path, &version
@@ -43,6 +46,8 @@ func New(config *rest.Config, httpClient *http.Client) (*Client, error) {
 		core:         group("/api", corev1.SchemeGroupVersion),
 		certificates: group("/apis", certificatesv1.SchemeGroupVersion),
 		coordination: group("/apis", coordinationv1.SchemeGroupVersion),
+		discovery:    group("/apis", discoveryv1.SchemeGroupVersion),
+		networking:   group("/apis", networkingv1.SchemeGroupVersion),
 		parameters:   runtime.NewParameterCodec(scheme),
 	}, failure
 }
@@ -68,6 +73,26 @@ func (c *Client) Secrets(namespace string) Collection[*corev1.Secret, *corev1.Se
 // Pods is the collection of a namespace's pods, or with "" of all.
 func (c *Client) Pods(namespace string) Collection[*corev1.Pod, *corev1.PodList] {
 	return collection[corev1.Pod, corev1.PodList](c, c.core, "pods", namespace)
+}
+
+// Namespaces is the collection of Namespaces.
+func (c *Client) Namespaces() Collection[*corev1.Namespace, *corev1.NamespaceList] {
+	return collection[corev1.Namespace, corev1.NamespaceList](c, c.core, "namespaces", "")
+}
+
+// Services is the collection of a namespace's Services, or with "" of all.
+func (c *Client) Services(namespace string) Collection[*corev1.Service, *corev1.ServiceList] {
+	return collection[corev1.Service, corev1.ServiceList](c, c.core, "services", namespace)
+}
+
+// EndpointSlices is the collection of every namespace's EndpointSlices.
+func (c *Client) EndpointSlices() Collection[*discoveryv1.EndpointSlice, *discoveryv1.EndpointSliceList] {
+	return collection[discoveryv1.EndpointSlice, discoveryv1.EndpointSliceList](c, c.discovery, "endpointslices", "")
+}
+
+// NetworkPolicies is the collection of every namespace's NetworkPolicies.
+func (c *Client) NetworkPolicies() Collection[*networkingv1.NetworkPolicy, *networkingv1.NetworkPolicyList] {
+	return collection[networkingv1.NetworkPolicy, networkingv1.NetworkPolicyList](c, c.networking, "networkpolicies", "")
 }
 
 // Volumes is the collection of PersistentVolumes.
@@ -106,29 +131,6 @@ func collection[O, L any, PO interface {
 }](c *Client, group *rest.RESTClient, resource, namespace string) Collection[PO, PL] {
 	newObject, newList := func() PO { return new(O) }, func() PL { return new(L) }
 	return Collection[PO, PL]{gentype.NewClientWithList(resource, group, c.parameters, namespace, newObject, newList)}
-}
-
-// ReadyCondition returns a Node's Ready condition, which is zero if it has none.
-func ReadyCondition(node corev1.Node) corev1.NodeCondition {
-	for _, condition := range node.Status.Conditions {
-		if condition.Type == corev1.NodeReady {
-			return condition
-		}
-	}
-	return corev1.NodeCondition{}
-}
-
-// IsReady reports whether a Node's Ready condition is true.
-func IsReady(node corev1.Node) bool { return ReadyCondition(node).Status == corev1.ConditionTrue }
-
-// InternalIP returns the address that a Node advertises, or "". The node chooses this text.
-func InternalIP(node corev1.Node) string {
-	for _, address := range node.Status.Addresses {
-		if address.Type == corev1.NodeInternalIP {
-			return address.Address
-		}
-	}
-	return ""
 }
 
 // IgnoreNotFound returns nil for the error of an object that is not there.

@@ -19,6 +19,9 @@ const (
 	UpstreamPath = "/run/imgbuild/dns/forward.conf"
 )
 
+// Bridge is the link of the built-in pod network.
+const Bridge = "cni0"
+
 // Uplink returns the link that holds the node's address, or nil while none does.
 func Uplink(kernel *netlink.Handle, own netip.Addr) (*netlink.LinkAttrs, error) {
 	addresses, err := kernel.AddrList(nil, netlink.FAMILY_ALL)
