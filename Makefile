@@ -53,7 +53,7 @@ build-worker: setup-compile $(GUEST)/ignition $(GUEST)/coredns $(WORKER_STACK)
 	@echo 'Compiling imgbuild and the agent'
 	@$(GO_BUILD) -tags $(TAG) -ldflags '-s -w -X imgbuild/pkg/cli.version=$(VERSION)' -o bin/imgbuild ./cmd/imgbuild
 	@$(GUEST_ENV) $(GO_BUILD) -ldflags '-s -w -X main.version=$(VERSION)' -o $(GUEST)/ ./cmd/imgbuild-firstboot
-	@$(GUEST_ENV) $(GO_BUILD) -ldflags '-s -w' -o $(GUEST)/ ./cmd/imgbuild-boot ./cmd/imgbuild-routes
+	@$(GUEST_ENV) $(GO_BUILD) -ldflags '-s -w' -o $(GUEST)/ ./cmd/imgbuild-boot ./cmd/imgbuild-routes ./cmd/imgbuild-policy
 
 $(GUEST)/ignition: boot/ignition/go.mod boot/ignition/go.sum
 	@echo 'Compiling Ignition'
@@ -74,6 +74,7 @@ install -D -m 0755 -t '$(1)/$(GUEST)/cni' $(GUEST)/cni/*
 install -D -m 0644 -t '$(1)/share/imgbuild' blueprints/blueprint.schema.json packaging/apparmor-profile
 install -D -m 0755 -t '$(1)/share/imgbuild' packaging/load-apparmor-profile
 install -D -m 0644 -t '$(1)/share/imgbuild/examples' blueprints/examples/*
+find examples -type f -exec install -D -m 0644 {} '$(1)/share/imgbuild/{}' \;
 umask 022 && imgbuild=$$PWD/bin/imgbuild && cd '$(1)/share' && \
 	mkdir -p bash-completion/completions zsh/site-functions fish/vendor_completions.d && \
 	"$$imgbuild" completion bash >bash-completion/completions/imgbuild && \

@@ -21,10 +21,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 
+	"imgbuild/addons/routes"
 	"imgbuild/ci/internal/need"
 	"imgbuild/ci/internal/testnet"
 	"imgbuild/internal/testutil/testneed"
-	"imgbuild/routes"
 )
 
 // timeout is below the program's periodic pass, so only an event explains a repair.

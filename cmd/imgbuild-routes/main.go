@@ -1,4 +1,4 @@
-// Command imgbuild-routes keeps a node's routes to other nodes' pods. It runs in a DaemonSet.
+// Command imgbuild-routes keeps a node's routes to other nodes' pods, and enforces NetworkPolicy. It runs in a DaemonSet.
 package main
 
 import (
@@ -10,12 +10,15 @@ import (
 	"os/signal"
 	"syscall"
 
+	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
 
+	"imgbuild/addons/policy"
+	"imgbuild/addons/routes"
+	"imgbuild/internal/api/attachment"
 	"imgbuild/internal/kube/kubeclient"
 	"imgbuild/internal/sys/hostnet"
-	"imgbuild/routes"
 )
 
 func main() {
@@ -40,6 +43,8 @@ func run(options routes.Options) error {
 	}
 	// Every node decodes every Node's updates, so the cheaper encoding counts.
 	config.ContentType = runtime.ContentTypeProtobuf
+	// Each new pod makes a request, and a node may start a hundred at once.
+	config.QPS = -1
 	httpClient, err := rest.HTTPClientFor(config)
 	if err != nil {
 		return err
@@ -51,5 +56,16 @@ func run(options routes.Options) error {
 	options.Nodes = client.Nodes()
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
 	defer stop()
-	return routes.Run(ctx, options)
+	parts, ctx := errgroup.WithContext(ctx)
+	parts.Go(func() error { return routes.Run(ctx, options) })
+	// This is no flag, because the DaemonSet also runs the program of a node's earlier release.
+	if os.Getenv("NETWORK_POLICY") == "true" {
+		parts.Go(func() error {
+			return policy.Run(ctx, policy.Options{
+				Pods: client.Pods(""), Namespaces: client.Namespaces(), Policies: client.NetworkPolicies(),
+				NodeName: options.NodeName, IPv4: options.PodSubnet.Addr().Is4(), Dir: attachment.NodeDir, Log: options.Log,
+			})
+		})
+	}
+	return parts.Wait()
 }

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 
+	"imgbuild/internal/kube/mirror"
 	"imgbuild/internal/sys/hostnet"
 )
 
@@ -95,12 +96,13 @@ func TestAThousandNodesTakeLittleMemory(t *testing.T) {
 		return int64(stats.HeapAlloc)
 	}
 	before := heap()
-	store, informer := newInformer(bigNodes(1000), podSubnet, func() {})
-	go informer.RunWithContext(t.Context())
-	cache.WaitForCacheSync(t.Context().Done(), informer.HasSynced)
+	nodes := mirror.New(bigNodes(1000), &corev1.Node{}, "", func(whole *corev1.Node) node { return reduce(whole, podSubnet) }, func() {})
+	go nodes.RunWithContext(t.Context())
+	cache.WaitForCacheSync(t.Context().Done(), nodes.HasSynced)
 	grown := heap() - before
 	t.Logf("1,000 Nodes of 20 kB take %d kB", grown/1e3)
-	self, all := listNodes(store, "n7")
+	self, _ := nodes.Get("", "n7")
+	all := nodes.List()
 	if grown > 2e6 || len(all) != 1000 || self.address.String() != "192.168.1.1" || self.pods.String() != "10.244.1.0/24" {
 		t.Errorf("%d nodes take %d bytes, and one is %v", len(all), grown, self)
 	}

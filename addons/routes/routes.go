@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"imgbuild/internal/kube/kubeclient"
+	"imgbuild/internal/kube/mirror"
 	"imgbuild/internal/sys/atomicfile"
 	"imgbuild/internal/sys/hostnet"
 )
@@ -42,7 +43,7 @@ type Options struct {
 type keeper struct {
 	Options
 	kernel  *netlink.Handle
-	nodes   cache.Store
+	nodes   mirror.Mirror[node]
 	problem string
 }
 
@@ -54,29 +55,23 @@ func Run(ctx context.Context, options Options) error {
 		return fmt.Errorf("cannot open netlink: %w", err)
 	}
 	defer kernel.Close()
-	due := make(chan struct{}, 1)
-	changed := func() {
-		select {
-		case due <- struct{}{}:
-		default:
-		}
-	}
-	events, err := watchKernel(changed)
+	due := mirror.NewSignal()
+	events, err := watchKernel(due.Raise)
 	if err != nil {
 		return fmt.Errorf("cannot watch the routing table: %w", err)
 	}
 	defer events.Close()
 
-	nodes, informer := newInformer(options.Nodes, options.PodSubnet, changed)
-	go informer.RunWithContext(ctx)
+	nodes := mirror.New(options.Nodes, &corev1.Node{}, "", func(whole *corev1.Node) node { return reduce(whole, options.PodSubnet) }, due.Raise)
+	go nodes.RunWithContext(ctx)
 	// Until the API has answered, every route would look stale.
-	if !cache.WaitForCacheSync(ctx.Done(), informer.HasSynced) {
+	if !cache.WaitForCacheSync(ctx.Done(), nodes.HasSynced) {
 		return nil
 	}
 	k := keeper{Options: options, kernel: kernel, nodes: nodes}
 	for ctx.Err() == nil {
 		if err := k.pass(); errors.Is(err, netlink.ErrDumpInterrupted) {
-			changed()
+			due.Raise()
 		} else if err != nil {
 			k.Log.Error(err.Error())
 		}
@@ -91,7 +86,8 @@ func Run(ctx context.Context, options Options) error {
 }
 
 func (k *keeper) pass() error {
-	self, nodes := listNodes(k.nodes, k.NodeName)
+	self, _ := k.nodes.Get("", k.NodeName) // A Node that has yet to register has no address.
+	nodes := k.nodes.List()
 	uplink, err := hostnet.Uplink(k.kernel, self.address)
 	if err != nil {
 		return err
