@@ -7,14 +7,19 @@ package controller
 
 import (
 	"context"
+	"encoding/pem"
 	"log/slog"
 	"sync"
 
+	"imgbuild/controller/internal/addons"
 	"imgbuild/controller/internal/applier"
+	"imgbuild/controller/internal/loadbalancer"
 	"imgbuild/controller/internal/nodelabels"
 	"imgbuild/controller/internal/nodesettings"
 	"imgbuild/controller/internal/upgrade"
 	"imgbuild/controller/internal/view"
+	"imgbuild/controller/internal/volumes"
+	"imgbuild/internal/api/clusterstate"
 )
 
 // Main returns the exit code when ctx ends, or when the controller cannot start.
@@ -41,7 +46,7 @@ func run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	client, err := self.connect()
+	client, clientset, err := self.connect()
 	if err != nil {
 		return err
 	}
@@ -56,7 +61,16 @@ func run(ctx context.Context) error {
 	parts.Go(func() { nodelabels.Register(ctx, cluster, self.name) })
 	parts.Go(func() { nodelabels.Run(ctx, cluster) })
 	parts.Go(func() { nodesettings.Run(ctx, cluster) })
-	parts.Go(func() { applier.Run(ctx, cluster) })
+	parts.Go(func() {
+		_ = view.Retry(ctx, "write the certificate of metrics-server", func() error {
+			return addons.WriteMetricsCertificate(clusterstate.MetricsCertificateDir, self.authority)
+		})
+	})
+	parts.Go(func() {
+		applier.Run(ctx, cluster, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: self.authority.Certificate().Raw}))
+	})
+	parts.Go(func() { loadbalancer.Run(ctx, cluster) })
+	parts.Go(func() { volumes.Run(ctx, cluster, clientset) })
 	parts.Go(func() { upgrade.Run(ctx, cluster) })
 	slog.Info("started", "node", self.name)
 	return decide(ctx, cluster, self)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -15,12 +16,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
 	"imgbuild/internal/api/clusterspec"
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/api/clustertls"
 	"imgbuild/internal/kube/kubeclient"
+	"imgbuild/internal/kube/records"
 )
 
 const userName = "imgbuild-controller"
@@ -51,15 +54,15 @@ func loadMachine() (machine, error) {
 }
 
 // connect reaches this machine's own API server. Applying users' manifests takes every
-// right there is, so the controller has no role of its own to keep in step.
-func (m machine) connect() (*kubeclient.Client, error) {
+// right there is, so the controller has no role of its own to keep in step. The clientset is for a library.
+func (m machine) connect() (*kubeclient.Client, kubernetes.Interface, error) {
 	_, port, err := net.SplitHostPort(m.spec.Cluster.Endpoint)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	own, err := m.authority.Issue(userName, clustertls.Masters)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	roots := x509.NewCertPool()
 	roots.AddCert(m.authority.Certificate())
@@ -73,9 +76,11 @@ func (m machine) connect() (*kubeclient.Client, error) {
 	}
 	httpClient, err := rest.HTTPClientFor(config)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	return kubeclient.New(config, httpClient)
+	client, err := kubeclient.New(config, httpClient)
+	clientset, clientsetErr := kubernetes.NewForConfigAndClient(config, httpClient)
+	return client, clientset, errors.Join(err, clientsetErr)
 }
 
 // seed gives a new cluster its Spec. One that is there may be newer, and stays.
@@ -84,12 +89,21 @@ func seed(ctx context.Context, client *kubeclient.Client, self machine) error {
 	if err := client.REST().Post().Resource("namespaces").Body(namespace).Do(ctx).Error(); err != nil && !apierrors.IsAlreadyExists(err) {
 		return err
 	}
-	_, err := client.Secrets(clusterstate.Namespace).Create(ctx, &corev1.Secret{
-		ObjectMeta: metav1.ObjectMeta{Name: clusterstate.SpecSecret, Annotations: map[string]string{clusterstate.SpecDigestAnnotation: self.spec.Digest()}},
-		Data:       map[string][]byte{clusterstate.SpecKey: self.encodedSpec},
-	}, metav1.CreateOptions{})
-	if apierrors.IsAlreadyExists(err) {
-		return nil
+	secrets := client.Secrets(clusterstate.Namespace)
+	if _, err := secrets.Get(ctx, clusterstate.SpecSecret, metav1.GetOptions{}); !apierrors.IsNotFound(err) {
+		return err
 	}
+	head, err := records.WriteParts(ctx, client, self.spec)
+	if err != nil {
+		return err
+	}
+	encoded, err := clusterstate.RewriteSpec(self.encodedSpec, head)
+	if err != nil {
+		return err
+	}
+	_, err = secrets.Create(ctx, &corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{Name: clusterstate.SpecSecret, Annotations: map[string]string{clusterstate.SpecDigestAnnotation: self.spec.Digest()}},
+		Data:       map[string][]byte{clusterstate.SpecKey: encoded},
+	}, metav1.CreateOptions{})
 	return err
 }

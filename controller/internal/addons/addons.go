@@ -1,9 +1,10 @@
-// Package addons is the Kubernetes objects of the pod network, kube-proxy and cluster DNS.
+// Package addons is the Kubernetes objects of what imgbuild runs in a cluster.
 package addons
 
 import (
 	"bytes"
 	"embed"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -18,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"imgbuild/internal/api/clusterspec"
+	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/sys/hostnet"
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/nodeconfig"
@@ -30,28 +32,59 @@ var templates = template.Must(template.New("").Funcs(template.FuncMap{"json": qu
 
 // values are what the templates may use.
 type values struct {
-	Repository              string
-	APIHost, APIPort        string
-	PodSubnet               netip.Prefix
-	DNSAddress              netip.Addr
-	DNSDomain, Corefile     string
-	ProblemDir, UpstreamDir string
+	Repository                      string
+	APIHost, APIPort                string
+	PodSubnet                       netip.Prefix
+	DNSAddress                      netip.Addr
+	DNSDomain, Corefile             string
+	ProblemDir, UpstreamDir         string
+	NetworkPolicy, IsDefaultClass   bool
+	StorageClass, Provisioner       string
+	AddOnsLabel, VolumesLabel       string
+	MetricsCertificateDir, CABundle string
+}
+
+// The names of the add-on that serves 'kubectl top'.
+const (
+	MetricsAPIService = "v1beta1.metrics.k8s.io"
+	MetricsService    = "imgbuild-metrics-server"
+)
+
+// Surroundings are what the add-ons must fit in with.
+type Surroundings struct {
+	// CA is the cluster's, as PEM.
+	CA []byte
+	// OtherStorage says that claims without a class are meant for the user's own class or volumes.
+	OtherStorage bool
+	// OtherMetrics says that the metrics API is the user's own.
+	OtherMetrics bool
+	// ServesMetrics says that the metrics API is registered, or that a pod is ready to serve it.
+	ServesMetrics bool
 }
 
 // Objects returns the objects to apply, in order, and those that spec has switched off.
-func Objects(spec clusterspec.Spec) (wanted, unwanted []json.RawMessage, err error) {
+func Objects(spec clusterspec.Spec, around Surroundings) (wanted, unwanted []json.RawMessage, err error) {
 	v, err := valuesOf(spec)
 	if err != nil {
 		return nil, nil, problem.Errorf("the add-ons cannot be made from the cluster's settings (%w)", err).WithRemedy("run 'imgbuild cluster apply'")
 	}
-	for _, addon := range []struct {
+	v.IsDefaultClass, v.CABundle = !around.OtherStorage, base64.StdEncoding.EncodeToString(around.CA)
+	type addon struct {
 		file string
 		off  bool
-	}{
+	}
+	all := []addon{
 		{"kube-proxy.yaml", spec.Network.NoKubeProxy},
 		{"routes.yaml", spec.Network.NoPlugin},
 		{"coredns.yaml", false},
-	} {
+		{"volumes.yaml", spec.AddOns.NoVolumes},
+	}
+	// An API that is registered and does not answer keeps namespaces from being deleted.
+	if !around.OtherMetrics {
+		all = append(all, addon{"metrics-api.yaml", spec.AddOns.NoMetricsServer || !around.ServesMetrics})
+	}
+	all = append(all, addon{"metrics-server.yaml", spec.AddOns.NoMetricsServer || around.OtherMetrics})
+	for _, addon := range all {
 		objects, err := render(addon.file, v)
 		if err != nil {
 			return nil, nil, fmt.Errorf("%s: %w", addon.file, err)
@@ -68,7 +101,9 @@ func Objects(spec clusterspec.Spec) (wanted, unwanted []json.RawMessage, err err
 func valuesOf(spec clusterspec.Spec) (v values, err error) {
 	v = values{
 		Repository: nodeconfig.ImageRepository, DNSDomain: spec.Cluster.DNSDomain,
-		ProblemDir: path.Dir(hostnet.ProblemPath), UpstreamDir: path.Dir(hostnet.UpstreamPath),
+		ProblemDir: path.Dir(hostnet.ProblemPath), UpstreamDir: path.Dir(hostnet.UpstreamPath), NetworkPolicy: spec.EnforcesPolicy(),
+		StorageClass: clusterstate.StorageClass, Provisioner: clusterstate.Provisioner, MetricsCertificateDir: clusterstate.MetricsCertificateDir,
+		AddOnsLabel: clusterstate.AddOnsLabel, VolumesLabel: clusterstate.VolumesLabel,
 	}
 	if v.APIHost, v.APIPort, err = net.SplitHostPort(spec.Cluster.Endpoint); err != nil {
 		return v, fmt.Errorf("the endpoint: %w", err)

@@ -9,15 +9,20 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"imgbuild/internal/api/clusterspec"
+	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/kube/kubeclient"
 	"imgbuild/pkg/nodeconfig"
 )
 
+var around = Surroundings{CA: []byte("PEM"), ServesMetrics: true}
+
 func newSpec() clusterspec.Spec {
-	return clusterspec.Spec{Cluster: nodeconfig.Cluster{
+	return clusterspec.Spec{Registries: []clusterspec.Registry{{Name: "example.com"}}, Cluster: nodeconfig.Cluster{
 		Endpoint: "192.168.1.10:6443", PodSubnet: "10.244.0.0/16", ServiceSubnet: "10.96.0.0/12", DNSDomain: "cluster.local"}}
 }
 
@@ -34,6 +39,7 @@ func decode(t *testing.T, objects []json.RawMessage) map[string]any {
 			"ServiceAccount": &corev1.ServiceAccount{}, "ConfigMap": &corev1.ConfigMap{}, "Service": &corev1.Service{},
 			"ClusterRole": &rbacv1.ClusterRole{}, "ClusterRoleBinding": &rbacv1.ClusterRoleBinding{},
 			"DaemonSet": &appsv1.DaemonSet{}, "Deployment": &appsv1.Deployment{},
+			"Role": &rbacv1.Role{}, "RoleBinding": &rbacv1.RoleBinding{}, "StorageClass": &storagev1.StorageClass{}, "APIService": &json.RawMessage{},
 		}[header.Kind]
 		if err := yaml.UnmarshalStrict(text, object); !known || err != nil {
 			t.Fatalf("%s: %v", text, err)
@@ -51,7 +57,7 @@ func TestSettingsReachTheObjectsAsText(t *testing.T) {
 		{"a\"\n---\nb:6443", "a\"\n---\nb", "10.244.0.0/16", "10.96.0.0/12", "10.96.0.10"},
 	} {
 		wanted, _, err := Objects(clusterspec.Spec{Cluster: nodeconfig.Cluster{
-			Endpoint: test.endpoint, PodSubnet: test.pods, ServiceSubnet: test.services, DNSDomain: "shop.internal"}})
+			Endpoint: test.endpoint, PodSubnet: test.pods, ServiceSubnet: test.services, DNSDomain: "shop.internal"}}, around)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -74,11 +80,11 @@ func TestSettingsReachTheObjectsAsText(t *testing.T) {
 }
 
 func TestWhatIsSwitchedOffIsUnwanted(t *testing.T) {
-	all, _, _ := Objects(newSpec())
+	all, _, _ := Objects(newSpec(), around)
 	for _, network := range []clusterspec.Network{{}, {NoPlugin: true}, {NoKubeProxy: true}, {NoPlugin: true, NoKubeProxy: true}} {
 		spec := newSpec()
 		spec.Network = network
-		wanted, unwanted, err := Objects(spec)
+		wanted, unwanted, err := Objects(spec, around)
 		if err != nil || len(wanted) == 0 || len(wanted)+len(unwanted) != len(all) {
 			t.Fatalf("%+v: %d wanted and %d unwanted of %d: %v", network, len(wanted), len(unwanted), len(all), err)
 		}
@@ -92,8 +98,25 @@ func TestWhatIsSwitchedOffIsUnwanted(t *testing.T) {
 	}
 }
 
+func TestAddOnsStepAside(t *testing.T) {
+	const api, server, class = "APIService/" + MetricsAPIService, "DaemonSet/" + MetricsService, "StorageClass/" + clusterstate.StorageClass
+	wanted, unwanted, _ := Objects(newSpec(), Surroundings{OtherMetrics: true, OtherStorage: true})
+	applied, removed := decode(t, wanted), decode(t, unwanted)
+	if applied[api] != nil || removed[api] != nil || removed[server] == nil {
+		t.Error("the user's metrics API is touched, or our server stays")
+	}
+	if kubeclient.IsDefaultClass(applied[class].(*storagev1.StorageClass).ObjectMeta) {
+		t.Error("there are two default classes")
+	}
+	wanted, _, _ = Objects(newSpec(), Surroundings{})
+	applied = decode(t, wanted)
+	if applied[api] != nil || applied[server] == nil || !kubeclient.IsDefaultClass(applied[class].(*storagev1.StorageClass).ObjectMeta) {
+		t.Error("a new cluster has the API before its server, or no default class")
+	}
+}
+
 func TestAddOnsHaveFewRights(t *testing.T) {
-	wanted, _, _ := Objects(newSpec())
+	wanted, _, _ := Objects(newSpec(), around)
 	objects := decode(t, wanted)
 	for _, name := range []string{"kube-proxy", "imgbuild-routes"} {
 		pod := objects["DaemonSet/"+name].(*appsv1.DaemonSet).Spec.Template.Spec
@@ -120,7 +143,7 @@ func TestMalformedSettingsAreNamed(t *testing.T) {
 	} {
 		spec := newSpec()
 		spoil(&spec.Cluster)
-		if wanted, unwanted, err := Objects(spec); err == nil || !strings.Contains(err.Error(), want) || len(wanted)+len(unwanted) > 0 {
+		if wanted, unwanted, err := Objects(spec, around); err == nil || !strings.Contains(err.Error(), want) || len(wanted)+len(unwanted) > 0 {
 			t.Errorf("a bad %s gave %v", want, err)
 		}
 	}

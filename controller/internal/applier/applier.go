@@ -1,13 +1,14 @@
-// Package applier keeps the add-ons and the user's manifests applied. It deletes no object of
-// the user's, except a Job that it replaces: a file that goes missing must not take a namespace
-// or a volume with it.
+// Package applier keeps the add-ons and the user's manifests applied. Of the user's objects it deletes only a Job
+// that it replaces, and the Spec's removals: a file that goes missing must not take a workload with it unasked.
 package applier
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"imgbuild/controller/internal/view"
@@ -29,13 +30,23 @@ const (
 	maxProblems = 50
 )
 
-// Run returns when ctx ends.
-func Run(ctx context.Context, cluster *view.View) {
+// Run returns when ctx ends. ca is the cluster's, as PEM.
+func Run(ctx context.Context, cluster *view.View, ca []byte) {
 	const key = "the cluster"
 	var loop *view.Loop
+	var metricsReady *atomic.Bool
 	loop = view.NewLoop("apply the manifests", func(ctx context.Context, _ string) error {
 		spec := cluster.Spec()
-		steps, problems := plan(spec.Spec)
+		whole, err := records.ReadParts(ctx, cluster.Client, spec.Spec)
+		if err != nil {
+			return err
+		}
+		around, err := newApplier(cluster.Client).survey(ctx, whole)
+		if err != nil {
+			return err
+		}
+		around.CA, around.ServesMetrics = ca, around.ServesMetrics || metricsReady.Load()
+		steps, problems := plan(whole, around)
 		began := time.Now()
 		steps = try(ctx, cluster, spec, steps)
 		loop.AddAfter(key, min(max(restFactor*time.Since(began), shortestRest), longestRest))
@@ -52,6 +63,7 @@ func Run(ctx context.Context, cluster *view.View) {
 		return record(ctx, cluster, spec.Digest, problems)
 	})
 	loop.Timeout = 30 * time.Minute
+	metricsReady = watchMetricsServer(ctx, cluster.Client, func() { loop.Add(key) })
 	cluster.OnSpec(func() { loop.Add(key) })
 	loop.Add(key)
 	loop.Run(ctx, 1)
@@ -64,12 +76,15 @@ func try(ctx context.Context, cluster *view.View, spec *view.Spec, steps []step)
 		switch {
 		case cluster.Spec() != spec:
 			return nil
+		case s.origin == removalOrigin && slices.ContainsFunc(failed, func(other step) bool { return !other.remove && other.origin != addonOrigin }):
+			// What has failed may be its replacement.
+			s.failure = errors.New("it stays until every object of the directory is applied")
 		case s.remove:
-			s.failure = applier.remove(ctx, s.object)
+			s.failure = applier.removeUnless(ctx, s.object, s.namesakes)
 		case runsOnce(s.object):
 			s.failure = onceRunner{applier, cluster}.run(ctx, s.object)
 		default:
-			s.failure = applier.apply(ctx, s.object)
+			s.failure = applier.applyMarked(ctx, s.object)
 		}
 		if s.failure != nil {
 			failed = append(failed, s)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"path"
 	"slices"
 	"strings"
@@ -23,6 +24,8 @@ import (
 const (
 	fieldManager   = "imgbuild"
 	requestTimeout = 30 * time.Second
+	// appliedAnnotation gives fieldManager a field of each object. One with only a name, as most Namespaces, has no other.
+	appliedAnnotation = "imgbuild/applied"
 )
 
 var errUnknownKind = problem.New("the cluster has no such kind", "check apiVersion and kind, or add its CustomResourceDefinition")
@@ -52,6 +55,11 @@ func parse(text []byte) (object, error) {
 
 func (o object) String() string {
 	return o.Kind + " " + path.Join(o.Metadata.Namespace, o.Metadata.Name)
+}
+
+// bareName leaves out the version and the namespace.
+func (o object) bareName() string {
+	return path.Dir(o.APIVersion) + " " + o.Kind + " " + o.Metadata.Name
 }
 
 // Object applies one object, given as YAML or JSON, on the server's side. It takes over the
@@ -87,19 +95,48 @@ func (a applier) apply(ctx context.Context, o object) error {
 		return problem.Errorf("the API server refuses it (status %d)", status.Status().Code).
 			WithRemedy("'kubectl apply --server-side --dry-run=server' says why")
 	}
+	if cause, _, quotesValue := strings.Cut(fmt.Sprint(err), ", got &"); quotesValue {
+		return errors.New(cause) // The value may come from secrets/.
+	}
 	return err
+}
+
+// applyMarked applies an object so that isOurs holds for it.
+func (a applier) applyMarked(ctx context.Context, o object) error {
+	marked, err := withAnnotation(o, appliedAnnotation, "true")
+	if err != nil {
+		return err
+	}
+	return a.apply(ctx, marked)
+}
+
+// removeUnless spares an object that is still wanted under another spelling, as a ClusterRole with a namespace.
+func (a applier) removeUnless(ctx context.Context, o object, wanted []object) error {
+	for _, other := range wanted {
+		o.APIVersion = other.APIVersion
+		collection, err := a.collection(ctx, o)
+		otherCollection, otherErr := a.collection(ctx, other)
+		if err := cmp.Or(err, otherErr); err != nil || collection == otherCollection {
+			return err
+		}
+	}
+	return a.remove(ctx, o)
 }
 
 // remove deletes an object, but only one that was applied from here.
 func (a applier) remove(ctx context.Context, o object) error {
 	collection, err := a.collection(ctx, o)
-	if err != nil {
+	if errors.Is(err, errUnknownKind) {
+		return nil // It has gone with its definition.
+	} else if err != nil {
 		return err
 	}
 	var current metav1.PartialObjectMetadata
 	err = a.get(ctx, path.Join(collection, o.Metadata.Name), &current)
 	if isOurs(current) {
-		err = a.client.REST().Delete().AbsPath(collection, o.Metadata.Name).Timeout(requestTimeout).Do(ctx).Error()
+		// A Job would leave its pods behind otherwise.
+		options := &metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground), Preconditions: &metav1.Preconditions{UID: &current.UID}}
+		err = a.client.REST().Delete().AbsPath(collection, o.Metadata.Name).Body(options).Timeout(requestTimeout).Do(ctx).Error()
 	}
 	return kubeclient.IgnoreNotFound(err)
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"testing"
 
+	"imgbuild/controller/internal/addons"
 	"imgbuild/internal/api/clusterspec"
 	"imgbuild/pkg/nodeconfig"
 )
@@ -20,7 +21,7 @@ func TestPlan(t *testing.T) {
 			[]byte(`{"apiVersion":"v1","kind":"Service","metadata":{"name":"kube-dns","namespace":"kube-system"}}`),
 			[]byte(`{"apiVersion":"apps/v1","kind":"DaemonSet","metadata":{"name":"kube-proxy","namespace":"kube-system"}}`),
 		}}},
-	})
+	}, addons.Surroundings{})
 	if len(problems) > 0 {
 		t.Fatal(problems)
 	}
@@ -41,8 +42,20 @@ func TestPlan(t *testing.T) {
 // An earlier release stored every hook of a chart.
 func TestStoredUninstallHookIsNotPlanned(t *testing.T) {
 	hook := `{"apiVersion":"batch/v1","kind":"Job","metadata":{"name":"uninstall","annotations":{"helm.sh/hook":"pre-delete"}}}`
-	steps, _ := plan(clusterspec.Spec{Manifests: []clusterspec.Manifest{{File: "chart.yaml", Objects: []json.RawMessage{[]byte(hook)}}}})
+	steps, _ := plan(clusterspec.Spec{Manifests: []clusterspec.Manifest{{File: "chart.yaml", Objects: []json.RawMessage{[]byte(hook)}}}}, addons.Surroundings{})
 	if len(steps) > 0 {
 		t.Errorf("the round applies %s", steps[0].object)
+	}
+}
+
+func TestARemovalComesLastAndKnowsItsNamesakes(t *testing.T) {
+	role := `{"apiVersion":"rbac.authorization.k8s.io/v1","kind":"ClusterRole","metadata":{"name":"a"}}`
+	former := clusterspec.NameOf([]byte(role))
+	former.Namespace = "shop"
+	steps, _ := plan(clusterspec.Spec{
+		Manifests: []clusterspec.Manifest{{Objects: []json.RawMessage{[]byte(role)}}}, Removals: []clusterspec.ObjectName{former},
+	}, addons.Surroundings{})
+	if len(steps) != 2 || steps[0].remove || !steps[1].remove || len(steps[1].namesakes) != 1 {
+		t.Errorf("the steps are %+v", steps)
 	}
 }

@@ -25,7 +25,12 @@ func Run(ctx context.Context, cluster *view.View) {
 }
 
 func publish(ctx context.Context, cluster *view.View) (err error) {
-	wanted, configMaps := data(cluster.Spec().Spec), cluster.Client.ConfigMaps(clusterstate.PublicNamespace)
+	spec := cluster.Spec().Spec
+	registries, err := publishRegistries(ctx, cluster.Client, spec.Registries)
+	if err != nil {
+		return err
+	}
+	wanted, configMaps := data(spec, registries), cluster.Client.ConfigMaps(clusterstate.PublicNamespace)
 	switch current := view.Get[*corev1.ConfigMap](cluster.Public, key); {
 	case current == nil:
 		_, err = configMaps.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: clusterstate.PublicName}, Data: wanted}, metav1.CreateOptions{})
@@ -35,7 +40,7 @@ func publish(ctx context.Context, cluster *view.View) (err error) {
 	return err
 }
 
-func data(spec clusterspec.Spec) map[string]string {
+func data(spec clusterspec.Spec, registries string) map[string]string {
 	network := clusterstate.NetworkBridge
 	if spec.Network.NoPlugin {
 		network = clusterstate.NetworkNone
@@ -45,7 +50,7 @@ func data(spec clusterspec.Spec) map[string]string {
 		clusterstate.NetworkKey: network,
 		clusterstate.NodeSettingsKey: clusterstate.Encode(clusterstate.NodeSettings{
 			Version: clusterstate.Version, PodSubnet: spec.Cluster.PodSubnet, ServiceSubnet: spec.Cluster.ServiceSubnet,
-			MTU: spec.Network.MTU, CABundle: spec.CABundle, Pools: spec.Pools,
+			MTU: spec.Network.MTU, CABundle: spec.CABundle, Pools: spec.Pools, NetworkPolicy: spec.EnforcesPolicy(), Registries: registries,
 		}),
 	}
 }

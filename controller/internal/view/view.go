@@ -4,6 +4,7 @@ package view
 
 import (
 	"context"
+	"encoding/json"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -11,12 +12,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 
 	"imgbuild/internal/api/clusterspec"
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/kube/kubeclient"
+	"imgbuild/internal/kube/mirror"
 )
 
 // View hands out shared objects, which nobody may change.
@@ -91,6 +93,24 @@ func (v *View) takeSpec(secret *corev1.Secret) {
 // Node returns a Node, or nil.
 func (v *View) Node(name string) *corev1.Node { return Get[*corev1.Node](v.Nodes, name) }
 
+// Annotate sets one annotation of a Node, or with an empty value removes it.
+func (v *View) Annotate(ctx context.Context, node, key, value string) error {
+	var patch struct {
+		Metadata struct {
+			Annotations map[string]*string `json:"annotations"`
+		} `json:"metadata"`
+	}
+	patch.Metadata.Annotations = map[string]*string{key: nil}
+	if value != "" {
+		patch.Metadata.Annotations[key] = &value
+	}
+	text, err := json.Marshal(patch)
+	if err == nil {
+		_, err = v.Client.Nodes().Patch(ctx, node, types.MergePatchType, text, metav1.PatchOptions{})
+	}
+	return err
+}
+
 func stripNode(node *corev1.Node) {
 	node.Status = corev1.NodeStatus{Addresses: node.Status.Addresses,
 		Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: kubeclient.ReadyCondition(*node).Status}}}
@@ -105,16 +125,7 @@ type Object interface {
 // NewInformer follows a collection once it is run. fields and strip may be empty. strip
 // drops from an object what is not worth its memory.
 func NewInformer[O Object, L runtime.Object](collection kubeclient.Lister[L], example O, fields string, strip func(O)) cache.SharedIndexInformer {
-	informer := cache.NewSharedIndexInformer(&cache.ListWatch{
-		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			options.FieldSelector = fields
-			return collection.List(ctx, options)
-		},
-		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-			options.FieldSelector = fields
-			return collection.Watch(ctx, options)
-		},
-	}, example, 0, cache.Indexers{})
+	informer := cache.NewSharedIndexInformer(mirror.ListWatch(collection, fields), example, 0, cache.Indexers{})
 	_ = informer.SetTransform(func(item any) (any, error) { // It fails only once the informer runs.
 		if object, ok := item.(O); ok {
 			object.SetManagedFields(nil)

@@ -12,6 +12,14 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [list, watch]
+{{- if .NetworkPolicy}}
+  - apiGroups: [""]
+    resources: [namespaces, pods]
+    verbs: [list, watch]
+  - apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
+    verbs: [list, watch]
+{{- end}}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -73,6 +81,10 @@ spec:
             # With huge pages, a heap of a few megabytes would be several times that size.
             - name: GODEBUG
               value: disablethp=1
+            - name: GOGC
+              value: "25"
+            - name: NETWORK_POLICY
+              value: {{json .NetworkPolicy}}
           resources:
             requests:
               cpu: 10m
