@@ -26,6 +26,7 @@ import (
 	"imgbuild/firstboot/internal/kubelet/nodeip"
 	"imgbuild/firstboot/internal/nodesync"
 	"imgbuild/firstboot/internal/nodesync/cni"
+	"imgbuild/firstboot/internal/nodesync/standby"
 	"imgbuild/firstboot/internal/prepare"
 	"imgbuild/firstboot/internal/status"
 	"imgbuild/firstboot/internal/upgrade"
@@ -41,6 +42,7 @@ type agent struct {
 	background sync.WaitGroup
 	watchdog   watchdog
 	board      diagnose.Board
+	standby    standby.Keeper
 
 	node      *identity.Node
 	clock     *clock.Keeper

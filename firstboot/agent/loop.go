@@ -99,7 +99,7 @@ func (a *agent) openSession(certified kubelet.Identity) (err error) {
 		return nil
 	}
 	a.closeSession()
-	parts := nodesync.Parts{Node: a.node, Host: a.host, Kubelet: a.kubelet, Network: a.network, Releases: a.releases, Board: &a.board}
+	parts := nodesync.Parts{Node: a.node, Host: a.host, Kubelet: a.kubelet, Network: a.network, Standby: &a.standby, Releases: a.releases, Board: &a.board}
 	if a.session, err = nodesync.Open(parts, certified); err != nil {
 		return err
 	}

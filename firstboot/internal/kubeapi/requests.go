@@ -26,6 +26,15 @@ func (c *Client) ConfigMap(ctx context.Context, namespace, name string) (map[str
 	return configMap.Data, err
 }
 
+// Secret returns the data of a Secret.
+func (c *Client) Secret(ctx context.Context, namespace, name string) (map[string][]byte, error) {
+	var secret struct {
+		Data map[string][]byte `json:"data"`
+	}
+	err := c.do(ctx, c.rest.Get().AbsPath("/api/v1/namespaces", namespace, "secrets", name), &secret)
+	return secret.Data, err
+}
+
 // ServiceIP returns the cluster address of a Service.
 func (c *Client) ServiceIP(ctx context.Context, namespace, name string) (string, error) {
 	var service struct {

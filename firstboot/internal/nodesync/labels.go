@@ -15,7 +15,14 @@ import (
 const OwnedLabelsAnnotation = "imgbuild/owned-labels"
 
 func (s *Session) syncLabels(ctx context.Context, node *kubeapi.Node) error {
-	change := labelChange(node, s.Node.Labels())
+	wanted := s.Node.Labels()
+	if seenByController(node) {
+		wanted[clusterstate.AddOnsLabel] = "true"
+		if !s.Node.IsLive() {
+			wanted[clusterstate.VolumesLabel] = "true"
+		}
+	}
+	change := labelChange(node, wanted)
 	if len(change.Labels)+len(change.Annotations) == 0 {
 		return nil
 	}

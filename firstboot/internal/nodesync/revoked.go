@@ -2,6 +2,7 @@ package nodesync
 
 import (
 	"context"
+	"net/netip"
 	"strings"
 	"time"
 
@@ -65,6 +66,7 @@ func (p *podStopper) stop(ctx context.Context, run func(context.Context, string,
 // CheckRevoked takes the place of Check on a revoked node. It stops the pods, and reports whether
 // the node's name is open again.
 func (s *Session) CheckRevoked(ctx context.Context) (nameOpen bool) {
+	s.Standby.Follow(ctx, nil, netip.Prefix{})
 	s.Node.Report.Notice("stopping the pods", s.pods.stop(ctx, s.Host.Run))
 	refusal, err := s.client.RegistrationRefusal(ctx, s.certified.Name)
 	return err == nil && (refusal == "" || strings.Contains(refusal, clusterstate.ReplacedNodeReason))

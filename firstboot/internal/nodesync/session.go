@@ -18,6 +18,7 @@ import (
 	"imgbuild/firstboot/internal/kubelet"
 	"imgbuild/firstboot/internal/kubelet/manager"
 	"imgbuild/firstboot/internal/nodesync/cni"
+	"imgbuild/firstboot/internal/nodesync/standby"
 	"imgbuild/firstboot/internal/status"
 	"imgbuild/firstboot/internal/upgrade"
 	"imgbuild/internal/api/clusterstate"
@@ -43,6 +44,7 @@ type Parts struct {
 	Host     Host
 	Kubelet  *manager.Manager
 	Network  *cni.Network
+	Standby  *standby.Keeper
 	Releases *upgrade.Follower
 	Board    *diagnose.Board
 }
@@ -64,7 +66,7 @@ type Session struct {
 	// trouble is what the last look at the Node has shown.
 	trouble diagnosis.Diagnosis
 
-	dnsRead bool
+	dnsRead, swept bool
 	published
 }
 

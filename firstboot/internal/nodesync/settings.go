@@ -54,6 +54,9 @@ func (s *Session) followCluster(ctx context.Context, node *kubeapi.Node) error {
 		return err
 	}
 	s.followSettings(ctx, node)
+	if s.settings.Version != 0 {
+		s.followOrders(ctx, node)
+	}
 	return nil
 }
 
@@ -88,11 +91,13 @@ type published struct {
 	// settings are zero on a cluster without the controller.
 	settings clusterstate.NodeSettings
 
-	trusted  bool
-	trustDue time.Time
+	trusted       bool
+	trustDue      time.Time
+	hasRegistries bool
+	registriesDue time.Time
 
 	// These say why a part of the settings is not in force.
-	readProblem, trustProblem, networkProblem error
+	readProblem, trustProblem, registriesProblem, networkProblem error
 }
 
 // readPublished fetches the ConfigMap when the Node says that it has changed. If it is gone or
@@ -156,6 +161,7 @@ func (s *Session) followSettings(ctx context.Context, node *kubeapi.Node) {
 		s.trustProblem = withSubject("CA bundle", err)
 		s.Node.Report.NoticeUnlessDone(ctx, "CA bundle", err)
 	}
+	s.followRegistries(ctx)
 	err := s.Network.Follow(ctx, cni.Wanted{Bridge: s.bridged, PodRanges: node.Spec.PodCIDRs, Settings: s.settings, Address: s.Kubelet.Address.Current()})
 	if err == nil && s.bridged && s.settings.Version != 0 {
 		err = s.Network.Conflict()
@@ -186,7 +192,7 @@ func (s *Session) followPoolOf(ctx context.Context, node *kubeapi.Node) {
 	report := clusterstate.SettingsReport{
 		BootID: node.Status.NodeInfo.BootID, Revision: s.revision, Pool: pool, OtherCNIConfig: s.Network.OtherConfig(),
 	}
-	if failure := cmp.Or(s.readProblem, s.trustProblem, s.networkProblem); failure != nil {
+	if failure := cmp.Or(s.readProblem, s.trustProblem, s.registriesProblem, s.networkProblem); failure != nil {
 		report.Problem = status.OneLine(failure.Error())
 	}
 	s.annotate(ctx, node, clusterstate.SettingsReportAnnotation, report.String())

@@ -60,7 +60,7 @@ func usableLinks(like netip.Addr, pods netip.Prefix) ([]link, error) {
 		}
 		usable := link{Link: device, defaultRoute: slices.ContainsFunc(routes, isDefaultRoute)}
 		for _, address := range addresses {
-			if prefix, err := netip.ParsePrefix(address.IPNet.String()); err == nil && prefix.Addr().IsGlobalUnicast() {
+			if prefix, err := netip.ParsePrefix(address.IPNet.String()); err == nil && prefix.Addr().IsGlobalUnicast() && !isFloating(address) {
 				usable.addresses = append(usable.addresses, prefix)
 			}
 		}

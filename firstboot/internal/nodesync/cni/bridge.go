@@ -17,12 +17,8 @@ const (
 	loopbackPath = "/etc/cni/net.d/99-imgbuild-loopback.conf"
 )
 
-// What the plugins make of that config. The leases are kept in /run, because no pod
-// outlives a boot to release its own.
-const (
-	bridgeName = "cni0"
-	leaseDir   = "/run/cni/networks/imgbuild"
-)
+// leaseDir is in /run, because no pod outlives a boot to release its own lease.
+const leaseDir = "/run/cni/networks/imgbuild"
 
 var (
 	//go:embed bridge.conflist.tmpl
@@ -40,6 +36,8 @@ type bridge struct {
 	MasqueradeAll bool
 	// MTU is the plugin's default if zero.
 	MTU int
+	// Policy holds each new pod back until its NetworkPolicy rules are loaded.
+	Policy bool
 }
 
 func parseRanges(podCIDRs []string) (ranges []netip.Prefix, err error) {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/vishvananda/netlink"
 
+	"imgbuild/internal/api/attachment"
 	"imgbuild/internal/sys/command"
 	"imgbuild/internal/sys/fileio"
 	"imgbuild/internal/sys/hostnet"
@@ -86,6 +87,21 @@ func (k *kernel) masquerade(ctx context.Context, pods netip.Prefix) error {
 	return nil
 }
 
+// removePolicyRules clears up after imgbuild-routes, which leaves its rules when it stops. Its folder shows that it has run.
+func removePolicyRules(ctx context.Context) error {
+	if !fileio.Exists(string(attachment.NodeDir)) {
+		return nil
+	}
+	if attachment.NodeDir.IsServed() {
+		return nil // Its pod has yet to be replaced.
+	}
+	const table = "table inet " + attachment.Table + "\n"
+	if err := command.Feed(ctx, table+"delete "+table, "nft", "--file", "-"); err != nil {
+		return fmt.Errorf("cannot remove the NetworkPolicy rules: %w", err)
+	}
+	return os.RemoveAll(string(attachment.NodeDir))
+}
+
 // removePodRoutes clears up after imgbuild-routes, which leaves its routes when it stops.
 func removePodRoutes() error { return keepRoutes(hostnet.PodRoutes) }
 
@@ -102,12 +118,12 @@ func removeBridgeLink() error {
 	if !fileio.Exists(leaseDir) {
 		return nil
 	}
-	link, err := netlink.LinkByName(bridgeName)
+	link, err := netlink.LinkByName(hostnet.Bridge)
 	if err == nil {
 		err = netlink.LinkDel(link)
 	}
 	if err != nil && !errors.As(err, &netlink.LinkNotFoundError{}) {
-		return fmt.Errorf("cannot remove the bridge %s: %w", bridgeName, err)
+		return fmt.Errorf("cannot remove the bridge %s: %w", hostnet.Bridge, err)
 	}
 	return os.RemoveAll(leaseDir)
 }

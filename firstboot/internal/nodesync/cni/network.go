@@ -107,6 +107,9 @@ func (n *Network) apply(ctx context.Context) error {
 		err = errors.Join(err, n.kernel.followUplink(w.Address, services))
 		uplinkMTU = n.kernel.uplinkMTU
 	}
+	if n.kernel != nil && (!w.Bridge || !w.Settings.NetworkPolicy) {
+		err = errors.Join(err, removePolicyRules(ctx))
+	}
 	switch {
 	case !w.Bridge:
 		return errors.Join(err, n.stepAside(ctx))
@@ -115,7 +118,8 @@ func (n *Network) apply(ctx context.Context) error {
 	case n.kernel != nil:
 		err = errors.Join(err, n.kernel.masquerade(ctx, pods), switchPods(ctx, clusterstate.NetworkBridge))
 	}
-	return errors.Join(err, bridge{Ranges: ranges, MasqueradeAll: !pods.IsValid(), MTU: cmp.Or(w.Settings.MTU, uplinkMTU)}.write(n.root))
+	config := bridge{Ranges: ranges, MasqueradeAll: !pods.IsValid(), MTU: cmp.Or(w.Settings.MTU, uplinkMTU), Policy: w.Settings.NetworkPolicy}
+	return errors.Join(err, config.write(n.root))
 }
 
 // stepAside removes all that could be in the way of an add-on's network.
