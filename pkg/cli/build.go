@@ -64,6 +64,7 @@ func newBuildCommand() *cobra.Command {
 			return err
 		}
 		request.Site, request.Version, request.Force = *options, version, isForced(command)
+		request.Cluster = options.Cluster
 		images, err := build.Run(command.Context(), request, progress.New(command.ErrOrStderr()))
 		if err != nil {
 			return err

@@ -21,6 +21,7 @@ type applyResult struct {
 
 type applyOptions struct {
 	fleetFlags
+	deletions             admin.Deletions
 	consent               consent
 	dryRun, noWait, force bool
 	timeout               time.Duration
@@ -39,6 +40,8 @@ func newClusterApplyCommand() *cobra.Command {
 	options.consent.add(command)
 	flags := command.Flags()
 	flags.BoolVar(&options.force, "force", false, "push even if that undoes what was applied from another checkout")
+	flags.StringArrayVar(&options.deletions.Named, "delete", nil, "also delete this removed namespace, claim, volume or CRD, as `KIND/NAME` or KIND/NAMESPACE/NAME (repeatable)")
+	flags.BoolVar(&options.deletions.KeepAll, "keep-removed", false, "leave in the cluster what has left the directory")
 	flags.BoolVar(&options.dryRun, "dry-run", false, "show the edits and push nothing")
 	flags.BoolVar(&options.noWait, "no-wait", false, "do not wait for the cluster to take the edits up")
 	flags.DurationVar(&options.timeout, "timeout", 10*time.Minute, "how long to wait for that")
@@ -60,9 +63,10 @@ func (o *applyOptions) run(command *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	plan, err := running.Applier().Plan(command.Context())
+	applier := admin.Applier{Fleet: running, Deletions: o.deletions}
+	plan, err := applier.Plan(command.Context())
 	if err != nil && !o.dryRun {
-		plan, err = running.Applier().PlanAfterFirstStart(command.Context(), err, o.timeout)
+		plan, err = applier.PlanAfterFirstStart(command.Context(), err, o.timeout)
 	}
 	if err != nil {
 		return err

@@ -106,7 +106,7 @@ func TestStaleCheckoutUndoesNothing(t *testing.T) {
 	if refusal := bob.wantRefused("Secret login", "listed machines -> any machine", "row stolen"); strings.Contains(refusal, "own.yaml") {
 		t.Errorf("the checkout's own edit undoes nothing:\n%s", refusal)
 	}
-	bob.apply(0, "--force")
+	bob.apply(0, "--force", "--yes")
 	if s.spec().InventoryOnly {
 		t.Error("--force did not push")
 	}
@@ -302,4 +302,24 @@ func TestRowsOfAnEarlierReleaseAreUnchanged(t *testing.T) {
 	s.says(0, "Nothing to change", "cluster apply --no-wait")
 	s.write("inventory.csv", "name,dns\nw1,192.0.2.53\n")
 	s.says(0, "had no copy", "cluster apply --no-wait")
+}
+
+func TestRemovalsAreShownAndAsked(t *testing.T) {
+	s := newStage(t)
+	c := s.copyOf(s.dir)
+	c.put("manifests/a.yaml", "{apiVersion: v1, kind: Namespace, metadata: {name: shop}}\n---\n{apiVersion: v1, kind: Service, metadata: {name: web}}")
+	c.apply(0)
+	c.put("manifests/a.yaml", "")
+	if said := c.apply(2); !strings.Contains(said, "This deletes from the cluster: Service web.") || !strings.Contains(said, "--delete: namespace/shop") {
+		t.Errorf("without --yes it says:\n%s", said)
+	}
+	s.members["cp-1"].status.HasAddOns = false
+	if said := c.apply(1, "--yes"); !strings.Contains(said, "the release on cp-1 cannot delete") || len(s.spec().Manifests) != 1 {
+		t.Errorf("to an earlier release it says:\n%s", said)
+	}
+	s.members["cp-1"].status.HasAddOns = true
+	c.apply(0, "--yes", "--delete", "namespace/shop")
+	if said := c.apply(0); fmt.Sprint(s.spec().Removals) != "[Namespace shop Service web]" || !strings.Contains(said, "Nothing to change") {
+		t.Errorf("the removals are %v, and then it says:\n%s", s.spec().Removals, said)
+	}
 }

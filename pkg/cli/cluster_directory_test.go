@@ -3,6 +3,7 @@ package cli
 import (
 	"crypto/rand"
 	"encoding/base64"
+	"io"
 	"os"
 	"strings"
 	"testing"
@@ -63,6 +64,10 @@ func TestTheSeedOfAControlPlaneIsHiddenAndMustFit(t *testing.T) {
 	noise := make([]byte, 300<<10)
 	rand.Read(noise)
 	s.write("lab/manifests/login.yaml", secretManifest+"data: {noise: "+base64.StdEncoding.EncodeToString(noise)+"}")
-	s.run("personalize controlplane.iso --install-to any -o node.iso --cluster lab", exitFailed,
-		"bytes compressed", "has room for 262144", "manifests/", "disk format")
+	var notices strings.Builder
+	Run(t.Context(), strings.Fields("personalize controlplane.iso --install-to any -o node.iso --cluster lab"), nil, io.Discard, &notices)
+	if !strings.Contains(notices.String(), "has room for 232 KiB, so it has none of them: run 'imgbuild cluster apply'") {
+		t.Errorf("manifests that do not fit give:\n%s", &notices)
+	}
+	s.run("inspect node.iso", exitDone, "manifests: 0")
 }

@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"imgbuild/pkg/internal/cluster/removal"
 )
 
 const foundRisk = "If a control plane that does not answer has ever run this cluster, this starts a second, empty one beside it."
@@ -46,6 +48,7 @@ func newClusterFoundCommand() *cobra.Command {
 func newClusterRemoveMemberCommand() *cobra.Command {
 	var flags fleetFlags
 	var consent consent
+	var loseVolumes bool
 	command := &cobra.Command{
 		Use:     "remove-member NAME",
 		Short:   "Take a control plane out of etcd, so that it can be replaced",
@@ -55,6 +58,11 @@ func newClusterRemoveMemberCommand() *cobra.Command {
 			running, name, err := flags.openFor(command, args[0])
 			if err != nil {
 				return err
+			}
+			if !loseVolumes {
+				if err := removal.KeptFor(name, running.VolumesOn(command.Context(), name)); err != nil {
+					return err
+				}
 			}
 			outcome, err := running.Membership().RemoveMember(command.Context(), name, func() error {
 				return consent.get(command, name+" serves the cluster now. This stops its etcd and its API server, and deletes its Node.")
@@ -67,5 +75,6 @@ func newClusterRemoveMemberCommand() *cobra.Command {
 	}
 	flags.add(command)
 	consent.add(command)
+	addVolumesFlag(command, &loseVolumes)
 	return command
 }

@@ -29,6 +29,8 @@ func addLabFlags(command *cobra.Command) func() (func(*lab.Settings), error) {
 	flags.IntVar(&given.Size.DiskGiB, "disk", 0, "enlarge each machine's disk to `GIB`")
 	flags.StringVar(&given.Blueprint, "blueprint", "", "a blueprint `FILE` to merge over each role's default blueprint")
 	flags.StringVar(&given.Lock, "lock", "", "the lock `FILE` (default imgbuild.lock)")
+	flags.StringVar(&given.Cluster, "cluster", "", "run the settings, manifests and charts of a site's `DIR`, on the lab's own addresses and keys")
+	_ = command.MarkFlagDirname("cluster")
 	flags.StringArrayVar(&given.Images, "image", nil, "boot this `FILE` in place of building its role (repeatable)")
 	flags.Var(configFiles{&given.Configs}, "butane", "give every node a Butane `FILE` (repeatable)")
 	flags.Var(configFiles{&given.Configs}, "ignition", "give every node an Ignition `FILE` (repeatable, in one order with --butane)")
@@ -39,7 +41,7 @@ func addLabFlags(command *cobra.Command) func() (func(*lab.Settings), error) {
 		if err := given.Check(); err != nil {
 			return nil, usageError{err}
 		}
-		paths := []*string{&given.Blueprint, &given.Lock}
+		paths := []*string{&given.Blueprint, &given.Lock, &given.Cluster}
 		for _, list := range [][]string{given.Images, given.Configs} {
 			for i := range list {
 				paths = append(paths, &list[i])
@@ -61,6 +63,7 @@ func addLabFlags(command *cobra.Command) func() (func(*lab.Settings), error) {
 			take(flags, "disk", &s.Size.DiskGiB, given.Size.DiskGiB)
 			take(flags, "blueprint", &s.Blueprint, given.Blueprint)
 			take(flags, "lock", &s.Lock, given.Lock)
+			take(flags, "cluster", &s.Cluster, given.Cluster)
 			take(flags, "image", &s.Images, given.Images)
 			take(flags, "butane", &s.Configs, given.Configs)
 			take(flags, "ignition", &s.Configs, given.Configs)

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"os"
 
 	"github.com/spf13/cobra"
 
@@ -46,6 +47,8 @@ func newLockCommand() *cobra.Command {
 		},
 	}
 	addSourceFlags(command, &source, &role, nodeconfig.Worker)
+	command.Flags().StringVar(&source.Cluster, "cluster", os.Getenv("IMGBUILD_CLUSTER"), "the cluster's `DIR`, for the images that it ships (or set IMGBUILD_CLUSTER)")
+	_ = command.MarkFlagDirname("cluster")
 	command.Flags().BoolVar(&options.Update, "update", false,
 		"take the newest packages and containers; with names (of packages, containers or 'kubernetes[=VERSION]'), only of those")
 	command.Flags().BoolVar(&options.AllowDowngrade, "allow-downgrade", false, "accept packages that are older than those taken before")

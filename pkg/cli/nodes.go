@@ -155,7 +155,12 @@ func newNodesRevokeCommand() *cobra.Command {
 				return err
 			}
 			outcome, err := running.Access().Revoke(command.Context(), name, func() error {
-				return consent.get(command, "This shuts "+name+" out. "+revokeRisk)
+				risk := "This shuts " + name + " out. " + revokeRisk
+				// This only asks, as a stolen machine must be shut out whatever it holds.
+				if volumes := running.VolumesOn(command.Context(), name); len(volumes) > 0 {
+					risk += "\nPods lose their access to " + strings.Join(volumes, ", ") + "."
+				}
+				return consent.get(command, risk)
 			})
 			if err != nil {
 				return err

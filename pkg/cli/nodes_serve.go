@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"imgbuild/pkg/internal/cluster/admin"
+	"imgbuild/pkg/internal/cluster/removal"
 	"imgbuild/pkg/internal/netboot"
 	"imgbuild/pkg/internal/netboot/installs"
 	"imgbuild/pkg/nodeconfig"
@@ -27,6 +28,7 @@ func (f *fleetFlags) tellServer(command *cobra.Command, verb netboot.Verb, word 
 func newNodesReinstallCommand() *cobra.Command {
 	flags := fleetFlags{needsDirectory: true}
 	var consent consent
+	var loseVolumes bool
 	command := &cobra.Command{
 		Use:   "reinstall NAME",
 		Short: "Have 'imgbuild serve' install a machine anew",
@@ -45,6 +47,12 @@ func newNodesReinstallCommand() *cobra.Command {
 			}
 			for _, m := range listed.Status.Machines {
 				if m.Name == name && m.Installed {
+					// Without secrets/, the cluster cannot be asked, and the question below must do.
+					if running, err := flags.open(command); err == nil && !loseVolumes {
+						if err := removal.KeptFor(name, running.VolumesOn(command.Context(), name)); err != nil {
+							return err
+						}
+					}
 					if err := consent.get(command, reinstallRisk(m)); err != nil {
 						return err
 					}
@@ -60,6 +68,7 @@ func newNodesReinstallCommand() *cobra.Command {
 	}
 	flags.add(command)
 	consent.add(command)
+	addVolumesFlag(command, &loseVolumes)
 	return command
 }
 

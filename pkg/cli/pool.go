@@ -42,7 +42,11 @@ func (f *apiFlags) withPool(command *cobra.Command, path, id string, work func(*
 func addLossFlags(command *cobra.Command, allow *removal.Allow) {
 	flags := command.Flags()
 	flags.BoolVar(&allow.Pods, "force", false, "remove a machine even if pods without a controller, or emptyDir volumes, are lost with it")
-	flags.BoolVar(&allow.Volumes, "delete-local-volumes", false, "remove a machine even if it holds local or hostPath volumes")
+	addVolumesFlag(command, &allow.Volumes)
+}
+
+func addVolumesFlag(command *cobra.Command, allow *bool) {
+	command.Flags().BoolVar(allow, "delete-local-volumes", false, "remove a machine even if it holds local or hostPath volumes")
 }
 
 type poolApplyOptions struct {

@@ -35,6 +35,7 @@ func newVersionCommand() *cobra.Command {
 			result := versionResult{Version: version, Go: runtime.Version(), Kubernetes: stack.Lines, Stack: []stackPart{
 				{"kubernetes", stack.Default().Kubernetes}, {"etcd", stack.Default().Etcd}, {"containerd", stack.Containerd},
 				{"runc", stack.Runc}, {"cni-plugins", stack.CNIPlugins}, {"crictl", stack.CRITools},
+				{"metrics-server", stack.MetricsServer},
 			}}
 			if asJSON {
 				return printJSON(command, result)

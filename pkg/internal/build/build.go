@@ -107,6 +107,7 @@ func Run(ctx context.Context, request Request, display *progress.Display) ([]Ima
 		return nil, err
 	}
 	defer s.cache.Close()
+	s.registries = request.registries()
 	if isRPM(bp) {
 		return s.runRPM(ctx, request, configs, guests)
 	}
@@ -196,7 +197,7 @@ func checkInput(request Request) (*blueprint.Blueprint, map[string]personalize.R
 	configs := map[string]personalize.Result{}
 	for _, format := range request.Formats {
 		config, err := data.Render(personalize.Target{
-			Role: request.Role, Blueprint: bp, Live: image.IsLive(format), Vagrant: format == image.Vagrant,
+			Role: request.Role, Blueprint: bp, Format: format, Live: image.IsLive(format), Vagrant: format == image.Vagrant,
 			ForAnyCluster: format == image.PXE || format == image.OSTree,
 		})
 		if err == nil && !isRPM(bp) {
@@ -237,7 +238,7 @@ func (s *session) compose(ctx context.Context, source Source, format string, pin
 		return media.Maker{}, err
 	}
 	node, err := payload.Gather(ctx, s.cache, s.progress,
-		payload.Request{Role: source.Role, Blueprint: s.blueprint, Lock: pinned, Programs: programs, Parts: parts})
+		payload.Request{Role: source.Role, Blueprint: s.blueprint, Lock: pinned, Programs: programs, Parts: parts, Registries: s.registries})
 	if err != nil {
 		return media.Maker{}, err
 	}

@@ -12,6 +12,7 @@ import (
 	"imgbuild/internal/testutil/released"
 	"imgbuild/internal/testutil/testneed"
 	"imgbuild/pkg/blueprint"
+	"imgbuild/pkg/internal/build/container"
 	"imgbuild/pkg/internal/build/kubebin"
 	"imgbuild/pkg/internal/build/lock"
 	"imgbuild/pkg/internal/progress"
@@ -99,10 +100,32 @@ func TestAnUpdateWithoutTheLocksBlueprintIsRefused(t *testing.T) {
 	pinned.Request = requestOf(&withJQ, pinned.Kubernetes.Version, "")
 	testneed.Must(t, pinned.Write(file))
 
-	if _, err := s.update(t.Context(), file, false); err == nil || !strings.Contains(err.Error(), "give it with --blueprint") {
+	if _, err := s.update(t.Context(), file, Source{Cluster: "shop"}); err == nil || !strings.Contains(err.Error(), "give it with --blueprint") {
 		t.Errorf("got %v", err)
 	}
 	if kept, err := lock.Read(file); err != nil || kept.Request != pinned.Request {
 		t.Errorf("the lock has changed (%v)", err)
+	}
+}
+
+func TestAnUpdateKnowsALockWithAClustersImages(t *testing.T) {
+	file, s := filepath.Join(released.Copy(t, "."), "imgbuild.lock"), sessionWith(t, "", new(strings.Builder))
+	pinned, err := lock.Read(file)
+	testneed.Must(t, err)
+	shipping, digest := *s.blueprint, "sha256:"+strings.Repeat("a", 64)
+	for _, image := range []string{"busybox", "example.com/app:1@" + digest} {
+		source, err := container.InFull(image)
+		testneed.Must(t, err)
+		shipping.Containers = append(shipping.Containers, blueprint.Container{Source: source})
+	}
+	pinned.Request = requestOf(&shipping, pinned.Kubernetes.Version, "")
+	pinned.Containers = []lock.Container{{Name: "docker.io/library/busybox:latest", Digest: digest}, {Name: "example.com/app@" + digest, Digest: digest, Tag: "1"}}
+	testneed.Must(t, pinned.Write(file))
+
+	if !s.differsOnlyInShippedImages(pinned) {
+		t.Error("an update with --cluster would be refused")
+	}
+	if _, err := s.update(t.Context(), file, Source{}); err == nil || !strings.Contains(err.Error(), "give the --cluster") {
+		t.Errorf("an update without --cluster gives %v", err)
 	}
 }

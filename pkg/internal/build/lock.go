@@ -44,10 +44,10 @@ func Lock(ctx context.Context, source Source, options LockOptions, display *prog
 		return path, lock.Lock{}, err
 	}
 	defer s.cache.Close()
-	s.options = options
+	s.options, s.registries = options, source.registries()
 	var pinned lock.Lock
 	if options.Update {
-		pinned, err = s.update(ctx, path, source.Blueprint != "")
+		pinned, err = s.update(ctx, path, source)
 	} else {
 		pinned, err = s.lock(ctx, lockUse{path: path, uses: []debian.Use{debian.ControlPlane, debian.Netboot}, mustSave: true})
 	}
@@ -98,7 +98,7 @@ func (s *session) readLock(file string) (lock.Lock, error) {
 	}
 	if !s.fits(pinned) {
 		return pinned, problem.Problem{File: file, Cause: "the lock was made for other packages or containers than the blueprint names",
-			Remedy: "give the lock's own blueprint with --blueprint; if you have edited that, run 'imgbuild lock --update --blueprint FILE'"}
+			Remedy: "give the lock's own --blueprint, and its --cluster if that ships images; if you have edited either, run 'imgbuild lock --update' with both"}
 	}
 	return pinned, nil
 }

@@ -98,9 +98,10 @@ func (s *session) resolveContainer(ctx context.Context, wanted blueprint.Contain
 	if container.IsLocal(wanted.Source) {
 		return container.Resolve(ctx, s.cache, wanted, arch)
 	}
-	return remember(ctx, s, cache.KeyOf([]string{arch, wanted.Source, wanted.Name}), func(lock.Container) (pinned lock.Container, err error) {
+	key := cache.KeyOf(append([]string{arch, wanted.Source, wanted.Name}, container.MirrorsOf(wanted.Source, s.registries)...))
+	return remember(ctx, s, key, func(lock.Container) (pinned lock.Container, err error) {
 		err = s.progress.Step("Fetching "+wanted.Source, func() error {
-			pinned, err = container.Resolve(ctx, s.cache, wanted, arch)
+			pinned, err = container.Resolve(ctx, s.cache, wanted, arch, s.registries...)
 			return err
 		})
 		return pinned, err
@@ -122,7 +123,7 @@ func (s *session) download(ctx context.Context, pinned lock.Lock) error {
 	}
 	defer remove()
 	for index, image := range pinned.Containers {
-		if _, err := container.Export(ctx, s.cache, s.blueprint.Containers[index], image, arch, scratch); err != nil {
+		if _, err := container.Export(ctx, s.cache, s.blueprint.Containers[index], image, arch, scratch, s.registries...); err != nil {
 			return err
 		}
 	}

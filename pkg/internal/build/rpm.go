@@ -172,7 +172,7 @@ func (s *session) packPayload(ctx context.Context, request Request, pinned lock.
 		return described, nodeconfig.Image{}, err
 	}
 	node, err := payload.Gather(ctx, s.cache, s.progress,
-		payload.Request{Role: request.Role, Blueprint: s.blueprint, Lock: pinned, Programs: programs, Parts: parts})
+		payload.Request{Role: request.Role, Blueprint: s.blueprint, Lock: pinned, Programs: programs, Parts: parts, Registries: s.registries})
 	if err == nil {
 		described.System, err = rpmostree.Assemble(s.blueprint, node)
 	}

@@ -13,13 +13,16 @@ import (
 	"slices"
 	"strings"
 
+	"imgbuild/internal/api/clusterspec"
 	"imgbuild/internal/osimage/distro"
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/blueprint"
+	"imgbuild/pkg/internal/build/container"
 	"imgbuild/pkg/internal/build/debian"
 	"imgbuild/pkg/internal/build/lock"
 	"imgbuild/pkg/internal/build/rpmostree"
 	"imgbuild/pkg/internal/cache"
+	"imgbuild/pkg/internal/cluster/clusterdir"
 	"imgbuild/pkg/internal/progress"
 	"imgbuild/pkg/nodeconfig"
 )
@@ -36,6 +39,8 @@ type Source struct {
 	Distro string
 	// Lock is the user's file. Empty means lock.DefaultFile, if it is there.
 	Lock string
+	// Cluster is a cluster directory, if any. It may add containers, and say how to reach their registries.
+	Cluster string
 }
 
 func (s Source) load() (*blueprint.Blueprint, error) {
@@ -48,18 +53,49 @@ func (s Source) load() (*blueprint.Blueprint, error) {
 	if err == nil && isRPM(bp) {
 		problems.Add(rpmostree.CheckBuiltIn())
 	}
+	if err == nil && s.Cluster != "" {
+		problems.Add(addClusterImages(bp, s.Cluster))
+	}
 	return bp, problems.Err()
+}
+
+// addClusterImages leaves an image to the blueprint if that names it, as it may have another source there.
+func addClusterImages(bp *blueprint.Blueprint, dir string) error {
+	cluster, err := clusterdir.Open(dir)
+	if err != nil {
+		return err
+	}
+	images, err := cluster.ImagesToShip()
+	for _, image := range images {
+		if !slices.ContainsFunc(bp.Containers, func(c blueprint.Container) bool { return container.SameName(cmp.Or(c.Name, c.Source), image) }) {
+			source, _ := container.InFull(image) // ImagesToShip has checked it.
+			bp.Containers = append(bp.Containers, blueprint.Container{Source: source})
+		}
+	}
+	return err
+}
+
+func (s Source) registries() []clusterspec.Registry {
+	if s.Cluster == "" {
+		return nil
+	}
+	cluster, err := clusterdir.Open(s.Cluster)
+	if err != nil {
+		return nil // load reports it.
+	}
+	return cluster.Registries()
 }
 
 func isRPM(bp *blueprint.Blueprint) bool { return distro.Of(bp.Distro).RPM }
 
 // session is what the steps of one command share.
 type session struct {
-	blueprint *blueprint.Blueprint
-	cache     *cache.Cache
-	progress  *progress.Display
-	archive   *debian.Archive
-	options   LockOptions
+	blueprint  *blueprint.Blueprint
+	cache      *cache.Cache
+	progress   *progress.Display
+	archive    *debian.Archive
+	options    LockOptions
+	registries []clusterspec.Registry
 }
 
 func newSession(bp *blueprint.Blueprint, display *progress.Display) (*session, error) {

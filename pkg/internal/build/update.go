@@ -10,6 +10,7 @@ import (
 	"imgbuild/internal/stack"
 	"imgbuild/internal/sys/fileio"
 	"imgbuild/internal/text/problem"
+	"imgbuild/pkg/blueprint"
 	"imgbuild/pkg/internal/build/container"
 	"imgbuild/pkg/internal/build/debian"
 	"imgbuild/pkg/internal/build/lock"
@@ -19,12 +20,17 @@ import (
 const kubernetesName = "kubernetes"
 
 // update replaces the lock in file, and says which pins have moved.
-func (s *session) update(ctx context.Context, file string, hasBlueprint bool) (lock.Lock, error) {
+func (s *session) update(ctx context.Context, file string, source Source) (lock.Lock, error) {
 	// An update is also the remedy for a lock that is damaged.
 	old, readErr := lock.Read(file)
-	if readErr == nil && !hasBlueprint && old.Distro == s.blueprint.Distro && !s.fits(old) {
-		return old, problem.Problem{File: file, Cause: "the lock was made for a blueprint, and an update without it would drop its packages and containers",
-			Remedy: "give it with --blueprint, or remove the lock if you no longer use one"}
+	if readErr == nil && source.Blueprint == "" && old.Distro == s.blueprint.Distro && !s.fits(old) {
+		if !s.differsOnlyInShippedImages(old) {
+			return old, problem.Problem{File: file, Cause: "the lock was made for a blueprint, and an update without it would drop its packages and containers",
+				Remedy: "give it with --blueprint, or remove the lock if you no longer use one"}
+		} else if source.Cluster == "" {
+			return old, problem.Problem{File: file, Cause: "an update would drop the lock's containers",
+				Remedy: "give the --cluster or the --blueprint that names them, or remove the lock if you no longer use them"}
+		}
 	}
 	pinned, err := s.updated(ctx, file, old)
 	if err == nil {
@@ -44,6 +50,16 @@ func (s *session) update(ctx context.Context, file string, hasBlueprint bool) (l
 	}
 	s.noteEnd(pinned.Kubernetes)
 	return pinned, nil
+}
+
+// differsOnlyInShippedImages holds for a lock that would fit if the cluster's manifests still named its containers.
+func (s *session) differsOnlyInShippedImages(old lock.Lock) bool {
+	then, bp := *s, *s.blueprint
+	then.blueprint, bp.Containers = &bp, nil
+	for _, locked := range old.Containers {
+		bp.Containers = append(bp.Containers, blueprint.Container{Source: container.SourceOf(locked)})
+	}
+	return then.fits(old)
 }
 
 func (s *session) updated(ctx context.Context, file string, old lock.Lock) (lock.Lock, error) {

@@ -24,17 +24,22 @@ func Fits(format string, ignition []byte) error {
 	if err != nil {
 		return err
 	}
+	return checkRoom(format, archive, Room(format))
+}
+
+// Room returns how many bytes of a compressed config an image of this format can embed.
+func Room(format string) int {
 	if format == ISO {
-		return checkRoom(format, archive, isoAreaSize)
+		return isoAreaSize
 	}
-	return checkRoom(format, archive, configarea.SlotCapacity)
+	return configarea.SlotCapacity
 }
 
 func checkRoom(format string, archive []byte, capacity int) error {
 	if len(archive) <= capacity {
 		return nil
 	}
-	remedy := "move large files out of the cluster's manifests/, have Ignition fetch others from a URL, or put them in the blueprint"
+	remedy := "have Ignition fetch large files from a URL, or put them in the blueprint"
 	if format == ISO && len(archive) <= configarea.SlotCapacity {
 		remedy += ", or use a disk format"
 	}

@@ -39,6 +39,7 @@ func (l *Lab) checkFiles() (map[nodeconfig.Role]string, error) {
 	var problems problem.List
 	_, err := personalize.Load(personalize.Options{Configs: l.state.Configs, Labels: l.state.Labels})
 	problems.Add(err)
+	problems.Add(checkSite(l.state.Cluster))
 	given := map[nodeconfig.Role]string{}
 	if len(l.state.Copies) == len(roles) {
 		return given, problems.Err()
@@ -89,7 +90,7 @@ func (l *Lab) makeImages(ctx context.Context, given map[nodeconfig.Role]string) 
 func (l *Lab) makeImage(ctx context.Context, role nodeconfig.Role, given string) (string, error) {
 	format := formats[l.state.Provider][0]
 	if given == "" {
-		source := build.Source{Role: role, Blueprint: l.state.Blueprint, Lock: l.state.Lock}
+		source := build.Source{Role: role, Blueprint: l.state.Blueprint, Lock: l.state.Lock, Cluster: l.state.Cluster}
 		return build.Blank(ctx, source, format, l.path(imagesDir), l.progress)
 	}
 	path := l.path(imagesDir, string(role)+filepath.Ext(given))
@@ -108,7 +109,15 @@ func (l *Lab) makeKeys() error {
 	}
 	// It takes its name once it is whole.
 	partial := l.path(clusterDir + ".partial")
-	settings, err := clusterdir.NewSettings(partial, nodeconfig.Cluster{Name: l.owner.Name, Endpoint: l.address(endpointHost).String()})
+	given := nodeconfig.Cluster{Name: l.owner.Name, Endpoint: l.address(endpointHost).String()}
+	if l.state.Cluster != "" {
+		site, err := clusterdir.Open(l.state.Cluster)
+		if err != nil {
+			return err
+		}
+		given = clusterdir.TrialSettings(site, given)
+	}
+	settings, err := clusterdir.NewSettings(partial, given)
 	if err = errors.Join(err, os.RemoveAll(partial)); err != nil {
 		return err
 	}
@@ -121,6 +130,11 @@ func (l *Lab) makeKeys() error {
 	}
 	if err := atomicfile.Write(filepath.Join(partial, inventory.CSVName), []byte(rows), 0o644); err != nil {
 		return err
+	}
+	if l.state.Cluster != "" {
+		if err := clusterdir.TrySite(partial, l.state.Cluster); err != nil {
+			return err
+		}
 	}
 	return os.Rename(partial, l.path(clusterDir))
 }

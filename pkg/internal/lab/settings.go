@@ -31,6 +31,8 @@ type Settings struct {
 	Size      vm.Size `json:"size"`
 	Blueprint string  `json:"blueprint,omitempty"`
 	Lock      string  `json:"lock,omitempty"`
+	// Cluster is a site's directory, whose settings, manifests and charts the lab runs.
+	Cluster string `json:"cluster,omitempty"`
 	// Images take the place of building their roles.
 	Images  []string `json:"images,omitempty"`
 	Configs []string `json:"configs,omitempty"`
@@ -69,7 +71,7 @@ func (s Settings) checkChange(next Settings, name string) error {
 		same bool
 	}{
 		{"--provider", s.Provider == next.Provider}, {"--uri", s.URI == next.URI}, {"--accelerator", s.Accelerator == next.Accelerator},
-		{"--controlplanes", s.ControlPlanes == next.ControlPlanes},
+		{"--controlplanes", s.ControlPlanes == next.ControlPlanes}, {"--cluster", s.Cluster == next.Cluster},
 		{"--blueprint", s.Blueprint == next.Blueprint}, {"--lock", s.Lock == next.Lock}, {"--image", slices.Equal(s.Images, next.Images)},
 	} {
 		if !fixed.same {

@@ -35,6 +35,9 @@ func (l *Lab) Up(ctx context.Context, edit func(*Settings), timeout time.Duratio
 	if err == nil {
 		err = l.await(ctx, l.wanted(), started, timeout)
 	}
+	if err == nil && l.state.Cluster != "" {
+		err = runSite(ctx, l.api, l.path(clusterDir), l.progress, timeout)
+	}
 	return l.withEvidence(ctx, err)
 }
 

@@ -9,6 +9,7 @@ import (
 	"imgbuild/pkg/internal/cluster/clusterdir"
 	"imgbuild/pkg/internal/cluster/inventory"
 	"imgbuild/pkg/internal/cluster/manifest"
+	"imgbuild/pkg/internal/input/field"
 )
 
 // Cluster is a Spec that names the objects of its manifests in place of showing them.
@@ -17,9 +18,10 @@ type Cluster struct {
 	Manifests []Manifest `json:"manifests,omitempty"`
 }
 
-// Manifest is one file of manifests/.
+// Manifest is one file of manifests/, or a chart.
 type Manifest struct {
 	File    string   `json:"file"`
+	IsChart bool     `json:"isChart,omitempty"`
 	Objects []Object `json:"objects"`
 }
 
@@ -37,29 +39,38 @@ type Object struct {
 
 func (r *Report) checkDirectory() error {
 	r.Kind = "cluster"
-	spec, notices, err := clusterdir.Check(r.File)
+	spec, notices, err := clusterdir.Check(r.File, r.options.shippedImages()...)
 	r.Notices = notices
 	if err != nil {
 		return err
 	}
-	summary := Cluster{Spec: spec}
+	summary := Cluster{Spec: withoutPasswords(spec)}
 	for _, file := range spec.Manifests {
 		objects, err := summarize(file.Objects)
 		if err != nil {
 			return err
 		}
-		summary.Manifests = append(summary.Manifests, Manifest{File: file.File, Objects: objects})
+		summary.Manifests = append(summary.Manifests, Manifest{File: file.File, IsChart: file.IsChart, Objects: objects})
 	}
 	summary.Spec.Manifests = nil
 	r.Cluster = &summary
 	return nil
 }
 
+func withoutPasswords(spec clusterspec.Spec) clusterspec.Spec {
+	for i, registry := range spec.Registries {
+		if registry.User != "" { // Some registries take a token as the user.
+			spec.Registries[i].User, spec.Registries[i].Password = field.Mask, field.Mask
+		}
+	}
+	return spec
+}
+
 func (r *Report) checkSettings(text []byte) error {
 	r.Kind = "cluster-settings"
 	spec, err := clusterdir.CheckSettings(r.File, text)
 	if err == nil {
-		r.Cluster = &Cluster{Spec: spec}
+		r.Cluster = &Cluster{Spec: withoutPasswords(spec)}
 	}
 	return err
 }

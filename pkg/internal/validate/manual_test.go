@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"imgbuild/internal/sys/fileio"
 	"imgbuild/internal/testutil/manual"
 	"imgbuild/pkg/blueprint"
 	"imgbuild/pkg/internal/cluster/clusterdir"
@@ -32,6 +33,8 @@ func TestExampleFilesInTheManualAreValid(t *testing.T) {
 		var err error
 		switch {
 		case example.File == "node.toml": // The agent's tests read it.
+		case example.File == "cluster.toml": // It is a part of one.
+			err = checkSettingsPart(t, example.Text)
 		case example.File == clusterdir.FlashedFile:
 			err = readFlashed(t, example.Text)
 		case example.Language == "json" && !strings.Contains(example.Text, `"ignition":`): // An output, or another program's input.
@@ -109,4 +112,18 @@ func TestTheDocsNameEveryBlueprintKey(t *testing.T) {
 		}
 	}
 	walk(reflect.TypeFor[blueprint.Blueprint]())
+}
+
+func checkSettingsPart(t *testing.T, text string) error {
+	dir := filepath.Join(t.TempDir(), "shop")
+	settings, err := clusterdir.NewSettings(dir, nodeconfig.Cluster{Endpoint: "192.168.1.10"})
+	if err == nil {
+		_, err = clusterdir.Init(dir, settings)
+	}
+	if err != nil {
+		return err
+	}
+	writeIn(t, dir, "registry-ca.pem", fileio.Text(dir, "ca.crt"))
+	writeIn(t, dir, "secrets/registry.txt", "user:password")
+	return File(writeIn(t, dir, "cluster.toml", fileio.Text(dir, "cluster.toml")+"\n"+text), Options{}).Problems.Err()
 }

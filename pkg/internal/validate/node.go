@@ -38,6 +38,18 @@ func (o Options) target() (nodecheck.Image, nodecheck.Config) {
 	return image, files.WithoutPlaces()
 }
 
+// shippedImages returns the names of the container images in the blueprints.
+func (o Options) shippedImages() (names []string) {
+	for _, path := range o.Beside {
+		if bp, isBlueprint := readBlueprint(o.Distro, path); isBlueprint {
+			for _, image := range bp.Containers {
+				names = append(names, cmp.Or(image.Name, image.Source))
+			}
+		}
+	}
+	return names
+}
+
 // readBlueprint leaves a file's mistakes to its own report. It does not use up a pipe.
 func readBlueprint(base, path string) (bp *blueprint.Blueprint, ok bool) {
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {

@@ -12,6 +12,7 @@ import (
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
+	"imgbuild/internal/api/clusterspec"
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/cache"
 )
@@ -29,6 +30,8 @@ var errTooLarge = problem.Errorf("it is larger than the limit of %d GiB", maxIma
 type importer struct {
 	cache *cache.Cache
 	arch  string
+	// registries are those of the cluster that the image is for.
+	registries []clusterspec.Registry
 }
 
 // choose returns the image for the platform among entries, which are those of index.

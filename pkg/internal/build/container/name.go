@@ -70,6 +70,29 @@ func WithoutSharedTag(locked lock.Container, all []lock.Container) lock.Containe
 	return locked
 }
 
+// FullName returns an image's name as containerd knows it, or says why the text is none.
+func FullName(text string) (string, error) {
+	name, err := parseName(text)
+	if err != nil {
+		return "", err
+	}
+	return name.String(), nil
+}
+
+// SourceOf spells an image's name in full, with the tag that it has beside a digest. A lock keeps both.
+func SourceOf(locked lock.Container) string {
+	if repository, digest, _ := strings.Cut(locked.Name, "@"); locked.Tag != "" {
+		return repository + ":" + locked.Tag + "@" + digest
+	}
+	return locked.Name
+}
+
+// InFull returns the spelling that SourceOf gives for an image once it is locked.
+func InFull(text string) (string, error) {
+	name, err := FullName(text)
+	return SourceOf(lock.Container{Name: name, Tag: displacedTag(text)}), err
+}
+
 // SameName holds for two spellings of one image name.
 func SameName(a, b string) bool {
 	first, firstErr := parseName(a)

@@ -36,7 +36,7 @@ func (s *siteServers) isOnSite(host string) bool {
 	address, err := netip.ParseAddr(host)
 	address = address.Unmap()
 	if err == nil && address.IsLoopback() {
-		return isThisMachine(s.registry)
+		return IsThisMachine(s.registry)
 	}
 	return address.IsPrivate() && !cloudServices.Contains(address)
 }

@@ -5,47 +5,106 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"net/url"
+	"strings"
 
 	"github.com/distribution/reference"
+	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 
+	"imgbuild/internal/api/clusterspec"
 	"imgbuild/pkg/blueprint"
-	"imgbuild/pkg/internal/build/download"
 )
 
 func (im importer) fromRegistry(ctx context.Context, wanted blueprint.Container, lockedDigest string) (digests, error) {
-	source, err := parseName(wanted.Source)
+	found, done, err := lookUp(ctx, wanted, lockedDigest, im.registries)
 	if err != nil {
 		return digests{}, err
 	}
-	connections := download.NewTransport()
-	defer connections.CloseIdleConnections()
-	var roundTripper http.RoundTripper = httpsOnly{connections}
-	var options []name.Option
-	if wanted.TLSVerify != nil && !*wanted.TLSVerify {
-		connections.TLSClientConfig = &tls.Config{InsecureSkipVerify: true}
-		roundTripper, options = connections, []name.Option{name.Insecure}
-	}
-	ref, err := remoteReference(source, lockedDigest, options)
-	if err != nil {
-		return digests{}, err
-	}
-	roundTripper = &siteServers{next: roundTripper, registry: (&url.URL{Host: reference.Domain(source)}).Hostname()}
-	found, err := remote.Get(ref, remote.WithContext(ctx), remote.WithTransport(roundTripper), remote.WithAuthFromKeychain(logins()))
-	if err != nil {
-		return digests{}, fmt.Errorf("cannot pull it (%w): %s", err, remedyFor(err, lockedDigest != ""))
-	}
+	defer done()
 	image, err := im.imageOf(found)
 	if err != nil {
 		return digests{}, err
 	}
 	return im.storeChosen(ctx, image, found.Descriptor)
+}
+
+// lookUp asks for a manifest as a node would: first the mirrors, and then the registry. The function closes the connections.
+func lookUp(ctx context.Context, wanted blueprint.Container, lockedDigest string, registries []clusterspec.Registry) (*remote.Descriptor, func(), error) {
+	source, err := parseName(wanted.Source)
+	if err != nil {
+		return nil, nil, err
+	}
+	own, listed := RegistryAt(reference.Domain(source), registries), listingFor(source, registries)
+	var failures error
+	for _, text := range listed.Mirrors {
+		mirror, urlErr := url.Parse(text)
+		if urlErr != nil {
+			return nil, nil, urlErr
+		}
+		server := RegistryAt(mirror.Host, registries)
+		server.CA += listed.CA
+		copied, err := parseName(mirror.Host + strings.TrimPrefix(mirror.Path, "/v2") + strings.TrimPrefix(source.String(), reference.Domain(source)))
+		if err == nil {
+			found, done, askErr := ask(ctx, copied, lockedDigest, server, mirror.Scheme == "http")
+			if askErr == nil {
+				return found, done, nil
+			}
+			err = askErr
+		}
+		failures = errors.Join(failures, fmt.Errorf("the mirror %s: %w", mirror.Host, err))
+	}
+	found, done, err := ask(ctx, source, lockedDigest, own, wanted.TLSVerify != nil && !*wanted.TLSVerify)
+	if err != nil {
+		return nil, nil, errors.Join(failures, err)
+	}
+	return found, done, nil
+}
+
+// listingFor returns the entry that has an image's mirrors.
+func listingFor(source reference.Named, registries []clusterspec.Registry) clusterspec.Registry {
+	if own := RegistryAt(reference.Domain(source), registries); len(own.Mirrors) > 0 || own.CA != "" {
+		return own
+	}
+	return RegistryAt(clusterspec.AllRegistries, registries)
+}
+
+// MirrorsOf returns those that are asked for an image. One of them may have another image under its tag.
+func MirrorsOf(image string, registries []clusterspec.Registry) []string {
+	source, err := parseName(image)
+	if err != nil {
+		return nil
+	}
+	return listingFor(source, registries).Mirrors
+}
+
+func ask(ctx context.Context, source reference.Named, lockedDigest string, server clusterspec.Registry, insecure bool) (_ *remote.Descriptor, done func(), _ error) {
+	connections := NewTransport(server)
+	roundTripper := HTTPSOnly(connections)
+	var options []name.Option
+	if insecure {
+		connections.TLSClientConfig = &tls.Config{InsecureSkipVerify: true}
+		roundTripper, options = connections, []name.Option{name.Insecure}
+	}
+	ref, err := remoteReference(source, lockedDigest, options)
+	if err != nil {
+		return nil, nil, err
+	}
+	login := remote.WithAuthFromKeychain(logins())
+	if server.User != "" {
+		login = remote.WithAuth(&authn.Basic{Username: server.User, Password: server.Password})
+	}
+	roundTripper = &siteServers{next: roundTripper, registry: (&url.URL{Host: reference.Domain(source)}).Hostname()}
+	found, err := remote.Get(ref, remote.WithContext(ctx), remote.WithTransport(roundTripper), login)
+	if err != nil {
+		connections.CloseIdleConnections()
+		return nil, nil, fmt.Errorf("cannot pull it (%w): %s", err, remedyFor(err, lockedDigest != "", server.User != ""))
+	}
+	return found, connections.CloseIdleConnections, nil
 }
 
 func remoteReference(source reference.Named, lockedDigest string, options []name.Option) (name.Reference, error) {
@@ -78,13 +137,15 @@ func (im importer) imageOf(found *remote.Descriptor) (v1.Image, error) {
 	return im.choose(index, manifest.Manifests)
 }
 
-func remedyFor(err error, locked bool) string {
+func remedyFor(err error, locked, hasCredentials bool) string {
 	answer, answered := errors.AsType[*transport.Error](err)
 	switch {
 	case !answered || answer.StatusCode == http.StatusBadRequest: // what an HTTPS server says to the library's try of HTTP
-		return "check the address and the network; for a registry without a trusted certificate, set tls-verify = false"
+		return "check the address and the network; for a registry without a trusted certificate, give its ca_file under [[registries]] in cluster.toml, or in a blueprint set tls-verify = false"
+	case answer.StatusCode == http.StatusUnauthorized && hasCredentials:
+		return "check the name, and the file that credentials names under [[registries]] in cluster.toml"
 	case answer.StatusCode == http.StatusUnauthorized || answer.StatusCode == http.StatusForbidden:
-		return "check the name, and log in with 'docker login' or 'podman login'"
+		return "check the name, and log in with 'docker login' or 'podman login', or give credentials under [[registries]] in cluster.toml"
 	case answer.StatusCode == http.StatusNotFound && locked:
 		return "the registry no longer has the locked image, so run 'imgbuild lock --update'"
 	case answer.StatusCode == http.StatusNotFound:
@@ -93,16 +154,3 @@ func remedyFor(err error, locked bool) string {
 		return "try again later"
 	}
 }
-
-// httpsOnly stops the library from falling back to plain HTTP on private addresses. Like
-// Docker, it allows that on this machine.
-type httpsOnly struct{ next http.RoundTripper }
-
-func (h httpsOnly) RoundTrip(request *http.Request) (*http.Response, error) {
-	if request.URL.Scheme != "https" && !isThisMachine(request.URL.Hostname()) {
-		return nil, errors.New("plain HTTP is refused without tls-verify = false")
-	}
-	return h.next.RoundTrip(request)
-}
-
-func isThisMachine(host string) bool { return host == "localhost" || net.ParseIP(host).IsLoopback() }

@@ -13,6 +13,7 @@ import (
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
+	"imgbuild/internal/api/clusterspec"
 	"imgbuild/internal/sys/fileio"
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/blueprint"
@@ -23,7 +24,7 @@ import (
 
 // Resolve stores a blueprint's container image in the cache and pins its manifest for
 // linux and arch, which is Go's name for the architecture.
-func Resolve(ctx context.Context, c *cache.Cache, wanted blueprint.Container, arch string) (lock.Container, error) {
+func Resolve(ctx context.Context, c *cache.Cache, wanted blueprint.Container, arch string, registries ...clusterspec.Registry) (lock.Container, error) {
 	if IsLocal(wanted.Source) && wanted.Name == "" {
 		return lock.Container{}, failure(wanted, problem.New("it has no name", "set containers.name to the one that pods use"))
 	}
@@ -31,7 +32,7 @@ func Resolve(ctx context.Context, c *cache.Cache, wanted blueprint.Container, ar
 	if err != nil {
 		return lock.Container{}, failure(wanted, err)
 	}
-	found, err := importer{c, arch}.from(ctx, wanted, "")
+	found, err := importer{c, arch, registries}.from(ctx, wanted, "")
 	if err != nil {
 		return lock.Container{}, failure(wanted, err)
 	}
@@ -42,32 +43,33 @@ func Resolve(ctx context.Context, c *cache.Cache, wanted blueprint.Container, ar
 
 // Export writes the locked image as an OCI archive in dir. It goes to the image's source
 // only if the cache lacks a part of it.
-func Export(ctx context.Context, c *cache.Cache, wanted blueprint.Container, locked lock.Container, arch, dir string) (nodeconfig.Container, error) {
-	result, err := export(ctx, c, wanted, locked, arch, dir)
+func Export(ctx context.Context, c *cache.Cache, wanted blueprint.Container, locked lock.Container, arch, dir string, registries ...clusterspec.Registry,
+) (nodeconfig.Container, error) {
+	result, err := importer{c, arch, registries}.export(ctx, wanted, locked, dir)
 	if err != nil {
 		return nodeconfig.Container{}, failure(wanted, err)
 	}
 	return result, nil
 }
 
-func export(ctx context.Context, c *cache.Cache, wanted blueprint.Container, locked lock.Container, arch, dir string) (nodeconfig.Container, error) {
+func (im importer) export(ctx context.Context, wanted blueprint.Container, locked lock.Container, dir string) (nodeconfig.Container, error) {
 	name, nameErr := parseName(locked.Name)
 	digest, err := v1.NewHash(locked.Digest)
 	aliases, aliasErr := Aliases(locked)
 	if nameErr != nil || err != nil || aliasErr != nil {
 		return nodeconfig.Container{}, problem.New("the lock has no valid name and digest for it", "run 'imgbuild lock --update'")
 	}
-	blobs, err := cachedImage(ctx, c, digest)
+	blobs, err := cachedImage(ctx, im.cache, digest)
 	if errors.Is(err, errNotCached) {
 		var found digests
-		if found, err = (importer{c, arch}).from(ctx, wanted, locked.Digest); err != nil {
+		if found, err = im.from(ctx, wanted, locked.Digest); err != nil {
 			return nodeconfig.Container{}, err
 		}
 		if found.manifest != digest {
 			return nodeconfig.Container{}, problem.Errorf("its digest is %s, and the lock says %s", found.manifest, digest).
 				WithRemedy("if you trust the change, run 'imgbuild lock --update'")
 		}
-		blobs, err = cachedImage(ctx, c, digest)
+		blobs, err = cachedImage(ctx, im.cache, digest)
 	}
 	if err != nil {
 		return nodeconfig.Container{}, err

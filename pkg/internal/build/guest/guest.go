@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"imgbuild/internal/api/attachment"
 	"imgbuild/internal/kube/skew"
 	"imgbuild/internal/stack"
 	"imgbuild/internal/text/problem"
@@ -30,6 +31,7 @@ var (
 	Boot       = Program{File: "imgbuild-boot"}
 	Controller = Program{File: "imgbuild-controller"}
 	Routes     = Program{File: "imgbuild-routes"}
+	Policy     = Program{File: attachment.Plugin}
 	CoreDNS    = Program{File: "coredns"}
 	Ignition   = Program{File: "ignition"}
 
@@ -37,6 +39,7 @@ var (
 	KubernetesNode = Program{"kubernetes-node", "k8s.io/kubernetes", stack.Default().Kubernetes}
 	KubernetesAll  = Program{"kubernetes-all", KubernetesNode.Module, KubernetesNode.Version}
 	CRICtl         = Program{"crictl", "sigs.k8s.io/cri-tools", stack.CRITools}
+	MetricsServer  = Program{"metrics-server", "sigs.k8s.io/metrics-server", stack.MetricsServer}
 	// Containerd is ctr too.
 	Containerd = Program{"containerd", "github.com/containerd/containerd/v2", stack.Containerd}
 	Shim       = Program{"containerd-shim-runc-v2", Containerd.Module, Containerd.Version}

@@ -40,7 +40,7 @@ func (c containers) addAll(ctx context.Context, request Request) error {
 		}
 		pinned = container.WithoutSharedTag(pinned, request.Lock.Containers)
 		err := c.add(ctx, pinned.Name, cache.KeyOf(pinned), func(dir string) ([]nodeconfig.Container, error) {
-			image, err := container.Export(ctx, c.store, request.Blueprint.Containers[index], pinned, request.Lock.Arch, dir)
+			image, err := container.Export(ctx, c.store, request.Blueprint.Containers[index], pinned, request.Lock.Arch, dir, request.Registries...)
 			return []nodeconfig.Container{image}, err
 		})
 		if err != nil {

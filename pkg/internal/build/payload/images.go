@@ -35,14 +35,15 @@ func clusterImages(request Request) (groups [][]clusterImage) {
 	images := []clusterImage{
 		{name: "pause", tag: pauseTag, program: parts.Pause, args: []string{"-P"}}, // catatonit then does what pause does
 		{name: "kube-proxy", tag: nodeTag, program: source("kube-proxy"), tools: parts.NFT},
-		{name: "routes", tag: nodeTag, program: source(guest.Routes.File)},
+		{name: "routes", tag: nodeTag, program: source(guest.Routes.File), tools: parts.NFT},
 		{name: "coredns", tag: nodeTag, program: source(guest.CoreDNS.File)},
 	}
 	if request.Role == nodeconfig.ControlPlane {
 		for _, name := range staticPodPrograms {
 			images = append(images, clusterImage{name: name, tag: "v" + request.Lock.Kubernetes.Version, program: source(name)})
 		}
-		images = append(images, clusterImage{name: "etcd", tag: etcdTag(request.Programs), program: source("etcd")})
+		images = append(images, clusterImage{name: "etcd", tag: etcdTag(request.Programs), program: source("etcd")},
+			clusterImage{name: "metrics-server", tag: nodeTag, program: source(guest.MetricsServer.File)})
 	}
 	for _, image := range images {
 		if i := slices.IndexFunc(groups, func(group []clusterImage) bool { return group[0].program == image.program }); i >= 0 {

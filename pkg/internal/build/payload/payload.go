@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"imgbuild/firstboot"
+	"imgbuild/internal/api/clusterspec"
 	"imgbuild/internal/osimage/containerdconf"
 	"imgbuild/pkg/blueprint"
 	"imgbuild/pkg/internal/build/lock"
@@ -48,6 +49,8 @@ type Request struct {
 	Lock      lock.Lock
 	Programs  Programs
 	Parts     Parts
+	// Registries are for fetching the containers. Nothing of them goes into the payload.
+	Registries []clusterspec.Registry
 }
 
 // Parts are the single files that a distribution gives to the payload.

@@ -54,7 +54,7 @@ func TestProgramsOfOneBinaryAreOnceOnTheHostAndOnceInImages(t *testing.T) {
 	for _, group := range clusterImages(request) {
 		sizes = append(sizes, len(group))
 	}
-	if !slices.Equal(sizes, []int{1, 4, 1, 1, 1}) {
+	if !slices.Equal(sizes, []int{1, 4, 1, 1, 1, 1}) {
 		t.Errorf("the archives have %v images", sizes)
 	}
 }

@@ -58,6 +58,7 @@ func ProgramsOf(role nodeconfig.Role, withKubeadm bool, line stack.Line) Program
 		{Name: "runc", Path: "/usr/sbin/runc", Guest: guest.Runc, RPM: "runc"},
 		{Name: "kube-proxy", Guest: kubernetes},
 		{Name: guest.Routes.File, Guest: guest.Routes},
+		{Name: guest.Policy.File, Path: nodeconfig.CNIDir + "/" + guest.Policy.File, Guest: guest.Policy},
 		{Name: guest.CoreDNS.File, Guest: guest.CoreDNS},
 	}
 	for _, plugin := range stack.CNIPluginPackages {
@@ -70,6 +71,7 @@ func ProgramsOf(role nodeconfig.Role, withKubeadm bool, line stack.Line) Program
 	if isControlPlane {
 		etcd := guest.Etcd(line.Etcd)
 		programs = append(programs, onHost(guest.Controller.File, guest.Controller, ""), onHost("etcdutl", etcd, ""), Program{Name: "etcd", Guest: etcd})
+		programs = append(programs, Program{Name: guest.MetricsServer.File, Guest: guest.MetricsServer})
 		for _, name := range staticPodPrograms {
 			programs = append(programs, Program{Name: name, Guest: kubernetes})
 		}

@@ -77,6 +77,10 @@ func ownFiles(bp *blueprint.Blueprint, node payload.Payload) (map[string]rpmrepo
 		if file.Executable {
 			mode = 0o755
 		}
+		// rpm cannot put a file below a link.
+		if path.Dir(file.Path) == nodeconfig.CNIDir {
+			file.Path = "/usr/libexec/cni/" + path.Base(file.Path)
+		}
 		files[file.Path] = rpmrepo.File{Source: file.Source, Digest: file.Digest, Mode: mode}
 	}
 	for name, target := range node.Links {

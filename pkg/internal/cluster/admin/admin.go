@@ -50,6 +50,11 @@ func New(api *client.API, directory *clusterdir.Cluster, progress io.Writer) *Fl
 	return &Fleet{api: api, kube: api.Kube(), members: api.Members(), directory: directory, progress: progress}
 }
 
+// NewWithoutMembers is New for a cluster of which only the API can be reached.
+func NewWithoutMembers(api *client.API, directory *clusterdir.Cluster, progress io.Writer) *Fleet {
+	return &Fleet{api: api, kube: api.Kube(), directory: directory, progress: progress}
+}
+
 func (f *Fleet) say(format string, args ...any) {
 	fmt.Fprintln(f.progress, plain(fmt.Sprintf(format, args...)))
 }

@@ -21,8 +21,10 @@ type Plan struct {
 	Undoes []Undo `json:"undoes,omitempty"`
 	// Disruptions has a sentence for each way in which running pods suffer. The operator must agree to them.
 	Disruptions []string `json:"disruptions,omitempty"`
-	Notes       []string `json:"notes,omitempty"`
-	Digest      string   `json:"digest"`
+	// Deletes names the objects that have left the directory, and leave the cluster with this plan.
+	Deletes []string `json:"deletes,omitempty"`
+	Notes   []string `json:"notes,omitempty"`
+	Digest  string   `json:"digest"`
 	// Force is the operator's order to push in spite of Undoes.
 	Force bool `json:"-"`
 
@@ -35,10 +37,13 @@ type Plan struct {
 }
 
 // Applier brings the cluster in step with its directory.
-type Applier struct{ *Fleet }
+type Applier struct {
+	*Fleet
+	Deletions Deletions
+}
 
 // Applier returns the part that brings the cluster in step with its directory.
-func (f *Fleet) Applier() Applier { return Applier{f} }
+func (f *Fleet) Applier() Applier { return Applier{Fleet: f} }
 
 // Plan compares the directory with the cluster, and changes neither.
 func (a Applier) Plan(ctx context.Context) (*Plan, error) {
@@ -53,12 +58,15 @@ func (a Applier) Plan(ctx context.Context) (*Plan, error) {
 	c, err := a.takeListing(ctx)
 	if err != nil {
 		if initial := a.atInitialEndpoint(ctx, next); initial != nil {
-			return initial.Applier().Plan(ctx)
+			return Applier{initial, a.Deletions}.Plan(ctx)
 		}
 		return nil, err
 	}
 	if c.spec.secret == nil {
 		return nil, errNoController
+	}
+	if err := a.readManifests(ctx, &c.spec); err != nil {
+		return nil, err
 	}
 	controlPlanes := a.findControlPlanes(ctx, c)
 	old := c.spec.Spec
@@ -72,7 +80,15 @@ func (a Applier) Plan(ctx context.Context) (*Plan, error) {
 	if old.Setups == nil && len(edits) == 0 {
 		next.Setups = nil // An empty table is no reason for a push.
 	}
-	if _, err := next.Encode(); err != nil {
+	departed, err := findDepartures(old, next, a.Deletions)
+	if err != nil {
+		return nil, err
+	}
+	applied, err := getRecord[clusterstate.Applied](ctx, a.Fleet, clusterstate.AppliedName)
+	earlierDone := err == nil && applied.SpecDigest == c.spec.Digest() && len(applied.Problems) == 0
+	next.Removals = departed.removalsFor(old, next, earlierDone && len(edits) > 0)
+	head, _, err := next.Split()
+	if err != nil {
 		return nil, err
 	}
 
@@ -82,6 +98,8 @@ func (a Applier) Plan(ctx context.Context) (*Plan, error) {
 		Undoes: findUndos(ctx, a.directory, e, edits),
 		edits:  edits, base: c.spec, next: next, controlPlanes: controlPlanes,
 	}
+	departed.describe(plan)
+	plan.Refused = append(plan.Refused, checkReleases(head, controlPlanes)...)
 	for _, notice := range notices {
 		plan.Notes = append(plan.Notes, notice.Error())
 	}

@@ -11,7 +11,7 @@ import (
 
 // disruptions has a sentence for each way in which the edit interrupts running pods.
 func (e edit) disruptions() []string {
-	var sentences []string
+	sentences := e.addOnDisruptions()
 	old, next := e.old.Network, e.next.Network
 	if next.NoPlugin && !old.NoPlugin {
 		sentences = append(sentences, "With network.plugin = \"none\", every pod loses its network at once, cluster DNS included. "+

@@ -56,7 +56,7 @@ func TestHistoryFitsBesideTheLargestSpecAndForgetsNoItem(t *testing.T) {
 			pushes = pushes.with(newPush(pushes.newest(), commits, make([]Change, size)))
 		}
 		text, err := json.Marshal(pushes)
-		if _, found := pushes.lastToChange(Change{item: "first"}); err != nil || !found || len(text) > secretSize-clusterspec.MaxEncodedSize {
+		if _, found := pushes.lastToChange(Change{item: "first"}); err != nil || !found || len(text) > secretSize-clusterspec.SecretSize {
 			t.Errorf("with %d items a push it takes %d bytes, and knows the first: %t (%v)", size, len(text), found, err)
 		}
 	}

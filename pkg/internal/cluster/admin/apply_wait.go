@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -126,10 +127,25 @@ func (a Applier) publishedRevision(ctx context.Context, spec clusterspec.Spec) (
 	settings, err := clusterstate.Decode[clusterstate.NodeSettings](public.Data[clusterstate.NodeSettingsKey])
 	noPlugin := public.Data[clusterstate.NetworkKey] == clusterstate.NetworkNone
 	sameNetwork := noPlugin == spec.Network.NoPlugin && settings.MTU == spec.Network.MTU
+	if same, failure := a.hasPublishedRegistries(ctx, spec, settings.Registries); !same || spec.AddOns.NoNetworkPolicy && settings.NetworkPolicy {
+		return "", cmp.Or(err, failure)
+	}
 	if !sameNetwork || settings.CABundle != spec.CABundle || !maps.Equal(settings.Pools, spec.Pools) {
 		return "", err
 	}
 	return public.ResourceVersion, err
+}
+
+func (a Applier) hasPublishedRegistries(ctx context.Context, spec clusterspec.Spec, version string) (bool, error) {
+	if len(spec.Registries) == 0 {
+		return version == "", nil
+	}
+	secret, err := a.kube.Secrets(clusterstate.Namespace).Get(ctx, clusterstate.RegistriesSecret, metav1.GetOptions{})
+	if err != nil {
+		return false, err
+	}
+	wanted, err := json.Marshal(spec.Registries)
+	return secret.ResourceVersion == version && bytes.Equal(secret.Data[clusterstate.RegistriesKey], wanted), err
 }
 
 // observeNodes returns what to wait for, or else how the nodes have fared.

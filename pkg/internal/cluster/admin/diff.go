@@ -112,6 +112,7 @@ func diff(old, next clusterspec.Spec) []Change {
 	c.value("network plugin", plugin(old), plugin(next))
 	c.value("kube-proxy", strconv.FormatBool(!old.Network.NoKubeProxy), strconv.FormatBool(!next.Network.NoKubeProxy))
 	c.value("pod MTU", mtu(old), mtu(next))
+	c.addOns(old, next)
 	keyed(&c, fleetKeyItem, fleetKeys(old), fleetKeys(next), nil)
 	c.rows(old.Inventory, next.Inventory)
 	c.setups(old, next)

@@ -10,21 +10,19 @@ import (
 	"imgbuild/internal/api/clusterspec"
 )
 
-// object is an object in manifests/. Its content is compared and never shown.
-type object struct{ kind, name, file, content string }
+// object is an object of the directory. Its content is compared and never shown.
+type object struct {
+	clusterspec.ObjectName
+	origin, content string
+}
 
 // objects returns the objects by what identifies each in the API.
 func objects(manifests []clusterspec.Manifest) map[string]object {
 	result := map[string]object{}
 	for _, manifest := range manifests {
 		for _, text := range manifest.Objects {
-			var head struct {
-				APIVersion, Kind string
-				Metadata         struct{ Namespace, Name string }
-			}
-			_ = json.Unmarshal(text, &head) // The directory has checked each object.
-			name := head.Kind + " " + strings.TrimPrefix(head.Metadata.Namespace+"/"+head.Metadata.Name, "/")
-			result[name+" "+path.Dir(head.APIVersion)] = object{head.Kind, name, manifest.File, canonical(text)}
+			name := clusterspec.NameOf(text)
+			result[name.String()+" "+path.Dir(name.APIVersion)] = object{name, manifest.Origin(), canonical(text)}
 		}
 	}
 	return result
@@ -45,30 +43,18 @@ func (c *changes) manifests(old, next []clusterspec.Manifest) {
 	for _, key := range unionOfKeys(before, after) {
 		was, had := before[key]
 		is, has := after[key]
-		what := "manifests/" + cmp.Or(is.file, was.file)
+		what := cmp.Or(is.origin, was.origin)
 		switch {
 		case !had:
-			c.addItem(key, Add, what, is.name)
+			c.addItem(key, Add, what, is.String())
 		case !has:
-			c.addItem(key, Remove, what, was.name)
+			c.addItem(key, Remove, what, was.String())
 		case was.content != is.content:
-			c.addItem(key, Modify, what, is.name)
-		case was.file != is.file:
-			c.addItem(key, Modify, what, is.name+" moved from "+was.file)
+			c.addItem(key, Modify, what, is.String())
+		case was.origin != is.origin:
+			c.addItem(key, Modify, what, is.String()+" moved from "+strings.TrimPrefix(was.origin, "manifests/"))
 		}
 	}
-}
-
-// droppedObjects names the objects that next no longer has.
-func droppedObjects(old, next []clusterspec.Manifest) []string {
-	var names []string
-	before, after := objects(old), objects(next)
-	for _, key := range unionOfKeys(before, nil) {
-		if _, kept := after[key]; !kept {
-			names = append(names, before[key].name)
-		}
-	}
-	return names
 }
 
 // changedJobs names the Jobs that next has with other content.
@@ -76,8 +62,8 @@ func changedJobs(old, next []clusterspec.Manifest) []string {
 	var names []string
 	before, after := objects(old), objects(next)
 	for _, key := range unionOfKeys(before, nil) {
-		if is := after[key]; is.kind == "Job" && is.content != before[key].content {
-			names = append(names, is.name)
+		if is := after[key]; is.Kind == "Job" && is.content != before[key].content {
+			names = append(names, is.String())
 		}
 	}
 	return names

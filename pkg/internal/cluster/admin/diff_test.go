@@ -104,6 +104,7 @@ func TestEveryFieldOfTheSpecIsCompared(t *testing.T) {
 		"CABundle":  `"-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n"`,
 		"Inventory": `[{"name": "a"}]`, "Manifests": `[{"objects": [` + secret("a", "b") + `]}]`,
 		"Mounts": `[{"hostPath": "/a"}]`, "FleetKeys": `["AAAA"]`, "Setups": `{"a": {"dns": "b"}}`,
+		"ServiceAddresses": `[{"first": "192.0.2.50", "last": "192.0.2.50"}]`, "Registries": `[{"name": "a", "user": "b"}]`,
 	}
 	byKind := map[reflect.Kind]string{reflect.Bool: "true", reflect.Int: "1", reflect.String: `"a"`, reflect.Slice: `["a"]`, reflect.Map: `{"a": "b"}`}
 	var next clusterspec.Spec
@@ -111,6 +112,9 @@ func TestEveryFieldOfTheSpecIsCompared(t *testing.T) {
 	visit = func(value reflect.Value) {
 		for i := range value.NumField() {
 			name, field := value.Type().Field(i).Name, value.Field(i)
+			if name == "Parts" || name == "Removals" {
+				continue // No directory sets these.
+			}
 			if field.Kind() == reflect.Struct {
 				visit(field)
 				continue

@@ -3,6 +3,7 @@ package admin
 import (
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"time"
 
@@ -32,8 +33,11 @@ func (e edit) notes() []string {
 			note("%s gets %s only after 'imgbuild nodes approve %[1]s', as nobody has vouched for that machine.", name, list(withheld))
 		}
 	}
-	if dropped := droppedObjects(e.old.Manifests, e.next.Manifests); len(dropped) > 0 {
-		note("What leaves manifests/ stays in the cluster until you delete it with kubectl: %s.", some(dropped))
+	if !e.old.EnforcesPolicy() && e.next.EnforcesPolicy() {
+		note("Every NetworkPolicy in the cluster is enforced from now on.")
+	}
+	if !slices.EqualFunc(e.old.Registries, e.next.Registries, func(a, b clusterspec.Registry) bool { return reflect.DeepEqual(a, b) }) {
+		note("Each node restarts containerd if a registry's credentials change. Pods keep running.")
 	}
 	if !slices.EqualFunc(e.old.Inventory.ControlPlanes(), e.next.Inventory.ControlPlanes(), sameControlPlane) {
 		note("Control-plane images carry the list of control planes: build or personalize them again before you start one.")

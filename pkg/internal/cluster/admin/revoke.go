@@ -167,6 +167,9 @@ func (a Access) Readmit(ctx context.Context, name string, newHardware bool) (Out
 		}
 		return ledger.With(lifted(entry, newHardware))
 	})
+	if volumes := a.VolumesOn(ctx, name); len(volumes) > 0 {
+		outcome.note("A new installation does not have %s. Copy the data first, and delete the claims afterwards.", some(volumes))
+	}
 	outcome.note("The machine still needs the fleet key, a token or 'imgbuild nodes approve', like any other.")
 	if row, _ := c.spec.Inventory.Named(name); newHardware && row.HasHardware() {
 		outcome.note("Its row must have the new machine's serial number or MAC: edit the inventory and run 'imgbuild cluster apply'.")

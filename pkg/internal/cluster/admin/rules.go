@@ -113,6 +113,26 @@ func (e edit) roleRefusals() (refusals problem.List) {
 	return refusals
 }
 
+// checkReleases refuses what the release of a control plane would pass over in silence.
+func checkReleases(next clusterspec.Spec, controlPlanes []ControlPlane) (refusals problem.List) {
+	behind := namesOf(filterControlPlanes(controlPlanes, func(c ControlPlane) bool { return c.answers() && !c.HasAddOns }))
+	const upgrade = "upgrade the control planes first"
+	for _, need := range []struct {
+		used         bool
+		what, remedy string
+	}{
+		{len(next.ServiceAddresses) > 0, "give addresses to Services", upgrade},
+		{len(next.Registries) > 0, "pass [[registries]] on to the nodes", upgrade},
+		{next.Parts.Count > 0, fmt.Sprintf("take more than %d KiB of compressed manifests", clusterspec.SecretSize>>10), upgrade},
+		{len(next.Removals) > 0, "delete what has left the directory", upgrade + ", or give --keep-removed"},
+	} {
+		if need.used && len(behind) > 0 {
+			refusals.Add(problem.New(fmt.Sprintf("the release on %s cannot %s", some(behind), need.what), need.remedy))
+		}
+	}
+	return refusals
+}
+
 // some lists names, and only counts those past the first few.
 func some(names []string) string {
 	const shown = 5

@@ -3,6 +3,7 @@ package admin
 import (
 	"context"
 	"encoding/json"
+	"errors"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -11,6 +12,7 @@ import (
 	"imgbuild/internal/api/clusterspec"
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/kube/kubeclient"
+	"imgbuild/internal/kube/records"
 	"imgbuild/internal/text/problem"
 )
 
@@ -39,6 +41,17 @@ func (f *Fleet) readSpec(ctx context.Context) (storedSpec, error) {
 	return stored, nil
 }
 
+// readManifests completes a Spec that is stored in parts. Few commands need those.
+func (f *Fleet) readManifests(ctx context.Context, stored *storedSpec) error {
+	whole, err := records.ReadParts(ctx, f.kube, stored.Spec)
+	if errors.Is(err, clusterspec.ErrDamagedParts) {
+		stored.unreadable = err
+		return nil
+	}
+	stored.Spec = whole
+	return f.api.Explain(err)
+}
+
 // usable says why a command cannot rely on the Spec.
 func (s storedSpec) usable() error {
 	if s.secret == nil {
@@ -65,7 +78,11 @@ func (s storedSpec) withHistory(pushes history) (storedSpec, error) {
 
 // pushSpec replaces the Spec, unless it has changed since it was read as base.
 func (f *Fleet) pushSpec(ctx context.Context, base storedSpec, next clusterspec.Spec) error {
-	encoded, err := clusterstate.RewriteSpec(base.secret.Data[clusterstate.SpecKey], next)
+	head, err := records.WriteParts(ctx, f.kube, next)
+	if err != nil {
+		return f.api.Explain(err)
+	}
+	encoded, err := clusterstate.RewriteSpec(base.secret.Data[clusterstate.SpecKey], head)
 	if err != nil {
 		return err
 	}
@@ -78,6 +95,9 @@ func (f *Fleet) pushSpec(ctx context.Context, base storedSpec, next clusterspec.
 	_, err = f.kube.Secrets(clusterstate.Namespace).Update(ctx, secret, metav1.UpdateOptions{})
 	if apierrors.IsConflict(err) {
 		return errOvertaken
+	}
+	if former, _ := clusterspec.Decode(base.secret.Data[clusterstate.SpecKey]); err == nil && former.Parts != head.Parts {
+		_ = records.DeleteOldParts(ctx, f.kube, former.Parts, head.Parts) // A later push deletes what is left.
 	}
 	return f.api.Explain(err)
 }

@@ -73,13 +73,7 @@ func (f *Fleet) checkDNS(ctx context.Context, s *Status) {
 	switch {
 	case kubeclient.IgnoreNotFound(err) != nil:
 		s.Notes = append(s.Notes, plain("Cluster DNS was not checked: "+f.api.Explain(err).Error()+"."))
-	case err == nil && len(pods.Items) > 0 && !slices.ContainsFunc(pods.Items, isPodReady):
+	case err == nil && len(pods.Items) > 0 && !slices.ContainsFunc(pods.Items, kubeclient.IsPodReady):
 		s.problem("cluster DNS has no ready pod: see 'kubectl -n kube-system describe pods -l %s'", selector)
 	}
-}
-
-func isPodReady(pod corev1.Pod) bool {
-	return slices.ContainsFunc(pod.Status.Conditions, func(condition corev1.PodCondition) bool {
-		return condition.Type == corev1.PodReady && condition.Status == corev1.ConditionTrue
-	})
 }

@@ -5,31 +5,26 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"fmt"
-	"path/filepath"
 
 	"imgbuild/internal/text/problem"
 	"imgbuild/internal/text/textfile"
-	"imgbuild/pkg/internal/input/field"
 )
 
 // maxBundleSize leaves room for the pools in the ConfigMap that nodes read.
 const maxBundleSize = 256 << 10
 
-// readBundle returns the certificates of ca_bundle as plain PEM, each once.
-func (s settings) readBundle() (string, error) {
-	if s.caBundle == "" {
+// readBundle returns the certificates of a file as plain PEM, each once.
+func readBundle(file fileName) (string, error) {
+	if file.name == "" {
 		return "", nil
 	}
-	dir := filepath.Dir(s.path)
-	path := filepath.Join(dir, s.caBundle)
-	if !filepath.IsLocal(s.caBundle) || leadsOutside(path, dir) {
-		return "", problem.Problem{File: s.path, Line: s.caBundleLine, Field: "ca_bundle",
-			Cause:  fmt.Sprintf("%.200q is not a path inside the cluster directory", s.caBundle),
-			Remedy: "copy the file there and give its name, so that every checkout has it"}
+	path, err := file.path()
+	if err != nil {
+		return "", err
 	}
 	data, err := textfile.ReadBytes(path, maxBundleSize)
 	if err != nil {
-		return "", problem.At(s.path, s.caBundleLine, "ca_bundle", err)
+		return "", file.problem(err)
 	}
 	// Windows exports a certificate as DER unless it is told otherwise.
 	if certificate, err := x509.ParseCertificate(data); err == nil {
@@ -40,12 +35,6 @@ func (s settings) readBundle() (string, error) {
 		return "", problem.Problem{File: path, Cause: "it holds no certificate", Remedy: "save the CA certificates in PEM form"}
 	}
 	return parseBundle(path, text)
-}
-
-func leadsOutside(path, dir string) bool {
-	realPath, pathErr := filepath.EvalSymlinks(absolute(path))
-	realDir, dirErr := filepath.EvalSymlinks(absolute(dir))
-	return pathErr == nil && dirErr == nil && !field.Within(realPath, realDir)
 }
 
 var pemBegin = []byte("-----BEGIN")

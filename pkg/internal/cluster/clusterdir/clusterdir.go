@@ -13,6 +13,7 @@ import (
 	"github.com/gofrs/flock"
 	"golang.org/x/sys/unix"
 
+	"imgbuild/internal/api/clusterspec"
 	"imgbuild/internal/api/joinfile"
 	"imgbuild/internal/text/problem"
 	"imgbuild/internal/text/textfile"
@@ -48,6 +49,8 @@ type Cluster struct {
 	dir      string
 	settings settings
 	ca       *x509.Certificate
+	// siteAddresses are those of the site that this directory tries out, if it does.
+	siteAddresses []clusterspec.AddressRange
 }
 
 // Open reads cluster.toml and the CA of a directory that Init made. Spec reads the rest.
@@ -82,7 +85,9 @@ func open(dir string) (*Cluster, error) {
 	if err != nil {
 		problems.Add(fmt.Errorf("%w (it is a copy of %s/%s)", err, secretsDir, publicCAFile))
 	}
-	return &Cluster{dir: dir, settings: settings, ca: ca}, problems.Err()
+	c := &Cluster{dir: dir, settings: settings, ca: ca}
+	c.followSite()
+	return c, problems.Err()
 }
 
 // Dir returns the directory, as it was named to Open.
@@ -112,7 +117,7 @@ func Files(dir string) []string {
 		secrets = append(secrets, authority.stem+".crt", authority.stem+".key")
 	}
 	var paths []string
-	for _, name := range []string{settingsFile, publicCAFile, fleetKeysFile, releaseKeysFile, revocationsFile, FlashedFile, inventory.CSVName, inventory.TOMLName} {
+	for _, name := range []string{settingsFile, publicCAFile, fleetKeysFile, releaseKeysFile, revocationsFile, chartsLockFile, FlashedFile, inventory.CSVName, inventory.TOMLName} {
 		paths = append(paths, filepath.Join(dir, name))
 	}
 	for _, name := range secrets {

@@ -89,6 +89,8 @@ func (c *Cluster) SpecAt(ctx context.Context, commit string) (clusterspec.Spec, 
 	if err != nil {
 		return clusterspec.Spec{}, err
 	}
+	// Git has no secrets/, and charts and registries may name files there.
+	_ = os.Symlink(filepath.Join(absolute(c.dir), secretsDir), filepath.Join(dir, secretsDir)) // It fails if git does have them.
 	earlier, err := Open(dir)
 	if err != nil {
 		return clusterspec.Spec{}, err

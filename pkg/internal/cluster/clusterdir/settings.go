@@ -40,6 +40,11 @@ type settingsDocument struct {
 	ControllerManager controllerManagerTable `toml:"controller_manager"`
 	Network           networkTable           `toml:"network"`
 	Enrolment         enrolmentTable         `toml:"enrolment"`
+	ShipImages        bool                   `toml:"ship_images"`
+	AddOns            addOnsTable            `toml:"addons"`
+	Services          servicesTable          `toml:"services"`
+	Registries        []registryTable        `toml:"registries"`
+	Charts            []chartTable           `toml:"charts"`
 }
 
 type networkTable struct {
@@ -58,11 +63,14 @@ type settings struct {
 	spec clusterspec.Spec
 
 	path string
-	// caBundle is the name of a file, which only compile reads.
-	caBundle                   string
-	caBundleLine, endpointLine int
-	// flagProblems do not keep a directory from opening.
-	flagProblems error
+	// These name files, which only Compile reads.
+	caBundle                    fileName
+	registries                  []registrySettings
+	charts                      []chartSettings
+	shipImages                  bool
+	endpointLine, addressesLine int
+	// lateProblems do not keep a directory from opening.
+	lateProblems error
 }
 
 var endOfTopKeys = regexp.MustCompile(`(?m)^[ \t]*\[|"""|'''`)
@@ -102,18 +110,22 @@ func parseSettings(path string, text []byte) (settings, error) {
 		InventoryOnly:     file.Enrolment.InventoryOnly,
 	}
 	spec.Network = file.Network.check(d, spec.Cluster)
-	var flagProblems problem.List
+	spec.AddOns = file.AddOns.check()
+	spec.ServiceAddresses = file.Services.check(d, spec)
+	registries, charts := checkRegistries(d, file.Registries), checkCharts(d, file.Charts)
+	var lateProblems problem.List
 	for _, err := range []error{checkAudit(spec.APIServer), checkFlagFiles("api_server", spec.APIServer)} {
 		if err != nil {
-			flagProblems.Add(problem.At(path, d.Places[&file.APIServer.Args].Line, apiServerArgs, err))
+			lateProblems.Add(problem.At(path, d.Places[&file.APIServer.Args].Line, apiServerArgs, err))
 		}
 	}
 	if err := checkFlagFiles("controller_manager", spec.ControllerManager); err != nil {
-		flagProblems.Add(problem.At(path, d.Places[&file.ControllerManager.Args].Line, "controller_manager.args", err))
+		lateProblems.Add(problem.At(path, d.Places[&file.ControllerManager.Args].Line, "controller_manager.args", err))
 	}
 	return settings{
-		spec: spec, path: path, caBundle: file.CABundle, flagProblems: flagProblems.Err(),
-		caBundleLine: d.Places[&file.CABundle].Line, endpointLine: d.Places[&file.Endpoint].Line,
+		spec: spec, path: path, caBundle: fileNameAt(d, &file.CABundle), lateProblems: lateProblems.Err(),
+		registries: registries, charts: charts, shipImages: file.ShipImages,
+		endpointLine: d.Places[&file.Endpoint].Line, addressesLine: d.Places[&file.Services.Addresses].Line,
 	}, d.Problems.Err()
 }
 

@@ -20,37 +20,71 @@ func (c *Cluster) Spec() (clusterspec.Spec, error) {
 
 // Compile is Spec with notices of what was passed over.
 func (c *Cluster) Compile() (spec clusterspec.Spec, notices problem.List, err error) {
+	spec, _, notices, err = c.compile()
+	return spec, notices, err
+}
+
+// compile pins new charts, unless the directory has a mistake.
+func (c *Cluster) compile() (spec clusterspec.Spec, objects *manifest.Set, notices problem.List, err error) {
 	var problems problem.List
 	spec, err = c.settings.complete()
 	problems.Add(err)
 	spec.FleetKeys, err = c.FleetKeys()
 	problems.Add(err)
-
 	machines, err := inventory.ReadDir(c.dir)
 	problems.Add(err)
 	spec.Inventory, notices = machines.Rows, machines.Notices
 	spec.Setups = setupColumns(machines)
 	var skipped problem.List
-	spec.Pools, skipped, err = readPools(filepath.Join(c.dir, poolsDir))
+	spec.Pools, skipped, err = readPools(c.settings.beside(poolsDir))
 	problems.Add(err)
 	notices = append(notices, skipped...)
 	problems.Add(machines.CheckAgainst(spec))
+	problems.Add(c.settings.checkAddressesAreFree(machines))
 
-	spec.Manifests, skipped, err = manifest.ReadDir(filepath.Join(c.dir, manifestsDir))
+	objects = manifest.NewSet()
+	objects.AddDir(c.settings.beside(manifestsDir))
+	lock, err := c.settings.renderCharts(objects, spec.Registries)
+	problems.Add(err)
+	spec.Manifests, skipped, err = objects.Manifests()
 	problems.Add(err)
 	notices = append(notices, skipped...)
 	if !spec.Network.NoPlugin {
-		problems.Add(manifest.CheckNoNetworkAddOn(filepath.Join(c.dir, manifestsDir), spec.Manifests))
+		problems.Add(objects.CheckNoNetworkAddOn())
 	}
+	c.moveServiceAddresses(spec.Manifests)
 	if len(problems) == 0 {
-		if _, err := spec.Encode(); err != nil {
+		if _, _, err := spec.Split(); err != nil {
 			problems.Add(problem.At(c.dir, 0, "", err))
 		}
 	}
-	if err := problems.Err(); err != nil {
-		return clusterspec.Spec{}, notices, err
+	if len(problems) == 0 {
+		problems.Add(lock.Save(c.HandOver))
 	}
-	return spec, notices, nil
+	if err := problems.Err(); err != nil {
+		return clusterspec.Spec{}, objects, notices, err
+	}
+	return spec, objects, notices, nil
+}
+
+func (s settings) beside(name string) string { return filepath.Join(filepath.Dir(s.path), name) }
+
+// ImagesToShip returns the container images that the OS must hold for the directory.
+func (c *Cluster) ImagesToShip() ([]string, error) {
+	if !c.settings.shipImages {
+		return nil, nil
+	}
+	_, objects, _, err := c.compile()
+	if err != nil {
+		return nil, err
+	}
+	return objects.Images()
+}
+
+// Registries returns those of the directory, as far as their files can be read. Compile reports the rest.
+func (c *Cluster) Registries() []clusterspec.Registry {
+	registries, _ := c.settings.readRegistries()
+	return registries
 }
 
 // Inventory reads that alone, and holds it against the cluster's settings.
@@ -59,7 +93,7 @@ func (c *Cluster) Inventory() (inventory.File, error) {
 	machines, err := inventory.ReadDir(c.dir)
 	problems.Add(err)
 	spec := c.settings.spec
-	spec.Pools, _, err = readPools(filepath.Join(c.dir, poolsDir))
+	spec.Pools, _, err = readPools(c.settings.beside(poolsDir))
 	problems.Add(err)
 	problems.Add(machines.CheckAgainst(spec))
 	return machines, problems.Err()
@@ -71,25 +105,35 @@ func (s settings) complete() (clusterspec.Spec, error) {
 	if err := checkPortIsFree(s.spec.Cluster.Endpoint); err != nil {
 		problems.Add(problem.At(s.path, s.endpointLine, keyEndpoint, err))
 	}
-	problems.Add(s.flagProblems)
+	problems.Add(s.lateProblems)
 	spec := s.spec
 	var err error
-	spec.CABundle, err = s.readBundle()
+	spec.CABundle, err = readBundle(s.caBundle)
+	problems.Add(err)
+	spec.Registries, err = s.readRegistries()
 	problems.Add(err)
 	return spec, problems.Err()
 }
 
 // Check compiles a directory, and also reads the files that only some commands need. Unlike
 // Open and Spec in turn, it goes on after a mistake in cluster.toml.
-func Check(dir string) (spec clusterspec.Spec, notices problem.List, err error) {
+// shipped are the container images that the blueprints name.
+func Check(dir string, shipped ...string) (spec clusterspec.Spec, notices problem.List, err error) {
 	c, err := open(dir)
 	if c == nil {
 		return spec, nil, err
 	}
 	var problems problem.List
 	problems.Add(err)
-	spec, notices, err = c.Compile()
+	spec, objects, notices, err := c.compile()
 	problems.Add(err)
+	if err == nil {
+		notices = append(notices, objects.Advice(spec.AddOns, c.settings.shipImages, shipped)...)
+	}
+	if c.settings.shipImages {
+		_, err = objects.Images()
+		problems.Add(err)
+	}
 	_, err = c.Revocations()
 	problems.Add(err)
 	if c.ca != nil && !absent(filepath.Join(dir, secretsDir)) {

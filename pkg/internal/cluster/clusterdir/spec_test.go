@@ -3,6 +3,7 @@ package clusterdir
 import (
 	"crypto/rand"
 	"crypto/x509"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -36,13 +37,19 @@ func TestTheTemplatesExamplesAreValid(t *testing.T) {
 
 	files := snapshot(t, c.dir)
 	writeFiles(t, c.dir, map[string]string{
-		settingsFile:     regexp.MustCompile(`(?m)^#(\S)`).ReplaceAllString(files[settingsFile], "$1"),
-		"private-ca.pem": "Our root\n" + files[publicCAFile] + files[publicCAFile],
+		settingsFile:           regexp.MustCompile(`(?m)^#(\S)`).ReplaceAllString(files[settingsFile], "$1"),
+		"private-ca.pem":       "Our root\n" + files[publicCAFile] + files[publicCAFile],
+		"secrets/registry.txt": "user:password", "shop-values.yaml": "", "charts/shop/Chart.yaml": "{apiVersion: v2, name: shop, version: 1.0.0}",
 	})
 	got, err := compile(c.dir)
 	must(t, err)
 	want.LoadBalancer, want.Schedulable, want.InventoryOnly, want.Network.MTU = true, true, true, 1400
 	want.CABundle, want.SANs = files[publicCAFile], []string{"api.example.com", "203.0.113.7"}
+	address := netip.MustParseAddr
+	want.ServiceAddresses = []clusterspec.AddressRange{{First: address("192.0.2.50"), Last: address("192.0.2.50")}, {First: address("192.0.2.60"), Last: address("192.0.2.69")}}
+	want.Registries = []clusterspec.Registry{
+		{Name: "registry.example.com", Mirrors: []string{"https://mirror.example.com"}, CA: want.CABundle, User: "user", Password: "password"},
+	}
 	want.APIServer = clusterspec.Component{Args: map[string]string{"event-ttl": "2h"},
 		Mounts: []clusterspec.Mount{{HostPath: "/var/log/kubernetes", MountPath: "/var/log/kubernetes", Writable: true}}}
 	want.ControllerManager = clusterspec.Component{Args: map[string]string{"terminated-pod-gc-threshold": "1000"},
@@ -105,15 +112,18 @@ func TestMistakesComeAtOnceAndKeepNoAdminOut(t *testing.T) {
 	wantError(t, err, append(places[1:], "8 problems", "cluster.toml:8: colour", "revocations.json: ")...)
 }
 
-func TestASpecMustFitIntoASecret(t *testing.T) {
+func TestManifestsMayExceedOneSecret(t *testing.T) {
 	c := newCluster(t)
 	var noise strings.Builder
 	for noise.Len() < 1500<<10 {
 		noise.WriteString(rand.Text())
 	}
 	writeFiles(t, c.dir, map[string]string{"manifests/a.yaml": "apiVersion: v1\nkind: A\nmetadata: {name: a}\ndata: " + noise.String()})
-	_, err := c.Spec()
-	wantError(t, err, "KiB compressed", "900 KiB")
+	spec, err := c.Spec()
+	must(t, err)
+	if _, pieces, err := spec.Split(); len(pieces) != 2 {
+		t.Errorf("it has %d pieces: %v", len(pieces), err)
+	}
 }
 
 func TestABundleHoldsOnlyCAsOfTheDirectory(t *testing.T) {

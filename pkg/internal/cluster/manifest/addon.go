@@ -2,16 +2,13 @@ package manifest
 
 import (
 	"encoding/json"
-	"fmt"
 	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"imgbuild/internal/api/clusterspec"
 	"imgbuild/internal/text/problem"
 )
 
@@ -21,26 +18,22 @@ var metaPlugins = []string{"multus", "whereabouts"}
 // workload is the part of an object that tells a network add-on.
 type workload struct {
 	metav1.TypeMeta
-	Metadata struct{ Name string }
-	Spec     struct{ Template corev1.PodTemplateSpec }
+	Spec struct{ Template corev1.PodTemplateSpec }
 }
 
 // CheckNoNetworkAddOn refuses the objects that would install a pod network beside the built-in one.
-// dir is where the manifests were read from.
-func CheckNoNetworkAddOn(dir string, manifests []clusterspec.Manifest) error {
+func (s *Set) CheckNoNetworkAddOn() error {
 	var problems problem.List
-	for _, manifest := range manifests {
-		for _, text := range manifest.Objects {
-			var object workload
-			_ = json.Unmarshal(text, &object) // Other kinds have another spec.
-			if object.installsNetwork() {
-				problems.Add(problem.Problem{
-					File:  filepath.Join(dir, manifest.File),
-					Cause: fmt.Sprintf("the %s %.300q installs a CNI config, which conflicts with the built-in pod network", object.Kind, object.Metadata.Name),
-					Remedy: `for a whole pod network, set plugin = "none" under [network] in cluster.toml; ` +
-						"for a service mesh's plugin, which needs such a network, use the mesh's init containers in its place",
-				})
-			}
+	for _, o := range s.objects {
+		if o.kind != "DaemonSet" && o.kind != "Installation" {
+			continue
+		}
+		var parsed workload
+		_ = json.Unmarshal(o.text, &parsed) // The API server reports a malformed one.
+		if parsed.installsNetwork() {
+			problems.Add(o.at(problem.New(o.String()+" installs a CNI config, which conflicts with the built-in pod network",
+				`for a whole pod network, set plugin = "none" under [network] in cluster.toml; `+
+					"for a service mesh's plugin, which needs such a network, use the mesh's init containers in its place")))
 		}
 	}
 	return problems.Err()

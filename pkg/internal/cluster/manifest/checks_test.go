@@ -14,7 +14,7 @@ func TestOnlyInstallHooksAreKept(t *testing.T) {
 		"argocd.argoproj.io/hook: PreSync": true, "helm.sh/hook-weight: '1'": true,
 	} {
 		job := "{apiVersion: batch/v1, kind: Job, metadata: {name: a, annotations: {" + annotation + "}}}"
-		manifests, notices, err := ReadDir(folder(t, map[string]string{"chart.yaml": job}))
+		manifests, notices, err := readDir(folder(t, map[string]string{"chart.yaml": job}))
 		must(t, err)
 		if (len(manifests) == 1) != kept || (len(notices) == 0) != kept {
 			t.Errorf("%s gives %d files and the notices %v", annotation, len(manifests), notices)
@@ -60,7 +60,7 @@ func TestAMissingNamespaceThatBreaksAReferenceIsRefused(t *testing.T) {
 		object("ServiceAccount", "name: a", "") + object("Pod", "name: b", usesAccount):                                                   false,
 		object("ClusterRole", "name: a", "") + object("RoleBinding", "name: b, namespace: shop", "roleRef: {kind: ClusterRole, name: a}"): false,
 	} {
-		_, _, inFolder := ReadDir(folder(t, map[string]string{"f.yaml": text}))
+		_, _, inFolder := readDir(folder(t, map[string]string{"f.yaml": text}))
 		_, _, alone := Parse("f.yaml", []byte(text))
 		for _, err := range []error{inFolder, alone} {
 			if (err != nil) != refused || refused && !strings.Contains(err.Error(), "namespace: shop") {
@@ -75,10 +75,10 @@ func TestTheFileLimitCountsManifests(t *testing.T) {
 	for i := range 5000 {
 		files[fmt.Sprintf("%d/%d.yaml", i%10, i)] = ""
 	}
-	_, _, err := ReadDir(folder(t, files))
+	_, _, err := readDir(folder(t, files))
 	must(t, err)
 	files["one-more.yaml"] = ""
-	if _, _, err := ReadDir(folder(t, files)); err == nil || !strings.Contains(err.Error(), "5000") {
+	if _, _, err := readDir(folder(t, files)); err == nil || !strings.Contains(err.Error(), "5000") {
 		t.Errorf("5001 files give %v", err)
 	}
 }

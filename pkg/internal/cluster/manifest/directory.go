@@ -2,10 +2,7 @@ package manifest
 
 import (
 	"fmt"
-	"maps"
 	"path/filepath"
-	"slices"
-	"strings"
 
 	"github.com/dustin/go-humanize"
 
@@ -15,49 +12,70 @@ import (
 	"imgbuild/pkg/internal/input/yamlfile"
 )
 
-// ReadDir returns the files below dir that hold objects, in the order of their paths. The
-// notices name what it passed over. dir need not exist.
-func ReadDir(dir string) (manifests []clusterspec.Manifest, notices problem.List, err error) {
-	r := reader{seen: map[identity]string{}}
+// Set is the objects of one cluster directory.
+type Set struct {
+	reader
+	manifests []clusterspec.Manifest
+	// chartNamespaces has the namespace of each chart, by its index in manifests.
+	chartNamespaces map[int]string
+	// read is the size of all text so far.
+	read int
+}
+
+// NewSet returns an empty one.
+func NewSet() *Set {
+	return &Set{reader: reader{seen: map[identity]string{}}, chartNamespaces: map[int]string{}}
+}
+
+// AddDir adds the files below dir in the order of their paths, and what its kustomizations render to. dir need not exist.
+func (s *Set) AddDir(dir string) {
 	names, notices, err := yamlfile.Find(dir)
-	r.problems.Add(err)
-	read := 0
+	s.problems.Add(err)
+	kustomizations := findKustomizations(dir, names)
+	for _, notice := range notices {
+		if name, _ := filepath.Rel(dir, notice.File); !kustomizations.covers(name) {
+			s.notices.Add(notice)
+		}
+	}
+	rendered, err := kustomizations.render(dir, names)
+	s.problems.Add(err)
 	for _, name := range names {
 		path := filepath.Join(dir, name)
-		text, err := textfile.Read(path, clusterspec.MaxSize)
-		read += len(text)
-		if max(read, r.size) > clusterspec.MaxSize {
-			r.problems.Add(problem.Problem{File: dir, Cause: fmt.Sprintf("the manifests are past the limit of %s", humanize.IBytes(clusterspec.MaxSize)),
-				Remedy: "install the largest with kubectl or Helm instead"})
-			break
+		text, isRendered := rendered[name]
+		if !isRendered && kustomizations.covers(name) {
+			continue
 		}
-		r.problems.Add(err)
-		if objects := r.parse(path, text); len(objects) > 0 {
-			manifests = append(manifests, clusterspec.Manifest{File: name, Objects: objects})
+		if !isRendered {
+			text, err = textfile.Read(path, clusterspec.MaxSize)
+			s.problems.Add(err)
+		}
+		if !s.hasRoomFor(text, dir) {
+			return
+		}
+		s.place = nil
+		if isRendered {
+			// The lines of the output are nowhere that the user could look.
+			s.place = func(_ string, _ int, err error) problem.Problem { return problem.At(path, 0, "", err) }
+		}
+		if objects := s.parse(path, text); len(objects) > 0 {
+			s.manifests = append(s.manifests, clusterspec.Manifest{File: name, Objects: objects})
 		}
 	}
-	r.problems.Add(r.namespaces.problems())
-	return manifests, append(notices, r.notices...), r.problems.Err()
 }
 
-var errEncrypted = problem.New("this is encrypted with SOPS, and the cluster would get the ciphertext",
-	"keep it outside manifests/, and apply it with 'sops --decrypt FILE | kubectl apply -f -'")
-
-// isEncrypted reports whether SOPS has encrypted a document. An operator in the cluster decrypts a SopsSecret.
-func isEncrypted(document any) bool {
-	fields, _ := document.(map[string]any)
-	_, hasMetadata := fields["sops"].(map[string]any)
-	return textOf(fields, "kind") != "SopsSecret" && (hasMetadata || hasCiphertext(document))
-}
-
-func hasCiphertext(value any) bool {
-	switch value := value.(type) {
-	case string:
-		return strings.HasPrefix(value, "ENC[AES256_GCM,")
-	case []any:
-		return slices.ContainsFunc(value, hasCiphertext)
-	case map[string]any:
-		return slices.ContainsFunc(slices.Collect(maps.Values(value)), hasCiphertext)
+func (s *Set) hasRoomFor(text []byte, where string) bool {
+	s.read += len(text)
+	if max(s.read, s.size) <= clusterspec.MaxSize {
+		return true
 	}
+	s.problems.Add(problem.Problem{File: where, Cause: fmt.Sprintf("the manifests and charts are past the limit of %s", humanize.IBytes(clusterspec.MaxSize)),
+		Remedy: "install the largest with kubectl or Helm instead"})
 	return false
+}
+
+// Manifests returns all that was added. The notices name what was passed over.
+func (s *Set) Manifests() (manifests []clusterspec.Manifest, notices problem.List, err error) {
+	s.addChartNamespaces()
+	s.problems.Add(s.namespaces.problems())
+	return s.manifests, s.notices, s.problems.Err()
 }

@@ -9,6 +9,8 @@ import (
 	"regexp"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/validation"
+
 	"imgbuild/internal/api/clusterspec"
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/text/problem"
@@ -31,7 +33,31 @@ type reader struct {
 	problems, notices problem.List
 	namespaces        namespaceCheck
 	// size is the size of all objects so far.
-	size int
+	size        int
+	objects     []object
+	definitions []definition
+
+	// These are for the text that is being read. defaultNamespace is a chart's, and place is for generated text.
+	defaultNamespace string
+	place            func(file string, line int, err error) problem.Problem
+}
+
+// object is one that was read.
+type object struct {
+	identity
+	text json.RawMessage
+	// at gives a problem the object's place.
+	at func(error) problem.Problem
+}
+
+func (o object) String() string { return fmt.Sprintf("the %.100s %.300q", o.kind, o.name) }
+
+// at returns what gives a problem a place in the text that is being read.
+func (r *reader) at(file string, line int) func(error) problem.Problem {
+	if place := r.place; place != nil {
+		return func(err error) problem.Problem { return place(file, line, err) }
+	}
+	return func(err error) problem.Problem { return problem.At(file, line, "", err) }
 }
 
 var (
@@ -60,11 +86,14 @@ func Parse(path string, text []byte) (objects []json.RawMessage, notices problem
 
 func (r *reader) parse(path string, text []byte) []json.RawMessage {
 	documents, err := yamlfile.Parse(path, text, clusterspec.MaxSize)
+	if err != nil && r.place != nil {
+		err = r.place(path, problem.Of(err).Line, err)
+	}
 	r.problems.Add(err)
 	var objects []json.RawMessage
 	for _, document := range documents {
 		if isEncrypted(document.Value) {
-			r.problems.Add(problem.At(path, document.Line, "", errEncrypted))
+			r.problems.Add(r.at(path, document.Line)(errEncrypted))
 			continue
 		}
 		objects = append(objects, r.flatten(path, document)...)
@@ -81,7 +110,7 @@ func (r *reader) flatten(path string, document yamlfile.Document) []json.RawMess
 	} else if kind != "List" && (!isList || !strings.HasSuffix(kind, "List")) || !isList && fields["items"] != nil {
 		object, err := r.object(path, document.Line, fields)
 		if err != nil {
-			r.problems.Add(problem.At(path, document.Line, "", err))
+			r.problems.Add(r.at(path, document.Line)(err))
 		}
 		if err != nil || object == nil {
 			return nil
@@ -105,30 +134,41 @@ func (r *reader) object(path string, line int, fields map[string]any) (json.RawM
 	if err != nil {
 		return nil, err
 	}
-	name := fmt.Sprintf("the %.100s %.300q", id.kind, id.name)
+	metadata, _ := fields["metadata"].(map[string]any)
+	if r.defaultNamespace != "" && textOf(metadata, "namespace") == "" && !r.isClusterWide(textOf(fields, "apiVersion"), id) {
+		id.namespace, metadata["namespace"] = r.defaultNamespace, r.defaultNamespace
+	}
+	name := object{identity: id}.String()
 	if id.isState() {
 		return nil, problem.New(name+" would be among imgbuild's own records", "use another namespace")
 	}
-	metadata, _ := fields["metadata"].(map[string]any)
 	for _, key := range serverFields {
 		delete(metadata, key)
 	}
-	object, err := json.Marshal(fields)
+	text, err := json.Marshal(fields)
 	// Before the check for repeats: a chart may have a hook of one name for each event.
-	if clusterspec.IsSkippedHook(object) {
-		r.notices.Add(problem.Problem{File: path, Line: line, Cause: name + " is skipped", Remedy: "only the hooks of an installation are applied"})
+	if clusterspec.IsSkippedHook(text) {
+		if r.defaultNamespace == "" { // Most charts have a test.
+			r.notices.Add(r.at(path, line)(problem.New(name+" is skipped", "only the hooks of an installation are applied")))
+		}
 		return nil, nil
 	}
 	if first, repeated := r.seen[id]; repeated {
 		return nil, problem.New(name+" is also at "+first, "keep one of the two")
 	}
 	r.seen[id] = fmt.Sprintf("%s:%d", path, line)
-	r.namespaces.add(path, line, id, fields)
-	r.size += len(object)
-	if len(object) > maxObjectSize {
-		return nil, problem.New(fmt.Sprintf("%s takes %d KiB, and Kubernetes stores at most %d", name, len(object)>>10, maxObjectSize>>10), "split it up")
+	if r.place != nil {
+		r.seen[id] = path // The user cannot look at the lines of generated text.
 	}
-	return object, err
+	r.namespaces.add(path, line, id, fields)
+	o := object{id, text, r.at(path, line)}
+	r.objects = append(r.objects, o)
+	r.noteDefinition(id, text)
+	r.size += len(text)
+	if len(text) > maxObjectSize {
+		return nil, problem.New(fmt.Sprintf("%s takes %d KiB, and Kubernetes stores at most %d", name, len(text)>>10, maxObjectSize>>10), "split it up")
+	}
+	return text, cmp.Or(err, o.checkFields(textOf(fields, "apiVersion")))
 }
 
 var (
@@ -148,7 +188,7 @@ func identify(fields map[string]any) (identity, error) {
 	case !kindForm.MatchString(id.kind):
 		return id, problem.New("this has no kind, such as ConfigMap or Deployment", notObject)
 	case version[1] == "kustomize.config.k8s.io":
-		return id, problem.New("imgbuild does not run kustomize", "keep its input elsewhere, and save the output of 'kubectl kustomize' here")
+		return id, problem.New("a kustomization is rendered only with its folder", "name it kustomization.yaml, in a folder below manifests/, and check the whole directory")
 	case version[1] == "kubelet.config.k8s.io":
 		return id, problem.New("a kubelet's configuration is no object of the API", "move it to pools/worker.yaml")
 	case id.name == "":
@@ -156,6 +196,8 @@ func identify(fields map[string]any) (identity, error) {
 			"give it one, in quotes if it is a number; an object that is kept applied cannot use generateName")
 	case metadata["namespace"] != nil && !textNamespace:
 		return id, problem.New("metadata.namespace is not text", "put it in quotes")
+	case len(validation.IsDNS1123Label(id.namespace)) > 0:
+		return id, problem.New(fmt.Sprintf("%.100q cannot be the name of a namespace", id.namespace), "use up to 63 lower-case letters, digits and inner hyphens")
 	}
 	id.group = version[1]
 	return id, nil

@@ -12,6 +12,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
+	"imgbuild/internal/api/clusterspec"
 	"imgbuild/internal/text/problem"
 )
 
@@ -48,7 +49,7 @@ func TestAFolderGivesItsObjectsInOrder(t *testing.T) {
 		"empty.yaml": "# later\n", "e.yaml.txt": "?",
 		".hidden.yaml": "?", ".git/f.yaml": "?", "a.yaml~": "?", "#a.yaml#": "?", "a.yaml.orig": "?", "README.md": "?",
 	})
-	manifests, notices, err := ReadDir(dir)
+	manifests, notices, err := readDir(dir)
 	must(t, err)
 	var got []string
 	for _, m := range manifests {
@@ -64,7 +65,7 @@ func TestAFolderGivesItsObjectsInOrder(t *testing.T) {
 }
 
 func TestYAMLMeansWhatItDoesToKubectl(t *testing.T) {
-	text := []byte(secret + `base: &base {a: 1, b: 2}
+	text := []byte("apiVersion: example.com/v1\nkind: Thing\nmetadata: {name: a}\n" + `base: &base {a: 1, b: 2}
 merged: {<<: *base, b: 3}
 values: [yes, "yes", Off, !!str no, 0644, 0x1f, 1e3, 1_000, 9007199254740993, 2001-02-03, 12:30, ~, "", 1.10, !!binary aGk=]
 8080: port
@@ -107,7 +108,7 @@ func TestMistakesHaveALineAndQuoteNoContent(t *testing.T) {
 		strings.Replace(secret, "name", "generateName", 1):                           "has no metadata.name",
 		strings.Replace(secret, "name: a", "name: a, namespace: 7", 1):               "namespace is not text",
 		strings.Replace(secret, "name: a", "name: a, namespace: imgbuild-system", 1): "imgbuild's own",
-		"apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization":           "kubectl kustomize",
+		"apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization":           "name it kustomization.yaml",
 	} {
 		_, _, err := Parse("f.json", []byte(text))
 		var problems problem.List
@@ -125,11 +126,17 @@ func TestAFolderReportsAllAtOnce(t *testing.T) {
 		"b.yaml": fmt.Sprintf(deployment+"---\n"+deployment, "v1", "other", "v2", "default"),
 	})
 	must(t, os.Symlink(".", filepath.Join(dir, "loop")))
-	_, _, err := ReadDir(dir)
+	_, _, err := readDir(dir)
 	want := fmt.Sprintf(`2 problems:
   %[1]s/loop: this is neither a file nor a link to one: put a copy here instead
   %[1]s/b.yaml:5: the Deployment "a" is also at %[1]s/a.yaml:1: keep one of the two`, dir)
 	if err == nil || err.Error() != want {
 		t.Errorf("got %v", err)
 	}
+}
+
+func readDir(dir string) ([]clusterspec.Manifest, problem.List, error) {
+	set := NewSet()
+	set.AddDir(dir)
+	return set.Manifests()
 }

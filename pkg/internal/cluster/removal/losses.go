@@ -66,6 +66,23 @@ func (r Removal) Check(ctx context.Context, kube *kubeclient.Client) error {
 	return nil
 }
 
+// Volumes names those on a node's own disk.
+func Volumes(ctx context.Context, kube *kubeclient.Client, node string) ([]string, error) {
+	pods, err := drain.List[pod](ctx, kube.REST(), node)
+	if err != nil {
+		return nil, err
+	}
+	return Removal{Node: node}.localVolumes(ctx, kube, pods)
+}
+
+// KeptFor returns the error for a node that has these volumes, or nil if there are none.
+func KeptFor(node string, volumes []string) error {
+	if len(volumes) == 0 {
+		return nil
+	}
+	return &LossError{node: node, volumes: volumes}
+}
+
 // lostPods names what kubectl drain stops for. The cluster itself evicts the pods of a failed machine, so their
 // emptyDir volumes cannot be saved.
 func lostPods(pods []pod, failed bool) (lost []string) {

@@ -2,6 +2,7 @@ package personalize
 
 import (
 	"crypto/ed25519"
+	"fmt"
 	"net"
 	"slices"
 	"strings"
@@ -14,6 +15,7 @@ import (
 	"imgbuild/internal/api/release"
 	"imgbuild/internal/text/problem"
 	"imgbuild/internal/text/textfile"
+	"imgbuild/pkg/internal/image"
 	"imgbuild/pkg/internal/image/ignition"
 	"imgbuild/pkg/nodeconfig"
 )
@@ -37,6 +39,9 @@ func (r *renderer) withoutStale(embedded types.Config, old, node nodeconfig.Conf
 	return embedded
 }
 
+// otherFilesSize is the room that a control plane's config needs beside its Spec, for keys and the like.
+const otherFilesSize = 24 << 10
+
 // layerControlPlane adds the cluster's keys and what it starts from. These files always have
 // the same paths, so those of a new cluster replace all of the old one's.
 func (r *renderer) layerControlPlane() {
@@ -59,6 +64,12 @@ func (r *renderer) layerControlPlane() {
 		return
 	}
 	seed, err := spec.Encode()
+	if room := image.Room(r.target.Format) - otherFilesSize; err == nil && len(seed) > room {
+		r.note(fmt.Sprintf("the manifests and charts take %d KiB compressed, and this image has room for %d KiB, so it has none of them: "+
+			"run 'imgbuild cluster apply' once the control plane runs", len(seed)>>10, room>>10))
+		spec.Manifests = nil
+		seed, err = spec.Encode()
+	}
 	r.problems.Add(err)
 	r.layerFile(clusterspec.SeedPath, seed, 0o600)
 }

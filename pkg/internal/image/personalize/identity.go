@@ -78,7 +78,7 @@ func (s *Site) RenderFor(info image.Info, embedded []byte) (Result, error) {
 	if info.Foreign() {
 		return s.renderCoreOS(embedded)
 	}
-	result, err := s.Render(Target{Role: info.Image.Role, Live: image.IsLive(info.Format), Embedded: embedded})
+	result, err := s.Render(Target{Role: info.Image.Role, Format: info.Format, Live: image.IsLive(info.Format), Embedded: embedded})
 	if err != nil {
 		return result, err
 	}

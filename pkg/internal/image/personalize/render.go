@@ -19,6 +19,8 @@ type Target struct {
 	Role nodeconfig.Role
 	// Live is set for an ISO and a PXE image, also if they install themselves.
 	Live bool
+	// Format is the image's, and bounds the size of the config.
+	Format string
 	// Vagrant is set for a box that is being built.
 	Vagrant bool
 	// ForAnyCluster is set for a PXE image, which gets its cluster from 'imgbuild serve', and for an

@@ -42,7 +42,7 @@ func convertMapping(file string, node *yaml.Node) (_ any, err error) {
 		key := pair[0]
 		switch {
 		case key.Kind != yaml.ScalarNode:
-			err = problem.New("a key here is not plain text", "if this is a template with {{ }}, render it first, as with 'helm template'")
+			err = problem.New("a key here is not plain text", "if this is a template with {{ }}, render it first, as with 'helm template', or list its chart under [[charts]] in cluster.toml")
 		case key.Tag == "!!merge":
 			err = problem.New("<< takes a mapping or a list of mappings", "give it the alias of one")
 		case lines[key.Value] != 0:

@@ -67,7 +67,7 @@ func (s *Image) Identify(ctx context.Context) error {
 
 // Overlay returns the config that one machine gets on top of the embedded one.
 func (s *Image) Overlay(site *personalize.Site) ([]byte, error) {
-	result, err := site.Render(personalize.Target{Role: s.Info.Image.Role, Embedded: s.embedded, Outside: true})
+	result, err := site.Render(personalize.Target{Role: s.Info.Image.Role, Format: s.Info.Format, Embedded: s.embedded, Outside: true})
 	if err != nil {
 		return nil, err
 	}

@@ -1,0 +1,2 @@
+image: traefik:v3.5
+replicas: 2

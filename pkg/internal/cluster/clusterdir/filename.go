@@ -1,0 +1,46 @@
+package clusterdir
+
+import (
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"imgbuild/internal/text/problem"
+	"imgbuild/pkg/internal/input/field"
+	"imgbuild/pkg/internal/input/tomlfile"
+)
+
+// fileName is a value in cluster.toml that names a file or a folder of the directory.
+type fileName struct {
+	name string
+	// settings is the path of cluster.toml.
+	settings string
+	place    tomlfile.Place
+}
+
+func fileNameAt(d *tomlfile.Decoder, name *string) fileName {
+	return fileName{*name, d.File, d.Places[name]}
+}
+
+func (f fileName) problem(err error) error {
+	return problem.At(f.settings, f.place.Line, f.place.Field, err)
+}
+
+func (f fileName) isSecret() bool { return strings.HasPrefix(filepath.Clean(f.name), secretsDir+"/") }
+
+// path refuses a file that other checkouts would lack. secrets/ may be a link to a safer place.
+func (f fileName) path() (string, error) {
+	dir := filepath.Dir(f.settings)
+	path := filepath.Join(dir, f.name)
+	if !filepath.IsLocal(f.name) || !f.isSecret() && leadsOutside(path, dir) {
+		return "", f.problem(problem.New(fmt.Sprintf("%.200q is not a path inside the cluster directory", f.name),
+			"copy the file there and give its name, so that every checkout has it"))
+	}
+	return path, nil
+}
+
+func leadsOutside(path, dir string) bool {
+	realPath, pathErr := filepath.EvalSymlinks(absolute(path))
+	realDir, dirErr := filepath.EvalSymlinks(absolute(dir))
+	return pathErr == nil && dirErr == nil && !field.Within(realPath, realDir)
+}
