@@ -104,9 +104,8 @@ func TestWorkerHoldsTheAddOnsAndNoIdentityOrControlPlane(t *testing.T) {
 	wantRuns(t, dns, "\nkubernetes\n", "/usr/local/bin/coredns", "-plugins")
 	routes, _ := unpackContainer(t, root, "routes:node")
 	onlyMatch(t, routes+"/usr/local/bin/routes")
-	for _, static := range []string{dns, routes} {
-		wantNone(t, static, "/usr/lib")
-	}
+	wantRuns(t, routes, "nftables v", "/usr/sbin/nft", "--version")
+	wantNone(t, dns, "/usr/lib")
 }
 
 func TestControlPlaneProgramsRunAndNoneIsEnabled(t *testing.T) {
@@ -117,6 +116,8 @@ func TestControlPlaneProgramsRunAndNoneIsEnabled(t *testing.T) {
 	onlyMatch(t, root+"/usr/lib/systemd/system/imgbuild-controller.service")
 	wantNone(t, root, "/etc/systemd/system/*/*keepalived*", "/etc/systemd/system/*/imgbuild-controller*", "/usr/share/perl/*/CPAN.pm")
 
+	metrics, _ := unpackContainer(t, root, "metrics-server:node")
+	wantRuns(t, metrics, "v"+stack.MetricsServer, "/usr/local/bin/metrics-server", "--version")
 	etcd, _ := unpackContainer(t, root, "etcd:")
 	wantRuns(t, etcd, "etcd Version: "+stack.Default().Etcd, "/usr/local/bin/etcd", "--version")
 	version := "v" + stack.Default().Kubernetes
@@ -136,6 +137,6 @@ func TestEveryMissingGuestProgramIsNamed(t *testing.T) {
 	}
 	t.Setenv("IMGBUILD_GUEST_DIR", guests)
 	for _, command := range []*exec.Cmd{build(t, t.TempDir()), exec.Command(need.Imgbuild(t), "doctor")} {
-		wantFailure(t, command, "(cni, containerd, containerd-shim-runc-v2, coredns, crictl, imgbuild-routes, kubernetes-node, runc)", "make install")
+		wantFailure(t, command, "(cni, containerd, containerd-shim-runc-v2, coredns, crictl, imgbuild-policy, imgbuild-routes, kubernetes-node, runc)", "make install")
 	}
 }

@@ -41,6 +41,7 @@ func TestApplying(t *testing.T) {
 }
 
 func (s *site) testJobRunsOnce(t *testing.T) {
+	defer s.operate(t, 0, "cluster apply --yes", "deletes from the cluster", "Job kube-system/install")
 	for _, content := range []string{"first", "second"} {
 		undo := s.putFile(t, "manifests/once.yaml", strings.Replace(jobManifest, "$JOB first", "$JOB "+content, 1))
 		defer undo()
@@ -51,7 +52,7 @@ func (s *site) testJobRunsOnce(t *testing.T) {
 		need.Eventually(t, timeout, "the finished Job to go", func() error { return s.checkNoJob("short-lived") })
 
 		// The command returns after a whole round of the controller.
-		s.putFile(t, "manifests/round.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: "+content+"}}\n")
+		s.putFile(t, "manifests/round.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: round}, data: {a: "+content+"}}\n")
 		s.operate(t, 0, "cluster apply")
 		if err := errors.Join(s.checkNoJob("short-lived"), s.checkNoJob("uninstall")); err != nil {
 			t.Fatal(err)

@@ -145,7 +145,7 @@ func (s *site) testApplySettings(t *testing.T) {
 	s.operate(t, 0, "cluster status", "manifests/typo.yaml", "leader", "holds", "revoked")
 
 	repair()
-	s.operate(t, 0, "cluster apply", "stays in the cluster")
+	s.operate(t, 0, "cluster apply --yes", "This deletes from the cluster: Widget w")
 }
 
 func (s *site) testReadmit(t *testing.T) {

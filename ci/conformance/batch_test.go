@@ -5,17 +5,31 @@ package conformance
 import (
 	"cmp"
 	"errors"
+	"maps"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
+	"imgbuild/ci/internal/need"
 	"imgbuild/internal/testutil/testneed"
 )
 
 // batchSize is how many tests one run of a suite's program takes. An interruption loses the batches under way.
 const batchSize = 8
+
+// listTests returns the names of those that a suite's program would run with these flags.
+func listTests(t *testing.T, program string, flags ...string) []string {
+	report := t.TempDir() + "/report.json"
+	need.Output(t, exec.Command(tool(t, program), append(flags, "--ginkgo.dry-run", "--ginkgo.json-report="+report)...))
+	listed, err := outcomesIn([]byte(read(t, report)))
+	must(t, err)
+	maps.DeleteFunc(listed, func(_, outcome string) bool { return outcome != passed })
+	return slices.Sorted(maps.Keys(listed))
+}
 
 // deal puts neighbours into different batches, as the slow tests stand together.
 func deal(names []string) [][]string {

@@ -7,12 +7,10 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
-	"os/exec"
 	"slices"
 	"strings"
 	"testing"
 
-	"imgbuild/ci/internal/need"
 	"imgbuild/ci/internal/qemu"
 )
 
@@ -22,16 +20,6 @@ const nriFlag = "--nri-socket=/run/nri/nri.sock"
 var criLeftOut = map[string]string{
 	"public image with digest":   "it names the digest of an image that only a public registry has",
 	"should support MaskedPaths": "it masks /bin/ls, and the shell of Debian's BusyBox has an ls of its own",
-}
-
-// criTests returns the names of the suite's tests, without its benchmarks.
-func criTests(t *testing.T) []string {
-	report := t.TempDir() + "/report.json"
-	need.Output(t, exec.Command(tool(t, "critest"), nriFlag, "--ginkgo.dry-run", "--ginkgo.json-report="+report))
-	listed, err := outcomesIn([]byte(read(t, report)))
-	must(t, err)
-	maps.DeleteFunc(listed, func(_, outcome string) bool { return outcome != passed })
-	return slices.Sorted(maps.Keys(listed))
 }
 
 // addCRINode adds a VM that has critest in /var, and no kubelet, which would remove the pods that it does not know.
@@ -56,10 +44,11 @@ func withSuitesOwnSkips(outcomes *results) map[string]string {
 }
 
 func TestCRI(t *testing.T) {
-	all := criTests(t)
+	all := listTests(t, "critest", nriFlag)
 	outcomes := loadResults(t, "critest", all)
-	if due := slices.DeleteFunc(slices.Clone(all), func(name string) bool { return !outcomes.isDue(name, withSuitesOwnSkips(outcomes)) }); len(due) > 0 {
-		vm := newLab(t, criRecipes(t)).addCRINode(t)
+	if due := outcomes.due(all, withSuitesOwnSkips(outcomes)); len(due) > 0 {
+		// A pod waits for its rules, and without a kubelet nothing runs that could load them.
+		vm := newLab(t, criRecipes(t), "[addons]", "network_policy = false").addCRINode(t)
 		for batch := range slices.Chunk(due, batchSize) {
 			said, runErr := vm.Try("cd /var && rm -f report.json && ./critest " + nriFlag + " '" + strings.Join(ginkgoFlags(batch, "report.json"), "' '") + "'")
 			log, err := newLog(t)

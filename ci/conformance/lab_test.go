@@ -4,12 +4,14 @@ package conformance
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"imgbuild/ci/internal/kube"
 	"imgbuild/ci/internal/need"
 	"imgbuild/ci/internal/nsnode"
 	"imgbuild/ci/internal/qemu"
+	"imgbuild/ci/internal/shop"
 	"imgbuild/ci/internal/testnet"
 	"imgbuild/internal/testutil/testneed"
 )
@@ -26,8 +28,10 @@ type lab struct {
 	workerFlags []string
 }
 
-func newLab(t *testing.T, images map[string]recipe) lab {
+// newLab serves the images, and adds settings to cluster.toml.
+func newLab(t *testing.T, images map[string]recipe, settings ...string) lab {
 	l, dir := lab{lan: testnet.New(t), key: qemu.NewKey(t)}, need.Cluster(t, endpoint)
+	shop.AddSettings(t, dir, strings.Join(settings, "\n"))
 	l.lan.StartDHCP(t, testnet.DHCP{Router: true})
 	flags := []string{"--cluster", dir, "--butane", serveImages(t, l.lan, images)}
 	nsnode.Start(t, l.lan, nsnode.Build(t, "controlplane", append(flags, "--name=cp")...), nsnode.Options{})

@@ -85,6 +85,10 @@ func (r *results) isDue(name string, leftOut map[string]string) bool {
 	return r.Outcomes[name] != passed && reasonFor(name, leftOut) == ""
 }
 
+func (r *results) due(names []string, leftOut map[string]string) []string {
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !r.isDue(name, leftOut) })
+}
+
 // reasonFor returns the reason beside the part of a test's name in a table, if it has one.
 func reasonFor(name string, table map[string]string) string {
 	for part, reason := range table {

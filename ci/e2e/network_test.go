@@ -24,7 +24,7 @@ var ptpAddOn []byte
 // traces prints a word for each thing that the built-in network keeps on a node.
 const traces = `{ ls /etc/cni/net.d | grep -q imgbuild && echo config; ip link show cni0 >/dev/null && echo bridge;
 	nft list table inet imgbuild-pods >/dev/null && echo masquerade; ip route show proto 73 | grep -q via && echo routes;
-	` + kube.Kubectl + `-n kube-system get daemonsets -o name; } 2>/dev/null | xargs printf '%s,' | sed 's/.*/[&]/'`
+	` + kube.Kubectl + `-n kube-system get daemonsets -o name | grep -v metrics-server; } 2>/dev/null | xargs printf '%s,' | sed 's/.*/[&]/'`
 
 func TestTheNetworkStepsAsideForAnAddOn(t *testing.T) {
 	lan, dir := newLAN(t), need.Cluster(t, endpoint)

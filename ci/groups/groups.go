@@ -69,6 +69,13 @@ var groups = []group{
 		"builder/TestClusterBehindFirewalls",
 		"ha/TestWorkerJoinsByMDNSName",
 	}},
+	{"apps", []test{
+		"apps/TestAddOns",
+		"apps/TestTheAddOnsReachAReleasedCluster",
+		"lab/TestTheExampleInALab",
+	}},
+	{"apps-data-disk", []test{"apps/TestVolumesOnADataDisk"}},
+	{"apps-one-box", []test{"apps/TestTheExampleOnOneBoxThroughAnUpgrade"}},
 	{"controlplanes", []test{
 		"ha/TestGrowingAndChanging",
 		"ha/TestRemovingMembers",
@@ -149,6 +156,7 @@ var groups = []group{
 	{"benchmarks", []test{
 		"enrolment/BenchmarkEnrolment",
 		"lab/BenchmarkNamespaceLab",
+		"policy/BenchmarkPolicyChange",
 		"rollout/BenchmarkFlash",
 		"rollout/BenchmarkServe",
 		"upgrade/BenchmarkAgentDelta",
