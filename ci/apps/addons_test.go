@@ -142,8 +142,6 @@ func (s *site) testTakeover(t *testing.T) {
 	if first == "cp" {
 		t.Fatal("a control plane holds the address, although there are workers")
 	}
-	// Nothing shows when the others have begun to stand by.
-	time.Sleep(25 * time.Second)
 	before, began := s.api.WaitNode(t, first), time.Now()
 	s.workers[first].PowerCut(t)
 	need.Eventually(t, 15*time.Second, "the Service after its holder's death", connect)

@@ -122,6 +122,10 @@ func standbyFor(address netip.Addr, nodes []*corev1.Node) []*corev1.Node {
 	slices.SortFunc(nodes, func(a, b *corev1.Node) int {
 		return cmp.Or(cmp.Compare(tier(a), tier(b)), bytes.Compare(hash(a), hash(b)))
 	})
+	// A new address goes to whichever node hears of it first, so control planes join in later if two workers stand by.
+	if len(nodes) > 2 && tier(nodes[0]) == 1 && tier(nodes[1]) == 1 {
+		nodes = slices.DeleteFunc(nodes, func(node *corev1.Node) bool { return tier(node) == 2 })
+	}
 	if len(nodes) > 1 {
 		nodes = append(nodes[:1:1], slices.DeleteFunc(nodes[1:], holds)...)
 	}

@@ -17,9 +17,6 @@ import (
 	"imgbuild/internal/sys/backoff"
 )
 
-// headStart lets the first in rank take a new address, although it may be the last to look at its Node.
-const headStart = 12 * time.Second
-
 // Keeper outlasts the agent's sessions, so that a new certificate interrupts no Service. Its zero value stands by for nothing.
 type Keeper struct {
 	mutex   sync.Mutex
@@ -49,7 +46,7 @@ func (k *Keeper) Follow(ctx context.Context, wanted clusterstate.Standby, pods n
 	}
 	for a, rank := range wanted {
 		if k.watches[a] == nil {
-			k.watches[a] = k.start(context.WithoutCancel(ctx), &address.Floating{Address: a, Pods: pods}, rank)
+			k.watches[a] = k.start(context.WithoutCancel(ctx), &address.Floating{Address: a, Pods: pods})
 		}
 		k.watches[a].rank = rank
 	}
@@ -59,14 +56,11 @@ func (k *Keeper) Follow(ctx context.Context, wanted clusterstate.Standby, pods n
 	}
 }
 
-func (k *Keeper) start(ctx context.Context, floating *address.Floating, firstRank int) *watch {
+func (k *Keeper) start(ctx context.Context, floating *address.Floating) *watch {
 	ctx, cancel := context.WithCancel(ctx)
 	var running sync.WaitGroup
 	w := &watch{stop: func() { cancel(); running.Wait() }}
 	running.Go(func() {
-		if firstRank > 0 {
-			backoff.Sleep(ctx, headStart)
-		}
 		for ctx.Err() == nil {
 			k.mutex.Lock()
 			rank := w.rank
