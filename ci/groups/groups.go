@@ -88,6 +88,10 @@ var groups = []group{
 		"baddays/TestRestoringTwice",
 		"baddays/TestAReimagedControlPlane",
 	}},
+	{"keys", []test{
+		"ha/TestSecretsOfAReleasedClusterAreEncrypted",
+		"ha/TestThreeControlPlanesBeginToEncrypt",
+	}},
 	{"healing", []test{
 		"baddays/TestEachFaultIsNamed",
 		"baddays/TestNodesHeal",

@@ -34,6 +34,7 @@ func newStory(t *testing.T) story {
 func TestThreeControlPlanes(t *testing.T) {
 	s := newStory(t)
 	s.chapter("started in reverse order they form one cluster", s.testReverseOrder)
+	s.chapter("a snapshot has no plain Secret", s.testSecretsAreEncrypted)
 	s.chapter("a worker joins with the endpoint's holder dead", s.testHolderKilled)
 	s.chapter("a preflight tries flags and data, and disturbs nothing", s.testPreflight)
 	s.chapter("a partition loses no write", s.testPartition)

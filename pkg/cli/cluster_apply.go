@@ -103,12 +103,18 @@ func (o *applyOptions) carryOut(command *cobra.Command, running *admin.Fleet, re
 		fmt.Fprintln(command.ErrOrStderr(), "Pushed to the cluster.")
 	}
 	if o.noWait {
+		if result.Encrypts {
+			printNotes(command, []string{"The Secrets are encrypted only by an apply without --no-wait."})
+		}
 		return nil
 	}
 	// With nothing to change, an earlier push may still be under way, or have failed.
 	result.Problems, err = running.Applier().Await(command.Context(), result.Plan, o.timeout)
 	if len(result.Problems) > 0 {
 		return errors.Join(fmt.Errorf("the cluster could not do all of it; fix this and apply again:\n  %s", strings.Join(result.Problems, "\n  ")), err)
+	}
+	if err == nil {
+		err = running.Applier().Encrypt(command.Context(), result.Plan, o.timeout)
 	}
 	if err == nil && result.Pushed {
 		fmt.Fprintln(command.ErrOrStderr(), "Applied.")

@@ -45,7 +45,7 @@ func newClusterSnapshotCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			printNotes(command, []string{"The file holds every Secret of the cluster: keep it as safe as secrets/, and out of git."})
+			printNotes(command, []string{snapshotNote(snapshot)})
 			if flags.asJSON {
 				return printJSON(command, snapshotResult{path, snapshot})
 			}
@@ -122,4 +122,11 @@ func newClusterRestoreCommand() *cobra.Command {
 	command.Flags().StringSliceVar(&options.Without, "without", nil, "go on without the control plane `NAME`, which is lost")
 	command.Flags().DurationVar(&options.Timeout, "timeout", 15*time.Minute, "how long to wait for the control planes to serve again")
 	return command
+}
+
+func snapshotNote(snapshot admin.Snapshot) string {
+	if snapshot.Encrypted {
+		return "The Secrets in the file are encrypted, and a restore needs secrets/encryption.key. All other objects can be read, so keep it out of git."
+	}
+	return "The file holds every Secret of the cluster: keep it as safe as secrets/, and out of git."
 }

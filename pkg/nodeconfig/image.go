@@ -58,6 +58,8 @@ type Image struct {
 	Kubernetes string `json:"kubernetes"`
 	// EtcdTag is the tag of the etcd container image, on a control plane.
 	EtcdTag string `json:"etcdTag,omitempty"`
+	// ManagesKeys says that the agent can encrypt Secrets, and follow a rotation of the cluster's keys.
+	ManagesKeys bool `json:"managesKeys,omitempty"`
 	// Created is the time of the lock. No correct clock is earlier.
 	Created    time.Time   `json:"created"`
 	Containers []Container `json:"containers,omitempty"`

@@ -45,6 +45,9 @@ func (j *joiner) begin(ctx context.Context, host string, sponsor memberapi.Statu
 	if err := j.checkVersions(ctx, via, sponsor); err != nil {
 		return err
 	}
+	if err := j.takeKeyringOf(ctx, host, sponsor); err != nil {
+		return err
+	}
 	if err := j.removeBlockers(ctx, via, list.Members); err != nil {
 		return err
 	}

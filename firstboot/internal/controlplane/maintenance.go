@@ -83,3 +83,15 @@ func (m *maintenance) defragment(ctx context.Context, space etcd.Space) error {
 	m.report.Say(fmt.Sprintf("etcd: defragmented, from %d to about %d MiB", space.Size>>20, space.InUse>>20))
 	return nil
 }
+
+// purge leaves only the present version of each object in the database. Earlier ones would get into every snapshot.
+func (m *maintenance) purge(ctx context.Context) error {
+	if err := m.etcd.CompactAll(ctx); err != nil {
+		return fmt.Errorf("cannot compact etcd: %w", err)
+	}
+	space, err := m.etcd.Space(ctx)
+	if err != nil {
+		return err
+	}
+	return m.defragment(ctx, space)
+}

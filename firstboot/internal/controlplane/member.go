@@ -82,6 +82,7 @@ func (m *member) step(ctx context.Context) error {
 			return err
 		}
 	}
+	m.update(func() { m.keysInForce = true })
 	if !m.reported && m.probes.controllerManager(ctx) == nil {
 		m.reported = true
 		m.versions.Serving(m.pods.image)
@@ -157,6 +158,11 @@ func (m *member) serve(ctx context.Context, members int) error {
 	}
 	if m.record.Step == stepRestored {
 		if err := m.settings.correctRestored(ctx); err != nil {
+			return err
+		}
+	}
+	if m.record.Step == stepBootstrapping {
+		if err := m.markEncrypted(ctx); err != nil {
 			return err
 		}
 	}

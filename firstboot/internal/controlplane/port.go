@@ -49,6 +49,7 @@ func (p port) backend(revoker revoker) memberserver.Backend {
 
 		TakeFirstSpec:   p.takeFirstSpec,
 		AddRevocations:  revoker.add,
+		Keys:            p.keyBackend(),
 		CheckNotRevoked: revoker.checkNotRevoked,
 	}
 }
@@ -61,6 +62,7 @@ func (p port) status(ctx context.Context) memberapi.Status {
 		HoldsEndpoint: ours && address.IsLocal(virtual), SpecDigest: now.lastSpec, SpecProblem: now.specProblem,
 		ClusterID: string(now.record.Cluster), Restored: now.record.Restored, Certificates: p.machine.Certificates(),
 		AwaitsSettings: now.awaitsSettings(), Kubernetes: p.options.Versions.Wanted().Kubernetes, HasAddOns: true,
+		Keys: now.keys(),
 	}
 	if full := disk.Check(p.root); full.Found() {
 		status.Problems = append(status.Problems, full.String())

@@ -8,6 +8,7 @@ import (
 	"imgbuild/firstboot/internal/controlplane/etcd"
 	"imgbuild/firstboot/internal/controlplane/kubeadm"
 	"imgbuild/firstboot/internal/controlplane/preflight"
+	"imgbuild/internal/api/clusterkeys"
 	"imgbuild/internal/api/clustertls"
 	"imgbuild/internal/kube/skew"
 	"imgbuild/internal/stack"
@@ -33,7 +34,8 @@ func Preflight(ctx context.Context, image nodeconfig.Image, say func(string)) er
 	current, specErr := currentSpec()
 	r, recordErr := loadRecord(recordPath, etcd.DataDir)
 	authority, authorityErr := clustertls.LoadAuthority(clustertls.PKIDir)
-	if err := cmp.Or(placeErr, specErr, recordErr, authorityErr); err != nil {
+	keyring, keyringErr := clusterkeys.ReadKeyring(clusterkeys.KeyringPath)
+	if err := cmp.Or(placeErr, specErr, recordErr, authorityErr, keyringErr); err != nil {
 		return err
 	}
 	admin, err := authority.Issue(userName, clustertls.Masters)
@@ -44,7 +46,7 @@ func Preflight(ctx context.Context, image nodeconfig.Image, say func(string)) er
 		Machine: machine, Etcd: client, Admin: admin, CA: authority.Certificate(), Say: say,
 		Settings: kubeadm.Settings{
 			Name: name, Local: local, Cluster: current.Cluster, Image: image, Several: current.several(), Etcd: r.Etcd,
-			Tuning: *cmp.Or(r.Good, &kubeadm.Tuning{}),
+			Tuning: *cmp.Or(r.Good, &kubeadm.Tuning{}), Keyring: keyring,
 		},
 	}.Run(ctx)
 }

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"imgbuild/firstboot/internal/status"
+	"imgbuild/internal/api/clusterkeys"
 	"imgbuild/internal/api/clusterspec"
 	"imgbuild/internal/api/memberapi"
 	"imgbuild/internal/sys/fileio"
@@ -23,6 +24,9 @@ type facts struct {
 	message       string
 	// lastSpec is the digest of the last Spec that was dealt with, and specProblem why not all of it is in force.
 	lastSpec, specProblem string
+	keyring               clusterkeys.Keyring
+	// keysInForce says that the pods have come up since the keys last changed.
+	keysInForce bool
 }
 
 // store has the facts, on disk and in the status. The loop reads them directly and changes them
@@ -41,6 +45,9 @@ func openStore(options Options) (*store, error) {
 	s := &store{root: options.Root, report: options.Report, cameUp: make(chan struct{}), facts: facts{name: options.Name}}
 	var err error
 	if s.record, err = loadRecord(s.path(recordPath), dataUnder(s.root)); err != nil {
+		return nil, err
+	}
+	if err := s.loadKeyring(); err != nil {
 		return nil, err
 	}
 	whole, encoded, err := readSpec(s.root)

@@ -18,6 +18,7 @@ import (
 	"imgbuild/firstboot/internal/host/address"
 	"imgbuild/firstboot/internal/host/systemd"
 	"imgbuild/firstboot/internal/kubeapi"
+	"imgbuild/internal/api/clusterkeys"
 	"imgbuild/internal/api/clusterspec"
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/api/clustertls"
@@ -82,6 +83,7 @@ type etcdClient interface {
 
 	Space(context.Context) (etcd.Space, error)
 	Compact(context.Context, etcd.Space) error
+	CompactAll(context.Context) error
 	Defragment(context.Context) error
 	ClearAlarm(context.Context, etcd.Alarm) error
 }
@@ -137,6 +139,7 @@ type memberPortClient interface {
 	Status(ctx context.Context, host string) (memberapi.Status, error)
 	Spec(ctx context.Context, host string) (clusterspec.Spec, error)
 	Revocations(ctx context.Context, host string) (clusterstate.Revocations, error)
+	Keyring(ctx context.Context, host string) (clusterkeys.Keyring, error)
 }
 
 func realSystem(root string, machine *kubeadm.Machine, authority *clustertls.Authority, port uint16) (system, error) {

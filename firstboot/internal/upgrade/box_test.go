@@ -72,7 +72,7 @@ func (r *repository) add(image nodeconfig.Image) release.Release {
 		tree.Write(path, content)
 	}
 	made := release.Release{Sequence: sequence, Role: image.Role, Name: image.Name, Distro: image.Distro, Arch: image.Arch,
-		Kubernetes: image.Kubernetes, Etcd: image.EtcdTag, Created: image.Created,
+		Kubernetes: image.Kubernetes, Etcd: image.EtcdTag, Created: image.Created, ManagesKeys: image.ManagesKeys,
 		Commit: runOSTree(t, repo, "commit", "--orphan", "--fsync=false", "--no-xattrs", "--tree=dir="+tree.Root)}
 	object, err := os.ReadFile(filepath.Join(r.dir, release.CommitPath(made.Commit)))
 	must(t, err)

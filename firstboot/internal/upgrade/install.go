@@ -74,6 +74,9 @@ func (s *situation) wayBack() (release.OS, error) {
 }
 
 func (m *Machine) checkMove(ctx context.Context, s *situation, mv move) error {
+	if err := mv.to.CheckManagesKeys(); err != nil && m.needsKeys() {
+		return Refuse(err)
+	}
 	if skew.MinorOf(mv.to.Kubernetes) != skew.MinorOf(s.running.Kubernetes) {
 		if err := m.Node.CheckSkew(ctx, mv.to.Kubernetes); err != nil {
 			return err

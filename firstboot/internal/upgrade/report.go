@@ -42,6 +42,7 @@ func (f *Follower) refresh(ctx context.Context) (err error) {
 func (f *Follower) describe() clusterstate.NodeRelease {
 	s := f.now
 	report := clusterstate.NodeRelease{Running: s.running, Previous: s.previous(), Rejected: s.Rejected, Order: f.job.order, Phase: f.job.phase}
+	report.NeedsKeys = f.needsKeys()
 	for _, key := range f.Keys {
 		report.Keys = append(report.Keys, release.KeyID(key))
 	}

@@ -17,6 +17,8 @@ const (
 	// ReplacedAnnotation, on that object, lists with commas the foundings whose data a restore has replaced.
 	ReplacedAnnotation = "imgbuild/replaced-foundings"
 
+	// EncryptedAnnotation, on that object, is the ID of the key that every Secret is encrypted with.
+	EncryptedAnnotation = "imgbuild/secrets-encrypted-with"
 	// No node name has an underscore, so no kubelet can get a serving certificate for such a host.
 	foundingDomain = "._founding.imgbuild.invalid"
 )

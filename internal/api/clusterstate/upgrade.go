@@ -32,6 +32,8 @@ type NodeRelease struct {
 	Previous release.OS `json:"previous,omitzero"`
 	// Keys are the IDs of those that it takes releases from.
 	Keys []string `json:"keys,omitempty"`
+	// NeedsKeys says that it is a control plane whose OS must manage keys.
+	NeedsKeys bool `json:"needsKeys,omitempty"`
 	// Fixed says why it cannot be upgraded at all.
 	Fixed string `json:"fixed,omitempty"`
 	// Order is the ID of the one that Phase and Problem answer, if any.

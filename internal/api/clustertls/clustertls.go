@@ -5,6 +5,7 @@
 package clustertls
 
 import (
+	"crypto"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -44,6 +45,11 @@ func LoadAuthority(dir string) (*Authority, error) {
 		return nil, problem.Errorf("cannot read the CA in %s (%w)", dir, err).WithRemedy("build the control plane's image with --cluster")
 	}
 	return &Authority{pair}, nil
+}
+
+// NewAuthority returns the CA of a certificate and its key.
+func NewAuthority(certificate *x509.Certificate, key crypto.Signer) *Authority {
+	return &Authority{pair: tls.Certificate{Leaf: certificate, PrivateKey: key}}
 }
 
 // Certificate returns the CA's own.

@@ -92,6 +92,8 @@ type Status struct {
 	// Etcd lists the members as its own etcd knows them.
 	Etcd         []EtcdMember  `json:"etcd,omitempty"`
 	Certificates []Certificate `json:"certificates,omitempty"`
+	// Keys is nil for a release that cannot encrypt Secrets or change its keys.
+	Keys *Keys `json:"keys,omitempty"`
 	// Problems has a sentence for each thing that needs an operator although it may still serve, such as a full disk.
 	Problems []string `json:"problems,omitempty"`
 }

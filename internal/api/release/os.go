@@ -22,16 +22,18 @@ type OS struct {
 	Kubernetes string          `json:"kubernetes"`
 	Etcd       string          `json:"etcd,omitempty"`
 	Created    time.Time       `json:"created"`
+	// ManagesKeys is that of nodeconfig.Image.
+	ManagesKeys bool `json:"managesKeys,omitempty"`
 }
 
 // OSOf describes a commit by the description in it.
 func OSOf(commit string, image nodeconfig.Image) OS {
-	return OS{commit, 0, image.Role, image.Name, image.Distro, image.Arch, image.Kubernetes, image.EtcdTag, image.Created}
+	return OS{commit, 0, image.Role, image.Name, image.Distro, image.Arch, image.Kubernetes, image.EtcdTag, image.Created, image.ManagesKeys}
 }
 
 // OS is what a node runs once it has taken the release.
 func (r Release) OS() OS {
-	return OS{r.Commit, r.Sequence, r.Role, r.Name, r.Distro, r.Arch, r.Kubernetes, r.Etcd, r.Created}
+	return OS{r.Commit, r.Sequence, r.Role, r.Name, r.Distro, r.Arch, r.Kubernetes, r.Etcd, r.Created, r.ManagesKeys}
 }
 
 func (o OS) String() string {
@@ -86,4 +88,13 @@ func (o OS) CheckDataMoves(to OS) error {
 			WithRemedy("upgrade to %s first, as 'imgbuild upgrade plan' shows", from.Next())
 	}
 	return stack.CheckEtcdStep(o.Etcd, to.Etcd)
+}
+
+// CheckManagesKeys is for a control plane that has encrypted Secrets or rotated CAs, and is to move to this OS.
+func (o OS) CheckManagesKeys() error {
+	if o.ManagesKeys {
+		return nil
+	}
+	return problem.Errorf("%s cannot read this cluster's encrypted Secrets or use its rotated keys", o).
+		WithRemedy("go forward with a release that this imgbuild has built")
 }

@@ -38,6 +38,8 @@ type Release struct {
 	Arch       string   `json:"arch"`
 	Kubernetes string   `json:"kubernetes"`
 	Etcd       string   `json:"etcd,omitempty"`
+	// ManagesKeys is that of nodeconfig.Image.
+	ManagesKeys bool `json:"managesKeys,omitempty"`
 	// Created is the time of the build's lock.
 	Created   time.Time `json:"created"`
 	Published time.Time `json:"published"`

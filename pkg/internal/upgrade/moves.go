@@ -32,7 +32,7 @@ func moveUp(n node, index release.Index, sequence int, retry bool) (Move, error)
 		return Move{}, stop{fmt.Errorf("%s is signed with the key %s, and the node trusts only %s: release the build again with that key",
 			target, id, strings.Join(n.report.Keys, ", "))}
 	}
-	if err := cmp.Or(target.CheckFollows(from), stack.CheckPair(target.Kubernetes, target.Etcd)); err != nil {
+	if err := cmp.Or(target.CheckFollows(from), n.checkKeys(target.OS()), stack.CheckPair(target.Kubernetes, target.Etcd)); err != nil {
 		return Move{}, stop{err}
 	}
 	if rejection, found := clusterstate.RejectionOf(target.Commit, n.report.Rejected); found && !rejection.ByOperator && !retry {
@@ -81,9 +81,16 @@ func (c *Cluster) PlanRollback(choice Choice) (Plan, error) {
 		case to.Commit == "":
 			return Move{}, errors.New("it has no earlier release on its disk: release the old build again")
 		}
-		if err := from.CheckDataMoves(to); err != nil {
+		if err := cmp.Or(from.CheckDataMoves(to), n.checkKeys(to)); err != nil {
 			return Move{}, stop{fmt.Errorf("%w; --role worker takes the workers back alone", err)}
 		}
 		return Move{From: from, To: to}, nil
 	})
+}
+
+func (n node) checkKeys(to release.OS) error {
+	if !n.report.NeedsKeys {
+		return nil
+	}
+	return to.CheckManagesKeys()
 }

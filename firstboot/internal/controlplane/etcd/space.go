@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"imgbuild/internal/sys/backoff"
 )
 
 const (
@@ -129,11 +131,26 @@ func (s Space) Problem() string {
 
 // Compact drops the revisions before the one in space, and returns once their room is free.
 func (c *Client) Compact(ctx context.Context, space Space) error {
-	err := c.callWithin(ctx, reclaimTimeout, Local, "kv/compaction", request{Revision: space.Header.Revision, Physical: true}, &struct{}{})
-	if errors.Is(err, errCompacted) {
-		return nil
+	if err := c.compact(ctx, space.Header.Revision); !errors.Is(err, errCompacted) {
+		return err
 	}
-	return err
+	return nil
+}
+
+// CompactAll drops every earlier revision, and returns once the local member has done so. If another member has just
+// compacted, only a compaction at a later revision shows that. The cluster's leases soon bring one.
+func (c *Client) CompactAll(ctx context.Context) error {
+	return backoff.Poll(ctx, time.Minute, func() error {
+		space, err := c.Space(ctx)
+		if err != nil {
+			return err
+		}
+		return c.compact(ctx, space.Header.Revision)
+	})
+}
+
+func (c *Client) compact(ctx context.Context, revision int64) error {
+	return c.callWithin(ctx, reclaimTimeout, Local, "kv/compaction", request{Revision: revision, Physical: true}, &struct{}{})
 }
 
 // Defragment shrinks the local member's file. The member answers nobody meanwhile.

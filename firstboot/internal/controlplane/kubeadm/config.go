@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"imgbuild/firstboot/internal/controlplane/authorization"
+	"imgbuild/internal/api/clusterkeys"
 	"imgbuild/internal/api/clusterspec"
 	"imgbuild/pkg/nodeconfig"
 )
@@ -26,6 +27,7 @@ type Settings struct {
 	Several bool
 	Etcd    EtcdStart
 	Tuning  Tuning
+	Keyring clusterkeys.Keyring
 }
 
 // EtcdStart is what etcd reads while it has no data yet.
@@ -127,10 +129,10 @@ func (s Settings) etcd() localEtcd {
 func (s Settings) apiServer() component {
 	user := s.Tuning.APIServer
 	user.Args = authorization.Flags(user.Args)
-	c := s.tuned(user, []argument{
+	c := s.tuned(user, append([]argument{
 		{"kubelet-certificate-authority", pkiDir + "/ca.crt"},
 		{"kubelet-preferred-address-types", "InternalIP,ExternalIP,Hostname"},
-	})
+	}, s.encryptionArguments()...))
 	c.CertSANs = append([]string{"localhost", "127.0.0.1"}, s.Tuning.SANs...) // the first two for tunnels and forwarded ports
 	return c
 }

@@ -11,6 +11,7 @@ import (
 
 	"imgbuild/firstboot/internal/kubelet"
 	"imgbuild/firstboot/internal/nodetest"
+	"imgbuild/internal/api/clusterkeys"
 	"imgbuild/internal/api/clusterspec"
 	"imgbuild/internal/sys/fileio"
 	"imgbuild/pkg/nodeconfig"
@@ -54,6 +55,7 @@ func TestAChangeRestartsOnlyThePodsThatReadIt(t *testing.T) {
 		want   []Pod
 	}{
 		"API server argument":         {func(s *Settings) { s.Tuning.APIServer = args }, []Pod{APIServer}},
+		"encryption key":              {func(s *Settings) { s.Keyring = clusterkeys.NewKeyring() }, []Pod{APIServer}},
 		"SAN":                         {func(s *Settings) { s.Tuning.SANs = []string{"api.example"} }, []Pod{APIServer}},
 		"controller manager argument": {func(s *Settings) { s.Tuning.ControllerManager = args }, []Pod{ControllerManager}},
 		"CA bundle":                   {func(s *Settings) { s.Tuning.CABundle = "pem" }, []Pod{APIServer, ControllerManager}},

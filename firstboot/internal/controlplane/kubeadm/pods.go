@@ -55,7 +55,7 @@ func (s Settings) manifest(pod Pod) part {
 		own = digest(s.etcd())
 	case APIServer:
 		// Some of the user's arguments are in the authorization config, and not in the manifest.
-		own = digest(s.apiServer(), s.Tuning.CABundle, s.Tuning.APIServer.Args)
+		own = digest(s.apiServer(), s.Tuning.CABundle, s.Tuning.APIServer.Args, s.Keyring.Summary())
 	case ControllerManager:
 		own = digest(s.controllerManager(), s.Tuning.CABundle)
 	case Scheduler:
@@ -67,6 +67,9 @@ func (s Settings) manifest(pod Pod) part {
 // Has reports whether the kubelet already has the pod as settings describe it.
 func (m *Machine) Has(settings Settings, pod Pod) bool {
 	if pod == APIServer && !fileio.Exists(m.path(authorization.ConfigPath)) {
+		return false
+	}
+	if pod == APIServer && !settings.Keyring.IsEmpty() && !fileio.Exists(m.path(encryptionPath)) {
 		return false
 	}
 	return m.HasCredentials(settings) && m.has(settings.manifest(pod))
@@ -109,6 +112,9 @@ func (m *Machine) makeInputs(ctx context.Context, settings Settings, pod Pod) er
 		return nil
 	}
 	if err := authorization.Configure(m.root, settings.Tuning.APIServer.Args); err != nil {
+		return err
+	}
+	if err := m.writeEncryption(settings); err != nil {
 		return err
 	}
 	if serving := settings.servingCertificate(); !m.has(serving) {

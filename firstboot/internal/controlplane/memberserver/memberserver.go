@@ -50,6 +50,7 @@ type Backend struct {
 
 	TakeFirstSpec  func(ctx context.Context, encoded []byte) error
 	AddRevocations func(context.Context, clusterstate.Revocations) error
+	Keys           KeyBackend
 	// CheckNotRevoked is asked at each request of an admin.
 	CheckNotRevoked func(*x509.Certificate) error
 }
@@ -154,6 +155,9 @@ func routes(b Backend) http.Handler {
 	handle(memberapi.RouteAddRevocations, orderTimeout, order(b.AddRevocations))
 	handle(memberapi.RouteRemoveMember, orderTimeout, order(b.RemoveMember))
 	handle(memberapi.RouteRestore, orderTimeout, order(b.Restore))
+	for route, work := range b.Keys.routes() {
+		handle(route, orderTimeout, forKeyHolders(work))
+	}
 	return mux
 }
 

@@ -19,6 +19,7 @@ import (
 	"k8s.io/client-go/util/cert"
 	"k8s.io/client-go/util/keyutil"
 
+	"imgbuild/internal/api/clusterkeys"
 	"imgbuild/internal/api/clustertls"
 	"imgbuild/internal/api/joinfile"
 	"imgbuild/internal/api/memberapi"
@@ -52,6 +53,7 @@ func TestMemberPort(t *testing.T) {
 				}
 				return nil
 			},
+			Keys:    KeyBackend{Keyring: clusterkeys.NewKeyring},
 			Name:    func() string { return "cp1" },
 			Status:  func(context.Context) memberapi.Status { return memberapi.Status{Name: "cp1"} },
 			Restore: func(_ context.Context, r memberapi.Restore) error { return errors.New("not from " + r.From) },
@@ -79,13 +81,17 @@ func TestMemberPort(t *testing.T) {
 	}
 
 	admin := must(authority.Issue("admin", clustertls.Admins))
+	peer := must(authority.Issue("cp2", clustertls.ControlPlanes))
 	for name, test := range map[string]struct {
 		own               tls.Certificate
 		route, body, want string
 	}{
 		"an admin":               {admin, memberapi.RouteStatus, "", `cp1 200 OK {"name":"cp1"`},
-		"a peer":                 {must(authority.Issue("cp2", clustertls.ControlPlanes)), memberapi.RouteStatus, "", "200 OK"},
+		"a peer":                 {peer, memberapi.RouteStatus, "", "200 OK"},
 		"a kubelet":              {must(authority.Issue("system:node:w1", "system:nodes")), memberapi.RouteSnapshot, "", "403 Forbidden"},
+		"an admin asks for keys": {admin, memberapi.RouteKeyring, "", "only a holder of the CA key"},
+		"a peer asks for keys":   {peer, memberapi.RouteKeyring, "", "SECRETBOX PRIVATE KEY"},
+		"keys that are damaged":  {peer, memberapi.RouteSetKeyring, `"AAAA"`, "not a list of encryption keys"},
 		"a revoked admin reads":  {revoked, memberapi.RouteSnapshot, "", "403 Forbidden it is revoked"},
 		"a revoked admin orders": {revoked, memberapi.RouteRestore, `{"from":"cp9"}`, "403 Forbidden it is revoked"},
 		"another cluster":        {must(newAuthority(t).Issue("admin", clustertls.Admins)), memberapi.RouteStatus, "", "no answer"},

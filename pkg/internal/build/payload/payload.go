@@ -71,7 +71,7 @@ func Gather(ctx context.Context, store *cache.Cache, display *progress.Display, 
 		Image: nodeconfig.Image{
 			Version: nodeconfig.Version, Role: request.Role, Name: bp.Name, Release: bp.Version,
 			Distro: pinned.Distro, Arch: pinned.Arch, Kubernetes: pinned.Kubernetes.Version, Created: pinned.Created,
-			KernelArgs: bp.Customizations.Kernel.Args(),
+			KernelArgs: bp.Customizations.Kernel.Args(), ManagesKeys: true,
 		},
 		Units: []string{"containerd.service", "imgbuild-firstboot.service", "imgbuild-judge.service"},
 	}

@@ -25,6 +25,8 @@ type Plan struct {
 	Deletes []string `json:"deletes,omitempty"`
 	Notes   []string `json:"notes,omitempty"`
 	Digest  string   `json:"digest"`
+	// Encrypts says that the Secrets in etcd are encrypted, once the rest is in force.
+	Encrypts bool `json:"encrypts,omitempty"`
 	// Force is the operator's order to push in spite of Undoes.
 	Force bool `json:"-"`
 
@@ -123,6 +125,9 @@ func (a Applier) Plan(ctx context.Context) (*Plan, error) {
 		found.add(Add, "to the directory's revocations", describeRevocation(entry))
 	}
 	plan.Changes = found
+	if err := a.planEncryption(ctx, plan, c); err != nil {
+		return nil, err
+	}
 	return plan, nil
 }
 

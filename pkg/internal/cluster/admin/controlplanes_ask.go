@@ -48,6 +48,9 @@ func plainStatus(s memberapi.Status) memberapi.Status {
 	s.Name, s.Phase, s.Message = plain(s.Name), memberapi.Phase(plain(string(s.Phase))), plain(s.Message)
 	s.Listed, s.SpecDigest, s.SpecProblem = plainAll(s.Listed), plain(s.SpecDigest), plain(s.SpecProblem)
 	s.Problems = plainAll(s.Problems)
+	if s.Keys != nil {
+		s.Keys.Encryption.IDs, s.Keys.Encryption.Current = plainAll(s.Keys.Encryption.IDs), plain(s.Keys.Encryption.Current)
+	}
 	for i, member := range s.Etcd {
 		s.Etcd[i].Name, s.Etcd[i].PeerURL = plain(member.Name), plain(member.PeerURL)
 	}

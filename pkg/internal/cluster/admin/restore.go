@@ -39,7 +39,8 @@ type Restoration struct {
 // Restore stops every control plane and starts the cluster again from a snapshot. No
 // revocation is undone. After an interruption it can be run again.
 func (b Backups) Restore(ctx context.Context, options RestoreOptions) (Restoration, error) {
-	file, err := b.openSnapshot(ctx, options.File)
+	check := newSnapshotCheck(b.api.CAs())
+	file, err := b.openSnapshot(ctx, options.File, check)
 	if err != nil {
 		return Restoration{}, err
 	}
@@ -59,6 +60,10 @@ func (b Backups) Restore(ctx context.Context, options RestoreOptions) (Restorati
 	if ledger, err = b.gatherLedgers(ctx, members, ledger.Merge(c.ledger)); err != nil {
 		return Restoration{}, err
 	}
+	keys, err := b.keysForRestore(members, check)
+	if err != nil {
+		return Restoration{}, problem.At(options.File, 0, "", err)
+	}
 	if err := options.Confirm(namesOf(members)); err != nil {
 		return Restoration{}, err
 	}
@@ -70,18 +75,21 @@ func (b Backups) Restore(ctx context.Context, options RestoreOptions) (Restorati
 		return Restoration{}, fmt.Errorf("the cluster is unchanged: %w", err)
 	}
 
-	if ledger, err = b.replaceData(ctx, members, ledger); err != nil {
+	if ledger, err = b.replaceData(ctx, members, ledger, keys); err != nil {
 		b.say("The restore is unfinished, and control planes stay stopped until it is: run the same command again.")
 		return Restoration{}, err
 	}
 	if err := b.awaitRestored(ctx, members, ledger, options.Timeout); err != nil {
 		return Restoration{}, fmt.Errorf("%w: the control planes have their orders and go on; see 'imgbuild cluster status'", err)
 	}
-	return b.reportRestored(ctx, members, ledger, options.Without), nil
+	notes := b.encryptRestored(ctx, members, keys, options.Timeout)
+	result := b.reportRestored(ctx, members, ledger, options.Without)
+	result.Notes = append(result.Notes, notes...)
+	return result, nil
 }
 
 // openSnapshot returns the file at its start, if it is a whole snapshot of this cluster.
-func (b Backups) openSnapshot(ctx context.Context, path string) (*os.File, error) {
+func (b Backups) openSnapshot(ctx context.Context, path string, check *snapshotCheck) (*os.File, error) {
 	switch info, err := os.Stat(path); {
 	case err != nil:
 		return nil, problem.Problem{File: path, Cause: errors.Unwrap(err).Error(), Remedy: "name a file from 'imgbuild cluster snapshot'"}
@@ -95,7 +103,6 @@ func (b Backups) openSnapshot(ctx context.Context, path string) (*os.File, error
 		return nil, err
 	}
 	defer context.AfterFunc(ctx, func() { _ = file.Close() })()
-	check := newSnapshotCheck(b.api.CAs())
 	if _, err = io.Copy(check, file); err == nil {
 		err = check.verdict()
 	}
@@ -137,7 +144,7 @@ func (b Backups) stage(ctx context.Context, first ControlPlane, snapshot io.Read
 }
 
 // replaceData gives no order to restore until all have stopped. It returns the final ledger.
-func (b Backups) replaceData(ctx context.Context, members []ControlPlane, ledger clusterstate.Revocations) (clusterstate.Revocations, error) {
+func (b Backups) replaceData(ctx context.Context, members []ControlPlane, ledger clusterstate.Revocations, keys restoreKeys) (clusterstate.Revocations, error) {
 	b.say("Stopping %s", list(namesOf(members)))
 	failures := make([]error, len(members))
 	var group sync.WaitGroup
@@ -146,6 +153,9 @@ func (b Backups) replaceData(ctx context.Context, members []ControlPlane, ledger
 	}
 	group.Wait()
 	if err := errors.Join(failures...); err != nil {
+		return ledger, err
+	}
+	if err := keys.deliver(ctx, members); err != nil {
 		return ledger, err
 	}
 	ledger, err := b.gatherLedgers(ctx, members, ledger)

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"time"
 
+	"imgbuild/internal/api/clusterkeys"
 	"imgbuild/internal/api/memberapi"
 	"imgbuild/internal/text/problem"
 )
@@ -26,6 +27,8 @@ type Snapshot struct {
 	Size int64  `json:"size"`
 	// SHA256 is of the whole file.
 	SHA256 string `json:"sha256"`
+	// Encrypted says that it has no plain Secret.
+	Encrypted bool `json:"encrypted,omitempty"`
 }
 
 // Backups saves and restores etcd's data.
@@ -63,7 +66,7 @@ func (b Backups) Snapshot(ctx context.Context, file io.Writer) (Snapshot, error)
 		cause := problem.Of(err).Cause // Its remedy is for a file.
 		return Snapshot{}, problem.Errorf("the snapshot from %s was not saved (%s)", source.Name, cause).WithRemedy("try again")
 	}
-	return Snapshot{From: source.Name, Size: check.size, SHA256: check.fileDigest()}, nil
+	return Snapshot{From: source.Name, Size: check.size, SHA256: check.fileDigest(), Encrypted: len(check.keyIDs) > 0 && !check.hasPlainSecret}, nil
 }
 
 // snapshotSource prefers the leader, whose data is the newest.
@@ -95,6 +98,7 @@ var (
 	boltMagic = []byte{0xed, 0xda, 0x0c, 0xed}
 	// plainConfigMap starts a ConfigMap that the API server has stored without encryption.
 	plainConfigMap = []byte("\x02v1\x12\x09ConfigMap")
+	plainSecret    = []byte("\x02v1\x12\x06Secret")
 
 	errNoSnapshot = problem.New("it is not an etcd snapshot", "name a file from 'imgbuild cluster snapshot', not compressed or encrypted")
 	errTooLarge   = problem.New("it is larger than 8 GiB, the most that etcd holds", "name a file from 'imgbuild cluster snapshot'")
@@ -112,10 +116,13 @@ type snapshotCheck struct {
 	// marks are pieces of the cluster's CA certificates. Every namespace has a ConfigMap with those.
 	marks              [][]byte
 	ours, hasConfigMap bool
+	// keyIDs are those of the keys that its Secrets are encrypted with.
+	keyIDs         map[string]bool
+	hasPlainSecret bool
 }
 
 func newSnapshotCheck(cas []*x509.Certificate) *snapshotCheck {
-	check := &snapshotCheck{content: sha256.New(), ours: len(cas) == 0}
+	check := &snapshotCheck{content: sha256.New(), ours: len(cas) == 0, keyIDs: map[string]bool{}}
 	for _, ca := range cas {
 		// The last whole line of the PEM form is part of the signature, and so unique.
 		text := base64.StdEncoding.EncodeToString(ca.Raw)
@@ -143,6 +150,10 @@ func (s *snapshotCheck) Write(data []byte) (int, error) {
 		s.ours = slices.ContainsFunc(s.marks, func(mark []byte) bool { return bytes.Contains(window, mark) })
 		s.hasConfigMap = s.hasConfigMap || bytes.Contains(window, plainConfigMap)
 	}
+	for _, id := range clusterkeys.KeyIDsIn(window) {
+		s.keyIDs[id] = true
+	}
+	s.hasPlainSecret = s.hasPlainSecret || bytes.Contains(window, plainSecret)
 	settled := max(0, len(window)-pemLine)
 	s.content.Write(window[:settled])
 	s.tail = append(window[:0], window[settled:]...)

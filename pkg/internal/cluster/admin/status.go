@@ -94,6 +94,7 @@ func (f *Fleet) Status(ctx context.Context) Status {
 		s.checkVersions(time.Now())
 		f.checkManifests(ctx, &s, c)
 		f.checkDNS(ctx, &s)
+		f.checkEncryption(ctx, &s, c)
 		f.checkAddOns(ctx, &s, c)
 	}
 	return s

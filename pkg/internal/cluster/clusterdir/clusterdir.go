@@ -112,7 +112,7 @@ func (c *Cluster) secretPath(name string) (string, error) {
 
 // Files lists the files of dir that no output may overwrite.
 func Files(dir string) []string {
-	secrets := []string{adminFile, fleetKeyFile, releaseKeyFile, serviceAccountKeys + ".key", serviceAccountKeys + ".pub"}
+	secrets := []string{adminFile, fleetKeyFile, releaseKeyFile, keyringFile, serviceAccountKeys + ".key", serviceAccountKeys + ".pub"}
 	for _, authority := range authorities {
 		secrets = append(secrets, authority.stem+".crt", authority.stem+".key")
 	}

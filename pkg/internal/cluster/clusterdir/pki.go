@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd/api"
 	"k8s.io/client-go/util/keyutil"
 
+	"imgbuild/internal/api/clusterkeys"
 	"imgbuild/pkg/internal/cluster/client"
 	"imgbuild/pkg/nodeconfig"
 )
@@ -53,7 +54,7 @@ type keyPair struct {
 
 // newSecrets returns the files of the secrets directory, by name.
 func newSecrets(settings nodeconfig.Cluster, now time.Time) (map[string][]byte, error) {
-	secrets := map[string][]byte{}
+	secrets := map[string][]byte{keyringFile: clusterkeys.NewKeyring().Encode()}
 	for _, authority := range authorities {
 		ca, err := issue(&x509.Certificate{
 			Subject:               pkix.Name{CommonName: authority.commonName},

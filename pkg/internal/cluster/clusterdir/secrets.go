@@ -10,6 +10,7 @@ import (
 	"k8s.io/client-go/util/cert"
 	"k8s.io/client-go/util/keyutil"
 
+	"imgbuild/internal/api/clusterkeys"
 	"imgbuild/internal/api/joinfile"
 	"imgbuild/internal/text/problem"
 	"imgbuild/internal/text/textfile"
@@ -20,7 +21,7 @@ const pkiDirOnNode = "/etc/kubernetes/pki"
 
 const restoreRemedy = "restore it from your backup"
 
-// ControlPlaneFiles returns the CAs and the service-account key at their paths on a
+// ControlPlaneFiles returns the CAs, the service-account key and the encryption keys at their paths on a
 // control plane. Whoever has them is a cluster admin.
 func (c *Cluster) ControlPlaneFiles() ([]File, error) {
 	dir, err := c.secretPath("")
@@ -49,6 +50,11 @@ func (c *Cluster) ControlPlaneFiles() ([]File, error) {
 		private, public, err := encodeKeys(key)
 		problems.Add(err)
 		files = append(files, nodeFiles(serviceAccountKeys, ".pub", public, private)...)
+	}
+	keyring, err := c.Keyring()
+	problems.Add(err)
+	if !keyring.IsEmpty() {
+		files = append(files, File{Path: clusterkeys.KeyringSeedPath, Data: keyring.Encode(), Mode: 0o600})
 	}
 	if err := problems.Err(); err != nil {
 		return nil, err

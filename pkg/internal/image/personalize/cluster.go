@@ -9,6 +9,7 @@ import (
 
 	"github.com/coreos/ignition/v2/config/v3_5/types"
 
+	"imgbuild/internal/api/clusterkeys"
 	"imgbuild/internal/api/clusterspec"
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/api/enrol"
@@ -45,6 +46,7 @@ const otherFilesSize = 24 << 10
 // layerControlPlane adds the cluster's keys and what it starts from. These files always have
 // the same paths, so those of a new cluster replace all of the old one's.
 func (r *renderer) layerControlPlane() {
+	r.merged = withoutFile(r.merged, clusterkeys.KeyringSeedPath) // Not every cluster has one to replace it.
 	files, err := r.cluster.ControlPlaneFiles()
 	r.problems.Add(err)
 	for _, file := range files {

@@ -124,6 +124,7 @@ func readBuilds(request Request) (drafts []*draft, err error) {
 			drafts = append(drafts, &draft{build: build, packages: info.Packages, Release: release.Release{
 				Role: described.Role, Name: described.Name, Label: described.Release, Distro: described.Distro, Arch: described.Arch,
 				Kubernetes: described.Kubernetes, Etcd: described.EtcdTag, Created: described.Created, Commit: info.Commit,
+				ManagesKeys: described.ManagesKeys,
 			}})
 		}
 	}
