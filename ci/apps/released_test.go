@@ -66,6 +66,7 @@ func TestTheAddOnsReachAReleasedCluster(t *testing.T) {
 	if connect() == nil {
 		t.Error("the policy is not enforced")
 	}
+	s.run(t, true, "cluster apply", "Encrypting the Secrets")
 	s.run(t, true, "cluster apply", "Nothing to change")
 	s.expectKubectl(t, "get storageclasses --no-headers | cut -d ' ' -f 1,2 | xargs", "imgbuild-local own (default)")
 	s.expectKubectl(t, "get services served waiting -o jsonpath='[{.items[*].status.loadBalancer.ingress[*].ip}]'", "[192.0.2.1]")

@@ -92,6 +92,10 @@ var groups = []group{
 		"ha/TestSecretsOfAReleasedClusterAreEncrypted",
 		"ha/TestThreeControlPlanesBeginToEncrypt",
 	}},
+	{"rotation", []test{
+		"ha/TestRotatingTheCAsUnderAWorkload",
+		"ha/TestRotatingTheCAsOfThreeControlPlanes",
+	}},
 	{"healing", []test{
 		"baddays/TestEachFaultIsNamed",
 		"baddays/TestNodesHeal",

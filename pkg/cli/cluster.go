@@ -17,7 +17,8 @@ func newClusterCommand() *cobra.Command {
 	return newGroup("cluster", "Make a cluster's directory, and run the cluster",
 		newClusterInitCommand(), newClusterKubeconfigCommand(), newClusterTokenCommand(), newClusterApplyCommand(),
 		newClusterStatusCommand(), newClusterRotateKeyCommand(), newClusterRevokeKeyCommand(), newClusterRotateAdminCommand(),
-		newClusterFoundCommand(), newClusterRemoveMemberCommand(), newClusterSnapshotCommand(), newClusterRestoreCommand())
+		newClusterFoundCommand(), newClusterRemoveMemberCommand(), newClusterSnapshotCommand(), newClusterRestoreCommand(),
+		newClusterRotateCACommand())
 }
 
 var plainWord = regexp.MustCompile(`^[\w./+-]+$`)

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"io"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -15,6 +16,8 @@ type credentialOutput struct {
 	file   *atomicfile.File
 	target output.Output
 	stdout io.Writer
+	// pins tell the cluster, beside those that the content has.
+	pins []string
 }
 
 // openCredentialOutput fails early on a path that cannot be written. Not even --force replaces
@@ -35,6 +38,7 @@ func (o credentialOutput) prepare(content output.Content) error {
 	if o.file == nil {
 		return nil
 	}
+	content.Cluster = slices.Concat(content.Cluster, o.pins)
 	o.target.Content = content
 	return o.target.Prepare()
 }

@@ -69,7 +69,8 @@ func (o *tokenOptions) run(command *cobra.Command) (err error) {
 		return err
 	}
 	defer destination.discard()
-	if err := destination.prepare(output.Content{Kind: output.Token, Cluster: cluster.api.CAPins()}); err != nil {
+	destination.pins = cluster.api.AllCAPins()
+	if err := destination.prepare(output.Content{Kind: output.Token}); err != nil {
 		return err
 	}
 	if o.name != "" {

@@ -102,7 +102,7 @@ func (o *nodesGatherOptions) gather(command *cobra.Command, path string, names [
 	if err != nil {
 		return result, err
 	}
-	if err := prepareOutput(command, path, output.Content{Kind: output.Logs, Cluster: cluster.api.CAPins()}); err != nil {
+	if err := prepareOutput(command, path, output.Content{Kind: output.Logs, Cluster: cluster.api.AllCAPins()}); err != nil {
 		return result, err
 	}
 	request := gather.Request{API: cluster.api, Directory: cluster.directory, Nodes: names, Login: o.login, Log: command.ErrOrStderr()}

@@ -9,6 +9,7 @@ package nodeconfig
 import (
 	"crypto/ed25519"
 	"encoding/json"
+	"slices"
 
 	"imgbuild/internal/text/problem"
 )
@@ -56,6 +57,16 @@ type Join struct {
 	Endpoint string `json:"endpoint,omitempty"`
 	// CAPins are "sha256:" and the hex digest of a CA's public key, as kubeadm prints them.
 	CAPins []string `json:"caPins,omitempty"`
+	// FormerCAPins are from before the cluster's CA was rotated. No node trusts them.
+	FormerCAPins []string `json:"formerCAPins,omitempty"`
+}
+
+// AllPins tells which cluster this is, also to a file that was made before a rotation.
+func (j Join) AllPins() []string { return slices.Concat(j.CAPins, j.FormerCAPins) }
+
+// Continues reports whether an earlier Join is of the same cluster.
+func (j Join) Continues(earlier Join) bool {
+	return slices.ContainsFunc(earlier.CAPins, func(pin string) bool { return slices.Contains(j.AllPins(), pin) })
 }
 
 // Network is a machine's link to its network. The zero value means DHCP on every wired interface.

@@ -42,6 +42,7 @@ type values struct {
 	StorageClass, Provisioner       string
 	AddOnsLabel, VolumesLabel       string
 	MetricsCertificateDir, CABundle string
+	TrustDigest                     string
 }
 
 // The names of the add-on that serves 'kubectl top'.
@@ -69,6 +70,9 @@ func Objects(spec clusterspec.Spec, around Surroundings) (wanted, unwanted []jso
 		return nil, nil, problem.Errorf("the add-ons cannot be made from the cluster's settings (%w)", err).WithRemedy("run 'imgbuild cluster apply'")
 	}
 	v.IsDefaultClass, v.CABundle = !around.OtherStorage, base64.StdEncoding.EncodeToString(around.CA)
+	if spec.Trust.CAs != "" { // During a rotation, the control planes sign with different CAs.
+		v.CABundle, v.TrustDigest = base64.StdEncoding.EncodeToString([]byte(spec.Trust.CAs)), spec.Trust.Digest()
+	}
 	type addon struct {
 		file string
 		off  bool

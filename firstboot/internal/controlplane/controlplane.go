@@ -24,6 +24,7 @@ import (
 
 	"imgbuild/firstboot/internal/controlplane/kubeadm"
 	"imgbuild/firstboot/internal/controlplane/memberserver"
+	"imgbuild/firstboot/internal/host/systemd"
 	"imgbuild/firstboot/internal/status"
 	"imgbuild/internal/api/clusterspec"
 	"imgbuild/internal/api/clustertls"
@@ -75,6 +76,9 @@ type Clock interface{ Check() error }
 //
 // After a success it goes on in the background until ctx ends, and reports through notices.
 func Ensure(ctx context.Context, options Options) error {
+	if err := installAuthorities(ctx, options.Root, systemd.Manager{}); err != nil {
+		return err
+	}
 	machine, err := kubeadm.Open(options.Root)
 	if err != nil {
 		return err

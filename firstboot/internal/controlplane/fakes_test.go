@@ -47,6 +47,10 @@ func (u fakeUnits) Stop(context.Context, string) error {
 	return u.call("the controller's stop", func() error { u.controller = false; return nil })
 }
 
+func (u fakeUnits) Restart(context.Context, string) error {
+	return u.call("the agent's restart", nothing)
+}
+
 type fakeNetwork struct{ *machine }
 
 func (n fakeNetwork) Hold(context.Context, netip.Prefix, netip.Prefix) error {

@@ -70,14 +70,11 @@ func (m *member) markEncrypted(ctx context.Context) error {
 
 func (p port) keyBackend() memberserver.KeyBackend {
 	return memberserver.KeyBackend{
-		Keyring:    func() clusterkeys.Keyring { return p.observe().keyring },
-		SetKeyring: p.setKeyring,
-		Purge:      p.purge,
+		Keyring:        func() clusterkeys.Keyring { return p.observe().keyring },
+		SetKeyring:     p.setKeyring,
+		SetAuthorities: p.setAuthorities,
+		Purge:          p.purge,
 	}
-}
-
-func (f facts) keys() *memberapi.Keys {
-	return &memberapi.Keys{Encryption: f.keyring.Summary(), InForce: f.keysInForce}
 }
 
 func (p port) setKeyring(ctx context.Context, next clusterkeys.Keyring) error {

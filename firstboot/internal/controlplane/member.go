@@ -156,6 +156,9 @@ func (m *member) serve(ctx context.Context, members int) error {
 	if err := m.pods.fillAPI(ctx, m.pods.proven()); err != nil {
 		return err
 	}
+	if err := m.pods.publishAuthorities(ctx); err != nil {
+		return fmt.Errorf("cannot publish the cluster's CAs: %w", err)
+	}
 	if m.record.Step == stepRestored {
 		if err := m.settings.correctRestored(ctx); err != nil {
 			return err

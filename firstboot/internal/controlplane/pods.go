@@ -28,7 +28,7 @@ type pods struct {
 func (p *pods) settings(tuning kubeadm.Tuning) kubeadm.Settings {
 	return kubeadm.Settings{
 		Name: p.name, Local: p.place.local(), Cluster: p.spec.Cluster, Image: p.image,
-		Several: p.spec.several(), Etcd: p.record.Etcd, Tuning: tuning, Keyring: p.keyring,
+		Several: p.spec.several(), Etcd: p.record.Etcd, Tuning: tuning, Keyring: p.keyring, Rotated: p.authorities.IsRotated(),
 	}
 }
 

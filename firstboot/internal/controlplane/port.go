@@ -62,7 +62,7 @@ func (p port) status(ctx context.Context) memberapi.Status {
 		HoldsEndpoint: ours && address.IsLocal(virtual), SpecDigest: now.lastSpec, SpecProblem: now.specProblem,
 		ClusterID: string(now.record.Cluster), Restored: now.record.Restored, Certificates: p.machine.Certificates(),
 		AwaitsSettings: now.awaitsSettings(), Kubernetes: p.options.Versions.Wanted().Kubernetes, HasAddOns: true,
-		Keys: now.keys(),
+		Keys: &memberapi.Keys{Encryption: now.keyring.Summary(), Authorities: p.authorities.Digest(), InForce: now.keysInForce},
 	}
 	if full := disk.Check(p.root); full.Found() {
 		status.Problems = append(status.Problems, full.String())

@@ -12,6 +12,7 @@ import (
 	"imgbuild/internal/api/clustertls"
 	"imgbuild/internal/kube/skew"
 	"imgbuild/internal/stack"
+	"imgbuild/internal/sys/fileio"
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/nodeconfig"
 )
@@ -46,7 +47,7 @@ func Preflight(ctx context.Context, image nodeconfig.Image, say func(string)) er
 		Machine: machine, Etcd: client, Admin: admin, CA: authority.Certificate(), Say: say,
 		Settings: kubeadm.Settings{
 			Name: name, Local: local, Cluster: current.Cluster, Image: image, Several: current.several(), Etcd: r.Etcd,
-			Tuning: *cmp.Or(r.Good, &kubeadm.Tuning{}), Keyring: keyring,
+			Tuning: *cmp.Or(r.Good, &kubeadm.Tuning{}), Keyring: keyring, Rotated: fileio.Exists(clusterkeys.SigningCAPath),
 		},
 	}.Run(ctx)
 }

@@ -11,6 +11,7 @@ import (
 	"imgbuild/firstboot/internal/host/disk"
 	"imgbuild/firstboot/internal/status"
 	"imgbuild/internal/sys/backoff"
+	"imgbuild/internal/sys/fileio"
 	"imgbuild/internal/text/problem"
 )
 
@@ -80,6 +81,9 @@ func (s *supervisor) run(ctx context.Context) {
 
 func (s *supervisor) step(ctx context.Context) error {
 	s.options.Heartbeat()
+	if fileio.Exists(s.path(nextAuthoritiesPath)) {
+		return s.restartForAuthorities(ctx)
+	}
 	if err := s.options.Clock.Check(); err != nil {
 		// A controller manager that ran on would sign at the wrong date.
 		return cmp.Or(s.pods.halt(ctx), waiting(err))

@@ -22,7 +22,6 @@ import (
 	"imgbuild/internal/api/clusterspec"
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/api/clustertls"
-	"imgbuild/internal/api/joinfile"
 	"imgbuild/internal/api/memberapi"
 )
 
@@ -40,11 +39,14 @@ type system struct {
 	memberPort memberPortClient
 	// ca is the cluster's CA, in PEM.
 	ca []byte
+	// authorities are those that the agent has started with.
+	authorities clusterkeys.Authorities
 }
 
 type units interface {
 	Start(ctx context.Context, unit string) error
 	Stop(ctx context.Context, unit string) error
+	Restart(ctx context.Context, unit string) error
 }
 
 // podFiles is kubeadm.Machine.
@@ -147,15 +149,16 @@ func realSystem(root string, machine *kubeadm.Machine, authority *clustertls.Aut
 	forPeers, peersErr := authority.Issue(userName, clustertls.ControlPlanes)
 	etcdClient, etcdErr := connectEtcd(root)
 	api, apiErr := connect(authority, clustertls.Masters, netip.AddrPortFrom(etcd.Local, port))
+	authorities, authoritiesErr := clusterkeys.ReadAuthorities(root)
 	return system{
 		units: systemd.Manager{}, machine: machine, etcd: etcdClient, data: dataUnder(root), endpoint: &endpoint.Keeper{},
 		addresses: &struct {
 			address.Holder
 			address.MainLink
 		}{},
-		api: api, probes: httpProbes{newAPIProbeClient(ca), authority}, ca: ca,
-		memberPort: memberapi.NewClient(forPeers, []string{joinfile.Pin(authority.Certificate())}),
-	}, errors.Join(peersErr, etcdErr, apiErr)
+		api: api, probes: httpProbes{newAPIProbeClient(ca), authority}, ca: ca, authorities: authorities,
+		memberPort: memberapi.NewClient(forPeers, clustertls.Pins(authority.Trusted())),
+	}, errors.Join(peersErr, etcdErr, apiErr, authoritiesErr)
 }
 
 func connectEtcd(root string) (*etcd.Client, error) {
@@ -164,7 +167,7 @@ func connectEtcd(root string) (*etcd.Client, error) {
 		return nil, err
 	}
 	own, err := authority.Issue(userName, clustertls.ControlPlanes)
-	return etcd.NewClient(own, authority.Certificate()), err
+	return etcd.NewClient(own, authority.Trusted()...), err
 }
 
 // connect returns a client in a group, with a key that is only in memory.

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"net"
 	"net/url"
+	"slices"
+	"strings"
 	"time"
 
 	"imgbuild/firstboot/internal/host/hardware"
@@ -77,6 +79,9 @@ func (j *Joiner) enrol(ctx context.Context, offer *source.Offer, client enrol.Cl
 	// The role is a worker's on a control plane's copied disk too.
 	answer, err := client.Enrol(ctx, enrol.Facts{Name: name, Role: nodeconfig.Worker, Token: token,
 		Hardware: hardware.ReadID(j.Node.Root).Facts(), Live: j.Node.IsLive(), Founding: j.Node.State.Founding})
+	if err == nil {
+		client.Pins = j.followRotation(offer, client.Pins, answer.CAPin)
+	}
 	switch {
 	case errors.Is(err, clustertls.ErrStranger):
 		return nil, problem.Errorf("%w at %s: %w", errNoController, client.Address, err).
@@ -92,6 +97,19 @@ func (j *Joiner) enrol(ctx context.Context, offer *source.Offer, client enrol.Cl
 	}
 	dns, err := j.dnsWithNewToken(ctx, access)
 	return &candidate{offer: offer, access: access, dns: dns, profile: profile, name: answer.Name, controlled: true, answer: &answer}, err
+}
+
+// followRotation returns the pins to go on with, after a controller has proved the CA with the pin served. If that has
+// replaced the node's own, a stick with a new token fits the node from now on.
+func (j *Joiner) followRotation(offer *source.Offer, pins []string, served string) []string {
+	if slices.ContainsFunc(pins, func(pin string) bool { return strings.EqualFold(pin, served) }) {
+		return pins
+	}
+	if offer == j.search.ownKeys {
+		j.Node.State.CAPins = []string{served}
+		j.Node.Report.Notice("the cluster's new CA", j.Node.Save())
+	}
+	return []string{served}
 }
 
 // checkAnswer holds the controller's kubeconfig to the same rules as any other.

@@ -95,9 +95,12 @@ type published struct {
 	trustDue      time.Time
 	hasRegistries bool
 	registriesDue time.Time
+	// trustInForce is the digest of the settings' Trust, once the node has followed it.
+	trustInForce string
+	rotationDue  time.Time
 
 	// These say why a part of the settings is not in force.
-	readProblem, trustProblem, registriesProblem, networkProblem error
+	readProblem, trustProblem, registriesProblem, networkProblem, rotationProblem error
 }
 
 // readPublished fetches the ConfigMap when the Node says that it has changed. If it is gone or
@@ -162,6 +165,7 @@ func (s *Session) followSettings(ctx context.Context, node *kubeapi.Node) {
 		s.Node.Report.NoticeUnlessDone(ctx, "CA bundle", err)
 	}
 	s.followRegistries(ctx)
+	s.followTrust(ctx)
 	err := s.Network.Follow(ctx, cni.Wanted{Bridge: s.bridged, PodRanges: node.Spec.PodCIDRs, Settings: s.settings, Address: s.Kubelet.Address.Current()})
 	if err == nil && s.bridged && s.settings.Version != 0 {
 		err = s.Network.Conflict()
@@ -191,8 +195,9 @@ func (s *Session) followPoolOf(ctx context.Context, node *kubeapi.Node) {
 	}
 	report := clusterstate.SettingsReport{
 		BootID: node.Status.NodeInfo.BootID, Revision: s.revision, Pool: pool, OtherCNIConfig: s.Network.OtherConfig(),
+		FollowsKeys: true, Trust: s.trustInForce,
 	}
-	if failure := cmp.Or(s.readProblem, s.trustProblem, s.registriesProblem, s.networkProblem); failure != nil {
+	if failure := cmp.Or(s.readProblem, s.trustProblem, s.registriesProblem, s.networkProblem, s.rotationProblem); failure != nil {
 		report.Problem = status.OneLine(failure.Error())
 	}
 	s.annotate(ctx, node, clusterstate.SettingsReportAnnotation, report.String())

@@ -6,4 +6,6 @@ import (
 )
 
 // needsKeys reports whether the machine is a control plane whose data an OS can read only if it manages keys.
-func (m *Machine) needsKeys() bool { return fileio.Exists(m.Root, clusterkeys.KeyringPath) }
+func (m *Machine) needsKeys() bool {
+	return fileio.Exists(m.Root, clusterkeys.KeyringPath) || fileio.Exists(m.Root, clusterkeys.SigningCAPath)
+}

@@ -113,6 +113,10 @@ type SettingsReport struct {
 	Pool     string `json:"pool"`
 	// OtherCNIConfig names the first file in /etc/cni/net.d that is an add-on's.
 	OtherCNIConfig string `json:"otherCNIConfig,omitempty"`
+	// FollowsKeys is false for a release that knows nothing of rotated keys.
+	FollowsKeys bool `json:"followsKeys,omitempty"`
+	// Trust is the digest of the clusterspec.Trust that is in force on the node.
+	Trust string `json:"trust,omitempty"`
 	// Problem says which setting is not in force, and why. KubeletProblemAnnotation has that of the pool.
 	Problem string `json:"problem,omitempty"`
 }

@@ -146,7 +146,8 @@ type NodeSettings struct {
 	Pools         map[string]string `json:"pools,omitempty"`
 	NetworkPolicy bool              `json:"networkPolicy,omitempty"`
 	// Registries is the resource version of RegistriesSecret, or empty if there are none.
-	Registries string `json:"registries,omitempty"`
+	Registries string            `json:"registries,omitempty"`
+	Trust      clusterspec.Trust `json:"trust,omitzero"`
 }
 
 // Record is any of the stored types.

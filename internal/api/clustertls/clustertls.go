@@ -36,26 +36,40 @@ const (
 const PKIDir = "/etc/kubernetes/pki"
 
 // Authority is a CA with its key.
-type Authority struct{ pair tls.Certificate }
+type Authority struct {
+	pair tls.Certificate
+	// others are trusted beside it during a rotation.
+	others, history []*x509.Certificate
+}
 
-// LoadAuthority reads ca.crt and ca.key from dir.
+// LoadAuthority reads ca.crt, ca.key and the HistoryFile from dir.
 func LoadAuthority(dir string) (*Authority, error) {
 	pair, err := tls.LoadX509KeyPair(filepath.Join(dir, "ca.crt"), filepath.Join(dir, "ca.key"))
 	if err != nil {
 		return nil, problem.Errorf("cannot read the CA in %s (%w)", dir, err).WithRemedy("build the control plane's image with --cluster")
 	}
-	return &Authority{pair}, nil
+	trusted, trustedErr := x509.ParseCertificates(slices.Concat(pair.Certificate...))
+	history, historyErr := ReadHistory(dir)
+	if err := errors.Join(trustedErr, historyErr); err != nil {
+		return nil, err
+	}
+	return &Authority{pair: pair, others: trusted[1:], history: history}, nil
 }
 
 // NewAuthority returns the CA of a certificate and its key.
-func NewAuthority(certificate *x509.Certificate, key crypto.Signer) *Authority {
-	return &Authority{pair: tls.Certificate{Leaf: certificate, PrivateKey: key}}
+func NewAuthority(certificate *x509.Certificate, key crypto.Signer, history ...*x509.Certificate) *Authority {
+	return &Authority{pair: tls.Certificate{Leaf: certificate, PrivateKey: key}, history: history}
 }
 
 // Certificate returns the CA's own.
 func (a *Authority) Certificate() *x509.Certificate { return a.pair.Leaf }
 
-// Issue makes a certificate for clients and servers, with the CA after it in the chain. Its
+// Trusted returns the CA's own certificate, and during a rotation that of the other CA.
+func (a *Authority) Trusted() []*x509.Certificate {
+	return append([]*x509.Certificate{a.pair.Leaf}, a.others...)
+}
+
+// Issue makes a certificate for clients and servers, with the CA and its history after it in the chain. Its
 // key never leaves memory, where the CA key is too, so it is valid for as long as the CA.
 func (a *Authority) Issue(name, organisation string) (tls.Certificate, error) {
 	return a.sign(&x509.Certificate{
@@ -87,14 +101,18 @@ func (a *Authority) sign(template *x509.Certificate) (tls.Certificate, error) {
 	if err != nil {
 		return tls.Certificate{}, err
 	}
+	chain := [][]byte{der, ca.Raw}
+	for _, link := range a.history {
+		chain = append(chain, link.Raw)
+	}
 	leaf, err := x509.ParseCertificate(der)
-	return tls.Certificate{Certificate: [][]byte{der, ca.Raw}, PrivateKey: key, Leaf: leaf}, err
+	return tls.Certificate{Certificate: chain, PrivateKey: key, Leaf: leaf}, err
 }
 
 // ErrStranger means that a server is not a control plane of the pinned cluster.
 var ErrStranger = errors.New("it is not a control plane of this cluster")
 
-// ClientConfig accepts only a control plane whose CA has one of the pins.
+// ClientConfig accepts only a control plane whose CA has one of the pins, or follows one that has.
 func ClientConfig(pins []string) *tls.Config {
 	return &tls.Config{
 		MinVersion:         tls.VersionTLS13,
@@ -106,20 +124,22 @@ func ClientConfig(pins []string) *tls.Config {
 	}
 }
 
-// PinnedCA returns the pinned CA that has certified the server as a control plane.
+// PinnedCA returns the CA that has certified the server as a control plane. It is pinned, or follows one that is.
 func PinnedCA(state tls.ConnectionState, pins []string) (*x509.Certificate, error) {
 	chain := state.PeerCertificates
-	if len(chain) != 2 || !slices.Contains(chain[0].Subject.Organization, ControlPlanes) {
+	if len(chain) < 2 || !slices.Contains(chain[0].Subject.Organization, ControlPlanes) {
 		return nil, ErrStranger
 	}
-	leaf, ca := chain[0], chain[1]
-	if !slices.ContainsFunc(pins, func(pin string) bool { return strings.EqualFold(pin, joinfile.Pin(ca)) }) || leaf.Equal(ca) {
+	leaf, cas := chain[0], chain[1:]
+	i := slices.IndexFunc(cas, func(ca *x509.Certificate) bool {
+		return slices.ContainsFunc(pins, func(pin string) bool { return strings.EqualFold(pin, joinfile.Pin(ca)) })
+	})
+	if i < 0 || leaf.Equal(cas[i]) {
 		return nil, ErrStranger
 	}
-	roots := x509.NewCertPool()
-	roots.AddCert(ca)
-	if _, err := leaf.Verify(x509.VerifyOptions{Roots: roots}); err != nil {
+	verified, err := leaf.Verify(x509.VerifyOptions{Roots: Pool(cas[i]), Intermediates: Pool(cas...)})
+	if err != nil {
 		return nil, err
 	}
-	return ca, nil
+	return verified[0][1], nil
 }

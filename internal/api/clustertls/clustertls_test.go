@@ -22,7 +22,7 @@ func newAuthority(t *testing.T) *Authority {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return &Authority{tls.Certificate{Leaf: ca, PrivateKey: key}}
+	return NewAuthority(ca, key)
 }
 
 func TestOnlyAControlPlaneOfThePinnedCAPasses(t *testing.T) {

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"imgbuild/internal/api/clustertls"
+	"imgbuild/internal/api/joinfile"
 	"imgbuild/internal/sys/dial"
 )
 
@@ -64,7 +65,13 @@ func (c Client) Exchange(ctx context.Context, sign func(*tls.ConnectionState) (R
 	if err != nil {
 		return Answer{}, err
 	}
-	return c.post(connection, request)
+	ca, err := clustertls.PinnedCA(connection.ConnectionState(), c.Pins)
+	if err != nil {
+		return Answer{}, err
+	}
+	answer, err := c.post(connection, request)
+	answer.CAPin = joinfile.Pin(ca)
+	return answer, err
 }
 
 func (c Client) post(connection net.Conn, request Request) (Answer, error) {

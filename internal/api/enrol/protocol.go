@@ -89,6 +89,10 @@ type Answer struct {
 	// Taints and Address come from the inventory, so that the Node has them from its start.
 	Taints  []nodeconfig.Taint `json:"taints,omitempty"`
 	Address netip.Prefix       `json:"address,omitzero"`
+
+	// CAPin is not sent. It is the pin of the CA that the server has proved on the connection. After a rotation,
+	// that is the successor of the client's.
+	CAPin string `json:"-"`
 }
 
 // KeyID names a device key or a fleet key. It is long enough to stand for the key.

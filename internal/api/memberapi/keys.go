@@ -12,6 +12,9 @@ const (
 	RouteKeyring = "GET /v1/keyring"
 	// RouteSetKeyring takes an encoded clusterkeys.Keyring, as a JSON string. The machine also keeps the keys that it has.
 	RouteSetKeyring = "PUT /v1/keyring"
+	// RouteSetAuthorities takes clusterkeys.Authorities, and returns once they are safely stored. The machine then
+	// restarts its agent and all its static pods.
+	RouteSetAuthorities = "PUT /v1/authorities"
 	// RoutePurge returns once the machine's etcd database has no earlier version of any object.
 	RoutePurge = "POST /v1/purge"
 )
@@ -19,6 +22,8 @@ const (
 // Keys describes the keys of a control plane.
 type Keys struct {
 	Encryption clusterkeys.KeyringSummary `json:"encryption,omitzero"`
+	// Authorities is the digest of its clusterkeys.Authorities.
+	Authorities string `json:"authorities"`
 	// InForce is true once its pods have come up with these keys.
 	InForce bool `json:"inForce"`
 }
@@ -35,6 +40,11 @@ func (c *Client) Keyring(ctx context.Context, host string) (clusterkeys.Keyring,
 // SetKeyring calls RouteSetKeyring.
 func (c *Client) SetKeyring(ctx context.Context, host string, keyring clusterkeys.Keyring) error {
 	return order(ctx, c, host, RouteSetKeyring, keyring.Encode())
+}
+
+// SetAuthorities calls RouteSetAuthorities.
+func (c *Client) SetAuthorities(ctx context.Context, host string, authorities clusterkeys.Authorities) error {
+	return order(ctx, c, host, RouteSetAuthorities, authorities)
 }
 
 // Purge calls RoutePurge.

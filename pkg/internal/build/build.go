@@ -86,7 +86,7 @@ func Run(ctx context.Context, request Request, display *progress.Display) ([]Ima
 		return nil, err
 	}
 	if isRPM(bp) || request.Compress {
-		request.cluster = configs[request.Formats[0]].Node.Join.CAPins
+		request.cluster = configs[request.Formats[0]].Node.Join.AllPins()
 	}
 	nodecheck.AddCopies(bp)
 	var notices []string

@@ -14,7 +14,7 @@ import (
 func (r Request) outputs(format string, node nodeconfig.Config) []output.Output {
 	path := r.path(format)
 	beside := func(suffix string, kind output.Kind) output.Output {
-		return output.Output{Path: path + suffix, Content: output.Content{Kind: kind, Cluster: node.Join.CAPins}, Force: r.Force}
+		return output.Output{Path: path + suffix, Content: output.Content{Kind: kind, Cluster: node.Join.AllPins()}, Force: r.Force}
 	}
 	var outputs []output.Output
 	if format == image.OSTree {

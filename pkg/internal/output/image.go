@@ -24,7 +24,7 @@ func Image(role nodeconfig.Role, format string, node nodeconfig.Config) Content 
 	if role == "" {
 		kind = fmt.Sprintf("another system's %s image", format)
 	}
-	return Content{Kind: Kind(kind), Cluster: node.Join.CAPins}
+	return Content{Kind: Kind(kind), Cluster: node.Join.AllPins()}
 }
 
 func readImage(path string) Content {

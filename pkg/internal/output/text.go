@@ -7,6 +7,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/util/cert"
 
+	"imgbuild/internal/api/clustertls"
 	"imgbuild/internal/api/joinfile"
 	"imgbuild/internal/text/textfile"
 	"imgbuild/pkg/internal/image/personalize"
@@ -34,7 +35,7 @@ func readText(path string) Content {
 		return Content{Kind: StickProfile}
 	}
 	if node, found, _ := personalize.NodeConfig(text); found {
-		return Content{Kind: Ignition, Cluster: node.Join.CAPins}
+		return Content{Kind: Ignition, Cluster: node.Join.AllPins()}
 	}
 	if manifest := readManifest(text); manifest.Kind != "" {
 		return manifest
@@ -89,7 +90,8 @@ func Credential(text []byte) Content {
 		return edited
 	}
 	var content Content
-	for _, ca := range cas {
+	chain, _ := cert.ParseCertsPEM(user.ClientCertificateData) // A token has none.
+	for _, ca := range append(cas, clustertls.FormerCAs(chain)...) {
 		content.Cluster = append(content.Cluster, joinfile.Pin(ca))
 	}
 	switch {

@@ -46,12 +46,12 @@ type Pool struct {
 	progress io.Writer
 }
 
-// Open connects to the provider. The pool is told from namesakes by its cluster's CA, or
+// Open connects to the provider. The pool is told from namesakes by its cluster's first CA, or
 // without an api by id.
 func Open(ctx context.Context, file poolfile.Pool, api *client.API, id string, progress io.Writer) (*Pool, error) {
 	p := &Pool{file: file, owner: vm.Owner{Kind: "pool", Name: file.Name, ID: id}, api: api, progress: progress}
 	if api != nil {
-		p.owner = vm.NewOwner(p.owner.Kind, file.Name, api.Join().CAPins[0])
+		p.owner = vm.NewOwner(p.owner.Kind, file.Name, api.FirstCAPins()[0])
 	}
 	if file.Provider == poolfile.VSphere {
 		site, err := vsphere.Open(ctx, p.owner, file.VSphere)

@@ -49,8 +49,9 @@ func (p *Pool) readRecipe(ctx context.Context) (r recipe, err error) {
 	if err := errors.Join(siteErr, err); err != nil {
 		return r, err
 	}
-	// The endpoint is left out of the revision, as admins may reach one cluster by several names.
-	config, err := r.image.Overlay(loaded.Joining(nodeconfig.Join{CAPins: p.api.Join().CAPins}, taints))
+	// The endpoint is left out of the revision, as admins may reach one cluster by several names. So is a
+	// rotation of the CA, which running workers follow.
+	config, err := r.image.Overlay(loaded.Joining(nodeconfig.Join{CAPins: p.api.FirstCAPins()}, taints))
 	if err = errors.Join(err, r.image.Identify(ctx)); err != nil {
 		return r, err
 	}

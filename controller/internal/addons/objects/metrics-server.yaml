@@ -78,6 +78,11 @@ spec:
     metadata:
       labels:
         k8s-app: imgbuild-metrics-server
+{{- if .TrustDigest}}
+      # It reads the kubelets' CA only when it starts.
+      annotations:
+        imgbuild/trust: {{json .TrustDigest}}
+{{- end}}
     spec:
       serviceAccountName: imgbuild-metrics-server
       priorityClassName: system-cluster-critical

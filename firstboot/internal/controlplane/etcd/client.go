@@ -17,6 +17,8 @@ import (
 	"net/url"
 	"strings"
 	"time"
+
+	"imgbuild/internal/api/clustertls"
 )
 
 const (
@@ -86,10 +88,9 @@ const errCompacted Refusal = "etcdserver: mvcc: required revision has been compa
 // Client calls members by their address.
 type Client struct{ http *http.Client }
 
-// NewClient returns a client that shows own, and trusts ca.
-func NewClient(own tls.Certificate, ca *x509.Certificate) *Client {
-	roots := x509.NewCertPool()
-	roots.AddCert(ca)
+// NewClient returns a client that shows own, and trusts cas.
+func NewClient(own tls.Certificate, cas ...*x509.Certificate) *Client {
+	roots := clustertls.Pool(cas...)
 	return &Client{&http.Client{Transport: &http.Transport{
 		TLSClientConfig:     &tls.Config{MinVersion: tls.VersionTLS12, RootCAs: roots, Certificates: []tls.Certificate{own}},
 		TLSHandshakeTimeout: requestTimeout, IdleConnTimeout: time.Minute,

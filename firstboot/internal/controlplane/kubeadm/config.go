@@ -28,6 +28,8 @@ type Settings struct {
 	Etcd    EtcdStart
 	Tuning  Tuning
 	Keyring clusterkeys.Keyring
+	// Rotated says that ca.crt may hold two CAs.
+	Rotated bool
 }
 
 // EtcdStart is what etcd reads while it has no data yet.
@@ -139,13 +141,17 @@ func (s Settings) apiServer() component {
 
 func (s Settings) controllerManager() component {
 	// Even a lone one elects: otherwise it exits whenever the API server takes over ten seconds to start.
-	return s.tuned(s.Tuning.ControllerManager, append([]argument{
+	own := append([]argument{
 		{"flex-volume-plugin-dir", "/var/lib/kubelet/volumeplugins"}, // the default is in the read-only /usr
 		// imgbuild-controller decides on kubelets' certificates.
 		{"controllers", "*,bootstrapsigner,tokencleaner,-certificatesigningrequest-approving-controller"},
 		{"kube-api-qps", "200"},
 		{"kube-api-burst", "400"},
-	}, patientElection...))
+	}, patientElection...)
+	if s.Rotated {
+		own = append(own, argument{"cluster-signing-cert-file", clusterkeys.SigningCAPath})
+	}
+	return s.tuned(s.Tuning.ControllerManager, own)
 }
 
 func (s Settings) scheduler() component {

@@ -2,18 +2,14 @@ package kubeadm
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
-	"time"
 
 	"k8s.io/client-go/tools/clientcmd"
 
 	"imgbuild/firstboot/internal/kubelet"
 	"imgbuild/internal/sys/atomicfile"
-	"imgbuild/internal/sys/fileio"
 	"imgbuild/internal/text/problem"
 )
 
@@ -109,15 +105,7 @@ func (m *Machine) storeKubeletCertificate() error {
 		return err
 	}
 
-	link := m.path(kubelet.CurrentCertPath)
-	dir, name := filepath.Dir(link), "kubelet-client-"+time.Now().Format("2006-01-02-15-04-05")+".pem"
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return err
-	}
-	if err := atomicfile.Write(filepath.Join(dir, name), pair, 0o600); err != nil {
-		return err
-	}
-	if err := errors.Join(fileio.Remove(link), os.Symlink(name, link), atomicfile.Sync(dir)); err != nil {
+	if err := kubelet.StoreCertificate(m.root, pair); err != nil {
 		return err
 	}
 	return atomicfile.Write(m.path(kubelet.KubeconfigPath), text, 0o600)

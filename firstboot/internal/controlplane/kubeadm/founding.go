@@ -4,26 +4,30 @@ import (
 	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/pem"
 	"fmt"
 	"slices"
 
 	"k8s.io/client-go/util/cert"
 
 	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/api/clustertls"
 	"imgbuild/internal/sys/atomicfile"
 )
 
-// NameFoundings makes the API server's certificate name these foundings and no others. The key and
-// the dates stay, and a running API server takes the new file up by itself.
+// NameFoundings makes the API server's certificate name these foundings and no others, and come with the
+// history of its CA. The key and the dates stay, and a running API server takes the new file up by itself.
 func (m *Machine) NameFoundings(ids []string) error {
 	path := m.path(kubernetesDir, servingFiles[0])
 	chain, err := cert.CertsFromFile(path)
 	if err != nil {
 		return nil //nolint:nilerr // A file that is missing or damaged serves nobody, and is made again.
 	}
+	history, err := clustertls.ReadHistory(m.path(pkiDir))
+	if err != nil {
+		return err
+	}
 	serving := chain[0]
-	if slices.Equal(clusterstate.FoundingsOfHosts(serving.DNSNames), ids) {
+	if slices.Equal(clusterstate.FoundingsOfHosts(serving.DNSNames), ids) && slices.EqualFunc(chain[1:], history, (*x509.Certificate).Equal) {
 		return nil
 	}
 	serving.DNSNames = slices.DeleteFunc(serving.DNSNames, func(host string) bool {
@@ -43,5 +47,9 @@ func (m *Machine) NameFoundings(ids []string) error {
 	if err != nil {
 		return fmt.Errorf("cannot sign the API server's certificate: %w", err)
 	}
-	return atomicfile.Write(path, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), 0o644)
+	text, err := cert.EncodeCertificates(append([]*x509.Certificate{{Raw: der}}, history...)...)
+	if err != nil {
+		return err
+	}
+	return atomicfile.Write(path, text, 0o644)
 }

@@ -3,7 +3,7 @@
 //
 // The files come in parts, and a part is stamped with what it was made from once it is safely
 // on disk. One without the right stamp is made again from its start. That is all that a power
-// cut needs, and it leaves alone what a change does not affect. The CAs are never written.
+// cut needs, and it leaves alone what a change does not affect. It never writes a CA.
 package kubeadm
 
 import (

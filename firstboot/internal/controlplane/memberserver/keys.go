@@ -14,9 +14,10 @@ import (
 
 // KeyBackend is the part of a Backend that gives and takes keys.
 type KeyBackend struct {
-	Keyring    func() clusterkeys.Keyring
-	SetKeyring func(context.Context, clusterkeys.Keyring) error
-	Purge      func(context.Context) error
+	Keyring        func() clusterkeys.Keyring
+	SetKeyring     func(context.Context, clusterkeys.Keyring) error
+	SetAuthorities func(clusterkeys.Authorities) error
+	Purge          func(context.Context) error
 }
 
 type handler = func(context.Context, *answer, *http.Request) error
@@ -33,6 +34,12 @@ func (b KeyBackend) routes() map[string]handler {
 				return fmt.Errorf("the order is refused, as %w", err)
 			}
 			return b.SetKeyring(ctx, keyring)
+		}),
+		memberapi.RouteSetAuthorities: order(func(_ context.Context, authorities clusterkeys.Authorities) error {
+			if err := authorities.Check(); err != nil {
+				return fmt.Errorf("the order is refused, as %w", err)
+			}
+			return b.SetAuthorities(authorities)
 		}),
 		memberapi.RoutePurge: order(func(ctx context.Context, _ struct{}) error { return b.Purge(ctx) }),
 	}

@@ -72,8 +72,7 @@ func Serve(ctx context.Context, listener net.Listener, authority *clustertls.Aut
 }
 
 func tlsConfig(authority *clustertls.Authority, name func() string) *tls.Config {
-	clients := x509.NewCertPool()
-	clients.AddCert(authority.Certificate())
+	clients := clustertls.Pool(authority.Trusted()...)
 	var mutex sync.Mutex
 	var own *tls.Certificate
 	return &tls.Config{

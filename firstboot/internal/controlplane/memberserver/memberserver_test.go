@@ -91,6 +91,8 @@ func TestMemberPort(t *testing.T) {
 		"a kubelet":              {must(authority.Issue("system:node:w1", "system:nodes")), memberapi.RouteSnapshot, "", "403 Forbidden"},
 		"an admin asks for keys": {admin, memberapi.RouteKeyring, "", "only a holder of the CA key"},
 		"a peer asks for keys":   {peer, memberapi.RouteKeyring, "", "SECRETBOX PRIVATE KEY"},
+		"CAs without their keys": {peer, memberapi.RouteSetAuthorities, `{}`, "ca.key or ca.crt is damaged"},
+		"an admin sends CAs":     {admin, memberapi.RouteSetAuthorities, `{}`, "only a holder of the CA key"},
 		"keys that are damaged":  {peer, memberapi.RouteSetKeyring, `"AAAA"`, "not a list of encryption keys"},
 		"a revoked admin reads":  {revoked, memberapi.RouteSnapshot, "", "403 Forbidden it is revoked"},
 		"a revoked admin orders": {revoked, memberapi.RouteRestore, `{"from":"cp9"}`, "403 Forbidden it is revoked"},

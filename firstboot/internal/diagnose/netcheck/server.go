@@ -34,7 +34,7 @@ type answer struct {
 	handshakeDone bool
 	host          string
 	chain         []*x509.Certificate
-	// published are the CAs in cluster-info. The server presents none itself.
+	// published are the CAs in cluster-info. The server does not present its own.
 	published []*x509.Certificate
 	date      time.Time
 }
@@ -93,7 +93,8 @@ func (a answer) judge(target Target) Result {
 	if len(target.CA) == 0 && len(a.published) == 0 {
 		return Result{} // It is still starting, or publishes no CA. The credential's own error tells.
 	}
-	roots, leaf := target.roots(a.published), a.chain[0]
+	// After a rotation, a former CA is only in the chain.
+	roots, leaf := target.roots(slices.Concat(a.published, a.chain[1:])), a.chain[0]
 	if !a.isSignedBy(roots) {
 		return broken(diagnosis.WrongCA, "check that the address and the CA or pin belong together", "the certificate of %s is not from this node's CA", a.host)
 	}

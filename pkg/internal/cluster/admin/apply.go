@@ -77,7 +77,7 @@ func (a Applier) Plan(ctx context.Context) (*Plan, error) {
 			return nil, fmt.Errorf("%w (and no control plane gave its copy: %w)", c.spec.unreadable, err)
 		}
 	}
-	next.FleetKeys = uniteKeys(old.FleetKeys, next.FleetKeys)
+	next.FleetKeys, next.Trust = uniteKeys(old.FleetKeys, next.FleetKeys), old.Trust
 	edits := diff(old, next)
 	if old.Setups == nil && len(edits) == 0 {
 		next.Setups = nil // An empty table is no reason for a push.

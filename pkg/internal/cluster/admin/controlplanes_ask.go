@@ -49,6 +49,7 @@ func plainStatus(s memberapi.Status) memberapi.Status {
 	s.Listed, s.SpecDigest, s.SpecProblem = plainAll(s.Listed), plain(s.SpecDigest), plain(s.SpecProblem)
 	s.Problems = plainAll(s.Problems)
 	if s.Keys != nil {
+		s.Keys.Authorities = plain(s.Keys.Authorities)
 		s.Keys.Encryption.IDs, s.Keys.Encryption.Current = plainAll(s.Keys.Encryption.IDs), plain(s.Keys.Encryption.Current)
 	}
 	for i, member := range s.Etcd {

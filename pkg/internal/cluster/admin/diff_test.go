@@ -112,7 +112,7 @@ func TestEveryFieldOfTheSpecIsCompared(t *testing.T) {
 	visit = func(value reflect.Value) {
 		for i := range value.NumField() {
 			name, field := value.Type().Field(i).Name, value.Field(i)
-			if name == "Parts" || name == "Removals" {
+			if name == "Parts" || name == "Removals" || name == "Trust" {
 				continue // No directory sets these.
 			}
 			if field.Kind() == reflect.Struct {

@@ -50,6 +50,11 @@ func (e encryption) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	return e.encryptWith(ctx, keyring)
+}
+
+// encryptWith is for a keyring that is in the directory, and has every key of the control planes.
+func (e encryption) encryptWith(ctx context.Context, keyring clusterkeys.Keyring) error {
 	// No API server may write with a key before all can read with it.
 	for _, member := range e.running {
 		if err := e.setKeyring(ctx, member, keyring.WithCurrent(keysOf(member).Encryption.Current)); err != nil {
@@ -74,9 +79,27 @@ func (e encryption) run(ctx context.Context) error {
 	return e.retry(ctx, e.timeout, func(ctx context.Context) error { return e.markEncrypted(ctx, keyring.Current()) })
 }
 
-// settleKeyring returns the keys of the directory and the control planes together. They are in the directory before
-// any is used, or no snapshot could be restored.
+// settleKeyring makes a key if there is none. Each is in the directory before it is used, or no snapshot could be restored.
 func (e encryption) settleKeyring(ctx context.Context) (clusterkeys.Keyring, error) {
+	own, err := e.directory.Keyring()
+	if err != nil {
+		return own, err
+	}
+	all, err := e.gatherKeyring(ctx)
+	if err != nil {
+		return own, err
+	}
+	if all.Current() == "" {
+		all = clusterkeys.NewKeyring().WithKeysOf(all)
+	}
+	if all, err = e.directory.SaveKeyring(all); err == nil && !all.Summary().Equal(own.Summary()) {
+		e.say("Back up secrets/ again: snapshots cannot be restored without its new encryption.key.")
+	}
+	return all, err
+}
+
+// gatherKeyring returns the keys of the directory and the control planes together.
+func (e encryption) gatherKeyring(ctx context.Context) (clusterkeys.Keyring, error) {
 	own, err := e.directory.Keyring()
 	if err != nil {
 		return own, err
@@ -96,13 +119,7 @@ func (e encryption) settleKeyring(ctx context.Context) (clusterkeys.Keyring, err
 			return own, err
 		}
 	}
-	if all.Current() == "" {
-		all = clusterkeys.NewKeyring().WithKeysOf(all)
-	}
-	if all, err = e.directory.SaveKeyring(all); err == nil && !all.Summary().Equal(own.Summary()) {
-		e.say("Back up secrets/ again: snapshots cannot be restored without its new encryption.key.")
-	}
-	return all, err
+	return all, nil
 }
 
 func (e encryption) setKeyring(ctx context.Context, member ControlPlane, keyring clusterkeys.Keyring) error {

@@ -39,7 +39,7 @@ type Restoration struct {
 // Restore stops every control plane and starts the cluster again from a snapshot. No
 // revocation is undone. After an interruption it can be run again.
 func (b Backups) Restore(ctx context.Context, options RestoreOptions) (Restoration, error) {
-	check := newSnapshotCheck(b.api.CAs())
+	check := newSnapshotCheck(b.api.CAs(), b.api.FormerCAs()...)
 	file, err := b.openSnapshot(ctx, options.File, check)
 	if err != nil {
 		return Restoration{}, err
@@ -82,7 +82,7 @@ func (b Backups) Restore(ctx context.Context, options RestoreOptions) (Restorati
 	if err := b.awaitRestored(ctx, members, ledger, options.Timeout); err != nil {
 		return Restoration{}, fmt.Errorf("%w: the control planes have their orders and go on; see 'imgbuild cluster status'", err)
 	}
-	notes := b.encryptRestored(ctx, members, keys, options.Timeout)
+	notes := append(b.endRestoredTokens(ctx, check, options.Timeout), b.encryptRestored(ctx, members, keys, options.Timeout)...)
 	result := b.reportRestored(ctx, members, ledger, options.Without)
 	result.Notes = append(result.Notes, notes...)
 	return result, nil

@@ -47,7 +47,7 @@ func (a Access) Revoke(ctx context.Context, name string, confirm func() error) (
 	}
 	if c.keptForControlPlane(name) {
 		return Outcome{}, problem.New(name+" is a control plane, and cannot be revoked, as it holds the CA key",
-			fmt.Sprintf("'imgbuild cluster remove-member %s' takes it out of etcd; if its disk is in other hands, make a new cluster", name))
+			fmt.Sprintf("'imgbuild cluster remove-member %s' takes it out of etcd; if its disk is in other hands, then run 'imgbuild cluster rotate-ca'", name))
 	}
 	if _, listed := c.spec.Inventory.Named(name); !listed && !c.holds(name) && !c.revoked(name) {
 		return Outcome{}, c.notHeld(name)

@@ -114,22 +114,27 @@ type snapshotCheck struct {
 	content hash.Hash
 	tail    []byte
 	// marks are pieces of the cluster's CA certificates. Every namespace has a ConfigMap with those.
-	marks              [][]byte
-	ours, hasConfigMap bool
+	marks, formerMarks              [][]byte
+	ours, hasFormerCA, hasConfigMap bool
 	// keyIDs are those of the keys that its Secrets are encrypted with.
 	keyIDs         map[string]bool
 	hasPlainSecret bool
 }
 
-func newSnapshotCheck(cas []*x509.Certificate) *snapshotCheck {
-	check := &snapshotCheck{content: sha256.New(), ours: len(cas) == 0, keyIDs: map[string]bool{}}
+func newSnapshotCheck(cas []*x509.Certificate, former ...*x509.Certificate) *snapshotCheck {
+	return &snapshotCheck{content: sha256.New(), marks: marksOf(cas), formerMarks: marksOf(former), ours: len(cas) == 0, keyIDs: map[string]bool{}}
+}
+
+func (s *snapshotCheck) predatesRotation() bool { return s.hasFormerCA && !s.ours }
+
+func marksOf(cas []*x509.Certificate) (marks [][]byte) {
 	for _, ca := range cas {
 		// The last whole line of the PEM form is part of the signature, and so unique.
 		text := base64.StdEncoding.EncodeToString(ca.Raw)
 		end := len(text) / pemLine * pemLine
-		check.marks = append(check.marks, []byte(text[end-pemLine:end]))
+		marks = append(marks, []byte(text[end-pemLine:end]))
 	}
-	return check
+	return marks
 }
 
 // Write fails as soon as the data cannot be a snapshot.
@@ -147,7 +152,9 @@ func (s *snapshotCheck) Write(data []byte) (int, error) {
 	// The tail is long enough for the digest, and for a mark that two writes share.
 	window := append(s.tail, data...)
 	if !s.ours {
-		s.ours = slices.ContainsFunc(s.marks, func(mark []byte) bool { return bytes.Contains(window, mark) })
+		isThere := func(mark []byte) bool { return bytes.Contains(window, mark) }
+		s.ours = slices.ContainsFunc(s.marks, isThere)
+		s.hasFormerCA = s.hasFormerCA || slices.ContainsFunc(s.formerMarks, isThere)
 		s.hasConfigMap = s.hasConfigMap || bytes.Contains(window, plainConfigMap)
 	}
 	for _, id := range clusterkeys.KeyIDsIn(window) {
@@ -171,7 +178,7 @@ func (s *snapshotCheck) verdict() error {
 		return errDamaged
 	}
 	s.content.Write(s.tail[end:])
-	if !s.ours && s.hasConfigMap {
+	if !s.ours && !s.hasFormerCA && s.hasConfigMap {
 		return errForeign
 	}
 	return nil

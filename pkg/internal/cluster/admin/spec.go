@@ -101,3 +101,17 @@ func (f *Fleet) pushSpec(ctx context.Context, base storedSpec, next clusterspec.
 	}
 	return f.api.Explain(err)
 }
+
+// editSpec pushes one change to the cluster's Spec, and no edit of the directory.
+func (f *Fleet) editSpec(ctx context.Context, base storedSpec, change func(*clusterspec.Spec)) error {
+	// The digest is that of the whole Spec, as 'cluster apply' makes it.
+	if err := f.readManifests(ctx, &base); err != nil {
+		return err
+	}
+	if err := base.usable(); err != nil {
+		return err
+	}
+	next := base.Spec
+	change(&next)
+	return f.pushSpec(ctx, base, next)
+}

@@ -89,6 +89,7 @@ func (f *Fleet) Status(ctx context.Context) Status {
 	s.checkHealth(c)
 	s.checkControlPlanes(c)
 	s.checkCertificates(time.Now())
+	f.checkRotation(&s)
 	if err == nil {
 		s.addListing(c)
 		s.checkVersions(time.Now())

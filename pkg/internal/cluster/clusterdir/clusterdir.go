@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"imgbuild/internal/api/clusterspec"
+	"imgbuild/internal/api/clustertls"
 	"imgbuild/internal/api/joinfile"
 	"imgbuild/internal/text/problem"
 	"imgbuild/internal/text/textfile"
@@ -49,6 +50,8 @@ type Cluster struct {
 	dir      string
 	settings settings
 	ca       *x509.Certificate
+	// history is empty until the CA is rotated.
+	history []*x509.Certificate
 	// siteAddresses are those of the site that this directory tries out, if it does.
 	siteAddresses []clusterspec.AddressRange
 }
@@ -85,7 +88,9 @@ func open(dir string) (*Cluster, error) {
 	if err != nil {
 		problems.Add(fmt.Errorf("%w (it is a copy of %s/%s)", err, secretsDir, publicCAFile))
 	}
-	c := &Cluster{dir: dir, settings: settings, ca: ca}
+	history, err := clustertls.ReadHistory(dir)
+	problems.Add(err)
+	c := &Cluster{dir: dir, settings: settings, ca: ca, history: history}
 	c.followSite()
 	return c, problems.Err()
 }
@@ -98,7 +103,8 @@ func (c *Cluster) NodeConfig() nodeconfig.Cluster { return c.settings.spec.Clust
 
 // Join returns what makes a node find this cluster and refuse all others.
 func (c *Cluster) Join() nodeconfig.Join {
-	return nodeconfig.Join{Endpoint: c.NodeConfig().Endpoint, CAPins: []string{joinfile.Pin(c.ca)}}
+	return nodeconfig.Join{Endpoint: c.NodeConfig().Endpoint, CAPins: []string{joinfile.Pin(c.ca)},
+		FormerCAPins: clustertls.Pins(clustertls.FormerCAs(c.history))}
 }
 
 // secretPath returns the place of a secret, or says why this checkout has none.
@@ -112,12 +118,12 @@ func (c *Cluster) secretPath(name string) (string, error) {
 
 // Files lists the files of dir that no output may overwrite.
 func Files(dir string) []string {
-	secrets := []string{adminFile, fleetKeyFile, releaseKeyFile, keyringFile, serviceAccountKeys + ".key", serviceAccountKeys + ".pub"}
+	secrets := []string{adminFile, fleetKeyFile, releaseKeyFile, keyringFile, rotationFile, clustertls.HistoryFile, serviceAccountKeys + ".key", serviceAccountKeys + ".pub"}
 	for _, authority := range authorities {
 		secrets = append(secrets, authority.stem+".crt", authority.stem+".key")
 	}
 	var paths []string
-	for _, name := range []string{settingsFile, publicCAFile, fleetKeysFile, releaseKeysFile, revocationsFile, chartsLockFile, FlashedFile, inventory.CSVName, inventory.TOMLName} {
+	for _, name := range []string{settingsFile, publicCAFile, clustertls.HistoryFile, fleetKeysFile, releaseKeysFile, revocationsFile, chartsLockFile, FlashedFile, inventory.CSVName, inventory.TOMLName} {
 		paths = append(paths, filepath.Join(dir, name))
 	}
 	for _, name := range secrets {

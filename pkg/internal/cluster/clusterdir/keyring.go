@@ -55,7 +55,15 @@ func (c *Cluster) write(file File) error {
 }
 
 // KeyHolder returns a client that proves to the control planes that it has the CA key.
-func (c *Cluster) KeyHolder() (*memberapi.Client, error) {
+func (c *Cluster) KeyHolder() (*memberapi.Client, error) { return c.keyHolder(c.Join().CAPins) }
+
+// KeyHolderForFormerCAs is KeyHolder for a control plane that has missed a rotation. Whoever has a former CA's key can
+// pose as one.
+func (c *Cluster) KeyHolderForFormerCAs() (*memberapi.Client, error) {
+	return c.keyHolder(c.Join().AllPins())
+}
+
+func (c *Cluster) keyHolder(pins []string) (*memberapi.Client, error) {
 	stem, err := c.secretPath(clusterAuthority.stem)
 	if err != nil {
 		return nil, err
@@ -64,6 +72,6 @@ func (c *Cluster) KeyHolder() (*memberapi.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	own, err := clustertls.NewAuthority(ca.cert, ca.key).Issue(adminUser, clustertls.ControlPlanes)
-	return memberapi.NewClient(own, c.Join().CAPins), err
+	own, err := clustertls.NewAuthority(ca.cert, ca.key, c.history...).Issue(adminUser, clustertls.ControlPlanes)
+	return memberapi.NewClient(own, pins), err
 }

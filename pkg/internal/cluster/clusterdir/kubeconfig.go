@@ -87,7 +87,7 @@ func (c *Cluster) NewAdmin() (Admin, error) {
 		return Admin{}, c.foreignSecret(stem + ".crt")
 	}
 	var admin Admin
-	if admin.kubeconfig, err = newAdminKubeconfig(c.NodeConfig(), ca, time.Now()); err != nil {
+	if admin.kubeconfig, err = newAdminKubeconfig(c.NodeConfig(), ca, c.history, time.Now()); err != nil {
 		return Admin{}, err
 	}
 	admin.API, err = client.FromKubeconfig(admin.kubeconfig, c.AdminPath(), nil)

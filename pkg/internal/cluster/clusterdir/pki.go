@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/util/keyutil"
 
 	"imgbuild/internal/api/clusterkeys"
+	"imgbuild/internal/api/clustertls"
 	"imgbuild/pkg/internal/cluster/client"
 	"imgbuild/pkg/nodeconfig"
 )
@@ -35,16 +36,25 @@ const (
 )
 
 // authority is a CA that kubeadm expects. Its files are STEM.crt and STEM.key.
-type authority struct{ stem, stemOnNode, commonName string }
+type authority struct{ stem, commonName string }
 
 var (
-	clusterAuthority = authority{"ca", "ca", "kubernetes"}
-	authorities      = []authority{
-		clusterAuthority,
-		{"front-proxy-ca", "front-proxy-ca", "front-proxy-ca"},
-		{"etcd-ca", "etcd/ca", "etcd-ca"},
-	}
+	clusterAuthority    = authority{"ca", "kubernetes"}
+	frontProxyAuthority = authority{"front-proxy-ca", "front-proxy-ca"}
+	etcdAuthority       = authority{"etcd-ca", "etcd-ca"}
+	authorities         = []authority{clusterAuthority, frontProxyAuthority, etcdAuthority}
 )
+
+// in returns the authority's place among all.
+func (a authority) in(all *clusterkeys.Authorities) *clusterkeys.Signer {
+	switch a {
+	case frontProxyAuthority:
+		return &all.FrontProxy
+	case etcdAuthority:
+		return &all.Etcd
+	}
+	return &all.Cluster
+}
 
 // keyPair is a certificate and its private key.
 type keyPair struct {
@@ -54,38 +64,59 @@ type keyPair struct {
 
 // newSecrets returns the files of the secrets directory, by name.
 func newSecrets(settings nodeconfig.Cluster, now time.Time) (map[string][]byte, error) {
-	secrets := map[string][]byte{keyringFile: clusterkeys.NewKeyring().Encode()}
+	signers, ca, err := newAuthorities("", now)
+	if err != nil {
+		return nil, err
+	}
+	secrets := secretFiles(signers)
+	secrets[keyringFile] = clusterkeys.NewKeyring().Encode()
+	secrets[adminFile], err = newAdminKubeconfig(settings, ca, nil, now)
+	return secrets, err
+}
+
+// newAuthorities also returns the cluster's CA. suffix ends the name of each CA.
+func newAuthorities(suffix string, now time.Time) (signers clusterkeys.Authorities, clusterCA keyPair, err error) {
 	for _, authority := range authorities {
 		ca, err := issue(&x509.Certificate{
-			Subject:               pkix.Name{CommonName: authority.commonName},
+			Subject:               pkix.Name{CommonName: authority.commonName + suffix},
 			KeyUsage:              x509.KeyUsageDigitalSignature | x509.KeyUsageCertSign,
 			IsCA:                  true,
 			BasicConstraintsValid: true,
 		}, nil, now)
 		if err != nil {
-			return nil, err
+			return signers, clusterCA, err
 		}
-		secrets[authority.stem+".crt"], secrets[authority.stem+".key"], err = ca.encode()
-		if err != nil {
-			return nil, err
+		signer := authority.in(&signers)
+		if signer.Trusted, signer.Key, err = ca.encode(); err != nil {
+			return signers, clusterCA, err
 		}
 		if authority == clusterAuthority {
-			if secrets[adminFile], err = newAdminKubeconfig(settings, ca, now); err != nil {
-				return nil, err
-			}
+			clusterCA = ca
 		}
 	}
-
 	// RSA, because every consumer of service-account tokens can verify RS256.
 	key, err := rsa.GenerateKey(rand.Reader, 2048)
-	if err != nil {
-		return nil, err
+	if err == nil {
+		signers.ServiceAccount.Key, signers.ServiceAccount.Trusted, err = encodeKeys(key)
 	}
-	secrets[serviceAccountKeys+".key"], secrets[serviceAccountKeys+".pub"], err = encodeKeys(key)
-	return secrets, err
+	return signers, clusterCA, err
 }
 
-func newAdminKubeconfig(settings nodeconfig.Cluster, ca keyPair, now time.Time) ([]byte, error) {
+// secretFiles returns the authorities as files of the secrets directory, by name.
+func secretFiles(signers clusterkeys.Authorities) map[string][]byte {
+	files := map[string][]byte{serviceAccountKeys + ".key": signers.ServiceAccount.Key, serviceAccountKeys + ".pub": signers.ServiceAccount.Trusted}
+	for _, authority := range authorities {
+		signer := authority.in(&signers)
+		files[authority.stem+".crt"], files[authority.stem+".key"] = signer.Trusted, signer.Key
+	}
+	if len(signers.History) > 0 {
+		files[clustertls.HistoryFile] = signers.History
+	}
+	return files
+}
+
+// newAdminKubeconfig puts the CA's history after the certificate, so that the kubeconfig alone tells which cluster it is for.
+func newAdminKubeconfig(settings nodeconfig.Cluster, ca keyPair, history []*x509.Certificate, now time.Time) ([]byte, error) {
 	admin, err := issue(&x509.Certificate{
 		Subject:               pkix.Name{CommonName: adminUser, Organization: []string{adminGroup}},
 		KeyUsage:              x509.KeyUsageDigitalSignature,
@@ -101,7 +132,7 @@ func newAdminKubeconfig(settings nodeconfig.Cluster, ca keyPair, now time.Time) 
 	}
 	return client.WriteKubeconfig(
 		settings.Name, &api.Cluster{Server: "https://" + settings.Endpoint, CertificateAuthorityData: encodeCert(ca.cert)},
-		settings.Name+"-admin", &api.AuthInfo{ClientCertificateData: cert, ClientKeyData: key})
+		settings.Name+"-admin", &api.AuthInfo{ClientCertificateData: append(cert, encodeCerts(history)...), ClientKeyData: key})
 }
 
 // issue makes a key and its certificate, which is self-signed when signer is nil.
@@ -129,6 +160,13 @@ func (p keyPair) encode() (cert, key []byte, err error) {
 
 func encodeCert(cert *x509.Certificate) []byte {
 	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert.Raw})
+}
+
+func encodeCerts(certs []*x509.Certificate) (text []byte) {
+	for _, cert := range certs {
+		text = append(text, encodeCert(cert)...)
+	}
+	return text
 }
 
 func encodeKeys(key crypto.Signer) (private, public []byte, err error) {

@@ -4,13 +4,13 @@ import (
 	"crypto"
 	"crypto/x509"
 	"fmt"
-	"path"
 	"path/filepath"
 
 	"k8s.io/client-go/util/cert"
 	"k8s.io/client-go/util/keyutil"
 
 	"imgbuild/internal/api/clusterkeys"
+	"imgbuild/internal/api/clustertls"
 	"imgbuild/internal/api/joinfile"
 	"imgbuild/internal/text/problem"
 	"imgbuild/internal/text/textfile"
@@ -24,11 +24,33 @@ const restoreRemedy = "restore it from your backup"
 // ControlPlaneFiles returns the CAs, the service-account key and the encryption keys at their paths on a
 // control plane. Whoever has them is a cluster admin.
 func (c *Cluster) ControlPlaneFiles() ([]File, error) {
-	dir, err := c.secretPath("")
-	if err != nil {
+	var problems problem.List
+	signers, err := c.Authorities()
+	problems.Add(err)
+	keyring, err := c.Keyring()
+	problems.Add(err)
+	if err := problems.Err(); err != nil {
 		return nil, err
 	}
 	var files []File
+	for _, file := range signers.Files() {
+		files = append(files, File(file))
+	}
+	if !keyring.IsEmpty() {
+		files = append(files, File{Path: clusterkeys.KeyringSeedPath, Data: keyring.Encode(), Mode: 0o600})
+	}
+	return files, nil
+}
+
+// Authorities returns what the control planes sign with and trust. During a rotation, that depends on its phase.
+func (c *Cluster) Authorities() (signers clusterkeys.Authorities, err error) {
+	dir, err := c.secretPath("")
+	if err != nil {
+		return signers, err
+	}
+	if rotation, found, err := c.Rotation(); found || err != nil {
+		return rotation.Authorities(), err
+	}
 	var problems problem.List
 	for _, authority := range authorities {
 		ca, err := readKeyPair(filepath.Join(dir, authority.stem))
@@ -39,37 +61,27 @@ func (c *Cluster) ControlPlaneFiles() ([]File, error) {
 		if authority == clusterAuthority && joinfile.Pin(ca.cert) != joinfile.Pin(c.ca) {
 			problems.Add(c.foreignSecret(filepath.Join(dir, publicCAFile)))
 		}
-		public, private, err := ca.encode()
+		signer := authority.in(&signers)
+		signer.Trusted, signer.Key, err = ca.encode()
 		problems.Add(err)
-		files = append(files, nodeFiles(authority.stemOnNode, ".crt", public, private)...)
 	}
-
-	if key, err := readKey(filepath.Join(dir, serviceAccountKeys+".key")); err != nil {
-		problems.Add(err)
-	} else {
-		private, public, err := encodeKeys(key)
-		problems.Add(err)
-		files = append(files, nodeFiles(serviceAccountKeys, ".pub", public, private)...)
+	key, err := readKey(filepath.Join(dir, serviceAccountKeys+".key"))
+	if err == nil {
+		signers.ServiceAccount.Key, signers.ServiceAccount.Trusted, err = encodeKeys(key)
 	}
-	keyring, err := c.Keyring()
 	problems.Add(err)
-	if !keyring.IsEmpty() {
-		files = append(files, File{Path: clusterkeys.KeyringSeedPath, Data: keyring.Encode(), Mode: 0o600})
-	}
-	if err := problems.Err(); err != nil {
-		return nil, err
-	}
-	return files, nil
-}
-
-func nodeFiles(stem, publicSuffix string, public, private []byte) []File {
-	return []File{
-		{Path: path.Join(pkiDirOnNode, stem+publicSuffix), Data: public, Mode: 0o644},
-		{Path: path.Join(pkiDirOnNode, stem+".key"), Data: private, Mode: 0o600},
-	}
+	history, err := clustertls.ReadHistory(dir)
+	problems.Add(err)
+	signers.History = encodeCerts(history)
+	return signers, problems.Err()
 }
 
 func (c *Cluster) foreignSecret(path string) error {
+	if len(c.history) > 0 {
+		return problem.Problem{File: path,
+			Cause:  "it belongs to another cluster than " + filepath.Join(c.dir, publicCAFile) + ", or is from before its CAs were rotated",
+			Remedy: "get secrets/ from whoever ran 'imgbuild cluster rotate-ca', or run that again here if it was interrupted"}
+	}
 	return problem.Problem{File: path,
 		Cause:  "it belongs to another cluster than " + filepath.Join(c.dir, publicCAFile),
 		Remedy: "restore this cluster's secrets from your backup"}

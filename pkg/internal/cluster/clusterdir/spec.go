@@ -29,6 +29,7 @@ func (c *Cluster) compile() (spec clusterspec.Spec, objects *manifest.Set, notic
 	var problems problem.List
 	spec, err = c.settings.complete()
 	problems.Add(err)
+	spec.Trust = c.trust()
 	spec.FleetKeys, err = c.FleetKeys()
 	problems.Add(err)
 	machines, err := inventory.ReadDir(c.dir)

@@ -83,5 +83,5 @@ func (r Request) Write(ctx context.Context, path string) (Result, error) {
 			fmt.Fprintf(r.Log, "Missing: %s: neither the API nor the inventory has an address for it\n", name)
 		}
 	}
-	return Write(ctx, path, Sources{API: r.API.Kube(), Nodes: r.Nodes, Cluster: r.API.CAPins(), Machines: machines})
+	return Write(ctx, path, Sources{API: r.API.Kube(), Nodes: r.Nodes, Cluster: r.API.AllCAPins(), Machines: machines})
 }

@@ -25,7 +25,7 @@ const noFleetKey = "so these workers wait for 'imgbuild nodes approve' unless th
 
 // withoutStale takes out of the embedded config what belongs to a cluster that the image has left.
 func (r *renderer) withoutStale(embedded types.Config, old, node nodeconfig.Config) types.Config {
-	if len(old.Join.CAPins) == 0 || slices.ContainsFunc(old.Join.CAPins, func(pin string) bool { return slices.Contains(node.Join.CAPins, pin) }) {
+	if len(old.Join.CAPins) == 0 || node.Join.Continues(old.Join) {
 		return embedded
 	}
 	if hasFile(embedded, nodeconfig.BootstrapKubeconfigPath) {
@@ -46,7 +46,9 @@ const otherFilesSize = 24 << 10
 // layerControlPlane adds the cluster's keys and what it starts from. These files always have
 // the same paths, so those of a new cluster replace all of the old one's.
 func (r *renderer) layerControlPlane() {
-	r.merged = withoutFile(r.merged, clusterkeys.KeyringSeedPath) // Not every cluster has one to replace it.
+	for _, path := range clusterkeys.OptionalPaths {
+		r.merged = withoutFile(r.merged, path)
+	}
 	files, err := r.cluster.ControlPlaneFiles()
 	r.problems.Add(err)
 	for _, file := range files {
@@ -137,7 +139,7 @@ func (r *renderer) releaseKeys(old nodeconfig.Config) (keys []ed25519.PublicKey)
 		own, err := r.cluster.ReleaseKeys()
 		r.problems.Add(err)
 		given = slices.Concat(own, given)
-		if len(old.Join.CAPins) > 0 && !slices.Equal(old.Join.CAPins, r.cluster.Join().CAPins) {
+		if len(old.Join.CAPins) > 0 && !r.cluster.Join().Continues(old.Join) {
 			old.ReleaseKeys = nil
 		}
 	}

@@ -68,6 +68,7 @@ func (r *renderer) layerNode(node nodeconfig.Config) nodeconfig.Config {
 			r.note("the cluster's CA pin replaces the blueprint's join.ca_pins")
 		}
 		node.Join.Endpoint, node.Join.CAPins, node.Cluster = join.Endpoint, join.CAPins, nil
+		node.Join.FormerCAPins = join.FormerCAPins
 		if r.target.Role == nodeconfig.ControlPlane {
 			node.Cluster = new(r.cluster.NodeConfig())
 		}

@@ -102,7 +102,7 @@ func (r *renderer) checkLiveCluster(old nodeconfig.Config) {
 	if !r.runsLive() || r.Node.Cluster == nil || r.selector() == noDisk {
 		return
 	}
-	chosenBefore := old.Cluster != nil && old.Install.To == "" && slices.Equal(old.Join.CAPins, r.Node.Join.CAPins)
+	chosenBefore := old.Cluster != nil && old.Install.To == "" && r.Node.Join.Continues(old.Join)
 	if !chosenBefore {
 		r.problems.Add(problem.New("this control plane would run live, and lose its cluster at power-off",
 			"give --install-to a disk selector such as any, build the image with --format=raw, or say --install-to none for a cluster to throw away"))

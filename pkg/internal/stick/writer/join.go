@@ -65,7 +65,7 @@ func (n Node) Profile(clusterDir string) (joinfile.Profile, error) {
 func (s Stick) WriteJoin(ctx context.Context, api *client.API, cluster *admin.Fleet, profile joinfile.Profile, ttl time.Duration) (
 	token client.Token, tokenName string, err error,
 ) {
-	write, discard, err := s.openForToken(ctx, api.CAPins())
+	write, discard, err := s.openForToken(ctx, api.AllCAPins())
 	if err != nil {
 		return token, "", err
 	}

@@ -43,3 +43,13 @@ func TestKeysDoNotChangeOnAControlPlaneThatMayGoBack(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestNoRotationLeavesANodeOfAnEarlierReleaseBehind(t *testing.T) {
+	var current, earlier corev1.Node
+	current.Annotations = map[string]string{clusterstate.SettingsReportAnnotation: clusterstate.SettingsReport{FollowsKeys: true}.String()}
+	c := listing{nodes: map[string]corev1.Node{"w1": current, "w2": earlier}}
+	if err := c.checkNodesFollowKeys(nil); !strings.HasPrefix(fmt.Sprint(err), "w2 has an earlier release") {
+		t.Errorf("got %v", err)
+	}
+	testneed.Must(t, c.checkNodesFollowKeys([]string{"w2"}))
+}
