@@ -91,6 +91,7 @@ var groups = []group{
 	{"keys", []test{
 		"ha/TestSecretsOfAReleasedClusterAreEncrypted",
 		"ha/TestThreeControlPlanesBeginToEncrypt",
+		"ha/TestRotatingTheReleaseKey",
 	}},
 	{"rotation", []test{
 		"ha/TestRotatingTheCAsUnderAWorkload",

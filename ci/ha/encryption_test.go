@@ -4,6 +4,7 @@ package ha
 
 import (
 	"bytes"
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -12,10 +13,13 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"imgbuild/ci/internal/kube"
 	"imgbuild/ci/internal/need"
 	"imgbuild/ci/internal/nsnode"
 	"imgbuild/ci/internal/testnet"
+	"imgbuild/internal/api/clusterstate"
 )
 
 // says needs a command to succeed or fail, and to print each phrase.
@@ -115,4 +119,17 @@ func TestThreeControlPlanesBeginToEncrypt(t *testing.T) {
 		wantSecret(t, s.apiAt(t, s.lan, addressOf(name)), "before", text)
 	}
 	s.says(t, true, "cluster apply", "Nothing to change")
+}
+
+// waitReported waits until nodes have told the cluster which settings they follow.
+func (s *site) waitReported(t *testing.T, names ...string) {
+	t.Helper()
+	for _, name := range names {
+		s.api.WaitNode(t, name, kube.Ready, func(node corev1.Node) error {
+			if node.Annotations[clusterstate.SettingsReportAnnotation] == "" {
+				return errors.New("it has no report")
+			}
+			return nil
+		})
+	}
 }

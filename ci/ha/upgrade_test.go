@@ -19,7 +19,7 @@ func (s *site) wantNoRebootWithout(t *testing.T, name, off string) {
 	node := s.nodes[name]
 	node.WriteFile(t, "/run/stand-in/ostree", []byte("#!/bin/sh\nprintf '* imgbuild "+running+".0\\n  imgbuild "+before+".0\\n'\n"))
 	node.WriteFile(t, "/var/lib/imgbuild/upgrade.json",
-		[]byte(`{"version":1,"running":{"commit":"`+running+`"},"previous":{"commit":"`+before+`","kubernetes":"`+stack.Default().Kubernetes+`","etcd":"`+stack.Default().Etcd+`"}}`))
+		[]byte(`{"version":1,"running":{"commit":"`+running+`"},"previous":{"commit":"`+before+`","managesKeys":true,"kubernetes":"`+stack.Default().Kubernetes+`","etcd":"`+stack.Default().Etcd+`"}}`))
 	said, err := node.Shell("chmod +x /run/stand-in/ostree; touch /run/ostree-booted; trap 'rm /run/ostree-booted /var/lib/imgbuild/upgrade.json' EXIT; " +
 		"PATH=/run/stand-in:$PATH imgbuild-firstboot upgrade --rollback --no-drain")
 	if err == nil || !strings.Contains(said, "a reboot would cost etcd its quorum, as "+off+" is down") {

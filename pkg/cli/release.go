@@ -23,7 +23,8 @@ import (
 )
 
 func newReleaseCommand() *cobra.Command {
-	return newGroup("release", "Sign builds, for nodes to upgrade to", newReleaseKeygenCommand(), newReleaseCreateCommand(), newReleaseListCommand())
+	return newGroup("release", "Sign builds, for nodes to upgrade to", newReleaseKeygenCommand(), newReleaseCreateCommand(), newReleaseListCommand(),
+		newReleaseRotateKeyCommand())
 }
 
 func addRepoFlag(command *cobra.Command, repo *string, kind string) {

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"imgbuild/internal/api/release"
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/cache"
 	"imgbuild/pkg/internal/cluster/clusterdir"
 	"imgbuild/pkg/internal/progress"
@@ -96,6 +97,9 @@ func signingKey(path, clusterDir string, display *progress.Display) (ed25519.Pri
 	key, err := publish.ReadKey(path)
 	if err != nil {
 		return nil, err
+	}
+	if rotated, err := opened.RotatedReleaseKeys(); err == nil && rotated.Revokes(key.Public().(ed25519.PublicKey)) {
+		return nil, problem.Problem{File: path, Cause: "this key is revoked", Remedy: "get secrets/release.key from whoever ran 'imgbuild release rotate-key'"}
 	}
 	trusted, err := opened.ReleaseKeys()
 	if err == nil && !slices.ContainsFunc(trusted, func(public ed25519.PublicKey) bool { return public.Equal(key.Public()) }) {

@@ -24,7 +24,8 @@ func newReleaseKeygenCommand() *cobra.Command {
 		Use:   "keygen --cluster DIR | -o FILE",
 		Short: "Make a key that signs releases",
 		Long: "Make a key that signs releases. 'imgbuild cluster init' makes one too.\n" +
-			"A node takes releases only from the keys that its image was given, with --cluster or --release-key.",
+			"A node takes releases from the keys that its image was given, with --cluster or --release-key.\n" +
+			"To replace the key of running nodes, use 'imgbuild release rotate-key'.",
 		Args: cobra.NoArgs,
 	}
 	addClusterDirFlag(command, &dir)

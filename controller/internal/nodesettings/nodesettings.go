@@ -51,7 +51,7 @@ func data(spec clusterspec.Spec, registries string) map[string]string {
 		clusterstate.NodeSettingsKey: clusterstate.Encode(clusterstate.NodeSettings{
 			Version: clusterstate.Version, PodSubnet: spec.Cluster.PodSubnet, ServiceSubnet: spec.Cluster.ServiceSubnet,
 			MTU: spec.Network.MTU, CABundle: spec.CABundle, Pools: spec.Pools, NetworkPolicy: spec.EnforcesPolicy(), Registries: registries,
-			Trust: spec.Trust,
+			Trust: spec.Trust, ReleaseKeys: spec.ReleaseKeys,
 		}),
 	}
 }

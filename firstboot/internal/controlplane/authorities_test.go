@@ -1,6 +1,7 @@
 package controlplane
 
 import (
+	"crypto/ed25519"
 	"errors"
 	"path/filepath"
 	"strings"
@@ -45,12 +46,13 @@ func TestNewAuthoritiesAreInstalledWholeByTheNextAgent(t *testing.T) {
 	})
 }
 
-func TestARestoreKeepsTodaysTrust(t *testing.T) {
+func TestARestoreKeepsTodaysTrustAndRevokedReleaseKeys(t *testing.T) {
 	old, today := clusterOf(planes...), clusterOf(planes...)
 	old.Trust.CAs, today.Trust.CAs = "stolen", "new"
+	today.ReleaseKeys.Revoked = []ed25519.PublicKey{{1}}
 	now, err := newSpec(today)
 	must(t, err)
-	if got := withControlPlanesOf(now, old).Trust; got != today.Trust {
-		t.Errorf("got %v", got)
+	if got := withControlPlanesOf(now, old); got.Trust != today.Trust || !got.ReleaseKeys.Equal(today.ReleaseKeys) {
+		t.Errorf("got %v and %v", got.Trust, got.ReleaseKeys)
 	}
 }

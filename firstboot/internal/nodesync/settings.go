@@ -100,7 +100,7 @@ type published struct {
 	rotationDue  time.Time
 
 	// These say why a part of the settings is not in force.
-	readProblem, trustProblem, registriesProblem, networkProblem, rotationProblem error
+	readProblem, trustProblem, registriesProblem, networkProblem, rotationProblem, releaseKeysProblem error
 }
 
 // readPublished fetches the ConfigMap when the Node says that it has changed. If it is gone or
@@ -166,6 +166,7 @@ func (s *Session) followSettings(ctx context.Context, node *kubeapi.Node) {
 	}
 	s.followRegistries(ctx)
 	s.followTrust(ctx)
+	s.releaseKeysProblem = withSubject("release keys", s.Releases.FollowKeys(s.settings.ReleaseKeys))
 	err := s.Network.Follow(ctx, cni.Wanted{Bridge: s.bridged, PodRanges: node.Spec.PodCIDRs, Settings: s.settings, Address: s.Kubelet.Address.Current()})
 	if err == nil && s.bridged && s.settings.Version != 0 {
 		err = s.Network.Conflict()
@@ -197,7 +198,7 @@ func (s *Session) followPoolOf(ctx context.Context, node *kubeapi.Node) {
 		BootID: node.Status.NodeInfo.BootID, Revision: s.revision, Pool: pool, OtherCNIConfig: s.Network.OtherConfig(),
 		FollowsKeys: true, Trust: s.trustInForce,
 	}
-	if failure := cmp.Or(s.readProblem, s.trustProblem, s.registriesProblem, s.networkProblem, s.rotationProblem); failure != nil {
+	if failure := cmp.Or(s.readProblem, s.trustProblem, s.registriesProblem, s.networkProblem, s.rotationProblem, s.releaseKeysProblem); failure != nil {
 		report.Problem = status.OneLine(failure.Error())
 	}
 	s.annotate(ctx, node, clusterstate.SettingsReportAnnotation, report.String())

@@ -27,7 +27,7 @@ func (m *Machine) choose(s *situation, index release.Index, w wish) (release.Sig
 			}
 		}
 	}
-	if err := chosen.Verify(m.Keys...); err != nil {
+	if err := m.verify(chosen); err != nil {
 		return chosen, Refuse(err)
 	}
 	if w.commit != "" && w.commit != chosen.Commit {
@@ -49,7 +49,7 @@ func (m *Machine) choose(s *situation, index release.Index, w wish) (release.Sig
 // learnNumber keeps the number of a commit that came on an image, so that no older index can hide it later.
 func (m *Machine) learnNumber(s *situation, index release.Index) error {
 	index.Releases = slices.DeleteFunc(slices.Clone(index.Releases), func(other release.Signed) bool {
-		return other.Commit != s.running.Commit || other.Verify(m.Keys...) != nil
+		return other.Commit != s.running.Commit || m.verify(other) != nil
 	})
 	numbered := s.running.Numbered(index)
 	if numbered.Sequence == s.running.Sequence {
@@ -103,6 +103,6 @@ func (m *Machine) Do(ctx context.Context, request Request) error {
 		m.sayf("%s is on this node, and the same command without --download-only installs it", chosen)
 		return nil
 	}
-	mv.to, mv.bootSize = chosen.OS(), chosen.BootSize
+	mv.to, mv.bootSize, mv.signed = chosen.OS(), chosen.BootSize, chosen
 	return m.install(ctx, mv)
 }

@@ -18,6 +18,8 @@ import (
 type move struct {
 	to       release.OS
 	bootSize int64
+	// signed is zero for a rollback.
+	signed release.Signed
 	// rollback fills in to.
 	rollback bool
 	// order is the controller's ID. Without one the node drains itself, unless keepPods is set.
@@ -39,6 +41,8 @@ func (m *Machine) install(ctx context.Context, mv move) error {
 			mv.to, err = s.wayBack()
 		} else if mv.to.Sequence <= s.running.Sequence || s.Fetched != mv.to.Commit {
 			err = Refuse(problem.Errorf("the node has taken another release since it fetched %s", mv.to).WithRemedy("try again"))
+		} else {
+			err = Refuse(m.verify(mv.signed)) // Its key may have been revoked since the download.
 		}
 		if err == nil {
 			err = m.checkMove(ctx, s, mv)

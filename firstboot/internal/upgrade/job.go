@@ -83,7 +83,7 @@ func (f *Follower) fetchFor(ctx context.Context, order clusterstate.Order) (move
 		return mv, Refuse(err)
 	}
 	chosen, err := f.fetch(ctx, source, wish{sequence: order.Sequence, commit: order.Commit, retry: order.Retry, ordered: true})
-	mv.to, mv.bootSize = chosen.OS(), chosen.BootSize
+	mv.to, mv.bootSize, mv.signed = chosen.OS(), chosen.BootSize, chosen
 	return mv, err
 }
 
@@ -104,7 +104,7 @@ func (f *Follower) takeSticks(ctx context.Context) {
 			f.job = job{phase: clusterstate.PhaseFailed, problem: fmt.Errorf("the stick %s is refused: %w", device, err)}
 		default:
 			f.sayf("%s is on this node, and the stick may be taken out", chosen)
-			f.job.fetched = &move{to: chosen.OS(), bootSize: chosen.BootSize, readyTimeout: DefaultReadyTimeout}
+			f.job.fetched = &move{to: chosen.OS(), bootSize: chosen.BootSize, signed: chosen, readyTimeout: DefaultReadyTimeout}
 		}
 	})
 	if f.job.fetched != nil {

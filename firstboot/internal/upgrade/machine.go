@@ -31,8 +31,9 @@ const lockPath = "/run/imgbuild/upgrade.lock"
 type Machine struct {
 	Root  string
 	Image nodeconfig.Image
-	Keys  []ed25519.PublicKey
-	Host  Host
+	// Keys are the image's. The cluster may have added to them, or revoked them.
+	Keys []ed25519.PublicKey
+	Host Host
 	// Node is the machine's life in its cluster.
 	Node Node
 	// Say is told each step, in a sentence.

@@ -8,7 +8,6 @@ import (
 
 	"imgbuild/firstboot/internal/status"
 	"imgbuild/internal/api/clusterstate"
-	"imgbuild/internal/api/release"
 	"imgbuild/internal/sys/fileio"
 )
 
@@ -42,10 +41,7 @@ func (f *Follower) refresh(ctx context.Context) (err error) {
 func (f *Follower) describe() clusterstate.NodeRelease {
 	s := f.now
 	report := clusterstate.NodeRelease{Running: s.running, Previous: s.previous(), Rejected: s.Rejected, Order: f.job.order, Phase: f.job.phase}
-	report.NeedsKeys = f.needsKeys()
-	for _, key := range f.Keys {
-		report.Keys = append(report.Keys, release.KeyID(key))
-	}
+	report.Keys, report.NeedsKeys = f.keyIDs(), f.needsKeys()
 	switch {
 	case s.Trial != nil && (!s.Trial.Boots || f.job.phase == ""):
 		report.Phase = clusterstate.PhaseOnTrial

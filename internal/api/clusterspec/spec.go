@@ -48,7 +48,8 @@ type Spec struct {
 	// Pools holds a KubeletConfiguration, as YAML, by the name of its pool.
 	Pools map[string]string `json:"pools,omitempty"`
 	// Trust is changed on a running cluster only by 'cluster rotate-ca'.
-	Trust Trust `json:"trust,omitzero"`
+	Trust       Trust       `json:"trust,omitzero"`
+	ReleaseKeys ReleaseKeys `json:"releaseKeys,omitzero"`
 }
 
 // Component is what the user adds to a static pod.

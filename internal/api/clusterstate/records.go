@@ -146,8 +146,9 @@ type NodeSettings struct {
 	Pools         map[string]string `json:"pools,omitempty"`
 	NetworkPolicy bool              `json:"networkPolicy,omitempty"`
 	// Registries is the resource version of RegistriesSecret, or empty if there are none.
-	Registries string            `json:"registries,omitempty"`
-	Trust      clusterspec.Trust `json:"trust,omitzero"`
+	Registries  string                  `json:"registries,omitempty"`
+	Trust       clusterspec.Trust       `json:"trust,omitzero"`
+	ReleaseKeys clusterspec.ReleaseKeys `json:"releaseKeys,omitzero"`
 }
 
 // Record is any of the stored types.

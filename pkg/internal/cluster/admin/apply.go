@@ -78,6 +78,7 @@ func (a Applier) Plan(ctx context.Context) (*Plan, error) {
 		}
 	}
 	next.FleetKeys, next.Trust = uniteKeys(old.FleetKeys, next.FleetKeys), old.Trust
+	next.ReleaseKeys = next.ReleaseKeys.Merge(old.ReleaseKeys)
 	edits := diff(old, next)
 	if old.Setups == nil && len(edits) == 0 {
 		next.Setups = nil // An empty table is no reason for a push.

@@ -50,7 +50,7 @@ func findUndos(ctx context.Context, directory *clusterdir.Cluster, e edit, chang
 	for _, change := range changes {
 		p, recorded := pushes.lastToChange(change)
 		switch {
-		case change.item == firstSetups, strings.HasPrefix(change.item, fleetKeyItem) && change.Action == Add:
+		case change.item == firstSetups, strings.HasPrefix(change.item, releaseKeyItem), strings.HasPrefix(change.item, fleetKeyItem) && change.Action == Add:
 			// These only add what the cluster lacks.
 		case change.Action == Remove && clusterspec.IsSkippedHook([]byte(stored[change.item].content)):
 			// An earlier release pushed it. No checkout has it now.

@@ -114,6 +114,7 @@ func diff(old, next clusterspec.Spec) []Change {
 	c.value("pod MTU", mtu(old), mtu(next))
 	c.addOns(old, next)
 	keyed(&c, fleetKeyItem, fleetKeys(old), fleetKeys(next), nil)
+	c.releaseKeys(old.ReleaseKeys, next.ReleaseKeys)
 	c.rows(old.Inventory, next.Inventory)
 	c.setups(old, next)
 	keyed(&c, "kubelet config of pool ", old.Pools, next.Pools, nil)

@@ -105,6 +105,7 @@ func TestEveryFieldOfTheSpecIsCompared(t *testing.T) {
 		"Inventory": `[{"name": "a"}]`, "Manifests": `[{"objects": [` + secret("a", "b") + `]}]`,
 		"Mounts": `[{"hostPath": "/a"}]`, "FleetKeys": `["AAAA"]`, "Setups": `{"a": {"dns": "b"}}`,
 		"ServiceAddresses": `[{"first": "192.0.2.50", "last": "192.0.2.50"}]`, "Registries": `[{"name": "a", "user": "b"}]`,
+		"Trusted": `["AAAA"]`, "Revoked": `["AAAA"]`,
 	}
 	byKind := map[reflect.Kind]string{reflect.Bool: "true", reflect.Int: "1", reflect.String: `"a"`, reflect.Slice: `["a"]`, reflect.Map: `{"a": "b"}`}
 	var next clusterspec.Spec

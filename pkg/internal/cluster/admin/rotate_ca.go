@@ -100,7 +100,7 @@ func (r *caRotator) resume(ctx context.Context) error {
 			return pendingOn(err), nil
 		}
 		if err := r.chooseMachines(ctx, c); err != nil {
-			return "the cluster (" + err.Error() + ")", nil
+			return "the cluster (" + err.Error() + ")", nil //nolint:nilerr // It is waited for.
 		}
 		return "", nil
 	})

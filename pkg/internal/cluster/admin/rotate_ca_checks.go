@@ -49,12 +49,16 @@ func (r *caRotator) expects(digest string) bool {
 	return r.rotation.Old.Digest() == digest
 }
 
-// checkNodesFollowKeys also looks at the nodes that are off, as those could never return.
-func (c listing) checkNodesFollowKeys(without []string) error {
-	behind := slices.DeleteFunc(unionOfKeys(c.nodes, nil), func(name string) bool {
+// nodesOfEarlierReleases names the Nodes that cannot follow a rotation, whether they are on or off.
+func (c listing) nodesOfEarlierReleases(without []string) []string {
+	return slices.DeleteFunc(unionOfKeys(c.nodes, nil), func(name string) bool {
 		report, _ := settingsReport(c.nodes[name])
 		return report.FollowsKeys || slices.Contains(without, name)
 	})
+}
+
+func (c listing) checkNodesFollowKeys(without []string) error {
+	behind := c.nodesOfEarlierReleases(without)
 	if len(behind) == 0 {
 		return nil
 	}

@@ -123,7 +123,7 @@ func Files(dir string) []string {
 		secrets = append(secrets, authority.stem+".crt", authority.stem+".key")
 	}
 	var paths []string
-	for _, name := range []string{settingsFile, publicCAFile, clustertls.HistoryFile, fleetKeysFile, releaseKeysFile, revocationsFile, chartsLockFile, FlashedFile, inventory.CSVName, inventory.TOMLName} {
+	for _, name := range []string{settingsFile, publicCAFile, clustertls.HistoryFile, fleetKeysFile, releaseKeysFile, revokedReleaseKeysFile, revocationsFile, chartsLockFile, FlashedFile, inventory.CSVName, inventory.TOMLName} {
 		paths = append(paths, filepath.Join(dir, name))
 	}
 	for _, name := range secrets {

@@ -2,9 +2,12 @@ package clusterdir
 
 import (
 	"crypto/ed25519"
+	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 
+	"imgbuild/internal/api/clusterspec"
 	"imgbuild/internal/api/enrol"
 	"imgbuild/internal/api/release"
 	"imgbuild/internal/sys/atomicfile"
@@ -15,7 +18,13 @@ import (
 
 // ReleaseKeys returns the public keys that new images take upgrades from.
 func (c *Cluster) ReleaseKeys() ([]ed25519.PublicKey, error) {
-	path := filepath.Join(c.dir, releaseKeysFile)
+	listed, listedErr := c.readReleaseKeys(releaseKeysFile)
+	revoked, revokedErr := c.readReleaseKeys(revokedReleaseKeysFile)
+	return slices.DeleteFunc(listed, clusterspec.ReleaseKeys{Revoked: revoked}.Revokes), errors.Join(listedErr, revokedErr)
+}
+
+func (c *Cluster) readReleaseKeys(name string) ([]ed25519.PublicKey, error) {
+	path := filepath.Join(c.dir, name)
 	if absent(path) {
 		return nil, nil
 	}

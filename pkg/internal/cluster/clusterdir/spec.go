@@ -30,6 +30,8 @@ func (c *Cluster) compile() (spec clusterspec.Spec, objects *manifest.Set, notic
 	spec, err = c.settings.complete()
 	problems.Add(err)
 	spec.Trust = c.trust()
+	spec.ReleaseKeys, err = c.RotatedReleaseKeys()
+	problems.Add(err)
 	spec.FleetKeys, err = c.FleetKeys()
 	problems.Add(err)
 	machines, err := inventory.ReadDir(c.dir)
