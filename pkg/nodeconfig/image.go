@@ -65,6 +65,8 @@ type Image struct {
 	Containers []Container `json:"containers,omitempty"`
 	// KernelArgs are the blueprint's kernel arguments. An upgrade replaces these, and leaves the machine's others.
 	KernelArgs []string `json:"kernelArgs,omitempty"`
+	// Sealed says that the OS can boot from a signed image and an encrypted disk.
+	Sealed bool `json:"sealed,omitempty"`
 }
 
 // Container is a container image that ships in the OS.

@@ -12,17 +12,19 @@ import (
 )
 
 // Inventory is the machines that the user has listed. No two rows share a name, a serial
-// number, a MAC or an address.
+// number, a MAC, a TPM or an address.
 type Inventory []Row
 
-// Row is one machine. A row with neither Serial nor MAC is for the machine that was given
+// Row is one machine. A row with no Serial, MAC or TPM is for the machine that was given
 // its Name by other means.
 type Row struct {
 	Name   string          `json:"name"`
 	Role   nodeconfig.Role `json:"role"`
 	Serial string          `json:"serial,omitempty"`
 	// MAC is in lower case, with colons.
-	MAC    string             `json:"mac,omitempty"`
+	MAC string `json:"mac,omitempty"`
+	// TPM is the ID of an endorsement key. With one, the row is for no machine that does not prove to have it.
+	TPM    string             `json:"tpm,omitempty"`
 	Labels map[string]string  `json:"labels,omitempty"`
 	Taints []nodeconfig.Taint `json:"taints,omitempty"`
 	// Address is the node's own, which it holds beside any that DHCP gives. One that was
@@ -32,19 +34,22 @@ type Row struct {
 	Pool string `json:"pool,omitempty"`
 }
 
-// Hardware names a machine. It does not authenticate one. Placeholders are left out.
+// Hardware names a machine. Only TPM authenticates one. Placeholders are left out.
 type Hardware struct {
 	UUID   string   `json:"uuid,omitempty"`
 	Serial string   `json:"serial,omitempty"`
 	MACs   []string `json:"macs,omitempty"`
+	// TPM is the ID of an endorsement key, and is set only once the machine has proven to have that.
+	TPM string `json:"tpm,omitempty"`
 }
 
-// Match returns the row of a machine that calls itself name. A MAC goes first, because
+// Match returns the row of a machine that calls itself name. A MAC goes before a serial number, because
 // some firmware gives one serial number to many boards.
 func (inventory Inventory) Match(hardware Hardware, name string) (Row, bool) {
 	for _, matches := range []func(Row) bool{
-		func(r Row) bool { return r.MAC != "" && slices.Contains(hardware.MACs, r.MAC) },
-		func(r Row) bool { return r.Serial != "" && strings.EqualFold(r.Serial, hardware.Serial) },
+		func(r Row) bool { return r.TPM != "" && r.TPM == hardware.TPM },
+		func(r Row) bool { return r.TPM == "" && r.MAC != "" && slices.Contains(hardware.MACs, r.MAC) },
+		func(r Row) bool { return r.TPM == "" && r.Serial != "" && strings.EqualFold(r.Serial, hardware.Serial) },
 		func(r Row) bool { return r.Name == name && !r.HasHardware() },
 	} {
 		if i := slices.IndexFunc(inventory, matches); i >= 0 {
@@ -71,7 +76,10 @@ func (inventory Inventory) ControlPlanes() []Row {
 }
 
 // HasHardware reports whether the row is tied to one machine.
-func (r Row) HasHardware() bool { return r.Serial != "" || r.MAC != "" }
+func (r Row) HasHardware() bool { return r.IsKnownAtBoot() || r.TPM != "" }
+
+// IsKnownAtBoot reports whether the machine's firmware says enough to find the row.
+func (r Row) IsKnownAtBoot() bool { return r.Serial != "" || r.MAC != "" }
 
 // Fits reports whether the row is for this hardware, or for any.
 func (r Row) Fits(hardware Hardware) bool {

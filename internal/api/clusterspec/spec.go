@@ -25,6 +25,10 @@ type Spec struct {
 	SANs              []string  `json:"sans,omitempty"`
 	APIServer         Component `json:"apiServer,omitzero"`
 	ControllerManager Component `json:"controllerManager,omitzero"`
+	// PodSecurity is the level that is enforced outside kube-system. Without one, a pod that breaks baseline gets a warning.
+	PodSecurity string `json:"podSecurity,omitempty"`
+	// AuditLog has the API server follow imgbuild's audit policy, unless APIServer names another.
+	AuditLog bool `json:"auditLog,omitempty"`
 	// CABundle is PEM that every node adds to its trust store.
 	CABundle string  `json:"caBundle,omitempty"`
 	Network  Network `json:"network,omitzero"`
@@ -115,7 +119,15 @@ type Registry struct {
 	// User and Password go to the host in Name, and to no mirror.
 	User     string `json:"user,omitempty"`
 	Password string `json:"password,omitempty"`
+	// LacksCredentials says that the directory names a file of credentials, and that this checkout has no secrets.
+	LacksCredentials bool `json:"-"`
 }
+
+// The API server's flags by which a user replaces imgbuild's policies.
+const (
+	AuditPolicyFlag = "audit-policy-file"
+	AdmissionFlag   = "admission-control-config-file"
+)
 
 // EnforcesPolicy reports whether imgbuild enforces NetworkPolicy. On an add-on's network, that add-on does.
 func (s Spec) EnforcesPolicy() bool { return !s.Network.NoPlugin && !s.AddOns.NoNetworkPolicy }

@@ -7,9 +7,10 @@ import (
 	"encoding/json"
 
 	"imgbuild/internal/api/clusterspec"
+	"imgbuild/pkg/nodeconfig"
 )
 
-// Namespace holds the records. Only admins and the controller may read it.
+// Namespace holds the records. Viewers may read its ConfigMaps, so those hold no secret.
 const Namespace = "imgbuild-system"
 
 // The Secret with the encoded clusterspec.Spec.
@@ -75,6 +76,9 @@ const (
 	NetworkProblemAnnotation = "imgbuild/network-problem"
 )
 
+// RecoveryCodeAnnotation, on a sealed Node, is its disk's recovery key in encrypted form.
+const RecoveryCodeAnnotation = "imgbuild/recovery-code"
+
 // TokenNameAnnotation, on a bootstrap token's Secret, is the only node name that it is good for.
 const TokenNameAnnotation = "imgbuild/node-name"
 
@@ -92,7 +96,9 @@ const (
 // its hardware, unless another machine has taken the new name.
 func (m Machine) RowIn(inventory clusterspec.Inventory, taken func(name string) bool) clusterspec.Row {
 	// Control planes and kubelets that came with a bare token have told no hardware.
-	if row, found := inventory.Named(m.Name); found && row.Role == m.Role && (row.Fits(m.Hardware) || m.DeviceID == "" || m.AdmittedBy.Vouched()) {
+	row, found := inventory.Named(m.Name)
+	byName := m.Role == nodeconfig.ControlPlane || row.TPM == "" && (m.DeviceID == "" || m.AdmittedBy.Vouched())
+	if found && row.Role == m.Role && (row.Fits(m.Hardware) || byName) {
 		return row
 	}
 	if row, found := inventory.Match(m.Hardware, m.Name); found && row.Role == m.Role && !taken(row.Name) {

@@ -73,13 +73,17 @@ const (
 	ByNamedToken Admission = "named-token"
 	ByApproval   Admission = "approval"
 	ByCAKey      Admission = "ca-key"
+	// ByTPM is a machine with a fleet key or a token, and with the TPM that its row names.
+	ByTPM Admission = "tpm"
 	// ByCertificate is a node that had joined before the cluster kept records.
 	ByCertificate Admission = "certificate"
 )
 
 // Vouched reports whether an operator chose this very machine. Only then does it get its
 // row's restricted labels beyond the worker role.
-func (a Admission) Vouched() bool { return a == ByNamedToken || a == ByApproval || a == ByCAKey }
+func (a Admission) Vouched() bool {
+	return a == ByNamedToken || a == ByApproval || a == ByCAKey || a == ByTPM
+}
 
 // Readmit says which machine may take a name over.
 type Readmit string
@@ -153,7 +157,7 @@ type NodeSettings struct {
 
 // Record is any of the stored types.
 type Record interface {
-	Machine | Waiting | Given | Applied | NodeSettings | Revocations | Rollout | Order | NodeRelease
+	Machine | Waiting | Given | Applied | NodeSettings | Revocations | Rollout | Order | NodeRelease | Users | Outline
 }
 
 // Encode returns a record's stored form. Its Version must be set.

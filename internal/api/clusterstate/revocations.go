@@ -24,8 +24,9 @@ const (
 type Revocations struct {
 	Version int          `json:"version"`
 	Entries []Revocation `json:"entries,omitempty"`
-	// Certificates are apart from Entries, since an earlier release would merge unknown subjects into one.
+	// Certificates and Users are apart from Entries, since an earlier release would merge unknown subjects into one.
 	Certificates []RevokedCertificate `json:"certificates,omitempty"`
+	Users        []RevokedUser        `json:"users,omitempty"`
 }
 
 // RevokedCertificate is a client certificate that is denied for good.
@@ -49,7 +50,7 @@ func (r Revocations) HoldsCertificate(fingerprint string) bool {
 }
 
 // IsEmpty reports whether nothing has ever been revoked.
-func (r Revocations) IsEmpty() bool { return len(r.Entries) == 0 && len(r.Certificates) == 0 }
+func (r Revocations) IsEmpty() bool { return len(r.Entries)+len(r.Certificates)+len(r.Users) == 0 }
 
 // Subject is what is revoked: a machine by its node name, or a fleet key by its ID.
 type Subject struct {
@@ -106,7 +107,9 @@ func (r Revocations) Merge(other Revocations) Revocations {
 			cmp.Compare(b.Change, a.Change), cmp.Compare(lifted(a), lifted(b)), b.Time.Compare(a.Time))
 	})
 	entries = slices.CompactFunc(entries, func(a, b Revocation) bool { return a.Subject == b.Subject })
-	return Revocations{Version: Version, Entries: entries, Certificates: mergeCertificates(r.Certificates, other.Certificates)}
+	return Revocations{
+		Version: Version, Entries: entries, Certificates: mergeCertificates(r.Certificates, other.Certificates), Users: mergeUsers(r.Users, other.Users),
+	}
 }
 
 // mergeCertificates keeps both entries of a certificate that two admins have replaced at the same time.

@@ -8,7 +8,9 @@ import (
 	"crypto"
 	"crypto/ecdsa"
 	"crypto/elliptic"
+	"crypto/hkdf"
 	"crypto/rand"
+	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
@@ -63,6 +65,15 @@ func NewAuthority(certificate *x509.Certificate, key crypto.Signer, history ...*
 
 // Certificate returns the CA's own.
 func (a *Authority) Certificate() *x509.Certificate { return a.pair.Leaf }
+
+// SharedKey returns a key that all holders of the CA key have, for one purpose.
+func (a *Authority) SharedKey(purpose string) ([]byte, error) {
+	der, err := x509.MarshalPKCS8PrivateKey(a.pair.PrivateKey)
+	if err != nil {
+		return nil, err
+	}
+	return hkdf.Key(sha256.New, der, nil, purpose, sha256.Size)
+}
 
 // Trusted returns the CA's own certificate, and during a rotation that of the other CA.
 func (a *Authority) Trusted() []*x509.Certificate {

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"crypto"
 	"crypto/ed25519"
 	"crypto/tls"
 	"encoding/json"
@@ -29,18 +30,40 @@ type Client struct {
 	// Address is the HOST:PORT of the join URL.
 	Address string
 	Pins    []string
-	Device  ed25519.PrivateKey
+	// Device is an Ed25519 key or a TPMKey.
+	Device crypto.Signer
 	// Fleet may be nil.
 	Fleet ed25519.PrivateKey
 	// Dial may be nil.
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 }
 
-// Enrol asks once. An error means that no controller of the pinned cluster answered.
+// Enrol asks once, and again if a TPM has to answer a challenge. An error other than ErrTPM means that no
+// controller of the pinned cluster answered.
 func (c Client) Enrol(ctx context.Context, facts Facts) (Answer, error) {
-	return c.Exchange(ctx, func(connection *tls.ConnectionState) (Request, error) {
-		return NewRequest(connection, facts, c.Device, c.Fleet)
-	})
+	var secret []byte
+	sign := func(connection *tls.ConnectionState) (Request, error) {
+		request, err := NewRequest(connection, facts, c.Device, c.Fleet)
+		if request.TPM != nil {
+			request.TPM.Secret = secret
+		}
+		return request, err
+	}
+	answer, err := c.Exchange(ctx, sign)
+	key, inTPM := c.Device.(TPMKey)
+	switch {
+	case err != nil || !inTPM:
+		return answer, err
+	case answer.Challenge == nil && answer.Reason == ErrBadProof.Error():
+		const remedy = "upgrade the control planes, and check that no proxy ends TLS in between"
+		return Answer{Outcome: Refused, Reason: "the controller does not take a TPM's signature: " + remedy, Remedy: remedy}, nil
+	case answer.Challenge == nil:
+		return answer, nil
+	}
+	if secret, err = key.Activate(answer.Challenge.Credential, answer.Challenge.EncryptedSecret); err != nil {
+		return Answer{}, fmt.Errorf("%w: %w", ErrTPM, err)
+	}
+	return c.Exchange(ctx, sign)
 }
 
 // Exchange sends the request that sign makes for a new connection.

@@ -39,7 +39,7 @@ func FuzzRequest(f *testing.F) {
 		switch facts, err := request.Verify(&state); {
 		case err != nil && strings.Contains(err.Error(), want.Token):
 			t.Fatalf("the error quotes the token: %v", err)
-		case err == nil && (!reflect.DeepEqual(facts, want) || !request.Device.Key.Equal(device.Public())):
+		case err == nil && (!reflect.DeepEqual(facts, want) || !ed25519.PublicKey(request.Device.Key).Equal(device.Public())):
 			t.Fatalf("it accepts %+v from %x", facts, request.Device.Key)
 		}
 	})

@@ -7,6 +7,7 @@
 package enrol
 
 import (
+	"crypto"
 	"crypto/ed25519"
 	"crypto/sha256"
 	"crypto/tls"
@@ -53,12 +54,14 @@ type Request struct {
 	Facts  []byte `json:"facts"`
 	Device Proof  `json:"device"`
 	Fleet  *Proof `json:"fleet,omitempty"`
+	// TPM is set if the device key is in one. Device.Key is then its public area.
+	TPM *TPMProof `json:"tpm,omitempty"`
 }
 
 // Proof shows that the sender holds a private key.
 type Proof struct {
-	Key       ed25519.PublicKey `json:"key"`
-	Signature []byte            `json:"signature"`
+	Key       []byte `json:"key"`
+	Signature []byte `json:"signature"`
 }
 
 // Outcome is the kind of an Answer.
@@ -90,33 +93,44 @@ type Answer struct {
 	Taints  []nodeconfig.Taint `json:"taints,omitempty"`
 	Address netip.Prefix       `json:"address,omitzero"`
 
+	// Challenge answers a TPMProof that lacks its secret.
+	Challenge *Challenge `json:"challenge,omitempty"`
 	// CAPin is not sent. It is the pin of the CA that the server has proved on the connection. After a rotation,
 	// that is the successor of the client's.
 	CAPin string `json:"-"`
 }
 
 // KeyID names a device key or a fleet key. It is long enough to stand for the key.
-func KeyID(key ed25519.PublicKey) string {
+func KeyID(key []byte) string {
 	sum := sha256.Sum256(key)
 	return hex.EncodeToString(sum[:16])
 }
 
-// NewRequest signs facts for one connection. fleet may be nil.
-func NewRequest(connection *tls.ConnectionState, facts Facts, device, fleet ed25519.PrivateKey) (Request, error) {
+// NewRequest signs facts for one connection. device is an Ed25519 key or a TPMKey. fleet may be nil.
+func NewRequest(connection *tls.ConnectionState, facts Facts, device crypto.Signer, fleet ed25519.PrivateKey) (Request, error) {
 	text, err := json.Marshal(facts)
 	if err != nil {
 		return Request{}, err
 	}
-	request := Request{Facts: text, Device: Proof{Key: device.Public().(ed25519.PublicKey)}}
+	request := Request{Facts: text}
+	if key, inTPM := device.(TPMKey); inTPM {
+		request.Device.Key, request.TPM = key.PublicArea(), &TPMProof{EndorsementKey: key.EndorsementKey()}
+	} else {
+		request.Device.Key = device.Public().(ed25519.PublicKey)
+	}
 	message, err := request.message(connection)
 	if err != nil {
 		return Request{}, err
 	}
-	request.Device.Signature = ed25519.Sign(device, message)
 	if fleet != nil {
 		request.Fleet = &Proof{Key: fleet.Public().(ed25519.PublicKey), Signature: ed25519.Sign(fleet, message)}
 	}
-	return request, nil
+	if request.TPM != nil {
+		request.Device.Signature, err = signInTPM(device, message)
+	} else {
+		request.Device.Signature, err = device.Sign(nil, message, crypto.Hash(0))
+	}
+	return request, err
 }
 
 // ErrBadProof means that a request was not signed for this connection with its keys.
@@ -129,13 +143,18 @@ func (r Request) Verify(connection *tls.ConnectionState) (Facts, error) {
 	if err != nil {
 		return Facts{}, err
 	}
-	if !r.Device.holds(message) || r.Fleet != nil && !r.Fleet.holds(message) {
+	deviceHolds := r.Device.holds
+	if r.TPM != nil {
+		deviceHolds = r.Device.holdsForTPM
+	}
+	if !deviceHolds(message) || r.Fleet != nil && !r.Fleet.holds(message) {
 		return Facts{}, ErrBadProof
 	}
 	var facts Facts
 	if json.Unmarshal(r.Facts, &facts) != nil { // The parser's message could quote the token.
 		return Facts{}, errors.New("the facts are not valid JSON")
 	}
+	facts.Hardware.TPM = "" // Only Attest can tell.
 	return facts, nil
 }
 
@@ -146,6 +165,10 @@ func (p Proof) holds(message []byte) bool {
 // message is what both keys sign. Only its last part varies in length.
 func (r Request) message(connection *tls.ConnectionState) ([]byte, error) {
 	binding, err := connection.ExportKeyingMaterial("EXPORTER-Channel-Binding", nil, 32)
+	if r.TPM != nil {
+		key := sha256.Sum256(r.Device.Key)
+		return slices.Concat([]byte("imgbuild TPM enrolment v1\x00"), binding, key[:], r.Facts), err
+	}
 	return slices.Concat([]byte("imgbuild enrolment v1\x00"), binding, r.Device.Key, r.Facts), err
 }
 

@@ -3,8 +3,8 @@
 //
 // It is HTTPS with a certificate on both sides. The server's is of clustertls.ControlPlanes,
 // with the node's name as its common name. A client's is of that organisation, of
-// clustertls.Admins or of clustertls.Masters, and is not revoked. A failure is a status of 400
-// or more, with a sentence of plain text.
+// clustertls.Admins or of clustertls.Masters, and is not revoked. A viewer may ask for the
+// Status. A failure is a status of 400 or more, with a sentence of plain text.
 package memberapi
 
 import (
@@ -83,6 +83,8 @@ type Status struct {
 	SpecProblem string `json:"specProblem,omitempty"`
 	// HasAddOns is false for a release that knows nothing of the Spec's add-ons, addresses, registries, parts and removals.
 	HasAddOns bool `json:"hasAddOns,omitempty"`
+	// LimitsAccess is false for a release that knows nothing of users, Pod Security, the audit log and TPMs.
+	LimitsAccess bool `json:"limitsAccess,omitempty"`
 	// AwaitsSettings is true if it has never served, and SpecProblem keeps it from starting.
 	AwaitsSettings bool `json:"awaitsSettings,omitempty"`
 	// ClusterID is etcd's, once it has run. Each founding and each restore makes a new one.

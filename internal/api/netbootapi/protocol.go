@@ -23,6 +23,9 @@ const (
 	ReportPath = "/v1/report"
 )
 
+// ServerHeader is on every answer, and tells 'imgbuild serve' from a plain web server.
+const ServerHeader = "Imgbuild-Serve"
+
 // ImagePath is the folder of a commit's PXE image on the server.
 func ImagePath(commit string) string { return "/images/" + commit + "/" }
 
@@ -56,6 +59,8 @@ type Answer struct {
 	Message string `json:"message,omitempty"`
 	// Order is sealed.
 	Order []byte `json:"order,omitempty"`
+	// Signature is that of Order by the sealing key, for a machine that has booted a signed image.
+	Signature []byte `json:"signature,omitempty"`
 }
 
 // Order is all that a machine needs.

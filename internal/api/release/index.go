@@ -119,7 +119,8 @@ func (s *Signed) parse() error {
 		return err
 	}
 	badDelta := func(d Delta) bool { return !IsDigest(d.From) || !IsDigest(d.SHA256) || d.Download <= 0 }
-	if s.Version != Version || s.Sequence < 1 || !IsDigest(s.Commit) || slices.ContainsFunc(s.Deltas, badDelta) {
+	badImage := s.BootImage != BootImage{} && !IsDigest(s.BootImage.SHA256)
+	if s.Version != Version || s.Sequence < 1 || !IsDigest(s.Commit) || badImage || slices.ContainsFunc(s.Deltas, badDelta) {
 		return errors.New("a release in it is malformed")
 	}
 	return nil

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -51,6 +52,33 @@ type Release struct {
 	// BootSize is the size of the kernel and the initramfs.
 	BootSize int64   `json:"bootSize"`
 	Deltas   []Delta `json:"deltas,omitempty"`
+	// BootImage is set for a sealed build.
+	BootImage BootImage `json:"bootImage,omitzero"`
+}
+
+// MaxBootImageOutline bounds the file of a BootImage, which has a boot stub, signatures and some keys.
+const MaxBootImageOutline = 4 << 20
+
+// BootImage names the outline of a signed boot image.
+type BootImage struct {
+	// SealingKey is the ID of the key that has signed the image.
+	SealingKey string `json:"sealingKey"`
+	SHA256     string `json:"sha256"`
+}
+
+// Path is where a repository keeps the outline.
+func (b BootImage) Path() string { return "boot/" + b.SHA256 + ".json" }
+
+// CheckSealedWith fails unless a machine with that sealing key can boot the release.
+func (r Release) CheckSealedWith(keyID string) error {
+	switch r.BootImage.SealingKey {
+	case keyID:
+		return nil
+	case "":
+		return problem.Errorf("%s is not sealed, and this node boots only signed images", r).WithRemedy("release a build that was made with --sealed")
+	}
+	return problem.Errorf("%s is signed with the sealing key %s, and this node has %s", r, r.BootImage.SealingKey, keyID).
+		WithRemedy("build it with the node's key")
 }
 
 // Cost is in bytes.

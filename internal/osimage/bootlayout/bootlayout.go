@@ -44,3 +44,8 @@ const (
 // CNIDigests has the SHA-256 of each of the OS's CNI programs, by name, as JSON. A slow
 // machine would take seconds over them at each boot.
 const CNIDigests = "/usr/lib/imgbuild/cni-digests.json"
+
+// FirstDeployment returns where an image has the OS of its commit, from the top of the root file system.
+func FirstDeployment(commit string) string {
+	return "/ostree/deploy/" + StateRoot + "/deploy/" + commit + ".0"
+}

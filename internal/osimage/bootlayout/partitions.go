@@ -2,6 +2,8 @@ package bootlayout
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"imgbuild/internal/osimage/configarea"
@@ -41,18 +43,31 @@ type Disk struct {
 	Size       int64
 }
 
+var biosPartition = Partition{Name: "BIOS-BOOT", kind: "21686148-6449-6E6F-744E-656564454649", Size: Mebibyte}
+
+func espPartition(size int64) Partition {
+	return Partition{Name: "EFI-SYSTEM", kind: "C12A7328-F81F-11D2-BA4B-00A0C93EC93B", Size: size}
+}
+
+func rootPartition(used int64) Partition {
+	return Partition{Name: "root", kind: linuxData, Size: (used+used/8)/Mebibyte*Mebibyte + rootSpare}
+}
+
 // ForSystem lays out a disk for a system whose files take that many bytes.
 func ForSystem(used int64) Disk {
-	partitions := map[int]Partition{
-		BIOSPartition:   {Name: "BIOS-BOOT", kind: "21686148-6449-6E6F-744E-656564454649", Size: Mebibyte},
-		ESPPartition:    {Name: "EFI-SYSTEM", kind: "C12A7328-F81F-11D2-BA4B-00A0C93EC93B", Size: espSize},
+	return place(map[int]Partition{
+		BIOSPartition:   biosPartition,
+		ESPPartition:    espPartition(espSize),
 		ConfigPartition: {Name: ConfigPartitionName, kind: linuxData, Size: configarea.PartitionSize},
 		BootPartition:   {Name: "boot", kind: linuxData, Size: bootSize},
-		RootPartition:   {Name: "root", kind: linuxData, Size: (used+used/8)/Mebibyte*Mebibyte + rootSpare},
-	}
-	// The first and the last mebibyte hold the partition tables.
+		RootPartition:   rootPartition(used),
+	})
+}
+
+// place gives each partition its start. The first and the last mebibyte hold the partition tables.
+func place(partitions map[int]Partition) Disk {
 	end := int64(Mebibyte)
-	for number := 1; number <= len(partitions); number++ {
+	for _, number := range slices.Sorted(maps.Keys(partitions)) {
 		placed := partitions[number]
 		placed.Start, end = end, end+placed.Size
 		partitions[number] = placed
@@ -64,9 +79,10 @@ func ForSystem(used int64) Disk {
 func (d Disk) Script(id func(purpose string) string) string {
 	var script strings.Builder
 	fmt.Fprintf(&script, "label: gpt\nlabel-id: %s\n", id("disk"))
-	for number := 1; number <= len(d.Partitions); number++ {
+	for _, number := range slices.Sorted(maps.Keys(d.Partitions)) {
 		p := d.Partitions[number]
-		fmt.Fprintf(&script, "start=%d, size=%d, type=%s, uuid=%s, name=%s\n", p.Start/SectorSize, p.Size/SectorSize, p.kind, id(p.Name+" partition"), p.Name)
+		fmt.Fprintf(&script, "part%d : start=%d, size=%d, type=%s, uuid=%s, name=%s\n",
+			number, p.Start/SectorSize, p.Size/SectorSize, p.kind, id(p.Name+" partition"), p.Name)
 	}
 	return script.String()
 }

@@ -58,3 +58,9 @@ func ReadFile(folder fs.FS, name string) ([]byte, error) {
 	}
 	return data, err
 }
+
+// Hidden files include the "._" twins that macOS writes.
+var ignoredName = regexp.MustCompile(`(?i)^\.|~$|\.(bak|old|orig)$`)
+
+// IsIgnored reports whether a node passes over a stick's file of that name.
+func IsIgnored(name string) bool { return ignoredName.MatchString(name) }
