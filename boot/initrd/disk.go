@@ -3,6 +3,7 @@ package initrd
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -12,6 +13,7 @@ import (
 
 	"imgbuild/boot/install"
 	"imgbuild/internal/osimage/bootlayout"
+	"imgbuild/internal/osimage/configarea"
 	"imgbuild/internal/sys/command"
 	"imgbuild/internal/sys/guestinfo"
 	"imgbuild/internal/text/problem"
@@ -43,7 +45,7 @@ func bootDisk(ctx context.Context, args cmdline, bootUUID string) error {
 	}
 	var ignition ignition
 	if firstBoot {
-		if ignition, err = prepareFirstBoot(ctx, args, disk); err != nil {
+		if ignition, err = prepareFirstBoot(ctx, args, disk, plainDisk{disk}); err != nil {
 			return err
 		}
 	}
@@ -54,7 +56,10 @@ func bootDisk(ctx context.Context, args cmdline, bootUUID string) error {
 		return err
 	}
 	if firstBoot {
-		if err := finishFirstBoot(ctx, ignition, disk); err != nil {
+		if err := finishFirstBoot(ctx, ignition); err != nil {
+			return err
+		}
+		if err := configarea.MarkApplied(disk.device(bootlayout.ConfigPartition)); err != nil {
 			return err
 		}
 	}
@@ -75,26 +80,58 @@ func mountBoot(ctx context.Context, disk disk) error {
 	return install.Mount(ctx, disk.device(bootlayout.BootPartition), bootDir, "-t", "ext4")
 }
 
+// plainDisk is a disk with a boot partition and a config partition.
+type plainDisk struct{ disk }
+
+func (d plainDisk) readConfig() ([]byte, error) {
+	return configarea.ReadPartition(d.device(bootlayout.ConfigPartition))
+}
+
+func (d plainDisk) copyIgnition(ctx context.Context, args cmdline) error {
+	if err := install.Mount(ctx, d.device(bootlayout.RootPartition), sysroot, "-t", "ext4", "-o", "ro"); err != nil {
+		return err
+	}
+	return errors.Join(command.Run(ctx, "cp", programIn(sysroot, args), bootlayout.IgnitionInInitramfs), unix.Unmount(sysroot, 0))
+}
+
+func (plainDisk) release(context.Context) error {
+	if err := unix.Unmount(bootDir, 0); err != nil {
+		return fmt.Errorf("unmount %s: %w", bootDir, err)
+	}
+	return nil
+}
+
+func (d plainDisk) resume(ctx context.Context) error { return mountBoot(ctx, d.disk) }
+
 func findBootDisk(ctx context.Context, bootUUID string) (disk, error) {
-	err := waitFor(ctx, "the disk that GRUB was started from", func() bool { return exists("/dev/disk/by-uuid/" + bootUUID) })
+	found, err := findDisk(ctx, "UUID", bootUUID,
+		bootlayout.BIOSPartition, bootlayout.ESPPartition, bootlayout.ConfigPartition, bootlayout.BootPartition, bootlayout.RootPartition)
 	if err != nil {
+		return disk{}, err
+	}
+	return found, os.Symlink(found.device(bootlayout.ConfigPartition), nodeconfig.ConfigPartitionPath)
+}
+
+// findDisk waits for the disk with a partition whose blkid tag has that value. The disk must have the needed partitions.
+func findDisk(ctx context.Context, tag, value string, needed ...int) (disk, error) {
+	link := "/dev/disk/by-" + strings.ToLower(tag) + "/" + value
+	if err := waitFor(ctx, "the disk that the boot loader was started from", func() bool { return value != "" && exists(link) }); err != nil {
 		return disk{}, err
 	}
 	settle(ctx)
-	found, err := diskWithVolume(ctx, "/sys/class/block", bootUUID)
+	found, err := diskWithVolume(ctx, "/sys/class/block", tag+"="+value)
 	if err != nil {
 		return disk{}, err
 	}
-	if err := os.MkdirAll(filepath.Dir(nodeconfig.ConfigPartitionPath), 0o755); err != nil {
+	if err := errors.Join(found.checkHas(needed...), os.MkdirAll(filepath.Dir(bootlayout.ESPPath), 0o755)); err != nil {
 		return disk{}, err
 	}
-	return found, errors.Join(os.Symlink(found.device(bootlayout.ConfigPartition), nodeconfig.ConfigPartitionPath),
-		os.Symlink(found.device(bootlayout.ESPPartition), bootlayout.ESPPath))
+	return found, os.Symlink(found.device(bootlayout.ESPPartition), bootlayout.ESPPath)
 }
 
-// diskWithVolume goes by the UUID alone, as an old installation on another disk has the same labels.
-func diskWithVolume(ctx context.Context, blockDir, uuid string) (disk, error) {
-	copies := findVolumes(ctx, "UUID="+uuid)
+// diskWithVolume goes by one tag, such as UUID=..., and by no label, as an old installation on another disk has the same labels.
+func diskWithVolume(ctx context.Context, blockDir, tag string) (disk, error) {
+	copies := findVolumes(ctx, tag)
 	if len(copies) != 1 {
 		return disk{}, problem.Errorf("cannot tell which of %s was booted, as they are copies of one disk", strings.Join(copies, " and ")).
 			WithRemedy("remove or wipe all but one")
@@ -134,8 +171,12 @@ func mountGrownRoot(ctx context.Context, disk disk) error {
 	if err := install.Mount(ctx, root, sysroot, "-t", "ext4"); err != nil {
 		return err
 	}
-	if err := command.Run(ctx, "resize2fs", root); err != nil {
+	growFilesystem(ctx, root)
+	return nil
+}
+
+func growFilesystem(ctx context.Context, device string) {
+	if err := command.Run(ctx, "resize2fs", device); err != nil {
 		say("cannot grow the root filesystem: %v", err)
 	}
-	return nil
 }

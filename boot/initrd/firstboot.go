@@ -3,7 +3,6 @@ package initrd
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"maps"
 	"os"
@@ -12,9 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"imgbuild/boot/install"
 	"imgbuild/internal/osimage/bootlayout"
-	"imgbuild/internal/osimage/configarea"
 	"imgbuild/internal/sys/atomicfile"
 	"imgbuild/internal/sys/command"
 	"imgbuild/internal/sys/jsonfile"
@@ -29,16 +26,26 @@ const (
 	filesStarted = bootDir + "/ignition.files-started"
 )
 
+// systemDisk is how a first boot differs between a plain and a sealed disk.
+type systemDisk interface {
+	readConfig() ([]byte, error)
+	// copyIgnition takes that program off the disk.
+	copyIgnition(context.Context, cmdline) error
+	// release takes the disk out of use, so that Ignition can partition it. After resume, bootDir is back.
+	release(context.Context) error
+	resume(context.Context) error
+}
+
 // prepareFirstBoot does the part of a first boot that comes before the root grows.
-func prepareFirstBoot(ctx context.Context, args cmdline, disk disk) (ignition, error) {
+func prepareFirstBoot(ctx context.Context, args cmdline, disk disk, system systemDisk) (ignition, error) {
 	if err := disk.renewTable(ctx); err != nil {
 		return ignition{}, err
 	}
-	embedded, err := configarea.ReadPartition(disk.device(bootlayout.ConfigPartition))
+	embedded, err := system.readConfig()
 	if err != nil {
 		return ignition{}, err
 	}
-	if err := copyIgnition(ctx, args, disk); err != nil {
+	if err := system.copyIgnition(ctx, args); err != nil {
 		return ignition{}, err
 	}
 	run, err := fetchConfig(ctx, args, bootlayout.IgnitionInInitramfs, embedded)
@@ -58,21 +65,18 @@ func prepareFirstBoot(ctx context.Context, args cmdline, disk disk) (ignition, e
 	if err := disk.linkAsCoreOSBootDisk(ctx); err != nil {
 		return ignition{}, err
 	}
-	return run, setUpDisks(ctx, run, disk)
-}
-
-// copyIgnition takes it off the disk, which must be out of use while Ignition partitions it.
-func copyIgnition(ctx context.Context, args cmdline, disk disk) error {
-	if err := install.Mount(ctx, disk.device(bootlayout.RootPartition), sysroot, "-t", "ext4", "-o", "ro"); err != nil {
-		return err
-	}
-	return errors.Join(command.Run(ctx, "cp", programIn(sysroot, args), bootlayout.IgnitionInInitramfs), unix.Unmount(sysroot, 0))
+	return run, setUpDisks(ctx, run, disk, system)
 }
 
 // setUpDisks runs Ignition's disks stage, which would add a partition without a number
 // again at each try.
-func setUpDisks(ctx context.Context, ignition ignition, disk disk) error {
-	if exists(disksDone) {
+func setUpDisks(ctx context.Context, ignition ignition, disk disk, system systemDisk) error {
+	if ignition.hasLUKS() {
+		settle(ctx)
+		if err := markNewVolumes(ctx); err != nil {
+			return err
+		}
+	} else if exists(disksDone) {
 		return nil
 	}
 	var numbers []int
@@ -86,22 +90,22 @@ func setUpDisks(ctx context.Context, ignition ignition, disk disk) error {
 		return err
 	}
 	// On a disk that is in use, Ignition cannot add a partition without a number.
-	if err := unix.Unmount(bootDir, 0); err != nil {
-		return fmt.Errorf("unmount %s: %w", bootDir, err)
+	if err := system.release(ctx); err != nil {
+		return err
 	}
 	if err := ignition.run(ctx, "disks"); err != nil {
 		return err
 	}
 	unix.Sync()
 	settle(ctx)
-	if err := mountBoot(ctx, disk); err != nil {
+	if err := system.resume(ctx); err != nil {
 		return err
 	}
 	return atomicfile.Write(disksDone, nil, 0o600)
 }
 
 // finishFirstBoot clears the first-boot flag once all that Ignition wrote is on the disk.
-func finishFirstBoot(ctx context.Context, ignition ignition, disk disk) error {
+func finishFirstBoot(ctx context.Context, ignition ignition) error {
 	// A system that has ever run has a machine ID, and nothing of it is ever taken back.
 	id, _ := os.ReadFile(sysroot + "/etc/machine-id")
 	again := len(id) == 0 && exists(filesStarted)
@@ -123,12 +127,12 @@ func finishFirstBoot(ctx context.Context, ignition ignition, disk disk) error {
 		return err
 	}
 	unix.Sync()
-	for _, file := range []string{filepath.Join(bootDir, bootlayout.FirstBootFlag), filesStarted, disksStarted, disksDone} {
+	for _, file := range []string{filepath.Join(bootDir, bootlayout.FirstBootFlag), filesStarted, disksStarted, disksDone, volumesStarted} {
 		if err := errors.Join(os.RemoveAll(file), atomicfile.Sync(bootDir)); err != nil {
 			return err
 		}
 	}
-	return configarea.MarkApplied(disk.device(bootlayout.ConfigPartition))
+	return nil
 }
 
 // resetDeployment puts /etc and the root partition's /var back as the image had them.

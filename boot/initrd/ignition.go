@@ -45,7 +45,7 @@ func fetchConfig(ctx context.Context, args cmdline, program string, embedded []b
 	if err := os.MkdirAll(ignitionDir+"/base.d", 0o700); err != nil {
 		return run, err
 	}
-	if run.platform == "metal" {
+	if run.platform == "metal" && sealedImage() == nil {
 		if err := usePlatformHostname(ctx); err != nil {
 			return run, err
 		}
@@ -105,6 +105,12 @@ func isIdle(stage string, fetched []byte) bool {
 		return len(storage.Disks)+len(storage.Raid)+len(storage.Luks)+len(storage.Filesystems) == 0
 	}
 	return false
+}
+
+func (ignition) hasLUKS() bool {
+	data, _ := os.ReadFile(fetchedConfig) // The stages report a config that is missing or damaged.
+	config, _ := parseConfig(data)
+	return len(config.Storage.Luks) > 0
 }
 
 // programIn returns the Ignition of the OS that is being booted, whose root filesystem is mounted at dir.

@@ -5,6 +5,8 @@ package initrd
 
 import (
 	"context"
+	"errors"
+	"io/fs"
 	"os"
 	"time"
 
@@ -41,17 +43,24 @@ func mountRoot(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if image := sealedImage(); image != nil {
+		return bootSealed(ctx, args, image)
+	}
+	embedded, err := os.ReadFile(liveConfig)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
 	if server, served := args.value(bootlayout.ServerArg); served {
 		return bootServed(ctx, args, server)
 	}
 	if from, remote := args.value(bootlayout.FromArg); remote {
-		return bootLive(ctx, args, &remoteRoot{from: from})
+		return bootLive(ctx, args, &remoteRoot{from: from}, embedded)
 	}
 	if file, local := args.value(bootlayout.LiveArg); local {
 		if err := waitFor(ctx, "the medium that holds "+file, func() bool { return mountMediumWith(ctx, file) }); err != nil {
 			return err
 		}
-		return bootLive(ctx, args, localRoot(mediumDir+file))
+		return bootLive(ctx, args, localRoot(mediumDir+file), embedded)
 	}
 	if uuid, installed := args.value(bootlayout.BootArg); installed {
 		return bootDisk(ctx, args, uuid)

@@ -49,7 +49,7 @@ func installFromMedium(ctx context.Context, args cmdline, root rootImage, wanted
 	}
 	url, _ := args.value(configURLArg)
 	installation := fmt.Sprintf("%.16x", sha256.Sum256(fmt.Appendf(nil, "%s %q %q", live.Commit, embedded, url)))
-	plan := install.Plan{Install: wanted, Installation: installation, Ignition: carried, Live: live}
+	plan := install.Plan{Install: wanted, Installation: installation, Ignition: carried, Live: live, Sealed: sealedImage()}
 	return runInstall(ctx, plan, root, embedded, func(string) {}, func() {})
 }
 

@@ -16,14 +16,14 @@ const rebootRequest = runDir + "/reboot-for-kargs"
 // EditKernelArgs is the helper that Ignition calls for kernelArguments, with pairs of
 // --should-exist or --should-not-exist and an argument.
 func EditKernelArgs(flags []string) error {
-	if exists(nodeconfig.LiveMarkerPath) {
+	if exists(nodeconfig.LiveMarkerPath) || sealedImage() != nil {
 		running, err := readCmdline()
 		if err != nil {
 			return err
 		}
 		wanted, err := applyArgFlags(running, flags)
 		if err == nil && !slices.Equal(wanted, running) {
-			return problem.New("a live system cannot change its kernel arguments", "set customizations.kernel.append in the blueprint")
+			return problem.New("a live or sealed system cannot change its kernel arguments", "set customizations.kernel.append in the blueprint")
 		}
 		return err
 	}

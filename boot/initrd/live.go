@@ -3,7 +3,6 @@ package initrd
 import (
 	"context"
 	"errors"
-	"io/fs"
 	"os"
 
 	"imgbuild/boot/install"
@@ -29,11 +28,7 @@ type rootImage interface {
 }
 
 // bootLive runs or installs a live medium, as its configs and the kernel's arguments say.
-func bootLive(ctx context.Context, args cmdline, root rootImage) error {
-	embedded, err := os.ReadFile(liveConfig)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
+func bootLive(ctx context.Context, args cmdline, root rootImage, embedded []byte) error {
 	// Without Ignition, an installed machine starts even while what its config refers to is away.
 	_, hasURL := args.value(configURLArg)
 	if wanted, err := wantedInstall(args, embedded); err != nil {

@@ -87,6 +87,10 @@ func findVolumes(ctx context.Context, tag string) []string {
 type localRoot string
 
 func (l localRoot) path(ctx context.Context, _ []byte, verified bool) (string, error) {
+	// A sealed image runs nothing that it has not checked. One that is mounted has been checked.
+	if sealedImage() != nil {
+		verified = !exists(imageDir + "/ostree")
+	}
 	if !verified {
 		return string(l), nil
 	}
@@ -101,7 +105,11 @@ func (l localRoot) path(ctx context.Context, _ []byte, verified bool) (string, e
 }
 
 func (l localRoot) ignition(ctx context.Context, args cmdline) (string, error) {
-	return programIn(imageDir, args), mountImage(ctx, string(l))
+	image, err := l.path(ctx, nil, false)
+	if err != nil {
+		return "", err
+	}
+	return programIn(imageDir, args), mountImage(ctx, image)
 }
 
 var errDamagedMedium = problem.New("the system on the boot medium is damaged", "write the medium again")

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -45,12 +46,18 @@ func readDisk(blockDir, partitionName string) (disk, error) {
 			name: filepath.Base(child), start: readNumber(child, "start"), sectors: readNumber(child, "size"),
 		}
 	}
-	for number := bootlayout.BIOSPartition; number <= bootlayout.RootPartition; number++ {
-		if _, ok := found.partitions[number]; !ok {
-			return disk{}, problem.Errorf("%s has no partition %d", found.name, number).WithRemedy("write the whole image to the disk again")
+	return found, nil
+}
+
+func (d disk) has(number int) bool { return d.partitions[number].name != "" }
+
+func (d disk) checkHas(numbers ...int) error {
+	for _, number := range numbers {
+		if !d.has(number) {
+			return problem.Errorf("%s has no partition %d", d.name, number).WithRemedy("write the whole image to the disk again")
 		}
 	}
-	return found, nil
+	return nil
 }
 
 func readNumber(dir, name string) int64 {
@@ -77,17 +84,27 @@ func (d disk) renewTable(ctx context.Context) error {
 
 // keepOnlyPartitions drops the others from the table. Their content stays on the disk.
 func (d disk) keepOnlyPartitions(ctx context.Context, numbers []int) error {
+	added := slices.DeleteFunc(slices.Sorted(maps.Keys(d.partitions)), func(number int) bool {
+		return number <= bootlayout.RootPartition || slices.Contains(numbers, number)
+	})
+	return d.removePartitions(ctx, added...)
+}
+
+// removePartitions passes over those that the disk does not have.
+func (d disk) removePartitions(ctx context.Context, numbers ...int) error {
 	device := "/dev/" + d.name
-	for number := range d.partitions {
-		if number <= bootlayout.RootPartition || slices.Contains(numbers, number) {
+	for _, number := range numbers {
+		if !d.has(number) {
 			continue
 		}
 		if err := command.Run(ctx, "sgdisk", "--delete", strconv.Itoa(number), device); err != nil {
 			return err
 		}
-		if err := command.Run(ctx, "partx", "--delete", "--nr", strconv.Itoa(number), device); err != nil {
-			return err
+		// sgdisk has told the kernel already, if the disk is not in use.
+		if exists(d.device(number)) {
+			_ = command.Run(ctx, "partx", "--delete", "--nr", strconv.Itoa(number), device) // The next step fails if it matters.
 		}
+		delete(d.partitions, number)
 	}
 	return nil
 }
@@ -103,14 +120,27 @@ func (d disk) roomAfterRoot() int64 {
 	return limit - root.start - root.sectors
 }
 
+// reread is for after Ignition, which may have added partitions.
+func (d disk) reread() (disk, error) {
+	return readDisk(d.blockDir, d.partitions[bootlayout.RootPartition].name)
+}
+
+func (d disk) canGrow() bool {
+	now, err := d.reread()
+	return err == nil && now.roomAfterRoot() >= worthGrowing
+}
+
+// growRootPartition keeps to whole mebibytes, as an encrypted root has larger sectors than its disk.
 func (d disk) growRootPartition(ctx context.Context) error {
-	// Ignition may have added partitions.
-	now, err := readDisk(d.blockDir, d.partitions[bootlayout.RootPartition].name)
+	const mebibyte, backupTable = bootlayout.Mebibyte / bootlayout.SectorSize, 34
+	now, err := d.reread()
 	if err != nil || now.roomAfterRoot() < worthGrowing {
 		return err
 	}
+	root := now.partitions[bootlayout.RootPartition]
+	sectors := min(root.sectors+now.roomAfterRoot(), now.sectors-backupTable-root.start) / mebibyte * mebibyte
 	device, number := "/dev/"+d.name, strconv.Itoa(bootlayout.RootPartition)
-	if err := command.Feed(ctx, ",+\n", "sfdisk", "--no-reread", "--no-tell-kernel", "-N", number, device); err != nil {
+	if err := command.Feed(ctx, fmt.Sprintf(",%d\n", sectors), "sfdisk", "--no-reread", "--no-tell-kernel", "-N", number, device); err != nil {
 		return err
 	}
 	return command.Run(ctx, "partx", "--update", "--nr", number, device)

@@ -28,6 +28,9 @@ var detectedPlatforms = []string{"", "metal", "qemu", "vmware"}
 // read each, but knows one platform for each boot and ignores it when a config is embedded.
 func platformConfigs(ctx context.Context) ([][]byte, error) {
 	settle(ctx)
+	if sealedImage() != nil {
+		return nil, nil // Nobody has signed them, and a config drive may be a USB stick.
+	}
 	var configs [][]byte
 	for _, source := range []struct {
 		name string

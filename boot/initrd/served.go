@@ -12,9 +12,11 @@ import (
 	"imgbuild/boot/install"
 	"imgbuild/internal/api/clusterspec"
 	"imgbuild/internal/api/netbootapi"
+	"imgbuild/internal/api/sealing"
 	"imgbuild/internal/osimage/bootlayout"
 	"imgbuild/internal/osimage/netconf"
 	"imgbuild/internal/sys/fileio"
+	"imgbuild/internal/text/problem"
 )
 
 const (
@@ -54,7 +56,8 @@ func bootServed(ctx context.Context, args cmdline, server string) error {
 	done := func() { report(netbootapi.Done, "", reportTries) }
 	root := &remoteRoot{from: server + netbootapi.ImagePath(live.Commit)}
 	if order.Install.To != "" {
-		plan := install.Plan{Install: order.Install, Installation: order.Installation, Replace: order.Replace, Ignition: order.Ignition, Live: live}
+		plan := install.Plan{Install: order.Install, Installation: order.Installation, Replace: order.Replace, Ignition: order.Ignition,
+			Live: live, Sealed: sealedImage()}
 		err = runInstall(ctx, plan, root, nil, working, done)
 	} else {
 		working("fetching the system")
@@ -98,7 +101,7 @@ func awaitOrder(ctx context.Context, client netbootapi.Client, live bootlayout.L
 		case err != nil:
 			answer.Message = fmt.Sprintf("'imgbuild serve' does not answer: %v", err)
 		case answer.Verdict == netbootapi.Go:
-			return netbootapi.Open(answer.Order, key)
+			return openOrder(answer, key)
 		case answer.Verdict == netbootapi.Restart:
 			say("restarting: %s", answer.Message)
 			return netbootapi.Order{}, restart()
@@ -112,6 +115,23 @@ func awaitOrder(ctx context.Context, client netbootapi.Client, live bootlayout.L
 			say("waiting: %s", said)
 		}
 	}
+}
+
+// openOrder takes no order on a sealed machine but one that the sealing key has signed for this boot.
+func openOrder(answer netbootapi.Answer, key *age.X25519Identity) (netbootapi.Order, error) {
+	image := sealedImage()
+	if image == nil {
+		return netbootapi.Open(answer.Order, key)
+	}
+	if !image.Trust.Verify(sealing.ForOrder, answer.Order, answer.Signature) {
+		return netbootapi.Order{}, problem.Errorf("the server's order is not signed with the sealing key %s", image.Trust.KeyID).
+			WithRemedy("check which machine answers DHCP")
+	}
+	order, err := netbootapi.Open(answer.Order, key)
+	if err == nil {
+		order.Ignition, err = image.Trust.OpenConfig(order.Ignition)
+	}
+	return order, err
 }
 
 func readHardware() (hardware clusterspec.Hardware) {

@@ -84,12 +84,12 @@ func (m twoDisks) uuids() []string {
 
 func TestOnlyTheBootedDiskCountsBesideAnOldInstallation(t *testing.T) {
 	m := newTwoDisks(t)
-	if found, err := diskWithVolume(t.Context(), m.blockDir, imageBootUUID); err == nil {
+	if found, err := diskWithVolume(t.Context(), m.blockDir, "UUID="+imageBootUUID); err == nil {
 		t.Errorf("of two copies, it took %s", found.name)
 	}
 	wantDisk := func(uuid, name string) {
 		t.Helper()
-		found, err := diskWithVolume(t.Context(), m.blockDir, uuid)
+		found, err := diskWithVolume(t.Context(), m.blockDir, "UUID="+uuid)
 		if root := found.device(bootlayout.RootPartition); err != nil || root != "/dev/"+name+"5" {
 			t.Errorf("booted from %s, the root is %s (%v)", name, root, err)
 		}

@@ -21,14 +21,14 @@ import (
 
 // system is an imgbuild system on a disk.
 type system struct {
-	role   nodeconfig.Role
-	booted bool
+	role           nodeconfig.Role
+	booted, sealed bool
 }
 
 func readSystem(disk blockdev.Disk) (found system, ok bool) {
 	file, err := os.Open(disk.Partition(bootlayout.ConfigPartition))
 	if err != nil {
-		return found, false
+		return readSealedSystem(disk)
 	}
 	defer file.Close()
 	var info struct{ Image nodeconfig.Image }
@@ -36,7 +36,7 @@ func readSystem(disk blockdev.Disk) (found system, ok bool) {
 	if err != nil || json.Unmarshal(partition.Info, &info) != nil || disk.Partition(bootlayout.RootPartition) == "" {
 		return found, false
 	}
-	return system{info.Image.Role, partition.Booted}, true
+	return system{info.Image.Role, partition.Booted, info.Image.Sealed}, true
 }
 
 // loss says what of value would go with it, or "" if nothing would.

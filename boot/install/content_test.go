@@ -59,7 +59,7 @@ func TestOnlyABlankDiskOrOurOwnHalfWorkIsFree(t *testing.T) {
 }
 
 func TestASystemThatHasRunIsData(t *testing.T) {
-	worker, founded, unused := system{"worker", true}, system{"controlplane", true}, system{"controlplane", false}
+	worker, founded, unused := system{role: "worker", booted: true}, system{role: "controlplane", booted: true}, system{role: "controlplane"}
 	if lost := unused.loss(5, false) + worker.loss(5, true) + founded.loss(6, true); lost != "" {
 		t.Errorf("it spares %s", lost)
 	}

@@ -33,6 +33,15 @@ type Plan struct {
 	// Ignition is the config of the system's first boot.
 	Ignition []byte
 	Live     bootlayout.Live
+	// Sealed is nil for a plain system.
+	Sealed *bootlayout.Sealed
+}
+
+func (p Plan) layout() bootlayout.Disk {
+	if p.Sealed != nil {
+		return bootlayout.ForSealedSystem(p.Live.Unpacked)
+	}
+	return bootlayout.ForSystem(p.Live.Unpacked)
 }
 
 // Disks returns the machine's disks once no more appear, without its media.
@@ -96,6 +105,10 @@ func (p Plan) ChooseAmong(ctx context.Context, disks []blockdev.Disk) (blockdev.
 	}
 	booted := slices.DeleteFunc(selector.Matching(disks), func(disk blockdev.Disk) bool { return !hasBooted(disk) })
 	if len(booted) == 1 && !p.Wipe && !p.Replace {
+		if earlier, _ := readSystem(booted[0]); p.Sealed != nil && !earlier.sealed {
+			return booted[0], WriteDisk, problem.Errorf("%s holds a %s that is not sealed, and is left alone", booted[0], earlier.role).
+				WithRemedy("to erase it, use --wipe, or 'imgbuild nodes reinstall'")
+		}
 		return booted[0], StartEarlier, nil
 	}
 	disk, err := selector.Pick(disks)
@@ -112,7 +125,7 @@ func (p Plan) isFinishedOn(disk blockdev.Disk) bool {
 }
 
 func (p Plan) check(ctx context.Context, disk blockdev.Disk) error {
-	if needed := bootlayout.ForSystem(p.Live.Unpacked).Size; disk.Size < needed {
+	if needed := p.layout().Size; disk.Size < needed {
 		return problem.Errorf("%s is too small, as the system takes %s", disk, blockdev.Size(needed)).WithRemedy("pick another disk")
 	}
 	if disk.SectorSize != bootlayout.SectorSize {

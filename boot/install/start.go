@@ -18,6 +18,16 @@ import (
 // Start runs the disk's own kernel, as its GRUB would. A restart would only lead back to the
 // medium that is first in the boot order.
 func Start(ctx context.Context, disk blockdev.Disk) error {
+	start := startKernel
+	if found, _ := readSystem(disk); found.sealed {
+		start = startByFirmware
+	}
+	return problem.Errorf("%s is installed and cannot be started from here (%w)", disk, start(ctx, disk)).
+		WithRemedy("take the installer out, or put that disk first in the boot order")
+}
+
+// startKernel returns only if it fails.
+func startKernel(ctx context.Context, disk blockdev.Disk) error {
 	boot := disk.Partition(bootlayout.BootPartition)
 	index, onTrial := countBoot(ctx, disk)
 	found, err := blockdev.Probe(ctx, "blkid", boot)
@@ -30,8 +40,7 @@ func Start(ctx context.Context, disk blockdev.Disk) error {
 	if err == nil {
 		err = unix.Reboot(unix.LINUX_REBOOT_CMD_KEXEC)
 	}
-	return problem.Errorf("%s is installed and cannot be started from here (%w)", disk, err).
-		WithRemedy("take the installer out, or put that disk first in the boot order")
+	return err
 }
 
 // countBoot lets a bad release fall back on a machine whose installer stays plugged in. Like GRUB, it

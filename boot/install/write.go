@@ -21,30 +21,25 @@ import (
 // Write installs the system that is mounted at dir. Whenever the power fails, the disk has its
 // old content whole, or no partition table, or the new system whole.
 func (p Plan) Write(ctx context.Context, target blockdev.Disk, dir string) error {
-	archive, err := configarea.Pack(p.Ignition)
+	slot, err := p.configSlot()
 	if err != nil {
 		return err
-	}
-	slot, err := configarea.NewSlot(archive)
-	if err != nil {
-		return fmt.Errorf("the Ignition config is too large: %w", err)
 	}
 	disk, err := os.OpenFile(target.Path(), os.O_RDWR, 0)
 	if err != nil {
 		return err
 	}
 	defer disk.Close()
-	layout := bootlayout.ForSystem(p.Live.Unpacked)
+	layout := p.layout()
 	for _, step := range []func() error{
 		func() error { return writeMarker(disk, p.Installation, false) },
 		func() error { return eraseTables(disk, target.Size) },
-		func() error { return writeHead(disk) },
 		func() error {
-			_, err := disk.WriteAt(slot, layout.Partitions[bootlayout.ConfigPartition].Start+configarea.SlotOffset)
-			return err
+			if p.Sealed != nil {
+				return p.writeSealed(ctx, disk.Name(), layout, dir)
+			}
+			return p.writePlain(ctx, disk, layout, dir, slot)
 		},
-		func() error { return p.writeReceipt(ctx, disk.Name(), layout.Partitions[bootlayout.ESPPartition]) },
-		func() error { return writeFilesystems(ctx, disk.Name(), layout, dir) },
 		disk.Sync,
 		func() error { return writeMarker(disk, p.Installation, true) },
 		func() error {
@@ -58,6 +53,35 @@ func (p Plan) Write(ctx context.Context, target blockdev.Disk, dir string) error
 		}
 	}
 	return nil
+}
+
+// configSlot returns the content for the config partition, which a sealed system does not have.
+func (p Plan) configSlot() ([]byte, error) {
+	if p.Sealed != nil {
+		return nil, nil
+	}
+	archive, err := configarea.Pack(p.Ignition)
+	if err != nil {
+		return nil, err
+	}
+	slot, err := configarea.NewSlot(archive)
+	if err != nil {
+		return nil, fmt.Errorf("the Ignition config is too large: %w", err)
+	}
+	return slot, nil
+}
+
+func (p Plan) writePlain(ctx context.Context, disk *os.File, layout bootlayout.Disk, dir string, slot []byte) error {
+	if err := writeHead(disk); err != nil {
+		return err
+	}
+	if _, err := disk.WriteAt(slot, layout.Partitions[bootlayout.ConfigPartition].Start+configarea.SlotOffset); err != nil {
+		return err
+	}
+	if err := p.writeReceipt(ctx, disk.Name(), layout.Partitions[bootlayout.ESPPartition]); err != nil {
+		return err
+	}
+	return writeFilesystems(ctx, disk.Name(), layout, dir)
 }
 
 func newID(string) string { return uuid.NewString() }
