@@ -167,6 +167,6 @@ func (a *agent) prepare(ctx context.Context) error {
 }
 
 func upgradable(node *identity.Node, host host, say func(string)) *upgrade.Machine {
-	return &upgrade.Machine{Root: node.Root, Image: node.Image, Keys: node.Config.ReleaseKeys, Host: host, Say: say,
+	return &upgrade.Machine{Root: node.Root, Image: node.Image, Keys: node.Config.ReleaseKeys, Sealed: node.Sealed, Host: host, Say: say,
 		Node: upgradenode.Node{Root: node.Root, Image: node.Image, Host: host}}
 }

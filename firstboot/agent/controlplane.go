@@ -9,7 +9,6 @@ import (
 	"imgbuild/firstboot/internal/controlplane"
 	"imgbuild/firstboot/internal/diagnose"
 	"imgbuild/firstboot/internal/diagnose/netcheck"
-	"imgbuild/firstboot/internal/host/hardware"
 	"imgbuild/firstboot/internal/kubelet"
 	"imgbuild/firstboot/internal/kubelet/manager"
 	"imgbuild/firstboot/internal/prepare"
@@ -44,7 +43,7 @@ func (a *agent) startControlPlane(ctx context.Context) error {
 	})
 	nodeCIDR, _ := netip.ParsePrefix(node.Config.Network.NodeCIDR) // It is usually unset.
 	return a.host.EnsureControlPlane(ctx, controlplane.Options{
-		Root: node.Root, Name: node.State.Name, Hardware: clusterspec.Hardware(hardware.ReadID(node.Root)),
+		Root: node.Root, Name: node.State.Name, Hardware: node.Hardware(),
 		Live: node.IsLive(), NodeCIDR: nodeCIDR, Report: node.Report,
 		Kubelet: controlPlaneKubelet{a.kubelet, a.preparer}, Versions: a.pods,
 		Clock: a.leapGuard, Heartbeat: a.watchdog.controlPlane.beat,

@@ -192,7 +192,7 @@ func (m *member) serve(ctx context.Context, members int) error {
 // Spec's or not at all: without it, an API server might audit nothing, or store Secrets unencrypted.
 func (m *member) startFirstTime(ctx context.Context) error {
 	wanted := kubeadm.TuningOf(m.spec.Spec)
-	if wanted.Digest() == (kubeadm.Tuning{}).Digest() {
+	if wanted.Digest() == wanted.BuiltIn().Digest() {
 		m.setSpecResult("", "")
 		return m.moveOn(func(r *record) { r.Good = &wanted })
 	}

@@ -61,7 +61,7 @@ func (p port) status(ctx context.Context) memberapi.Status {
 		Name: now.name, Phase: now.phase(), Message: now.message, HeldData: now.record.HeldData, Listed: now.spec.names(),
 		HoldsEndpoint: ours && address.IsLocal(virtual), SpecDigest: now.lastSpec, SpecProblem: now.specProblem,
 		ClusterID: string(now.record.Cluster), Restored: now.record.Restored, Certificates: p.machine.Certificates(),
-		AwaitsSettings: now.awaitsSettings(), Kubernetes: p.options.Versions.Wanted().Kubernetes, HasAddOns: true,
+		AwaitsSettings: now.awaitsSettings(), Kubernetes: p.options.Versions.Wanted().Kubernetes, HasAddOns: true, LimitsAccess: true,
 		Keys: &memberapi.Keys{Encryption: now.keyring.Summary(), Authorities: p.authorities.Digest(), InForce: now.keysInForce},
 	}
 	if full := disk.Check(p.root); full.Found() {

@@ -87,5 +87,8 @@ func (r revoker) checkNotRevoked(certificate *x509.Certificate) error {
 	if ledger.HoldsCertificate(clusterstate.Fingerprint(certificate)) {
 		return errors.New(clusterstate.RevokedCertificateReason)
 	}
+	if ledger.HoldsUser(certificate.Subject.Organization...) {
+		return errors.New(clusterstate.RevokedUserReason)
+	}
 	return nil
 }

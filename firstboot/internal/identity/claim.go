@@ -46,7 +46,9 @@ func (n *Node) ClaimDisk(ctx context.Context) error {
 		}
 	}
 	// A joined node runs without the key, so a fault here does not stop it.
-	_, err = DeviceKey(n.Root)
-	n.Report.Notice("device key", err)
+	if n.Sealed == nil { // A TPM is slow, and is asked when the key is needed.
+		_, err = fileKey(n.Root)
+		n.Report.Notice("device key", err)
+	}
 	return nil
 }

@@ -27,7 +27,7 @@ var ErrNothingSetAside = errors.New("no identity was set aside on this disk, so 
 // identityPaths make a machine the node that it is. The manifests go first: without them
 // no etcd starts.
 var identityPaths = slices.Concat([]string{
-	kubelet.ManifestDir, kubelet.KubeconfigPath, kubelet.CertDir, kubelet.BootstrapPath, DeviceKeyPath, HostnamePath, machineIDPath,
+	kubelet.ManifestDir, kubelet.KubeconfigPath, kubelet.CertDir, kubelet.BootstrapPath, DeviceKeyPath, tpmKeyPath, HostnamePath, machineIDPath,
 	"/var/lib/dbus/machine-id", // systemd would take the old ID back from here
 	"/etc/ssh/ssh_host_rsa_key", "/etc/ssh/ssh_host_rsa_key.pub",
 	"/etc/ssh/ssh_host_ecdsa_key", "/etc/ssh/ssh_host_ecdsa_key.pub",

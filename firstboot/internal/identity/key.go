@@ -1,6 +1,7 @@
 package identity
 
 import (
+	"crypto"
 	"crypto/ed25519"
 	"errors"
 	"io/fs"
@@ -16,9 +17,17 @@ import (
 // DeviceKeyPath holds the key by which a cluster knows this machine again.
 const DeviceKeyPath = "/var/lib/imgbuild/device.key"
 
-// DeviceKey returns the machine's key. A new one is on the disk before it is returned, or a
+// DeviceKey returns the machine's key, which on a sealed machine is in the TPM.
+func (n *Node) DeviceKey() (crypto.Signer, error) {
+	if n.Sealed == nil {
+		return fileKey(n.Root)
+	}
+	return n.keyInTPM()
+}
+
+// fileKey returns the key at DeviceKeyPath. A new one is on the disk before it is returned, or a
 // power cut would leave the node's name with a key that nobody has.
-func DeviceKey(root string) (ed25519.PrivateKey, error) {
+func fileKey(root string) (ed25519.PrivateKey, error) {
 	path := filepath.Join(root, DeviceKeyPath)
 	text, err := os.ReadFile(path)
 	if err == nil {

@@ -12,6 +12,7 @@ import (
 	"imgbuild/firstboot/internal/identity/state"
 	"imgbuild/firstboot/internal/kubelet"
 	"imgbuild/firstboot/internal/status"
+	"imgbuild/internal/api/sealing"
 	"imgbuild/internal/kube/label"
 	"imgbuild/internal/sys/fileio"
 	"imgbuild/pkg/nodeconfig"
@@ -26,9 +27,12 @@ type Node struct {
 
 	Image  nodeconfig.Image
 	Config nodeconfig.Config
+	// Sealed is nil unless the machine has booted a signed image. It never changes either.
+	Sealed *sealing.State
 	State  *state.State
 	// bootLabels come from the config, the image and the hardware.
 	bootLabels map[string]string
+	tpmKey     *tpmKey
 }
 
 // Host is what a Node does to the machine other than through files.
@@ -37,13 +41,16 @@ type Host interface {
 	Reboot(ctx context.Context) error
 }
 
-// LoadImage reads Image and Config.
+// LoadImage reads Image, Config and Sealed.
 func (n *Node) LoadImage() error {
 	data, err := os.ReadFile(filepath.Join(n.Root, nodeconfig.ImagePath))
 	if err != nil {
 		return err
 	}
 	if n.Image, err = nodeconfig.ParseImage(data); err != nil {
+		return err
+	}
+	if n.Sealed, err = sealing.Load(n.Root); err != nil {
 		return err
 	}
 	data, err = os.ReadFile(filepath.Join(n.Root, nodeconfig.ConfigPath))

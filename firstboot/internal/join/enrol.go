@@ -72,7 +72,7 @@ func (j *Joiner) enrolWithToken(ctx context.Context, offer *source.Offer, access
 }
 
 func (j *Joiner) enrol(ctx context.Context, offer *source.Offer, client enrol.Client, token string) (_ *candidate, err error) {
-	if client.Device, err = identity.DeviceKey(j.Node.Root); err != nil {
+	if client.Device, err = j.Node.DeviceKey(); err != nil {
 		return nil, err
 	}
 	profile, name := j.proposal(offer, client.Pins)
@@ -86,6 +86,8 @@ func (j *Joiner) enrol(ctx context.Context, offer *source.Offer, client enrol.Cl
 	case errors.Is(err, clustertls.ErrStranger):
 		return nil, problem.Errorf("%w at %s: %w", errNoController, client.Address, err).
 			WithRemedy("check that the endpoint and the image's CA pin belong together")
+	case errors.Is(err, enrol.ErrTPM):
+		return nil, err
 	case err != nil:
 		return nil, fmt.Errorf("%w at %s: %w", errNoController, client.Address, kubeapi.NetworkProblem(err))
 	case answer.Outcome != enrol.Admitted:

@@ -28,8 +28,9 @@ func deniedFor(err error, reason string) bool {
 
 // Identity is a user as an API server sees it after authentication.
 type Identity struct {
-	User  string              `json:"user"`
-	Extra map[string][]string `json:"extra,omitempty"`
+	User   string              `json:"user"`
+	Groups []string            `json:"groups,omitempty"`
+	Extra  map[string][]string `json:"extra,omitempty"`
 }
 
 // Denies reports whether an authorizer denies a user outright. A user who only lacks rights is not denied.

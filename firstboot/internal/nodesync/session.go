@@ -181,6 +181,9 @@ func (s *Session) Sync(ctx context.Context) {
 	node := s.object
 	s.Node.Report.Notice("labels", s.syncLabels(ctx, node))
 	s.exchangeRelease(ctx, node)
+	if s.Node.Sealed != nil {
+		s.annotate(ctx, node, clusterstate.RecoveryCodeAnnotation, s.Node.Sealed.RecoveryCode)
+	}
 	err := s.followCluster(ctx, node)
 	s.publishDiagnosis(ctx, node)
 	s.reportNode(ctx, node, err)

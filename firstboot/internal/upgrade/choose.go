@@ -43,6 +43,11 @@ func (m *Machine) choose(s *situation, index release.Index, w wish) (release.Sig
 	if err := chosen.CheckFollows(s.running); err != nil {
 		return chosen, Refuse(err)
 	}
+	if m.Sealed != nil {
+		if err := chosen.CheckSealedWith(m.Sealed.KeyID); err != nil {
+			return chosen, Refuse(err)
+		}
+	}
 	return chosen, Refuse(w.checkNotRejected(s, chosen.Commit))
 }
 

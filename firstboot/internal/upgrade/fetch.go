@@ -59,6 +59,9 @@ func (m *Machine) fetch(ctx context.Context, source release.Source, w wish) (cho
 		if err := m.system().Keep(ctx, chosen.Commit); err != nil {
 			return err
 		}
+		if err := m.stageBootImage(ctx, source, chosen.Release); err != nil {
+			return err
+		}
 		s.Fetched = chosen.Commit
 		return s.save(m.Root)
 	})

@@ -160,7 +160,7 @@ func (m *Machine) deploy(ctx context.Context, s *situation) error {
 	if err := s.save(m.Root); err != nil {
 		return err
 	}
-	if err := m.setTries(ctx, tries); err != nil {
+	if err := m.startTrial(ctx, s.Trial.To.Commit); err != nil {
 		return err
 	}
 	m.sayf("deploying %s", s.Trial.To)

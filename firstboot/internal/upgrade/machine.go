@@ -1,7 +1,7 @@
 // Package upgrade moves a node to another release, and back if that does not work.
 //
 //	fetch    check the signature, download, add the commit to ostree: the running system is untouched
-//	install  record the trial, arm GRUB's counter, deploy, reboot
+//	install  record the trial, arm the boot loader's counter, deploy, reboot
 //	judge    at the next boots: keep the release, or go back and remember why
 //
 // Each step looks at the deployments and the record before it acts, so a power cut at any point
@@ -20,6 +20,7 @@ import (
 
 	"imgbuild/firstboot/internal/upgrade/ostree"
 	"imgbuild/internal/api/release"
+	"imgbuild/internal/api/sealing"
 	"imgbuild/internal/sys/fileio"
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/nodeconfig"
@@ -33,7 +34,9 @@ type Machine struct {
 	Image nodeconfig.Image
 	// Keys are the image's. The cluster may have added to them, or revoked them.
 	Keys []ed25519.PublicKey
-	Host Host
+	// Sealed is nil on a machine that boots through GRUB.
+	Sealed *sealing.State
+	Host   Host
 	// Node is the machine's life in its cluster.
 	Node Node
 	// Say is told each step, in a sentence.

@@ -64,5 +64,9 @@ func (m *Machine) keep(ctx context.Context, s *situation) error {
 }
 
 func (m *Machine) prune(ctx context.Context, s *situation) error {
-	return errors.Join(m.system().Prune(ctx, s.Fetched), os.RemoveAll(m.path(downloadDir)))
+	var err error
+	if s.Fetched == "" {
+		err = os.RemoveAll(m.path(bootImageDir))
+	}
+	return errors.Join(err, m.system().Prune(ctx, s.Fetched), os.RemoveAll(m.path(downloadDir)))
 }

@@ -78,6 +78,9 @@ func (d denials) revoked() map[string]kubeapi.Identity {
 		extra := map[string][]string{credentialIDKey: {credentialIDPrefix + certificate.SHA256}}
 		identities["certificate/"+certificate.SHA256] = kubeapi.Identity{User: "revoked", Extra: extra}
 	}
+	for _, user := range d.ledger.Users {
+		identities[user.Group()] = kubeapi.Identity{User: user.Name, Groups: []string{user.Group()}}
+	}
 	return identities
 }
 
@@ -103,6 +106,9 @@ func (d denials) authorizers() []authorizer {
 	for fingerprints := range slices.Chunk(revokedCertificates, itemsPerAuthorizer) {
 		add(revokedCertificate, hasCertificateAmong(fingerprints))
 	}
+	for users := range slices.Chunk(d.ledger.Users, itemsPerAuthorizer) {
+		add(revokedUser, isUserAmong(users))
+	}
 	for names := range slices.Chunk(slices.Sorted(maps.Keys(d.holders)), itemsPerAuthorizer) {
 		// A certificate has one name, so one list serves for all of these names.
 		var allowed []string
@@ -120,6 +126,14 @@ func (d denials) authorizers() []authorizer {
 
 func isNodeAmong(names []string) string {
 	return "request.user in " + celList(nodeUserPrefix, names)
+}
+
+func isUserAmong(users []clusterstate.RevokedUser) string {
+	var groups []string
+	for _, user := range users {
+		groups = append(groups, user.Group())
+	}
+	return "request.groups.exists(group, group in " + celList("", groups) + ")"
 }
 
 func hasCertificateAmong(fingerprints []string) string {

@@ -29,12 +29,14 @@ type denialKind string
 const (
 	revokedNode        denialKind = "revoked-node"
 	revokedCertificate denialKind = "revoked-certificate"
+	revokedUser        denialKind = "revoked-user"
 	replacedNode       denialKind = "replaced-node"
 )
 
 var reasons = map[denialKind]string{
 	revokedNode:        clusterstate.RevokedNodeReason + ": 'imgbuild nodes readmit' lets it back",
 	revokedCertificate: clusterstate.RevokedCertificateReason,
+	revokedUser:        clusterstate.RevokedUserReason,
 	replacedNode:       clusterstate.ReplacedNodeReason,
 }
 

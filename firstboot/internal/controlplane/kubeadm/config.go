@@ -47,11 +47,13 @@ type Tuning struct {
 	APIServer         clusterspec.Component `json:"apiServer,omitzero"`
 	ControllerManager clusterspec.Component `json:"controllerManager,omitzero"`
 	CABundle          string                `json:"caBundle,omitempty"`
+	PodSecurity       string                `json:"podSecurity,omitempty"`
+	AuditLog          bool                  `json:"auditLog,omitempty"`
 }
 
 // TuningOf returns that part of spec.
 func TuningOf(spec clusterspec.Spec) Tuning {
-	return Tuning{spec.SANs, spec.APIServer, spec.ControllerManager, spec.CABundle}
+	return Tuning{spec.SANs, spec.APIServer, spec.ControllerManager, spec.CABundle, spec.PodSecurity, spec.AuditLog}
 }
 
 // Digest changes whenever the Tuning does.
@@ -131,10 +133,11 @@ func (s Settings) etcd() localEtcd {
 func (s Settings) apiServer() component {
 	user := s.Tuning.APIServer
 	user.Args = authorization.Flags(user.Args)
-	c := s.tuned(user, append([]argument{
+	c := s.tuned(user, slices.Concat([]argument{
 		{"kubelet-certificate-authority", pkiDir + "/ca.crt"},
 		{"kubelet-preferred-address-types", "InternalIP,ExternalIP,Hostname"},
-	}, s.encryptionArguments()...))
+	}, s.encryptionArguments(), s.Tuning.policyArguments()))
+	c.ExtraVolumes = append(c.ExtraVolumes, s.Tuning.policyVolumes()...)
 	c.CertSANs = append([]string{"localhost", "127.0.0.1"}, s.Tuning.SANs...) // the first two for tunnels and forwarded ports
 	return c
 }

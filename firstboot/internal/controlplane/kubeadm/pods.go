@@ -2,6 +2,7 @@ package kubeadm
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -66,7 +67,7 @@ func (s Settings) manifest(pod Pod) part {
 
 // Has reports whether the kubelet already has the pod as settings describe it.
 func (m *Machine) Has(settings Settings, pod Pod) bool {
-	if pod == APIServer && !fileio.Exists(m.path(authorization.ConfigPath)) {
+	if pod == APIServer && (!fileio.Exists(m.path(authorization.ConfigPath)) || !fileio.Exists(m.path(settings.Tuning.podSecurityPath()))) {
 		return false
 	}
 	if pod == APIServer && !settings.Keyring.IsEmpty() && !fileio.Exists(m.path(encryptionPath)) {
@@ -114,7 +115,7 @@ func (m *Machine) makeInputs(ctx context.Context, settings Settings, pod Pod) er
 	if err := authorization.Configure(m.root, settings.Tuning.APIServer.Args); err != nil {
 		return err
 	}
-	if err := m.writeEncryption(settings); err != nil {
+	if err := errors.Join(m.writeEncryption(settings), m.writePolicies(settings.Tuning)); err != nil {
 		return err
 	}
 	if serving := settings.servingCertificate(); !m.has(serving) {

@@ -24,8 +24,12 @@ func (m *Machine) Place() (name string, local netip.AddrPort, err error) {
 	return first.NodeRegistration.Name, netip.AddrPortFrom(first.LocalAPIEndpoint.AdvertiseAddress, first.LocalAPIEndpoint.BindPort), nil
 }
 
-// Render returns the manifest that Start would give the kubelet. It writes only in dir.
+// Render returns the manifest that Start would give the kubelet. Outside dir, it writes only the policies
+// that the manifest names, which an earlier release has not made.
 func (m *Machine) Render(ctx context.Context, settings Settings, pod Pod, dir string) ([]byte, error) {
+	if err := m.writePolicies(settings.Tuning); err != nil {
+		return nil, err
+	}
 	phase := append(pod.phase(), "--dry-run")
 	if err := runKubeadm(ctx, settings.config(), filepath.Join(dir, "kubeadm.yaml"), phase, "KUBEADM_INIT_DRYRUN_DIR="+dir); err != nil {
 		return nil, err

@@ -92,14 +92,18 @@ func tlsConfig(authority *clustertls.Authority, name func() string) *tls.Config 
 	}
 }
 
-// checkCaller shuts out kubelets, whose certificates are from the same CA, and revoked admins.
-func (b Backend) checkCaller(certificate *x509.Certificate) error {
+// checkCaller shuts out kubelets, whose certificates are from the same CA, and revoked people.
+func (b Backend) checkCaller(certificate *x509.Certificate, route string) error {
 	groups := certificate.Subject.Organization
 	switch {
 	case slices.Contains(groups, clustertls.ControlPlanes):
 		return nil
 	case slices.Contains(groups, clustertls.Admins), slices.Contains(groups, clustertls.Masters):
 		return b.CheckNotRevoked(certificate)
+	case slices.Contains(groups, clusterstate.Viewers) && route == memberapi.RouteStatus:
+		return b.CheckNotRevoked(certificate)
+	case slices.Contains(groups, clusterstate.Viewers):
+		return problem.New("this needs the role admin", "ask an admin to run the command")
 	}
 	return problem.New("only control planes and cluster admins may use this port", "use the cluster directory's credential")
 }
@@ -108,7 +112,7 @@ func routes(b Backend) http.Handler {
 	mux := http.NewServeMux()
 	handle := func(route string, timeout time.Duration, work func(context.Context, *answer, *http.Request) error) {
 		mux.HandleFunc(route, func(w http.ResponseWriter, r *http.Request) {
-			if err := b.checkCaller(r.TLS.PeerCertificates[0]); err != nil {
+			if err := b.checkCaller(r.TLS.PeerCertificates[0], route); err != nil {
 				http.Error(w, err.Error(), http.StatusForbidden)
 				return
 			}

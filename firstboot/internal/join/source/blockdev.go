@@ -9,6 +9,7 @@ import (
 	"github.com/moby/sys/mountinfo"
 
 	"imgbuild/firstboot/internal/host/hardware"
+	"imgbuild/internal/osimage/bootlayout"
 	"imgbuild/internal/sys/fileio"
 	"imgbuild/pkg/nodeconfig"
 )
@@ -42,10 +43,11 @@ func listVolumes(root string) []volume {
 	}
 	devices := listBlockDevices(root, links)
 	configPartition, _ := filepath.EvalSymlinks(filepath.Join(root, nodeconfig.ConfigPartitionPath))
+	esp, _ := filepath.EvalSymlinks(filepath.Join(root, bootlayout.ESPPath))
 	installed, live, mounted := map[string]bool{}, map[string]bool{}, map[string]bool{}
 	for _, device := range devices {
 		mounted[device.name] = len(device.mounts) > 0
-		if device.name == filepath.Base(configPartition) {
+		if device.name == filepath.Base(configPartition) || device.name == filepath.Base(esp) {
 			installed[device.disk] = true
 		}
 		for _, m := range device.mounts {

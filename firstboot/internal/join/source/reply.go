@@ -95,15 +95,10 @@ func (r *Replier) look(ctx context.Context, v volume, c *correspondent) {
 	var ours bool
 	c.tries++
 	fsType, err := r.Options.visit(ctx, v, mountPoint+"-reply", func(dir string) error {
-		root, err := os.OpenRoot(dir)
-		if err != nil {
+		// The Watcher says why a stick is not trusted.
+		_, err := r.Options.withTrusted(dir, func(dir string) (err error) {
+			ours, err = r.asksForReply(dir)
 			return err
-		}
-		defer root.Close()
-		files, err := listFiles(root.FS())
-		ours = err == nil && hasMarker(root.FS()) && !slices.ContainsFunc(credentialFiles(root.FS(), slices.Concat(files...)), func(name string) bool {
-			credential, err := readCredential(root.FS(), name)
-			return err == nil && r.Foreign(credential)
 		})
 		return err
 	})
@@ -111,6 +106,19 @@ func (r *Replier) look(ctx context.Context, v volume, c *correspondent) {
 	if c.looked && ours && slices.Contains(writableTypes, fsType) {
 		c.fsType = fsType
 	}
+}
+
+func (r *Replier) asksForReply(dir string) (bool, error) {
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return false, err
+	}
+	defer root.Close()
+	files, err := listFiles(root.FS())
+	return err == nil && hasMarker(root.FS()) && !slices.ContainsFunc(credentialFiles(root.FS(), slices.Concat(files...)), func(name string) bool {
+		credential, err := readCredential(root.FS(), name)
+		return err == nil && r.Foreign(credential)
+	}), err
 }
 
 func hasMarker(volume fs.FS) bool {

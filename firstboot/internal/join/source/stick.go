@@ -28,8 +28,6 @@ var (
 	usualName = regexp.MustCompile(`(?i)^(.*kubeconfig|bootstrap([-_.](kubelet|token))?|kubelet|(kubeadm[-_])?join([-_](command|token))?|token)` +
 		`(\.(conf|config|cfg|ya?ml|json|sh))?(\.txt)*$`)
 	profileName = regexp.MustCompile(`(?i)^node\.toml(\.txt)*$`)
-	// Hidden files include the "._" twins that macOS writes.
-	ignoredName = regexp.MustCompile(`(?i)^\.|~$|\.(bak|old|orig)$`)
 
 	errNothingFound = problem.New("it holds no credential", "put a kubeconfig or a join command in its top folder or in imgbuild/")
 )
@@ -39,6 +37,8 @@ type finding struct {
 	path  string
 	offer *Offer
 	fault error
+	// untrusted says that a sealed node refuses the whole volume.
+	untrusted bool
 }
 
 // searchVolume looks in imgbuild/ and in the top folder. With quiet set, an empty volume
@@ -110,7 +110,7 @@ func search(volume fs.FS) ([]finding, error) {
 func visibleFiles(dir string, entries []fs.DirEntry) []string {
 	var names []string
 	for _, entry := range entries {
-		if !entry.IsDir() && !ignoredName.MatchString(entry.Name()) {
+		if !entry.IsDir() && !detect.IsIgnored(entry.Name()) {
 			names = append(names, path.Join(dir, entry.Name()))
 		}
 	}

@@ -63,7 +63,7 @@ func (w *Watcher) publishVolume(v volume, findings []finding) {
 	device := "/dev/" + v.name
 	current := map[string]bool{}
 	for _, f := range findings {
-		if w.options.Joined && f.offer == nil && !profileName.MatchString(filepath.Base(f.path)) {
+		if w.options.Joined && f.offer == nil && !f.untrusted && !profileName.MatchString(filepath.Base(f.path)) {
 			continue
 		}
 		source := strings.TrimSuffix(device+":"+f.path, ":")
@@ -87,8 +87,14 @@ func (w *Watcher) withdraw(device string, stale func(source string) bool) {
 }
 
 func (w *Watcher) readVolume(ctx context.Context, v volume) (findings []finding, err error) {
-	fsType, err := w.options.visit(ctx, v, mountPoint, func(dir string) (err error) {
-		findings, err = searchVolume(dir, v.booted)
+	fsType, err := w.options.visit(ctx, v, mountPoint, func(dir string) error {
+		fault, err := w.options.withTrusted(dir, func(dir string) (err error) {
+			findings, err = searchVolume(dir, v.booted)
+			return err
+		})
+		if fault != nil {
+			findings = []finding{{fault: fault, untrusted: true}}
+		}
 		return err
 	})
 	if v.mount == nil && slices.Contains(foreignTypes, fsType) {

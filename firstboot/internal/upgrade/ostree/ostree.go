@@ -112,6 +112,11 @@ func (s System) Image(ctx context.Context, commit string) (nodeconfig.Image, err
 	return nodeconfig.ParseImage([]byte(text))
 }
 
+// CheckOut copies one file of a commit into a folder.
+func (s System) CheckOut(ctx context.Context, commit, path, dir string) error {
+	return s.repo(ctx, "checkout", "--union", "--force-copy", "--subpath="+path, commit, dir)
+}
+
 // KernelArgs returns the kernel arguments of the deployment at an index, without ostree's own.
 func (s System) KernelArgs(index int) ([]string, error) {
 	entries, err := bootmenu.Read(filepath.Join(s.Root, "boot/loader"))
