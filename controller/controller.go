@@ -16,6 +16,7 @@ import (
 	"imgbuild/controller/internal/loadbalancer"
 	"imgbuild/controller/internal/nodelabels"
 	"imgbuild/controller/internal/nodesettings"
+	"imgbuild/controller/internal/roles"
 	"imgbuild/controller/internal/upgrade"
 	"imgbuild/controller/internal/view"
 	"imgbuild/controller/internal/volumes"
@@ -71,6 +72,7 @@ func run(ctx context.Context) error {
 	})
 	parts.Go(func() { loadbalancer.Run(ctx, cluster) })
 	parts.Go(func() { volumes.Run(ctx, cluster, clientset) })
+	parts.Go(func() { roles.Run(ctx, cluster, clientset) })
 	parts.Go(func() { upgrade.Run(ctx, cluster) })
 	slog.Info("started", "node", self.name)
 	return decide(ctx, cluster, self)

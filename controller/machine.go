@@ -54,7 +54,7 @@ func loadMachine() (machine, error) {
 }
 
 // connect reaches this machine's own API server. Applying users' manifests takes every
-// right there is, so the controller has no role of its own to keep in step. The clientset is for a library.
+// right there is, so the controller has no role of its own to keep in step. The clientset has the kinds that a node never needs.
 func (m machine) connect() (*kubeclient.Client, kubernetes.Interface, error) {
 	_, port, err := net.SplitHostPort(m.spec.Cluster.Endpoint)
 	if err != nil {

@@ -61,6 +61,13 @@ func (p Policy) Decide(claim Claim, holder Holder) Decision {
 			WithRemedy("personalize the image again, or give it a token from 'imgbuild cluster token'"))
 	}
 	row, listed := p.Spec.Inventory.Named(name)
+	if row.TPM != "" && row.TPM != claim.Hardware.TPM {
+		return wait("other-tpm", problem.Errorf("the inventory gives the name %s to another TPM, and only a sealed image shows one", name).
+			WithRemedy("correct that row and run 'imgbuild cluster apply', or run 'imgbuild nodes approve %s --name OTHER'", claim.DeviceID))
+	}
+	if row.TPM != "" && by != "" && !by.Vouched() {
+		by = clusterstate.ByTPM
+	}
 	if listed && !row.Fits(claim.Hardware) {
 		return wait("other-hardware", problem.Errorf("the inventory gives the name %s to other hardware", name).
 			WithRemedy("correct that row and run 'imgbuild cluster apply', or run 'imgbuild nodes approve %s --name OTHER'", claim.DeviceID))
@@ -113,7 +120,7 @@ func (p Policy) refusal(claim Claim, name string, holder Holder) (Decision, bool
 		}
 	}
 	for _, entry := range p.Revocations.Entries {
-		if !entry.Lifted && compareHardware(entry.Hardware, claim.Hardware) == same {
+		if !entry.Lifted && (compareHardware(entry.Hardware, claim.Hardware) == same || compareReports(entry.Hardware, claim.Hardware) == same) {
 			return refuse("revoked-hardware", problem.Errorf("its hardware is revoked").WithRemedy("'imgbuild nodes readmit %s' lets it back", entry.Node)), true
 		}
 	}

@@ -27,6 +27,7 @@ func newPolicy() Policy {
 				{Name: "cp", Role: nodeconfig.ControlPlane, Serial: "S-CP"},
 				{Name: "cp-2", Role: nodeconfig.ControlPlane},
 				{Name: "db", Role: nodeconfig.Worker, Serial: "S2", Labels: map[string]string{"node-role.kubernetes.io/worker": "", "rack": "1"}},
+				{Name: "till", Role: nodeconfig.Worker, Serial: "S-TILL", TPM: "tpm-of-till", Labels: map[string]string{"node-restriction.kubernetes.io/pci": ""}},
 				{Name: "store", Role: nodeconfig.Worker, Serial: "S-STORE", Labels: map[string]string{"node-restriction.kubernetes.io/pci": ""}},
 			},
 		},
@@ -49,6 +50,7 @@ type change func(*scene)
 
 func named(name string) change   { return func(s *scene) { s.claim.Name = name } }
 func serial(text string) change  { return func(s *scene) { s.claim.Hardware.Serial = text } }
+func withTPM(id string) change   { return func(s *scene) { s.claim.Hardware.TPM = id } }
 func device(id string) change    { return func(s *scene) { s.claim.DeviceID = id } }
 func withFleet(id string) change { return func(s *scene) { s.claim.FleetKeyID = id } }
 func withToken(name string) change {
@@ -100,6 +102,13 @@ func TestDecide(t *testing.T) {
 		"hardware changes afterwards": {[]change{noKey, approvedAs("box"), serial("S-STORE")}, "waiting no-credential"},
 		"a named token":               {[]change{noKey, withToken("given"), serial("S2")}, "admitted named-token given named-token"},
 		"another's row":               {[]change{withToken("db")}, "waiting other-hardware"},
+
+		"a row's TPM":                 {[]change{withTPM("tpm-of-till")}, "admitted tpm till tpm"},
+		"a row's TPM alone":           {[]change{withTPM("tpm-of-till"), noKey}, "waiting no-credential"},
+		"the serial of a TPM's row":   {[]change{serial("S-TILL"), named("till")}, "waiting other-tpm"},
+		"another TPM":                 {[]change{serial("S-TILL"), named("till"), withTPM("other")}, "waiting other-tpm"},
+		"a token for a TPM's row":     {[]change{serial("S-TILL"), withToken("till")}, "waiting other-tpm"},
+		"an approval for a TPM's row": {[]change{serial("S-TILL"), approvedAs("till")}, "waiting other-tpm"},
 
 		"an old fleet key":        {[]change{oldKey}, "refused revoked-fleet-key"},
 		"an old key and a token":  {[]change{oldKey, withToken("")}, "admitted token box token"},

@@ -19,7 +19,18 @@ const (
 	same
 )
 
-func compareHardware(a, b clusterspec.Hardware) likeness {
+// compareHardware takes no report for a machine that is known by its TPM.
+func compareHardware(known, seen clusterspec.Hardware) likeness {
+	switch known.TPM {
+	case "":
+		return compareReports(known, seen)
+	case seen.TPM:
+		return same
+	}
+	return different
+}
+
+func compareReports(a, b clusterspec.Hardware) likeness {
 	a, b = withoutPlaceholders(a), withoutPlaceholders(b)
 	uuids, serials := a.UUID != "" && b.UUID != "", a.Serial != "" && b.Serial != ""
 	switch {
@@ -44,6 +55,9 @@ func HardwareKeys(hardware clusterspec.Hardware) []string {
 	}
 	if hardware.Serial != "" {
 		keys = append(keys, "serial "+strings.ToLower(hardware.Serial))
+	}
+	if hardware.TPM != "" {
+		keys = append(keys, "tpm "+hardware.TPM)
 	}
 	return keys
 }
@@ -72,12 +86,12 @@ func isBlank(hardware clusterspec.Hardware) bool { return len(HardwareKeys(hardw
 
 // isUnchanged is for two reports of one device, which may well be blank.
 func isUnchanged(a, b clusterspec.Hardware) bool {
-	return a.UUID == b.UUID && a.Serial == b.Serial && slices.Equal(a.MACs, b.MACs)
+	return a.UUID == b.UUID && a.Serial == b.Serial && slices.Equal(a.MACs, b.MACs) && a.TPM == b.TPM
 }
 
 // RowOf returns the row under whose name a machine was admitted, if it has one.
 func RowOf(inventory clusterspec.Inventory, record clusterstate.Machine) clusterspec.Row {
-	if row, listed := inventory.Named(record.Name); listed && (row.Fits(record.Hardware) || record.AdmittedBy.Vouched()) {
+	if row, listed := inventory.Named(record.Name); listed && (row.Fits(record.Hardware) || row.TPM == "" && record.AdmittedBy.Vouched()) {
 		return row
 	}
 	return clusterspec.Row{}

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"path"
 	"slices"
 	"strings"
@@ -70,6 +71,20 @@ func Object(ctx context.Context, client *kubeclient.Client, text []byte) error {
 		return err
 	}
 	return newApplier(client).apply(ctx, o)
+}
+
+// Files applies the Object in each file.
+func Files(ctx context.Context, client *kubeclient.Client, files fs.FS) error {
+	return fs.WalkDir(files, ".", func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		text, err := fs.ReadFile(files, path)
+		if err != nil {
+			return err
+		}
+		return Object(ctx, client, text)
+	})
 }
 
 // applier remembers the API groups that it has looked up, so it serves for one round.

@@ -137,6 +137,8 @@ func decideToken(policy admission.Policy, r request, holder admission.Holder, to
 		return deny("other-name", "the token is good only for the name %s, not for %s", token.Name, r.name)
 	case before != nil && before.Bootstrap.KeyDigest == r.keyDigest && !isShutOut(policy, r.name, holder):
 		return approve("retry", nil)
+	case row.TPM != "":
+		return deny("other-tpm", "the inventory gives the name %s to a TPM, and a token alone shows none: boot that machine from a sealed image", r.name)
 	case admission.IsReservedName(policy.Spec, r.name):
 		return deny("reserved-name", "the name %s stands for the API server, a Service or an address: give the machine another name", r.name)
 	case holder.Taken() && !open && before != nil && before.DeviceID != "":

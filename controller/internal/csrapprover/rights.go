@@ -4,7 +4,6 @@ import (
 	"context"
 	"embed"
 	"encoding/json"
-	"io/fs"
 	"sync"
 	"time"
 
@@ -34,16 +33,7 @@ var objects embed.FS
 
 // GrantRights gives the tokens from enrolment what a kubelet and its agent need to join.
 func GrantRights(ctx context.Context, client *kubeclient.Client) error {
-	return fs.WalkDir(objects, ".", func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() {
-			return err
-		}
-		text, err := objects.ReadFile(path)
-		if err != nil {
-			return err
-		}
-		return applier.Object(ctx, client, text)
-	})
+	return applier.Files(ctx, client, objects)
 }
 
 // KeepRights keeps those rights, and keeps kubeadm's auto-approval away, until ctx ends.

@@ -31,6 +31,10 @@ func Serve(ctx context.Context, cluster *view.View, policy func() admission.Poli
 	if err != nil {
 		return err
 	}
+	challengeKey, err := authority.SharedKey("imgbuild TPM challenges")
+	if err != nil {
+		return err
+	}
 	register, err := newRegister(ctx, cluster)
 	if err := errors.Join(err, addIndex(cluster)); err != nil {
 		return err
@@ -52,7 +56,7 @@ func Serve(ctx context.Context, cluster *view.View, policy func() admission.Poli
 	defer stop()
 	sweeper.Go(func() { d.list.keepTidy(ctx) })
 
-	server := newServer(certificate, d.decide, trail)
+	server := newServer(certificate, challengeKey, d.decide, trail)
 	server.Addr = ":" + enrol.Port
 	context.AfterFunc(ctx, func() { _ = server.Close() })
 	return fmt.Errorf("the join URL is not served: %w", server.ListenAndServeTLS("", ""))
@@ -74,11 +78,13 @@ type handler struct {
 	decide func(context.Context, admission.Claim) (result, error)
 	trail  *audit.Log
 	limits *limits
+	// challengeKey is the same on every replica.
+	challengeKey []byte
 }
 
-func newServer(certificate tls.Certificate, decide func(context.Context, admission.Claim) (result, error), trail *audit.Log) *http.Server {
+func newServer(certificate tls.Certificate, challengeKey []byte, decide func(context.Context, admission.Claim) (result, error), trail *audit.Log) *http.Server {
 	server := &http.Server{
-		Handler: handler{decide, trail, newLimits()},
+		Handler: handler{decide, trail, newLimits(), challengeKey},
 		// A resumed session would show a client no certificate to check against its pin.
 		TLSConfig:   &tls.Config{MinVersion: tls.VersionTLS13, Certificates: []tls.Certificate{certificate}, SessionTicketsDisabled: true},
 		Protocols:   new(http.Protocols),
@@ -116,7 +122,7 @@ func (h handler) answer(r *http.Request, from netip.Addr) result {
 	case r.Method != http.MethodPost || r.URL.Path != enrol.Path:
 		return turnAway(enrol.Refused, http.StatusNotFound, "malformed", "this is imgbuild's join URL, which takes only a node agent's POST to "+enrol.Path)
 	}
-	claim, refusal, ok := readClaim(r, from)
+	claim, refusal, ok := h.readClaim(r, from)
 	if !ok {
 		return refusal
 	}
@@ -146,7 +152,7 @@ func (h handler) decideInTurn(ctx context.Context, claim admission.Claim) result
 	return res
 }
 
-func readClaim(r *http.Request, from netip.Addr) (claim admission.Claim, refusal result, ok bool) {
+func (h handler) readClaim(r *http.Request, from netip.Addr) (claim admission.Claim, refusal result, ok bool) {
 	malformed := func(status int, cause string) (admission.Claim, result, bool) {
 		return claim, turnAway(enrol.Refused, status, "malformed", "the request is malformed: "+cause), false
 	}
@@ -167,8 +173,17 @@ func readClaim(r *http.Request, from netip.Addr) (claim admission.Claim, refusal
 	if err == nil {
 		err = admission.CheckFacts(facts)
 	}
+	var challenge *enrol.Challenge
+	if err == nil && request.TPM != nil {
+		facts.Hardware.TPM, challenge, err = request.Attest(h.challengeKey)
+	}
 	if err != nil {
 		return malformed(http.StatusBadRequest, err.Error())
+	}
+	if challenge != nil {
+		refusal = turnAway(enrol.Busy, http.StatusUnauthorized, "tpm-challenge", "its TPM has yet to answer a challenge: the machine will ask again")
+		refusal.answer.Challenge = challenge
+		return claim, refusal, false
 	}
 	claim = admission.Claim{Facts: facts, DeviceID: enrol.KeyID(request.Device.Key), From: from}
 	if request.Fleet != nil {

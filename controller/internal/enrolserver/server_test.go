@@ -54,7 +54,7 @@ func start(t *testing.T, decide func(context.Context, admission.Claim) (result, 
 	authority := newAuthority(t)
 	certificate, err := authority.Issue("test", clustertls.ControlPlanes)
 	must(t, err)
-	server := newServer(certificate, decide, audit.New(slog.New(slog.DiscardHandler)))
+	server := newServer(certificate, make([]byte, 32), decide, audit.New(slog.New(slog.DiscardHandler)))
 	adjust(server)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
@@ -115,7 +115,7 @@ func TestBusyPastTheConcurrencyLimit(t *testing.T) {
 }
 
 func TestOneAddressCannotUseUpTheRate(t *testing.T) {
-	h := handler{admitAll, audit.New(slog.New(slog.DiscardHandler)), newLimits()}
+	h := handler{admitAll, audit.New(slog.New(slog.DiscardHandler)), newLimits(), nil}
 	// Time earns nothing back here.
 	h.limits.overall, h.limits.byAddress.each = rate.NewLimiter(0, overallBurst), 0
 	served := func(from string) (count int) {

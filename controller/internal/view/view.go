@@ -145,6 +145,14 @@ func Get[O Object](informer cache.SharedIndexInformer, key string) O {
 	return object
 }
 
+// List returns all that an informer has.
+func List[O Object](informer cache.SharedIndexInformer) (objects []O) {
+	for _, item := range informer.GetStore().List() {
+		objects = append(objects, item.(O))
+	}
+	return objects
+}
+
 // OnChange has changed called for each object that is there, added, updated or deleted.
 func OnChange[O Object](informer cache.SharedIndexInformer, changed func(O)) {
 	handle := func(item any) {
