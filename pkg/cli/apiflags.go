@@ -1,9 +1,9 @@
 package cli
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -19,28 +19,24 @@ type apiFlags struct {
 
 func (f *apiFlags) add(command *cobra.Command) {
 	addClusterDirFlag(command, &f.dir)
-	command.Flags().StringVar(&f.kubeconfig, "kubeconfig", "", "an admin's kubeconfig `FILE`, in place of --cluster (default $KUBECONFIG)")
+	command.Flags().StringVar(&f.kubeconfig, "kubeconfig", "", "the kubeconfig `FILE` to use (default: the cluster directory's, or $KUBECONFIG)")
 	command.Flags().StringVar(&f.context, "context", "", "the `NAME` of the kubeconfig's context to use")
-	command.MarkFlagsMutuallyExclusive("cluster", "kubeconfig")
-	command.MarkFlagsMutuallyExclusive("cluster", "context")
 }
 
-// resolve returns a cluster directory or kubeconfig files. Flags beat the environment.
+// resolve returns a cluster directory, kubeconfig files, or both. Flags beat the environment.
 // kubectl's default file counts only with --context: its current context may be any cluster.
 func (f *apiFlags) resolve() (dir string, kubeconfigs []string, err error) {
-	listed := slices.DeleteFunc(filepath.SplitList(os.Getenv("KUBECONFIG")), func(path string) bool { return path == "" })
-	switch dir := os.Getenv("IMGBUILD_CLUSTER"); {
-	case f.dir != "":
-		return f.dir, nil, nil
+	listed := client.ListedKubeconfigs()
+	switch dir := cmp.Or(f.dir, os.Getenv("IMGBUILD_CLUSTER")); {
 	case f.kubeconfig != "":
-		return "", []string{f.kubeconfig}, nil
+		return f.dir, []string{f.kubeconfig}, nil
 	case f.context == "" && dir != "":
 		return dir, nil, nil
 	case len(listed) > 0:
-		return "", listed, nil
+		return f.dir, listed, nil
 	case f.context != "":
 		home, err := os.UserHomeDir()
-		return "", []string{filepath.Join(home, ".kube", "config")}, err
+		return f.dir, []string{filepath.Join(home, ".kube", "config")}, err
 	}
 	return "", nil, usageErrorf("no cluster is named: give --cluster DIR or --kubeconfig FILE, or set IMGBUILD_CLUSTER or KUBECONFIG")
 }
@@ -48,7 +44,7 @@ func (f *apiFlags) resolve() (dir string, kubeconfigs []string, err error) {
 // connection is a cluster, and how it was named.
 type connection struct {
 	api *client.API
-	// directory is nil, and dir empty, for kubeconfig files.
+	// directory is nil, and dir empty, for kubeconfig files alone.
 	directory   *clusterdir.Cluster
 	dir         string
 	kubeconfigs []string
@@ -60,8 +56,15 @@ func (f *apiFlags) connect() (c connection, err error) {
 	}
 	if c.dir == "" {
 		c.api, err = client.Connect(c.kubeconfigs, f.context)
-	} else if c.directory, err = clusterdir.Open(c.dir); err == nil {
+		return c, err
+	}
+	if c.directory, err = clusterdir.Open(c.dir); err != nil {
+		return c, err
+	}
+	if c.kubeconfigs == nil {
 		c.api, err = c.directory.API()
+	} else {
+		c.api, err = c.directory.APIWith(c.kubeconfigs, f.context)
 	}
 	return c, err
 }

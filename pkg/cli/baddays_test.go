@@ -71,7 +71,7 @@ func TestStickReadShowsEveryBoxWhateverItHasLeft(t *testing.T) {
 
 func TestRehearseChecksItsArgumentsFirst(t *testing.T) {
 	t.Chdir(t.TempDir())
-	if out := expectCommand(t, 0, "lab rehearse --list", "clock-ahead", "broken-upgrade"); strings.Count(out, "\n") != 13 {
+	if out := expectCommand(t, 0, "lab rehearse --list", "clock-ahead", "broken-upgrade"); strings.Count(out, "\n") != 15 {
 		t.Errorf("got %s", out)
 	}
 	expectCommand(t, 2, "lab rehearse --scenario broken_upgrad", "did you mean broken-upgrade?")

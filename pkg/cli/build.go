@@ -39,6 +39,7 @@ func newBuildCommand() *cobra.Command {
 	flags.BoolVar(&request.Frozen, "frozen", false, "fail rather than make the lock or add to it")
 	flags.BoolVar(&request.Compress, "compress", false, "also write ROLE.raw.zst, a zstd copy of the raw disk")
 	flags.BoolVar(&request.Small, "small", false, "compress an ISO or a PXE image harder, which takes minutes")
+	flags.BoolVar(&request.Sealed, "sealed", false, "sign the boot image, and encrypt the disk with a key in the TPM; the machine needs UEFI and a TPM 2.0")
 	flags.BoolVar(&request.ManifestOnly, "manifest-only", false, "for an RPM base, write ROLE.FORMAT.manifest.json and ROLE.rpms for osbuild, and build nothing")
 	flags.StringVar(&request.RPMURL, "rpm-url", "", "the `URL` at which osbuild will find the folder ROLE.rpms (default: where it is written)")
 	flags.BoolVar(&asJSON, "json", false, "print the result as JSON")

@@ -1,9 +1,7 @@
 package cli
 
 import (
-	"cmp"
 	"fmt"
-	"os"
 	"regexp"
 	"strings"
 
@@ -18,7 +16,7 @@ func newClusterCommand() *cobra.Command {
 		newClusterInitCommand(), newClusterKubeconfigCommand(), newClusterTokenCommand(), newClusterApplyCommand(),
 		newClusterStatusCommand(), newClusterRotateKeyCommand(), newClusterRevokeKeyCommand(), newClusterRotateAdminCommand(),
 		newClusterFoundCommand(), newClusterRemoveMemberCommand(), newClusterSnapshotCommand(), newClusterRestoreCommand(),
-		newClusterRotateCACommand())
+		newClusterRotateCACommand(), newClusterRevokeUserCommand())
 }
 
 var plainWord = regexp.MustCompile(`^[\w./+-]+$`)
@@ -86,40 +84,6 @@ func newClusterInitCommand() *cobra.Command {
 	flags.BoolVar(&options.Schedulable, "schedulable", false, "let ordinary pods run on control planes")
 	flags.BoolVar(&options.LoadBalancer, "load-balancer", false, "the endpoint's IP address is your own load balancer's")
 	flags.BoolVar(&asJSON, "json", false, "print the result as JSON")
-	return command
-}
-
-func newClusterKubeconfigCommand() *cobra.Command {
-	var dir, output string
-	command := &cobra.Command{
-		Use:     "kubeconfig",
-		Short:   "Print the admin kubeconfig",
-		Example: "  imgbuild cluster kubeconfig --cluster lab -o lab.kubeconfig",
-		Args:    cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error {
-			dir = cmp.Or(dir, os.Getenv("IMGBUILD_CLUSTER"))
-			if dir == "" {
-				return usageErrorf("no cluster is named: give --cluster DIR or set IMGBUILD_CLUSTER")
-			}
-			opened, err := clusterdir.Open(dir)
-			if err != nil {
-				return err
-			}
-			text, err := opened.AdminKubeconfig()
-			if err != nil {
-				return err
-			}
-			destination, err := openCredentialOutput(command, output, dir)
-			if err != nil {
-				return err
-			}
-			defer destination.discard()
-			return destination.write(text)
-		},
-	}
-	addClusterDirFlag(command, &dir)
-	command.Flags().StringVarP(&output, "output", "o", "", "write to `FILE`, readable only by you")
-	addForceFlag(command)
 	return command
 }
 

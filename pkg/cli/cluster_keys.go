@@ -10,7 +10,7 @@ import (
 )
 
 func newClusterRotateKeyCommand() *cobra.Command {
-	flags := fleetFlags{needsDirectory: true}
+	flags := fleetFlags{needsSecrets: true}
 	var revokeOld bool
 	command := &cobra.Command{
 		Use:     "rotate-key",
@@ -73,7 +73,7 @@ func newClusterRevokeKeyCommand() *cobra.Command {
 }
 
 func newClusterRotateAdminCommand() *cobra.Command {
-	flags := fleetFlags{needsDirectory: true}
+	flags := fleetFlags{needsSecrets: true}
 	command := &cobra.Command{
 		Use:   "rotate-admin",
 		Short: "Replace the admin credential, and revoke the old one",

@@ -22,7 +22,7 @@ type rotateCAOptions struct {
 }
 
 func newClusterRotateCACommand() *cobra.Command {
-	options := rotateCAOptions{fleetFlags: fleetFlags{needsDirectory: true}}
+	options := rotateCAOptions{fleetFlags: fleetFlags{needsSecrets: true}}
 	command := &cobra.Command{
 		Use:   "rotate-ca",
 		Short: "Replace every key that a control plane has",

@@ -54,7 +54,7 @@ func printStatus(command *cobra.Command, status admin.Status) error {
 	out := command.OutOrStdout()
 	fmt.Fprintf(out, "API server %s: %s\n", status.Server, apiState(status))
 	var err error
-	for _, rows := range [][][]string{nodeRows(status), controlPlaneRows(status), certificateRows(status), fleetKeyRows(status)} {
+	for _, rows := range [][][]string{nodeRows(status), controlPlaneRows(status), certificateRows(status), fleetKeyRows(status), userRows(status)} {
 		if len(rows) > 1 {
 			fmt.Fprintln(out)
 			err = cmp.Or(err, printTable(out, rows))
@@ -148,6 +148,14 @@ func fleetKeyRows(status admin.Status) [][]string {
 	rows := [][]string{{"FLEET-KEY", "STATE", "MACHINES"}}
 	for _, key := range status.FleetKeys {
 		rows = append(rows, []string{admin.Short(key.ID), either(key.Revoked, "revoked", "good"), strconv.Itoa(key.Machines)})
+	}
+	return rows
+}
+
+func userRows(status admin.Status) [][]string {
+	rows := [][]string{{"USER", "ROLE", "EXPIRES"}}
+	for _, credential := range status.Users {
+		rows = append(rows, []string{credential.Name, credential.Role, credential.Expires.Format("2006-01-02 15:04 MST")})
 	}
 	return rows
 }

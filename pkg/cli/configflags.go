@@ -39,9 +39,14 @@ func addSharedConfigFlags(command *cobra.Command, opts *personalize.Options) {
 	flags.StringArrayVar(&opts.Labels, "label", nil, "label the node with `KEY=VALUE` (repeatable)")
 	flags.StringArrayVar(&opts.SSHKeys, "ssh-key", nil, "let the public keys in `FILE` log in as root (repeatable)")
 	flags.StringArrayVar(&opts.ReleaseKeys, "release-key", nil, "take upgrades that are signed with the public keys in `FILE`, beside the cluster's (repeatable)")
+	addSealingKeyFlag(command, &opts.SealingKey)
 	flags.StringVar(&opts.InstallTo, "install-to", "", "install unattended to the disk that `SELECTOR` picks, such as 'bus=nvme,size>=100G' or any; none runs live")
 	flags.BoolVar(&opts.Wipe, "wipe", false, "let the installation erase a disk that holds other data")
 	_ = command.RegisterFlagCompletionFunc("install-to", cobra.NoFileCompletions)
+}
+
+func addSealingKeyFlag(command *cobra.Command, file *string) {
+	command.Flags().StringVar(file, "sealing-key", "", "the `FILE` of the key for sealed machines (default: the cluster's)")
 }
 
 func addFilesDirFlag(command *cobra.Command, dir *string) {

@@ -19,10 +19,12 @@ type fleetFlags struct {
 	asJSON bool
 	// needsDirectory is for commands that read or write more of it than the admin's credential.
 	needsDirectory bool
+	// needsSecrets is for commands that change the directory's keys. They use its own kubeconfig, and no other.
+	needsSecrets bool
 }
 
 func (f *fleetFlags) add(command *cobra.Command) {
-	if f.needsDirectory {
+	if f.needsSecrets {
 		addClusterDirFlag(command, &f.dir)
 	} else {
 		f.apiFlags.add(command)
@@ -31,10 +33,15 @@ func (f *fleetFlags) add(command *cobra.Command) {
 }
 
 func (f *fleetFlags) open(command *cobra.Command) (*admin.Fleet, error) {
-	if f.needsDirectory && cmp.Or(f.dir, os.Getenv("IMGBUILD_CLUSTER")) == "" {
-		return nil, errNoClusterDir
+	if f.needsDirectory || f.needsSecrets {
+		if f.dir = cmp.Or(f.dir, os.Getenv("IMGBUILD_CLUSTER")); f.dir == "" {
+			return nil, errNoClusterDir
+		}
 	}
 	cluster, err := f.connect()
+	if err == nil && f.needsSecrets {
+		cluster.api, err = cluster.directory.APIThrough(nil)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -213,7 +213,7 @@ type stageMember struct {
 }
 
 func (s *stage) addMember(name, lastByte string) {
-	member := &stageMember{status: memberapi.Status{Name: name, Phase: memberapi.Member, HeldData: true, Serving: true, HasAddOns: true}}
+	member := &stageMember{status: memberapi.Status{Name: name, Phase: memberapi.Member, HeldData: true, Serving: true, HasAddOns: true, LimitsAccess: true}}
 	s.members[name] = member
 	authority, err := clustertls.LoadAuthority(filepath.Join(s.dir, "secrets"))
 	s.must(err)

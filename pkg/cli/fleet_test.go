@@ -45,15 +45,15 @@ func (s *stage) wantRevoked(subject clusterstate.Subject, want bool) {
 func TestFleetCommandsRefuseWrongUsage(t *testing.T) {
 	s := newStage(t)
 	for command, phrase := range map[string]string{
-		"cluster apply --timeout 0":     "leaves no time",
-		"cluster apply --kubeconfig k":  "unknown flag",
-		"cluster restore file":          "Give --yes",
-		"cluster found cp-1":            "second, empty one",
-		"cluster snapshot":              "give -o FILE",
-		"cluster token --name=":         "not a valid node name",
-		"nodes approve a b --name c":    "--name is for one machine",
-		"nodes revoke ../../secrets/ca": "not a valid node name",
-		"nodes approve":                 "at least 1",
+		"cluster apply --timeout 0":           "leaves no time",
+		"cluster rotate-admin --kubeconfig k": "unknown flag",
+		"cluster restore file":                "Give --yes",
+		"cluster found cp-1":                  "second, empty one",
+		"cluster snapshot":                    "give -o FILE",
+		"cluster token --name=":               "not a valid node name",
+		"nodes approve a b --name c":          "--name is for one machine",
+		"nodes revoke ../../secrets/ca":       "not a valid node name",
+		"nodes approve":                       "at least 1",
 	} {
 		s.says(2, phrase, command)
 	}

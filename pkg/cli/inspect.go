@@ -18,8 +18,10 @@ type inspection struct {
 	Commit string `json:"commit,omitempty"`
 	// Image is absent for a CoreOS ISO.
 	*nodeconfig.Image
-	Packages []image.Package `json:"packages,omitempty"`
-	Programs []image.Program `json:"programs,omitempty"`
+	// SealingKey is the ID of the key that has signed a sealed image.
+	SealingKey string          `json:"sealingKey,omitempty"`
+	Packages   []image.Package `json:"packages,omitempty"`
+	Programs   []image.Program `json:"programs,omitempty"`
 	// Config is "embedded", "none" or "erased".
 	Config       string             `json:"config"`
 	HoldsSecrets bool               `json:"holdsSecrets"`
@@ -84,7 +86,7 @@ func printMaskedIgnition(command *cobra.Command, image string, embedded []byte) 
 }
 
 func inspectImage(info image.Info, embedded []byte) (inspection, error) {
-	report := inspection{Format: info.Format, Commit: info.Commit, Packages: info.Packages, Programs: info.Programs,
+	report := inspection{Format: info.Format, Commit: info.Commit, SealingKey: info.SealingKey, Packages: info.Packages, Programs: info.Programs,
 		Config: info.ConfigState(embedded), HoldsSecrets: info.Erased}
 	if !info.Foreign() {
 		report.Image = new(personalize.MaskImage(info.Image))

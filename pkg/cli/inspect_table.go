@@ -61,6 +61,7 @@ func (r inspection) addImage(table fieldTable, showPackages bool) {
 	table.add("created", r.Created.UTC().Format(time.RFC3339))
 	table.add("commit", r.Commit)
 	table.add("kubernetes", r.Kubernetes)
+	table.add("sealed", either(r.SealingKey == "", "no", "with the sealing key "+r.SealingKey))
 	packages := []string{fmt.Sprint(len(r.Packages))}
 	if showPackages {
 		for _, p := range r.Packages {

@@ -29,7 +29,7 @@ func newLabRehearseCommand() *cobra.Command {
 		Use:   "rehearse [IMAGE]",
 		Short: "Boot a worker image through bad days, and say whether it became Ready",
 		Long: "Boot a copy of a worker's qcow2, raw or ISO image through bad days, each on a network and with a cluster of its own.\n" +
-			"Without IMAGE it builds one. It needs root and QEMU, and fails if any scenario does.",
+			"Without IMAGE it builds one. It needs root and QEMU, for a sealed machine also swtpm and OVMF, and fails if any scenario does.",
 		Example: "  imgbuild lab rehearse --list\n  sudo imgbuild lab rehearse out/worker.qcow2 --scenario broken-upgrade --junit results.xml",
 		Args:    cobra.MaximumNArgs(1),
 		RunE:    o.run,
@@ -40,6 +40,7 @@ func newLabRehearseCommand() *cobra.Command {
 	flags.StringVar(&o.junit, "junit", "", "write the results to `FILE` as JUnit XML")
 	addForceFlag(command)
 	flags.StringVar(&o.request.Blueprint, "blueprint", "", "build the worker from this `FILE`, in place of an IMAGE")
+	flags.StringVar(&o.request.SealingKey, "sealing-key", "", "the key `FILE` of a sealed IMAGE")
 	flags.StringVar(&o.request.Lock, "lock", "", "the lock `FILE` (default imgbuild.lock)")
 	flags.DurationVar(&o.request.Timeout, "timeout", 15*time.Minute, "how long to wait for each step of the machine")
 	flags.BoolVar(&o.asJSON, "json", false, "print the result as JSON")
@@ -60,6 +61,8 @@ func (o *rehearseOptions) run(command *cobra.Command, args []string) (err error)
 		return usageErrorf("a name is empty: give one, or leave it out")
 	case len(args) > 0 && r.Blueprint != "":
 		return usageErrorf("an IMAGE is built already: leave out --blueprint")
+	case len(args) == 0 && r.SealingKey != "":
+		return usageErrorf("--sealing-key is for an IMAGE: without one, the rehearsal makes its own key")
 	case len(args) > 0 && isScenario(args[0]):
 		return usageErrorf("%s is a scenario, and no image: write --scenario %[1]s", args[0])
 	case len(args) > 0 && filepath.Ext(args[0]) == ".toml":

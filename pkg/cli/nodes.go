@@ -15,7 +15,7 @@ import (
 func newNodesCommand() *cobra.Command {
 	return newGroup("nodes", "List a cluster's machines, and let them in or shut them out",
 		newNodesListCommand(), newNodesApproveCommand(), newNodesRevokeCommand(), newNodesReadmitCommand(),
-		newNodesReinstallCommand(), newNodesResumeCommand(), newNodesGatherCommand())
+		newNodesReinstallCommand(), newNodesResumeCommand(), newNodesGatherCommand(), newNodesRecoveryKeyCommand())
 }
 
 type machinesResult struct {
@@ -63,6 +63,10 @@ func newNodesListCommand() *cobra.Command {
 
 func printMachines(out io.Writer, machines []admin.Machine) error {
 	rows := [][]string{{"NAME", "STATE", "ROLE", "ID", "ADDRESS", "SERIAL", "MAC", "ADMITTED-BY"}}
+	hasTPMs := slices.ContainsFunc(machines, func(m admin.Machine) bool { return m.Hardware.TPM != "" })
+	if hasTPMs {
+		rows[0] = append(rows[0], "TPM")
+	}
 	reasons := ""
 	for _, m := range machines {
 		macs := m.Hardware.MACs
@@ -71,6 +75,9 @@ func printMachines(out io.Writer, machines []admin.Machine) error {
 		}
 		rows = append(rows, []string{m.Name, string(m.State), string(m.Role), admin.Short(m.ID), m.Address, m.Hardware.Serial,
 			strings.Join(macs, ","), string(m.AdmittedBy)})
+		if hasTPMs {
+			rows[len(rows)-1] = append(rows[len(rows)-1], m.Hardware.TPM)
+		}
 		if m.Reason != "" {
 			reasons += fmt.Sprintf("\n%s: %s", strings.TrimSpace(m.Name+" "+admin.Short(m.ID)), m.Reason)
 		}

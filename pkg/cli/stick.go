@@ -16,12 +16,13 @@ import (
 )
 
 type stickOptions struct {
-	api     apiFlags
-	consent consent
-	ttl     time.Duration
-	node    writer.Node
-	release releaseStick
-	asJSON  bool
+	api        apiFlags
+	consent    consent
+	ttl        time.Duration
+	node       writer.Node
+	release    releaseStick
+	sealingKey string
+	asJSON     bool
 }
 
 func newStickCommand() *cobra.Command {
@@ -42,6 +43,7 @@ func newStickCommand() *cobra.Command {
 	options.consent.add(command)
 	options.release.add(command)
 	addForceFlag(command)
+	addSealingKeyFlag(command, &options.sealingKey)
 	flags := command.Flags()
 	addTTLFlag(flags, &options.ttl, "stick")
 	flags.StringVar(&options.node.Name, "name", "", "the node's `NAME`; the stick then admits that one machine, and has the network of its inventory row")
@@ -55,7 +57,7 @@ func newStickCommand() *cobra.Command {
 	flags.StringSliceVar(&options.node.Network.Bond, "bond", nil, "the `INTERFACES` to bond, by name or MAC, or all")
 	flags.StringVar(&options.node.Network.BondMode, "bond-mode", "", "the bond's `MODE`, such as 802.3ad (default active-backup)")
 	flags.BoolVar(&options.asJSON, "json", false, "print the result as JSON")
-	return newGroup("stick", "Write sticks that join or upgrade a machine, and read their answers", command, newStickReadCommand())
+	return newGroup("stick", "Write sticks that join or upgrade a machine, and read their answers", command, newStickSignCommand(), newStickReadCommand())
 }
 
 func (o *stickOptions) run(command *cobra.Command, path string) error {
@@ -77,7 +79,15 @@ func (o *stickOptions) run(command *cobra.Command, path string) error {
 	if err != nil {
 		return err
 	}
-	token, tokenName, err := o.stick(command, path).WriteJoin(command.Context(), cluster.api, cluster.admin(command), profile, o.ttl)
+	target := o.stick(command, path)
+	if o.sealingKey != "" || cluster.directory != nil && cluster.directory.HasSealingKey() {
+		key, err := findSealingKey(o.sealingKey, dir)
+		if err != nil {
+			return err
+		}
+		target.SigningKey = key.Settings
+	}
+	token, tokenName, err := target.WriteJoin(command.Context(), cluster.api, cluster.admin(command), profile, o.ttl)
 	if err != nil {
 		return err
 	}

@@ -25,6 +25,7 @@ import (
 	"imgbuild/pkg/internal/image/ignition"
 	"imgbuild/pkg/internal/image/nodecheck"
 	"imgbuild/pkg/internal/image/personalize"
+	"imgbuild/pkg/internal/image/sealingkey"
 	"imgbuild/pkg/internal/output"
 	"imgbuild/pkg/internal/progress"
 	"imgbuild/pkg/nodeconfig"
@@ -40,6 +41,8 @@ type Request struct {
 	Compress bool
 	// Small compresses an ISO or a PXE image harder.
 	Small bool
+	// Sealed signs the images with the sealing key of Site, and has them encrypt their disks.
+	Sealed bool
 	// ManifestOnly writes osbuild's manifests in place of images. They fetch imgbuild's RPMs from
 	// RPMURL, or else from where they are written.
 	ManifestOnly bool
@@ -56,6 +59,8 @@ type Request struct {
 
 	// cluster is recorded beside the outputs that cannot describe themselves. It is empty if there are none.
 	cluster []string
+	// sealingKey is set for a Sealed request.
+	sealingKey *sealingkey.Key
 }
 
 // Image is a finished medium.
@@ -81,7 +86,7 @@ type Image struct {
 
 // Run builds an image for each format.
 func Run(ctx context.Context, request Request, display *progress.Display) ([]Image, error) {
-	bp, configs, err := checkInput(request)
+	bp, configs, err := checkInput(&request)
 	if err != nil {
 		return nil, err
 	}
@@ -126,7 +131,7 @@ func Run(ctx context.Context, request Request, display *progress.Display) ([]Ima
 	// Every config is checked against its OS before any image is written.
 	makers, contents := map[string]media.Maker{}, map[string]sbom.Contents{}
 	for _, format := range request.Formats {
-		if makers[format], err = s.compose(ctx, request.Source, format, pinned, programs); err != nil {
+		if makers[format], err = s.compose(ctx, request, format, pinned, programs); err != nil {
 			return nil, err
 		}
 		if err := configs[format].CheckImage(makers[format].Info); err != nil {
@@ -141,13 +146,14 @@ func Run(ctx context.Context, request Request, display *progress.Display) ([]Ima
 		maker := makers[format]
 		maker.Small = request.Small
 		maker.Info.Programs = describePrograms(contents[format].Programs)
-		blank, err := maker.Make(ctx, format)
-		if err != nil {
-			return nil, err
-		}
 		image := request.plan(format, configs[format].Secret)
-		outputs := request.outputs(format, configs[format].Node)
-		if err := s.deliver(ctx, &image, delivery{blank, maker.Info, configs[format].Ignition, contents[format], outputs}); err != nil {
+		d := delivery{info: maker.Info, ignition: configs[format].Ignition, contents: contents[format], outputs: request.outputs(format, configs[format].Node)}
+		if request.Sealed {
+			err = s.deliverSealed(ctx, &image, d, maker, request.sealingKey, pinned)
+		} else if d.blank, err = maker.Make(ctx, format); err == nil {
+			err = s.deliver(ctx, &image, d)
+		}
+		if err != nil {
 			return nil, err
 		}
 		images = append(images, image)
@@ -166,11 +172,14 @@ func (r Request) uses() (uses []debian.Use) {
 	if slices.Contains(r.Formats, image.PXE) {
 		uses = append(uses, debian.Netboot)
 	}
+	if r.Sealed {
+		uses = append(uses, debian.Sealed)
+	}
 	return uses
 }
 
 // checkInput reads all of the user's files, and returns the Ignition config of each format.
-func checkInput(request Request) (*blueprint.Blueprint, map[string]personalize.Result, error) {
+func checkInput(request *Request) (*blueprint.Blueprint, map[string]personalize.Result, error) {
 	var problems problem.List
 	bp, err := request.load()
 	problems.Add(err)
@@ -191,6 +200,9 @@ func checkInput(request Request) (*blueprint.Blueprint, map[string]personalize.R
 	}
 	data, err := personalize.Load(request.Site)
 	problems.Add(err)
+	if len(problems) == 0 {
+		problems.Add(request.prepareSealing(bp, data))
+	}
 	if len(problems) > 0 {
 		return nil, nil, problems.Err()
 	}
@@ -198,7 +210,7 @@ func checkInput(request Request) (*blueprint.Blueprint, map[string]personalize.R
 	for _, format := range request.Formats {
 		config, err := data.Render(personalize.Target{
 			Role: request.Role, Blueprint: bp, Format: format, Live: image.IsLive(format), Vagrant: format == image.Vagrant,
-			ForAnyCluster: format == image.PXE || format == image.OSTree,
+			ForAnyCluster: format == image.PXE || format == image.OSTree, SealingKey: request.sealingKeyID(),
 		})
 		if err == nil && !isRPM(bp) {
 			err = image.Fits(format, config.Ignition)
@@ -228,17 +240,17 @@ func (r Request) makeOutput() error {
 }
 
 // compose builds the OS, and returns what makes its media.
-func (s *session) compose(ctx context.Context, source Source, format string, pinned lock.Lock, programs payload.Programs) (media.Maker, error) {
-	builder := debian.Builder{Cache: s.cache, Progress: s.progress, Archive: s.archive, Lock: pinned}
+func (s *session) compose(ctx context.Context, request Request, format string, pinned lock.Lock, programs payload.Programs) (media.Maker, error) {
+	builder := debian.Builder{Cache: s.cache, Progress: s.progress, Archive: s.archive, Lock: pinned, Sealed: request.Sealed}
 	if err := builder.Download(ctx); err != nil {
 		return media.Maker{}, err
 	}
-	parts, err := builder.Parts(ctx, source.Role)
+	parts, err := builder.Parts(ctx, request.Role)
 	if err != nil {
 		return media.Maker{}, err
 	}
 	node, err := payload.Gather(ctx, s.cache, s.progress,
-		payload.Request{Role: source.Role, Blueprint: s.blueprint, Lock: pinned, Programs: programs, Parts: parts, Registries: s.registries})
+		payload.Request{Role: request.Role, Blueprint: s.blueprint, Lock: pinned, Programs: programs, Parts: parts, Sealed: request.Sealed, Registries: s.registries})
 	if err != nil {
 		return media.Maker{}, err
 	}
@@ -252,12 +264,15 @@ func (s *session) compose(ctx context.Context, source Source, format string, pin
 		return media.Maker{}, err
 	}
 	info := image.Info{
-		Commit: system.Commit, Image: node.Image,
+		Commit: system.Commit, Image: node.Image, SealingKey: request.sealingKeyID(),
 		Units: system.Contents.Units, Users: system.Contents.Users, Groups: system.Contents.Groups, Paths: system.Contents.Paths,
 	}
 	packages := slices.Concat(debian.WithoutReplaced(pinned.Debian).System, pinned.Debian.Kernel, pinned.Debian.Firmware)
-	if source.Role == nodeconfig.ControlPlane {
+	if request.Role == nodeconfig.ControlPlane {
 		packages = append(packages, pinned.Debian.ControlPlane...)
+	}
+	if request.Sealed {
+		packages = append(packages, pinned.Debian.Sealed...)
 	}
 	for _, pkg := range packages {
 		info.Packages = append(info.Packages, image.Package{Name: pkg.Name, Version: pkg.Version})

@@ -17,7 +17,7 @@ import (
 
 // contents lists the packages and programs in an image of this format.
 func (s *session) contents(ctx context.Context, request Request, format string, pinned lock.Lock, programs payload.Programs) (sbom.Contents, error) {
-	packages, err := s.debianPackages(ctx, request.Role, format, pinned)
+	packages, err := s.debianPackages(ctx, request, format, pinned)
 	contents := sbom.Contents{Packages: append(rpmPackages(pinned.Distro, rpmostree.Installed(pinned.RPM)), packages...), Version: request.Version}
 	for _, program := range programs {
 		contents.Programs = append(contents.Programs,
@@ -27,10 +27,10 @@ func (s *session) contents(ctx context.Context, request Request, format string, 
 	return contents, err
 }
 
-func (s *session) debianPackages(ctx context.Context, role nodeconfig.Role, format string, pinned lock.Lock) ([]sbom.Package, error) {
+func (s *session) debianPackages(ctx context.Context, request Request, format string, pinned lock.Lock) ([]sbom.Package, error) {
 	sets := debian.WithoutReplaced(pinned.Debian)
 	partial := slices.Concat(sets.Firmware, sets.Initramfs, sets.Parts)
-	if role == nodeconfig.ControlPlane {
+	if request.Role == nodeconfig.ControlPlane {
 		partial = append(partial, sets.ControlPlane...)
 	}
 	if format == image.PXE {
@@ -38,6 +38,11 @@ func (s *session) debianPackages(ctx context.Context, role nodeconfig.Role, form
 	} else if format != image.OSTree {
 		partial = append(partial, debian.BootLoaders(pinned)...)
 	}
+	var forSealing []lock.Package
+	if request.Sealed {
+		forSealing = slices.Concat(sets.Sealed, debian.SealedBootLoader(pinned))
+	}
+	partial = append(partial, forSealing...)
 	all := slices.Concat(sets.System, sets.Kernel)
 	installed := len(all)
 	for _, pkg := range partial {
@@ -46,7 +51,7 @@ func (s *session) debianPackages(ctx context.Context, role nodeconfig.Role, form
 		}
 	}
 	// Roles and formats differ in few packages, so one answer serves them all.
-	shipped := slices.Concat(sets.System, sets.Kernel, sets.Firmware, sets.Initramfs, sets.Parts, sets.ControlPlane, sets.Netboot, debian.BootLoaders(pinned))
+	shipped := slices.Concat(sets.System, sets.Kernel, sets.Firmware, sets.Initramfs, sets.Parts, sets.ControlPlane, sets.Netboot, debian.BootLoaders(pinned), forSealing)
 	sources, err := (&debian.Builder{Cache: s.cache, Progress: s.progress, Archive: s.archive, Lock: pinned}).SourcesOf(ctx, shipped)
 	var packages []sbom.Package
 	for i, pkg := range all {

@@ -49,7 +49,7 @@ func Lock(ctx context.Context, source Source, options LockOptions, display *prog
 	if options.Update {
 		pinned, err = s.update(ctx, path, source)
 	} else {
-		pinned, err = s.lock(ctx, lockUse{path: path, uses: []debian.Use{debian.ControlPlane, debian.Netboot}, mustSave: true})
+		pinned, err = s.lock(ctx, lockUse{path: path, uses: []debian.Use{debian.ControlPlane, debian.Netboot, debian.Sealed}, mustSave: true})
 	}
 	if err != nil {
 		return path, pinned, err

@@ -23,7 +23,7 @@ func (r Request) outputs(format string, node nodeconfig.Config) []output.Output 
 	if r.ManifestOnly {
 		return append(outputs, beside(manifestSuffix, output.Manifest))
 	}
-	outputs = append(WithCompanions(output.Output{Path: path, Content: output.Image(r.Role, format, node), Force: r.Force}, format), outputs...)
+	outputs = append(WithCompanions(output.Output{Path: path, Content: output.Image(r.Role, format, r.Sealed, node), Force: r.Force}, format), outputs...)
 	outputs = append(outputs, beside(sbom.Suffix, output.SBOM))
 	// An earlier build's copy is removed if it is not replaced.
 	if format == image.Raw && (r.Compress || checksums.Lists(path, path+compressedSuffix)) {

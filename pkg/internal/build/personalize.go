@@ -37,7 +37,7 @@ func Personalize(ctx context.Context, imagePath, path string, options personaliz
 		return Personalized{}, err
 	}
 	result, renderErr := loaded.RenderFor(info, embedded)
-	content := output.Image(info.Image.Role, info.Format, result.Node)
+	content := output.Image(info.Image.Role, info.Format, info.SealingKey != "", result.Node)
 	// An edit in place may move the image to another cluster. Without a config, the new cluster is not known.
 	content.AnyCluster = isSameFile(imagePath, path) || renderErr != nil
 	outputs := WithCompanions(output.Output{Path: path, Content: content, Force: force}, info.Format)

@@ -110,7 +110,7 @@ func (s *session) resolveContainer(ctx context.Context, wanted blueprint.Contain
 
 // download brings what a lock names into the cache, so that a build needs no network.
 func (s *session) download(ctx context.Context, pinned lock.Lock) error {
-	builder := debian.Builder{Cache: s.cache, Progress: s.progress, Archive: s.archive, Lock: pinned}
+	builder := debian.Builder{Cache: s.cache, Progress: s.progress, Archive: s.archive, Lock: pinned, Sealed: true}
 	if err := builder.Download(ctx); err != nil {
 		return err
 	}

@@ -25,6 +25,7 @@ const (
 	sectorSize      = 512
 	gptMagic        = "EFI PART"
 	maxGPTTableSize = 1 << 20
+	luksLabelOffset = 24
 )
 
 type gptHeader struct {
@@ -130,6 +131,9 @@ func findConfigPartition(disk *io.SectionReader) (offset int64, err error) {
 	}
 	if i := slices.IndexFunc(partitions, func(p Partition) bool { return p.Name == PartitionName }); i >= 0 {
 		return partitions[i].Start, nil
+	}
+	if slices.ContainsFunc(partitions, func(p Partition) bool { return hasMagic(disk, p.Start+luksLabelOffset, bootlayout.SealedLabel) }) {
+		return 0, problem.New("this sealed disk has booted, and is encrypted", "name the image that 'imgbuild build' wrote")
 	}
 	return 0, NoAreaError{Raw, "this disk has no " + PartitionName + " partition: " + noAreaRemedy}
 }

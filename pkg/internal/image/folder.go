@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"imgbuild/internal/osimage/bootlayout"
 	"imgbuild/internal/osimage/configarea"
 	"imgbuild/internal/sys/atomicfile"
 	"imgbuild/internal/text/problem"
@@ -18,6 +19,9 @@ const FolderInfoFile = "imgbuild.json"
 // OSTreeConfigSuffix names the config of a repository. It lies beside the folder, as that is made to be served.
 const OSTreeConfigSuffix = ".config.ign"
 
+// BootImageFile, in a sealed ostree output, holds the outline of the commit's signed boot image.
+const BootImageFile = "boot-image.json"
+
 // ostreeConfigInside is where the first release put the config.
 const ostreeConfigInside = "config.ign"
 
@@ -26,10 +30,12 @@ const (
 	PXEKernel    = "vmlinuz"
 	PXEInitramfs = "initrd.img"
 	// PXEConfig is the config archive, which is loaded as a second initramfs.
-	PXEConfig     = "config.img"
+	PXEConfig     = bootlayout.PXEConfigFile
 	PXEScript     = "boot.ipxe"
 	PXEBIOSLoader = "undionly.kpxe"
 	PXEUEFILoader = "snponly.efi"
+	// PXESignedImage takes the place of the kernel and the initramfs in a sealed image.
+	PXESignedImage = "sealed.efi"
 )
 
 // WriteFolderInfo writes the description into an ostree or PXE output folder.

@@ -73,6 +73,8 @@ type Info struct {
 	Paths map[string]field.Entry `json:"paths,omitempty"`
 	// KernelArgs are set for a PXE image, which has no boot menu to hold them.
 	KernelArgs []string `json:"kernelArgs,omitempty"`
+	// SealingKey is the ID of the key that a sealed image is signed with.
+	SealingKey string `json:"sealingKey,omitempty"`
 	// Erased is set on reading the disk of a node that has wiped its config.
 	Erased bool `json:"-"`
 	// Booted is set on reading a disk on which Ignition has run.

@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"io"
 	"math"
+
+	"imgbuild/internal/osimage/bootlayout"
 )
 
 // ISOAreaPath is the embed area, which the boot loader must load as an initrd.
-const ISOAreaPath = "/images/ignition.img"
+const ISOAreaPath = bootlayout.ISOConfigPath
 
 const (
 	isoPointerPath = "/coreos/igninfo.json"

@@ -12,6 +12,7 @@ import (
 	bootstraputil "k8s.io/cluster-bootstrap/token/util"
 
 	"imgbuild/internal/api/netbootapi"
+	"imgbuild/internal/api/sealing"
 	"imgbuild/pkg/internal/cluster/admin"
 	"imgbuild/pkg/internal/cluster/client"
 	"imgbuild/pkg/internal/cluster/clusterdir"
@@ -47,6 +48,9 @@ func (s *server) claim(w http.ResponseWriter, r *http.Request) {
 			s.fleet.Withdraw(grant, err)
 			answer = netbootapi.Answer{Verdict: netbootapi.Wait, Message: "the server cannot make this machine's config: see its status page"}
 		}
+	}
+	if answer.Order != nil && s.sealingKey != nil {
+		answer.Signature = sealing.Sign(s.sealingKey.Settings, sealing.ForOrder, answer.Order)
 	}
 	writeJSON(w, answer)
 }

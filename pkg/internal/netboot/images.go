@@ -80,7 +80,11 @@ func openImage(path string) (i *servedImage, err error) {
 			WithRemedy("give addresses in the inventory")
 	}
 	errs := []error{err, ipxe.CheckArgs(i.info.KernelArgs)}
-	for _, name := range []string{image.PXEKernel, image.PXEInitramfs, bootlayout.RootFile} {
+	names := []string{image.PXEKernel, image.PXEInitramfs, bootlayout.RootFile}
+	if i.isSealed() {
+		names = []string{image.PXESignedImage, bootlayout.RootFile}
+	}
+	for _, name := range names {
 		i.files[name], err = os.Open(filepath.Join(path, name))
 		errs = append(errs, incomplete(err))
 	}
@@ -90,6 +94,8 @@ func openImage(path string) (i *servedImage, err error) {
 	}
 	return i, errors.Join(errs...)
 }
+
+func (i *servedImage) isSealed() bool { return i.info.SealingKey != "" }
 
 func incomplete(err error) error {
 	if err != nil {

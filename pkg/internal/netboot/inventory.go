@@ -149,7 +149,7 @@ func (s *server) entry(m inventory.Machine) installs.Entry {
 		entry.Install = s.site.InstallFor(m, image.node.Install)
 	}
 	switch {
-	case !m.HasHardware():
+	case !m.IsKnownAtBoot():
 		entry.Blocker = "its row has no MAC and no serial number to know it by: add one"
 	case image == nil:
 		entry.Blocker = fmt.Sprintf("%s has no %s image: build one with --format=pxe, and start the server again", s.options.Images, m.Role)

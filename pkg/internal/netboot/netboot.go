@@ -7,10 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"net/netip"
 	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
@@ -21,6 +23,7 @@ import (
 	"imgbuild/pkg/internal/cluster/client"
 	"imgbuild/pkg/internal/cluster/clusterdir"
 	"imgbuild/pkg/internal/image/personalize"
+	"imgbuild/pkg/internal/image/sealingkey"
 	"imgbuild/pkg/internal/netboot/installs"
 	"imgbuild/pkg/internal/netboot/pxe"
 	"imgbuild/pkg/internal/netboot/statuspage"
@@ -56,10 +59,12 @@ type server struct {
 	api     *client.API
 	site    *personalize.Site
 	images  images
-	link    pxe.Link
-	url     string
-	fleet   *installs.Rollout
-	leases  *pxe.Leases
+	// sealingKey is nil unless an image is sealed.
+	sealingKey *sealingkey.Key
+	link       pxe.Link
+	url        string
+	fleet      *installs.Rollout
+	leases     *pxe.Leases
 	// rendering bounds the configs that are made at one time.
 	rendering chan struct{}
 
@@ -102,12 +107,26 @@ func (s *server) load() error {
 	if err := errors.Join(clusterErr, siteErr, imagesErr, linkErr, checkReleases(s.options.Releases)); err != nil {
 		return err
 	}
+	if err := s.loadSealingKey(); err != nil {
+		return err
+	}
 	var errs []error
 	for _, image := range s.images {
 		_, err := s.site.RenderFor(image.info, image.embedded)
 		errs = append(errs, err)
 	}
 	return errors.Join(errs...)
+}
+
+// loadSealingKey finds the key that a sealed image's orders must be signed with.
+func (s *server) loadSealingKey() (err error) {
+	if !slices.ContainsFunc(slices.Collect(maps.Values(s.images)), (*servedImage).isSealed) {
+		return nil
+	}
+	if s.sealingKey, err = s.site.InCluster(s.cluster).SealingKey(); err == nil {
+		s.site = s.site.WithSealingKey(s.sealingKey)
+	}
+	return err
 }
 
 func (s *server) say(line string) {

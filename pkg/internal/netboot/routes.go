@@ -19,6 +19,7 @@ import (
 	"imgbuild/internal/api/netbootapi"
 	"imgbuild/internal/osimage/bootlayout"
 	"imgbuild/pkg/internal/build/ipxe"
+	"imgbuild/pkg/internal/image"
 	"imgbuild/pkg/internal/netboot/installs"
 	"imgbuild/pkg/internal/netboot/pxe"
 )
@@ -45,14 +46,20 @@ func (s *server) machineRoutes() http.Handler {
 	if s.options.Releases != "" {
 		addReleases(routes, s.options.Releases)
 	}
-	return routes
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set(netbootapi.ServerHeader, "1")
+		routes.ServeHTTP(w, r)
+	})
 }
 
 // loaders are the files of TFTP. On UEFI, iPXE looks for autoexec.ipxe beside itself.
 func (s *server) loaders() map[string][]byte {
 	files := map[string][]byte{"autoexec.ipxe": ipxe.Ask(s.url+machinePath, true)}
 	for _, role := range slices.Sorted(maps.Keys(s.images)) {
-		maps.Copy(files, s.images[role].loaders)
+		// A signed loader also runs without Secure Boot, so it serves both kinds of image.
+		if files[image.PXEUEFILoader] == nil || s.images[role].isSealed() {
+			maps.Copy(files, s.images[role].loaders)
+		}
 	}
 	return files
 }
@@ -72,9 +79,12 @@ func (s *server) direct(w http.ResponseWriter, r *http.Request) {
 	}
 	switch direction := s.fleet.Boot(sighting); {
 	case direction.Role != "":
-		info := s.images[direction.Role].info
+		info, boot := s.images[direction.Role].info, ipxe.Boot
+		if info.SealingKey != "" {
+			boot = ipxe.BootSealed
+		}
 		// The arguments were checked when the image was opened.
-		script, _ := ipxe.Boot(s.url+netbootapi.ImagePath(info.Commit), append(slices.Clone(info.KernelArgs), bootlayout.ServerArg+"="+s.url))
+		script, _ := boot(s.url+netbootapi.ImagePath(info.Commit), append(slices.Clone(info.KernelArgs), bootlayout.ServerArg+"="+s.url))
 		writeScript(w, script)
 	case direction.Installation != "":
 		writeScript(w, ipxe.Disk(bootlayout.ReceiptPath(direction.Installation)))
@@ -105,13 +115,13 @@ func peerOf(r *http.Request) string {
 }
 
 func (s *server) sendFile(w http.ResponseWriter, r *http.Request) {
-	image := s.images.withCommit(r.PathValue("commit"))
-	if image == nil || image.files[r.PathValue("name")] == nil {
+	served := s.images.withCommit(r.PathValue("commit"))
+	if served == nil || served.files[r.PathValue("name")] == nil {
 		http.NotFound(w, r)
 		return
 	}
 	// Each request needs a position of its own in the file.
-	file, err := os.Open(fmt.Sprintf("/proc/self/fd/%d", image.files[r.PathValue("name")].Fd()))
+	file, err := os.Open(fmt.Sprintf("/proc/self/fd/%d", served.files[r.PathValue("name")].Fd()))
 	if err != nil {
 		http.Error(w, "the server is busy", http.StatusServiceUnavailable)
 		return

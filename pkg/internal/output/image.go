@@ -19,12 +19,12 @@ import (
 )
 
 // Image describes an image with that node config. The role is empty for one that is not imgbuild's.
-func Image(role nodeconfig.Role, format string, node nodeconfig.Config) Content {
+func Image(role nodeconfig.Role, format string, sealed bool, node nodeconfig.Config) Content {
 	kind := fmt.Sprintf("a %s's %s image", role, format)
 	if role == "" {
 		kind = fmt.Sprintf("another system's %s image", format)
 	}
-	return Content{Kind: Kind(kind), Cluster: node.Join.AllPins()}
+	return Content{Kind: Kind(kind), Cluster: node.Join.AllPins(), Sealed: sealed}
 }
 
 func readImage(path string) Content {
@@ -33,7 +33,7 @@ func readImage(path string) Content {
 		return Content{}
 	}
 	node, _, err := personalize.NodeConfig(embedded)
-	content := Image(info.Image.Role, info.Format, node)
+	content := Image(info.Image.Role, info.Format, info.SealingKey != "", node)
 	switch {
 	case info.Booted:
 		content.Use = "has booted"
@@ -80,7 +80,7 @@ func readRecordedImage(path string) Content {
 		return Content{}
 	}
 	role, _, _ := strings.Cut(filepath.Base(imagePath), ".")
-	content := Image(nodeconfig.Role(role), image.FormatOfName(imagePath), nodeconfig.Config{})
+	content := Image(nodeconfig.Role(role), image.FormatOfName(imagePath), false, nodeconfig.Config{})
 	content.Cluster = checksums.Cluster(imagePath)
 	if digest, err := filesum.OfFile(context.Background(), path); err != nil || digest != listed[path] {
 		content.Use = "has booted or was changed"

@@ -27,6 +27,8 @@ type Content struct {
 	Cluster []string
 	// AnyCluster is set for a new output that may replace one of any cluster.
 	AnyCluster bool
+	// Sealed is set for a sealed image. One forgotten flag must not turn it into a plain one.
+	Sealed bool
 	// Use says what has happened to it since it was written, as in "has booted". It is empty if nothing has.
 	Use string
 }
@@ -121,6 +123,8 @@ func (c Content) lossOf(old Content) string {
 		return fmt.Sprintf("a file that is not %s, or is damaged", c.Kind)
 	case old.Kind != c.Kind:
 		return fmt.Sprintf("%s with %s", old.Kind, c.Kind)
+	case old.Sealed && !c.Sealed:
+		return "a sealed image with one that is not sealed"
 	case len(old.Cluster) == 0 || sameCluster || c.AnyCluster:
 		return ""
 	case len(c.Cluster) == 0:

@@ -3,6 +3,8 @@ package output
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
+	"strings"
 
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/util/cert"
@@ -65,6 +67,9 @@ func readManifest(text []byte) Content {
 	return content
 }
 
+// KubeconfigOf is the kind of one person's kubeconfig.
+func KubeconfigOf(user string) Kind { return Kind(fmt.Sprintf("the kubeconfig of %.64q", user)) }
+
 // Credential describes a kubeconfig or a join command.
 func Credential(text []byte) Content {
 	if bytes.HasPrefix(text, []byte("kubeadm join ")) && bytes.Count(text, []byte("\n")) == 1 {
@@ -77,12 +82,12 @@ func Credential(text []byte) Content {
 		return Content{}
 	}
 	edited := Content{Kind: "a kubeconfig", Use: "has entries or settings of its own"}
-	context := config.Contexts[config.CurrentContext]
-	if context == nil || len(config.Contexts) != 1 || len(config.Clusters) != 1 || len(config.AuthInfos) != 1 {
+	current := config.Contexts[config.CurrentContext]
+	if current == nil || len(config.Contexts) != 1 || len(config.Clusters) != 1 || len(config.AuthInfos) != 1 {
 		return edited
 	}
-	server, user := config.Clusters[context.Cluster], config.AuthInfos[context.AuthInfo]
-	if server == nil || user == nil || context.Namespace != "" || config.CurrentContext != context.AuthInfo+"@"+context.Cluster {
+	server, user := config.Clusters[current.Cluster], config.AuthInfos[current.AuthInfo]
+	if server == nil || user == nil || current.Namespace != "" || config.CurrentContext != current.AuthInfo+"@"+current.Cluster {
 		return edited
 	}
 	cas, err := cert.ParseCertsPEM(server.CertificateAuthorityData)
@@ -95,10 +100,12 @@ func Credential(text []byte) Content {
 		content.Cluster = append(content.Cluster, joinfile.Pin(ca))
 	}
 	switch {
-	case context.AuthInfo == "bootstrap" && user.Token != "":
+	case current.AuthInfo == "bootstrap" && user.Token != "":
 		content.Kind = Token
-	case context.AuthInfo == context.Cluster+"-admin" && len(user.ClientKeyData) > 0:
+	case current.AuthInfo == current.Cluster+"-admin" && len(user.ClientKeyData) > 0:
 		content.Kind = Kubeconfig
+	case strings.HasPrefix(current.AuthInfo, current.Cluster+":") && len(user.ClientKeyData) > 0:
+		content.Kind = KubeconfigOf(strings.TrimPrefix(current.AuthInfo, current.Cluster+":"))
 	default:
 		return edited
 	}

@@ -4,10 +4,12 @@ package stick
 
 import (
 	"bytes"
+	"crypto/ed25519"
 	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/diskfs/go-diskfs/backend/file"
 	"github.com/diskfs/go-diskfs/filesystem/fat32"
@@ -17,6 +19,7 @@ import (
 
 	"imgbuild/internal/api/joinfile"
 	"imgbuild/internal/api/joinfile/detect"
+	"imgbuild/internal/api/sealing"
 	"imgbuild/internal/api/stickreport"
 	"imgbuild/internal/sys/atomicfile"
 )
@@ -37,6 +40,22 @@ type Content struct {
 	// Credential is a bootstrap kubeconfig.
 	Credential []byte
 	Profile    joinfile.Profile
+	// SigningKey, if set, signs the stick for sealed nodes until Expires.
+	SigningKey ed25519.PrivateKey
+	Expires    time.Time
+}
+
+// files returns the content by name.
+func (c Content) files() (map[string][]byte, error) {
+	files := map[string][]byte{credentialName: c.Credential, stickreport.MarkerFile: []byte(stickreport.Marker)}
+	profile, err := c.profile()
+	if profile != nil {
+		files[profileName] = profile
+	}
+	if c.SigningKey != nil {
+		files[sealing.StickSignatureFile] = sealing.NewStick(files, c.Expires).Sign(c.SigningKey)
+	}
+	return files, err
 }
 
 // profile returns nil if there is nothing to say.
@@ -52,25 +71,24 @@ func (c Content) profile() ([]byte, error) {
 // WriteFolder writes into imgbuild/ under dir, and leaves all else there alone.
 func (c Content) WriteFolder(dir string) error {
 	dir = filepath.Join(dir, folder)
-	profile, err := c.profile()
+	files, err := c.files()
 	if err := errors.Join(err, os.MkdirAll(dir, 0o700)); err != nil {
 		return err
 	}
 	// At no moment does one machine's credential lie beside another's name.
-	for _, name := range []string{credentialName, profileName} {
+	for _, name := range []string{credentialName, profileName, sealing.StickSignatureFile} {
 		if err := os.Remove(filepath.Join(dir, name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 	}
-	if err := atomicfile.Write(filepath.Join(dir, stickreport.MarkerFile), []byte(stickreport.Marker), 0o600); err != nil {
-		return err
-	}
-	if profile != nil {
-		if err := atomicfile.Write(filepath.Join(dir, profileName), profile, 0o600); err != nil {
-			return err
+	for _, name := range []string{stickreport.MarkerFile, profileName, sealing.StickSignatureFile, credentialName} {
+		if data, wanted := files[name]; wanted {
+			if err := atomicfile.Write(filepath.Join(dir, name), data, 0o600); err != nil {
+				return err
+			}
 		}
 	}
-	return errors.Join(atomicfile.Write(filepath.Join(dir, credentialName), c.Credential, 0o600), atomicfile.Sync(filepath.Dir(dir)))
+	return atomicfile.Sync(filepath.Dir(dir))
 }
 
 // NewImage returns an empty image that is in memory only.
@@ -83,21 +101,26 @@ func NewImage() (*os.File, error) {
 	return image, image.Truncate(Size)
 }
 
-// WriteImage fills an empty file with one FAT partition, which every computer can open. The files
-// go in its top folder: in any other, the library writes an entry that fsck rejects.
+// WriteImage fills an empty file with a join stick.
 func (c Content) WriteImage(image *os.File) error {
-	profile, err := c.profile()
-	if err := errors.Join(err, partition(image, Size)); err != nil {
+	files, err := c.files()
+	if err != nil {
+		return err
+	}
+	return WriteFiles(image, files)
+}
+
+// WriteFiles fills an empty file with one FAT partition, which every computer can open. The files
+// go in its top folder: in any other, the library writes an entry that fsck rejects.
+func WriteFiles(image *os.File, files map[string][]byte) error {
+	if err := partition(image, Size); err != nil {
 		return err
 	}
 	volume, err := fat32.Create(file.New(image, false), Size-volumeStart, volumeStart, sectorSize, detect.StickLabel, false)
 	if err != nil {
 		return err
 	}
-	for name, data := range map[string][]byte{credentialName: c.Credential, profileName: profile, stickreport.MarkerFile: []byte(stickreport.Marker)} {
-		if data == nil {
-			continue
-		}
+	for name, data := range files {
 		out, err := volume.OpenFile(name, os.O_CREATE|os.O_RDWR)
 		if err != nil {
 			return err

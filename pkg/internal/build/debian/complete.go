@@ -21,8 +21,8 @@ type demand struct {
 	set *[]lock.Package
 	// installed come with their dependencies, and unpacked without.
 	installed, unpacked []string
-	// onSystem says that the set holds only what System does not.
-	onSystem bool
+	// base is a set whose packages this one does not repeat, if there is one.
+	base *[]lock.Package
 	// only is the one use that needs the set, if any is.
 	only Use
 }
@@ -34,24 +34,27 @@ type Use string
 const (
 	ControlPlane Use = "control plane"
 	Netboot      Use = "network boot"
+	Sealed       Use = "sealed images"
 )
 
-// demandsOn lists System before the sets that lie on it.
+// demandsOn lists each base before the sets that lie on it.
 func demandsOn(pinned *lock.Debian, arch string) []demand {
 	return []demand{
 		{set: &pinned.System, installed: systemPackages},
-		{set: &pinned.Initramfs, installed: initramfsPackages, onSystem: true},
-		{set: &pinned.ControlPlane, installed: controlPlanePackages, onSystem: true, only: ControlPlane},
+		{set: &pinned.Initramfs, installed: initramfsPackages, base: &pinned.System},
+		{set: &pinned.ControlPlane, installed: controlPlanePackages, base: &pinned.System, only: ControlPlane},
 		{set: &pinned.Tools, installed: toolPackages, unpacked: architectures[arch].bootLoaders},
 		{set: &pinned.Parts, unpacked: partPackages},
 		{set: &pinned.Firmware, unpacked: firmwarePackages},
 		{set: &pinned.Netboot, unpacked: netbootPackages, only: Netboot},
+		{set: &pinned.Sealed, installed: sealedPackages, base: &pinned.System, only: Sealed},
+		{set: &pinned.Signing, installed: signingPackages, unpacked: architectures[arch].bootLoaders, base: &pinned.Tools, only: Sealed},
 	}
 }
 
-func (d demand) present(pinned lock.Debian) []lock.Package {
-	if d.onSystem {
-		return slices.Concat(*d.set, pinned.System)
+func (d demand) present() []lock.Package {
+	if d.base != nil {
+		return slices.Concat(*d.set, *d.base)
 	}
 	return *d.set
 }
@@ -69,7 +72,7 @@ func Missing(pinned lock.Debian, arch string, uses ...Use) []string {
 	var names []string
 	for _, d := range demandsOn(&pinned, arch) {
 		if d.only == "" || slices.Contains(uses, d.only) {
-			names = append(names, absentFrom(d.present(pinned), slices.Concat(d.installed, d.unpacked))...)
+			names = append(names, absentFrom(d.present(), slices.Concat(d.installed, d.unpacked))...)
 		}
 	}
 	slices.Sort(names)
@@ -103,7 +106,7 @@ func (a *Archive) Complete(ctx context.Context, pinned lock.Debian) (lock.Debian
 }
 
 func (a *Archive) additions(ctx context.Context, d demand, pinned lock.Debian, holding []string) (added []lock.Package, err error) {
-	present := d.present(pinned)
+	present := d.present()
 	if requests := absentFrom(present, d.installed); len(requests) > 0 {
 		for _, pkg := range present {
 			if !slices.Contains(d.unpacked, pkg.Name) {

@@ -12,6 +12,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"imgbuild/pkg/internal/build/lock"
 	"imgbuild/pkg/internal/cache"
@@ -27,6 +28,8 @@ type Builder struct {
 	Progress *progress.Display
 	Archive  *Archive
 	Lock     lock.Lock
+	// Sealed builds an OS that can boot from a signed image and an encrypted disk.
+	Sealed bool
 }
 
 // sources holds the files that go into images.
@@ -34,9 +37,13 @@ type Builder struct {
 //go:embed files
 var sources embed.FS
 
-// Download brings every package of the lock into the cache.
+// Download brings the packages of the lock into the cache. Those for sealed images come only with Sealed.
 func (b *Builder) Download(ctx context.Context) error {
-	_, err := b.debs(ctx, b.Lock.Debian.All())
+	sets := b.Lock.Debian
+	if !b.Sealed {
+		sets.Sealed, sets.Signing = nil, nil
+	}
+	_, err := b.debs(ctx, sets.All())
 	return err
 }
 
@@ -57,6 +64,11 @@ func debName(pkg lock.Package) string { return "debs/" + pkg.SHA256 + ".deb" }
 // Tools returns the tree that sandboxes take their programs and boot loaders from.
 func (b *Builder) Tools(ctx context.Context) (string, error) {
 	return b.unpackStage(ctx, "tools", "Unpacking the build tools", b.Lock.Debian.Tools, fillTools)
+}
+
+// SigningTools is Tools with the programs that sign a boot image.
+func (b *Builder) SigningTools(ctx context.Context) (string, error) {
+	return b.unpackStage(ctx, "tools", "Unpacking the signing tools", slices.Concat(b.Lock.Debian.Tools, b.Lock.Debian.Signing), fillTools)
 }
 
 func fillTools(ctx context.Context, debs []string, dir string) error {

@@ -3,6 +3,8 @@ package debian
 import (
 	"context"
 	"os"
+	"path"
+	"slices"
 
 	"imgbuild/internal/sys/command"
 	"imgbuild/pkg/internal/build/lock"
@@ -11,7 +13,12 @@ import (
 
 const initramfsFile = "initramfs.img"
 
-var initramfsJob = sandbox.Job[[]lock.Package]{Name: "initramfs", Work: runDracut}
+type initramfsInput struct {
+	Packages []lock.Package
+	Sealed   bool
+}
+
+var initramfsJob = sandbox.Job[initramfsInput]{Name: "initramfs", Work: runDracut}
 
 func init() { initramfsJob.Serve() }
 
@@ -19,14 +26,17 @@ func init() { initramfsJob.Serve() }
 // appended to it later, so that a change to that does not run dracut again.
 func (b *Builder) initramfs(ctx context.Context, tools, packages string) (string, error) {
 	extra := b.Lock.Debian.Initramfs
-	return sandboxStage[[]lock.Package]{
-		job: initramfsJob, input: extra, step: "Making the initramfs", tools: tools, debs: extra,
+	if b.Sealed {
+		extra = slices.Compact(slices.SortedFunc(slices.Values(slices.Concat(extra, b.Lock.Debian.Sealed)), byName))
+	}
+	return sandboxStage[initramfsInput]{
+		job: initramfsJob, input: initramfsInput{extra, b.Sealed}, step: "Making the initramfs", tools: tools, debs: extra,
 		earlier: map[string]string{"packages": packages},
 	}.run(ctx, b)
 }
 
 // runDracut works on a copy of the OS, which keeps dracut itself out of the image.
-func runDracut(ctx context.Context, extra []lock.Package) error {
+func runDracut(ctx context.Context, input initramfsInput) error {
 	if err := restoreTree(ctx); err != nil {
 		return err
 	}
@@ -34,11 +44,18 @@ func runDracut(ctx context.Context, extra []lock.Package) error {
 	if err != nil {
 		return err
 	}
-	if err := unpack(ctx, inputDebs(extra), tree); err != nil {
+	if err := unpack(ctx, inputDebs(input.Packages), tree); err != nil {
 		return err
 	}
 	if err := copyIntoTree(sources, "files/dracut", "/usr/lib/dracut/modules.d/90imgbuild"); err != nil {
 		return err
+	}
+	config := "/usr/lib/dracut/modules.d/90imgbuild/dracut.conf"
+	if input.Sealed {
+		config = "/usr/lib/dracut/modules.d/91imgbuild-sealed/dracut.conf"
+		if err := copyIntoTree(sources, "files/dracut-sealed", path.Dir(config)); err != nil {
+			return err
+		}
 	}
 	if err := copyIntoTree(sources, "files/shared", "/"); err != nil {
 		return err
@@ -49,8 +66,7 @@ func runDracut(ctx context.Context, extra []lock.Package) error {
 	if err := os.MkdirAll(tree+"/var/tmp", 0o755); err != nil {
 		return err
 	}
-	err = inTree(ctx, "dracut", "--conf", "/usr/lib/dracut/modules.d/90imgbuild/dracut.conf", "--confdir", "/var/tmp",
-		"--kver", version, "/"+initramfsFile)
+	err = inTree(ctx, "dracut", "--conf", config, "--confdir", "/var/tmp", "--kver", version, "/"+initramfsFile)
 	if err != nil {
 		return err
 	}

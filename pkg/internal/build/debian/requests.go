@@ -56,6 +56,7 @@ func MergeVMwareSet(pinned lock.Debian) lock.Debian {
 	pinned.System = slices.SortedFunc(slices.Values(slices.Concat(pinned.System, pinned.VMware)), byName)
 	pinned.Initramfs = slices.DeleteFunc(slices.Clone(pinned.Initramfs), merged)
 	pinned.ControlPlane = slices.DeleteFunc(slices.Clone(pinned.ControlPlane), merged)
+	pinned.Sealed = slices.DeleteFunc(slices.Clone(pinned.Sealed), merged)
 	pinned.VMware = nil
 	return pinned
 }

@@ -19,7 +19,8 @@ import (
 
 // Selection returns the packages that this release asks for by itself.
 func Selection() []string {
-	return slices.Concat(toolPackages, systemPackages, initramfsPackages, controlPlanePackages, firmwarePackages, netbootPackages, partPackages, nftPackages)
+	return slices.Concat(toolPackages, systemPackages, initramfsPackages, controlPlanePackages, firmwarePackages, netbootPackages, partPackages, nftPackages,
+		sealedPackages, signingPackages)
 }
 
 // Resolve pins the base's and the blueprint's packages, and returns the index's date.
@@ -84,10 +85,14 @@ func selectPackages(arch architecture, wanted []string, list func(verb string, r
 		Firmware:     list("download", firmwarePackages...),
 		Netboot:      list("download", netbootPackages...),
 		ControlPlane: list("install", slices.Concat(system, controlPlanePackages)...),
+		Sealed:       list("install", slices.Concat(system, sealedPackages)...),
+		Signing:      list("install", slices.Concat(toolPackages, signingPackages)...),
 	}
 	inSystem := func(pkg lock.Package) bool { return slices.Contains(pinned.System, pkg) }
 	pinned.Initramfs = slices.DeleteFunc(pinned.Initramfs, inSystem)
 	pinned.ControlPlane = slices.DeleteFunc(pinned.ControlPlane, inSystem)
+	pinned.Sealed = slices.DeleteFunc(pinned.Sealed, inSystem)
+	pinned.Signing = slices.DeleteFunc(pinned.Signing, func(pkg lock.Package) bool { return slices.Contains(pinned.Tools, pkg) })
 	// The kernel's dependencies would make an initramfs and a boot menu of their own.
 	pinned.Kernel = slices.DeleteFunc(pinned.Kernel, func(pkg lock.Package) bool { return !isKernel(pkg.Name) })
 	return pinned

@@ -78,6 +78,15 @@ var (
 // netbootPackages give a PXE image its boot loaders.
 var netbootPackages = []string{"ipxe"}
 
+// tpmLibraries are loaded by systemd when it needs them, so no package depends on them.
+var tpmLibraries = []string{"libtss2-esys-3.0.2-0t64", "libtss2-mu-4.0.1-0t64", "libtss2-rc0t64", "libtss2-tcti-device0t64"}
+
+// sealedPackages unlock disks, and repair the ESP.
+var sealedPackages = append([]string{"cryptsetup-bin", "systemd-cryptsetup", "dmsetup", "dosfstools"}, tpmLibraries...)
+
+// signingPackages make and sign a boot image. The first of them gives a sealed medium its boot loader.
+var signingPackages = append([]string{"systemd-boot-efi", "systemd-ukify", "systemd", "sbsigntool", "efitools"}, tpmLibraries...)
+
 const keepalivedPackage = "keepalived"
 
 // BootLoaders returns the lock's tool packages whose files go onto media.
@@ -85,6 +94,11 @@ func BootLoaders(pinned lock.Lock) []lock.Package {
 	return slices.DeleteFunc(slices.Clone(pinned.Debian.Tools), func(pkg lock.Package) bool {
 		return !slices.Contains(architectures[pinned.Arch].bootLoaders, pkg.Name)
 	})
+}
+
+// SealedBootLoader returns the package whose files go onto a sealed medium.
+func SealedBootLoader(pinned lock.Lock) []lock.Package {
+	return slices.DeleteFunc(slices.Clone(pinned.Debian.Signing), func(pkg lock.Package) bool { return pkg.Name != signingPackages[0] })
 }
 
 // WithoutReplaced leaves out the packages whose programs imgbuild brings itself. An earlier lock pins them, and a

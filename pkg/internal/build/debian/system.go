@@ -15,6 +15,7 @@ import (
 	"imgbuild/internal/sys/command"
 	"imgbuild/internal/sys/filesum"
 	"imgbuild/pkg/blueprint"
+	"imgbuild/pkg/internal/build/lock"
 	"imgbuild/pkg/internal/build/payload"
 	"imgbuild/pkg/internal/build/sandbox"
 	"imgbuild/pkg/internal/build/sysroot"
@@ -78,6 +79,8 @@ type systemInput struct {
 	Customizations blueprint.Customizations
 	// MachineFiles must not be in an image.
 	MachineFiles []string
+	// Sealed are the packages to unpack into a sealed OS.
+	Sealed []lock.Package `json:",omitempty"`
 }
 
 var systemJob = sandbox.Job[systemInput]{Name: "system", Work: composeSystem}
@@ -87,6 +90,9 @@ func init() { systemJob.Serve() }
 // System adds the payload and the blueprint to the base, and deploys the result.
 func (b *Builder) System(ctx context.Context, base Base, bp *blueprint.Blueprint, node payload.Payload, programs BootPrograms) (System, error) {
 	input := systemInput{Payload: node, Customizations: partOfOS(bp.Customizations), MachineFiles: machinefiles.Paths()}
+	if b.Sealed {
+		input.Sealed = b.Lock.Debian.Sealed
+	}
 	bootDigest, bootErr := b.Cache.Digest(programs.Boot)
 	ignitionDigest, ignitionErr := b.Cache.Digest(programs.Ignition)
 	if err := errors.Join(bootErr, ignitionErr); err != nil {
@@ -102,6 +108,11 @@ func (b *Builder) System(ctx context.Context, base Base, bp *blueprint.Blueprint
 
 	dir, err := b.Cache.Entry(ctx, "system", key, func(dir string) error {
 		inputs := map[string]string{"packages": base.packages, "initramfs": base.initramfs, "boot": programs.Boot, "ignition": programs.Ignition}
+		debs, err := b.debs(ctx, input.Sealed)
+		if err != nil {
+			return err
+		}
+		maps.Copy(inputs, debs)
 		for _, file := range node.Files {
 			inputs["payload"+file.Path] = file.Source
 		}
@@ -124,6 +135,7 @@ func composeSystem(ctx context.Context, input systemInput) error {
 		func() error { return checkNoGeneratedKeys(tree, input.Customizations.Files, input.MachineFiles) },
 		func() error { return stabilizeIDs(ctx, input.Customizations) },
 		adjustPackageDefaults,
+		func() error { return addSealedPackages(ctx, input.Sealed) },
 		func() error { return addOwnFiles(ctx, input.Payload) },
 		func() error { return removeMachineFiles(ctx, input.MachineFiles) },
 		addInitramfs,
@@ -175,6 +187,27 @@ func addOwnFiles(ctx context.Context, node payload.Payload) error {
 		systemctl(ctx, "mask", idleUnits...),
 		systemctl(ctx, "set-default", "multi-user.target"),
 	)...)
+}
+
+// measuringUnits start on every machine that has booted a signed image. The initramfs has done all the measuring
+// that the disk's key depends on, and they would add seconds to each boot.
+var measuringUnits = []string{
+	"systemd-pcrmachine.service", "systemd-pcrphase-sysinit.service", "systemd-pcrphase.service", "systemd-pcrextend.socket", "systemd-pcrlock.socket",
+	"systemd-tpm2-setup-early.service", "systemd-tpm2-setup.service",
+}
+
+// addSealedPackages runs none of their scripts, so that sealed and plain images share the installed packages.
+func addSealedPackages(ctx context.Context, packages []lock.Package) error {
+	if len(packages) == 0 {
+		return nil
+	}
+	if err := unpack(ctx, inputDebs(packages), tree); err != nil {
+		return err
+	}
+	return errors.Join(
+		// Without the scripts there is no user for these to name, and only root needs the TPM.
+		removeInTree("usr/lib/udev/rules.d/*-tpm-udev.rules", "usr/lib/tmpfiles.d/tpm-udev.conf"),
+		systemctl(ctx, "mask", measuringUnits...))
 }
 
 func listCNIDigests(ctx context.Context) error {

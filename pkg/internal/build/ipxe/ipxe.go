@@ -55,5 +55,11 @@ func Boot(folder string, args []string) ([]byte, error) {
 	return render("boot", struct{ Folder, Args string }{folder, strings.Join(args, " ")}), CheckArgs(args)
 }
 
+// BootSealed starts the signed image in the folder at that URL, which is empty for the script's own. With Secure Boot
+// the image ignores the arguments. Without it, they let it say why it stops.
+func BootSealed(folder string, args []string) ([]byte, error) {
+	return render("sealed", struct{ Folder, Args string }{folder, strings.Join(args, " ")}), CheckArgs(args)
+}
+
 // Disk boots the disk whose ESP holds receipt. Without one, and on BIOS, the firmware chooses.
 func Disk(receipt string) []byte { return render("disk", strings.ReplaceAll(receipt, "/", `\`)) }

@@ -47,11 +47,15 @@ type Debian struct {
 	VMware []Package `json:"vmware,omitempty"`
 	// Netboot gives a PXE image its boot loaders.
 	Netboot []Package `json:"netboot,omitempty"`
+	// Sealed is unpacked into a sealed OS and its initramfs. It holds what they need beyond System.
+	Sealed []Package `json:"sealed,omitempty"`
+	// Signing signs a sealed image. It holds what that needs beyond Tools.
+	Signing []Package `json:"signing,omitempty"`
 }
 
 // All returns the packages of every set. One that is in several comes several times.
 func (d Debian) All() []Package {
-	return slices.Concat(d.Tools, d.System, d.Kernel, d.Firmware, d.Initramfs, d.Parts, d.ControlPlane, d.VMware, d.Netboot)
+	return slices.Concat(d.Tools, d.System, d.Kernel, d.Firmware, d.Initramfs, d.Parts, d.ControlPlane, d.VMware, d.Netboot, d.Sealed, d.Signing)
 }
 
 // Package is one package file.

@@ -91,13 +91,17 @@ func installESP(ctx context.Context, disk *os.File, p bootlayout.Partition) erro
 		os.MkdirAll(dir+"/EFI/imgbuild", 0o755),
 		command.Run(ctx, "grub-editenv", dir+"/"+bootcount.File, "create"),
 		makeESP(ctx, dir, image, p.Size),
-		command.Run(ctx, "dd", "if="+image, "of="+disk.Name(), "bs=1M", fmt.Sprintf("seek=%d", p.Start/mebibyte), "conv=notrunc,sparse"),
+		copyIntoDisk(ctx, image, disk.Name(), p),
 	)
+}
+
+func copyIntoDisk(ctx context.Context, image, disk string, p bootlayout.Partition) error {
+	return command.Run(ctx, "dd", "if="+image, "of="+disk, "bs=1M", fmt.Sprintf("seek=%d", p.Start/mebibyte), "conv=notrunc,sparse")
 }
 
 // installBIOSGRUB does what grub-install does on a real disk: the boot sector learns where
 // the core image starts, and the core image's first sector where the rest does.
-func installBIOSGRUB(ctx context.Context, disk *os.File, p bootlayout.Partition) error {
+func installBIOSGRUB(ctx context.Context, disk *os.File, p bootlayout.Partition, more ...string) error {
 	const (
 		corePath       = sandbox.WorkDir + "/core.img"
 		coreSectorAt   = 0x5c
@@ -105,7 +109,7 @@ func installBIOSGRUB(ctx context.Context, disk *os.File, p bootlayout.Partition)
 		restSectorAt   = sectorSize - 12
 		noOperationX86 = 0x90
 	)
-	if err := makeBIOSImage(ctx, "i386-pc", fmt.Sprintf("(,gpt%d)/grub", bootlayout.BootPartition), corePath); err != nil {
+	if err := makeBIOSImage(ctx, "i386-pc", fmt.Sprintf("(,gpt%d)/grub", bootlayout.BootPartition), corePath, more...); err != nil {
 		return err
 	}
 	boot, bootErr := os.ReadFile(biosGRUBDir + "/boot.img")
@@ -123,8 +127,10 @@ func installBIOSGRUB(ctx context.Context, disk *os.File, p bootlayout.Partition)
 	return errors.Join(bootErr, coreErr)
 }
 
-func writeQCOW2(ctx context.Context, path string) error {
-	if err := command.Run(ctx, "qemu-img", "convert", "-f", "raw", "-O", "qcow2", rawInput, path); err != nil {
+func writeQCOW2(ctx context.Context, path string) error { return convertToQCOW2(ctx, rawInput, path) }
+
+func convertToQCOW2(ctx context.Context, raw, path string) error {
+	if err := command.Run(ctx, "qemu-img", "convert", "-f", "raw", "-O", "qcow2", raw, path); err != nil {
 		return err
 	}
 	return command.Run(ctx, "qemu-img", "resize", "-f", "qcow2", path, spareRoom)

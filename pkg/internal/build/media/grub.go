@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"text/template"
 
@@ -26,10 +27,10 @@ var biosModules = []string{
 	"probe", "loadenv", "search", "serial", "terminal", "echo", "reboot", "ls",
 }
 
-// makeBIOSImage writes a GRUB for BIOS that reads grub.cfg from prefix.
-func makeBIOSImage(ctx context.Context, format, prefix, path string) error {
-	return command.Run(ctx, "grub-mkimage", append([]string{
-		"--directory", biosGRUBDir, "--format", format, "--prefix", prefix, "--output", path}, biosModules...)...)
+// makeBIOSImage writes a GRUB for BIOS that reads grub.cfg from prefix. more are further arguments of grub-mkimage.
+func makeBIOSImage(ctx context.Context, format, prefix, path string, more ...string) error {
+	return command.Run(ctx, "grub-mkimage", slices.Concat([]string{
+		"--directory", biosGRUBDir, "--format", format, "--prefix", prefix, "--output", path}, more, biosModules)...)
 }
 
 // config joins the named files of this package, as templates on data.
@@ -55,13 +56,14 @@ func stageESP(ctx context.Context, name string, grubConfig []byte) (string, erro
 	)
 }
 
-// makeESP writes a FAT filesystem that holds the folder from stageESP.
+// makeESP writes a FAT filesystem that holds the content of dir.
 func makeESP(ctx context.Context, dir, path string, size int64) error {
 	err := command.Run(ctx, "mkfs.fat", "--invariant", "-n", "EFI-SYSTEM", "-C", path, strconv.FormatInt(size/1024, 10))
 	if err != nil {
 		return err
 	}
-	return command.Run(ctx, "mcopy", "-s", "-Q", "-i", path, dir+"/EFI", "::")
+	tops, _ := filepath.Glob(dir + "/*")
+	return command.Run(ctx, "mcopy", slices.Concat([]string{"-s", "-Q", "-i", path}, tops, []string{"::"})...)
 }
 
 func writeFile(path string, data []byte) error {

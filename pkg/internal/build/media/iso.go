@@ -57,15 +57,18 @@ func writeISO(ctx context.Context, in input) error {
 	if err := errors.Join(errs...); err != nil {
 		return err
 	}
-	return command.Run(ctx, "xorriso", "-as", "mkisofs", "-quiet", "-output", output, "-volid", "IMGBUILD", "-rational-rock", "-joliet",
+	// Started from a drive, GRUB looks for its config in the ISO and not in the ESP.
+	return makeISO(ctx, dir, esp, "/EFI="+espDir+"/EFI", isoKernel+"="+systemDir+"/"+sysroot.KernelFile)
+}
+
+// makeISO writes the content of dir, and further files as TARGET=SOURCE.
+func makeISO(ctx context.Context, dir, esp string, more ...string) error {
+	return command.Run(ctx, "xorriso", append([]string{"-as", "mkisofs", "-quiet", "-output", output, "-volid", "IMGBUILD", "-rational-rock", "-joliet",
 		// SOURCE_DATE_EPOCH dates the volume, but not its files.
-		"--set_all_file_dates", "@"+os.Getenv("SOURCE_DATE_EPOCH"),
-		"--grub2-mbr", biosGRUBDir+"/boot_hybrid.img", "-partition_offset", "16", "--mbr-force-bootable",
+		"--set_all_file_dates", "@" + os.Getenv("SOURCE_DATE_EPOCH"),
+		"--grub2-mbr", biosGRUBDir + "/boot_hybrid.img", "-partition_offset", "16", "--mbr-force-bootable",
 		"-append_partition", "2", "0xef", esp, "-appended_part_as_gpt",
 		"-eltorito-boot", isoBIOSImage, "-no-emul-boot", "-boot-load-size", "4", "-boot-info-table", "--grub2-boot-info",
 		"-eltorito-alt-boot", "-e", "--interval:appended_partition_2:all::", "-no-emul-boot",
-		"-graft-points", dir,
-		// Started from a drive, GRUB looks for its config in the ISO and not in the ESP.
-		"/EFI="+espDir+"/EFI",
-		isoKernel+"="+systemDir+"/"+sysroot.KernelFile)
+		"-graft-points", dir}, more...)...)
 }

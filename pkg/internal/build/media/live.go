@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -77,12 +78,21 @@ func writeLiveInitramfs(ctx context.Context, path string, in input, live bootlay
 	grubConfig, grubErr := diskGRUBConfig()
 	initramfs, readErr := os.ReadFile(systemDir + "/" + sysroot.InitramfsFile)
 	out := bytes.NewBuffer(initramfs)
+	files := append(more, member{bootlayout.LivePath, description}, member{bootlayout.HeadPath, head}, member{bootlayout.GRUBConfigPath, grubConfig})
+	if err := errors.Join(liveErr, headErr, grubErr, readErr, writeCPIO(out, files)); err != nil {
+		return err
+	}
+	return writeFile(path, out.Bytes())
+}
+
+// writeCPIO writes files as a part of an initramfs.
+func writeCPIO(out io.Writer, files []member) error {
 	compressor, err := zstd.NewWriter(out)
-	if err := errors.Join(liveErr, headErr, grubErr, readErr, err); err != nil {
+	if err != nil {
 		return err
 	}
 	archive := cpio.NewWriter(compressor)
-	for _, file := range append(more, member{bootlayout.LivePath, description}, member{bootlayout.HeadPath, head}, member{bootlayout.GRUBConfigPath, grubConfig}) {
+	for _, file := range files {
 		header := cpio.Header{Name: file.name[1:], Mode: cpio.TypeReg | 0o644, Links: 1, Size: int64(len(file.data))}
 		if file.name == bootlayout.IgnitionInInitramfs {
 			header.Mode |= 0o111
@@ -91,7 +101,7 @@ func writeLiveInitramfs(ctx context.Context, path string, in input, live bootlay
 		_, writeErr := archive.Write(file.data)
 		err = errors.Join(err, headerErr, writeErr)
 	}
-	return errors.Join(err, archive.Close(), compressor.Close(), writeFile(path, out.Bytes()))
+	return errors.Join(err, archive.Close(), compressor.Close())
 }
 
 func packedHead(ctx context.Context, in input) ([]byte, error) {

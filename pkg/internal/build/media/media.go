@@ -22,9 +22,10 @@ var Formats = []string{image.ISO, image.Raw, image.QCOW2, image.OSTree, image.PX
 
 // Paths in the sandbox.
 const (
-	systemDir = sandbox.InputDir + "/system"
-	rawInput  = sandbox.InputDir + "/raw"
-	output    = sandbox.OutputDir + "/" + mediumName
+	systemDir  = sandbox.InputDir + "/system"
+	loadersDir = sandbox.InputDir + "/loaders/"
+	rawInput   = sandbox.InputDir + "/raw"
+	output     = sandbox.OutputDir + "/" + mediumName
 )
 
 const mediumName = "medium"
@@ -63,21 +64,21 @@ func init() { job.Serve() }
 
 // Make returns the path of a blank medium in the cache.
 func (m Maker) Make(ctx context.Context, format string) (string, error) {
-	small := m.Small && image.IsLive(format)
+	small := m.Small && (image.IsLive(format) || format == rootFormat)
+	m.Info.SealingKey = "" // What Make makes for a sealed image serves every key.
 	key := cache.KeyOf(struct {
 		Format, System, Loaders string
 		Info                    image.Info
 		Small                   bool
 	}{format, filepath.Base(m.System.Dir), strings.TrimPrefix(m.Loaders, m.Cache.Dir()), m.Info, small})
-	dir, err := m.Cache.Entry(ctx, "media", key, func(dir string) (err error) {
-		work := input{Format: format, Small: small, System: m.System, Image: m.Info.Image}
-		inputs := map[string]string{"system": m.System.Dir}
-		if work.ConfigPartition, err = image.BlankPartition(m.Info); err != nil {
+	dir, err := m.Cache.Entry(ctx, "media", key, func(dir string) error {
+		work, err := m.input(format)
+		if err != nil {
 			return err
 		}
+		work.Small = small
+		inputs := map[string]string{"system": m.System.Dir}
 		switch format {
-		case image.ISO:
-			work.ISOFiles, err = image.ISOFiles(m.Info)
 		case image.PXE:
 			inputs["loaders"] = m.Loaders
 		case image.QCOW2, image.Vagrant, image.OVA:
@@ -91,6 +92,14 @@ func (m Maker) Make(ctx context.Context, format string) (string, error) {
 		})
 	})
 	return filepath.Join(dir, mediumName), err
+}
+
+func (m Maker) input(format string) (in input, err error) {
+	in = input{Format: format, System: m.System, Image: m.Info.Image}
+	if in.ConfigPartition, err = image.BlankPartition(m.Info); err == nil && format == image.ISO {
+		in.ISOFiles, err = image.ISOFiles(m.Info)
+	}
+	return in, err
 }
 
 func write(ctx context.Context, in input) error {
@@ -109,6 +118,8 @@ func write(ctx context.Context, in input) error {
 		return writeOVA(ctx, in.Image)
 	case image.OSTree:
 		return writeRepository(ctx, in.System)
+	case rootFormat:
+		return writeRoot(ctx, in)
 	}
 	return fmt.Errorf("%q is not a format", in.Format)
 }

@@ -8,14 +8,12 @@ import (
 	"imgbuild/internal/osimage/bootlayout"
 	"imgbuild/internal/sys/command"
 	"imgbuild/pkg/internal/build/ipxe"
-	"imgbuild/pkg/internal/build/sandbox"
 	"imgbuild/pkg/internal/build/sysroot"
 	"imgbuild/pkg/internal/image"
 )
 
 // writePXE writes a folder that any web server can serve.
 func writePXE(ctx context.Context, in input) error {
-	const loaders = sandbox.InputDir + "/loaders/"
 	if err := errors.Join(sysroot.Unpack(ctx, systemDir, rootDir), os.Mkdir(output, 0o755)); err != nil {
 		return err
 	}
@@ -27,8 +25,8 @@ func writePXE(ctx context.Context, in input) error {
 		writeLiveInitramfs(ctx, output+"/"+image.PXEInitramfs, in, live, member{bootlayout.IgnitionInInitramfs, ignition})}
 	for name, source := range map[string]string{
 		image.PXEKernel:     systemDir + "/" + sysroot.KernelFile,
-		image.PXEBIOSLoader: loaders + image.PXEBIOSLoader,
-		image.PXEUEFILoader: loaders + image.PXEUEFILoader,
+		image.PXEBIOSLoader: loadersDir + image.PXEBIOSLoader,
+		image.PXEUEFILoader: loadersDir + image.PXEUEFILoader,
 	} {
 		errs = append(errs, command.Run(ctx, "install", "--mode=0644", source, output+"/"+name))
 	}

@@ -49,6 +49,7 @@ type Request struct {
 	Lock      lock.Lock
 	Programs  Programs
 	Parts     Parts
+	Sealed    bool
 	// Registries are for fetching the containers. Nothing of them goes into the payload.
 	Registries []clusterspec.Registry
 }
@@ -71,7 +72,7 @@ func Gather(ctx context.Context, store *cache.Cache, display *progress.Display, 
 		Image: nodeconfig.Image{
 			Version: nodeconfig.Version, Role: request.Role, Name: bp.Name, Release: bp.Version,
 			Distro: pinned.Distro, Arch: pinned.Arch, Kubernetes: pinned.Kubernetes.Version, Created: pinned.Created,
-			KernelArgs: bp.Customizations.Kernel.Args(), ManagesKeys: true,
+			KernelArgs: bp.Customizations.Kernel.Args(), Sealed: request.Sealed, ManagesKeys: true,
 		},
 		Units: []string{"containerd.service", "imgbuild-firstboot.service", "imgbuild-judge.service"},
 	}

@@ -37,14 +37,14 @@ type Sysroot struct {
 	// Title and KernelArgs are those of its boot entry.
 	Title      string
 	KernelArgs []string
+	// Kernel is the kernel's version.
+	Kernel string
 	// Unpacked is the size of the files in ArchiveFile.
 	Unpacked int64
 }
 
 // Deployment returns where the OS is in the unpacked system.
-func (s Sysroot) Deployment() string {
-	return "/ostree/deploy/" + bootlayout.StateRoot + "/deploy/" + s.Commit + ".0"
-}
+func (s Sysroot) Deployment() string { return bootlayout.FirstDeployment(s.Commit) }
 
 // Open reads the folder that Deploy wrote.
 func Open(dir string) (Sysroot, error) {
@@ -131,6 +131,7 @@ func save(ctx context.Context, root string, deployed Sysroot) error {
 	}
 	entry := entries[0]
 	deployed.Title, deployed.KernelArgs = entry.Title, entry.Args
+	deployed.Kernel = strings.TrimPrefix(filepath.Base(entry.Kernel), "vmlinuz-")
 	usage, err := command.Output(exec.CommandContext(ctx, "du", "--summarize", "--block-size=1", root))
 	if err == nil {
 		_, err = fmt.Sscan(usage, &deployed.Unpacked)

@@ -66,6 +66,8 @@ func (a Applier) Plan(ctx context.Context) (*Plan, error) {
 	}
 	if c.spec.secret == nil {
 		return nil, errNoController
+	} else if c.spec.denied != nil {
+		return nil, c.spec.denied
 	}
 	if err := a.readManifests(ctx, &c.spec); err != nil {
 		return nil, err
@@ -79,6 +81,9 @@ func (a Applier) Plan(ctx context.Context) (*Plan, error) {
 	}
 	next.FleetKeys, next.Trust = uniteKeys(old.FleetKeys, next.FleetKeys), old.Trust
 	next.ReleaseKeys = next.ReleaseKeys.Merge(old.ReleaseKeys)
+	if err := keepCredentials(&next, old); err != nil {
+		return nil, err
+	}
 	edits := diff(old, next)
 	if old.Setups == nil && len(edits) == 0 {
 		next.Setups = nil // An empty table is no reason for a push.

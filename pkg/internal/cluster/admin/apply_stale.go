@@ -69,7 +69,7 @@ func (s staleCheck) editedSince(ctx context.Context, when time.Time, next cluste
 	if commit == "" {
 		return nil
 	}
-	before, err := s.directory.SpecAt(ctx, commit)
+	before, err := s.specAt(ctx, commit)
 	if err != nil {
 		return nil
 	}
@@ -109,11 +109,17 @@ func (s staleCheck) compare(ctx context.Context, commit string) map[string]bool 
 	if known {
 		return differs
 	}
-	if spec, err := s.directory.SpecAt(ctx, commit); err == nil {
+	if spec, err := s.specAt(ctx, commit); err == nil {
 		differs = changedItems(s.running, spec)
 	}
 	s.differences[commit] = differs
 	return differs
+}
+
+func (s staleCheck) specAt(ctx context.Context, commit string) (clusterspec.Spec, error) {
+	spec, err := s.directory.SpecAt(ctx, commit)
+	_ = keepCredentials(&spec, s.running) // A registry that the cluster lacks differs anyway.
+	return spec, err
 }
 
 func staleError(undos []Undo) error {

@@ -157,6 +157,7 @@ func (a Applier) observeNodes(ctx context.Context, plan *Plan) (progress nodePro
 	if len(c.nodes) == 0 {
 		return progress, ""
 	}
+	a.keepRecoveryCodes(c)
 	revision, err := a.publishedRevision(ctx, plan.next)
 	if err != nil || revision == "" {
 		return progress, "the controller to publish the settings"

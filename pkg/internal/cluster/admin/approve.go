@@ -144,12 +144,15 @@ func errRevoked(name string) error {
 
 // shareAnything is a hint. The controller decides whether two reports are of one machine.
 func shareAnything(a, b clusterspec.Hardware) bool {
+	if a.TPM != "" {
+		return a.TPM == b.TPM
+	}
 	return a.UUID != "" && a.UUID == b.UUID || a.Serial != "" && strings.EqualFold(a.Serial, b.Serial) ||
 		slices.ContainsFunc(a.MACs, func(mac string) bool { return slices.Contains(b.MACs, mac) })
 }
 
 func isBlank(hardware clusterspec.Hardware) bool {
-	return hardware.UUID == "" && hardware.Serial == "" && len(hardware.MACs) == 0
+	return hardware.UUID == "" && hardware.Serial == "" && len(hardware.MACs) == 0 && hardware.TPM == ""
 }
 
 func errChanged(name string) error {

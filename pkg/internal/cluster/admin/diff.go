@@ -106,6 +106,8 @@ func diff(old, next clusterspec.Spec) []Change {
 	c.value("schedulable control planes", strconv.FormatBool(old.Schedulable), strconv.FormatBool(next.Schedulable))
 	c.value("fleet key admits", admits(old), admits(next))
 	keyed(&c, "SAN ", setOf(old.SANs, itself), setOf(next.SANs, itself), nil)
+	c.value("Pod Security", cmp.Or(old.PodSecurity, "warn"), cmp.Or(next.PodSecurity, "warn"))
+	c.value("audit log", strconv.FormatBool(old.AuditLog), strconv.FormatBool(next.AuditLog))
 	c.component("API server", old.APIServer, next.APIServer)
 	c.component("controller manager", old.ControllerManager, next.ControllerManager)
 	c.caBundle(old.CABundle, next.CABundle)

@@ -42,7 +42,7 @@ func cells(row clusterspec.Row) []cell {
 	if row.Address.IsValid() {
 		address = row.Address.String()
 	}
-	return []cell{{"role", string(row.Role)}, {"serial", row.Serial}, {"MAC", row.MAC}, {"address", address}, {"pool", row.Pool}}
+	return []cell{{"role", string(row.Role)}, {"serial", row.Serial}, {"MAC", row.MAC}, {"TPM", row.TPM}, {"address", address}, {"pool", row.Pool}}
 }
 
 // marks returns a row's labels and taints.

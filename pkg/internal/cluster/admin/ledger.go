@@ -60,10 +60,10 @@ func (f *Fleet) saveLedger(ledger clusterstate.Revocations) error {
 	return f.directory.SaveRevocations(own.Merge(ledger))
 }
 
-// ledgerChange is a new entry, or else the fingerprint of a newly revoked certificate.
+// ledgerChange is a new entry, the fingerprint of a newly revoked certificate, or the name of a newly revoked user.
 type ledgerChange struct {
-	entry       clusterstate.Revocation
-	certificate string
+	entry             clusterstate.Revocation
+	certificate, user string
 }
 
 // newRevocations returns what merging other would bring to ledger.
@@ -84,6 +84,11 @@ func newRevocations(ledger, other clusterstate.Revocations) []ledgerChange {
 			found = append(found, ledgerChange{certificate: entry.SHA256})
 		}
 	}
+	for _, user := range merged.Users {
+		if !ledger.HoldsUser(user.Group()) {
+			found = append(found, ledgerChange{user: user.Name})
+		}
+	}
 	return found
 }
 
@@ -91,6 +96,8 @@ func describeRevocation(change ledgerChange) string {
 	switch {
 	case change.certificate != "":
 		return "certificate " + Short(change.certificate) + " is revoked"
+	case change.user != "":
+		return "user " + change.user + " is revoked"
 	case change.entry.FleetKey != "":
 		return "fleet key " + Short(change.entry.FleetKey) + " is revoked"
 	case change.entry.Lifted:

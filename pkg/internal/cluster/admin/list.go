@@ -89,7 +89,7 @@ func (c listing) listMachines() []Machine {
 	for _, row := range c.spec.Inventory {
 		if !seen[row.Name] {
 			machines = append(machines, Machine{Name: row.Name, State: Expected, Role: row.Role, Address: addressIn(row),
-				Hardware: clusterspec.Hardware{Serial: row.Serial, MACs: strings.Fields(row.MAC)}}.plain())
+				Hardware: clusterspec.Hardware{Serial: row.Serial, MACs: strings.Fields(row.MAC), TPM: row.TPM}}.plain())
 		}
 	}
 	slices.SortFunc(machines, byName)
@@ -142,7 +142,7 @@ func (c listing) describeHolder(name string) Machine {
 
 func (m Machine) plain() Machine {
 	m.Name, m.ID, m.Address, m.Reason = plain(m.Name), plain(m.ID), plain(m.Address), plain(m.Reason)
-	m.Hardware = clusterspec.Hardware{UUID: plain(m.Hardware.UUID), Serial: plain(m.Hardware.Serial), MACs: plainAll(m.Hardware.MACs)}
+	m.Hardware = clusterspec.Hardware{UUID: plain(m.Hardware.UUID), Serial: plain(m.Hardware.Serial), MACs: plainAll(m.Hardware.MACs), TPM: plain(m.Hardware.TPM)}
 	return m
 }
 
@@ -153,6 +153,9 @@ func describeHardware(hardware clusterspec.Hardware) string {
 	}
 	if len(hardware.MACs) > 0 {
 		parts = append(parts, "MAC "+some(hardware.MACs))
+	}
+	if hardware.TPM != "" {
+		parts = append(parts, "TPM "+hardware.TPM)
 	}
 	return plain(cmp.Or(list(parts), "hardware unknown"))
 }

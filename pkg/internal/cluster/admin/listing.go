@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -74,11 +75,11 @@ func (f *Fleet) Managed(ctx context.Context) bool {
 	return err != nil || spec.secret != nil
 }
 
-// managedListing is for commands that would have no effect without the controller.
+// managedListing is for an admin's commands that would have no effect without the controller.
 func (f *Fleet) managedListing(ctx context.Context) (listing, error) {
 	c, err := f.takeListing(ctx)
 	if err == nil {
-		err = c.spec.usable()
+		err = cmp.Or(c.spec.denied, c.spec.usable())
 	}
 	return c, err
 }

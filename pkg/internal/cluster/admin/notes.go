@@ -33,6 +33,10 @@ func (e edit) notes() []string {
 			note("%s gets %s only after 'imgbuild nodes approve %[1]s', as nobody has vouched for that machine.", name, list(withheld))
 		}
 	}
+	if level := e.next.PodSecurity; level != "" && level != e.old.PodSecurity {
+		note("Running pods stay, and new ones that break %s are refused. This lists them: "+
+			"kubectl label --dry-run=server --overwrite namespace --all pod-security.kubernetes.io/enforce=%[1]s", level)
+	}
 	if !e.old.EnforcesPolicy() && e.next.EnforcesPolicy() {
 		note("Every NetworkPolicy in the cluster is enforced from now on.")
 	}
@@ -67,11 +71,11 @@ func (e edit) notes() []string {
 
 func restartsAPIServer(old, next clusterspec.Spec) bool {
 	sameFlags := maps.Equal(old.APIServer.Args, next.APIServer.Args) && slices.Equal(old.APIServer.Mounts, next.APIServer.Mounts)
-	return !sameFlags || old.CABundle != next.CABundle
+	return !sameFlags || old.CABundle != next.CABundle || old.PodSecurity != next.PodSecurity || old.AuditLog != next.AuditLog
 }
 
 func sameControlPlane(a, b clusterspec.Row) bool {
-	return a.Name == b.Name && a.Serial == b.Serial && a.MAC == b.MAC && a.Address == b.Address
+	return a.Name == b.Name && a.Serial == b.Serial && a.MAC == b.MAC && a.TPM == b.TPM && a.Address == b.Address
 }
 
 // vouchesFor reports whether the edit gives restricted labels to a row that the machine

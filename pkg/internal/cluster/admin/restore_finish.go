@@ -25,7 +25,7 @@ func (b Backups) awaitRestored(ctx context.Context, members []ControlPlane, ledg
 }
 
 func (b Backups) reportRestored(ctx context.Context, members []ControlPlane, ledger clusterstate.Revocations, without []string) Restoration {
-	result := Restoration{ControlPlanes: namesOf(members), Revoked: len(ledger.Certificates)}
+	result := Restoration{ControlPlanes: namesOf(members), Revoked: len(ledger.Certificates) + len(ledger.Users)}
 	note := func(format string, args ...any) {
 		result.Notes = append(result.Notes, plain(fmt.Sprintf(format, args...)))
 	}

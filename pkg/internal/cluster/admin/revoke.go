@@ -57,6 +57,7 @@ func (a Access) Revoke(ctx context.Context, name string, confirm func() error) (
 			return Outcome{}, err
 		}
 	}
+	a.keepRecoveryCodes(c) // Its Node is about to go.
 	record, subject := c.machines[name], clusterstate.Subject{Node: name}
 	outcome := Outcome{Name: name}
 	var edited clusterstate.Revocations
@@ -172,7 +173,7 @@ func (a Access) Readmit(ctx context.Context, name string, newHardware bool) (Out
 	}
 	outcome.note("The machine still needs the fleet key, a token or 'imgbuild nodes approve', like any other.")
 	if row, _ := c.spec.Inventory.Named(name); newHardware && row.HasHardware() {
-		outcome.note("Its row must have the new machine's serial number or MAC: edit the inventory and run 'imgbuild cluster apply'.")
+		outcome.note("Its row must have the new machine's serial number, MAC or TPM: edit the inventory and run 'imgbuild cluster apply'.")
 	}
 	if newHardware && !everRevoked {
 		outcome.note("The earlier machine works as %s until the new one is admitted.", name)

@@ -115,19 +115,24 @@ func (e edit) roleRefusals() (refusals problem.List) {
 
 // checkReleases refuses what the release of a control plane would pass over in silence.
 func checkReleases(next clusterspec.Spec, controlPlanes []ControlPlane) (refusals problem.List) {
-	behind := namesOf(filterControlPlanes(controlPlanes, func(c ControlPlane) bool { return c.answers() && !c.HasAddOns }))
+	noAddOns := namesOf(filterControlPlanes(controlPlanes, func(c ControlPlane) bool { return c.answers() && !c.HasAddOns }))
+	noLimits := withoutAccessLimits(controlPlanes)
 	const upgrade = "upgrade the control planes first"
 	for _, need := range []struct {
 		used         bool
+		behind       []string
 		what, remedy string
 	}{
-		{len(next.ServiceAddresses) > 0, "give addresses to Services", upgrade},
-		{len(next.Registries) > 0, "pass [[registries]] on to the nodes", upgrade},
-		{next.Parts.Count > 0, fmt.Sprintf("take more than %d KiB of compressed manifests", clusterspec.SecretSize>>10), upgrade},
-		{len(next.Removals) > 0, "delete what has left the directory", upgrade + ", or give --keep-removed"},
+		{len(next.ServiceAddresses) > 0, noAddOns, "give addresses to Services", upgrade},
+		{len(next.Registries) > 0, noAddOns, "pass [[registries]] on to the nodes", upgrade},
+		{next.Parts.Count > 0, noAddOns, fmt.Sprintf("take more than %d KiB of compressed manifests", clusterspec.SecretSize>>10), upgrade},
+		{len(next.Removals) > 0, noAddOns, "delete what has left the directory", upgrade + ", or give --keep-removed"},
+		{next.PodSecurity != "", noLimits, "enforce pod_security", upgrade},
+		{next.AuditLog, noLimits, "follow audit_log", upgrade},
+		{slices.ContainsFunc(next.Inventory, func(row clusterspec.Row) bool { return row.TPM != "" }), noLimits, "check the TPM that a row names", upgrade},
 	} {
-		if need.used && len(behind) > 0 {
-			refusals.Add(problem.New(fmt.Sprintf("the release on %s cannot %s", some(behind), need.what), need.remedy))
+		if need.used && len(need.behind) > 0 {
+			refusals.Add(problem.New(fmt.Sprintf("the release on %s cannot %s", some(need.behind), need.what), need.remedy))
 		}
 	}
 	return refusals

@@ -29,15 +29,31 @@ type storedSpec struct {
 	secret *corev1.Secret
 	// unreadable says why the secret gave no Spec.
 	unreadable error
+	// denied is set for a viewer, who has got the outline. secret then has only the digest.
+	denied error
 }
 
 func (f *Fleet) readSpec(ctx context.Context) (storedSpec, error) {
 	secret, err := f.kube.Secrets(clusterstate.Namespace).Get(ctx, clusterstate.SpecSecret, metav1.GetOptions{})
-	if err != nil {
+	if apierrors.IsForbidden(err) {
+		return f.readOutline(ctx, f.api.Explain(err))
+	} else if err != nil {
 		return storedSpec{}, f.api.Explain(kubeclient.IgnoreNotFound(err))
 	}
 	stored := storedSpec{secret: secret}
 	stored.Spec, stored.unreadable = clusterspec.Decode(secret.Data[clusterstate.SpecKey])
+	return stored, nil
+}
+
+// readOutline returns denied if the outline cannot be read either.
+func (f *Fleet) readOutline(ctx context.Context, denied error) (storedSpec, error) {
+	outline, err := getRecord[clusterstate.Outline](ctx, f, clusterstate.OutlineName)
+	if err != nil || outline.Version == 0 {
+		return storedSpec{}, denied
+	}
+	stored := storedSpec{secret: &corev1.Secret{}, denied: denied}
+	metav1.SetMetaDataAnnotation(&stored.secret.ObjectMeta, clusterstate.SpecDigestAnnotation, outline.SpecDigest)
+	stored.Spec, stored.unreadable = clusterspec.Decode(outline.Spec)
 	return stored, nil
 }
 

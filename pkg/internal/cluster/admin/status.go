@@ -3,6 +3,7 @@ package admin
 import (
 	"cmp"
 	"context"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"slices"
@@ -37,7 +38,9 @@ type Status struct {
 	// Certificates are the CA's and the admin's own. Each control plane lists its own.
 	Certificates []memberapi.Certificate `json:"certificates"`
 	FleetKeys    []FleetKey              `json:"fleetKeys"`
-	Waiting      []Machine               `json:"waiting"`
+	// Users are the valid credentials of people.
+	Users   []clusterstate.Credential `json:"users,omitempty"`
+	Waiting []Machine                 `json:"waiting"`
 	// Problems has a sentence for each thing that needs an operator.
 	Problems []string `json:"problems"`
 	Notes    []string `json:"notes,omitempty"`
@@ -83,20 +86,22 @@ func (f *Fleet) Status(ctx context.Context) Status {
 	for _, ca := range f.api.CAs() {
 		s.Certificates = append(s.Certificates, memberapi.Certificate{Name: "cluster CA", Expires: ca.NotAfter})
 	}
-	if own := f.api.Certificate(); own != nil {
-		s.Certificates = append(s.Certificates, memberapi.Certificate{Name: "your kubeconfig", Expires: own.NotAfter})
-	}
 	s.checkHealth(c)
 	s.checkControlPlanes(c)
 	s.checkCertificates(time.Now())
+	if own := f.api.Certificate(); own != nil {
+		s.addOwnCertificate(own)
+	}
 	f.checkRotation(&s)
 	if err == nil {
 		s.addListing(c)
+		f.keepRecoveryCodes(c)
 		s.checkVersions(time.Now())
 		f.checkManifests(ctx, &s, c)
 		f.checkDNS(ctx, &s)
 		f.checkEncryption(ctx, &s, c)
 		f.checkAddOns(ctx, &s, c)
+		f.Users().checkAccess(ctx, &s, c)
 	}
 	return s
 }
@@ -185,19 +190,29 @@ func (s *Status) checkVersions(now time.Time) {
 }
 
 func (s *Status) checkCertificates(now time.Time) {
-	check := func(owner string, certificates []memberapi.Certificate) {
-		for _, certificate := range certificates {
-			switch left := certificate.Expires.Sub(now); {
-			case left <= 0:
-				s.problem("%s%s: the certificate expired on %s", owner, certificate.Name, certificate.Expires.Format(time.DateOnly))
-			case left < expiryWarning:
-				s.problem("%s%s: the certificate expires on %s", owner, certificate.Name, certificate.Expires.Format(time.DateOnly))
-			}
-		}
-	}
-	check("", s.Certificates)
+	s.checkExpiry(now, "", s.Certificates...)
 	for _, member := range s.ControlPlanes {
-		check(member.Name+": ", member.Certificates)
+		s.checkExpiry(now, member.Name+": ", member.Certificates...)
+	}
+}
+
+// addOwnCertificate does not warn of a certificate that was made to be short-lived.
+func (s *Status) addOwnCertificate(own *x509.Certificate) {
+	certificate := memberapi.Certificate{Name: "your kubeconfig", Expires: own.NotAfter}
+	s.Certificates = append(s.Certificates, certificate)
+	if own.NotAfter.Sub(own.NotBefore) > 2*expiryWarning {
+		s.checkExpiry(time.Now(), "", certificate)
+	}
+}
+
+func (s *Status) checkExpiry(now time.Time, owner string, certificates ...memberapi.Certificate) {
+	for _, certificate := range certificates {
+		switch left := certificate.Expires.Sub(now); {
+		case left <= 0:
+			s.problem("%s%s: the certificate expired on %s", owner, certificate.Name, certificate.Expires.Format(time.DateOnly))
+		case left < expiryWarning:
+			s.problem("%s%s: the certificate expires on %s", owner, certificate.Name, certificate.Expires.Format(time.DateOnly))
+		}
 	}
 }
 

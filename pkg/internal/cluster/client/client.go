@@ -12,6 +12,8 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -63,6 +65,11 @@ func Connect(paths []string, contextName string) (*API, error) {
 		addMissing(merged.Contexts, config.Contexts)
 	}
 	return newAPI(merged, strings.Join(paths, string(os.PathListSeparator)))
+}
+
+// ListedKubeconfigs returns the files in $KUBECONFIG.
+func ListedKubeconfigs() []string {
+	return slices.DeleteFunc(filepath.SplitList(os.Getenv("KUBECONFIG")), func(path string) bool { return path == "" })
 }
 
 // ConnectDirectly is Connect for a server inside this host, which no proxy could reach.

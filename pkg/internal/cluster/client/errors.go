@@ -6,9 +6,13 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
+	"strings"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/text/problem"
 )
 
@@ -32,7 +36,15 @@ func (a *API) Explain(err error) error {
 
 func (a *API) refusal(code int, message string) error {
 	remedy := "if the control plane is still starting, try again in a minute"
-	if code == http.StatusUnauthorized || code == http.StatusForbidden {
+	switch own := a.Certificate(); {
+	case code != http.StatusUnauthorized && code != http.StatusForbidden:
+	case own != nil && time.Now().After(own.NotAfter):
+		remedy = "your kubeconfig expired on " + own.NotAfter.Format("2006-01-02 15:04 MST") + ", so ask an admin for a new one"
+	case own != nil && strings.Contains(message, clusterstate.RevokedUserReason):
+		return Refusal{Status: code, text: own.Subject.CommonName + ": " + clusterstate.RevokedUserReason}
+	case own != nil && code == http.StatusForbidden && slices.Contains(own.Subject.Organization, clusterstate.Viewers):
+		return Refusal{Status: code, text: "this needs the role admin, which " + own.Subject.CommonName + " lacks: ask an admin to run the command"}
+	default:
 		remedy = "use an admin's kubeconfig; " + remedy
 	}
 	text := fmt.Sprintf("the API server at %s answered with status %d %.300q: %s", a.server.Server, code, message, remedy)

@@ -29,16 +29,19 @@ const (
 	ignoreFile   = ".gitignore"
 	secretsDir   = "secrets"
 
-	fleetKeysFile   = "fleet-keys.pem"
-	releaseKeysFile = "release-keys.pem"
-	revocationsFile = "revocations.json"
-	manifestsDir    = "manifests"
-	poolsDir        = "pools"
+	fleetKeysFile = "fleet-keys.pem"
+	// sealingKeyIDFile tells whether secrets/ has the right sealing key.
+	sealingKeyIDFile = "sealing-key.id"
+	releaseKeysFile  = "release-keys.pem"
+	revocationsFile  = "revocations.json"
+	manifestsDir     = "manifests"
+	poolsDir         = "pools"
 
 	// These are in secretsDir.
 	adminFile      = "admin.kubeconfig"
 	fleetKeyFile   = "fleet.key"
 	releaseKeyFile = "release.key"
+	sealingKeyFile = "sealing.key"
 )
 
 // maxFileSize bounds each file in a cluster directory.
@@ -116,14 +119,22 @@ func (c *Cluster) secretPath(name string) (string, error) {
 	return filepath.Join(dir, name), nil
 }
 
+func (c *Cluster) hasSecret(name string) bool { return !absent(filepath.Join(c.dir, secretsDir, name)) }
+
 // Files lists the files of dir that no output may overwrite.
 func Files(dir string) []string {
-	secrets := []string{adminFile, fleetKeyFile, releaseKeyFile, keyringFile, rotationFile, clustertls.HistoryFile, serviceAccountKeys + ".key", serviceAccountKeys + ".pub"}
+	secrets := []string{
+		adminFile, fleetKeyFile, releaseKeyFile, sealingKeyFile, recoveryCodesFile, keyringFile, rotationFile,
+		clustertls.HistoryFile, serviceAccountKeys + ".key", serviceAccountKeys + ".pub",
+	}
 	for _, authority := range authorities {
 		secrets = append(secrets, authority.stem+".crt", authority.stem+".key")
 	}
 	var paths []string
-	for _, name := range []string{settingsFile, publicCAFile, clustertls.HistoryFile, fleetKeysFile, releaseKeysFile, revokedReleaseKeysFile, revocationsFile, chartsLockFile, FlashedFile, inventory.CSVName, inventory.TOMLName} {
+	for _, name := range []string{
+		settingsFile, publicCAFile, clustertls.HistoryFile, fleetKeysFile, releaseKeysFile, revokedReleaseKeysFile, sealingKeyIDFile,
+		revocationsFile, chartsLockFile, FlashedFile, inventory.CSVName, inventory.TOMLName,
+	} {
 		paths = append(paths, filepath.Join(dir, name))
 	}
 	for _, name := range secrets {

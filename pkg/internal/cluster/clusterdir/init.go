@@ -19,6 +19,7 @@ import (
 	"imgbuild/internal/sys/fileio"
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/cluster/inventory"
+	"imgbuild/pkg/internal/image/sealingkey"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -83,7 +84,7 @@ func InitWith(dir string, settings nodeconfig.Cluster, options Options) (*Cluste
 	if info, err := os.Stat(dir); err == nil && !info.IsDir() {
 		return nil, problem.Errorf("%s is a file", dir).WithRemedy("name a directory for the cluster")
 	}
-	for _, name := range []string{settingsFile, secretsDir, publicCAFile, fleetKeysFile, releaseKeysFile} {
+	for _, name := range []string{settingsFile, secretsDir, publicCAFile, fleetKeysFile, releaseKeysFile, sealingKeyIDFile} {
 		if path := filepath.Join(dir, name); fileio.Exists(path) {
 			return nil, problem.Errorf("%s already exists, and a cluster's keys and settings are never overwritten", path).
 				WithRemedy("choose another directory")
@@ -122,6 +123,11 @@ func newFiles(settings nodeconfig.Cluster, options Options, now time.Time) ([]Fi
 	if err != nil {
 		return nil, err
 	}
+	sealingKey, err := sealingkey.New(settings.Name)
+	if err != nil {
+		return nil, err
+	}
+	secrets[sealingKeyFile] = sealingKey.Encode()
 	secrets[fleetKeyFile], secrets[releaseKeyFile] = enrol.EncodeKey(fleetPrivate), enrol.EncodeKey(releasePrivate)
 	files := []File{
 		// This one also guards a directory that already has a .gitignore of its own.
@@ -131,6 +137,7 @@ func newFiles(settings nodeconfig.Cluster, options Options, now time.Time) ([]Fi
 		{Path: publicCAFile, Data: secrets[publicCAFile], Mode: 0o644},
 		{Path: fleetKeysFile, Data: encodeFleetKeys(fleetPublic), Mode: 0o644},
 		{Path: releaseKeysFile, Data: release.EncodeKeys(releasePublic), Mode: 0o644},
+		{Path: sealingKeyIDFile, Data: []byte(sealingKey.ID() + "\n"), Mode: 0o644},
 		{Path: inventory.CSVName, Data: []byte(inventory.Header), Mode: 0o644},
 		{Path: filepath.Join(manifestsDir, "README.md"), Data: manifestsReadme, Mode: 0o644},
 	}

@@ -52,7 +52,7 @@ func install(dir string, files []File) error {
 // once only one goes on. The settings go last, as they make the directory a cluster.
 func moveEntries(stage, dir string) error {
 	var moved []string
-	for _, name := range []string{secretsDir, ignoreFile, publicCAFile, fleetKeysFile, releaseKeysFile, inventory.CSVName, manifestsDir, settingsFile} {
+	for _, name := range []string{secretsDir, ignoreFile, publicCAFile, fleetKeysFile, releaseKeysFile, sealingKeyIDFile, inventory.CSVName, manifestsDir, settingsFile} {
 		target := filepath.Join(dir, name)
 		if (name == ignoreFile || name == manifestsDir) && fileio.Exists(target) || name == inventory.CSVName && len(inventory.Find(dir)) > 0 {
 			continue

@@ -4,6 +4,7 @@ import (
 	"crypto/x509"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/client-go/tools/clientcmd"
@@ -46,8 +47,28 @@ func (c *Cluster) AdminKubeconfig() ([]byte, error) {
 	return client.WriteKubeconfig(c.NodeConfig().Name, server, c.NodeConfig().Name+"-admin", user)
 }
 
-// API connects with the directory's admin kubeconfig.
-func (c *Cluster) API() (*client.API, error) { return c.APIThrough(nil) }
+// API connects with the directory's admin kubeconfig. A checkout without one uses $KUBECONFIG.
+func (c *Cluster) API() (*client.API, error) {
+	listed := client.ListedKubeconfigs()
+	switch _, err := c.secretPath(adminFile); {
+	case len(listed) > 0 && absent(c.AdminPath()):
+		return c.APIWith(listed, "")
+	case err != nil:
+		return nil, problem.Errorf("%s does not exist, as git leaves it out", filepath.Dir(c.AdminPath())).
+			WithRemedy("name your own kubeconfig with --kubeconfig or $KUBECONFIG, or copy it from where 'imgbuild cluster init' ran")
+	}
+	return c.APIThrough(nil)
+}
+
+// APIWith connects with a person's kubeconfig, which must be for this cluster.
+func (c *Cluster) APIWith(kubeconfigs []string, context string) (*client.API, error) {
+	connection, err := client.Connect(kubeconfigs, context)
+	if err == nil && !slices.Contains(connection.CAPins(), joinfile.Pin(c.ca)) {
+		return nil, problem.Errorf("%s is for another cluster than %s, or its CA has been rotated since", strings.Join(kubeconfigs, ", "), c.dir).
+			WithRemedy("get one from 'imgbuild cluster kubeconfig --user', or choose another --context")
+	}
+	return connection, err
+}
 
 // APIThrough is API for a cluster on a network that only dial reaches.
 func (c *Cluster) APIThrough(dial client.Dialer) (*client.API, error) {

@@ -104,7 +104,7 @@ func parseMirror(text string) (string, error) {
 	return mirror.String(), nil
 }
 
-// readRegistries leaves out the credentials in a checkout that has no secrets/, which can neither apply nor make a control plane.
+// readRegistries leaves out the credentials in a checkout that has no secrets/. An apply from there keeps the cluster's.
 func (s settings) readRegistries() (registries []clusterspec.Registry, _ error) {
 	var problems problem.List
 	size := 0
@@ -113,7 +113,8 @@ func (s settings) readRegistries() (registries []clusterspec.Registry, _ error) 
 		var err error
 		registry.CA, err = readBundle(r.ca)
 		problems.Add(err)
-		if r.credentials.name != "" && !absent(s.beside(secretsDir)) {
+		registry.LacksCredentials = r.credentials.name != "" && absent(s.beside(secretsDir))
+		if r.credentials.name != "" && !registry.LacksCredentials {
 			registry.User, registry.Password, err = readCredentials(r.credentials)
 			problems.Add(err)
 		}

@@ -35,6 +35,8 @@ type settingsDocument struct {
 	DNSDomain         string                 `toml:"dns_domain"`
 	LoadBalancer      bool                   `toml:"load_balancer"`
 	Schedulable       bool                   `toml:"schedulable"`
+	PodSecurity       string                 `toml:"pod_security"`
+	AuditLog          bool                   `toml:"audit_log"`
 	CABundle          string                 `toml:"ca_bundle"`
 	APIServer         apiServerTable         `toml:"api_server"`
 	ControllerManager controllerManagerTable `toml:"controller_manager"`
@@ -108,13 +110,17 @@ func parseSettings(path string, text []byte) (settings, error) {
 		APIServer:         component(d, &file.APIServer.Args, file.APIServer.Mounts),
 		ControllerManager: component(d, &file.ControllerManager.Args, file.ControllerManager.Mounts),
 		InventoryOnly:     file.Enrolment.InventoryOnly,
+		AuditLog:          file.AuditLog,
+	}
+	if d.Optional(&file.PodSecurity, parsePodSecurity) {
+		spec.PodSecurity = file.PodSecurity
 	}
 	spec.Network = file.Network.check(d, spec.Cluster)
 	spec.AddOns = file.AddOns.check()
 	spec.ServiceAddresses = file.Services.check(d, spec)
 	registries, charts := checkRegistries(d, file.Registries), checkCharts(d, file.Charts)
 	var lateProblems problem.List
-	for _, err := range []error{checkAudit(spec.APIServer), checkFlagFiles("api_server", spec.APIServer)} {
+	for _, err := range []error{checkAudit(spec), checkAdmission(spec), checkFlagFiles("api_server", spec.APIServer)} {
 		if err != nil {
 			lateProblems.Add(problem.At(path, d.Places[&file.APIServer.Args].Line, apiServerArgs, err))
 		}

@@ -144,6 +144,7 @@ func Check(dir string, shipped ...string) (spec clusterspec.Spec, notices proble
 		problems.Add(err)
 		_, err = c.FleetKey()
 		problems.Add(err)
+		problems.Add(c.checkSealingKey())
 	}
 	return spec, notices, problems.Err()
 }

@@ -30,7 +30,7 @@ func TestTheTemplatesExamplesAreValid(t *testing.T) {
 	c := newCluster(t)
 	plain, err := c.Spec()
 	must(t, err)
-	want := clusterspec.Spec{Version: clusterspec.Version, Cluster: c.NodeConfig(), FleetKeys: plain.FleetKeys}
+	want := clusterspec.Spec{Version: clusterspec.Version, Cluster: c.NodeConfig(), FleetKeys: plain.FleetKeys, PodSecurity: "baseline", AuditLog: true}
 	if len(plain.FleetKeys) != 1 || !reflect.DeepEqual(plain, want) {
 		t.Errorf("a new directory gives %+v", plain)
 	}

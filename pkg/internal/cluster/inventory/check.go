@@ -30,6 +30,7 @@ func (r *reader) checkEntries() {
 		unique(columnName, row.Name)
 		unique(columnSerial, row.Serial)
 		unique(columnMAC, row.MAC)
+		unique(columnTPM, row.TPM)
 		if row.Address.IsValid() {
 			unique(columnAddress, row.Address.Addr().String())
 		}

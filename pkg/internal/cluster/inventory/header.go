@@ -29,6 +29,7 @@ var setupHeadings = map[string]string{
 	"gw": columnGateway, "gateway4": columnGateway, "ipv4gateway": columnGateway, "gatewayip": columnGateway, "gatewayaddress": columnGateway,
 	"netmask": columnNetmask, "subnetmask": columnNetmask, "networkmask": columnNetmask, "ipv4netmask": columnNetmask,
 	"prefixlength": columnNetmask, "prefixlen": columnNetmask, "masklength": columnNetmask,
+	"tpm": columnTPM, "tpmid": columnTPM, "tpmek": columnTPM, "endorsementkey": columnTPM, "ekpubhash": columnTPM,
 	"subnet": columnSubnet, "network": columnSubnet, "cidr": columnSubnet, "prefix": columnSubnet, "mask": columnSubnet,
 }
 

@@ -51,6 +51,7 @@ func TestEachMistakeIsOneProblemOnItsLine(t *testing.T) {
 		"name,mac\na,52:54:00:ab:cd":            "is not one MAC",
 		"name,mac\na,52:54:00:ab:c:def":         "is not one MAC",
 		"name,mac\na,00-00-00-00-00-00":         "no machine's MAC",
+		"name,tpm\na,9aaae5eee4fbb33e62b9":      "give all 64 digits",
 		"name,address\na,192.0.2.300":           "not the address of a machine",
 		"name,address\na,127.0.0.1":             "not the address of a machine",
 		"name,address\na,192.0.2.0/24":          "cannot be the address",

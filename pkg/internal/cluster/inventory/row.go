@@ -19,6 +19,7 @@ const (
 	columnRole    = "role"
 	columnSerial  = "serial"
 	columnMAC     = "mac"
+	columnTPM     = "tpm"
 	columnAddress = "address"
 	columnLabels  = "labels"
 	columnTaints  = "taints"
@@ -78,8 +79,12 @@ func (r *reader) row(e entry) clusterspec.Row {
 		Role:    parseCell(r, e, columnRole, parseRole),
 		Serial:  parseCell(r, e, columnSerial, parseSerial),
 		MAC:     parseCell(r, e, columnMAC, parseMAC),
+		TPM:     parseCell(r, e, columnTPM, parseTPM),
 		Address: r.address(e),
 		Pool:    parseCell(r, e, columnPool, PoolName),
+	}
+	if text := e.cells[columnTPM].text; row.TPM == "" && text != "" && !hexRun.MatchString(fold(text)) {
+		r.Notices.Add(problem.Problem{File: r.Path, Line: e.lineOf(columnTPM), Field: columnTPM, Cause: fmt.Sprintf("%.60q is not the ID of a TPM, and is not read", text)})
 	}
 	if e.cells[columnRole].text == "" {
 		row.Role = nodeconfig.Worker

@@ -58,6 +58,9 @@ func Named(dir, name string) (m Machine, found bool, err error) {
 
 // HardwareText says what the row knows its machine by.
 func (m Machine) HardwareText() string {
+	if m.TPM != "" {
+		return "the TPM " + m.TPM
+	}
 	if m.MAC != "" {
 		return "the MAC " + m.MAC
 	}

@@ -31,6 +31,7 @@ type tomlMachine struct {
 	Role    string            `toml:"role"`
 	Serial  string            `toml:"serial"`
 	MAC     string            `toml:"mac"`
+	TPM     string            `toml:"tpm"`
 	Address string            `toml:"address"`
 	Labels  map[string]string `toml:"labels"`
 	Taints  []string          `toml:"taints"`
@@ -82,7 +83,7 @@ func (m *tomlMachine) entry(places map[any]tomlfile.Place) entry {
 	cellOfList := func(texts *[]string) cell { return cell{strings.Join(*texts, ","), places[texts].Line} }
 	e := entry{line: places[m].Line, cells: map[string]cell{
 		columnName: cellOf(&m.Name), columnRole: cellOf(&m.Role), columnSerial: cellOf(&m.Serial),
-		columnMAC: cellOf(&m.MAC), columnAddress: cellOf(&m.Address), columnPool: cellOf(&m.Pool),
+		columnMAC: cellOf(&m.MAC), columnTPM: cellOf(&m.TPM), columnAddress: cellOf(&m.Address), columnPool: cellOf(&m.Pool),
 		columnGateway: cellOf(&m.Gateway), columnBondMode: cellOf(&m.BondMode), columnInstallTo: cellOf(&m.InstallTo),
 		columnDNS: cellOfList(&m.DNS), columnBond: cellOfList(&m.Bond), columnButane: cellOfList(&m.Butane),
 		columnVLAN: {strconv.Itoa(m.VLAN), places[&m.VLAN].Line},

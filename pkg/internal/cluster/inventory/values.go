@@ -1,6 +1,7 @@
 package inventory
 
 import (
+	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
 	"net"
@@ -80,6 +81,21 @@ func parseMAC(text string) (string, error) {
 		return "", problem.New(fmt.Sprintf("%s is no machine's MAC", net.HardwareAddr(mac)), "give the one that 'ip link' shows, or leave it empty")
 	}
 	return net.HardwareAddr(mac).String(), nil
+}
+
+// hexRun tells a faulty ID from what an asset list may have under the heading TPM, such as "2.0" or a chip's name.
+var hexRun = regexp.MustCompile(`[0-9a-f]{12}`)
+
+// parseTPM takes the ID in either case, with any separators. It returns "" for text that is not meant as one.
+func parseTPM(text string) (string, error) {
+	id := strings.TrimPrefix(fold(text), "sha256")
+	if err := checkIntact(text); err != nil || !hexRun.MatchString(id) {
+		return "", err
+	}
+	if digest, err := hex.DecodeString(id); err != nil || len(digest) != sha256.Size {
+		return "", problem.New(fmt.Sprintf("%.100q is not the ID of a TPM", text), "give all 64 digits that a sealed machine shows on its console")
+	}
+	return id, nil
 }
 
 func parseAddress(text string) (netip.Prefix, error) {

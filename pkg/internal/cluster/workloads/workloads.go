@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/url"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -37,6 +38,9 @@ type Unready struct {
 }
 
 func (u Unready) String() string {
+	if strings.Contains(u.Reason, "violates PodSecurity") {
+		return u.Name.String() + " cannot start, unless its namespace is labelled pod-security.kubernetes.io/enforce=privileged: " + u.Reason
+	}
 	if u.Stuck {
 		return u.Name.String() + " cannot start: " + u.Reason
 	}

@@ -101,10 +101,7 @@ func (c *Config) CheckLive() error {
 func (c *Config) checkFixedBoot(system, otherDisk string) error {
 	noDisk := system + " has no boot disk for Ignition to change"
 	var problems problem.List
-	if arguments := c.spec.KernelArguments; len(arguments.ShouldExist)+len(arguments.ShouldNotExist) > 0 {
-		problems.Add(c.problemAt(location{"kernelArguments"}, system+" cannot change its own kernel arguments",
-			"set customizations.kernel.append in the blueprint"))
-	}
+	problems.Add(c.checkFixedArguments(system))
 	for i, disk := range c.spec.Storage.Disks {
 		if strings.HasPrefix(disk.Device, bootDisk) {
 			problems.Add(c.problemAt(location{"storage", "disks", i, "device"}, noDisk, otherDisk))
@@ -116,4 +113,11 @@ func (c *Config) checkFixedBoot(system, otherDisk string) error {
 		}
 	}
 	return problems.Err()
+}
+
+func (c *Config) checkFixedArguments(system string) error {
+	if arguments := c.spec.KernelArguments; len(arguments.ShouldExist)+len(arguments.ShouldNotExist) == 0 {
+		return nil
+	}
+	return c.problemAt(location{"kernelArguments"}, system+" cannot change its own kernel arguments", "set customizations.kernel.append in the blueprint")
 }

@@ -13,11 +13,10 @@ import (
 
 // refusedKeys are valid keys that a node does not honour.
 var refusedKeys = map[string]problem.Problem{
-	"boot_device":  {Cause: "only CoreOS honours boot_device", Remedy: "remove it; the boot disk cannot be encrypted or mirrored"},
+	"boot_device":  {Cause: "only CoreOS honours boot_device", Remedy: "remove it; --sealed encrypts the boot disk, and nothing mirrors it"},
 	"grub":         {Cause: "only CoreOS honours grub", Remedy: "remove it; the boot menu has no users"},
 	"metadata":     {Cause: "metadata belongs to an OpenShift MachineConfig", Remedy: "remove it; node labels are set with --label"},
 	"openshift":    {Cause: "openshift belongs to an OpenShift MachineConfig", Remedy: "remove it; kernel arguments and packages go in the blueprint"},
-	"storage.luks": {Cause: "the node cannot set up LUKS", Remedy: "remove it, and put the file system on the device itself"},
 	"storage.raid": {Cause: "the node cannot set up RAID", Remedy: "remove it, and put the file system on one device"},
 	"ignition.config.replace": {
 		Cause:  "replace would discard the node's own config, with its labels and its cluster",
@@ -25,7 +24,7 @@ var refusedKeys = map[string]problem.Problem{
 	},
 }
 
-var honouredByCoreOS = []string{"boot_device", "grub", "storage.luks", "storage.raid"}
+var honouredByCoreOS = []string{"boot_device", "grub", "storage.raid"}
 
 // shapeChecker holds a tree against a library's schema. It takes out of the tree what it
 // reports, so that the library can go on to judge the rest.

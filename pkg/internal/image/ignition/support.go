@@ -18,8 +18,10 @@ import (
 func (c *Config) checkSupport() {
 	c.checkDisks()
 	c.checkFilesystems()
+	c.checkLUKS()
 	c.checkUsers()
 	if c.base == RPM {
+		c.problems.Add(c.checkNoLUKS("use debian-13 with --sealed"))
 		c.problems.Add(c.checkFixedBoot("this base", "name another disk"))
 	}
 	for at, node := range nodes(c.spec) {

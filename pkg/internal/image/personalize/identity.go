@@ -70,6 +70,9 @@ func LoadFor(info image.Info, opts Options) (*Site, error) {
 	if info.Foreign() && info.Format == image.ISO {
 		opts.Base = ignition.CoreOS
 	}
+	if opts.SealingKey != "" && info.SealingKey == "" {
+		return nil, problem.Problem{Field: "--sealing-key", Cause: "this image is not sealed", Remedy: "build it again with --sealed"}
+	}
 	return Load(opts)
 }
 
@@ -78,7 +81,8 @@ func (s *Site) RenderFor(info image.Info, embedded []byte) (Result, error) {
 	if info.Foreign() {
 		return s.renderCoreOS(embedded)
 	}
-	result, err := s.Render(Target{Role: info.Image.Role, Format: info.Format, Live: image.IsLive(info.Format), Embedded: embedded})
+	result, err := s.Render(Target{Role: info.Image.Role, Format: info.Format, Live: image.IsLive(info.Format), Embedded: embedded,
+		SealingKey: info.SealingKey})
 	if err != nil {
 		return result, err
 	}

@@ -14,6 +14,7 @@ import (
 	"imgbuild/internal/text/textfile"
 	"imgbuild/pkg/internal/cluster/clusterdir"
 	"imgbuild/pkg/internal/image/ignition"
+	"imgbuild/pkg/internal/image/sealingkey"
 	"imgbuild/pkg/internal/input/field"
 	"imgbuild/pkg/nodeconfig"
 )
@@ -40,6 +41,8 @@ type Options struct {
 	SSHKeys []string
 	// ReleaseKeys are files of public keys that upgrades may be signed with.
 	ReleaseKeys []string
+	// SealingKey is the file of the key for a sealed image, in place of the cluster's.
+	SealingKey string
 	// InstallTo is a disk selector, or "none" to take the image's own away.
 	InstallTo string
 	Wipe      bool
@@ -62,6 +65,10 @@ type Site struct {
 	// row is what the inventory says about the one machine, if it is known.
 	row    nodeconfig.Config
 	shared sharing
+	// rowHasTPM says that only a sealed machine can take the row.
+	rowHasTPM bool
+	// sealingKey is nil unless the flag names one.
+	sealingKey *sealingkey.Key
 }
 
 // Flags returns what they say about the node.
@@ -128,6 +135,11 @@ func Load(opts Options) (*Site, error) {
 	}
 	for _, path := range opts.ReleaseKeys {
 		problems.Add(s.loadReleaseKeys(path))
+	}
+	if opts.SealingKey != "" {
+		var err error
+		s.sealingKey, err = sealingkey.Read(opts.SealingKey)
+		problems.Add(err)
 	}
 	if opts.Cluster != "" {
 		var err error

@@ -26,6 +26,8 @@ type Target struct {
 	// ForAnyCluster is set for a PXE image, which gets its cluster from 'imgbuild serve', and for an
 	// ostree commit, which goes to nodes that have one.
 	ForAnyCluster bool
+	// SealingKey is the ID of a sealed image's key, and otherwise empty.
+	SealingKey string
 	// Blueprint is set when the image is being built.
 	Blueprint *blueprint.Blueprint
 	// Embedded is the config that the image has already, when it is being personalised.
@@ -110,11 +112,18 @@ func (s *Site) Render(target Target) (Result, error) {
 		r.layerKeys("root", s.sshKeys)
 	}
 	r.noteRisks(node)
+	r.unlockFromRoot()
+	r.checkRowTPM()
 	if err := r.problems.Err(); err != nil {
 		return Result{}, err
 	}
 	if r.Ignition, err = ignition.Encode(r.merged); err != nil {
 		return Result{}, err
+	}
+	if target.SealingKey != "" {
+		if err := r.sign(); err != nil {
+			return Result{}, err
+		}
 	}
 	if target.Outside { // What it counts on may come from beneath.
 		r.merged = ignition.Merge(embedded, r.merged)
@@ -145,6 +154,11 @@ func (r *renderer) layerConfigs() {
 	for _, config := range r.configs {
 		if r.runsLive() {
 			r.problems.Add(config.CheckLive())
+		}
+		if r.target.SealingKey == "" {
+			r.problems.Add(config.CheckPlain())
+		} else {
+			r.problems.Add(config.CheckSealed())
 		}
 		for _, notice := range config.Notices {
 			r.note(notice.Error())

@@ -17,7 +17,7 @@ func (s Site) ForRow(dir string, m inventory.Machine) (*Site, error) {
 		s.shared = sharing{image: true, configs: slices.Clone(s.configs)}
 	}
 	s.node.Name = m.Name
-	s.row = rowConfig(m)
+	s.row, s.rowHasTPM = rowConfig(m), m.TPM != ""
 	var problems problem.List
 	s.configs = slices.Clone(s.configs)
 	for _, name := range m.Butane {

@@ -18,6 +18,7 @@ import (
 
 	"imgbuild/internal/sys/netns"
 	"imgbuild/internal/sys/nsnode"
+	"imgbuild/internal/sys/swtpm"
 	"imgbuild/pkg/internal/cluster/clusterdir"
 	"imgbuild/pkg/internal/image"
 	"imgbuild/pkg/internal/image/personalize"
@@ -60,11 +61,13 @@ type guest struct {
 	consoles []string
 	shown    int
 	qemu     *exec.Cmd
-	monitor  io.Writer
-	errors   bytes.Buffer
-	exited   chan struct{}
-	cable    *netns.Cable
-	sticks   int
+	// tpm runs while a sealed guest is on.
+	tpm     *swtpm.Process
+	monitor io.Writer
+	errors  bytes.Buffer
+	exited  chan struct{}
+	cable   *netns.Cable
+	sticks  int
 }
 
 func (s *stage) addGuest(with setup) (*guest, error) {
@@ -90,7 +93,7 @@ func (s *stage) boot(ctx context.Context, with setup) (*guest, error) {
 	if with.needsStick {
 		loaded = loaded.Joining(s.cluster.Join(), nil)
 	}
-	config, err := loaded.ForMachine(guestName, with.files...).RenderFor(s.worker.info, s.worker.embedded)
+	config, err := loaded.ForMachine(guestName, with.files...).WithSealingKey(s.worker.sealingKey).RenderFor(s.worker.info, s.worker.embedded)
 	if err != nil {
 		return nil, err
 	}
@@ -102,7 +105,7 @@ func (s *stage) boot(ctx context.Context, with setup) (*guest, error) {
 	if err := errors.Join(err, image.Personalize(ctx, s.worker.path, medium, config.Ignition, 0o600)); err != nil {
 		return nil, err
 	}
-	return g, g.powerOn()
+	return g, g.powerOn(ctx)
 }
 
 func quoted(path string) string { return strings.ReplaceAll(path, ",", ",,") }
@@ -123,6 +126,9 @@ func (g *guest) arguments(console string) []string {
 		"-drive", fmt.Sprintf("if=none,id=disk,cache=unsafe,format=%s,file=%s", format, quoted(g.disk)),
 		"-device", "virtio-blk-pci,drive=disk,bootindex=1,serial=" + diskSerial,
 	})
+	if g.worker.sealingKey != nil {
+		args = append(args, g.sealedArguments()...)
+	}
 	if g.secondNIC { // It comes first, as Vagrant's does.
 		args = append(args, "-netdev", "user,id=nat,ipv6=off", "-device", "virtio-net-pci,netdev=nat,romfile=")
 	}
@@ -145,7 +151,12 @@ func (g *guest) tamper() netns.Tamper {
 	}
 }
 
-func (g *guest) powerOn() (err error) {
+func (g *guest) powerOn(ctx context.Context) (err error) {
+	if g.worker.sealingKey != nil {
+		if err := g.powerBoardOn(ctx); err != nil {
+			return err
+		}
+	}
 	if g.cable, err = g.lan.Cable(g.tamper(), g.tamper()); err != nil {
 		return err
 	}
@@ -180,6 +191,10 @@ func (g *guest) powerCut() {
 		g.cable.Close()
 		g.qemu = nil
 	}
+	if g.tpm != nil {
+		g.tpm.Stop()
+		g.tpm = nil
+	}
 }
 
 // plugStick writes a join stick as 'imgbuild stick write' does, and returns its image.
@@ -191,17 +206,26 @@ func (g *guest) plugStick(ctx context.Context, ttl time.Duration) (string, error
 	if err != nil {
 		return "", err
 	}
+	content := stick.Content{Credential: token.Kubeconfig, Expires: token.Expires}
+	if key := g.worker.sealingKey; key != nil {
+		content.SigningKey = key.Settings
+	}
+	if ttl < time.Minute {
+		time.Sleep(time.Until(token.Expires.Add(time.Second)))
+	}
+	return g.plug(content.WriteImage)
+}
+
+// plug returns the image of the stick that fill has written.
+func (g *guest) plug(fill func(*os.File) error) (string, error) {
 	g.sticks++
 	id := fmt.Sprint("stick", g.sticks)
 	file, err := os.OpenFile(filepath.Join(g.dir, id+".img"), os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
 		return "", err
 	}
-	if err := errors.Join(stick.Content{Credential: token.Kubeconfig}.WriteImage(file), file.Close()); err != nil {
+	if err := errors.Join(fill(file), file.Close()); err != nil {
 		return "", err
-	}
-	if ttl < time.Minute {
-		time.Sleep(time.Until(token.Expires.Add(time.Second)))
 	}
 	g.sayf("a stick is plugged in")
 	_, err = fmt.Fprintf(g.monitor, "drive_add 0 %q\ndevice_add usb-storage,removable=on,drive=%s\n", "if=none,format=raw,id="+id+",file="+quoted(file.Name()), id)

@@ -21,6 +21,7 @@ import (
 	"imgbuild/pkg/internal/build"
 	"imgbuild/pkg/internal/image"
 	"imgbuild/pkg/internal/image/personalize"
+	"imgbuild/pkg/internal/image/sealingkey"
 	"imgbuild/pkg/internal/vm/local"
 	"imgbuild/pkg/nodeconfig"
 )
@@ -29,7 +30,9 @@ import (
 type Request struct {
 	// Image is a worker's image. Empty means an image built from Blueprint, which may be empty too.
 	Image, Blueprint string
-	Scenarios        []Scenario
+	// SealingKey is the file of a sealed Image's key.
+	SealingKey string
+	Scenarios  []Scenario
 	// Timeout bounds each wait for the guest.
 	Timeout  time.Duration
 	Lock     string
@@ -43,7 +46,7 @@ type Outcome string
 const (
 	Pass Outcome = "pass"
 	Fail Outcome = "fail"
-	// Skip is for a scenario that needs a disk on an image that runs live, and for those after an error.
+	// Skip is for a scenario that does not fit the image, and for those after an error.
 	Skip Outcome = "skip"
 )
 
@@ -65,7 +68,9 @@ type rehearsal struct {
 	Request
 	dir                  string
 	worker, controlPlane testedImage
-	kvm                  bool
+	// sealedWorker is for the scenarios that need one. It is the zero value if there is none.
+	sealedWorker testedImage
+	kvm          bool
 }
 
 type testedImage struct {
@@ -73,6 +78,8 @@ type testedImage struct {
 	info     image.Info
 	embedded []byte
 	node     nodeconfig.Config
+	// sealingKey is nil for a plain image.
+	sealingKey *sealingkey.Key
 }
 
 func readImage(path string) (i testedImage, err error) {
@@ -126,6 +133,9 @@ func (r *rehearsal) preflight() (err error) {
 		if r.worker, err = readWorker(r.Image); err != nil {
 			return err
 		}
+		if err := r.worker.takeSealingKey(r.SealingKey); err != nil {
+			return err
+		}
 	}
 	if err := nsnode.CheckHost(); err != nil {
 		return problem.Errorf("a rehearsal has a network and a control plane of its own, and %w", err).WithRemedy("run this with sudo on a Linux host")
@@ -164,6 +174,9 @@ func (r *rehearsal) makeImages(ctx context.Context) error {
 			return err
 		}
 	}
+	if err := r.findSealedWorker(ctx); err != nil {
+		return err
+	}
 	usual, err := blueprint.Load(nodeconfig.ControlPlane, "")
 	var own string
 	if version := r.worker.info.Image.Kubernetes; err == nil && version != usual.Kubernetes.Version {
@@ -183,11 +196,15 @@ func (r *rehearsal) makeImages(ctx context.Context) error {
 // play fails only if the fault is the rehearsal's own.
 func (r *rehearsal) play(ctx context.Context, scenario Scenario) (result Result, err error) {
 	result = Result{Scenario: scenario.Name, Outcome: Pass}
-	if scenario.NeedsDisk && r.worker.runsLive() {
-		result.Outcome, result.Reason = Skip, "the image runs live and keeps nothing"
+	worker := r.worker
+	if scenario.NeedsSealed {
+		worker = r.sealedWorker
+	}
+	if result.Reason = r.whySkipped(scenario, worker); result.Reason != "" {
+		result.Outcome = Skip
 		return result, nil
 	}
-	s, err := newStage(ctx, r, scenario.Name)
+	s, err := newStage(ctx, r, scenario.Name, worker)
 	defer func() { err = errors.Join(err, s.close()) }()
 	if err != nil {
 		return result, err
@@ -200,6 +217,21 @@ func (r *rehearsal) play(ctx context.Context, scenario Scenario) (result Result,
 		return result, nil
 	}
 	return result, err
+}
+
+// whySkipped returns "" for a scenario that can be played.
+func (r *rehearsal) whySkipped(scenario Scenario, worker testedImage) string {
+	switch {
+	case scenario.NeedsSealed && worker.sealingKey == nil && r.Image == "" && checkSealedHost() != nil:
+		return checkSealedHost().Error()
+	case scenario.NeedsSealed && worker.sealingKey == nil:
+		return "the image is not sealed"
+	case scenario.NeedsDisk && worker.runsLive():
+		return "the image runs live and keeps nothing"
+	case worker.sealingKey != nil:
+		return scenario.notSealed
+	}
+	return ""
 }
 
 // failure is a failure of the guest, and not of the rehearsal.

@@ -23,6 +23,11 @@ type Scenario struct {
 	// NeedsDisk says that it is about what a machine keeps.
 	NeedsDisk bool `json:"needsDisk"`
 
+	// NeedsSealed says that it is about a sealed machine.
+	NeedsSealed bool `json:"needsSealed,omitempty"`
+	// notSealed says why a sealed image skips it, if it does.
+	notSealed string
+
 	play func(context.Context, *stage) error
 }
 
@@ -34,18 +39,22 @@ const (
 
 // Scenarios are all that there are.
 var Scenarios = []Scenario{
-	{"clock-ahead", "the clock is ten years ahead, and there is no NTP", false, wrongClock(tenYears)},
-	{"clock-behind", "the clock is ten years behind, and there is no NTP", false, wrongClock(-tenYears)},
-	{"late-stick", "the stick is plugged in long after power-on, and must get its report", false, lateStick},
-	{"expired-token", "the first stick's token has expired, which the machine must say", false, expiredToken},
-	{"expired-certificate", "a joined node comes back with an expired certificate", true, expiredCertificate},
-	{"second-nic", "a second network card has the default route, and leads nowhere", false, secondNIC},
-	{"small-mtu", "the path drops packets of more than 1300 bytes in silence", false, justJoin(setup{drops: largeFrames})},
-	{"packet-loss", "20% of all packets are lost, each way", false, justJoin(setup{drops: randomFrames})},
-	{"api-down", "the control plane is off when the machine boots", false, apiDown},
-	{"power-cut", "the power fails just as the certificate is issued", false, powerCut},
-	{"cloned-disk", "a copy of a joined node's disk boots on other hardware", true, clonedDisk},
-	{"broken-upgrade", "a signed release has a kubelet that does not start", true, brokenUpgrade},
+	{Name: "clock-ahead", Description: "the clock is ten years ahead, and there is no NTP", play: wrongClock(tenYears)},
+	{Name: "clock-behind", Description: "the clock is ten years behind, and there is no NTP", play: wrongClock(-tenYears)},
+	{Name: "late-stick", Description: "the stick is plugged in long after power-on, and must get its report", play: lateStick},
+	{Name: "expired-token", Description: "the first stick's token has expired, which the machine must say", play: expiredToken},
+	{Name: "expired-certificate", Description: "a joined node comes back with an expired certificate", NeedsDisk: true, play: expiredCertificate},
+	{Name: "second-nic", Description: "a second network card has the default route, and leads nowhere", play: secondNIC},
+	{Name: "small-mtu", Description: "the path drops packets of more than 1300 bytes in silence", play: justJoin(setup{drops: largeFrames})},
+	{Name: "packet-loss", Description: "20% of all packets are lost, each way", play: justJoin(setup{drops: randomFrames})},
+	{Name: "api-down", Description: "the control plane is off when the machine boots", play: apiDown},
+	{Name: "power-cut", Description: "the power fails just as the certificate is issued", play: powerCut},
+	{Name: "cloned-disk", Description: "a copy of a joined node's disk boots on other hardware", NeedsDisk: true, play: clonedDisk,
+		notSealed: "a copy of a sealed disk stays locked, as stolen-disk shows"},
+	{Name: "broken-upgrade", Description: "a signed release has a kubelet that does not start", NeedsDisk: true, play: brokenUpgrade,
+		notSealed: "the guest makes this release itself, and cannot sign a boot image"},
+	{Name: "stolen-disk", Description: "a thief reads a sealed node's disk, and boots it in another machine", NeedsDisk: true, NeedsSealed: true, play: stolenDisk},
+	{Name: "firmware-update", Description: "a dbx update keeps the TPM from unlocking a sealed node", NeedsDisk: true, NeedsSealed: true, play: firmwareUpdate},
 }
 
 // Choose returns the scenarios with these names in their usual order, or all if there are none.
@@ -138,7 +147,8 @@ func expiredToken(ctx context.Context, s *stage) error {
 	if _, err := g.plugStick(ctx, time.Second); err != nil {
 		return err
 	}
-	if err := g.awaitLine(ctx, "it to say that the token has expired", `^Problem: the token expired on .*\[token-expired\]`); err != nil {
+	// A stick's signature ends with its token.
+	if err := g.awaitLine(ctx, "it to say that the token has expired", `^Problem: (the token expired on .*\[token-expired\]|.*its signature expired on)`); err != nil {
 		return err
 	}
 	if _, err = g.plugStick(ctx, time.Hour); err == nil {

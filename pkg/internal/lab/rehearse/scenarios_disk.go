@@ -57,7 +57,7 @@ func powerCut(ctx context.Context, s *stage) error {
 		return errors.Join(ctx.Err(), failf("waited %s for its certificate; the machine last said: %s", s.Timeout, lastWord(g.lines())))
 	}
 	g.powerCut()
-	if err = g.powerOn(); err == nil {
+	if err = g.powerOn(ctx); err == nil {
 		_, err = g.awaitReady(ctx)
 	}
 	if err != nil {
@@ -83,7 +83,7 @@ func expiredCertificate(ctx context.Context, s *stage) error {
 		return err
 	}
 	g.powerCut()
-	if err = g.powerOn(); err == nil {
+	if err = g.powerOn(ctx); err == nil {
 		err = g.awaitLine(ctx, "it to ask for a new certificate", `^Joining: `)
 	}
 	if err == nil {
@@ -123,7 +123,7 @@ func clonedDisk(ctx context.Context, s *stage) error {
 		err = command.Run(ctx, "cp", "--reflink=auto", "--", original.disk, clone.disk)
 	}
 	if err == nil {
-		err = clone.powerOn()
+		err = clone.powerOn(ctx)
 	}
 	if err == nil {
 		err = clone.awaitLine(ctx, "the copy to ask to be admitted", `^(Waiting|Joined|Ready): `)

@@ -43,10 +43,12 @@ const (
 type stage struct {
 	*rehearsal
 	name, dir string
-	lan       *netns.LAN
-	cluster   *clusterdir.Cluster
-	api       *client.API
-	plane     nsnode.Machine
+	// worker is the image that the guests boot.
+	worker  testedImage
+	lan     *netns.LAN
+	cluster *clusterdir.Cluster
+	api     *client.API
+	plane   nsnode.Machine
 	// planeBoot is nil while the control plane is off.
 	planeBoot *nsnode.Boot
 	guests    []*guest
@@ -56,8 +58,8 @@ type stage struct {
 }
 
 // newStage returns a stage that must be closed, also with an error.
-func newStage(ctx context.Context, r *rehearsal, name string) (*stage, error) {
-	s := &stage{rehearsal: r, name: name, dir: filepath.Join(r.dir, name)}
+func newStage(ctx context.Context, r *rehearsal, name string, worker testedImage) (*stage, error) {
+	s := &stage{rehearsal: r, name: name, worker: worker, dir: filepath.Join(r.dir, name)}
 	s.closers = append(s.closers, func() error { return os.RemoveAll(s.dir) })
 	for _, step := range []func() error{s.makeLAN, s.makeCluster, s.makeControlPlane, s.startControlPlane} {
 		if err := errors.Join(ctx.Err(), step()); err != nil {

@@ -43,7 +43,7 @@ func (r *Rollout) Notice(mac, blocker string) {
 	name, listed := r.byMAC[mac]
 	switch {
 	case !listed && r.unknownMachines[mac] == nil:
-		r.noteUnknown(mac, unknownMachine{Message: cmp.Or(blocker, "it has not run the boot loader; if it stays so, turn Secure Boot off")})
+		r.noteUnknown(mac, unknownMachine{Message: cmp.Or(blocker, "it has not run the boot loader; if it stays so, turn Secure Boot off, or for a sealed image put it in setup mode")})
 	case listed && r.records[name].Stage == Expected:
 		r.records[name].heard = r.now()
 		r.set(name, Seen, blocker)

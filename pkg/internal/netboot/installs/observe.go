@@ -73,7 +73,7 @@ func (r *Rollout) checkTime(entry Entry, rec *record) {
 	case rec.Stage == Joining && r.nodes == nil && entry.Role == nodeconfig.Worker:
 		rec.heard = r.now() // That is not this machine's fault.
 	case rec.Stage == Seen && quiet > silence && rec.Message == "":
-		r.set(entry.Name, Seen, "it has not run the boot loader: turn Secure Boot off, and check that no firewall stops TFTP")
+		r.set(entry.Name, Seen, "it has not run the boot loader: turn Secure Boot off, or for a sealed image put it in setup mode, and check that no firewall stops TFTP")
 	case rec.Stage == Waiting && quiet > silence:
 		rec.claimants = nil
 		r.set(entry.Name, Seen, "it has stopped asking")

@@ -18,7 +18,7 @@ func (r *Rollout) Reinstall(name string) error {
 		if !listed {
 			return problem.New(name+" is not in the inventory", "check the name, or add its row")
 		}
-		if !entry.HasHardware() {
+		if !entry.IsKnownAtBoot() {
 			return problem.New("the row of "+name+" has no MAC and no serial number to know its machine by", "add one")
 		}
 		rec := r.records[name]

@@ -78,7 +78,7 @@ func (s Stick) WriteJoin(ctx context.Context, api *client.API, cluster *admin.Fl
 		}
 	}
 	token, err = api.IssueToken(ctx, ttl, tokenName, func(token client.Token) error {
-		return write(stick.Content{Credential: token.Kubeconfig, Profile: profile})
+		return write(stick.Content{Credential: token.Kubeconfig, Profile: profile, SigningKey: s.SigningKey, Expires: token.Expires})
 	})
 	return token, tokenName, err
 }

@@ -3,6 +3,7 @@ package writer
 
 import (
 	"context"
+	"crypto/ed25519"
 	"errors"
 	"io/fs"
 	"os"
@@ -23,6 +24,8 @@ type Stick struct {
 	Path    string
 	Force   bool
 	Display *progress.Display
+	// SigningKey, if set, signs a join stick for sealed nodes.
+	SigningKey ed25519.PrivateKey
 	// Confirm is asked before a device is erased.
 	Confirm func(risk string) error
 }

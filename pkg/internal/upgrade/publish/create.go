@@ -3,6 +3,7 @@ package publish
 import (
 	"context"
 	"crypto/ed25519"
+	"crypto/sha256"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -15,6 +16,7 @@ import (
 	"imgbuild/internal/api/release"
 	"imgbuild/internal/sys/command"
 	"imgbuild/internal/text/problem"
+	"imgbuild/internal/text/textfile"
 	"imgbuild/pkg/internal/image"
 	"imgbuild/pkg/internal/progress"
 )
@@ -50,7 +52,9 @@ type draft struct {
 	release.Release
 	build    string
 	packages []image.Package
-	earlier  []release.Release
+	// outline is that of a sealed build's boot image.
+	outline []byte
+	earlier []release.Release
 }
 
 type maker struct {
@@ -126,9 +130,21 @@ func readBuilds(request Request) (drafts []*draft, err error) {
 				Kubernetes: described.Kubernetes, Etcd: described.EtcdTag, Created: described.Created, Commit: info.Commit,
 				ManagesKeys: described.ManagesKeys,
 			}})
+			problems.Add(drafts[len(drafts)-1].readBootImage(info.SealingKey))
 		}
 	}
 	return drafts, problems.Err()
+}
+
+func (d *draft) readBootImage(sealingKey string) (err error) {
+	if sealingKey == "" {
+		return nil
+	}
+	if d.outline, err = textfile.ReadBytes(filepath.Join(d.build, image.BootImageFile), release.MaxBootImageOutline); err != nil {
+		return problem.Problem{File: d.build, Cause: "this sealed build has no " + image.BootImageFile + " that can be read", Remedy: "build it again"}
+	}
+	d.BootImage = release.BootImage{SealingKey: sealingKey, SHA256: fmt.Sprintf("%x", sha256.Sum256(d.outline))}
+	return nil
 }
 
 // place gives a draft its number, and finds the releases that its nodes may be running.
@@ -151,7 +167,7 @@ func (m maker) place(d *draft, index release.Index) (last release.Release, uncha
 			d.earlier = append(d.earlier, other.Release)
 		}
 	}
-	sameKey := before.Verify(m.Key.Public().(ed25519.PublicKey)) == nil
+	sameKey := before.Verify(m.Key.Public().(ed25519.PublicKey)) == nil && before.BootImage.SealingKey == d.BootImage.SealingKey
 	damaged := slices.ContainsFunc(before.Deltas, func(delta release.Delta) bool {
 		_, intact := m.signedDelta(delta.From, before.Commit)
 		return !intact
@@ -220,6 +236,11 @@ func (m *maker) addCommit(ctx context.Context, d *draft, files map[string][]file
 	d.CommitSignature = ed25519.Sign(m.Key, object)
 	if _, released := m.index.WithCommit(d.Commit); !released {
 		if err := writeFile(m.Repo, release.CommitPath(d.Commit)+"meta", commitMeta(d.CommitSignature)); err != nil {
+			return err
+		}
+	}
+	if d.outline != nil {
+		if err := writeFile(m.Repo, d.BootImage.Path(), d.outline); err != nil {
 			return err
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/gofrs/flock"
@@ -74,7 +75,7 @@ func writeFile(dir, name string, data []byte) error {
 // IsPublic reports whether a path belongs to a repository's published files.
 func IsPublic(path string) bool {
 	top, _, _ := strings.Cut(path, "/")
-	return path == release.IndexFile || path == "config" || top != path && (top == "objects" || top == "deltas" || top == "contents" || top == "refs")
+	return path == release.IndexFile || path == "config" || top != path && slices.Contains([]string{"objects", "deltas", "contents", "refs", "boot"}, top)
 }
 
 // openForWriting makes a repository if the folder is empty, and keeps other commands out of it.

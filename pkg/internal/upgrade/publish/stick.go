@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -66,6 +67,11 @@ func Pack(ctx context.Context, source release.Source, sequence int, role nodecon
 		return c, problem.Errorf("%s has no %s build up to release %d", source, role, sequence).WithRemedy("see 'imgbuild release list'")
 	case len(c.files) == 0:
 		return c, problem.Errorf("release %d has no delta, as no release came before it", sequence).WithRemedy("give --whole")
+	}
+	for _, r := range c.Releases {
+		if r.BootImage.SealingKey != "" {
+			c.files[r.BootImage.Path()], c.Size = r.BootImage.SHA256, c.Size+release.MaxBootImageOutline
+		}
 	}
 	return c, nil
 }
@@ -158,7 +164,11 @@ func (c Bundle) copy(ctx context.Context, name, digest, target string) error {
 	hash := sha256.New()
 	_, err = io.Copy(io.MultiWriter(out, hash), io.LimitReader(in, c.Size))
 	if err == nil && digest != "" && hex.EncodeToString(hash.Sum(nil)) != digest {
-		err = problem.Errorf("%s in %s is not the delta that was signed", name, c.source).WithRemedy("copy the repository again")
+		kind := "delta"
+		if strings.HasPrefix(name, "boot/") {
+			kind = "boot image"
+		}
+		err = problem.Errorf("%s in %s is not the %s that was signed", name, c.source, kind).WithRemedy("copy the repository again")
 	}
 	return errors.Join(err, out.Close())
 }

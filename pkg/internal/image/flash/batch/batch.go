@@ -54,7 +54,7 @@ func newBatch(ctx context.Context, r Request, source *flash.Image, info image.In
 		return nil, problem.New("only an image of the Debian base can be personalised as it is written",
 			"leave the config flags out, and unset IMGBUILD_CLUSTER; a CoreOS ISO takes them with 'imgbuild personalize'")
 	}
-	shared, err := personalize.Load(r.Config)
+	shared, err := personalize.LoadFor(info, r.Config)
 	if err == nil && (r.NextRow || r.Config.Cluster != "" && r.Config.Name != "") {
 		err = b.findRows(ctx, r.Config, info.Image.Role, count)
 	}

@@ -96,7 +96,7 @@ func prepareFileTargets(info image.Info, targets []*flash.Target, nodes []nodeco
 			errs = append(errs, problem.Problem{File: target.Path, Cause: "this would overwrite an image, as all names after the first are disks",
 				Remedy: "flash one image at a time, or give --force to replace it"})
 		default:
-			content := output.Image(info.Image.Role, info.Format, nodes[i])
+			content := output.Image(info.Image.Role, info.Format, info.SealingKey != "", nodes[i])
 			errs = append(errs, output.Output{Path: target.Path, Content: content, Force: force}.Prepare())
 		}
 	}

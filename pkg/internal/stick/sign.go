@@ -1,0 +1,93 @@
+package stick
+
+import (
+	"bytes"
+	"crypto/ed25519"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pelletier/go-toml/v2"
+
+	"imgbuild/internal/api/joinfile"
+	"imgbuild/internal/api/joinfile/detect"
+	"imgbuild/internal/api/sealing"
+	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/internal/text/problem"
+	"imgbuild/internal/text/textfile"
+)
+
+// maxSignedFiles is far more than a node reads.
+const maxSignedFiles = 50
+
+// Sign signs the files that a node would read on a mounted stick: those in imgbuild/, or else those in the top
+// folder. It returns their paths.
+func Sign(top string, key ed25519.PrivateKey, expires time.Time) ([]string, error) {
+	if info, err := os.Stat(top); err != nil || !info.IsDir() {
+		return nil, problem.Errorf("%s is not a folder", top).WithRemedy("mount the stick, and name its top folder")
+	}
+	inner, _ := find(os.DirFS(top), ".", folder)
+	for _, dir := range []string{filepath.Join(top, inner), top} {
+		files, err := smallFiles(dir)
+		if err != nil {
+			return nil, err
+		}
+		if len(files) == 0 {
+			continue
+		}
+		var paths []string
+		for _, name := range slices.Sorted(maps.Keys(files)) {
+			paths = append(paths, filepath.Join(dir, name))
+			if err := checkProfile(filepath.Join(dir, name), files[name]); err != nil {
+				return nil, err
+			}
+		}
+		return paths, atomicfile.Write(filepath.Join(dir, sealing.StickSignatureFile), sealing.NewStick(files, expires).Sign(key), 0o644)
+	}
+	return nil, problem.Errorf("%s has no file that a node would read", top).WithRemedy("put a node.toml or a kubeconfig in its top folder or in imgbuild/")
+}
+
+func smallFiles(dir string) (map[string][]byte, error) {
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return nil, err
+	}
+	files := map[string][]byte{}
+	for _, entry := range entries {
+		name := entry.Name()
+		if info, err := entry.Info(); err != nil || !info.Mode().IsRegular() || info.Size() > detect.MaxSize ||
+			detect.IsIgnored(name) || strings.EqualFold(name, sealing.StickSignatureFile) {
+			continue
+		}
+		if len(files) == maxSignedFiles {
+			return nil, problem.Errorf("%s has more than %d small files", dir, maxSignedFiles).WithRemedy("put the node's files in a folder imgbuild/ of their own")
+		}
+		if files[name], err = os.ReadFile(filepath.Join(dir, name)); err != nil {
+			return nil, err
+		}
+	}
+	return files, nil
+}
+
+// checkProfile finds the mistakes of a node.toml that an edit brings most often. The node checks the values.
+func checkProfile(path string, data []byte) error {
+	if !strings.HasPrefix(strings.ToLower(filepath.Base(path)), "node.toml") {
+		return nil
+	}
+	text, err := textfile.Decode(data)
+	if err == nil {
+		err = toml.NewDecoder(bytes.NewReader(text)).DisallowUnknownFields().Decode(new(joinfile.Profile))
+	}
+	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
+		err = fmt.Errorf("the key %.80q is unknown", strings.Join(unknown.Errors[0].Key(), "."))
+	}
+	if err != nil {
+		return problem.Problem{File: path, Cause: err.Error(), Remedy: "correct it, and sign the stick again"}
+	}
+	return nil
+}
