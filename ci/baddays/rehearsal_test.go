@@ -53,15 +53,29 @@ func rehearse(t *testing.T, image, scenario string, flags ...string) rehearsed {
 }
 
 func TestRehearsal(t *testing.T) {
-	image := need.Build(t, "worker", "qcow2")
-	var list struct{ Scenarios []struct{ Name string } }
+	var list struct {
+		Scenarios []struct {
+			Name        string
+			NeedsSealed bool
+		}
+	}
 	must(t, json.Unmarshal([]byte(need.Run(t, "lab", "rehearse", "--list", "--json")), &list))
 	for _, scenario := range list.Scenarios {
 		t.Run(scenario.Name, func(t *testing.T) {
-			result := rehearse(t, image, scenario.Name)
+			var buildFlags, flags []string
+			if scenario.NeedsSealed {
+				key := filepath.Join(t.TempDir(), "my.key")
+				need.Run(t, "release", "keygen", "-o", key)
+				flags = []string{"--sealing-key", key + ".sealing"}
+				buildFlags = append([]string{"--sealed"}, flags...)
+			}
+			result := rehearse(t, need.Build(t, "worker", "qcow2", buildFlags...), scenario.Name, flags...)
 			t.Logf("%s in %.0f s, with %v", result.Outcome, result.Seconds, result.Diagnoses)
 			if result.Outcome != "pass" {
 				t.Fatal(result.Reason)
+			}
+			if scenario.NeedsSealed && !strings.Contains(result.Console, "this machine needs its recovery key") {
+				t.Error("the TPM has never refused")
 			}
 			if scenario.Name == "clock-ahead" && (!slices.Contains(result.Diagnoses, diagnosis.Clock) ||
 				!strings.Contains(result.Console, "the clock is 10 years ahead of the control plane")) {

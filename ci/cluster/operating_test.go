@@ -166,7 +166,7 @@ func (s *site) testRestore(t *testing.T, guest *nsnode.Node) {
 	const configMaps = "/api/v1/namespaces/default/configmaps"
 	snapshot := filepath.Join(t.TempDir(), "snapshot")
 	must(t, s.api.Create(configMaps, corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "earlier"}}))
-	s.operate(t, 0, "cluster snapshot -o "+snapshot, "every Secret")
+	s.operate(t, 0, "cluster snapshot -o "+snapshot, "The Secrets in the file are encrypted")
 	s.checkSnapshotKnowsItsFounding(t, snapshot)
 	must(t, s.api.Create(configMaps, corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "later"}}))
 	s.putRows(t, ingressRole+"=edge", "")

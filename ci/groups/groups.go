@@ -89,6 +89,7 @@ var groups = []group{
 		"baddays/TestAReimagedControlPlane",
 	}},
 	{"keys", []test{
+		"ha/TestUsersAndTheirLimits",
 		"ha/TestSecretsOfAReleasedClusterAreEncrypted",
 		"ha/TestThreeControlPlanesBeginToEncrypt",
 		"ha/TestRotatingTheReleaseKey",
@@ -153,6 +154,10 @@ var groups = []group{
 		"baddays/TestRehearsal/cloned-disk",
 		"baddays/TestRehearsal/broken-upgrade",
 	}},
+	{"rehearse-sealed", []test{
+		"baddays/TestRehearsal/stolen-disk",
+		"baddays/TestRehearsal/firmware-update",
+	}},
 	{"earlier-versions", []test{
 		"upgrade/TestEarlierVersionsCompile",
 		"upgrade/TestReleasedLockBuildsWithItsKubernetes",
@@ -162,6 +167,17 @@ var groups = []group{
 	{"upgrade-broken", []test{"upgrade/TestBrokenReleasesRollBack"}},
 	{"upgrade-hang", []test{"upgrade/TestReleaseThatHangsInTheInitramfsRollsBack"}},
 	{"upgrade-power", []test{"upgrade/TestPowerCutsAndAnUpgradeByStick"}},
+	{"sealed-worker", []test{"sealed/TestSealedWorker"}},
+	{"sealed-one-box", []test{"sealed/TestSealedOneBox"}},
+	{"sealed-thief", []test{"sealed/TestAThiefCannotUnlockAndTheOwnerCan"}},
+	{"sealed-first-boot", []test{
+		"sealed/TestPowerCutsDuringTheEncryption",
+		"sealed/TestASealedImageNeverFallsBackToPlain",
+	}},
+	{"sealed-netboot", []test{
+		"rollout/TestSealedWorkerInstallsFromServe",
+		"rollout/TestSealedPXEImageBehindDnsmasq",
+	}},
 	{"benchmarks", []test{
 		"enrolment/BenchmarkEnrolment",
 		"lab/BenchmarkNamespaceLab",

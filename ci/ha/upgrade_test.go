@@ -44,7 +44,7 @@ func (s story) testPreflight(t *testing.T) {
 	// The agent reads its record only when it starts.
 	const path = "/var/lib/imgbuild/member.json"
 	record := node.ReadFile(t, path)
-	node.WriteFile(t, path, regexp.MustCompile(`"good": *\{`).ReplaceAll(record, []byte(`"good": {"apiServer": {"args": {"feature-gates": "Gone=true"}}`)))
+	node.WriteFile(t, path, regexp.MustCompile(`"good": *\{`).ReplaceAll(record, []byte(`"good": {"apiServer": {"args": {"feature-gates": "Gone=true"}},`)))
 	said, err := node.Shell("imgbuild-firstboot preflight")
 	node.WriteFile(t, path, record)
 	if err == nil || !regexp.MustCompile(`kube-apiserver v\S+ refuses its flags or the data: .*unrecognized feature gate: Gone`).MatchString(said) {

@@ -87,15 +87,18 @@ func wantUnwritten(t *testing.T, disk string) {
 	}
 }
 
-// dnsmasq's lines are those of the manual. The firmware loads iPXE once, and iPXE outlasts a failure at each step.
+func (s *site) startDnsmasqOfManual(t *testing.T, images, url string) {
+	snippet := regexp.MustCompile("(?s)```ini\n(.*?)```").FindSubmatch(readFile(t, "../../docs/reference/netboot.md"))[1]
+	s.lan.StartDHCP(t, testnet.DHCP{Router: true, Config: strings.NewReplacer("/srv/images", images, "http://192.168.1.2", url).Replace(string(snippet))})
+}
+
+// The firmware loads iPXE once, and iPXE outlasts a failure at each step.
 func TestPXEImageBehindDnsmasq(t *testing.T) {
 	s := newSite(t, "name\n")
 	s.found(t)
 	images := filepath.Dir(need.Build(t, "worker", "pxe", "--cluster", s.dir, "--name", "plain"))
 	server := newUnreliable(http.FileServer(http.Dir(images)), "vmlinuz", "initrd.img", "config.img")
-	url := s.lan.Serve(t, server)
-	snippet := regexp.MustCompile("(?s)```ini\n(.*?)```").FindSubmatch(readFile(t, "../../docs/reference/netboot.md"))[1]
-	s.lan.StartDHCP(t, testnet.DHCP{Router: true, Config: strings.NewReplacer("/srv/images", images, "http://192.168.1.2", url).Replace(string(snippet))})
+	s.startDnsmasqOfManual(t, images, s.lan.Serve(t, server))
 	disk := qemu.Blank(t, diskSize)
 	vm := qemu.Start(t, s.lan, qemu.Machine{Netboot: true, Firmware: qemu.UEFI, Disk: disk, MemoryMiB: 2048})
 	t.Logf("%s is Ready after %v", vm.WaitReady(t), vm.Uptime())

@@ -40,6 +40,9 @@ type Probe struct {
 // StartProbes runs a probe on each node until the test ends. It is labelled probe=NAME.
 func (c *Client) StartProbes(t testing.TB, controlPlane Shell, nodes ...string) []Probe {
 	t.Helper()
+	need.Eventually(t, c.Timeout, "the right to mount a node's files", func() error {
+		return c.Patch("/api/v1/namespaces/default", `{"metadata":{"labels":{"pod-security.kubernetes.io/enforce":"privileged"}}}`)
+	})
 	probes := make([]Probe, len(nodes))
 	for i, node := range nodes {
 		var pod corev1.Pod

@@ -4,13 +4,17 @@ package qemu
 
 import (
 	"fmt"
+	"io"
+	"net"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"imgbuild/ci/internal/need"
+	"imgbuild/internal/testutil/testneed"
 )
 
 const bootFailed = "imgbuild: boot failed"
@@ -46,7 +50,7 @@ func (vm *VM) Wait(t testing.TB, what string, done func() bool) {
 		console := vm.Console()
 		select {
 		case <-vm.exited:
-			t.Fatalf("QEMU has exited: %v", vm.process.ProcessState)
+			t.Fatal("QEMU has exited")
 		default:
 		}
 		if strings.Contains(console, "grub> ") || strings.Contains(console, bootFailed) && !strings.Contains(what, bootFailed) {
@@ -65,4 +69,30 @@ func (vm *VM) WaitReady(t testing.TB) string {
 func tail(text string, count int) string {
 	lines := strings.Split(strings.TrimSpace(text), "\n")
 	return strings.Join(lines[max(0, len(lines)-count):], "\n")
+}
+
+// Type types a line of lower-case letters and dashes on the keyboard.
+func (vm *VM) Type(t testing.TB, line string) {
+	t.Helper()
+	for _, key := range append(strings.Split(line, ""), "ret") {
+		_, err := fmt.Fprintln(vm.monitor, "sendkey", strings.ReplaceAll(key, "-", "minus"), 50)
+		testneed.Must(t, err)
+		time.Sleep(150 * time.Millisecond) // A guest that sees a key held down repeats it.
+	}
+}
+
+// Send writes a line to the serial port of a guest with a Board.
+func (vm *VM) Send(t testing.TB, line string) {
+	t.Helper()
+	port, err := net.Dial("unix", vm.board.serialSocket())
+	testneed.Must(t, err)
+	// QEMU drops what it has not read when the socket closes, so that stays open until the test ends.
+	if vm.serial != nil {
+		_ = vm.serial.Close()
+	}
+	vm.serial = port
+	t.Cleanup(func() { _ = port.Close() })
+	go func() { _, _ = io.Copy(io.Discard, port) }()
+	_, err = fmt.Fprintln(port, line)
+	testneed.Must(t, err)
 }

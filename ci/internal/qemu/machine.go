@@ -3,6 +3,7 @@
 package qemu
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"os"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"imgbuild/internal/sys/fileio"
 	"imgbuild/internal/testutil/testneed"
 )
 
@@ -26,6 +28,10 @@ const (
 	UEFIWithHTTPBoot
 	// SecureBoot has Microsoft's keys enrolled, and enforces them.
 	SecureBoot
+	// SetupMode has no keys yet, and enforces those that it is given.
+	SetupMode
+	// SecureBootOff has Microsoft's keys, and is switched off in the firmware's settings.
+	SecureBootOff
 )
 
 // The devices of a disk, beside virtio's.
@@ -38,7 +44,9 @@ const (
 // Machine is a guest's hardware. It boots from the first of the network, CDROM, Stick and Disk.
 type Machine struct {
 	Firmware Firmware
-	Netboot  bool
+	// Board, if set, has a TPM, and keeps the firmware's variables for the next guest that gets it.
+	Board   *Board
+	Netboot bool
 	// Kernel, Initramfs and Args take the place of a boot loader.
 	Kernel, Initramfs, Args string
 	// CDROM and Stick are read-only. Disk is raw or qcow2, by its name.
@@ -107,6 +115,11 @@ func (m Machine) args(t testing.TB, dir string) []string {
 	if m.Kernel != "" {
 		args = append(args, "-kernel", m.Kernel, "-initrd", m.Initramfs, "-append", m.Args)
 	}
+	if m.Board != nil {
+		dir = m.Board.dir
+		args = append(args, "-chardev", "socket,id=tpm,path="+m.Board.socket(), "-tpmdev", "emulator,id=tpm,chardev=tpm", "-device", "tpm-tis,tpmdev=tpm",
+			"-device", "usb-kbd")
+	}
 	return append(args, m.Firmware.args(t, dir)...)
 }
 
@@ -116,9 +129,11 @@ func (f Firmware) args(t testing.TB, dir string) (args []string) {
 	switch f {
 	case BIOS:
 		return nil
-	case SecureBoot:
+	case SecureBoot, SecureBootOff:
 		code, variables = "/usr/share/OVMF/OVMF_CODE_4M.secboot.fd", "/usr/share/OVMF/OVMF_VARS_4M.ms.fd"
 		args = []string{"-global", "driver=cfi.pflash01,property=secure,value=on"}
+	case SetupMode:
+		code, args = "/usr/share/OVMF/OVMF_CODE_4M.secboot.fd", []string{"-global", "driver=cfi.pflash01,property=secure,value=on"}
 	case UEFIWithHTTPBoot:
 		args = []string{"-fw_cfg", "name=opt/org.tianocore/IPv4PXESupport,string=n", "-fw_cfg", "name=opt/org.tianocore/IPv6PXESupport,string=n"}
 	}
@@ -126,8 +141,14 @@ func (f Firmware) args(t testing.TB, dir string) (args []string) {
 	if err != nil {
 		testneed.Missing(t, "the package ovmf is not installed: %v", err)
 	}
-	own := filepath.Join(dir, "variables.fd")
-	testneed.Must(t, os.WriteFile(own, blank, 0o600))
+	if f == SecureBootOff {
+		name := strings.Join(strings.Split("SecureBootEnable\x00", ""), "\x00") + "\x00" // UTF-16
+		blank = bytes.ReplaceAll(blank, []byte(name+"\x01"), []byte(name+"\x00"))
+	}
+	own := filepath.Join(dir, fmt.Sprintf("variables-%d.fd", f))
+	if !fileio.Exists(own) {
+		testneed.Must(t, os.WriteFile(own, blank, 0o600))
+	}
 	return append(args, "-drive", "if=pflash,format=raw,readonly=on,file="+code, "-drive", "if=pflash,format=raw,file="+escape(own))
 }
 

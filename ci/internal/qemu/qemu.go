@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -35,12 +36,14 @@ type VM struct {
 	args  []string
 	dir   string
 	trunk []*os.File
+	board *Board
 
 	boots     int
 	poweredOn time.Time
 	process   *exec.Cmd
 	exited    chan struct{}
 	monitor   io.Writer
+	serial    net.Conn
 	sticks    int
 }
 
@@ -48,7 +51,7 @@ type VM struct {
 func Start(t testing.TB, lan *testnet.Net, machine Machine) *VM {
 	t.Helper()
 	testneed.Programs(t, "qemu-system-x86_64")
-	vm := &VM{lan: lan, dir: t.TempDir()}
+	vm := &VM{lan: lan, dir: t.TempDir(), board: machine.Board}
 	machine.MAC = cmp.Or(machine.MAC, fmt.Sprintf("52:54:00:%02x:%02x:%02x", rand.IntN(256), rand.IntN(256), rand.IntN(256)))
 	network := "tap,id=lan,script=no,downscript=no,ifname="
 	if machine.VLAN == 0 {
@@ -73,7 +76,12 @@ func Start(t testing.TB, lan *testnet.Net, machine Machine) *VM {
 func (vm *VM) PowerOn(t testing.TB) {
 	t.Helper()
 	vm.boots++
-	process := vm.lan.Command(t.Context(), "qemu-system-x86_64", append(vm.args, "-serial", "file:"+vm.consoleFile())...)
+	serial := []string{"-serial", "file:" + vm.consoleFile()}
+	if vm.board != nil {
+		vm.board.powerOn(t)
+		serial = []string{"-serial", "chardev:serial", "-chardev", "socket,id=serial,server=on,wait=off,path=" + vm.board.serialSocket() + ",logfile=" + escape(vm.consoleFile())}
+	}
+	process := vm.lan.Command(t.Context(), "qemu-system-x86_64", append(vm.args, serial...)...)
 	process.Stderr, process.ExtraFiles = t.Output(), vm.trunk
 	monitor, err := process.StdinPipe()
 	if err == nil {
@@ -94,6 +102,10 @@ func (vm *VM) PowerOff() {
 		_ = vm.process.Process.Kill()
 		<-vm.exited
 	}
+	if vm.board != nil && vm.process != nil {
+		vm.board.powerOff()
+	}
+	vm.process = nil
 }
 
 // Uptime is the time since the power came on.
