@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"time"
+
+	"imgbuild/internal/api/clusterspec"
 )
 
 // PlanAfterFirstStart is for a Plan that has failed. If that is because no control plane could
@@ -20,6 +22,10 @@ func (a Applier) PlanAfterFirstStart(ctx context.Context, failure error, timeout
 		return nil, failure
 	}
 
+	// No cluster runs yet whose credentials could stand in for those that the checkout lacks.
+	if err := keepCredentials(&spec, clusterspec.Spec{}); err != nil {
+		return nil, err
+	}
 	a.say("Sending the settings to %s, which could not start with the earlier ones", list(namesOf(waiting)))
 	for _, c := range waiting {
 		if err := order(ctx, c, func(ctx context.Context, host string) error { return a.members.SendFirstSpec(ctx, host, spec) }); err != nil {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"imgbuild/internal/api/clusterspec"
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/api/enrol"
 	"imgbuild/internal/text/problem"
@@ -64,9 +65,8 @@ func (a Access) RotateKey(ctx context.Context, revokeOld bool) (Rotation, error)
 		}
 	}
 
-	next := c.spec.Spec
-	next.FleetKeys = uniteKeys(next.FleetKeys, []ed25519.PublicKey{key})
-	if err := a.pushSpec(ctx, c.spec, next); err != nil {
+	add := func(spec *clusterspec.Spec) { spec.FleetKeys = uniteKeys(spec.FleetKeys, []ed25519.PublicKey{key}) }
+	if err := a.editSpec(ctx, c.spec, add); err != nil {
 		return rotation, problem.Unfinishedf("the directory has the new key %s and the cluster does not (%w): to finish, run %s",
 			Short(rotation.ID), err, strings.Join(slices.Insert(steps, 0, "'imgbuild cluster apply'"), ", then "))
 	}
