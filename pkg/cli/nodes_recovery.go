@@ -89,5 +89,5 @@ func findSealingKey(file, clusterDir string) (*sealingkey.Key, error) {
 	if err != nil {
 		return nil, err
 	}
-	return directory.SealingKey()
+	return directory.Sealing().SealingKey()
 }

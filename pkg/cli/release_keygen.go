@@ -79,21 +79,21 @@ func makeClusterKeys(dir string) (made keygenResult, err error) {
 	if err != nil {
 		return made, err
 	}
-	if _, err := opened.SealingKey(); err != nil && opened.HasSealingKey() {
+	if _, err := opened.Sealing().SealingKey(); err != nil && opened.Sealing().HasSealingKey() {
 		return made, err
 	}
 	// With both keys there, this fails and says so.
-	if _, lacking := opened.ReleaseKeyPath(); lacking != nil || opened.HasSealingKey() {
+	if _, lacking := opened.ReleaseKeyPath(); lacking != nil || opened.Sealing().HasSealingKey() {
 		public, path, err := opened.NewReleaseKey()
 		if err != nil {
 			return made, err
 		}
 		made.ID, made.File = release.KeyID(public), path
 	}
-	if opened.HasSealingKey() {
+	if opened.Sealing().HasSealingKey() {
 		return made, nil
 	}
-	key, path, err := opened.NewSealingKey()
+	key, path, err := opened.Sealing().NewSealingKey()
 	if err != nil {
 		return made, err
 	}

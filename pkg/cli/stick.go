@@ -80,7 +80,7 @@ func (o *stickOptions) run(command *cobra.Command, path string) error {
 		return err
 	}
 	target := o.stick(command, path)
-	if o.sealingKey != "" || cluster.directory != nil && cluster.directory.HasSealingKey() {
+	if o.sealingKey != "" || cluster.directory != nil && cluster.directory.Sealing().HasSealingKey() {
 		key, err := findSealingKey(o.sealingKey, dir)
 		if err != nil {
 			return err

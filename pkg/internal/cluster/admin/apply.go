@@ -189,10 +189,10 @@ func (a Applier) Apply(ctx context.Context, plan *Plan) error {
 		return err
 	}
 	// After a restore, the checkout knows of later pushes than the cluster does.
-	lastApplied := a.directory.LastApplied(ctx)
+	lastApplied := a.directory.Checkout().LastApplied(ctx)
 	latest := slices.MaxFunc([]time.Time{lastApplied, plan.base.history().newest(), plan.base.unrecorded()}, time.Time.Compare)
 	if plan.pushes() {
-		p := newPush(latest, a.directory.Commits(ctx, commitsPerPush), plan.edits)
+		p := newPush(latest, a.directory.Checkout().Commits(ctx, commitsPerPush), plan.edits)
 		if err := a.push(ctx, plan, p); err != nil {
 			return err
 		}
@@ -201,7 +201,7 @@ func (a Applier) Apply(ctx context.Context, plan *Plan) error {
 	if latest.Equal(lastApplied) {
 		return nil
 	}
-	if err := a.directory.SaveLastApplied(ctx, latest); err != nil {
+	if err := a.directory.Checkout().SaveLastApplied(ctx, latest); err != nil {
 		a.say("Cannot record in the directory that it is up to date (%v), so the next apply may take it for stale.", err)
 	}
 	return nil

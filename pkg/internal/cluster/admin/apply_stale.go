@@ -37,10 +37,10 @@ type staleCheck struct {
 func findUndos(ctx context.Context, directory *clusterdir.Cluster, e edit, changes []Change) []Undo {
 	check := staleCheck{
 		directory: directory, running: e.old,
-		commits: directory.Commits(ctx, searchedCommits), differences: map[string]map[string]bool{},
+		commits: directory.Checkout().Commits(ctx, searchedCommits), differences: map[string]map[string]bool{},
 	}
 	pushes, unrecorded := e.listing.spec.history(), e.listing.spec.unrecorded()
-	lastApplied := directory.LastApplied(ctx)
+	lastApplied := directory.Checkout().LastApplied(ctx)
 	var edited map[string]bool
 	if unrecorded.After(lastApplied) {
 		edited = check.editedSince(ctx, unrecorded, e.next)
@@ -65,7 +65,7 @@ func findUndos(ctx context.Context, directory *clusterdir.Cluster, e edit, chang
 
 // editedSince returns the items that the checkout has changed since a time, or nil if git cannot tell.
 func (s staleCheck) editedSince(ctx context.Context, when time.Time, next clusterspec.Spec) map[string]bool {
-	commit := s.directory.CommitBefore(ctx, when)
+	commit := s.directory.Checkout().CommitBefore(ctx, when)
 	if commit == "" {
 		return nil
 	}
@@ -117,7 +117,7 @@ func (s staleCheck) compare(ctx context.Context, commit string) map[string]bool 
 }
 
 func (s staleCheck) specAt(ctx context.Context, commit string) (clusterspec.Spec, error) {
-	spec, err := s.directory.SpecAt(ctx, commit)
+	spec, err := s.directory.Checkout().SpecAt(ctx, commit)
 	_ = keepCredentials(&spec, s.running) // A registry that the cluster lacks differs anyway.
 	return spec, err
 }

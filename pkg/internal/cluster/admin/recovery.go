@@ -13,7 +13,7 @@ import (
 func (a Access) RecoveryCode(ctx context.Context, name string) (string, error) {
 	c, apiErr := a.quickListing(ctx)
 	a.keepRecoveryCodes(c)
-	known, err := a.directory.RecoveryCodes()
+	known, err := a.directory.Sealing().RecoveryCodes()
 	if err := cmp.Or(err, a.checkNotRevoked(name, c.ledger)); err != nil {
 		return "", err
 	}
@@ -32,7 +32,7 @@ func (a Access) RecoveryCode(ctx context.Context, name string) (string, error) {
 
 // OwnerOfRecoveryCode returns the name that the directory has for a code, or "". It asks no cluster.
 func (a Access) OwnerOfRecoveryCode(code string) (string, error) {
-	known, err := a.directory.RecoveryCodes()
+	known, err := a.directory.Sealing().RecoveryCodes()
 	for name, other := range known {
 		if other == code {
 			return name, a.checkNotRevoked(name, clusterstate.Revocations{})
@@ -67,7 +67,7 @@ func (f *Fleet) keepRecoveryCodes(c listing) {
 	if len(codes) == 0 || f.directory == nil {
 		return
 	}
-	if err := f.directory.AddRecoveryCodes(codes); err != nil {
+	if err := f.directory.Sealing().AddRecoveryCodes(codes); err != nil {
 		f.say("Cannot keep the nodes' recovery codes in the directory: %v", err)
 	}
 }

@@ -26,9 +26,15 @@ type appliedRecord struct {
 	Commit string `json:"commit,omitempty"`
 }
 
+// Checkout is the directory as one working copy: its git history, and the last push that it has seen.
+type Checkout struct{ *Cluster }
+
+// Checkout returns the directory as a working copy.
+func (c *Cluster) Checkout() Checkout { return Checkout{c} }
+
 // LastApplied returns the time of the newest push that this checkout is known to include, or zero.
 // A record that is damaged, or from another git branch or a later commit, proves nothing and is ignored.
-func (c *Cluster) LastApplied(ctx context.Context) time.Time {
+func (c Checkout) LastApplied(ctx context.Context) time.Time {
 	var record appliedRecord
 	err := jsonfile.Read(filepath.Join(c.dir, checkoutDir, appliedFile), &record)
 	if err != nil || record.Version != formatVersion {
@@ -41,7 +47,7 @@ func (c *Cluster) LastApplied(ctx context.Context) time.Time {
 }
 
 // SaveLastApplied stores what LastApplied returns.
-func (c *Cluster) SaveLastApplied(ctx context.Context, pushed time.Time) error {
+func (c Checkout) SaveLastApplied(ctx context.Context, pushed time.Time) error {
 	text, err := json.Marshal(appliedRecord{Version: formatVersion, Time: pushed, Branch: c.branch(ctx), Commit: c.head(ctx)})
 	if err != nil {
 		return err

@@ -14,20 +14,20 @@ import (
 	"imgbuild/internal/sys/command"
 )
 
-func (c *Cluster) git(ctx context.Context, args ...string) (string, error) {
+func (c Checkout) git(ctx context.Context, args ...string) (string, error) {
 	return command.Output(exec.CommandContext(ctx, "git", append([]string{"-C", c.dir}, args...)...))
 }
 
 const detached = "HEAD"
 
-func (c *Cluster) head(ctx context.Context) string {
+func (c Checkout) head(ctx context.Context) string {
 	id, _ := c.git(ctx, "rev-parse", "--verify", "--quiet", "HEAD")
 	return strings.TrimSpace(id)
 }
 
 // hasLeft reports whether the checkout has gone back from a commit, or without a branch has gone elsewhere.
 // A rebase or an amendment on a branch is neither.
-func (c *Cluster) hasLeft(ctx context.Context, commit string) bool {
+func (c Checkout) hasLeft(ctx context.Context, commit string) bool {
 	isAncestor := func(older, newer string) bool {
 		_, err := c.git(ctx, "merge-base", "--is-ancestor", "--end-of-options", older, newer)
 		return err == nil
@@ -36,7 +36,7 @@ func (c *Cluster) hasLeft(ctx context.Context, commit string) bool {
 }
 
 // sources returns git's pathspecs for the directory, and for what its links lead to elsewhere in the repository.
-func (c *Cluster) sources(ctx context.Context) []string {
+func (c Checkout) sources(ctx context.Context) []string {
 	paths := []string{"."}
 	top, _ := c.git(ctx, "rev-parse", "--show-toplevel")
 	entries, _ := c.git(ctx, "ls-files", "-z", "--stage")
@@ -56,30 +56,30 @@ func (c *Cluster) sources(ctx context.Context) []string {
 const gitLinkMode = "120000"
 
 // branch returns detached for a checkout without one, and "" outside git.
-func (c *Cluster) branch(ctx context.Context) string {
+func (c Checkout) branch(ctx context.Context) string {
 	name, _ := c.git(ctx, "rev-parse", "--abbrev-ref", "HEAD")
 	return strings.TrimSpace(name)
 }
 
 // Commits returns the latest git commits that changed the directory, children before parents.
 // A directory outside git has none.
-func (c *Cluster) Commits(ctx context.Context, limit int) []string {
+func (c Checkout) Commits(ctx context.Context, limit int) []string {
 	ids, _ := c.revList(ctx, "--topo-order", "--max-count", strconv.Itoa(limit))
 	return strings.Fields(ids)
 }
 
 // CommitBefore returns the last of Commits that was made before a time, or "".
-func (c *Cluster) CommitBefore(ctx context.Context, when time.Time) string {
+func (c Checkout) CommitBefore(ctx context.Context, when time.Time) string {
 	id, _ := c.revList(ctx, "--max-count=1", "--before="+when.Format(time.RFC3339))
 	return strings.TrimSpace(id)
 }
 
-func (c *Cluster) revList(ctx context.Context, flags ...string) (string, error) {
+func (c Checkout) revList(ctx context.Context, flags ...string) (string, error) {
 	return c.git(ctx, slices.Concat([]string{"rev-list"}, flags, []string{"HEAD", "--"}, c.sources(ctx))...)
 }
 
 // SpecAt compiles the directory as it was in one of its Commits.
-func (c *Cluster) SpecAt(ctx context.Context, commit string) (clusterspec.Spec, error) {
+func (c Checkout) SpecAt(ctx context.Context, commit string) (clusterspec.Spec, error) {
 	temp, err := os.MkdirTemp("", "imgbuild-commit-")
 	if err != nil {
 		return clusterspec.Spec{}, err
@@ -100,7 +100,7 @@ func (c *Cluster) SpecAt(ctx context.Context, commit string) (clusterspec.Spec, 
 
 // checkOut writes a commit's sources below temp, and returns the cluster directory among them.
 // It uses an index of its own, so the user's stays as it is.
-func (c *Cluster) checkOut(ctx context.Context, commit, temp string) (string, error) {
+func (c Checkout) checkOut(ctx context.Context, commit, temp string) (string, error) {
 	git := func(input string, args ...string) (string, error) {
 		process := exec.CommandContext(ctx, "git", append([]string{"-C", c.dir}, args...)...)
 		process.Env = append(os.Environ(), "GIT_INDEX_FILE="+filepath.Join(temp, "index"))

@@ -40,12 +40,12 @@ func TestASealingKeyThatIsLostOrAnothersIsNoticed(t *testing.T) {
 	must(t, os.Remove(filepath.Join(s.dir, file)))
 	c, err := Open(s.dir)
 	must(t, err)
-	_, _, err = c.NewSealingKey()
+	_, _, err = c.Sealing().NewSealingKey()
 	wantError(t, err, "restore it from your backup")
 
 	must(t, os.Remove(filepath.Join(s.dir, sealingKeyIDFile)))
 	_, _, err = s.check("")
 	must(t, err)
-	_, _, err = c.NewSealingKey()
-	must(t, errors.Join(err, c.checkSealingKey()))
+	_, _, err = c.Sealing().NewSealingKey()
+	must(t, errors.Join(err, c.Sealing().checkSealingKey()))
 }

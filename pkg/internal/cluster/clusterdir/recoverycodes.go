@@ -23,7 +23,7 @@ type recoveryCodes struct {
 }
 
 // RecoveryCodes returns the last code that was seen of each sealed node.
-func (c *Cluster) RecoveryCodes() (map[string]string, error) {
+func (c Sealing) RecoveryCodes() (map[string]string, error) {
 	path, file := filepath.Join(c.dir, secretsDir, recoveryCodesFile), recoveryCodes{recoveryCodesVersion, map[string]string{}}
 	if absent(path) {
 		return file.Nodes, nil
@@ -39,7 +39,7 @@ func (c *Cluster) RecoveryCodes() (map[string]string, error) {
 }
 
 // AddRecoveryCodes does nothing in a checkout without secrets/.
-func (c *Cluster) AddRecoveryCodes(codes map[string]string) error {
+func (c Sealing) AddRecoveryCodes(codes map[string]string) error {
 	if !c.hasSecret("") {
 		return nil
 	}

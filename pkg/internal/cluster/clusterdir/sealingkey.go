@@ -9,11 +9,17 @@ import (
 	"imgbuild/pkg/internal/image/sealingkey"
 )
 
+// Sealing is what the directory keeps for sealed machines: their key, and their recovery codes.
+type Sealing struct{ *Cluster }
+
+// Sealing returns the part of the directory that is for sealed machines.
+func (c *Cluster) Sealing() Sealing { return Sealing{c} }
+
 // HasSealingKey is false for a checkout without secrets/, and for a directory that an earlier release made.
-func (c *Cluster) HasSealingKey() bool { return c.hasSecret(sealingKeyFile) }
+func (c Sealing) HasSealingKey() bool { return c.hasSecret(sealingKeyFile) }
 
 // SealingKey returns the key of the cluster's sealed images.
-func (c *Cluster) SealingKey() (*sealingkey.Key, error) {
+func (c Sealing) SealingKey() (*sealingkey.Key, error) {
 	path, err := c.secretPath(sealingKeyFile)
 	if err != nil {
 		return nil, err
@@ -38,7 +44,7 @@ func (c *Cluster) SealingKey() (*sealingkey.Key, error) {
 }
 
 // checkSealingKey passes a directory that has never had one.
-func (c *Cluster) checkSealingKey() error {
+func (c Sealing) checkSealingKey() error {
 	if !c.HasSealingKey() && absent(filepath.Join(c.dir, sealingKeyIDFile)) {
 		return nil
 	}
@@ -47,7 +53,7 @@ func (c *Cluster) checkSealingKey() error {
 }
 
 // NewSealingKey makes the directory's key, and returns where it is. It replaces none.
-func (c *Cluster) NewSealingKey() (key *sealingkey.Key, path string, err error) {
+func (c Sealing) NewSealingKey() (key *sealingkey.Key, path string, err error) {
 	if path, err = c.secretPath(sealingKeyFile); err != nil {
 		return nil, "", err
 	}

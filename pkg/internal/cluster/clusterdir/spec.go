@@ -144,7 +144,7 @@ func Check(dir string, shipped ...string) (spec clusterspec.Spec, notices proble
 		problems.Add(err)
 		_, err = c.FleetKey()
 		problems.Add(err)
-		problems.Add(c.checkSealingKey())
+		problems.Add(c.Sealing().checkSealingKey())
 	}
 	return spec, notices, problems.Err()
 }

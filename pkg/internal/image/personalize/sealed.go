@@ -16,7 +16,7 @@ func (s *Site) SealingKey() (*sealingkey.Key, error) {
 	case s.sealingKey != nil:
 		return s.sealingKey, nil
 	case s.cluster != nil:
-		return s.cluster.SealingKey()
+		return s.cluster.Sealing().SealingKey()
 	}
 	return nil, problem.New("a sealed image needs its sealing key", "give --cluster DIR, or --sealing-key FILE from 'imgbuild release keygen'")
 }
