@@ -24,7 +24,7 @@ const secretAndVolume = `{apiVersion: v1, kind: Secret, metadata: {name: planted
 ---
 {apiVersion: apps/v1, kind: Deployment, metadata: {name: holder}, spec: {selector: {matchLabels: {app: holder}}, template: {metadata: {labels: {app: holder}},
   spec: {terminationGracePeriodSeconds: 1, volumes: [{name: data, persistentVolumeClaim: {claimName: data}}, {name: secret, secret: {secretName: planted}}],
-  containers: [{name: c, image: 'registry.k8s.io/pause:3.10.1', imagePullPolicy: Never,
+  containers: [{name: c, image: 'localhost/imgbuild/pause:3.10.1', imagePullPolicy: Never,
     volumeMounts: [{name: data, mountPath: /data}, {name: secret, mountPath: /secret}]}]}}}}`
 
 func TestSealedOneBox(t *testing.T) {
