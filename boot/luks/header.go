@@ -94,10 +94,13 @@ func copyHeader(device string) error {
 // isAsCreated allows further key slots and tokens, which an owner may add.
 func (m metadata) isAsCreated() bool {
 	for _, slot := range m.Keyslots {
-		if slot.Type != "luks2" || slot.Area.Encryption != cipher {
+		if slot.Type != "luks2" || !isOurCipher(slot.Area.Encryption) {
 			return false
 		}
 	}
+	cipher := m.Segments["0"].Encryption
 	wanted := segment{Type: "crypt", Offset: strconv.Itoa(HeaderSize), Size: "dynamic", IVTweak: "0", Encryption: cipher, SectorSize: sectorSize}
-	return len(m.Segments) == 1 && m.Segments["0"] == wanted && len(m.Digests) == 1 && m.Config.Requirements == nil
+	return isOurCipher(cipher) && len(m.Segments) == 1 && m.Segments["0"] == wanted && len(m.Digests) == 1 && m.Config.Requirements == nil
 }
+
+func isOurCipher(name string) bool { return name == aesXTS || name == adiantum }

@@ -10,6 +10,7 @@ import (
 )
 
 func TestAHeaderThatWouldMisuseTheKeyIsRefused(t *testing.T) {
+	const cipher = aesXTS
 	segment := fmt.Sprintf(`{"type":"crypt","offset":"%d","size":"dynamic","iv_tweak":"0","encryption":%q,"sector_size":%d}`, HeaderSize, cipher, sectorSize)
 	slot := fmt.Sprintf(`{"type":"luks2","area":{"encryption":%q}}`, cipher)
 	created := `{"keyslots":{"0":` + slot + `},"segments":{"0":` + segment + `},"digests":{"0":{}},"config":{}}`
@@ -20,6 +21,9 @@ func TestAHeaderThatWouldMisuseTheKeyIsRefused(t *testing.T) {
 	}
 	if !passes(slot, slot+`,"1":`+slot) {
 		t.Error("a further key slot is refused")
+	}
+	if !passes(segment, strings.Replace(segment, cipher, adiantum, 1)) {
+		t.Error("Adiantum is refused")
 	}
 	for what, change := range map[string][2]string{
 		"a null cipher for the data": {segment, strings.Replace(segment, cipher, "cipher_null-ecb", 1)},

@@ -9,6 +9,8 @@ import (
 	"os"
 	"strconv"
 
+	"golang.org/x/sys/cpu"
+
 	"imgbuild/internal/api/sealing"
 	"imgbuild/internal/osimage/bootlayout"
 	"imgbuild/internal/sys/command"
@@ -20,7 +22,8 @@ const (
 	// Path is the unlocked volume.
 	Path = "/dev/mapper/" + name
 
-	cipher     = "aes-xts-plain64"
+	aesXTS     = "aes-xts-plain64"
+	adiantum   = "xchacha12,aes-adiantum-plain64"
 	sectorSize = 4096
 	// HeaderSize is the room before the data.
 	HeaderSize = 4 << 20
@@ -29,6 +32,14 @@ const (
 	headerCopy = "/imgbuild-luks-header"
 	keyFile    = "/imgbuild-luks-key"
 )
+
+// cipherArgs avoids AES on a processor without instructions for it, where Adiantum reads about twice as fast.
+func cipherArgs() []string {
+	if cpu.X86.HasAES || cpu.ARM64.HasAES {
+		return []string{"--cipher=" + aesXTS, "--key-size=512"}
+	}
+	return []string{"--cipher=" + adiantum, "--key-size=256"}
+}
 
 // Volume is a root partition.
 type Volume struct {
@@ -48,9 +59,9 @@ func Create(ctx context.Context, device string, trust sealing.Trust, role nodeco
 		return nil, err
 	}
 	// A recovery key has 256 random bits, so a slow key derivation would add nothing.
-	err = command.Feed(ctx, key, "cryptsetup", "luksFormat", "--batch-mode", "--type=luks2", "--key-file=-", "--key-slot=0",
-		"--cipher="+cipher, "--key-size=512", "--sector-size="+strconv.Itoa(sectorSize), "--offset="+strconv.Itoa(HeaderSize/bootlayout.SectorSize),
-		"--pbkdf=pbkdf2", "--pbkdf-force-iterations=1000", "--label="+name, "--subsystem="+string(role), device)
+	err = command.Feed(ctx, key, "cryptsetup", append(cipherArgs(), "luksFormat", "--batch-mode", "--type=luks2", "--key-file=-", "--key-slot=0",
+		"--sector-size="+strconv.Itoa(sectorSize), "--offset="+strconv.Itoa(HeaderSize/bootlayout.SectorSize),
+		"--pbkdf=pbkdf2", "--pbkdf-force-iterations=1000", "--label="+name, "--subsystem="+string(role), device)...)
 	if err != nil {
 		return nil, err
 	}

@@ -30,7 +30,8 @@ func TestSealedWorker(t *testing.T) {
 	s.startControlPlane(t)
 
 	disk, data := qemu.Blank(t, 6<<30), qemu.Blank(t, 256<<20)
-	vm := qemu.Start(t, s.lan, qemu.Machine{Firmware: qemu.SetupMode, Board: board, CDROM: out + "/worker.iso", Disk: disk,
+	// This processor has AES instructions. The other tests have none, and so the other cipher.
+	vm := qemu.Start(t, s.lan, qemu.Machine{Firmware: qemu.SetupMode, Processor: "Westmere", Board: board, CDROM: out + "/worker.iso", Disk: disk,
 		Others: map[string]string{"virtio-blk-pci,serial=DATA": data}, MemoryMiB: 2048})
 	s.waitUnattended(t, vm, `imgbuild: Ready`)
 	t.Logf("installed and Ready after %v", vm.Uptime())
