@@ -71,6 +71,7 @@ func bootSealedDisk(ctx context.Context, args cmdline, image *bootlayout.Sealed)
 			return err
 		}
 	}
+	decryptAhead()
 	return errors.Join(fileio.Remove(filepath.Join(bootDir, install.ConfigFile)), unix.Unmount(bootDir, 0))
 }
 

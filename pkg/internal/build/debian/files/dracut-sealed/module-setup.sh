@@ -14,7 +14,7 @@ installkernel() {
 }
 
 install() {
-    inst_multiple blkdiscard cryptsetup dmsetup losetup systemd-cryptenroll systemd-cryptsetup
+    inst_multiple blkdiscard cat cryptsetup dmsetup losetup systemd-cryptenroll systemd-cryptsetup
     inst_libdir_file 'libtss2-esys.so*' 'libtss2-sys.so*' 'libtss2-mu.so*' 'libtss2-rc.so*' 'libtss2-tcti-device.so*' 'libcryptsetup.so*' 'libgcc_s.so*'
     inst_rules 55-dm.rules 60-persistent-storage-dm.rules 95-dm-notify.rules
     inst_simple "$moddir/99-z-imgbuild-dm.rules" "$udevdir/rules.d/99-z-imgbuild-dm.rules"
