@@ -156,8 +156,10 @@ func composeSystem(ctx context.Context, input systemInput) error {
 	return nil
 }
 
+// generators is how the paths of systemd's generators begin.
+const generators = "usr/lib/systemd/system-generators/systemd-"
+
 func addOwnFiles(ctx context.Context, node payload.Payload) error {
-	const generators = "usr/lib/systemd/system-generators/systemd-"
 	errs := []error{
 		copyIntoTree(sources, "files/shared", "/"),
 		copyIntoTree(sources, "files/system", "/"),
@@ -207,6 +209,8 @@ func addSealedPackages(ctx context.Context, packages []lock.Package) error {
 	return errors.Join(
 		// Without the scripts there is no user for these to name, and only root needs the TPM.
 		removeInTree("usr/lib/udev/rules.d/*-tpm-udev.rules", "usr/lib/tmpfiles.d/tpm-udev.conf"),
+		// These come with systemd-cryptsetup, and run at each boot for kinds of volume that a node does not have.
+		removeInTree(generators+"veritysetup-generator", generators+"integritysetup-generator"),
 		systemctl(ctx, "mask", measuringUnits...))
 }
 
