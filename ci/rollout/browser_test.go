@@ -96,3 +96,21 @@ func (b *browser) act(selector, keys string) {
 func (b *browser) screenshot() []byte {
 	return call[[]byte](b, http.MethodGet, "/screenshot", struct{}{})
 }
+
+// showAsPhone gives the page a small phone's screen, or the window again.
+func (b *browser) showAsPhone(on bool) {
+	type metrics struct {
+		Width  int  `json:"width"`
+		Height int  `json:"height"`
+		Scale  int  `json:"deviceScaleFactor"`
+		Mobile bool `json:"mobile"`
+	}
+	request := struct {
+		Command string  `json:"cmd"`
+		Params  metrics `json:"params"`
+	}{Command: "Emulation.clearDeviceMetricsOverride"}
+	if on {
+		request.Command, request.Params = "Emulation.setDeviceMetricsOverride", metrics{360, 740, 1, true}
+	}
+	call[struct{}](b, http.MethodPost, "/goog/cdp/execute", request)
+}

@@ -5,6 +5,7 @@ package rollout
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"regexp"
 	"testing"
 
@@ -24,12 +25,23 @@ func (b *browser) waitFor(expression, pattern string) {
 	})
 }
 
-// With IMGBUILD_SCREENSHOT set, this writes the manual's picture to that file.
+const barInPercent = `Math.round(100 * document.querySelector("#bar span").offsetWidth / document.querySelector("#bar").clientWidth)`
+
+func TestStatusPageNamesTheNextStep(t *testing.T) {
+	s := newSite(t, "name,role,mac,address\ncp1,controlplane,52:54:00:0c:00:01,192.168.77.11/24\n")
+	s.serve(t, buildPXE(t, "controlplane", "worker"), "--install-to", "any")
+	page := openBrowser(t, s.operator, statusURL)
+	page.waitFor(`document.querySelector("#alerts").innerText`, "Switch on cp1, [^:]*")
+	page.waitFor(`document.querySelector("#machines").innerText`, "cp1\t.*192.168.77.11.*")
+	page.waitFor(barInPercent, "0")
+}
+
+// With IMGBUILD_SCREENSHOT set, this writes the manual's picture to that file, and a phone's to the temporary folder.
 func TestStatusPageInChromium(t *testing.T) {
 	rows := func(count int) string {
-		text := "name,role,mac,serial\ncp,controlplane,52:54:00:0c:00:01,\n"
+		text := "name,role,mac,serial,address\ncp,controlplane,52:54:00:0c:00:01,,\n"
 		for i := 1; i < count; i++ {
-			text += fmt.Sprintf("till-%02d,,%s,CZ21%04X\n", i, macOf(i), 7*i+1200)
+			text += fmt.Sprintf("till-%02d,,%s,CZ21%04X,172.16.%d.%d\n", i, macOf(i), 7*i+1200, i/200, 10+i%200)
 		}
 		return text
 	}
@@ -65,10 +77,18 @@ func TestStatusPageInChromium(t *testing.T) {
 	stranger.serial = "CZ2209F1"
 	stranger.told(t, "booting from disk")
 	page.waitFor(`document.querySelector("#stages").textContent`, ".*waiting 2installing 3joining 2Ready 17.*failed 1unknown 1")
-	page.waitFor(table, `till-07\tworker\tfailed\t\d+ s\t.*no disk matches.*`)
+	page.waitFor(table, `till-07\tworker\tfailed\t\d+ s\t[^\n]*172.16.0.17\s+no disk matches.*add a row.*`)
+	page.waitFor(barInPercent, "4[23]")
 	if path := os.Getenv("IMGBUILD_SCREENSHOT"); path != "" {
 		must(t, os.WriteFile(path, page.screenshot(), 0o644))
 	}
+
+	page.showAsPhone(true)
+	page.waitFor(`innerWidth + " " + [...document.querySelectorAll("body *")].filter(e => e.getBoundingClientRect().right > 360).length`, "360 0")
+	if path := os.Getenv("IMGBUILD_SCREENSHOT"); path != "" {
+		must(t, os.WriteFile(filepath.Join(os.TempDir(), "phone-"+filepath.Base(path)), page.screenshot(), 0o644))
+	}
+	page.showAsPhone(false)
 
 	stranger.serial = `<img src=x onerror="document.body.id='run'">`
 	stranger.told(t, "booting from disk")

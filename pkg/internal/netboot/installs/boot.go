@@ -57,7 +57,7 @@ func (r *Rollout) Boot(s Sighting) Direction {
 	entry, listed := r.match(s.Hardware)
 	if !listed {
 		r.noteUnknown(s.MACs[0], unknownMachine{Serial: short(s.Serial), Address: s.Address, Model: short(s.Model),
-			Message: "it is not in the inventory, and boots from its own disk"})
+			Message: "it is not in the inventory, and boots from its own disk: to install it, add a row with its MAC"})
 		return Direction{}
 	}
 	r.forgetUnknown(s.MACs[0])

@@ -60,9 +60,9 @@ func writeCSV(w http.ResponseWriter, machines []installs.Machine) {
 	w.Header().Set("Content-Disposition", `attachment; filename="machines.csv"`)
 	out := csv.NewWriter(w)
 	defer out.Flush()
-	_ = out.Write([]string{"name", "role", "serial", "mac", "stage", "since", "seen at", "model", "message"})
+	_ = out.Write([]string{"name", "role", "serial", "mac", "stage", "since", "seen at", "model", "message", "address"})
 	for _, m := range machines {
-		cells := []string{m.Name, string(m.Role), m.Serial, m.MAC, string(m.Stage), m.Since.Format(time.RFC3339), m.Address, m.Model, m.Message}
+		cells := []string{m.Name, string(m.Role), m.Serial, m.MAC, string(m.Stage), m.Since.Format(time.RFC3339), m.Address, m.Model, m.Message, m.RowAddress}
 		for i, cell := range cells {
 			cells[i] = asText(cell)
 		}

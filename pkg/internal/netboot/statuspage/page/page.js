@@ -36,7 +36,7 @@ function prepare(machines) {
   for (const m of machines) {
     m.group = m.name ? m.stage : "unknown";
     m.rank = urgency.indexOf(m.fingerprints ? "approval" : m.group);
-    m.text = [m.name, m.role, m.stage, m.group, m.mac, m.serial, m.address, m.model, m.message].join(" ").toLowerCase();
+    m.text = [m.name, m.role, m.stage, m.group, m.mac, m.serial, m.rowAddress, m.address, m.model, m.message].join(" ").toLowerCase();
   }
   machines.sort((a, b) => a.rank - b.rank);
 }
@@ -47,7 +47,7 @@ function renderAlerts() {
     view.unreachable && ["failed", "The server does not answer. This is its last word."],
     status.paused && ["failed", `The rollout is paused, as ${number(status.failures)} machines have failed. See to them, or run 'imgbuild nodes resume'.`],
     status.inventoryError && ["waiting", `The last good inventory stays in use: ${status.inventoryError}`],
-    status.apiError && ["waiting", `Workers wait for the cluster's API: ${status.apiError}`],
+    status.nextStep && ["waiting", status.nextStep],
   ].filter(Boolean);
   const box = byID("alerts");
   if (box.textContent === alerts.map(([, text]) => text).join("")) return;
@@ -61,15 +61,13 @@ function renderSummary() {
   document.title = `${status.stages.Ready}/${listed} Ready · ${status.cluster}`;
   show(byID("cluster"), status.cluster);
   show(byID("summary"), `${number(status.stages.Ready)} of ${number(listed)} machines Ready · wave ${status.wave}`);
+  byID("bar").firstElementChild.style.width = `${(100 * status.stages.Ready) / Math.max(1, listed)}%`;
   stages.forEach((stage, i) => {
     const count = status.stages[stage] ?? status.unknown;
     const button = byID("stages").children[i];
-    const part = byID("bar").children[i];
     show(button, `${stage} ${number(count)}`);
     button.hidden = count === 0 && view.stage !== stage;
     button.setAttribute("aria-pressed", view.stage === stage);
-    part.hidden = count === 0 || stage === "unknown";
-    part.style.flexGrow = count;
   });
 }
 
@@ -86,7 +84,7 @@ function renderMachines() {
     row.dataset.stage = m.stage;
     row.className = m.name ? "" : "unknown";
     const details = [m.name ? "" : m.model, m.message].filter(Boolean).join(": ");
-    [m.name ?? "unknown", m.role, m.stage, duration(m.since), m.mac, m.serial, m.address, details].forEach((text, column) => {
+    [m.name ?? "unknown", m.role, m.stage, duration(m.since), m.mac, m.serial, m.rowAddress ?? m.address, details].forEach((text, column) => {
       const cell = row.cells[column] ?? add(row, "td");
       cell.className = columns[column];
       show(cell, text ?? "");
@@ -121,7 +119,6 @@ async function refresh() {
 }
 
 for (const stage of stages) {
-  add(byID("bar"), "span", stage);
   const button = add(byID("stages"), "button", stage);
   button.hidden = true;
   button.addEventListener("click", () => change({ stage: view.stage === stage ? "" : stage, page: 0 }));
