@@ -12,6 +12,8 @@ type Manifest struct {
 	// File is the path below manifests/, or the name of the chart.
 	File    string `json:"file"`
 	IsChart bool   `json:"isChart,omitempty"`
+	// IsShared says that it is from the folder that several sites share.
+	IsShared bool `json:"isShared,omitempty"`
 	// Objects each have an apiVersion, a kind and a name. Lists are flattened.
 	Objects []json.RawMessage `json:"objects"`
 }
@@ -20,6 +22,9 @@ type Manifest struct {
 func (m Manifest) Origin() string {
 	if m.IsChart {
 		return "chart " + m.File
+	}
+	if m.IsShared {
+		return "shared manifests/" + m.File
 	}
 	return "manifests/" + m.File
 }

@@ -12,7 +12,9 @@ func (s Spec) WithoutSecrets() Spec {
 		Version: s.Version, Cluster: s.Cluster, LoadBalancer: s.LoadBalancer, Schedulable: s.Schedulable, Network: s.Network, AddOns: s.AddOns,
 		ServiceAddresses: s.ServiceAddresses, InventoryOnly: s.InventoryOnly, FleetKeys: s.FleetKeys, Inventory: s.Inventory,
 		PodSecurity: s.PodSecurity, AuditLog: s.AuditLog, Trust: s.Trust, ReleaseKeys: s.ReleaseKeys, APIServer: Component{Args: map[string]string{}},
+		Setups: s.Setups, Backups: s.Backups, Move: s.Move,
 	}
+	outline.Backups.S3 = S3{URL: s.Backups.S3.URL}
 	for flag := range s.APIServer.Args {
 		outline.APIServer.Args[flag] = ""
 	}

@@ -10,7 +10,7 @@ func TestAnOutlineHasNamesAndNoSecret(t *testing.T) {
 	const object = `{"apiVersion":"v1","kind":"Secret","metadata":{"name":"shop","annotations":{"a":"HIDDEN"}},"stringData":{"a":"HIDDEN"}}`
 	args := Component{Args: map[string]string{"flag": "HIDDEN"}}
 	outline := Spec{
-		APIServer: args, ControllerManager: args,
+		APIServer: args, ControllerManager: args, Backups: Backups{S3: S3{AccessKey: "HIDDEN", SecretKey: "HIDDEN"}},
 		Registries: []Registry{{Name: "registry.test", User: "HIDDEN", Password: "HIDDEN"}},
 		Manifests:  []Manifest{{Objects: []json.RawMessage{json.RawMessage(object)}}},
 	}.WithoutSecrets()

@@ -41,8 +41,8 @@ type Spec struct {
 	// FleetKeys are all that were ever made. Only a revocation ends one.
 	FleetKeys []ed25519.PublicKey `json:"fleetKeys,omitempty"`
 	Inventory Inventory           `json:"inventory,omitempty"`
-	// Setups holds the inventory's columns that go into a machine's config, by row and column. Nothing in the cluster
-	// reads them: they let 'cluster apply' show an edit. It is nil without rows, and in a Spec of an earlier release.
+	// Setups holds the inventory's columns that go into a machine's config, by row and column. NetworkOf reads
+	// those of the network. It is nil without rows, and in a Spec of an earlier release.
 	Setups    map[string]map[string]string `json:"setups,omitzero"`
 	Manifests []Manifest                   `json:"manifests,omitempty"`
 	// Parts takes the place of Manifests in the API's copy of a Spec that is too large for one Secret.
@@ -50,7 +50,13 @@ type Spec struct {
 	// Removals have left the directory, and the operator has agreed to their deletion.
 	Removals []ObjectName `json:"removals,omitempty"`
 	// Pools holds a KubeletConfiguration, as YAML, by the name of its pool.
-	Pools map[string]string `json:"pools,omitempty"`
+	Pools   map[string]string `json:"pools,omitempty"`
+	Hosts   Hosts             `json:"hosts,omitzero"`
+	Backups Backups           `json:"backups,omitzero"`
+	// Images have come on a USB stick. 'cluster apply' leaves them as they are.
+	Images []Image `json:"images,omitempty"`
+	// Move is set while 'cluster apply' renumbers the site.
+	Move Move `json:"move,omitzero"`
 	// Trust is changed on a running cluster only by 'cluster rotate-ca'.
 	Trust       Trust       `json:"trust,omitzero"`
 	ReleaseKeys ReleaseKeys `json:"releaseKeys,omitzero"`

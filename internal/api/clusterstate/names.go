@@ -24,10 +24,11 @@ const (
 // The ConfigMaps in Namespace. Each has its record under RecordKey.
 const (
 	RecordKey = "record.json"
-	// KindLabel is KindMachine or KindWaiting, on those records.
+	// KindLabel is one of the kinds below, on those records.
 	KindLabel   = "imgbuild/record"
 	KindMachine = "machine"
 	KindWaiting = "waiting"
+	KindBackup  = "backup"
 
 	RevocationsName = "revocations"
 	AppliedName     = "applied"
@@ -62,6 +63,8 @@ const (
 	SettingsAnnotation = "imgbuild/settings"
 	// AddressAnnotation is the inventory's address, as a prefix.
 	AddressAnnotation = "imgbuild/address"
+	// OtherAddressesAnnotation lists, with commas, the prefixes that a worker holds while the site is renumbered.
+	OtherAddressesAnnotation = "imgbuild/other-addresses"
 	// InventoryLabelsAnnotation lists, with commas, the label keys that the agent leaves alone.
 	InventoryLabelsAnnotation = "imgbuild/inventory-labels"
 )
@@ -125,10 +128,26 @@ type SettingsReport struct {
 	Trust string `json:"trust,omitempty"`
 	// Problem says which setting is not in force, and why. KubeletProblemAnnotation has that of the pool.
 	Problem string `json:"problem,omitempty"`
+	// TakesOrders is false for a release that knows nothing of orders for settings, power, logs and backups.
+	TakesOrders bool `json:"takesOrders,omitempty"`
+	// Order is the ID of the SettingsOrder that the node has dealt with. Refused says that it has taken that back.
+	Order   string `json:"order,omitempty"`
+	Refused bool   `json:"refused,omitempty"`
+	// Images is the digest of the cluster's Images, once the node has them all.
+	Images string `json:"images,omitempty"`
+	// Backup names the backup that the node has a copy of, and BackupProblem says why it lacks a newer one.
+	Backup        string `json:"backup,omitempty"`
+	BackupProblem string `json:"backupProblem,omitempty"`
 }
 
 // String returns the annotation's value.
 func (r SettingsReport) String() string {
 	text, _ := json.Marshal(r) // Strings cannot fail.
 	return string(text)
+}
+
+// ReportIn returns the SettingsReport among a Node's annotations. It is zero if there is none.
+func ReportIn(annotations map[string]string) (report SettingsReport) {
+	_ = json.Unmarshal([]byte(annotations[SettingsReportAnnotation]), &report) // A node may have written anything.
+	return report
 }

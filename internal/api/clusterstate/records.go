@@ -153,11 +153,20 @@ type NodeSettings struct {
 	Registries  string                  `json:"registries,omitempty"`
 	Trust       clusterspec.Trust       `json:"trust,omitzero"`
 	ReleaseKeys clusterspec.ReleaseKeys `json:"releaseKeys,omitzero"`
+
+	Hosts clusterspec.Hosts `json:"hosts,omitzero"`
+	// Digests is nil if the controller gives no SettingsOrders, and all nodes follow at once.
+	Digests PoolDigests `json:"digests,omitempty"`
+	// NextEndpoint is set while the site is renumbered.
+	NextEndpoint string              `json:"nextEndpoint,omitempty"`
+	Images       []clusterspec.Image `json:"images,omitempty"`
+	// ImageSources are the addresses of the control planes. At least one has the archives of Images.
+	ImageSources []string `json:"imageSources,omitempty"`
 }
 
 // Record is any of the stored types.
 type Record interface {
-	Machine | Waiting | Given | Applied | NodeSettings | Revocations | Rollout | Order | NodeRelease | Users | Outline
+	Machine | Waiting | Given | Applied | NodeSettings | Revocations | Rollout | Order | NodeRelease | Users | Outline | BackupStatus
 }
 
 // Encode returns a record's stored form. Its Version must be set.

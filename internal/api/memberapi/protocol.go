@@ -4,7 +4,7 @@
 // It is HTTPS with a certificate on both sides. The server's is of clustertls.ControlPlanes,
 // with the node's name as its common name. A client's is of that organisation, of
 // clustertls.Admins or of clustertls.Masters, and is not revoked. A viewer may ask for the
-// Status. A failure is a status of 400 or more, with a sentence of plain text.
+// Status, and a kubelet for backups and images. A failure is a status of 400 or more, with a sentence of plain text.
 package memberapi
 
 import (
@@ -85,10 +85,14 @@ type Status struct {
 	HasAddOns bool `json:"hasAddOns,omitempty"`
 	// LimitsAccess is false for a release that knows nothing of users, Pod Security, the audit log and TPMs.
 	LimitsAccess bool `json:"limitsAccess,omitempty"`
+	// TakesOrders is false for a release that knows nothing of node settings, backups, renumbering and edits on sticks.
+	TakesOrders bool `json:"takesOrders,omitempty"`
 	// AwaitsSettings is true if it has never served, and SpecProblem keeps it from starting.
 	AwaitsSettings bool `json:"awaitsSettings,omitempty"`
 	// ClusterID is etcd's, once it has run. Each founding and each restore makes a new one.
 	ClusterID string `json:"clusterID,omitempty"`
+	// Foundings are the IDs of the founding whose data it has, and then of those that restores have replaced.
+	Foundings []string `json:"foundings,omitempty"`
 	// Restored is zero for a cluster that was never restored, and rises with each restore.
 	Restored int64 `json:"restored,omitempty"`
 	// Etcd lists the members as its own etcd knows them.

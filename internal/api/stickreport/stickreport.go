@@ -49,4 +49,6 @@ type Report struct {
 	Stage     string              `json:"stage"`
 	Message   string              `json:"message"`
 	Diagnosis diagnosis.Diagnosis `json:"diagnosis,omitzero"`
+	// Edits says what has become of the edits that a stick last brought.
+	Edits string `json:"edits,omitempty"`
 }

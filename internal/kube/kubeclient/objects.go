@@ -1,10 +1,13 @@
 package kubeclient
 
 import (
+	"context"
+	"encoding/json"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // ReadyCondition returns a Node's Ready condition, which is zero if it has none.
@@ -41,4 +44,22 @@ func IsPodReady(pod corev1.Pod) bool {
 func IsDefaultClass(class metav1.ObjectMeta) bool {
 	return class.Annotations["storageclass.kubernetes.io/is-default-class"] == "true" ||
 		class.Annotations["storageclass.beta.kubernetes.io/is-default-class"] == "true"
+}
+
+// Annotate sets one annotation of a Node, or with an empty value removes it.
+func (c *Client) Annotate(ctx context.Context, node, key, value string) error {
+	var patch struct {
+		Metadata struct {
+			Annotations map[string]*string `json:"annotations"`
+		} `json:"metadata"`
+	}
+	patch.Metadata.Annotations = map[string]*string{key: nil}
+	if value != "" {
+		patch.Metadata.Annotations[key] = &value
+	}
+	text, err := json.Marshal(patch)
+	if err == nil {
+		_, err = c.Nodes().Patch(ctx, node, types.MergePatchType, text, metav1.PatchOptions{})
+	}
+	return err
 }

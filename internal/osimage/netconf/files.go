@@ -38,20 +38,31 @@ var Paths = append([]string{bondFile, portsByNameFile, portsByMACFile, vlanFile,
 // Reload returns the command that has a running system read the files again.
 func Reload(facts distro.Facts) []string {
 	if facts.NetworkManager { // A reload would leave an interface on the connection that it has.
-		return []string{"sh", "-c", "nmcli connection reload && nmcli networking off && nmcli networking on"}
+		return []string{"sh", "-c", "nmcli general reload conf && nmcli connection reload && nmcli networking off && nmcli networking on"}
 	}
 	return []string{"networkctl", "reload"}
 }
 
-// FileWithAddress returns the file under root by which Write has given the machine that address, or "".
+// FileWithAddress returns the file under root that gives the machine that address, or "". It may be the user's own.
 func FileWithAddress(root string, address netip.Addr) string {
-	setting := regexp.MustCompile(`(?m)^(Address|address\d+)=` + regexp.QuoteMeta(address.String()) + "/")
-	for _, path := range Paths {
+	setting := regexp.MustCompile(`(?m)^\s*(Address|address\d+)\s*=\s*` + regexp.QuoteMeta(address.String()) + "/")
+	for _, path := range FilesIn(root) {
 		if text, _ := os.ReadFile(filepath.Join(root, path)); setting.Match(text) {
 			return path
 		}
 	}
 	return ""
+}
+
+// FilesIn returns the files under root that set an interface up, beside the OS's own for DHCP.
+func FilesIn(root string) (paths []string) {
+	for _, pattern := range []string{Dir + "/*.network", keyfileDir + "/*.nmconnection"} {
+		found, _ := fs.Glob(os.DirFS(root), pattern[1:]) // The pattern is valid.
+		for _, name := range found {
+			paths = append(paths, "/"+name)
+		}
+	}
+	return paths
 }
 
 //go:embed networkd.tmpl

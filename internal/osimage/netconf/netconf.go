@@ -82,6 +82,29 @@ func Check(n nodeconfig.Network) (nodeconfig.Network, problem.List) {
 	return n, problems
 }
 
+// Without takes back each value that an earlier Overlay has taken from over.
+func Without(n, over nodeconfig.Network) nodeconfig.Network {
+	if over.Address != "" {
+		n.Address, n.KeepDHCP = "", false
+	}
+	if over.Gateway != "" {
+		n.Gateway = ""
+	}
+	if len(over.DNS) > 0 {
+		n.DNS = nil
+	}
+	if over.VLAN != 0 {
+		n.VLAN = 0
+	}
+	if len(over.Bond) > 0 {
+		n.Bond, n.BondMode = nil, ""
+	}
+	if over.Interface != "" {
+		n.Interface = ""
+	}
+	return n
+}
+
 // Overlay takes each value that over has.
 func Overlay(n, over nodeconfig.Network) nodeconfig.Network {
 	if over.Address != "" {
