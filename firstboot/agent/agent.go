@@ -15,6 +15,7 @@ import (
 
 	"imgbuild/firstboot/internal/controlplane"
 	"imgbuild/firstboot/internal/diagnose"
+	"imgbuild/firstboot/internal/editsreader"
 	"imgbuild/firstboot/internal/host/clock"
 	"imgbuild/firstboot/internal/host/images"
 	"imgbuild/firstboot/internal/identity"
@@ -26,7 +27,10 @@ import (
 	"imgbuild/firstboot/internal/kubelet/nodeip"
 	"imgbuild/firstboot/internal/nodesync"
 	"imgbuild/firstboot/internal/nodesync/cni"
+	"imgbuild/firstboot/internal/nodesync/hostconfig"
+	"imgbuild/firstboot/internal/nodesync/journal"
 	"imgbuild/firstboot/internal/nodesync/standby"
+	"imgbuild/firstboot/internal/nodesync/transfer"
 	"imgbuild/firstboot/internal/prepare"
 	"imgbuild/firstboot/internal/status"
 	"imgbuild/firstboot/internal/upgrade"
@@ -52,6 +56,12 @@ type agent struct {
 	kubelet   *manager.Manager
 	joiner    *join.Joiner
 	releases  *upgrade.Follower
+	settings  *hostconfig.Keeper
+	journal   journal.Server
+	backups   transfer.Backups
+	images    transfer.Images
+	// woken cuts the pause before the next step short.
+	woken chan struct{}
 	// session is nil while the kubelet has no certificate.
 	session *nodesync.Session
 	// pods is nil on a worker.
@@ -64,6 +74,10 @@ func newAgent(root string, host host, log io.Writer) *agent {
 	a.preparer = &prepare.Preparer{Node: node, Run: host.Run, Background: &a.background}
 	a.kubelet = &manager.Manager{Node: node, Host: host, Network: a.network, Address: &nodeip.Chooser{Node: node, Host: host}}
 	a.joiner = &join.Joiner{Node: node, Host: host, Kubelet: a.kubelet, Board: &a.board}
+	a.settings = &hostconfig.Keeper{Node: node, Run: host.Run, Lines: host}
+	a.woken, a.journal.Root = make(chan struct{}, 1), root
+	a.backups.Root, a.backups.Wake = root, a.wake
+	a.images.Root, a.images.Wake, a.images.Run = root, a.wake, host.Run
 	return a
 }
 
@@ -81,7 +95,7 @@ func (a *agent) run(ctx context.Context) {
 			return
 		}
 	}
-	for a.retry(ctx, a.step) && backoff.Sleep(ctx, a.pause()) {
+	for a.retry(ctx, a.step) && a.rest(ctx) {
 	}
 }
 
@@ -136,6 +150,7 @@ func (a *agent) identify(ctx context.Context) error {
 	if err := a.node.ClaimDisk(ctx); err != nil {
 		return err
 	}
+	a.node.Report.Notice("stored node settings", a.settings.Start(ctx))
 	return a.node.TakeName()
 }
 
@@ -155,12 +170,15 @@ func (a *agent) prepare(ctx context.Context) error {
 	a.releases = &upgrade.Follower{
 		Machine: upgradable(node, a.host, func(line string) { node.Report.Say("Upgrade: " + line) }),
 		Notice:  node.Report.Notice,
-		Sticks:  source.NewVisitor(source.Options{Root: node.Root, Run: a.host.Run}).Visit,
+		Sticks:  source.NewVisitor(source.Options{Root: node.Root, Run: a.host.Run}, "releases").Visit,
 		Tidy:    func(ctx context.Context) error { return images.Prune(ctx, a.host.Run, node.Image.Containers) },
 	}
 	if node.IsControlPlane() {
 		a.pods = &staticPods{root: node.Root, os: node.Image}
 		a.releases.Migrated = a.pods.migrated.Load
+		reader := editsreader.Reader{Root: node.Root, Say: func(line string) { node.Report.Say("Stick: " + line) },
+			Sticks: source.NewVisitor(source.Options{Root: node.Root, Run: a.host.Run}, "edits").Visit}
+		a.background.Go(func() { reader.Run(ctx) })
 	}
 	a.background.Go(func() { a.releases.Run(ctx) })
 	return nil

@@ -37,8 +37,8 @@ func (a *agent) startControlPlane(ctx context.Context) error {
 	a.board.Update(func(s *diagnose.Snapshot) {
 		s.Bootstrapping = true
 		// One of several takes the time of those that serve already.
-		if join := node.Join(); join.Endpoint != "" && controlplane.HasPeers(node.Root) {
-			s.Target, s.FollowsClock = netcheck.Target{Server: "https://" + join.Endpoint, Pins: join.CAPins}, true
+		if endpoint, several := controlplane.Endpoint(node.Root); several {
+			s.Target, s.FollowsClock = netcheck.Target{Server: "https://" + endpoint, Pins: node.Join().CAPins}, true
 		}
 	})
 	nodeCIDR, _ := netip.ParsePrefix(node.Config.Network.NodeCIDR) // It is usually unset.

@@ -2,9 +2,11 @@ package agent
 
 import (
 	"context"
+	"errors"
 	"net"
 	"net/netip"
 	"os/exec"
+	"syscall"
 	"time"
 
 	"github.com/coreos/go-systemd/v22/daemon"
@@ -18,21 +20,28 @@ import (
 	"imgbuild/firstboot/internal/host/systemd"
 	"imgbuild/firstboot/internal/identity"
 	"imgbuild/firstboot/internal/join"
+	"imgbuild/firstboot/internal/kubeapi"
 	"imgbuild/firstboot/internal/kubelet/manager"
 	"imgbuild/firstboot/internal/kubelet/nodeip"
+	"imgbuild/firstboot/internal/nodesync"
+	"imgbuild/firstboot/internal/nodesync/hostconfig"
 	"imgbuild/firstboot/internal/upgrade"
 	"imgbuild/internal/sys/command"
+	"imgbuild/internal/sys/dial"
 	"imgbuild/internal/sys/guestinfo"
+	"imgbuild/internal/text/problem"
 )
 
 // host is all that the agent does to a machine other than through files and the network.
 type host interface {
 	clock.System
 	diagnose.Host
+	hostconfig.Lines
 	identity.Host
 	join.Host
 	manager.Host
 	nodeip.Host
+	nodesync.Host
 	upgrade.Host
 	FeedWatchdog()
 	EnsureControlPlane(ctx context.Context, options controlplane.Options) error
@@ -83,6 +92,25 @@ func (realHost) HoldAddress(ctx context.Context, wanted, pods netip.Prefix) (rel
 		}
 		return address.Release(wanted.Addr())
 	}, nil
+}
+
+func (realHost) AbandonAddress(former netip.Addr) error { return address.Abandon(former) }
+
+func (realHost) Answers(ctx context.Context, neighbour netip.Addr) bool {
+	return address.Answers(ctx, neighbour)
+}
+
+func (realHost) Neighbours(pods netip.Prefix) []netip.Addr { return address.Neighbours(pods) }
+
+func (realHost) Reaches(ctx context.Context, endpoint string) error {
+	conn, err := dial.Within(5*time.Second)(ctx, "tcp", endpoint)
+	switch {
+	case err == nil:
+		return conn.Close()
+	case errors.Is(err, syscall.ECONNREFUSED):
+		return nil
+	}
+	return errors.New(problem.Of(kubeapi.NetworkProblem(err)).Cause)
 }
 
 func (realHost) Run(ctx context.Context, program string, args ...string) (string, error) {

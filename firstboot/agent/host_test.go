@@ -103,6 +103,13 @@ func (n *testNode) Reboot(context.Context) error {
 
 func (n *testNode) RebootKeepingPods(ctx context.Context) error { return n.Reboot(ctx) }
 
+func (n *testNode) PowerOff(ctx context.Context, _ bool) error { return n.Reboot(ctx) }
+
+func (*testNode) AbandonAddress(netip.Addr) error          { return nil }
+func (*testNode) Reaches(context.Context, string) error    { return nil }
+func (*testNode) Answers(context.Context, netip.Addr) bool { return false }
+func (*testNode) Neighbours(netip.Prefix) []netip.Addr     { return nil }
+
 func (n *testNode) SetHostname(name string) error {
 	n.locked(func() { n.hostname = name })
 	return nil

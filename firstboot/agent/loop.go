@@ -8,6 +8,7 @@ import (
 	"imgbuild/firstboot/internal/kubelet"
 	"imgbuild/firstboot/internal/nodesync"
 	"imgbuild/firstboot/internal/status"
+	"imgbuild/internal/sys/backoff"
 )
 
 // step moves the node one step nearer to Ready, or checks that it still is.
@@ -42,11 +43,18 @@ func (a *agent) stepWorker(ctx context.Context, certified kubelet.Identity) erro
 	if a.session != nil {
 		registered, ready = a.session.Progress()
 	}
+	if !ready || a.session.IsMoving() {
+		if moved, err := a.joiner.FollowEndpoint(ctx, certified, ready); moved || err != nil {
+			a.closeSession()
+			return err
+		}
+	}
 	own, err := a.joiner.CheckFounding(ctx, certified, registered, ready)
 	if err != nil {
 		return err
 	}
 	if own {
+		a.node.Report.Notice("sending the backup back", nil)
 		certified.Access = certified.Access.InFounding(a.node.State.Founding)
 		return a.stepMember(ctx, certified)
 	}
@@ -55,6 +63,7 @@ func (a *agent) stepWorker(ctx context.Context, certified kubelet.Identity) erro
 		a.node.Report.Set(status.Waiting, "%s is revoked, and stays away from another founding of its cluster", a.node.State.Name)
 		return nil
 	}
+	a.node.Report.Notice("sending the backup back", a.backups.Return(ctx, certified, a.node.State.Founding))
 	return a.joiner.Seek(ctx, "belongs to another founding than its API server, and keeps its pods running", &certified)
 }
 
@@ -99,7 +108,10 @@ func (a *agent) openSession(certified kubelet.Identity) (err error) {
 		return nil
 	}
 	a.closeSession()
-	parts := nodesync.Parts{Node: a.node, Host: a.host, Kubelet: a.kubelet, Network: a.network, Standby: &a.standby, Releases: a.releases, Board: &a.board}
+	parts := nodesync.Parts{
+		Node: a.node, Host: a.host, Kubelet: a.kubelet, Network: a.network, Standby: &a.standby, Releases: a.releases, Board: &a.board,
+		Settings: a.settings, Journal: &a.journal, Backups: &a.backups, Images: &a.images, Wake: a.wake,
+	}
 	if a.session, err = nodesync.Open(parts, certified); err != nil {
 		return err
 	}
@@ -124,11 +136,33 @@ func (a *agent) publishSnapshot() {
 	a.board.Update(func(s *diagnose.Snapshot) { *s = snapshot })
 }
 
+// shortestPause keeps a Node that changes all the time from keeping the agent busy.
+const shortestPause = 200 * time.Millisecond
+
+// rest returns false if ctx ends before the next step is due.
+func (a *agent) rest(ctx context.Context) bool {
+	due := time.After(a.pause())
+	backoff.Sleep(ctx, shortestPause)
+	select {
+	case <-ctx.Done():
+	case <-due:
+	case <-a.woken:
+	}
+	return ctx.Err() == nil
+}
+
+func (a *agent) wake() {
+	select {
+	case a.woken <- struct{}{}:
+	default:
+	}
+}
+
 // pause returns the time until the next step. Files and sticks are cheap to look at.
 func (a *agent) pause() time.Duration {
 	switch {
 	case a.joiner.Attempting():
-		return 200 * time.Millisecond
+		return shortestPause
 	case a.session == nil:
 		return 500 * time.Millisecond
 	}

@@ -12,7 +12,9 @@ import (
 	"imgbuild/firstboot/internal/identity/state"
 	"imgbuild/firstboot/internal/kubelet"
 	"imgbuild/firstboot/internal/kubelet/poolconfig"
+	"imgbuild/firstboot/internal/nodesync/hostconfig"
 	"imgbuild/firstboot/internal/nodesync/truststore"
+	"imgbuild/internal/api/backup"
 	"imgbuild/internal/api/enrol"
 	"imgbuild/internal/osimage/distro"
 	"imgbuild/internal/sys/fileio"
@@ -56,11 +58,16 @@ func (p program) forgetCluster(ctx context.Context, node *identity.Node) error {
 			return err
 		}
 	}
+	node.State = saved
+	settings := hostconfig.Keeper{Node: node, Run: p.host.Run}
+	if err := errors.Join(settings.Forget(ctx), os.RemoveAll(filepath.Join(p.root, backup.Dir))); err != nil {
+		return err
+	}
 	store := truststore.Store{Root: p.root, Distro: distro.Of(node.Image.Distro), Run: p.host.Run,
 		Reload: func(context.Context) error { return nil }}
 	if err := errors.Join(os.RemoveAll(filepath.Join(p.root, kubelet.CertDir)), kubelet.RemoveCheckpoints(p.root), store.Sync(ctx, "")); err != nil {
 		return err
 	}
-	saved.Identity, saved.CAPins, saved.Endpoint, saved.Reset = state.Identity{}, nil, "", true
+	saved.Identity, saved.CAPins, saved.Endpoint, saved.NextEndpoint, saved.Reset = state.Identity{}, nil, "", "", true
 	return saved.Save(p.root)
 }

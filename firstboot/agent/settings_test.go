@@ -271,7 +271,7 @@ func TestNodeReportsWhatItHas(t *testing.T) {
 		publish(cluster, clusterstate.NodeSettings{CABundle: "not PEM"})
 		await(`"revision":"2"`, "CA bundle: it holds no PEM certificate")
 		publish(cluster, clusterstate.NodeSettings{})
-		await(`"revision":"3","pool":"worker","followsKeys":true}`)
+		await(`"revision":"3","pool":"worker","followsKeys":true,"takesOrders":true}`)
 		n.Write("/etc/cni/net.d/10-flannel.conflist", "{}")
 		await("10-flannel.conflist beside the built-in network")
 	})

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"imgbuild/firstboot/internal/controlplane/etcd"
-	"imgbuild/firstboot/internal/host/disk"
 	"imgbuild/firstboot/internal/status"
+	"imgbuild/internal/sys/diskfree"
 	"imgbuild/internal/text/problem"
 )
 
@@ -74,7 +74,7 @@ func (m *maintenance) reclaim(ctx context.Context, members []etcd.Member, mayPau
 }
 
 func (m *maintenance) defragment(ctx context.Context, space etcd.Space) error {
-	if disk.Free(m.dataDir) < uint64(space.InUse) {
+	if diskfree.Bytes(m.dataDir) < space.InUse {
 		return problem.Errorf("%s has no room for the copy that defragments etcd", etcd.DataDir).WithRemedy("free %d MiB there", space.InUse>>20+1)
 	}
 	if err := m.etcd.Defragment(ctx); err != nil {

@@ -35,6 +35,8 @@ type member struct {
 	halts int
 	// serving says that the API is set up for the pods' versions, and reported that versions has been told so.
 	serving, reported bool
+	// served is the endpoint that the API is set up for.
+	served string
 	// unreadySince and noQuorumSince are zero while all is well.
 	unreadySince, noQuorumSince time.Time
 }
@@ -77,7 +79,7 @@ func (m *member) step(ctx context.Context) error {
 	if err := m.awaitAPI(ctx); err != nil {
 		return err
 	}
-	if !m.serving {
+	if !m.serving || m.served != m.spec.Cluster.Endpoint {
 		if err := m.serve(ctx, len(members)); err != nil {
 			return err
 		}
@@ -181,7 +183,7 @@ func (m *member) serve(ctx context.Context, members int) error {
 	if err := m.units.Start(ctx, clusterstate.ControllerUnit); err != nil {
 		return err
 	}
-	m.serving = true
+	m.serving, m.served = true, m.spec.Cluster.Endpoint
 	if !m.isUp() {
 		close(m.cameUp)
 	}

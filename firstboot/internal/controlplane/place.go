@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"strings"
 
+	"imgbuild/firstboot/internal/host/address"
 	"imgbuild/internal/api/clusterspec"
 	"imgbuild/internal/text/problem"
 )
@@ -23,6 +24,8 @@ type place struct {
 	own netip.Addr
 	// configured is the name and the Spec's digest that the kubelet was last told.
 	configured string
+	// others are held while the site is renumbered.
+	others address.Set
 }
 
 // rowIn returns the machine's row, which for a lone control plane may have only a name. One
@@ -72,6 +75,7 @@ func (p *place) take(ctx context.Context) error {
 		return err
 	}
 	p.own = own
+	p.report.Notice("addresses for the renumbering", p.holdOthers(ctx, p.spec))
 	if p.isUp() || p.configured == p.name+p.spec.digest {
 		return nil
 	}
@@ -79,6 +83,26 @@ func (p *place) take(ctx context.Context) error {
 		return err
 	}
 	p.configured = p.name + p.spec.digest
+	return nil
+}
+
+func (p *place) holdOthers(ctx context.Context, spec spec) error {
+	virtual, _ := p.spec.VirtualIP()
+	return p.others.Hold(ctx, spec.AddressesInMove(p.name), p.spec.pods, p.own, virtual)
+}
+
+// prepareMove fails if another machine has one of the addresses that next announces.
+func (p *place) prepareMove(ctx context.Context, next spec) error {
+	if next.Move.Step != clusterspec.MoveAnnounced {
+		return nil
+	}
+	if err := p.holdOthers(ctx, next); err != nil {
+		return err
+	}
+	to, err := netip.ParseAddrPort(next.Move.To)
+	if err == nil && next.Move.To != next.Move.From && !next.LoadBalancer && next.several() && address.Answers(ctx, to.Addr()) {
+		return problem.Errorf("another machine has the new endpoint %s", to.Addr()).WithRemedy("choose a free address")
+	}
 	return nil
 }
 

@@ -50,6 +50,7 @@ func (p port) backend(revoker revoker) memberserver.Backend {
 		TakeFirstSpec:   p.takeFirstSpec,
 		AddRevocations:  revoker.add,
 		Keys:            p.keyBackend(),
+		Files:           memberserver.Files{Root: p.root, Name: func() string { return p.observe().name }, Folder: func() string { return p.observe().spec.BackupFolder() }},
 		CheckNotRevoked: revoker.checkNotRevoked,
 	}
 }
@@ -62,6 +63,7 @@ func (p port) status(ctx context.Context) memberapi.Status {
 		HoldsEndpoint: ours && address.IsLocal(virtual), SpecDigest: now.lastSpec, SpecProblem: now.specProblem,
 		ClusterID: string(now.record.Cluster), Restored: now.record.Restored, Certificates: p.machine.Certificates(),
 		AwaitsSettings: now.awaitsSettings(), Kubernetes: p.options.Versions.Wanted().Kubernetes, HasAddOns: true, LimitsAccess: true,
+		TakesOrders: true, Foundings: now.record.Foundings,
 		Keys: &memberapi.Keys{Encryption: now.keyring.Summary(), Authorities: p.authorities.Digest(), InForce: now.keysInForce},
 	}
 	if full := disk.Check(p.root); full.Found() {

@@ -37,16 +37,10 @@ func LastRan(root string) (last time.Time) {
 	return last
 }
 
-// HasPeers reports whether the machine under root is listed as one of several control planes.
-func HasPeers(root string) bool {
-	whole, _, err := readSpec(root)
-	return err == nil && len(whole.Inventory.ControlPlanes()) > 1
-}
-
-// Endpoint returns the cluster's HOST:PORT, and whether other control planes may serve it.
-func Endpoint() (endpoint string, several bool) {
-	current, _ := currentSpec() // Without one, there is no other that it knows of.
-	return current.Cluster.Endpoint, current.several()
+// Endpoint returns the HOST:PORT of the cluster of the machine under root, and whether other control planes may serve it.
+func Endpoint(root string) (endpoint string, several bool) {
+	whole, _, _ := readSpec(root) // Without one, there is no other that it knows of.
+	return whole.Cluster.Endpoint, len(whole.Inventory.ControlPlanes()) > 1
 }
 
 // Versions returns the versions of the other control planes and of the workers, which a kubelet may not list.

@@ -6,9 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"strings"
 	"time"
 
 	"imgbuild/firstboot/internal/controlplane/authorization"
+	"imgbuild/firstboot/internal/kubelet"
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/api/revocationfile"
 	"imgbuild/internal/sys/backoff"
@@ -86,6 +88,9 @@ func (r revoker) checkNotRevoked(certificate *x509.Certificate) error {
 	}
 	if ledger.HoldsCertificate(clusterstate.Fingerprint(certificate)) {
 		return errors.New(clusterstate.RevokedCertificateReason)
+	}
+	if name, isNode := strings.CutPrefix(certificate.Subject.CommonName, kubelet.UserPrefix); isNode && ledger.Holds(clusterstate.Subject{Node: name}) {
+		return errors.New(clusterstate.RevokedNodeReason)
 	}
 	if ledger.HoldsUser(certificate.Subject.Organization...) {
 		return errors.New(clusterstate.RevokedUserReason)

@@ -132,10 +132,13 @@ func (s *settings) takeOffer(ctx context.Context, members []etcd.Member) error {
 		return refusal{next.damage}
 	}
 	row, err := s.checkOffer(next.spec, members)
+	if err == nil {
+		err = s.place.prepareMove(ctx, next.spec)
+	}
 	if err != nil {
 		return refusal{err}
 	}
-	if current, _ := s.place.rowIn(s.spec); row.Address.Addr() != current.Address.Addr() {
+	if current, _ := s.place.rowIn(s.spec); row.Address.Addr() != current.Address.Addr() || next.spec.Cluster != s.spec.Cluster {
 		if err := s.turn.take(ctx, members); err != nil {
 			return err
 		}
@@ -156,8 +159,10 @@ func (s *settings) takeOffer(ctx context.Context, members []etcd.Member) error {
 
 // checkOffer returns this machine's row in next, unless next would break the control planes.
 func (s *settings) checkOffer(next spec, members []etcd.Member) (clusterspec.Row, error) {
-	if next.Cluster != s.spec.Cluster {
-		return clusterspec.Row{}, problem.New("the cluster's name, endpoint, ranges and domain cannot change", "put them back in cluster.toml")
+	fixed := next.Cluster
+	fixed.Endpoint = s.spec.Cluster.Endpoint
+	if fixed != s.spec.Cluster || next.port != s.spec.port {
+		return clusterspec.Row{}, problem.New("the cluster's name, port, ranges and domain cannot change", "put them back in cluster.toml")
 	}
 	for _, member := range members {
 		if name := s.spec.nameOf(member); len(members) > 1 && !member.Learner && !slices.Contains(next.names(), name) {

@@ -68,7 +68,7 @@ func (s spec) nameOf(member etcd.Member) string {
 
 // withControlPlanesOf returns old, a Spec from a snapshot, for the machines that run now.
 func withControlPlanesOf(now spec, old clusterspec.Spec) clusterspec.Spec {
-	old.Cluster, old.LoadBalancer, old.Trust = now.Cluster, now.LoadBalancer, now.Trust
+	old.Cluster, old.LoadBalancer, old.Trust, old.Move = now.Cluster, now.LoadBalancer, now.Trust, now.Move
 	old.ReleaseKeys = old.ReleaseKeys.Merge(now.ReleaseKeys)
 	if slices.EqualFunc(old.Inventory.ControlPlanes(), now.Inventory, func(a, b clusterspec.Row) bool {
 		return a.Name == b.Name && a.Address == b.Address && a.MAC == b.MAC && a.Serial == b.Serial

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"imgbuild/firstboot/internal/diagnose/logbundle"
+	"imgbuild/firstboot/internal/editsreader"
 	"imgbuild/firstboot/internal/host/hardware"
 	"imgbuild/firstboot/internal/identity"
 	"imgbuild/firstboot/internal/join/source"
@@ -66,7 +67,7 @@ func (r *Reports) WriteToSticks(ctx context.Context) {
 		if stage == status.Ready || time.Since(since) > stalledTime {
 			verdict = cmp.Or(verdict, string(stage))
 		}
-		replier.Answer(ctx, verdict, func() source.Reply { return r.reply(ctx, current) })
+		replier.Answer(ctx, verdict+editsreader.Verdict(r.Node.Root), func() source.Reply { return r.reply(ctx, current) })
 	}
 }
 
@@ -74,7 +75,7 @@ func (r *Reports) describe(current status.Status) stickreport.Report {
 	report := stickreport.Report{
 		Version: stickreport.Version, Time: r.Host.Now().UTC().Truncate(time.Second), Name: current.Name, Role: r.Node.Image.Role,
 		Release: fmt.Sprintf("%s %s, Kubernetes %s", r.Node.Image.Name, r.Node.Image.Release, r.Node.Image.Kubernetes),
-		Stage:   string(current.State), Message: current.Message, Diagnosis: current.Diagnosis,
+		Stage:   string(current.State), Message: current.Message, Diagnosis: current.Diagnosis, Edits: status.OneLine(editsreader.Verdict(r.Node.Root)),
 	}
 	for _, address := range r.Host.OwnAddresses() {
 		report.Addresses = append(report.Addresses, address.String())

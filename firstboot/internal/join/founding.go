@@ -20,7 +20,7 @@ const (
 )
 
 var errOtherFounding = problem.New("it leads to another founding of this cluster, which would end this node's pods",
-	"run 'imgbuild cluster restore FILE', or 'imgbuild-firstboot reset' on this node to give them up")
+	"run 'imgbuild cluster restore --backup latest', or 'imgbuild-firstboot reset' on this node to give them up")
 
 // foundingCheck compares a worker's founding with that of its API server. It only learns and reports.
 // What keeps the kubelet from another founding is TLS, which no check can come too late for.
@@ -104,7 +104,7 @@ func otherFoundingDiagnosis(name string, revoked bool) diagnosis.Diagnosis {
 	if revoked {
 		return diagnosis.New(diagnosis.OtherFounding, "'imgbuild-firstboot reset' frees it", "%s, and this node is revoked", cause)
 	}
-	remedy := "run 'imgbuild cluster restore FILE', or 'imgbuild nodes approve " + name + "' to give the pods up"
+	remedy := "run 'imgbuild cluster restore --backup latest', or 'imgbuild nodes approve " + name + "' to give the pods up"
 	return diagnosis.New(diagnosis.OtherFounding, remedy, "%s, so this node keeps its pods and stays away", cause)
 }
 

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"path/filepath"
+	"time"
 
 	"imgbuild/firstboot/internal/diagnose"
 	"imgbuild/firstboot/internal/identity"
@@ -44,6 +45,8 @@ type Joiner struct {
 	// the system has yet to read the files.
 	networkFrom  *source.Offer
 	networkStale bool
+	// endpointsTried is when FollowEndpoint last asked.
+	endpointsTried time.Time
 }
 
 // Seek is a step of a node that needs a certificate, for the reason given. rejected is the one

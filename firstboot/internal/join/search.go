@@ -87,7 +87,7 @@ func (j *Joiner) Close() {
 
 // Policy says which cluster the node may join.
 func (j *Joiner) Policy() trust.Policy {
-	policy := trust.Policy{Endpoint: j.Node.Join().Endpoint, Pins: j.Node.Join().CAPins}
+	policy := trust.Policy{Endpoint: cmp.Or(j.Node.State.Endpoint, j.Node.Join().Endpoint), Pins: j.Node.Join().CAPins}
 	if len(j.Node.State.CAPins) > 0 {
 		policy.Pins = j.Node.State.CAPins
 	}

@@ -68,6 +68,10 @@ func (j *Joiner) takeStickNetwork(ctx context.Context) {
 		reload := netconf.Reload(facts)
 		_, err = j.Host.Run(ctx, reload[0], reload[1:]...)
 	}
+	if err == nil && changed {
+		j.Node.State.Network = offer.Profile.Network
+		err = j.Node.Save()
+	}
 	j.Node.Report.Notice(subject, err)
 	if err == nil {
 		j.networkFrom, j.networkStale = offer, false

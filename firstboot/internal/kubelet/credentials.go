@@ -22,6 +22,9 @@ import (
 // CurrentCertPath links to the certificate and key that the kubelet uses now.
 const CurrentCertPath = CertDir + "/kubelet-client-current.pem"
 
+// UserPrefix and a node's name are the common name of its kubelet's certificate.
+const UserPrefix = "system:node:"
+
 // Identity is the certificate that a cluster gave the kubelet, and the way to that cluster.
 type Identity struct {
 	Name    string
@@ -44,7 +47,7 @@ func LoadIdentity(root string) (Identity, error) {
 	if err != nil {
 		return Identity{}, fmt.Errorf("the kubelet has no certificate: %w", err)
 	}
-	name, isNode := strings.CutPrefix(pair.Leaf.Subject.CommonName, "system:node:")
+	name, isNode := strings.CutPrefix(pair.Leaf.Subject.CommonName, UserPrefix)
 	if !isNode {
 		return Identity{}, errors.New("the kubelet's certificate is not a node's")
 	}

@@ -51,3 +51,13 @@ func SetCAs(root string, cas []byte) error {
 	access.CA = cas
 	return keepKubeconfig(filepath.Join(root, KubeconfigPath), access)
 }
+
+// SetServer has the kubelet talk to another address from its next start.
+func SetServer(root, server string) error {
+	access, err := readKubeconfig(root)
+	if err != nil {
+		return err
+	}
+	access.Server, access.ServerName = server, ""
+	return keepKubeconfig(filepath.Join(root, KubeconfigPath), access)
+}

@@ -17,6 +17,8 @@ import (
 // How long a Node may wait for its kubelet, and for anything else, before that counts as a fault.
 const kubeletTimeout, clusterTimeout = 90 * time.Second, 30 * time.Second
 
+const bootIDPath = "proc/sys/kernel/random/boot_id"
+
 // Describe adds to a snapshot what the Node waits for.
 func (s *Session) Describe(snapshot *diagnose.Snapshot) {
 	if s.Node.IsControlPlane() {
@@ -66,7 +68,7 @@ func (s *Session) reportedThisBoot(node *kubeapi.Node) bool {
 		return own == "" || own == reported
 	}
 	info := node.Status.NodeInfo
-	return agrees(info.BootID, "proc/sys/kernel/random/boot_id") && agrees(info.MachineID, "etc/machine-id")
+	return agrees(info.BootID, bootIDPath) && agrees(info.MachineID, "etc/machine-id")
 }
 
 func (s *Session) whyNotReady(node *kubeapi.Node) diagnosis.Diagnosis {

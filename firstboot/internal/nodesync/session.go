@@ -1,5 +1,5 @@
 // Package nodesync keeps a joined machine and its Node in step: labels, the cluster's settings,
-// upgrade orders and the status.
+// an operator's requests, upgrade orders and the status.
 package nodesync
 
 import (
@@ -18,7 +18,10 @@ import (
 	"imgbuild/firstboot/internal/kubelet"
 	"imgbuild/firstboot/internal/kubelet/manager"
 	"imgbuild/firstboot/internal/nodesync/cni"
+	"imgbuild/firstboot/internal/nodesync/hostconfig"
+	"imgbuild/firstboot/internal/nodesync/journal"
 	"imgbuild/firstboot/internal/nodesync/standby"
+	"imgbuild/firstboot/internal/nodesync/transfer"
 	"imgbuild/firstboot/internal/status"
 	"imgbuild/firstboot/internal/upgrade"
 	"imgbuild/internal/api/clusterstate"
@@ -36,6 +39,7 @@ const (
 type Host interface {
 	Run(ctx context.Context, program string, args ...string) (string, error)
 	Restart(ctx context.Context, unit string) error
+	PowerOff(ctx context.Context, keepPods bool) error
 }
 
 // Parts are what every Session works with.
@@ -47,6 +51,12 @@ type Parts struct {
 	Standby  *standby.Keeper
 	Releases *upgrade.Follower
 	Board    *diagnose.Board
+	Settings *hostconfig.Keeper
+	Journal  *journal.Server
+	Backups  *transfer.Backups
+	Images   *transfer.Images
+	// Wake has the next step come soon. Any goroutine may call it.
+	Wake func()
 }
 
 // Session is the life of one kubelet certificate, with all that was learnt through it.
@@ -67,7 +77,11 @@ type Session struct {
 	trouble diagnosis.Diagnosis
 
 	dnsRead, swept bool
+	// stopWatch is set while the Node is watched.
+	stopWatch func()
 	published
+	// dealt is the report's part on the last order that was the node's turn.
+	dealt verdict
 }
 
 // Standing is what a cluster makes of a node's certificate.
@@ -101,7 +115,10 @@ func Open(parts Parts, certified kubelet.Identity) (*Session, error) {
 }
 
 // Close drops the connection to the API server.
-func (s *Session) Close() { s.client.Close() }
+func (s *Session) Close() {
+	s.endWatch()
+	s.client.Close()
+}
 
 // Uses reports whether the session is that of a certificate.
 func (s *Session) Uses(certified kubelet.Identity) bool {
@@ -110,6 +127,9 @@ func (s *Session) Uses(certified kubelet.Identity) bool {
 
 // Progress reports whether the Node has been seen, and whether it is Ready.
 func (s *Session) Progress() (registered, ready bool) { return s.registered, s.ready }
+
+// IsMoving reports whether the site is being renumbered.
+func (s *Session) IsMoving() bool { return s.settings.NextEndpoint != "" }
 
 // IsRejected reports whether the cluster has turned the certificate down.
 func (s *Session) IsRejected() bool { return s.rejected }
@@ -181,6 +201,7 @@ func (s *Session) Sync(ctx context.Context) {
 	node := s.object
 	s.Node.Report.Notice("labels", s.syncLabels(ctx, node))
 	s.exchangeRelease(ctx, node)
+	s.followRequests(ctx, node)
 	if s.Node.Sealed != nil {
 		s.annotate(ctx, node, clusterstate.RecoveryCodeAnnotation, s.Node.Sealed.RecoveryCode)
 	}
@@ -188,7 +209,7 @@ func (s *Session) Sync(ctx context.Context) {
 	s.publishDiagnosis(ctx, node)
 	s.reportNode(ctx, node, err)
 	if err == nil && s.reportedThisBoot(node) {
-		s.followPoolOf(ctx, node)
+		s.followSetup(ctx, node)
 	}
 }
 
@@ -196,7 +217,7 @@ func (s *Session) runKubelet(ctx context.Context) error {
 	before := s.Kubelet.Address.Changes()
 	err := s.Kubelet.Run(ctx, s.certified.Access.Server)
 	if s.Kubelet.Address.Changes() != before {
-		s.client.Close() // Its connection is from the old address.
+		s.Close() // Its connection is from the old address.
 	}
 	return err
 }

@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
 	"imgbuild/firstboot/internal/host/systemd"
 	"imgbuild/firstboot/internal/kubeapi"
 	"imgbuild/firstboot/internal/kubelet"
-	"imgbuild/firstboot/internal/kubelet/manager"
 	"imgbuild/firstboot/internal/nodesync/cni"
 	"imgbuild/firstboot/internal/nodesync/truststore"
 	"imgbuild/firstboot/internal/status"
@@ -69,10 +69,26 @@ func (s *Session) followRow(node *kubeapi.Node) (err error) {
 		}
 	}
 	row := &s.Node.State.Row
-	row.Address = wanted
+	// An order brings the address, unless the controller gives none.
+	if s.known && s.settings.Digests == nil {
+		row.Address = wanted
+	}
+	// A node that was off during a renumbering needs the new address to get its order.
+	if others := prefixesIn(node.Metadata.Annotations[clusterstate.OtherAddressesAnnotation]); len(others) > 0 || row.Address == wanted {
+		row.Others = others
+	}
 	// A taint that was taken away must not come back if the node registers again.
 	row.Taints = slices.DeleteFunc(row.Taints, func(taint nodeconfig.Taint) bool { return !slices.Contains(node.Spec.Taints, taint) })
 	return s.Node.Save()
+}
+
+func prefixesIn(list string) (prefixes []netip.Prefix) {
+	for text := range strings.SplitSeq(list, ",") {
+		if prefix, err := netip.ParsePrefix(text); err == nil {
+			prefixes = append(prefixes, prefix)
+		}
+	}
+	return prefixes
 }
 
 // published is what the node has read of the cluster's public ConfigMap.
@@ -147,6 +163,10 @@ func (s *Session) readPublished(ctx context.Context, node *kubeapi.Node) error {
 		return nil
 	}
 	s.Node.State.Endpoint = kubeapi.EndpointOf(s.certified.Access.Server)
+	// It outlasts the renumbering, since the node may get its new lease later.
+	if s.Node.State.NextEndpoint = cmp.Or(settings.NextEndpoint, s.Node.State.NextEndpoint); s.Node.State.NextEndpoint == s.Node.State.Endpoint {
+		s.Node.State.NextEndpoint = ""
+	}
 	return s.Node.Save()
 }
 
@@ -181,27 +201,6 @@ func withSubject(subject string, err error) error {
 		return nil
 	}
 	return fmt.Errorf("%s: %w", subject, err)
-}
-
-// followPoolOf may take as long as a trial, so it comes after the state has been reported. It is the last part of the
-// settings, and so it tells the cluster what the node has.
-func (s *Session) followPoolOf(ctx context.Context, node *kubeapi.Node) {
-	if !seenByController(node) {
-		return
-	}
-	pool := cmp.Or(node.Metadata.Labels[clusterstate.PoolLabel], string(s.Node.Image.Role))
-	if s.settings.Version != 0 {
-		err := s.Kubelet.FollowPool(ctx, s.certified.Access.Server, pool, s.settings.Pools[pool])
-		s.publishProblem(ctx, node, manager.PoolSubject, clusterstate.KubeletProblemAnnotation, err)
-	}
-	report := clusterstate.SettingsReport{
-		BootID: node.Status.NodeInfo.BootID, Revision: s.revision, Pool: pool, OtherCNIConfig: s.Network.OtherConfig(),
-		FollowsKeys: true, Trust: s.trustInForce,
-	}
-	if failure := cmp.Or(s.readProblem, s.trustProblem, s.registriesProblem, s.networkProblem, s.rotationProblem, s.releaseKeysProblem); failure != nil {
-		report.Problem = status.OneLine(failure.Error())
-	}
-	s.annotate(ctx, node, clusterstate.SettingsReportAnnotation, report.String())
 }
 
 // seenByController tells a Node that has no pool or address from one that has none yet.

@@ -64,7 +64,7 @@ func (m *Machine) install(ctx context.Context, mv move) error {
 			return errors.Join(Refuse(fmt.Errorf("cannot deploy %s: %w", mv.to, err)), m.undo(ctx, s), m.reopen(ctx, s))
 		}
 		m.sayf("rebooting into %s", mv.to)
-		return m.reboot(ctx)
+		return m.Reboot(ctx)
 	})
 }
 

@@ -98,7 +98,7 @@ func (j *judge) step(ctx context.Context) (done bool, err error) {
 // finishInstall is for a program that was killed between recording a trial and the reboot.
 func (m *Machine) finishInstall(ctx context.Context, s *situation) error {
 	if s.deployed() {
-		return m.reboot(ctx)
+		return m.Reboot(ctx)
 	}
 	return m.undo(ctx, s)
 }
@@ -186,5 +186,5 @@ func (j *judge) goBack(ctx context.Context, s *situation, reason string) error {
 	if err := j.setTries(ctx, 0); err != nil {
 		return errors.Join(saveErr, err)
 	}
-	return errors.Join(saveErr, j.reboot(ctx))
+	return errors.Join(saveErr, j.Reboot(ctx))
 }

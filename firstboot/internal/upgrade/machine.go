@@ -91,8 +91,8 @@ func (m *Machine) sayf(format string, args ...any) { m.Say(fmt.Sprintf(format, a
 
 func (m *Machine) bootID() string { return fileio.Text(m.Root, "proc/sys/kernel/random/boot_id") }
 
-// reboot lets the kubelet shut its pods down, unless that would be the end of one.
-func (m *Machine) reboot(ctx context.Context) error {
+// Reboot lets the kubelet shut its pods down, unless that would be the end of one.
+func (m *Machine) Reboot(ctx context.Context) error {
 	if m.Node.HasBarePods(ctx) {
 		return m.Host.RebootKeepingPods(ctx)
 	}

@@ -62,6 +62,10 @@ func (k *Keeper) Share(ctx context.Context, spec clusterspec.Spec, local netip.A
 		return k.Yield(ctx)
 	}
 	wanted := newVRRP(virtual, local, spec.Inventory.ControlPlanes())
+	// A VLAN or a bond may have taken the address over.
+	if link, err := address.LinkWith(local.Addr()); err == nil {
+		wanted.linkIndex = link.Index
+	}
 	if reflect.DeepEqual(k.sharing, &wanted) {
 		return nil
 	}

@@ -29,6 +29,7 @@ type vrrp struct {
 	Link, AddressLink  string
 	RouterID, Priority int
 	Peers              []netip.Addr
+	linkIndex          int
 }
 
 func newVRRP(virtual netip.Addr, local netip.AddrPort, listed []clusterspec.Row) vrrp {

@@ -1,7 +1,7 @@
 package etcd
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -13,6 +13,7 @@ import (
 
 	"imgbuild/internal/sys/atomicfile"
 	"imgbuild/internal/sys/command"
+	"imgbuild/internal/sys/filesum"
 	"imgbuild/internal/text/problem"
 )
 
@@ -69,32 +70,15 @@ func (d Data) Stage(ctx context.Context, snapshot io.Reader) error {
 		return err
 	}
 	return atomicfile.Fill(d.staged(), 0o600, func(file *os.File) error {
-		size, err := io.Copy(file, snapshot)
-		if err != nil {
+		if _, err := io.Copy(file, snapshot); err != nil {
 			return fmt.Errorf("cannot store the snapshot in %s: %w", d, err)
 		}
-		if err := checkDigest(file, size); err != nil {
-			return err
+		if whole, err := filesum.EndsInItsDigest(file); err != nil || !whole {
+			return cmp.Or(err, problem.New("the snapshot is damaged, cut short or not etcd's", "use one that 'imgbuild cluster snapshot' wrote"))
 		}
 		if err := command.Run(ctx, "etcdutl", "snapshot", "status", file.Name()); err != nil {
 			return fmt.Errorf("etcd cannot read the snapshot, so use another: %w", err)
 		}
 		return nil
 	})
-}
-
-func checkDigest(file io.ReaderAt, size int64) error {
-	size -= sha256.Size
-	hash, stated := sha256.New(), make([]byte, sha256.Size)
-	if size > 0 {
-		_, hashErr := io.Copy(hash, io.NewSectionReader(file, 0, size))
-		_, readErr := file.ReadAt(stated, size)
-		if err := errors.Join(hashErr, readErr); err != nil {
-			return err
-		}
-	}
-	if !bytes.Equal(hash.Sum(nil), stated) {
-		return problem.New("the snapshot is damaged, cut short or not etcd's", "use one that 'imgbuild cluster snapshot' wrote")
-	}
-	return nil
 }

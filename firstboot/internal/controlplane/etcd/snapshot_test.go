@@ -2,6 +2,7 @@ package etcd
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"os"
 	"path/filepath"
 	"strings"
@@ -20,8 +21,8 @@ func TestADamagedSnapshotIsNotKept(t *testing.T) {
 		t.Fatal(err)
 	}
 	whole := copied.Bytes()
-	if err := checkDigest(bytes.NewReader(whole), int64(len(whole))); err != nil {
-		t.Fatal(err)
+	if digest := sha256.Sum256(whole[:len(whole)-sha256.Size]); !bytes.HasSuffix(whole, digest[:]) {
+		t.Fatal("the copy does not end in its digest")
 	}
 
 	for name, snapshot := range map[string][]byte{"empty": nil, "cut short": whole[:len(whole)-1], "changed": append([]byte("P"), whole[1:]...)} {

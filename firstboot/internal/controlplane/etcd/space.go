@@ -116,7 +116,7 @@ func (s Space) Problem() string {
 	const remedy = "delete large or many objects with kubectl, such as Secrets, ConfigMaps and Events"
 	for _, alarm := range s.Alarms {
 		if alarm.Kind != noSpace {
-			return fmt.Sprintf("etcd refuses all writes, as a member has raised the alarm %s: run 'imgbuild cluster restore FILE'", alarm.Kind)
+			return fmt.Sprintf("etcd refuses all writes, as a member has raised the alarm %s: run 'imgbuild cluster restore --backup latest'", alarm.Kind)
 		}
 	}
 	switch {

@@ -51,7 +51,8 @@ type Backend struct {
 	TakeFirstSpec  func(ctx context.Context, encoded []byte) error
 	AddRevocations func(context.Context, clusterstate.Revocations) error
 	Keys           KeyBackend
-	// CheckNotRevoked is asked at each request of an admin.
+	Files          Files
+	// CheckNotRevoked is asked at each request of a person or a node.
 	CheckNotRevoked func(*x509.Certificate) error
 }
 
@@ -92,7 +93,7 @@ func tlsConfig(authority *clustertls.Authority, name func() string) *tls.Config 
 	}
 }
 
-// checkCaller shuts out kubelets, whose certificates are from the same CA, and revoked people.
+// checkCaller shuts out revoked callers. Kubelets, whose certificates are from the same CA, get only files.
 func (b Backend) checkCaller(certificate *x509.Certificate, route string) error {
 	groups := certificate.Subject.Organization
 	switch {
@@ -100,7 +101,7 @@ func (b Backend) checkCaller(certificate *x509.Certificate, route string) error 
 		return nil
 	case slices.Contains(groups, clustertls.Admins), slices.Contains(groups, clustertls.Masters):
 		return b.CheckNotRevoked(certificate)
-	case slices.Contains(groups, clusterstate.Viewers) && route == memberapi.RouteStatus:
+	case slices.Contains(groups, clusterstate.Viewers) && route == memberapi.RouteStatus, slices.Contains(groups, nodesGroup) && slices.Contains(fileRoutes, route):
 		return b.CheckNotRevoked(certificate)
 	case slices.Contains(groups, clusterstate.Viewers):
 		return problem.New("this needs the role admin", "ask an admin to run the command")
@@ -158,6 +159,9 @@ func routes(b Backend) http.Handler {
 	handle(memberapi.RouteAddRevocations, orderTimeout, order(b.AddRevocations))
 	handle(memberapi.RouteRemoveMember, orderTimeout, order(b.RemoveMember))
 	handle(memberapi.RouteRestore, orderTimeout, order(b.Restore))
+	for route, work := range b.Files.routes() {
+		handle(route, snapshotTimeout, work)
+	}
 	for route, work := range b.Keys.routes() {
 		handle(route, orderTimeout, forKeyHolders(work))
 	}

@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/vishvananda/netlink"
@@ -129,6 +130,14 @@ func (p Placement) Keep(ctx context.Context) {
 			slog.Warn("lost an address", "address", p.address.Addr(), "cause", err)
 		}
 	}
+}
+
+// keepInBackground outlasts ctx.
+func (p Placement) keepInBackground(ctx context.Context) (stop func()) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	var keeping sync.WaitGroup
+	keeping.Go(func() { p.Keep(ctx) })
+	return func() { cancel(); keeping.Wait() }
 }
 
 // Claim adds the address unless this machine has it, or another one does.

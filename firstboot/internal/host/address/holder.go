@@ -35,13 +35,7 @@ func (h *Holder) Hold(ctx context.Context, address, pods netip.Prefix) error {
 	if err := h.Drop(); err != nil {
 		return err
 	}
-	keeping, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		place.Keep(keeping)
-	}()
-	*h = Holder{address, added, func() { cancel(); <-done }}
+	*h = Holder{address, added, place.keepInBackground(ctx)}
 	return nil
 }
 

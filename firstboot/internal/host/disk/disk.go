@@ -46,14 +46,5 @@ func checkUsage(folder string, usage unix.Statfs_t) diagnosis.Diagnosis {
 	return diagnosis.Diagnosis{}
 }
 
-// Free returns the bytes that are free in a folder, or 0 if it is missing.
-func Free(folder string) uint64 {
-	var usage unix.Statfs_t
-	if unix.Statfs(folder, &usage) != nil {
-		return 0
-	}
-	return freeBytes(usage)
-}
-
 // freeBytes leaves out the reserve for root, since most pods cannot use that.
 func freeBytes(usage unix.Statfs_t) uint64 { return usage.Bavail * uint64(usage.Bsize) }

@@ -43,7 +43,7 @@ func Sync(ctx context.Context, root string, run Runner, wanted []nodeconfig.Cont
 	var urgent, later []nodeconfig.Container
 	for _, image := range wanted {
 		switch {
-		case present(listing, image):
+		case present(listing, image, complete):
 		// An add-on's pod waits for its image, and never pulls one. But it would run an earlier OS's.
 		case isAddOn(image) && !strings.Contains(listing, "\n"+image.Name+" "):
 			later = append(later, image)
@@ -61,7 +61,7 @@ func Sync(ctx context.Context, root string, run Runner, wanted []nodeconfig.Cont
 		progress(image.Name, index < len(urgent) || len(failures) > 0)
 		err, tried := imports[image.File]
 		if !tried {
-			err = run.importArchive(ctx, root, image.File)
+			err = run.importArchive(ctx, root, filepath.Join(root, nodeconfig.ContainerDir, image.File))
 			imports[image.File] = err
 		}
 		if err == nil {
@@ -82,7 +82,7 @@ func isAddOn(image nodeconfig.Container) bool {
 func Check(ctx context.Context, run Runner, wanted []nodeconfig.Container) error {
 	listing, err := run.list(ctx)
 	for _, image := range wanted {
-		if err == nil && !present(listing, image) {
+		if err == nil && !present(listing, image, complete) {
 			err = fmt.Errorf("the container image %s was not imported", image.Name)
 		}
 	}
@@ -114,11 +114,7 @@ func Prune(ctx context.Context, run Runner, wanted []nodeconfig.Container) error
 		}
 	}
 	// One whose new content has yet to be imported is better than none.
-	unwanted = slices.DeleteFunc(unwanted, func(name string) bool {
-		return slices.ContainsFunc(wanted, func(image nodeconfig.Container) bool {
-			return image.Name == name || slices.Contains(image.Aliases, name)
-		})
-	})
+	unwanted = slices.DeleteFunc(unwanted, func(name string) bool { return hasName(wanted, name) })
 	if len(unwanted) > 0 {
 		_, err = run.ctr(ctx, append([]string{"remove"}, slices.Sorted(slices.Values(unwanted))...)...)
 	}
@@ -129,8 +125,8 @@ func (run Runner) ctr(ctx context.Context, args ...string) (string, error) {
 	return run(ctx, "ctr", append([]string{"--namespace", "k8s.io", "--connect-timeout", "2m", "images"}, args...)...)
 }
 
-func (run Runner) importArchive(ctx context.Context, root, file string) error {
-	if _, err := run.ctr(ctx, "import", filepath.Join(root, nodeconfig.ContainerDir, file)); err != nil {
+func (run Runner) importArchive(ctx context.Context, root, path string) error {
+	if _, err := run.ctr(ctx, "import", path); err != nil {
 		return err
 	}
 	return flush(filepath.Join(root, storeDir))
@@ -145,7 +141,7 @@ func (run Runner) list(ctx context.Context) (string, error) {
 }
 
 // present reads ctr's table: REF TYPE DIGEST SIZE PLATFORMS LABELS.
-func present(listing string, image nodeconfig.Container) bool {
+func present(listing string, image nodeconfig.Container, mark string) bool {
 	// An earlier release may have imported the same content under fewer names.
 	if slices.ContainsFunc(image.Aliases, func(alias string) bool { return !strings.Contains(listing, "\n"+alias+" ") }) {
 		return false
@@ -153,7 +149,7 @@ func present(listing string, image nodeconfig.Container) bool {
 	for line := range strings.Lines(listing) {
 		if columns := strings.Fields(line); len(columns) > 3 && columns[0] == image.Name {
 			labels := strings.Split(columns[len(columns)-1], ",")
-			return columns[2] == image.Digest && slices.Contains(labels, pinned) && slices.Contains(labels, complete+image.Digest)
+			return columns[2] == image.Digest && slices.Contains(labels, pinned) && slices.Contains(labels, mark+image.Digest)
 		}
 	}
 	return false

@@ -53,7 +53,7 @@ r/app:1         oci sha256:aa 1 MiB linux/amd64 imgbuild/imported=sha256:aa,io.c
 r/app@sha256:aa oci sha256:aa 1 MiB linux/amd64 io.cri-containerd.image=managed
 `
 	for alias, want := range map[string]bool{"r/app@sha256:aa": true, "r/app@sha256:11": false} {
-		if present(listing, nodeconfig.Container{Name: "r/app:1", Digest: "sha256:aa", Aliases: []string{alias}}) != want {
+		if present(listing, nodeconfig.Container{Name: "r/app:1", Digest: "sha256:aa", Aliases: []string{alias}}, complete) != want {
 			t.Errorf("with the name %s it is present: %v", alias, !want)
 		}
 	}

@@ -64,21 +64,26 @@ func (Manager) Restarts(ctx context.Context, unit string) (count uint32, err err
 
 // Reboot begins an orderly reboot, unless one has begun. It goes through logind, which waits while the kubelet
 // stops its pods. If logind does not answer, systemctl reboots without it.
-func (Manager) Reboot(ctx context.Context) error {
-	if isShuttingDown(ctx) {
-		return nil
-	}
-	return command.Run(ctx, "systemctl", "reboot", "--check-inhibitors=no")
-}
+func (Manager) Reboot(ctx context.Context) error { return shutDown(ctx, "reboot", false) }
 
 // RebootKeepingPods begins an orderly reboot that the kubelet does not hear of. systemd stops the containers,
 // and the pods start again with the node. After Reboot they have ended for good.
-func (Manager) RebootKeepingPods(ctx context.Context) error {
-	if isShuttingDown(ctx) {
+func (Manager) RebootKeepingPods(ctx context.Context) error { return shutDown(ctx, "reboot", true) }
+
+// PowerOff is one of those two for a machine that stays off.
+func (Manager) PowerOff(ctx context.Context, keepPods bool) error {
+	return shutDown(ctx, "poweroff", keepPods)
+}
+
+func shutDown(ctx context.Context, verb string, keepPods bool) error {
+	switch {
+	case isShuttingDown(ctx):
 		return nil // The kubelet is stopping its pods, and must not be cut short.
+	case !keepPods:
+		return command.Run(ctx, "systemctl", verb, "--check-inhibitors=no")
 	}
 	return connected(ctx, func(ctx context.Context, conn *dbus.Conn) error {
-		_, err := conn.StartUnitContext(ctx, "reboot.target", "replace-irreversibly", nil)
+		_, err := conn.StartUnitContext(ctx, verb+".target", "replace-irreversibly", nil)
 		return err
 	})
 }

@@ -32,6 +32,10 @@ type State struct {
 	Endpoint string `json:"endpoint,omitempty"`
 	// Reset says that an operator has freed the node from the cluster that its image names.
 	Reset bool `json:"reset,omitempty"`
+	// NextEndpoint is where that API is about to move, or has moved.
+	NextEndpoint string `json:"nextEndpoint,omitempty"`
+	// Network is what a stick or the node's row has put in place of the config's.
+	Network *nodeconfig.Network `json:"network,omitempty"`
 	// SetAside lists the identities that this disk had on other hardware, oldest first.
 	SetAside []SetAside `json:"setAside,omitempty"`
 }
@@ -54,6 +58,8 @@ type Identity struct {
 type Row struct {
 	Taints  []nodeconfig.Taint `json:"taints,omitempty"`
 	Address netip.Prefix       `json:"address,omitzero"`
+	// Others are held beside Address while the site is renumbered.
+	Others []netip.Prefix `json:"others,omitempty"`
 }
 
 // Profile is what a stick says about a node.

@@ -42,7 +42,7 @@ type finding struct {
 }
 
 // searchVolume looks in imgbuild/ and in the top folder. With quiet set, an empty volume
-// is no fault.
+// is no fault. Neither is a stick that only brings edits or asks for reports.
 func searchVolume(dir string, quiet bool) ([]finding, error) {
 	// A link on the volume cannot lead out of this.
 	root, err := os.OpenRoot(dir)
@@ -54,7 +54,7 @@ func searchVolume(dir string, quiet bool) ([]finding, error) {
 	if err != nil {
 		return nil, problem.Errorf("cannot read it (%w)", err).WithRemedy("check it on another machine")
 	}
-	if len(findings) == 0 && !quiet {
+	if len(findings) == 0 && !quiet && !hasMarker(root.FS()) {
 		findings = []finding{{fault: errNothingFound}}
 	}
 	return findings, nil

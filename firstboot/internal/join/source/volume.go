@@ -110,13 +110,14 @@ const visitTries = 5
 // beside a Watcher, and so holds up no search for a credential.
 type Visitor struct {
 	options Options
+	name    string
 	tries   map[volumeID]int
 }
 
 type volumeID struct{ name, medium string }
 
-// NewVisitor uses the Root and Run of options.
-func NewVisitor(options Options) *Visitor { return &Visitor{options: options} }
+// NewVisitor uses the Root and Run of options. Each Visitor needs a name of its own, for its mount point.
+func NewVisitor(options Options, name string) *Visitor { return &Visitor{options: options, name: name} }
 
 // Visit calls visit for each medium that it has not shown yet.
 func (s *Visitor) Visit(ctx context.Context, visit func(device, dir string)) {
@@ -128,7 +129,7 @@ func (s *Visitor) Visit(ctx context.Context, visit func(device, dir string)) {
 			continue
 		}
 		// The Watcher tells of a volume that cannot be read.
-		if _, err := s.options.visit(ctx, v, mountPoint+"-visit", func(dir string) error { visit("/dev/"+v.name, dir); return nil }); err == nil {
+		if _, err := s.options.visit(ctx, v, mountPoint+"-"+s.name, func(dir string) error { visit("/dev/"+v.name, dir); return nil }); err == nil {
 			tries[id] = visitTries
 		}
 	}

@@ -2,11 +2,13 @@
 package nodeip
 
 import (
+	"cmp"
 	"context"
 	"net/netip"
 	"slices"
 	"time"
 
+	"imgbuild/firstboot/internal/host/address"
 	"imgbuild/firstboot/internal/identity"
 	"imgbuild/firstboot/internal/kubeapi"
 	"imgbuild/internal/sys/backoff"
@@ -18,6 +20,7 @@ import (
 type Host interface {
 	Addresses() ([]netip.Addr, error)
 	HoldAddress(ctx context.Context, wanted, pods netip.Prefix) (release func() error, err error)
+	AbandonAddress(netip.Addr) error
 }
 
 // Chooser keeps the node's address.
@@ -30,6 +33,7 @@ type Chooser struct {
 	current netip.Addr
 	changes int
 	held    heldAddress
+	others  address.Set
 }
 
 // heldAddress is the inventory's address, as far as the machine has it.
@@ -37,9 +41,10 @@ type heldAddress struct {
 	prefix  netip.Prefix
 	release func() error
 	// wanted is tried again when due, if it could not be taken.
-	wanted netip.Prefix
-	delay  backoff.Backoff
-	due    time.Time
+	wanted  netip.Prefix
+	delay   backoff.Backoff
+	due     time.Time
+	failure error
 }
 
 // Missing is the lack of an address, which is no fault of the machine's and ends by itself.
@@ -55,12 +60,12 @@ func (c *Chooser) Changes() int { return c.changes }
 
 // Update chooses again, for a kubelet that talks to server.
 func (c *Chooser) Update(ctx context.Context, server string) error {
-	address, err := c.choose(ctx, server)
-	if address.IsValid() {
-		if c.current.IsValid() && c.current != address {
+	chosen, err := c.choose(ctx, server)
+	if chosen.IsValid() {
+		if c.current.IsValid() && c.current != chosen {
 			c.changes++
 		}
-		c.current = address
+		c.current = chosen
 	}
 	return err
 }
@@ -73,14 +78,27 @@ func (c *Chooser) choose(ctx context.Context, server string) (netip.Addr, error)
 		}
 	} else {
 		c.holdAddress(ctx)
+		c.Node.Report.Notice("addresses for the renumbering", c.others.Hold(ctx, c.Node.State.Row.Others, c.PodSubnet, c.current, c.held.prefix.Addr()))
 		if c.held.prefix.IsValid() {
 			return c.held.prefix.Addr(), nil
 		}
 	}
-	if address, err := c.addressInNodeCIDR(); address.IsValid() || err != nil {
-		return address, err
+	if chosen, err := c.addressInNodeCIDR(); chosen.IsValid() || err != nil {
+		return chosen, err
 	}
 	return sourceAddress(ctx, server), nil
+}
+
+// TakeRowAddress is Update for a worker's new address. It fails if that cannot be had, and leaves nothing of the old one.
+func (c *Chooser) TakeRowAddress(ctx context.Context) error {
+	former, row := c.held.prefix.Addr(), c.Node.State.Row
+	if c.holdAddress(ctx); c.held.prefix.Addr() != row.Address.Addr() {
+		return cmp.Or(c.held.failure, ctx.Err())
+	}
+	if !former.IsValid() || former == row.Address.Addr() || len(row.Others) > 0 {
+		return nil
+	}
+	return c.Host.AbandonAddress(former)
 }
 
 // holdAddress brings the machine in step with its row. An address that cannot be had leaves
@@ -99,7 +117,7 @@ func (c *Chooser) holdAddress(ctx context.Context) {
 	var err error
 	if wanted.IsValid() {
 		if next.release, err = c.Host.HoldAddress(ctx, wanted, c.PodSubnet); err != nil {
-			h.due = time.Now().Add(h.delay.Next())
+			h.due, h.failure = time.Now().Add(h.delay.Next()), err
 			c.Node.Report.Notice(subject, err)
 			return
 		}

@@ -76,7 +76,7 @@ func (n Node) lastWords(ctx context.Context, unit string) string {
 
 // shouldServe tells a control plane that is broken from one whose peers are off.
 func (n Node) shouldServe(ctx context.Context) bool {
-	endpoint, several := controlplane.Endpoint()
+	endpoint, several := controlplane.Endpoint(n.Root)
 	if !several {
 		return true
 	}
