@@ -13,6 +13,8 @@ import (
 
 	"imgbuild/controller/internal/addons"
 	"imgbuild/controller/internal/applier"
+	"imgbuild/controller/internal/backups"
+	"imgbuild/controller/internal/edits"
 	"imgbuild/controller/internal/loadbalancer"
 	"imgbuild/controller/internal/nodelabels"
 	"imgbuild/controller/internal/nodesettings"
@@ -20,7 +22,9 @@ import (
 	"imgbuild/controller/internal/upgrade"
 	"imgbuild/controller/internal/view"
 	"imgbuild/controller/internal/volumes"
+	"imgbuild/controller/internal/waves"
 	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/osimage/proxyenv"
 )
 
 // Main returns the exit code when ctx ends, or when the controller cannot start.
@@ -30,6 +34,9 @@ func Main(ctx context.Context, args []string, log *slog.Logger) int {
 		return 2
 	}
 	slog.SetDefault(log)
+	if err := proxyenv.Load("/"); err != nil {
+		log.Warn("going on without the proxy", "cause", err)
+	}
 	if err := run(ctx); err != nil && ctx.Err() == nil {
 		log.Error(err.Error())
 		return 1
@@ -62,6 +69,9 @@ func run(ctx context.Context) error {
 	parts.Go(func() { nodelabels.Register(ctx, cluster, self.name) })
 	parts.Go(func() { nodelabels.Run(ctx, cluster) })
 	parts.Go(func() { nodesettings.Run(ctx, cluster) })
+	parts.Go(func() { waves.Run(ctx, cluster) })
+	parts.Go(func() { backups.Run(ctx, cluster, self.name, self.authority) })
+	parts.Go(func() { edits.Run(ctx, cluster, self.authority) })
 	parts.Go(func() {
 		_ = view.Retry(ctx, "write the certificate of metrics-server", func() error {
 			return addons.WriteMetricsCertificate(clusterstate.MetricsCertificateDir, self.authority)

@@ -43,6 +43,7 @@ type values struct {
 	AddOnsLabel, VolumesLabel       string
 	MetricsCertificateDir, CABundle string
 	TrustDigest                     string
+	MaxUnavailable                  string
 }
 
 // The names of the add-on that serves 'kubectl top'.
@@ -108,6 +109,11 @@ func valuesOf(spec clusterspec.Spec) (v values, err error) {
 		ProblemDir: path.Dir(hostnet.ProblemPath), UpstreamDir: path.Dir(hostnet.UpstreamPath), NetworkPolicy: spec.EnforcesPolicy(),
 		StorageClass: clusterstate.StorageClass, Provisioner: clusterstate.Provisioner, MetricsCertificateDir: clusterstate.MetricsCertificateDir,
 		AddOnsLabel: clusterstate.AddOnsLabel, VolumesLabel: clusterstate.VolumesLabel,
+	}
+	// A pod with the old endpoint serves no longer, and one on a node that is off would hold up all others.
+	v.MaxUnavailable = "10%"
+	if spec.Move.From != spec.Move.To {
+		v.MaxUnavailable = "100%"
 	}
 	if v.APIHost, v.APIPort, err = net.SplitHostPort(spec.Cluster.Endpoint); err != nil {
 		return v, fmt.Errorf("the endpoint: %w", err)

@@ -52,7 +52,7 @@ func (p Policy) Decide(claim Claim, holder Holder) Decision {
 	// A fleet key or a token says nothing about the pods that the machine would lose.
 	if claim.OtherFounding && claim.ApprovedAs() != name {
 		return wait("other-founding", problem.Errorf("it belongs to another founding of this cluster, and keeps its pods running").
-			WithRemedy("run 'imgbuild cluster restore FILE', or 'imgbuild nodes approve %s' to give the pods up", claim.DeviceID))
+			WithRemedy("run 'imgbuild cluster restore --backup latest', or 'imgbuild nodes approve %s' to give the pods up", claim.DeviceID))
 	}
 
 	by := p.credential(claim, name, holder)

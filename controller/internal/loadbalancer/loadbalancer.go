@@ -88,7 +88,7 @@ func (b balancer) pass(ctx context.Context) (err error) {
 	}
 	for _, node := range from.nodes {
 		if wanted := decided.standby[node.Name].String(); wanted != node.Annotations[clusterstate.StandbyAnnotation] {
-			err = errors.Join(err, kubeclient.IgnoreNotFound(b.cluster.Annotate(ctx, node.Name, clusterstate.StandbyAnnotation, wanted)))
+			err = errors.Join(err, kubeclient.IgnoreNotFound(b.cluster.Client.Annotate(ctx, node.Name, clusterstate.StandbyAnnotation, wanted)))
 		}
 	}
 	return err

@@ -49,12 +49,8 @@ func update(ctx context.Context, cluster *view.View, name string) error {
 	if err != nil {
 		return err
 	}
-	spec := cluster.Spec().Spec
-	row := machine.Record.RowIn(spec.Inventory, func(name string) bool {
-		other, err := cluster.Machine(name)
-		return err != nil || other.Exists()
-	})
-	w := want(spec, machine.Record, row, settingsVersion(cluster))
+	spec := cluster.Spec()
+	w := want(spec.Spec, machine.Record, cluster.RowOf(spec, machine.Record), settingsVersion(cluster))
 
 	// The record grows before the Node does and shrinks after it, so a crash strands nothing.
 	if given, err = remember(ctx, cluster, name, given, union(given.Record, w.given)); err != nil {

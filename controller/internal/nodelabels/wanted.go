@@ -39,6 +39,11 @@ func want(spec clusterspec.Spec, machine clusterstate.Machine, row clusterspec.R
 		clusterstate.InventoryLabelsAnnotation: strings.Join(w.given.Labels, ","),
 		clusterstate.AddressAnnotation:         "",
 	}
+	var others []string
+	for _, prefix := range spec.Move.Addresses[row.Name] {
+		others = append(others, prefix.String())
+	}
+	w.annotations[clusterstate.OtherAddressesAnnotation] = strings.Join(others, ",")
 	if row.Address.IsValid() {
 		w.annotations[clusterstate.AddressAnnotation] = row.Address.String()
 	}

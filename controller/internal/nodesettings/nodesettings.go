@@ -4,6 +4,7 @@ package nodesettings
 import (
 	"context"
 	"maps"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -11,6 +12,7 @@ import (
 	"imgbuild/controller/internal/view"
 	"imgbuild/internal/api/clusterspec"
 	"imgbuild/internal/api/clusterstate"
+	"imgbuild/internal/kube/kubeclient"
 )
 
 const key = clusterstate.PublicNamespace + "/" + clusterstate.PublicName
@@ -20,6 +22,11 @@ func Run(ctx context.Context, cluster *view.View) {
 	loop := view.NewLoop("publish the settings", func(ctx context.Context, _ string) error { return publish(ctx, cluster) })
 	view.OnChange(cluster.Public, func(*corev1.ConfigMap) { loop.Add(key) })
 	cluster.OnSpec(func() { loop.Add(key) })
+	view.OnChange(cluster.Nodes, func(node *corev1.Node) {
+		if len(cluster.Spec().Images) > 0 && cluster.IsControlPlane(node.Name) {
+			loop.Add(key)
+		}
+	})
 	loop.Add(key)
 	loop.Run(ctx, 1)
 }
@@ -30,7 +37,7 @@ func publish(ctx context.Context, cluster *view.View) (err error) {
 	if err != nil {
 		return err
 	}
-	wanted, configMaps := data(spec, registries), cluster.Client.ConfigMaps(clusterstate.PublicNamespace)
+	wanted, configMaps := data(spec, registries, imageSources(cluster)), cluster.Client.ConfigMaps(clusterstate.PublicNamespace)
 	switch current := view.Get[*corev1.ConfigMap](cluster.Public, key); {
 	case current == nil:
 		_, err = configMaps.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: clusterstate.PublicName}, Data: wanted}, metav1.CreateOptions{})
@@ -40,7 +47,16 @@ func publish(ctx context.Context, cluster *view.View) (err error) {
 	return err
 }
 
-func data(spec clusterspec.Spec, registries string) map[string]string {
+func imageSources(cluster *view.View) (addresses []string) {
+	for _, node := range view.List[*corev1.Node](cluster.Nodes) {
+		if address := kubeclient.InternalIP(*node); len(cluster.Spec().Images) > 0 && cluster.IsControlPlane(node.Name) && address != "" {
+			addresses = append(addresses, address)
+		}
+	}
+	return slices.Sorted(slices.Values(addresses))
+}
+
+func data(spec clusterspec.Spec, registries string, imageSources []string) map[string]string {
 	network := clusterstate.NetworkBridge
 	if spec.Network.NoPlugin {
 		network = clusterstate.NetworkNone
@@ -51,7 +67,8 @@ func data(spec clusterspec.Spec, registries string) map[string]string {
 		clusterstate.NodeSettingsKey: clusterstate.Encode(clusterstate.NodeSettings{
 			Version: clusterstate.Version, PodSubnet: spec.Cluster.PodSubnet, ServiceSubnet: spec.Cluster.ServiceSubnet,
 			MTU: spec.Network.MTU, CABundle: spec.CABundle, Pools: spec.Pools, NetworkPolicy: spec.EnforcesPolicy(), Registries: registries,
-			Trust: spec.Trust, ReleaseKeys: spec.ReleaseKeys,
+			Trust: spec.Trust, ReleaseKeys: spec.ReleaseKeys, Hosts: spec.Hosts, Digests: clusterstate.DigestsOf(spec),
+			NextEndpoint: spec.Move.To, Images: spec.Images, ImageSources: imageSources,
 		}),
 	}
 }

@@ -3,8 +3,10 @@ package view
 import (
 	corev1 "k8s.io/api/core/v1"
 
+	"imgbuild/internal/api/clusterspec"
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/kube/records"
+	"imgbuild/pkg/nodeconfig"
 )
 
 // The indexes of View.Records.
@@ -55,4 +57,18 @@ func deviceOf(item any) ([]string, error) {
 		}
 	}
 	return nil, nil // An error here would panic the informer.
+}
+
+// IsControlPlane goes by the record, since a node can label itself.
+func (v *View) IsControlPlane(name string) bool {
+	machine, _ := v.Machine(name) // One that cannot be read is none.
+	return machine.Record.Role == nodeconfig.ControlPlane
+}
+
+// RowOf returns a joined machine's row, or the zero row.
+func (v *View) RowOf(spec *Spec, machine clusterstate.Machine) clusterspec.Row {
+	return machine.RowIn(spec.Inventory, func(name string) bool {
+		other, err := v.Machine(name)
+		return err != nil || other.Exists()
+	})
 }

@@ -4,7 +4,6 @@ package view
 
 import (
 	"context"
-	"encoding/json"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -12,7 +11,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 
 	"imgbuild/internal/api/clusterspec"
@@ -92,24 +90,6 @@ func (v *View) takeSpec(secret *corev1.Secret) {
 
 // Node returns a Node, or nil.
 func (v *View) Node(name string) *corev1.Node { return Get[*corev1.Node](v.Nodes, name) }
-
-// Annotate sets one annotation of a Node, or with an empty value removes it.
-func (v *View) Annotate(ctx context.Context, node, key, value string) error {
-	var patch struct {
-		Metadata struct {
-			Annotations map[string]*string `json:"annotations"`
-		} `json:"metadata"`
-	}
-	patch.Metadata.Annotations = map[string]*string{key: nil}
-	if value != "" {
-		patch.Metadata.Annotations[key] = &value
-	}
-	text, err := json.Marshal(patch)
-	if err == nil {
-		_, err = v.Client.Nodes().Patch(ctx, node, types.MergePatchType, text, metav1.PatchOptions{})
-	}
-	return err
-}
 
 func stripNode(node *corev1.Node) {
 	node.Status = corev1.NodeStatus{Addresses: node.Status.Addresses,

@@ -100,7 +100,7 @@ func (p provisioner) Delete(ctx context.Context, volume *corev1.PersistentVolume
 func (p provisioner) order(ctx context.Context, node, volume, order string) error {
 	key := clusterstate.VolumeAnnotationPrefix + volume
 	// An order that nobody waits for must not be carried out weeks later.
-	defer func() { _ = p.cluster.Annotate(ctx, node, key, "") }()
+	defer func() { _ = p.cluster.Client.Annotate(ctx, node, key, "") }()
 	waiting, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
 	var lastOrdered time.Time
@@ -119,7 +119,7 @@ func (p provisioner) order(ctx context.Context, node, volume, order string) erro
 		// The picture lags, and another replica may have removed the answer.
 		if answer != order && time.Since(lastOrdered) > 2*time.Second {
 			lastOrdered = time.Now()
-			if err := kubeclient.IgnoreNotFound(p.cluster.Annotate(waiting, node, key, order)); err != nil {
+			if err := kubeclient.IgnoreNotFound(p.cluster.Client.Annotate(waiting, node, key, order)); err != nil {
 				return err
 			}
 		}

@@ -30,7 +30,7 @@ spec:
       k8s-app: kube-proxy
   updateStrategy:
     rollingUpdate:
-      maxUnavailable: 10%
+      maxUnavailable: {{json .MaxUnavailable}}
   template:
     metadata:
       labels:

@@ -47,7 +47,7 @@ spec:
       k8s-app: imgbuild-routes
   updateStrategy:
     rollingUpdate:
-      maxUnavailable: 10%
+      maxUnavailable: {{json .MaxUnavailable}}
   template:
     metadata:
       labels:
