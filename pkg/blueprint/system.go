@@ -4,14 +4,11 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"fmt"
-	"net/netip"
 	"path"
 	"regexp"
 	"slices"
 	"strings"
 	"unicode"
-
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/input/field"
@@ -22,7 +19,7 @@ func (r *reader) checkSystem(c *Customizations) {
 	r.Optional(&c.Kernel.Append, kernelArguments)
 	r.Optional(&c.Timezone.Timezone, matching(`^[A-Z][A-Za-z0-9_+-]*(/[A-Za-z0-9][A-Za-z0-9_+-]*){0,2}$`,
 		"the name of a time zone", `write it as in "Europe/Lisbon" or "UTC"`))
-	r.Each(c.Timezone.NTPServers, timeServer)
+	r.Each(c.Timezone.NTPServers, field.TimeServer)
 	r.Each(c.CACerts.PEMCerts, certificates)
 	r.checkServices(&c.Services)
 	if c.Firewall != nil {
@@ -59,14 +56,6 @@ func kernelArguments(text string) (string, error) {
 		}
 	}
 	return strings.Join(arguments, " "), nil
-}
-
-func timeServer(text string) (string, error) {
-	host := strings.TrimSuffix(strings.ToLower(strings.TrimSpace(text)), ".")
-	if address, _ := netip.ParseAddr(host); (!address.IsValid() || address.Zone() != "") && len(validation.IsDNS1123Subdomain(host)) > 0 {
-		return "", problem.New(fmt.Sprintf("%.100q is not a host name or an IP address", text), "give one server in each entry, without options")
-	}
-	return host, nil
 }
 
 // certificates returns PEM text with the indentation and comments of the blueprint gone.

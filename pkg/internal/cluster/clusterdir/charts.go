@@ -3,6 +3,7 @@ package clusterdir
 import (
 	"cmp"
 	"context"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -29,14 +30,17 @@ type chartTable struct {
 	Version   string   `toml:"version"`
 	Namespace string   `toml:"namespace"`
 	Values    []string `toml:"values"`
+	// SiteValues is for a shared chart. It names files in each site's directory, which need not have them.
+	SiteValues []string `toml:"site_values"`
 }
 
 type chartSettings struct {
 	name, namespace string
 	// remote has no URL for a chart in the directory.
-	remote chart.Remote
-	source fileName
-	values []fileName
+	remote     chart.Remote
+	source     fileName
+	values     []fileName
+	siteValues []string
 }
 
 func checkCharts(d *tomlfile.Decoder, tables []chartTable) (charts []chartSettings) {
@@ -73,6 +77,9 @@ func checkCharts(d *tomlfile.Decoder, tables []chartTable) (charts []chartSettin
 		}
 		for j := range t.Values {
 			c.values = append(c.values, fileNameAt(d, &t.Values[j]))
+		}
+		if c.siteValues = t.SiteValues; len(t.SiteValues) > 0 && filepath.Base(d.File) == settingsFile {
+			d.Fail(&t.SiteValues, "this is for a chart in the shared folder's "+sharedChartsFile, "name the files under values")
 		}
 		charts = append(charts, c)
 	}

@@ -11,7 +11,9 @@ import (
 	"time"
 
 	"imgbuild/internal/api/clusterspec"
+	"imgbuild/internal/sys/atomicfile"
 	"imgbuild/internal/sys/command"
+	"imgbuild/pkg/internal/input/field"
 )
 
 func (c Checkout) git(ctx context.Context, args ...string) (string, error) {
@@ -35,10 +37,15 @@ func (c Checkout) hasLeft(ctx context.Context, commit string) bool {
 	return !isAncestor(commit, "HEAD") && (isAncestor("HEAD", commit) || c.branch(ctx) == detached)
 }
 
-// sources returns git's pathspecs for the directory, and for what its links lead to elsewhere in the repository.
+// sources returns git's pathspecs for the directory, and for its shared folder and what its links lead to, if those are in the repository.
 func (c Checkout) sources(ctx context.Context) []string {
 	paths := []string{"."}
 	top, _ := c.git(ctx, "rev-parse", "--show-toplevel")
+	if shared := c.settings.sharedDir(); shared != "" {
+		if inside, found := strings.CutPrefix(atomicfile.Follow(absolute(shared)), strings.TrimSpace(top)+"/"); found {
+			paths = append(paths, ":(top,literal)"+inside)
+		}
+	}
 	entries, _ := c.git(ctx, "ls-files", "-z", "--stage")
 	for entry := range strings.SplitSeq(entries, "\x00") {
 		_, name, _ := strings.Cut(entry, "\t")
@@ -94,6 +101,9 @@ func (c Checkout) SpecAt(ctx context.Context, commit string) (clusterspec.Spec, 
 	earlier, err := Open(dir)
 	if err != nil {
 		return clusterspec.Spec{}, err
+	}
+	if shared := earlier.settings.sharedDir(); field.Within(shared, atomicfile.Follow(absolute(temp))) {
+		_ = os.Symlink(filepath.Join(absolute(c.settings.sharedDir()), secretsDir), filepath.Join(shared, secretsDir))
 	}
 	return earlier.Spec()
 }

@@ -16,10 +16,12 @@ import (
 
 	"imgbuild/internal/api/enrol"
 	"imgbuild/internal/api/release"
+	"imgbuild/internal/sys/atomicfile"
 	"imgbuild/internal/sys/fileio"
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/cluster/inventory"
 	"imgbuild/pkg/internal/image/sealingkey"
+	"imgbuild/pkg/internal/input/field"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -76,6 +78,8 @@ func Init(dir string, settings nodeconfig.Cluster) (*Cluster, error) {
 type Options struct {
 	Schedulable  bool `json:"schedulable,omitempty"`
 	LoadBalancer bool `json:"loadBalancer,omitempty"`
+	// Shared is the path of the folder that the site shares with others. Init makes it if need be.
+	Shared string `json:"shared,omitempty"`
 }
 
 // InitWith is Init with options.
@@ -90,7 +94,14 @@ func InitWith(dir string, settings nodeconfig.Cluster, options Options) (*Cluste
 				WithRemedy("choose another directory")
 		}
 	}
-	files, err := newFiles(settings, options, time.Now())
+	var sharedKey ed25519.PublicKey
+	if options.Shared != "" {
+		var err error
+		if sharedKey, options.Shared, err = joinShared(dir, options.Shared); err != nil {
+			return nil, problem.At("", 0, "--shared", err)
+		}
+	}
+	files, err := newFiles(settings, options, sharedKey, time.Now())
 	if err != nil {
 		return nil, err
 	}
@@ -100,8 +111,23 @@ func InitWith(dir string, settings nodeconfig.Cluster, options Options) (*Cluste
 	return Open(dir)
 }
 
-// newFiles returns the content of a new directory, with paths relative to it.
-func newFiles(settings nodeconfig.Cluster, options Options, now time.Time) ([]File, error) {
+// joinShared returns the shared release key, and the way from dir to the shared folder.
+func joinShared(dir, shared string) (key ed25519.PublicKey, relative string, err error) {
+	if field.Within(absolute(shared), absolute(dir)) {
+		return nil, "", problem.Errorf("%s is inside the site's own directory", shared).WithRemedy("name a folder beside the sites")
+	}
+	if key, err = prepareShared(shared); err == nil {
+		err = os.MkdirAll(filepath.Dir(dir), 0o755)
+	}
+	if err == nil {
+		realDir := filepath.Join(atomicfile.Follow(absolute(filepath.Dir(dir))), filepath.Base(dir))
+		relative, err = filepath.Rel(atomicfile.Follow(realDir), atomicfile.Follow(absolute(shared)))
+	}
+	return key, relative, err
+}
+
+// newFiles returns the content of a new directory, with paths relative to it. sharedKey may be nil.
+func newFiles(settings nodeconfig.Cluster, options Options, sharedKey ed25519.PublicKey, now time.Time) ([]File, error) {
 	var text bytes.Buffer
 	err := template.Must(template.New(settingsFile).Parse(settingsTemplate)).Execute(&text, struct {
 		nodeconfig.Cluster
@@ -129,6 +155,10 @@ func newFiles(settings nodeconfig.Cluster, options Options, now time.Time) ([]Fi
 	}
 	secrets[sealingKeyFile] = sealingKey.Encode()
 	secrets[fleetKeyFile], secrets[releaseKeyFile] = enrol.EncodeKey(fleetPrivate), enrol.EncodeKey(releasePrivate)
+	if sharedKey != nil {
+		releasePublic = sharedKey
+		delete(secrets, releaseKeyFile)
+	}
 	files := []File{
 		// This one also guards a directory that already has a .gitignore of its own.
 		{Path: filepath.Join(secretsDir, ignoreFile), Data: []byte("*\n"), Mode: 0o600},

@@ -5,6 +5,7 @@ import (
 
 	"imgbuild/internal/api/clusterkeys"
 	"imgbuild/internal/api/clustertls"
+	"imgbuild/internal/api/envelope"
 	"imgbuild/internal/api/memberapi"
 	"imgbuild/internal/sys/atomicfile"
 )
@@ -64,6 +65,16 @@ func (c *Cluster) KeyHolderForFormerCAs() (*memberapi.Client, error) {
 }
 
 func (c *Cluster) keyHolder(pins []string) (*memberapi.Client, error) {
+	authority, err := c.Authority()
+	if err != nil {
+		return nil, err
+	}
+	own, err := authority.Issue(adminUser, clustertls.ControlPlanes)
+	return memberapi.NewClient(own, pins), err
+}
+
+// Authority returns the cluster's CA with its key.
+func (c *Cluster) Authority() (*clustertls.Authority, error) {
 	stem, err := c.secretPath(clusterAuthority.stem)
 	if err != nil {
 		return nil, err
@@ -72,6 +83,18 @@ func (c *Cluster) keyHolder(pins []string) (*memberapi.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	own, err := clustertls.NewAuthority(ca.cert, ca.key, c.history...).Issue(adminUser, clustertls.ControlPlanes)
-	return memberapi.NewClient(own, pins), err
+	return clustertls.NewAuthority(ca.cert, ca.key, c.history...), nil
+}
+
+// EnvelopeKeys returns those that the directory shares with its control planes, for one purpose.
+func (c *Cluster) EnvelopeKeys(purpose string) (envelope.Keys, error) {
+	authority, err := c.Authority()
+	if err != nil {
+		return envelope.Keys{}, err
+	}
+	keyring, err := c.Keyring()
+	if err != nil {
+		return envelope.Keys{}, err
+	}
+	return envelope.KeysOf(purpose, authority, keyring)
 }

@@ -79,9 +79,21 @@ func (c *Cluster) APIThrough(dial client.Dialer) (*client.API, error) {
 	return client.FromKubeconfig(text, filepath.Join(c.dir, secretsDir, adminFile), dial)
 }
 
-// InitialAPI connects to the endpoint that Init was given, whatever the settings say now.
+// InitialAPI connects to the endpoint that Init or the last renumbering has stored, whatever the settings say now.
 func (c *Cluster) InitialAPI() (*client.API, error) {
 	return client.Connect([]string{filepath.Join(c.dir, secretsDir, adminFile)}, "")
+}
+
+// SaveEndpoint stores the settings' endpoint in the admin's kubeconfig, if the checkout has that.
+func (c *Cluster) SaveEndpoint() error {
+	if absent(c.AdminPath()) {
+		return nil
+	}
+	text, err := c.AdminKubeconfig()
+	if err != nil {
+		return err
+	}
+	return c.write(File{Path: c.AdminPath(), Data: text, Mode: 0o600})
 }
 
 // Admin is a credential that can take the place of the directory's. It is only in memory until SaveAdmin.

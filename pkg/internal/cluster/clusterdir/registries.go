@@ -115,7 +115,7 @@ func (s settings) readRegistries() (registries []clusterspec.Registry, _ error) 
 		problems.Add(err)
 		registry.LacksCredentials = r.credentials.name != "" && absent(s.beside(secretsDir))
 		if r.credentials.name != "" && !registry.LacksCredentials {
-			registry.User, registry.Password, err = readCredentials(r.credentials)
+			registry.User, registry.Password, err = readCredentials(r.credentials, "USER:PASSWORD")
 			problems.Add(err)
 		}
 		registries, size = append(registries, registry), size+len(registry.CA)+len(registry.Password)
@@ -127,7 +127,7 @@ func (s settings) readRegistries() (registries []clusterspec.Registry, _ error) 
 	return registries, problems.Err()
 }
 
-func readCredentials(file fileName) (user, password string, err error) {
+func readCredentials(file fileName, form string) (user, password string, err error) {
 	path, err := file.path()
 	if err != nil {
 		return "", "", err
@@ -138,7 +138,7 @@ func readCredentials(file fileName) (user, password string, err error) {
 	}
 	user, password, _ = strings.Cut(strings.TrimSpace(string(text)), ":")
 	if user == "" || password == "" || strings.ContainsFunc(user+password, unicode.IsControl) || strings.HasPrefix(password, " ") {
-		return "", "", problem.Problem{File: path, Line: 1, Cause: "it is not one line of USER:PASSWORD", Remedy: "write that, with no space after the colon"}
+		return "", "", problem.Problem{File: path, Line: 1, Cause: "it is not one line of " + form, Remedy: "write that, with no space after the colon"}
 	}
 	return user, password, nil
 }

@@ -41,6 +41,13 @@ func (c *Cluster) readReleaseKeys(name string) ([]ed25519.PublicKey, error) {
 
 // ReleaseKeyPath returns the place of the key that signs releases.
 func (c *Cluster) ReleaseKeyPath() (string, error) {
+	if shared := c.sharedReleases(); shared != "" {
+		path := filepath.Join(shared, secretsDir, releaseKeyFile)
+		if absent(path) {
+			return "", problem.Errorf("%s does not exist, as git leaves it out", path).WithRemedy("copy it from where the first site was made, or name it with --key")
+		}
+		return path, nil
+	}
 	path, err := c.secretPath(releaseKeyFile)
 	if err == nil && absent(path) && fileio.Exists(filepath.Join(c.dir, releaseKeysFile)) {
 		return "", fmt.Errorf("%s does not exist, and nodes take releases from no new key: %s, or name it with --key", path, restoreRemedy)
@@ -61,6 +68,9 @@ func (c *Cluster) NewReleaseKey() (public ed25519.PublicKey, path string, err er
 		return nil, "", err
 	}
 	defer unlock()
+	if shared := c.sharedReleases(); shared != "" {
+		return nil, "", problem.Errorf("%s has its release key from %s", c.dir, shared).WithRemedy("to make a further one, give -o FILE")
+	}
 	if fileio.Exists(path) {
 		return nil, "", problem.Errorf("%s already exists, and nodes may trust no other key", path).WithRemedy("to make a further one, give -o FILE")
 	}

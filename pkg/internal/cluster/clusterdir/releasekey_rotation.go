@@ -9,6 +9,7 @@ import (
 	"imgbuild/internal/api/clusterspec"
 	"imgbuild/internal/api/enrol"
 	"imgbuild/internal/api/release"
+	"imgbuild/internal/sys/fileio"
 	"imgbuild/internal/text/problem"
 )
 
@@ -37,25 +38,42 @@ func (c *Cluster) RotateReleaseKey(inCluster clusterspec.ReleaseKeys) (ed25519.P
 	defer unlock()
 	listed, listedErr := c.readReleaseKeys(releaseKeysFile)
 	revoked, revokedErr := c.readReleaseKeys(revokedReleaseKeysFile)
-	public, private, keyErr := ed25519.GenerateKey(nil)
-	if err := errors.Join(listedErr, revokedErr, keyErr); err != nil {
+	if err := errors.Join(listedErr, revokedErr); err != nil {
 		return nil, err
 	}
 	old := inCluster.Merge(clusterspec.ReleaseKeys{Revoked: slices.Concat(listed, revoked, inCluster.Trusted)})
 	if len(old.Revoked) == 0 {
 		return nil, problem.New("this cluster has no release key, so its nodes take no release", "make one with 'imgbuild release keygen', and build the images again")
 	}
+	public, store, err := c.nextReleaseKey(path, old)
+	if err != nil {
+		return nil, err
+	}
 	// In this order, a crash never leaves the directory without a trusted key, or with a secret key that is not listed.
 	listPath := filepath.Join(c.dir, releaseKeysFile)
-	for _, file := range []File{
-		{Path: listPath, Data: release.EncodeKeys(append(listed, public)...), Mode: 0o644},
-		{Path: path, Data: enrol.EncodeKey(private), Mode: 0o600},
-		{Path: filepath.Join(c.dir, revokedReleaseKeysFile), Data: release.EncodeKeys(old.Revoked...), Mode: 0o644},
-		{Path: listPath, Data: release.EncodeKeys(public), Mode: 0o644},
+	writeKeys := func(path string, keys ...ed25519.PublicKey) func() error {
+		return func() error { return c.write(File{Path: path, Data: release.EncodeKeys(keys...), Mode: 0o644}) }
+	}
+	for _, step := range []func() error{
+		writeKeys(listPath, append(listed, public)...), store, writeKeys(filepath.Join(c.dir, revokedReleaseKeysFile), old.Revoked...), writeKeys(listPath, public),
 	} {
-		if err := c.write(file); err != nil {
+		if err := step(); err != nil {
 			return nil, err
 		}
 	}
 	return public, nil
+}
+
+// nextReleaseKey returns a key that is not among the old ones, and what puts it in the place of the one at path. The
+// first of the sites that share a key makes the next, and the others take that.
+func (c *Cluster) nextReleaseKey(path string, old clusterspec.ReleaseKeys) (public ed25519.PublicKey, store func() error, err error) {
+	shared := c.settings.sharedDir()
+	if shared == "" || c.settings.isTrial {
+		public, private, err := ed25519.GenerateKey(nil)
+		return public, func() error { return c.write(File{Path: path, Data: enrol.EncodeKey(private), Mode: 0o600}) }, err
+	}
+	if public, err = prepareShared(shared); err == nil && old.Revokes(public) {
+		public, err = newSharedKey(shared)
+	}
+	return public, func() error { return fileio.Remove(path) }, err
 }

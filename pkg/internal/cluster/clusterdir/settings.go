@@ -47,6 +47,11 @@ type settingsDocument struct {
 	Services          servicesTable          `toml:"services"`
 	Registries        []registryTable        `toml:"registries"`
 	Charts            []chartTable           `toml:"charts"`
+	Shared            string                 `toml:"shared"`
+
+	Nodes   hostTable             `toml:"nodes"`
+	Pools   map[string]*hostTable `toml:"pools"`
+	Backups backupsTable          `toml:"backups"`
 }
 
 type networkTable struct {
@@ -69,8 +74,13 @@ type settings struct {
 	caBundle                    fileName
 	registries                  []registrySettings
 	charts                      []chartSettings
+	hosts                       map[string]hostSettings
+	s3Credentials               fileName
+	shared                      fileName
 	shipImages                  bool
 	endpointLine, addressesLine int
+	// isTrial says that these are a site's, in a directory that tries it out.
+	isTrial bool
 	// lateProblems do not keep a directory from opening.
 	lateProblems error
 }
@@ -97,7 +107,7 @@ func parseSettings(path string, text []byte) (settings, error) {
 	if err != nil {
 		return settings{}, err
 	}
-	d := &tomlfile.Decoder{File: path, Pair: checkArg}
+	d := &tomlfile.Decoder{File: path, Pair: checkPair, Unknown: explainUnknownKey}
 	var file settingsDocument
 	d.Decode(tree, &file)
 
@@ -119,6 +129,9 @@ func parseSettings(path string, text []byte) (settings, error) {
 	spec.AddOns = file.AddOns.check()
 	spec.ServiceAddresses = file.Services.check(d, spec)
 	registries, charts := checkRegistries(d, file.Registries), checkCharts(d, file.Charts)
+	hosts := checkHosts(d, &file.Nodes, file.Pools)
+	var s3Credentials fileName
+	spec.Backups, s3Credentials = file.Backups.check(d)
 	var lateProblems problem.List
 	for _, err := range []error{checkAudit(spec), checkAdmission(spec), checkFlagFiles("api_server", spec.APIServer)} {
 		if err != nil {
@@ -130,7 +143,7 @@ func parseSettings(path string, text []byte) (settings, error) {
 	}
 	return settings{
 		spec: spec, path: path, caBundle: fileNameAt(d, &file.CABundle), lateProblems: lateProblems.Err(),
-		registries: registries, charts: charts, shipImages: file.ShipImages,
+		registries: registries, charts: charts, shipImages: file.ShipImages, hosts: hosts, s3Credentials: s3Credentials, shared: fileNameAt(d, &file.Shared),
 		endpointLine: d.Places[&file.Endpoint].Line, addressesLine: d.Places[&file.Services.Addresses].Line,
 	}, d.Problems.Err()
 }

@@ -46,6 +46,9 @@ func (c *Cluster) compile() (spec clusterspec.Spec, objects *manifest.Set, notic
 	problems.Add(c.settings.checkAddressesAreFree(machines))
 
 	objects = manifest.NewSet()
+	notices = append(notices, c.settings.unusedPools(machines.Rows)...)
+	sharedLock, err := c.settings.addShared(objects, spec.Registries)
+	problems.Add(err)
 	objects.AddDir(c.settings.beside(manifestsDir))
 	lock, err := c.settings.renderCharts(objects, spec.Registries)
 	problems.Add(err)
@@ -63,6 +66,9 @@ func (c *Cluster) compile() (spec clusterspec.Spec, objects *manifest.Set, notic
 	}
 	if len(problems) == 0 {
 		problems.Add(lock.Save(c.HandOver))
+		if sharedLock != nil {
+			problems.Add(sharedLock.Save(c.HandOver))
+		}
 	}
 	if err := problems.Err(); err != nil {
 		return clusterspec.Spec{}, objects, notices, err
@@ -77,6 +83,11 @@ func (c *Cluster) ImagesToShip() ([]string, error) {
 	if !c.settings.shipImages {
 		return nil, nil
 	}
+	return c.Images()
+}
+
+// Images returns the container images that the manifests and charts name.
+func (c *Cluster) Images() ([]string, error) {
 	_, objects, _, err := c.compile()
 	if err != nil {
 		return nil, err
@@ -96,6 +107,7 @@ func (c *Cluster) Inventory() (inventory.File, error) {
 	machines, err := inventory.ReadDir(c.dir)
 	problems.Add(err)
 	spec := c.settings.spec
+	spec.Hosts = c.settings.outlineHosts()
 	spec.Pools, _, err = readPools(c.settings.beside(poolsDir))
 	problems.Add(err)
 	problems.Add(machines.CheckAgainst(spec))
@@ -114,6 +126,10 @@ func (s settings) complete() (clusterspec.Spec, error) {
 	spec.CABundle, err = readBundle(s.caBundle)
 	problems.Add(err)
 	spec.Registries, err = s.readRegistries()
+	problems.Add(err)
+	spec.Hosts, err = s.readHosts()
+	problems.Add(err)
+	spec.Backups, err = s.readBackups()
 	problems.Add(err)
 	return spec, problems.Err()
 }
@@ -168,15 +184,15 @@ func setupColumns(file inventory.File) map[string]map[string]string {
 	for _, machine := range file.Machines() {
 		network := machine.Network
 		columns := map[string]string{
-			"gateway":    network.Gateway,
-			"dns":        strings.Join(network.DNS, " "),
-			"bond":       strings.Join(network.Bond, " "),
-			"bond_mode":  network.BondMode,
-			"install_to": machine.InstallTo,
-			"butane":     strings.Join(machine.Butane, ", "),
+			clusterspec.ColumnGateway:  network.Gateway,
+			clusterspec.ColumnDNS:      strings.Join(network.DNS, " "),
+			clusterspec.ColumnBond:     strings.Join(network.Bond, " "),
+			clusterspec.ColumnBondMode: network.BondMode,
+			"install_to":               machine.InstallTo,
+			"butane":                   strings.Join(machine.Butane, ", "),
 		}
 		if network.VLAN != 0 {
-			columns["vlan"] = strconv.Itoa(network.VLAN)
+			columns[clusterspec.ColumnVLAN] = strconv.Itoa(network.VLAN)
 		}
 		if machine.Diskless {
 			columns["install_to"] = "none"

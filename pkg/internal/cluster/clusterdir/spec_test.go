@@ -35,10 +35,11 @@ func TestTheTemplatesExamplesAreValid(t *testing.T) {
 		t.Errorf("a new directory gives %+v", plain)
 	}
 
-	files := snapshot(t, c.dir)
+	files, key := snapshot(t, c.dir), newSSHKey(t)
 	writeFiles(t, c.dir, map[string]string{
-		settingsFile:           regexp.MustCompile(`(?m)^#(\S)`).ReplaceAllString(files[settingsFile], "$1"),
-		"private-ca.pem":       "Our root\n" + files[publicCAFile] + files[publicCAFile],
+		settingsFile:            regexp.MustCompile(`(?m)^#(\S)`).ReplaceAllString(files[settingsFile], "$1"),
+		"private-ca.pem":        "Our root\n" + files[publicCAFile] + files[publicCAFile],
+		"../shared/charts.toml": "", "ops.pub": key, "secrets/s3.txt": "key:secret",
 		"secrets/registry.txt": "user:password", "shop-values.yaml": "", "charts/shop/Chart.yaml": "{apiVersion: v2, name: shop, version: 1.0.0}",
 	})
 	got, err := compile(c.dir)
@@ -47,6 +48,11 @@ func TestTheTemplatesExamplesAreValid(t *testing.T) {
 	want.CABundle, want.SANs = files[publicCAFile], []string{"api.example.com", "203.0.113.7"}
 	address := netip.MustParseAddr
 	want.ServiceAddresses = []clusterspec.AddressRange{{First: address("192.0.2.50"), Last: address("192.0.2.50")}, {First: address("192.0.2.60"), Last: address("192.0.2.69")}}
+	want.Hosts = clusterspec.Hosts{
+		All:   clusterspec.Host{SSHKeys: []string{key}, DNS: []string{"192.0.2.53"}, NTP: []string{"ntp.example.com"}, Sysctl: map[string]string{"vm.max_map_count": "262144"}},
+		Pools: map[string]clusterspec.Host{"worker": {NTP: []string{"192.0.2.123"}}},
+	}
+	want.Backups = clusterspec.Backups{Folder: "/mnt/backups", S3: clusterspec.S3{URL: "https://s3.example.com/bucket", AccessKey: "key", SecretKey: "secret"}}.WithDefaults()
 	want.Registries = []clusterspec.Registry{
 		{Name: "registry.example.com", Mirrors: []string{"https://mirror.example.com"}, CA: want.CABundle, User: "user", Password: "password"},
 	}

@@ -63,6 +63,12 @@ func (c *Cluster) followSite() {
 		first[3], last[3] = firstTrialHost, lastTrialHost
 		c.siteAddresses, spec.ServiceAddresses = spec.ServiceAddresses, []clusterspec.AddressRange{{First: netip.AddrFrom4(first), Last: netip.AddrFrom4(last)}}
 	}
+	// A trial must not write to the site's bucket, and cannot reach the site's servers.
+	spec.Backups, theirs.s3Credentials, theirs.isTrial = clusterspec.Backups{}, fileName{}, true
+	for pool, own := range theirs.hosts {
+		own.host.DNS, own.host.NTP = nil, nil
+		theirs.hosts[pool] = own
+	}
 	c.settings = theirs
 }
 

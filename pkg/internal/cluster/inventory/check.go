@@ -82,9 +82,10 @@ func (f File) CheckAgainst(spec clusterspec.Spec) error {
 			lone := len(controlPlanes) == 1 && controlPlanes[0] == i
 			r.report(e.lineOf(columnAddress), columnAddress, checkAddress(row.Address.Addr(), spec, lone))
 		}
-		if _, exists := spec.Pools[row.Pool]; !exists && row.Pool != "" && row.Pool != string(row.Role) {
+		_, hasTable := spec.Hosts.Pools[row.Pool]
+		if _, hasFile := spec.Pools[row.Pool]; !hasFile && !hasTable && row.Pool != "" && row.Pool != string(row.Role) {
 			r.report(e.lineOf(columnPool), columnPool, problem.New(fmt.Sprintf("there is no pool %q", row.Pool),
-				fmt.Sprintf("write pools/%s.yaml, or leave this empty", row.Pool)))
+				fmt.Sprintf("write pools/%s.yaml or add [pools.%[1]s] to cluster.toml, or leave this empty", row.Pool)))
 		}
 	}
 	r.checkPodRanges(spec)

@@ -21,7 +21,7 @@ type Machine struct {
 }
 
 // Setup is the part of a row that a machine needs before it can ask its cluster. It goes into
-// the machine's config, and the cluster never sees it.
+// the machine's config.
 type Setup struct {
 	// Network is the zero value for a row that has at most an address.
 	Network nodeconfig.Network `json:"network,omitzero"`

@@ -63,6 +63,15 @@ func (s *Set) AddDir(dir string) {
 	}
 }
 
+// AddSharedDir is AddDir for the folder that several sites share.
+func (s *Set) AddSharedDir(dir string) {
+	first := len(s.manifests)
+	s.AddDir(dir)
+	for i := first; i < len(s.manifests); i++ {
+		s.manifests[i].IsShared = true
+	}
+}
+
 func (s *Set) hasRoomFor(text []byte, where string) bool {
 	s.read += len(text)
 	if max(s.read, s.size) <= clusterspec.MaxSize {

@@ -75,6 +75,13 @@ func (d *Decoder) assign(from *Value, to reflect.Value, at Place) error {
 		d.decode(from, to.Elem(), at)
 	case kind == reflect.Struct && from.Kind == unstable.Table:
 		d.decodeTable(from, to, at)
+	case kind == reflect.Map && from.Kind == unstable.Table && to.Type().Elem().Kind() == reflect.Pointer:
+		to.Set(reflect.MakeMap(to.Type()))
+		for _, name := range from.Keys {
+			table, field := reflect.New(to.Type().Elem().Elem()), from.Fields[name]
+			d.decode(field, table.Elem(), at.child(name, field.Line))
+			to.SetMapIndex(reflect.ValueOf(name), table)
+		}
 	case kind == reflect.Map && from.Kind == unstable.Table:
 		pairs := map[string]string{}
 		d.decodePairs(from, "", pairs, at)
