@@ -19,6 +19,10 @@ type apiFlags struct {
 
 func (f *apiFlags) add(command *cobra.Command) {
 	addClusterDirFlag(command, &f.dir)
+	f.addKubeconfig(command)
+}
+
+func (f *apiFlags) addKubeconfig(command *cobra.Command) {
 	command.Flags().StringVar(&f.kubeconfig, "kubeconfig", "", "the kubeconfig `FILE` to use (default: the cluster directory's, or $KUBECONFIG)")
 	command.Flags().StringVar(&f.context, "context", "", "the `NAME` of the kubeconfig's context to use")
 }

@@ -10,6 +10,7 @@ import (
 
 	"imgbuild/pkg/internal/build"
 	"imgbuild/pkg/internal/cache"
+	"imgbuild/pkg/internal/input/field"
 	"imgbuild/pkg/internal/output"
 	"imgbuild/pkg/internal/progress"
 )
@@ -38,7 +39,7 @@ func newCacheCommand() *cobra.Command {
 		Short: "Remove what no build has used lately",
 		Args:  cobra.NoArgs,
 		RunE: report("removed", func(command *cobra.Command) ([]cache.Usage, error) {
-			age, err := parseDuration(olderThan)
+			age, err := field.Duration(olderThan)
 			if err != nil || age < 0 {
 				return nil, usageErrorf("--older-than %q is not an age: write it like 30d, 12h or 90m", olderThan)
 			}

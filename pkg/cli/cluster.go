@@ -15,7 +15,7 @@ func newClusterCommand() *cobra.Command {
 	return newGroup("cluster", "Make a cluster's directory, and run the cluster",
 		newClusterInitCommand(), newClusterKubeconfigCommand(), newClusterTokenCommand(), newClusterApplyCommand(),
 		newClusterStatusCommand(), newClusterRotateKeyCommand(), newClusterRevokeKeyCommand(), newClusterRotateAdminCommand(),
-		newClusterFoundCommand(), newClusterRemoveMemberCommand(), newClusterSnapshotCommand(), newClusterRestoreCommand(),
+		newClusterFoundCommand(), newClusterRemoveMemberCommand(), newClusterSnapshotCommand(), newClusterBackupsCommand(), newClusterRestoreCommand(),
 		newClusterRotateCACommand(), newClusterRevokeUserCommand())
 }
 
@@ -59,6 +59,7 @@ func newClusterInitCommand() *cobra.Command {
 			if err != nil {
 				return usageError{err}
 			}
+			sharedIsNew := options.Shared != "" && !clusterdir.IsShared(options.Shared)
 			made, err := clusterdir.InitWith(dir, settings, options)
 			if err != nil {
 				return err
@@ -68,6 +69,11 @@ func newClusterInitCommand() *cobra.Command {
 			}
 			_, err = fmt.Fprintf(command.OutOrStdout(), "Created the cluster %q in the folder %s\n  endpoint  %s\n  CA pin    %s\n",
 				settings.Name, dir, settings.Endpoint, made.Join().CAPins[0])
+			if sharedIsNew {
+				fmt.Fprintf(command.ErrOrStderr(), "Created the shared folder %s. Back up its secrets/ too, which has the release key of all its sites.\n", options.Shared)
+			} else if options.Shared != "" {
+				fmt.Fprintf(command.ErrOrStderr(), "It has the manifests, charts and release key of %s.\n", options.Shared)
+			}
 			fmt.Fprintf(command.ErrOrStderr(), "Back up %[1]s/secrets: it is the only copy of the keys, and git ignores it.\n"+
 				"To have three or five control planes, list them in %[1]s/inventory.csv first.\n"+
 				"Next: imgbuild build --role=controlplane --format=raw --cluster %[2]s\n", dir, shellWord(dir))
@@ -83,6 +89,7 @@ func newClusterInitCommand() *cobra.Command {
 	flags.StringVar(&given.DNSDomain, "dns-domain", "", "the `DOMAIN` of Services (default cluster.local)")
 	flags.BoolVar(&options.Schedulable, "schedulable", false, "let ordinary pods run on control planes")
 	flags.BoolVar(&options.LoadBalancer, "load-balancer", false, "the endpoint's IP address is your own load balancer's")
+	flags.StringVar(&options.Shared, "shared", "", "take manifests, charts and the release key from the folder `DIR`, which is made if need be")
 	flags.BoolVar(&asJSON, "json", false, "print the result as JSON")
 	return command
 }

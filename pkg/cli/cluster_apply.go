@@ -90,12 +90,20 @@ func (o *applyOptions) carryOut(command *cobra.Command, running *admin.Fleet, re
 	if err := result.Refusal(); err != nil || o.dryRun {
 		return err
 	}
+	if result.Renumbers && o.noWait {
+		return usageErrorf("a site is renumbered in steps, each of which waits for the one before: leave out --no-wait")
+	}
 	if len(result.Disruptions) > 0 {
 		if err := o.consent.get(command, strings.Join(result.Disruptions, "\n")); err != nil {
 			return err
 		}
 	}
-	if err := running.Applier().Apply(command.Context(), result.Plan); err != nil {
+	if result.Renumbers {
+		running, err = running.Applier().Renumber(command.Context(), result.Plan, o.timeout)
+	} else {
+		err = running.Applier().Apply(command.Context(), result.Plan)
+	}
+	if err != nil {
 		return err
 	}
 	result.Pushed = len(result.Changes) > 0

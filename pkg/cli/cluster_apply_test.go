@@ -285,7 +285,7 @@ func TestEveryColumnOfARowIsCompared(t *testing.T) {
 		cells[i] = cell
 		s.write("inventory.csv", header+strings.Join(cells, ","))
 		said := s.run(0, "cluster", "apply", "--no-wait")
-		if !strings.Contains(said, "-> "+cell) || !strings.Contains(said, "only when it is installed again") {
+		if !strings.Contains(said, "-> "+cell) || strings.Contains(said, "only when it is installed again") != (i >= 5) {
 			t.Errorf("the edit to %s gives:\n%s", cell, said)
 		}
 	}

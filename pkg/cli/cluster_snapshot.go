@@ -10,6 +10,8 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"imgbuild/internal/api/backup"
+	"imgbuild/internal/sys/fileio"
 	"imgbuild/pkg/internal/cluster/admin"
 	"imgbuild/pkg/internal/output"
 )
@@ -82,12 +84,16 @@ func newClusterRestoreCommand() *cobra.Command {
 	var consent consent
 	var options admin.RestoreOptions
 	command := &cobra.Command{
-		Use:     "restore FILE",
-		Short:   "Take the cluster back to a snapshot",
-		Long:    "Take the cluster back to a snapshot.\n" + restoreRisk + "\nIf it is interrupted, run it again.",
-		Example: "  imgbuild cluster restore --cluster lab lab.snapshot\n  imgbuild cluster restore --cluster lab lab.snapshot --without cp-2,cp-3",
-		Args:    cobra.ExactArgs(1),
+		Use:     "restore FILE | --backup latest|NAME",
+		Short:   "Take the cluster back to a snapshot or a backup",
+		Long:    "Take the cluster back to a snapshot or a backup. Neither has the data in volumes.\n" + restoreRisk + "\nIf it is interrupted, run it again.",
+		Example: "  imgbuild cluster restore --cluster lab --backup latest\n  imgbuild cluster restore --cluster lab lab.snapshot --without cp-2,cp-3",
+		Args:    cobra.MaximumNArgs(1),
 		RunE: func(command *cobra.Command, args []string) (err error) {
+			options.File = cmp.Or(args...)
+			if err := checkRestoreSource(options); err != nil {
+				return err
+			}
 			for i, name := range options.Without {
 				if options.Without[i], err = nodeName(name); err != nil {
 					return err
@@ -100,9 +106,9 @@ func newClusterRestoreCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			options.File = args[0]
-			options.Confirm = func(names []string) error {
-				return consent.ask(command, fmt.Sprintf("This replaces the data of %s. %s", strings.Join(names, ", "), restoreRisk))
+
+			options.Confirm = func(from string, names []string) error {
+				return consent.ask(command, fmt.Sprintf("This replaces the data of %s with %s. %s", strings.Join(names, ", "), from, restoreRisk))
 			}
 			result, err := running.Backups().Restore(command.Context(), options)
 			if err != nil {
@@ -112,16 +118,31 @@ func newClusterRestoreCommand() *cobra.Command {
 				return printJSON(command, result)
 			}
 			_, err = fmt.Fprintf(command.OutOrStdout(), "Restored %s on %s. Revocations in force: %d.\n",
-				options.File, strings.Join(result.ControlPlanes, ", "), result.Revoked)
+				result.From, strings.Join(result.ControlPlanes, ", "), result.Revoked)
 			printNotes(command, result.Notes)
 			return err
 		},
 	}
 	flags.add(command)
 	consent.add(command)
+	command.Flags().StringVar(&options.Backup, "backup", "", "restore the automatic backup with that `NAME`, or latest, in place of a FILE")
 	command.Flags().StringSliceVar(&options.Without, "without", nil, "go on without the control plane `NAME`, which is lost")
 	command.Flags().DurationVar(&options.Timeout, "timeout", 15*time.Minute, "how long to wait for the control planes to serve again")
 	return command
+}
+
+func checkRestoreSource(options admin.RestoreOptions) error {
+	_, isBackupName := backup.Parse(options.Backup)
+	_, fileIsBackupName := backup.Parse(options.File)
+	switch {
+	case (options.File == "") == (options.Backup == ""):
+		return usageErrorf("say what to restore: give either a FILE, or --backup latest")
+	case (options.File == admin.LatestBackup || fileIsBackupName) && !fileio.Exists(options.File):
+		return usageErrorf("there is no file %s: for the cluster's own backup, write --backup %[1]s", options.File)
+	case options.Backup != "" && options.Backup != admin.LatestBackup && !isBackupName:
+		return usageErrorf("--backup takes latest, or a whole name from 'imgbuild cluster backups'; a file needs no flag")
+	}
+	return nil
 }
 
 func snapshotNote(snapshot admin.Snapshot) string {

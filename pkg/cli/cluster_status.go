@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"imgbuild/internal/api/memberapi"
@@ -18,43 +19,54 @@ import (
 
 func newClusterStatusCommand() *cobra.Command {
 	var flags fleetFlags
+	var dirs []string
 	command := &cobra.Command{
-		Use:   "status",
-		Short: "Show nodes, control planes, etcd, certificates and waiting machines",
-		Long: "Show nodes, control planes, etcd, certificates and waiting machines.\n" +
-			"While the API is down it shows what the control planes say. It fails only if neither can be read.",
-		Example: "  imgbuild cluster status --cluster lab",
-		Args:    cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error {
-			running, err := flags.open(command)
-			if err != nil {
-				return err
+		Use:   "status [DIR...]",
+		Short: "Show nodes, control planes, backups, certificates and waiting machines",
+		Long: "Show nodes, control planes, etcd, backups, certificates and waiting machines.\n" +
+			"While the API is down it shows what the control planes say. It fails only if neither can be read.\n" +
+			"With DIRs, or with several --cluster flags, it asks all those clusters at once and prints a line for each.",
+		Example: "  imgbuild cluster status --cluster lab\n  imgbuild cluster status sites/*",
+		RunE: func(command *cobra.Command, args []string) error {
+			if len(args) > 0 || len(dirs) > 1 {
+				return showSites(command, flags, slices.Concat(dirs, args))
 			}
-			status := running.Status(command.Context())
-			if err := command.Context().Err(); err != nil {
-				return err
-			}
-			if flags.asJSON {
-				err = printJSON(command, status)
-			} else {
-				err = printStatus(command, status)
-			}
-			answers := func(c admin.ControlPlane) bool { return c.Unreachable == "" }
-			if status.APIProblem != "" && !slices.ContainsFunc(status.ControlPlanes, answers) {
-				return errors.New(status.APIProblem)
-			}
-			return err
+			flags.dir = cmp.Or(dirs...)
+			return showStatus(command, flags)
 		},
 	}
-	flags.add(command)
+	command.Flags().StringArrayVar(&dirs, "cluster", nil, "a cluster's `DIR` (repeatable; default $IMGBUILD_CLUSTER)")
+	_ = command.MarkFlagDirname("cluster")
+	flags.addKubeconfig(command)
+	command.Flags().BoolVar(&flags.asJSON, "json", false, "print the result as JSON")
 	return command
+}
+
+func showStatus(command *cobra.Command, flags fleetFlags) error {
+	running, err := flags.open(command)
+	if err != nil {
+		return err
+	}
+	status := running.Status(command.Context())
+	if err := command.Context().Err(); err != nil {
+		return err
+	}
+	if flags.asJSON {
+		err = printJSON(command, status)
+	} else {
+		err = printStatus(command, status)
+	}
+	if !status.Answers() {
+		return errors.New(status.APIProblem)
+	}
+	return err
 }
 
 func printStatus(command *cobra.Command, status admin.Status) error {
 	out := command.OutOrStdout()
 	fmt.Fprintf(out, "API server %s: %s\n", status.Server, apiState(status))
 	var err error
-	for _, rows := range [][][]string{nodeRows(status), controlPlaneRows(status), certificateRows(status), fleetKeyRows(status), userRows(status)} {
+	for _, rows := range [][][]string{nodeRows(status), controlPlaneRows(status), backupRows(status), certificateRows(status), fleetKeyRows(status), userRows(status)} {
 		if len(rows) > 1 {
 			fmt.Fprintln(out)
 			err = cmp.Or(err, printTable(out, rows))
@@ -97,10 +109,10 @@ func either(condition bool, yes, no string) string {
 }
 
 func nodeRows(status admin.Status) [][]string {
-	rows := [][]string{{"NODE", "STATE", "ROLE", "ADDRESS", "KUBELET", "IMAGE"}}
+	rows := [][]string{{"NODE", "STATE", "ROLE", "ADDRESS", "KUBELET", "IMAGE", "SETTINGS"}}
 	for _, n := range status.Nodes {
 		state := either(n.Ready, "Ready", "NotReady") + either(n.Cordoned, ",cordoned", "")
-		rows = append(rows, []string{n.Name, state, string(n.Role), n.Address, n.KubeletVersion, n.ImageVersion})
+		rows = append(rows, []string{n.Name, state, string(n.Role), n.Address, n.KubeletVersion, n.ImageVersion, string(n.Settings)})
 	}
 	return rows
 }
@@ -124,6 +136,21 @@ func controlPlaneRows(status admin.Status) [][]string {
 		}
 	}
 	return rows
+}
+
+const timeInTable = "2006-01-02T15:04Z"
+
+func backupRows(status admin.Status) [][]string {
+	rows := [][]string{{"BACKUP-OF", "LAST-GOOD", "SIZE", "COPIES", "NEXT"}}
+	for _, b := range status.Backups {
+		rows = append(rows, []string{b.Node, either(b.Name == "", "none", b.Time.Format(timeInTable)), either(b.Name == "", "", sizeInTable(b.Size)),
+			strings.Join(b.Copies, ","), b.Due.UTC().Format(timeInTable)})
+	}
+	return rows
+}
+
+func sizeInTable(size int64) string {
+	return strings.ReplaceAll(humanize.IBytes(uint64(size)), " ", "")
 }
 
 // certificateRows shows only the certificate of each control plane that expires first. The JSON has all.

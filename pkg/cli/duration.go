@@ -1,31 +1,12 @@
 package cli
 
 import (
-	"errors"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
-)
 
-// parseDuration is time.ParseDuration with days, as in 7d or 1d12h.
-func parseDuration(text string) (time.Duration, error) {
-	malformed := errors.New("write it like 7d, 12h or 90m")
-	number, rest, hasDays := strings.Cut(text, "d")
-	if hasDays {
-		days, err := strconv.ParseUint(number, 10, 16)
-		if err != nil {
-			return 0, malformed
-		}
-		text = strconv.FormatUint(24*days, 10) + "h" + rest
-	}
-	duration, err := time.ParseDuration(text)
-	if err != nil {
-		return 0, malformed
-	}
-	return duration, nil
-}
+	"imgbuild/pkg/internal/input/field"
+)
 
 // daysValue is a duration flag that also takes days.
 type daysValue time.Duration
@@ -34,7 +15,7 @@ func (d *daysValue) Type() string   { return "duration" }
 func (d *daysValue) String() string { return time.Duration(*d).String() }
 
 func (d *daysValue) Set(text string) error {
-	duration, err := parseDuration(text)
+	duration, err := field.Duration(text)
 	*d = daysValue(duration)
 	return err
 }

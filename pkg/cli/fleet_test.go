@@ -81,7 +81,7 @@ func TestApplyPushesAllOrNothing(t *testing.T) {
 	elsewhere := s.listen(s.network+"9", "0")
 	s.serve(elsewhere, tls.Certificate{}, nil) // It is no API server.
 	s.write("cluster.toml", strings.Replace(string(settings), before.Cluster.Endpoint, elsewhere.Addr().String(), 1))
-	s.says(1, "endpoint: it cannot change", "cluster apply")
+	s.says(1, "endpoint: its port cannot change", "cluster apply")
 	s.write("cluster.toml", string(settings))
 
 	s.fault = func(r *http.Request) int {

@@ -75,8 +75,8 @@ func newNodesGatherCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "gather [NAME...]",
 		Short: "Collect journals, pod logs, events and CSRs, without secrets",
-		Long: "Collect journals, pod logs, events and CSRs, without secrets, by whichever of the API and SSH answers.\n" +
-			"SSH follows your own ssh config, and refuses a host whose key has changed.",
+		Long: "Collect journals, pod logs, events and CSRs, without secrets, through the API.\n" +
+			"A node that does not answer there is asked by SSH, which follows your own ssh config, and refuses a host whose key has changed.",
 		Example: "  imgbuild nodes gather --cluster lab box-7 --ssh-user ops",
 		RunE: func(command *cobra.Command, names []string) (err error) {
 			for i := range names {

@@ -13,9 +13,10 @@ import (
 )
 
 func newNodesCommand() *cobra.Command {
-	return newGroup("nodes", "List a cluster's machines, and let them in or shut them out",
+	return newGroup("nodes", "List a cluster's machines, let them in, read their logs and reboot them",
 		newNodesListCommand(), newNodesApproveCommand(), newNodesRevokeCommand(), newNodesReadmitCommand(),
-		newNodesReinstallCommand(), newNodesResumeCommand(), newNodesGatherCommand(), newNodesRecoveryKeyCommand())
+		newNodesReinstallCommand(), newNodesResumeCommand(), newNodesGatherCommand(), newNodesRecoveryKeyCommand(),
+		newNodesLogsCommand(), newNodesRebootCommand(), newNodesShutdownCommand())
 }
 
 type machinesResult struct {

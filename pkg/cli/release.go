@@ -18,6 +18,7 @@ import (
 	"imgbuild/internal/text/terminal"
 	"imgbuild/pkg/internal/build"
 	"imgbuild/pkg/internal/cache"
+	"imgbuild/pkg/internal/cluster/clusterdir"
 	"imgbuild/pkg/internal/progress"
 	"imgbuild/pkg/internal/upgrade/publish"
 )
@@ -35,7 +36,7 @@ func addRepoFlag(command *cobra.Command, repo *string, kind string) {
 func clusterDirOr(flag string) string { return cmp.Or(flag, os.Getenv("IMGBUILD_CLUSTER")) }
 
 func parseRepo(flag, clusterDir string) (release.Source, error) {
-	source, err := release.ParseSource(cmp.Or(flag, filepath.Join(clusterDir, publish.DefaultDir)))
+	source, err := release.ParseSource(cmp.Or(flag, filepath.Join(clusterdir.ReleasesHome(clusterDir), publish.DefaultDir)))
 	if err != nil {
 		return "", usageErrorf("--repo: %w", err)
 	}

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"path"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -20,7 +22,7 @@ type stickReadResult struct {
 func newStickReadCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:     "read FOLDER|DEVICE|FILE.img",
-		Short:   "Show what each machine has answered on a join stick",
+		Short:   "Show what each machine has answered on a stick",
 		Example: "  imgbuild stick read /media/stick",
 		Args:    cobra.ExactArgs(1),
 	}
@@ -51,8 +53,24 @@ func newStickReadCommand() *cobra.Command {
 		if err := printTable(command.OutOrStdout(), rows); err != nil {
 			return err
 		}
+		printEditsVerdicts(command, args[0], visits)
 		fmt.Fprintf(command.ErrOrStderr(), "Logs are on the stick, in %s/FOLDER/%s.\n", stickreport.Dir, stickreport.LogsFile)
 		return nil
 	}
 	return command
+}
+
+func printEditsVerdicts(command *cobra.Command, place string, visits []stick.Visit) {
+	edits, hasEdits := stick.EditsOn(place)
+	for _, visit := range visits {
+		if visit.Edits != "" {
+			fmt.Fprintln(command.OutOrStdout(), terminal.Line(visit.Name+": "+visit.Edits))
+		}
+	}
+	isAnswered := func(visit stick.Visit) bool {
+		return visit.Edits != "" && !visit.Time.Before(edits.Time.Truncate(time.Second))
+	}
+	if hasEdits && !slices.ContainsFunc(visits, isAnswered) {
+		fmt.Fprintf(command.OutOrStdout(), "No control plane has answered %s. A worker does not take them.\n", edits)
+	}
 }

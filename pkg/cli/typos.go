@@ -55,7 +55,7 @@ func flagOfNoCommand(group *cobra.Command, err error) error {
 // destructive are the commands and flags that are never suggested for a typing mistake. The user meant something
 // else, and may paste the suggestion without reading it.
 var destructive = []string{
-	"revoke", "revoke-key", "remove-member", "rotate-admin", "restore", "found", "reinstall", "destroy", "down", "clean", "rollback",
+	"revoke", "revoke-key", "remove-member", "rotate-admin", "restore", "found", "reinstall", "destroy", "down", "clean", "rollback", "reboot", "shutdown",
 	"--yes", "--force", "--wipe", "--revoke-old",
 }
 

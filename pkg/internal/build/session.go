@@ -66,13 +66,17 @@ func addClusterImages(bp *blueprint.Blueprint, dir string) error {
 		return err
 	}
 	images, err := cluster.ImagesToShip()
+	addImages(bp, images)
+	return err
+}
+
+func addImages(bp *blueprint.Blueprint, images []string) {
 	for _, image := range images {
 		if !slices.ContainsFunc(bp.Containers, func(c blueprint.Container) bool { return container.SameName(cmp.Or(c.Name, c.Source), image) }) {
-			source, _ := container.InFull(image) // ImagesToShip has checked it.
+			source, _ := container.InFull(image) // The directory has checked it.
 			bp.Containers = append(bp.Containers, blueprint.Container{Source: source})
 		}
 	}
-	return err
 }
 
 func (s Source) registries() []clusterspec.Registry {

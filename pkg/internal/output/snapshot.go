@@ -2,14 +2,14 @@ package output
 
 import (
 	"bytes"
-	"crypto/sha256"
 	"fmt"
-	"io"
 	"os"
 	"regexp"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
+
+	"imgbuild/internal/sys/filesum"
 )
 
 // The database of etcd has boltMagic at boltMagicOffset.
@@ -74,14 +74,6 @@ func endsInItsDigest(path string) bool {
 		return false
 	}
 	defer file.Close()
-	info, err := file.Stat()
-	if err != nil {
-		return false
-	}
-	hash := sha256.New()
-	if _, err := io.CopyN(hash, file, info.Size()-sha256.Size); err != nil {
-		return false
-	}
-	digest, err := io.ReadAll(file)
-	return err == nil && bytes.Equal(digest, hash.Sum(nil))
+	whole, err := filesum.EndsInItsDigest(file)
+	return err == nil && whole
 }

@@ -11,6 +11,7 @@ import (
 
 	"imgbuild/internal/api/clustertls"
 	"imgbuild/internal/api/joinfile"
+	"imgbuild/internal/api/stickedits"
 	"imgbuild/internal/text/textfile"
 	"imgbuild/pkg/internal/image/personalize"
 	"imgbuild/pkg/internal/stick"
@@ -32,6 +33,9 @@ func readText(path string) Content {
 	}
 	if bytes.HasPrefix(text, []byte("-----BEGIN ")) && bytes.Contains(text, []byte(" KEY-----")) {
 		return Content{Kind: Key, Use: "nodes may trust"}
+	}
+	if edits, err := stickedits.Peek(text); err == nil && len(edits.CAPins) > 0 {
+		return Content{Kind: Edits, Cluster: edits.CAPins}
 	}
 	if stick.IsOwnProfile(text) {
 		return Content{Kind: StickProfile}
@@ -116,12 +120,16 @@ func readStick(path string) Content {
 	if !stick.IsImage(path) {
 		return Content{}
 	}
-	credential := stick.CredentialIn(path)
-	if credential == nil {
-		return Content{Kind: ReleaseStick}
+	visits, err := stick.Read(path)
+	content := Content{Kind: ReportStick}
+	if credential := stick.CredentialIn(path); credential != nil {
+		content = Content{Kind: JoinStick, Cluster: Credential(credential).Cluster}
+	} else if edits, found := stick.EditsOn(path); found {
+		content = Content{Kind: EditsStick, Cluster: edits.CAPins}
+	} else if err != nil {
+		content.Kind = ReleaseStick
 	}
-	content := Content{Kind: JoinStick, Cluster: Credential(credential).Cluster}
-	if visits, _ := stick.Read(path); len(visits) > 0 {
+	if len(visits) > 0 {
 		content.Use = "machines have answered on"
 	}
 	return content

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"imgbuild/internal/api/stickedits"
 	"imgbuild/internal/api/stickreport"
 	"imgbuild/internal/text/problem"
 )
@@ -30,36 +31,54 @@ type Visit struct {
 
 // Read returns the visits by name, from a mounted stick, or a device or an image with FAT on it.
 func Read(place string) (visits []Visit, err error) {
+	err = withVolume(place, func(volume fs.FS) (err error) {
+		visits, err = readVisits(volume, place)
+		return err
+	})
+	return visits, err
+}
+
+// EditsOn returns the edits on such a stick, without checking them.
+func EditsOn(place string) (edits stickedits.Edits, found bool) {
+	err := withVolume(place, func(volume fs.FS) (err error) {
+		name, _ := find(volume, ".", strings.Split(path.Join(stickedits.Dir, stickedits.File), "/")...)
+		edits, err = stickedits.Peek(readUpTo(volume, name, stickedits.MaxSize))
+		return err
+	})
+	return edits, err == nil
+}
+
+func withVolume(place string, read func(fs.FS) error) (err error) {
 	info, err := os.Stat(place)
 	switch {
 	case err != nil:
-		return nil, problem.Errorf("%w", err).WithRemedy("name the mounted stick, its device or its image")
+		return problem.Errorf("%w", err).WithRemedy("name the mounted stick, its device or its image")
 	case info.IsDir():
 		root, err := os.OpenRoot(place)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		defer root.Close()
-		return readVisits(root.FS(), place)
+		return read(root.FS())
 	case info.Mode().Type()&^fs.ModeDevice != 0:
-		return nil, problem.Errorf("%s is no folder, disk or image", place).WithRemedy("name the mounted stick")
+		return problem.Errorf("%s is no folder, disk or image", place).WithRemedy("name the mounted stick")
 	}
 	notFAT := problem.Errorf("%s has no intact FAT32 or FAT16 of the usual layout", place).WithRemedy("mount the stick, and name its folder")
 	// The library trusts what it reads, and a stick that was pulled in mid-write may hold anything.
 	defer func() {
 		if recover() != nil {
-			visits, err = nil, notFAT
+			err = notFAT
 		}
 	}()
 	disk, err := os.Open(place)
 	if err != nil {
-		return nil, problem.Errorf("%w", err).WithRemedy("use sudo, or mount the stick and name its folder")
+		return problem.Errorf("%w", err).WithRemedy("use sudo, or mount the stick and name its folder")
 	}
 	defer disk.Close()
 	if volume, found := findFAT(disk); found {
-		return readVisits(volume, place)
+		return read(volume)
 	}
-	return nil, notFAT
+	return notFAT
 }
 
 // find returns a path in whichever case FAT has left its names, or "" with an error.
@@ -90,7 +109,7 @@ func readVisits(volume fs.FS, place string) ([]Visit, error) {
 		return visits, nil
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, problem.Errorf("%s has no %s of imgbuild's, so no machine writes to it", place, stickreport.MarkerFile).
-			WithRemedy("name the top folder of a join stick from 'imgbuild stick write'; an upgrade stick takes no reports")
+			WithRemedy("name the top folder of a stick from 'imgbuild stick write'; an upgrade stick takes no reports")
 	case err != nil:
 		return nil, problem.Errorf("cannot read %s (%w)", place, err).WithRemedy("check its file system")
 	}
@@ -121,7 +140,9 @@ func readVisit(volume fs.FS, dir string) Visit {
 }
 
 // readSmall returns as much of a file as can be read.
-func readSmall(volume fs.FS, name string) []byte {
+func readSmall(volume fs.FS, name string) []byte { return readUpTo(volume, name, maxReportSize) }
+
+func readUpTo(volume fs.FS, name string, limit int64) []byte {
 	if info, err := fs.Stat(volume, name); err != nil || !info.Mode().IsRegular() { // Opening a pipe would wait for a writer.
 		return nil
 	}
@@ -130,6 +151,6 @@ func readSmall(volume fs.FS, name string) []byte {
 		return nil
 	}
 	defer opened.Close()
-	data, _ := io.ReadAll(io.LimitReader(opened, maxReportSize))
+	data, _ := io.ReadAll(io.LimitReader(opened, limit))
 	return data
 }

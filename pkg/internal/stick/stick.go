@@ -22,6 +22,7 @@ import (
 	"imgbuild/internal/api/sealing"
 	"imgbuild/internal/api/stickreport"
 	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/internal/sys/fileio"
 )
 
 const (
@@ -37,7 +38,7 @@ const (
 
 // Content is what a stick holds.
 type Content struct {
-	// Credential is a bootstrap kubeconfig.
+	// Credential is a bootstrap kubeconfig. Without one, the stick only asks for reports.
 	Credential []byte
 	Profile    joinfile.Profile
 	// SigningKey, if set, signs the stick for sealed nodes until Expires.
@@ -47,7 +48,10 @@ type Content struct {
 
 // files returns the content by name.
 func (c Content) files() (map[string][]byte, error) {
-	files := map[string][]byte{credentialName: c.Credential, stickreport.MarkerFile: []byte(stickreport.Marker)}
+	files := map[string][]byte{stickreport.MarkerFile: []byte(stickreport.Marker)}
+	if c.Credential != nil {
+		files[credentialName] = c.Credential
+	}
 	profile, err := c.profile()
 	if profile != nil {
 		files[profileName] = profile
@@ -74,6 +78,10 @@ func (c Content) WriteFolder(dir string) error {
 	files, err := c.files()
 	if err := errors.Join(err, os.MkdirAll(dir, 0o700)); err != nil {
 		return err
+	}
+	if c.Credential == nil && (fileio.Exists(dir, credentialName) || fileio.Exists(dir, profileName)) {
+		// They stay, with the signature that they have: whoever has had the stick may have changed them.
+		return atomicfile.Write(filepath.Join(dir, stickreport.MarkerFile), files[stickreport.MarkerFile], 0o600)
 	}
 	// At no moment does one machine's credential lie beside another's name.
 	for _, name := range []string{credentialName, profileName, sealing.StickSignatureFile} {
@@ -174,21 +182,10 @@ func IsOwnProfile(text []byte) bool {
 
 // CredentialIn returns the credential in a stick's image, or nil.
 func CredentialIn(image string) (credential []byte) {
-	// The library trusts what it reads, and a stick that was pulled in mid-write may hold anything.
-	defer func() {
-		if recover() != nil {
-			credential = nil
-		}
-	}()
-	disk, err := os.Open(image)
-	if err != nil {
+	_ = withVolume(image, func(volume fs.FS) error { // A stick that cannot be read has none.
+		name, _ := find(volume, ".", credentialName)
+		credential = readSmall(volume, name)
 		return nil
-	}
-	defer disk.Close()
-	volume, found := findFAT(disk)
-	if !found {
-		return nil
-	}
-	name, _ := find(volume, ".", credentialName)
-	return readSmall(volume, name)
+	})
+	return credential
 }

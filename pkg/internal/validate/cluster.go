@@ -63,7 +63,16 @@ func withoutPasswords(spec clusterspec.Spec) clusterspec.Spec {
 			spec.Registries[i].User, spec.Registries[i].Password = field.Mask, field.Mask
 		}
 	}
+	if spec.Backups.S3.AccessKey != "" {
+		spec.Backups.S3.AccessKey, spec.Backups.S3.SecretKey = field.Mask, field.Mask
+	}
 	return spec
+}
+
+func (r *Report) checkShared() (err error) {
+	r.Kind = "shared"
+	r.Notices, err = clusterdir.CheckShared(r.File)
+	return err
 }
 
 func (r *Report) checkSettings(text []byte) error {

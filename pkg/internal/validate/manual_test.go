@@ -2,6 +2,7 @@ package validate
 
 import (
 	"cmp"
+	"crypto/ed25519"
 	"encoding/json"
 	"errors"
 	"os"
@@ -11,6 +12,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"golang.org/x/crypto/ssh"
 
 	"imgbuild/internal/sys/fileio"
 	"imgbuild/internal/testutil/manual"
@@ -125,5 +128,11 @@ func checkSettingsPart(t *testing.T, text string) error {
 	}
 	writeIn(t, dir, "registry-ca.pem", fileio.Text(dir, "ca.crt"))
 	writeIn(t, dir, "secrets/registry.txt", "user:password")
+	writeIn(t, dir, "secrets/s3.txt", "key:secret")
+	sshKey, err := ssh.NewPublicKey(make(ed25519.PublicKey, ed25519.PublicKeySize))
+	if err != nil {
+		return err
+	}
+	writeIn(t, dir, "ops.pub", string(ssh.MarshalAuthorizedKey(sshKey)))
 	return File(writeIn(t, dir, "cluster.toml", fileio.Text(dir, "cluster.toml")+"\n"+text), Options{}).Problems.Err()
 }

@@ -25,7 +25,7 @@ import (
 // Report is what was understood of one file, normalised, with secrets masked.
 type Report struct {
 	File string `json:"file"`
-	// Kind is "blueprint", "cluster", "cluster-settings", "inventory", "pool", "worker-pool", "manifest", an
+	// Kind is "blueprint", "cluster", "cluster-settings", "shared", "inventory", "pool", "worker-pool", "manifest", an
 	// ignition.Kind, a joinfile.Kind, or "credential" for a broken one of those. It
 	// is empty when the file is of no known kind.
 	Kind     string       `json:"kind,omitempty"`
@@ -56,6 +56,9 @@ func File(path string, options Options) Report {
 }
 
 func (r *Report) read() error {
+	if clusterdir.IsShared(r.File) {
+		return r.checkShared()
+	}
 	if info, err := os.Stat(r.File); err == nil && info.IsDir() {
 		return r.checkDirectory()
 	}

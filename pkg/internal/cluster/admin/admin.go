@@ -67,6 +67,9 @@ func (f *Fleet) await(ctx context.Context, timeout time.Duration, check func(con
 	expired := wait.PollUntilContextTimeout(ctx, pollInterval, timeout, true, func(ctx context.Context) (bool, error) {
 		var pending string
 		pending, failure = check(ctx)
+		if deadline, _ := ctx.Deadline(); failure != nil && !time.Now().Before(deadline) {
+			return false, context.DeadlineExceeded // The check has only been cut short.
+		}
 		done := failure != nil || pending == ""
 		if !done && pending != last && ctx.Err() == nil {
 			last = pending

@@ -9,6 +9,7 @@ import (
 	"imgbuild/internal/api/clusterspec"
 	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/text/problem"
+	"imgbuild/pkg/internal/cluster/client"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -27,6 +28,8 @@ type Plan struct {
 	Digest  string   `json:"digest"`
 	// Encrypts says that the Secrets in etcd are encrypted, once the rest is in force.
 	Encrypts bool `json:"encrypts,omitempty"`
+	// Renumbers says that the endpoint or a control plane moves. Renumber then takes the place of Apply.
+	Renumbers bool `json:"renumbers,omitempty"`
 	// Force is the operator's order to push in spite of Undoes.
 	Force bool `json:"-"`
 
@@ -36,6 +39,10 @@ type Plan struct {
 	next          clusterspec.Spec
 	controlPlanes []ControlPlane
 	vouched       []clusterstate.Machine
+	// move has the step that the cluster is at, and fleet the endpoint that has answered.
+	move      clusterspec.Move
+	fleet     *Fleet
+	wereReady []string
 }
 
 // Applier brings the cluster in step with its directory.
@@ -59,8 +66,8 @@ func (a Applier) Plan(ctx context.Context) (*Plan, error) {
 	}
 	c, err := a.takeListing(ctx)
 	if err != nil {
-		if initial := a.atInitialEndpoint(ctx, next); initial != nil {
-			return Applier{initial, a.Deletions}.Plan(ctx)
+		if other := a.atOtherEndpoint(ctx, next); other != nil {
+			return Applier{other, a.Deletions}.Plan(ctx)
 		}
 		return nil, err
 	}
@@ -79,8 +86,7 @@ func (a Applier) Plan(ctx context.Context) (*Plan, error) {
 			return nil, fmt.Errorf("%w (and no control plane gave its copy: %w)", c.spec.unreadable, err)
 		}
 	}
-	next.FleetKeys, next.Trust = uniteKeys(old.FleetKeys, next.FleetKeys), old.Trust
-	next.ReleaseKeys = next.ReleaseKeys.Merge(old.ReleaseKeys)
+	next.KeepFrom(old)
 	if err := keepCredentials(&next, old); err != nil {
 		return nil, err
 	}
@@ -107,6 +113,8 @@ func (a Applier) Plan(ctx context.Context) (*Plan, error) {
 		edits:  edits, base: c.spec, next: next, controlPlanes: controlPlanes,
 	}
 	departed.describe(plan)
+	plan.fleet = a.Fleet
+	e.planMove(plan)
 	plan.Refused = append(plan.Refused, checkReleases(head, controlPlanes)...)
 	for _, notice := range notices {
 		plan.Notes = append(plan.Notes, notice.Error())
@@ -137,18 +145,21 @@ func (a Applier) Plan(ctx context.Context) (*Plan, error) {
 	return plan, nil
 }
 
-// atInitialEndpoint finds a cluster whose endpoint has been edited, so that the plan can
-// name that edit. It returns nil if the cluster does not run there.
-func (a Applier) atInitialEndpoint(ctx context.Context, next clusterspec.Spec) *Fleet {
-	api, err := a.directory.InitialAPI()
-	if err != nil || api.Server() == a.api.Server() {
-		return nil
+// atOtherEndpoint finds a cluster whose endpoint has been edited, at the old one or the new one. It returns nil if the
+// cluster runs at neither.
+func (a Applier) atOtherEndpoint(ctx context.Context, next clusterspec.Spec) *Fleet {
+	initial, _ := a.directory.InitialAPI() // A checkout may have no secrets.
+	edited, _ := a.api.At(next.Cluster.Endpoint)
+	for _, api := range []*client.API{initial, edited} {
+		if api == nil || api.Server() == a.api.Server() {
+			continue
+		}
+		other := New(api, a.directory, a.progress)
+		if stored, err := other.readSpec(ctx); err == nil && stored.usable() == nil && (stored.Cluster.Endpoint != next.Cluster.Endpoint || stored.Move.Step != "") {
+			return other
+		}
 	}
-	initial := New(api, a.directory, a.progress)
-	if stored, err := initial.readSpec(ctx); err != nil || stored.usable() != nil || stored.Cluster.Endpoint == next.Cluster.Endpoint {
-		return nil
-	}
-	return initial
+	return nil
 }
 
 // Refusal returns why the plan cannot be carried out, or nil.
@@ -190,9 +201,9 @@ func (a Applier) Apply(ctx context.Context, plan *Plan) error {
 	}
 	// After a restore, the checkout knows of later pushes than the cluster does.
 	lastApplied := a.directory.Checkout().LastApplied(ctx)
-	latest := slices.MaxFunc([]time.Time{lastApplied, plan.base.history().newest(), plan.base.unrecorded()}, time.Time.Compare)
+	latest := slices.MaxFunc([]time.Time{lastApplied, plan.base.history().Newest(), plan.base.unrecorded()}, time.Time.Compare)
 	if plan.pushes() {
-		p := newPush(latest, a.directory.Checkout().Commits(ctx, commitsPerPush), plan.edits)
+		p := newPush(latest, a.directory.Checkout().Commits(ctx, clusterstate.CommitsPerPush), plan.edits)
 		if err := a.push(ctx, plan, p); err != nil {
 			return err
 		}
@@ -207,15 +218,11 @@ func (a Applier) Apply(ctx context.Context, plan *Plan) error {
 	return nil
 }
 
-func (a Applier) push(ctx context.Context, plan *Plan, p push) error {
-	base, err := plan.base.withHistory(plan.base.history().with(p))
-	if err != nil {
-		return err
-	}
+func (a Applier) push(ctx context.Context, plan *Plan, p clusterstate.Push) error {
 	for _, machine := range plan.vouched {
 		if err := a.Access().vouch(ctx, machine); err != nil {
 			return err
 		}
 	}
-	return a.pushSpec(ctx, base, plan.next)
+	return a.pushSpec(ctx, plan.base, plan.next, plan.base.history().With(p))
 }

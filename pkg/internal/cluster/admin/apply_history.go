@@ -3,47 +3,19 @@ package admin
 import (
 	"crypto/sha256"
 	"encoding/hex"
-	"encoding/json"
 	"os"
 	"os/user"
 	"slices"
 	"time"
+
+	"imgbuild/internal/api/clusterstate"
 )
 
-const (
-	// historyKey is in the Spec's Secret, so that both change at once and a restore takes both back.
-	historyKey = "history.json"
-
-	// These keep the history within the room that the largest Spec leaves in a Secret.
-	maxPushes      = 100
-	maxPushedItems = 4000
-	commitsPerPush = 10
-	// commitLength is how much of a commit's ID is kept.
-	commitLength = 12
-)
-
-// push is one 'cluster apply' that changed the Spec.
-type push struct {
-	// Time is later than that of every push before it, whatever the clocks say.
-	Time time.Time `json:"time"`
-	By   string    `json:"by"`
-	// Commits are the latest of the checkout that it came from, newest first.
-	Commits []string `json:"commits,omitempty"`
-	// Items has the itemID of each change.
-	Items []string `json:"items,omitempty"`
-	// Everything replaces Items where those were too many to keep.
-	Everything bool `json:"everything,omitempty"`
-}
-
-// history is the latest pushes, newest first. It is empty in a new cluster, and after a push by an earlier release.
-type history []push
-
-func (s storedSpec) history() history {
-	var pushes history
-	if s.secret == nil || json.Unmarshal(s.secret.Data[historyKey], &pushes) != nil {
+func (s storedSpec) history() clusterstate.History {
+	if s.secret == nil {
 		return nil
 	}
-	return pushes
+	return clusterstate.HistoryIn(s.secret.Data)
 }
 
 // unrecorded returns when the Spec got the values that no push in its history accounts for. They are from the
@@ -66,49 +38,25 @@ func itemID(change Change) string {
 	return hex.EncodeToString(sum[:6])
 }
 
-func shortCommit(id string) string { return id[:min(len(id), commitLength)] }
-
-// newest returns the time of the last push, or zero.
-func (h history) newest() time.Time {
-	if len(h) == 0 {
-		return time.Time{}
-	}
-	return h[0].Time
-}
-
 // lastToChange returns the newest push that has changed the same item.
-func (h history) lastToChange(change Change) (push, bool) {
+func lastToChange(h clusterstate.History, change Change) (clusterstate.Push, bool) {
 	id := itemID(change)
 	for _, p := range h {
 		if p.Everything || slices.Contains(p.Items, id) {
 			return p, true
 		}
 	}
-	return push{}, false
-}
-
-// with adds a push. The oldest that fits then stands for all that are dropped.
-func (h history) with(latest push) history {
-	pushes := append(history{latest}, h...)
-	items := 0
-	for i, p := range pushes {
-		items += len(p.Items)
-		if items > maxPushedItems || i == maxPushes {
-			pushes[i].Items, pushes[i].Everything = nil, true
-			return pushes[:i+1]
-		}
-	}
-	return pushes
+	return clusterstate.Push{}, false
 }
 
 // newPush describes a push that is made now, and is ordered after the given time.
-func newPush(after time.Time, commits []string, changes []Change) push {
-	p := push{Time: time.Now().UTC(), By: operatorName()}
+func newPush(after time.Time, commits []string, changes []Change) clusterstate.Push {
+	p := clusterstate.Push{Time: time.Now().UTC(), By: OperatorName()}
 	if !p.Time.After(after) {
 		p.Time = after.Add(time.Millisecond)
 	}
 	for _, commit := range commits {
-		p.Commits = append(p.Commits, shortCommit(commit))
+		p.Commits = append(p.Commits, clusterstate.ShortCommit(commit))
 	}
 	for _, change := range changes {
 		p.Items = append(p.Items, itemID(change))
@@ -116,8 +64,8 @@ func newPush(after time.Time, commits []string, changes []Change) push {
 	return p
 }
 
-// operatorName tells colleagues whom to ask. It authenticates nobody.
-func operatorName() string {
+// OperatorName tells colleagues whom to ask. It authenticates nobody.
+func OperatorName() string {
 	name := "somebody"
 	if current, err := user.Current(); err == nil {
 		name = current.Username

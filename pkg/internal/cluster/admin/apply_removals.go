@@ -1,20 +1,13 @@
 package admin
 
 import (
-	"cmp"
-	"encoding/json"
 	"path"
 	"slices"
 	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"imgbuild/internal/api/clusterspec"
 	"imgbuild/internal/text/problem"
 )
-
-// guardedKinds take data or other objects with them, so they are deleted only by name.
-var guardedKinds = []string{"Namespace", "PersistentVolumeClaim", "PersistentVolume", "CustomResourceDefinition", "Node"}
 
 // Deletions are the operator's words on the objects that have left the directory.
 type Deletions struct {
@@ -27,41 +20,21 @@ type Deletions struct {
 // departures are the objects that the cluster has from the directory, and the directory no longer has.
 type departures struct{ deleted, kept, guarded []clusterspec.ObjectName }
 
-// placeOf is the same for an object that has only gained or lost the namespace default, or changed its version.
-func placeOf(name clusterspec.ObjectName) clusterspec.ObjectName {
-	return clusterspec.ObjectName{APIVersion: name.Group(), Kind: name.Kind, Namespace: cmp.Or(name.Namespace, metav1.NamespaceDefault), Name: name.Name}
-}
-
-func placesIn(spec clusterspec.Spec) map[clusterspec.ObjectName]bool {
-	places := map[clusterspec.ObjectName]bool{}
-	for name := range spec.Objects() {
-		places[placeOf(name)] = true
-	}
-	return places
-}
-
 func flagValueOf(name clusterspec.ObjectName) string {
 	return strings.ToLower(name.Kind) + "/" + path.Join(name.Namespace, name.Name)
 }
 
 func findDepartures(old, next clusterspec.Spec, words Deletions) (d departures, _ error) {
-	present := placesIn(next)
 	unused := setOf(words.Named, strings.ToLower)
-	for name, text := range old.Objects() {
-		// An earlier release stored hooks that are never applied.
-		if present[placeOf(name)] || clusterspec.IsSkippedHook(text) {
-			continue
-		}
-		var object metav1.PartialObjectMetadata
-		_ = json.Unmarshal(text, &object) // The directory has checked each object.
-		isGuarded := slices.Contains(guardedKinds, name.Kind) || object.Annotations["helm.sh/resource-policy"] == "keep" || deletesClaims(name, text)
+	for _, departure := range old.Departures(next) {
+		name := departure.ObjectName
 		switch word := strings.ToLower(flagValueOf(name)); {
 		case unused[word]:
 			delete(unused, word)
 			d.deleted = append(d.deleted, name)
 		case words.KeepAll:
 			d.kept = append(d.kept, name)
-		case isGuarded:
+		case departure.Guarded:
 			d.guarded = append(d.guarded, name)
 		default:
 			d.deleted = append(d.deleted, name)
@@ -72,14 +45,6 @@ func findDepartures(old, next clusterspec.Spec, words Deletions) (d departures, 
 			WithRemedy("write the kind in full, as 'imgbuild cluster apply --dry-run' does, or delete it with kubectl")
 	}
 	return d, checkNamespacesAreEmpty(d.deleted, next)
-}
-
-// deletesClaims holds for a StatefulSet that takes its claims with it.
-func deletesClaims(name clusterspec.ObjectName, text json.RawMessage) bool {
-	var set struct {
-		Spec struct{ PersistentVolumeClaimRetentionPolicy struct{ WhenDeleted string } }
-	}
-	return name.Kind == "StatefulSet" && json.Unmarshal(text, &set) == nil && set.Spec.PersistentVolumeClaimRetentionPolicy.WhenDeleted == "Delete"
 }
 
 func checkNamespacesAreEmpty(deleted []clusterspec.ObjectName, next clusterspec.Spec) error {
@@ -96,8 +61,7 @@ func (d departures) removalsFor(old, next clusterspec.Spec, earlierDone bool) []
 	if earlierDone {
 		return d.deleted
 	}
-	present := placesIn(next)
-	return append(slices.DeleteFunc(slices.Clone(old.Removals), func(name clusterspec.ObjectName) bool { return present[placeOf(name)] }), d.deleted...)
+	return append(old.RemovalsBeside(next), d.deleted...)
 }
 
 // describe adds to a plan what is deleted, which needs the operator's consent, and what stays.

@@ -8,11 +8,12 @@ import (
 	"time"
 
 	"imgbuild/internal/api/clusterspec"
+	"imgbuild/internal/api/clusterstate"
 	"imgbuild/pkg/internal/cluster/clusterdir"
 )
 
-// searchedCommits bounds the search of a checkout's git history.
-const searchedCommits = 200
+// SearchedCommits bounds the search of a checkout's git history.
+const SearchedCommits = 200
 
 // Undo is a change that would overwrite the work of a push that the checkout has not seen.
 type Undo struct {
@@ -37,7 +38,7 @@ type staleCheck struct {
 func findUndos(ctx context.Context, directory *clusterdir.Cluster, e edit, changes []Change) []Undo {
 	check := staleCheck{
 		directory: directory, running: e.old,
-		commits: directory.Checkout().Commits(ctx, searchedCommits), differences: map[string]map[string]bool{},
+		commits: directory.Checkout().Commits(ctx, SearchedCommits), differences: map[string]map[string]bool{},
 	}
 	pushes, unrecorded := e.listing.spec.history(), e.listing.spec.unrecorded()
 	lastApplied := directory.Checkout().LastApplied(ctx)
@@ -48,12 +49,13 @@ func findUndos(ctx context.Context, directory *clusterdir.Cluster, e edit, chang
 	stored := objects(e.old.Manifests)
 	var undos []Undo
 	for _, change := range changes {
-		p, recorded := pushes.lastToChange(change)
+		p, recorded := lastToChange(pushes, change)
 		switch {
-		case change.item == firstSetups, strings.HasPrefix(change.item, releaseKeyItem), strings.HasPrefix(change.item, fleetKeyItem) && change.Action == Add:
+		case change.item == firstSetups, change.item == endpointItem && e.old.Move.Step != "", change.item == moveItem, strings.HasPrefix(change.item, releaseKeyItem), strings.HasPrefix(change.item, fleetKeyItem) && change.Action == Add:
 			// These only add what the cluster lacks.
 		case change.Action == Remove && clusterspec.IsSkippedHook([]byte(stored[change.item].content)):
 			// An earlier release pushed it. No checkout has it now.
+		case recorded && directory.Checkout().HasWrittenStick(ctx, p.Time):
 		case recorded && p.Time.After(lastApplied) && !check.hasHad(ctx, check.commitsSince(p), change.item):
 			undos = append(undos, Undo{Change: change, By: plain(p.By), Time: p.Time})
 		case !recorded && edited != nil && !edited[change.item] && !check.hasHad(ctx, check.commits, change.item):
@@ -89,16 +91,16 @@ func changedItems(old, next clusterspec.Spec) map[string]bool {
 }
 
 // commitsSince leaves out older commits, which may have had the same value before somebody changed it and changed it back.
-func (s staleCheck) commitsSince(p push) []string {
+func (s staleCheck) commitsSince(p clusterstate.Push) []string {
 	for i, commit := range s.commits {
-		switch position := slices.Index(p.Commits, shortCommit(commit)); {
+		switch position := slices.Index(p.Commits, clusterstate.ShortCommit(commit)); {
 		case position == 0:
 			return s.commits[:i+1]
 		case position > 0: // The push's own commit is missing here, or was rebased.
 			return s.commits[:i]
 		}
 	}
-	if len(p.Commits) == commitsPerPush {
+	if len(p.Commits) == clusterstate.CommitsPerPush {
 		return nil // The checkout is older than all of them.
 	}
 	return s.commits

@@ -33,30 +33,31 @@ func TestApplyGoesByWhatNodesReport(t *testing.T) {
 	c.setReport("late", clusterstate.SettingsReport{Revision: "6", Pool: "worker"})
 	c.setReport("other-pool", clusterstate.SettingsReport{Revision: "7", Pool: "gpu"})
 	c.setReport("rolled-back", clusterstate.SettingsReport{BootID: "former", Revision: "6", Pool: "worker"})
-	const want = "{[late other-pool] [down earlier-release rolled-back] [failed: disk full]}"
-	if got := fmt.Sprint(c.checkNodes("7")); got != want {
+	const want = "[late other-pool] [down earlier-release rolled-back] [failed: disk full]"
+	progress := c.checkNodes("7")
+	if got := fmt.Sprint(progress.behind, progress.silent, progress.problems); got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
 }
 
 func TestGoingBackToTheBridgeNeedNotWaitForTheKubelet(t *testing.T) {
 	e := edit{old: clusterspec.Spec{Network: clusterspec.Network{NoPlugin: true}}, listing: listingOf(fleetWorker("w1", "1", "S1"))}
-	e.listing.setReport("w1", clusterstate.SettingsReport{})
+	e.listing.setReport("w1", clusterstate.SettingsReport{Pool: "worker"})
 	wantSaid(t, errorText(e.refusals().Err()), "")
 	e.listing.setReport("w1", clusterstate.SettingsReport{OtherCNIConfig: "10-flannel.conflist"})
 	wantSaid(t, errorText(e.refusals().Err()), "another pod network runs on w1")
 }
 
 func TestHistoryFitsBesideTheLargestSpecAndForgetsNoItem(t *testing.T) {
-	const secretSize = 1 << 20
-	commits := slices.Repeat([]string{strings.Repeat("a", 40)}, commitsPerPush)
+	const secretSize, maxPushes, maxPushedItems = 1 << 20, 100, 4000
+	commits := slices.Repeat([]string{strings.Repeat("a", 40)}, clusterstate.CommitsPerPush)
 	for _, size := range []int{1, maxPushedItems / maxPushes, maxPushedItems + 1} {
-		pushes := history{}.with(newPush(time.Time{}, nil, []Change{{item: "first"}}))
+		pushes := clusterstate.History{}.With(newPush(time.Time{}, nil, []Change{{item: "first"}}))
 		for range maxPushes + 1 {
-			pushes = pushes.with(newPush(pushes.newest(), commits, make([]Change, size)))
+			pushes = pushes.With(newPush(pushes.Newest(), commits, make([]Change, size)))
 		}
 		text, err := json.Marshal(pushes)
-		if _, found := pushes.lastToChange(Change{item: "first"}); err != nil || !found || len(text) > secretSize-clusterspec.SecretSize {
+		if _, found := lastToChange(pushes, Change{item: "first"}); err != nil || !found || len(text) > secretSize-clusterspec.SecretSize {
 			t.Errorf("with %d items a push it takes %d bytes, and knows the first: %t (%v)", size, len(text), found, err)
 		}
 	}

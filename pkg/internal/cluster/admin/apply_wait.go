@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -58,6 +59,13 @@ func (a Applier) Await(ctx context.Context, plan *Plan, timeout time.Duration) (
 		return pending, nil
 	})
 	problems = append(problems, nodes.problems...)
+	if len(nodes.setups.refused) > 0 && len(nodes.setups.behind) > 0 {
+		a.say("Held back from %s, until no node has rolled its settings back.", some(nodes.setups.behind))
+	}
+	confirmed := slices.DeleteFunc(nodes.setups.current, func(name string) bool { return slices.Contains(nodes.silent, name) })
+	if len(confirmed) > 0 && plan.changesSetups() {
+		a.say("The node settings are in force on %s.", some(confirmed))
+	}
 	if len(nodes.silent) > 0 {
 		a.say("Not confirmed by %s: a node that is down, still joining or on an earlier release catches up by itself.", some(nodes.silent))
 	}
@@ -80,8 +88,8 @@ func (a Applier) readApplied(ctx context.Context, digest string) (applied cluste
 
 // settingsReport returns what a node has reported since it booted.
 func settingsReport(node corev1.Node) (report clusterstate.SettingsReport, found bool) {
-	err := json.Unmarshal([]byte(node.Annotations[clusterstate.SettingsReportAnnotation]), &report)
-	if err != nil || report.BootID != node.Status.NodeInfo.BootID {
+	report = clusterstate.ReportIn(node.Annotations)
+	if report == (clusterstate.SettingsReport{}) || report.BootID != node.Status.NodeInfo.BootID {
 		return clusterstate.SettingsReport{}, false
 	}
 	return report, true
@@ -91,6 +99,7 @@ func settingsReport(node corev1.Node) (report clusterstate.SettingsReport, found
 type nodeProgress struct {
 	// behind are still working on it. silent are down, or do not report.
 	behind, silent []string
+	setups         setupProgress
 	problems       []string
 }
 
@@ -130,7 +139,7 @@ func (a Applier) publishedRevision(ctx context.Context, spec clusterspec.Spec) (
 	if same, failure := a.hasPublishedRegistries(ctx, spec, settings.Registries); !same || spec.AddOns.NoNetworkPolicy && settings.NetworkPolicy {
 		return "", cmp.Or(err, failure)
 	}
-	if !sameNetwork || settings.CABundle != spec.CABundle || !maps.Equal(settings.Pools, spec.Pools) {
+	if settings.Digests != nil && !maps.Equal(settings.Digests, clusterstate.DigestsOf(spec)) || !sameNetwork || settings.CABundle != spec.CABundle || !maps.Equal(settings.Pools, spec.Pools) {
 		return "", err
 	}
 	return public.ResourceVersion, err
@@ -166,5 +175,10 @@ func (a Applier) observeNodes(ctx context.Context, plan *Plan) (progress nodePro
 	if len(progress.behind) > 0 {
 		return progress, "the settings to reach " + some(progress.behind)
 	}
+	setups := c.checkSetups(clusterstate.DigestsOf(plan.next))
+	if len(setups.refused) == 0 && len(setups.behind) > 0 {
+		return progress, fmt.Sprintf("the node settings to reach %s (%d of %d nodes have them)", some(setups.behind), len(setups.current), len(c.nodes))
+	}
+	progress.setups = setups
 	return progress, ""
 }

@@ -33,7 +33,7 @@ func (a Access) Approve(ctx context.Context, words []string, name string, confir
 	}
 	if moved := c.ofOtherFounding(chosen); len(moved) > 0 {
 		risk := some(moved) + " would leave another founding of this cluster, and lose all pods and emptyDir volumes. " +
-			"'imgbuild cluster restore FILE' keeps them."
+			"'imgbuild cluster restore --backup latest' keeps them."
 		if err := confirm(risk); err != nil {
 			return nil, err
 		}

@@ -59,7 +59,8 @@ func (f *Fleet) findControlPlanes(ctx context.Context, c listing) []ControlPlane
 	}
 	spec := c.spec.Spec
 	if c.spec.usable() != nil && f.directory != nil {
-		spec, _ = f.directory.Spec() // An edit that is half done leaves the endpoint to go by.
+		machines, _ := f.directory.Inventory() // An edit that is half done leaves the endpoint to go by.
+		spec = clusterspec.Spec{Inventory: machines.Rows}
 	}
 	var known []ControlPlane
 	for _, name := range c.names() {

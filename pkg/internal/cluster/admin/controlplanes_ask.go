@@ -47,7 +47,7 @@ func (f *Fleet) ask(ctx context.Context, name, address string) ControlPlane {
 func plainStatus(s memberapi.Status) memberapi.Status {
 	s.Name, s.Phase, s.Message = plain(s.Name), memberapi.Phase(plain(string(s.Phase))), plain(s.Message)
 	s.Listed, s.SpecDigest, s.SpecProblem = plainAll(s.Listed), plain(s.SpecDigest), plain(s.SpecProblem)
-	s.Problems = plainAll(s.Problems)
+	s.Problems, s.Foundings = plainAll(s.Problems), plainAll(s.Foundings)
 	if s.Keys != nil {
 		s.Keys.Authorities = plain(s.Keys.Authorities)
 		s.Keys.Encryption.IDs, s.Keys.Encryption.Current = plainAll(s.Keys.Encryption.IDs), plain(s.Keys.Encryption.Current)

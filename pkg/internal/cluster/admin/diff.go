@@ -103,6 +103,10 @@ func itself(text string) string { return text }
 // diff says how next differs from old, in all that may change. It quotes no manifest.
 func diff(old, next clusterspec.Spec) []Change {
 	var c changes
+	c.value(endpointItem, old.Cluster.Endpoint, next.Cluster.Endpoint)
+	if old.Move.Step != "" && next.Move.Step == "" {
+		c.add(Modify, moveItem, "it is under way, and is brought to an end")
+	}
 	c.value("schedulable control planes", strconv.FormatBool(old.Schedulable), strconv.FormatBool(next.Schedulable))
 	c.value("fleet key admits", admits(old), admits(next))
 	keyed(&c, "SAN ", setOf(old.SANs, itself), setOf(next.SANs, itself), nil)
@@ -120,6 +124,8 @@ func diff(old, next clusterspec.Spec) []Change {
 	c.rows(old.Inventory, next.Inventory)
 	c.setups(old, next)
 	keyed(&c, "kubelet config of pool ", old.Pools, next.Pools, nil)
+	c.hosts(old.Hosts, next.Hosts)
+	c.backups(old.Backups, next.Backups)
 	c.manifests(old.Manifests, next.Manifests)
 	return c
 }

@@ -2,7 +2,6 @@ package admin
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strings"
 
@@ -91,7 +90,7 @@ const firstSetups = "machine setup columns"
 func (c *changes) setups(old, next clusterspec.Spec) {
 	if old.Setups == nil && len(old.Inventory) > 0 {
 		if len(next.Setups) > 0 {
-			c.add(Add, firstSetups, "the cluster had no copy to compare them with, and they change no installed machine")
+			c.add(Add, firstSetups, "the cluster had no copy to compare them with")
 		}
 		return
 	}
@@ -107,7 +106,7 @@ func (c *changes) setups(old, next clusterspec.Spec) {
 	}
 }
 
-// outdatedSetups names the joined machines whose setup columns change.
+// outdatedSetups names the joined machines whose columns for an installation change.
 func (e edit) outdatedSetups() []string {
 	if e.old.Setups == nil {
 		return nil
@@ -115,7 +114,8 @@ func (e edit) outdatedSetups() []string {
 	var names []string
 	for _, name := range e.listing.names() {
 		row := e.listing.rowOf(e.next.Inventory, e.listing.machines[name])
-		if row.Name != "" && !maps.Equal(e.old.Setups[row.Name], e.next.Setups[row.Name]) {
+		was, is := e.old.Setups[row.Name], e.next.Setups[row.Name]
+		if row.Name != "" && (was["install_to"] != is["install_to"] || was["butane"] != is["butane"]) {
 			names = append(names, name)
 		}
 	}

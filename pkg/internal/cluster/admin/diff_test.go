@@ -107,13 +107,13 @@ func TestEveryFieldOfTheSpecIsCompared(t *testing.T) {
 		"ServiceAddresses": `[{"first": "192.0.2.50", "last": "192.0.2.50"}]`, "Registries": `[{"name": "a", "user": "b"}]`,
 		"Trusted": `["AAAA"]`, "Revoked": `["AAAA"]`,
 	}
-	byKind := map[reflect.Kind]string{reflect.Bool: "true", reflect.Int: "1", reflect.String: `"a"`, reflect.Slice: `["a"]`, reflect.Map: `{"a": "b"}`}
+	byKind := map[reflect.Kind]string{reflect.Bool: "true", reflect.Int: "1", reflect.Int64: "1", reflect.String: `"a"`, reflect.Slice: `["a"]`, reflect.Map: `{"a": "b"}`}
 	var next clusterspec.Spec
 	var visit func(value reflect.Value)
 	visit = func(value reflect.Value) {
 		for i := range value.NumField() {
 			name, field := value.Type().Field(i).Name, value.Field(i)
-			if name == "Parts" || name == "Removals" || name == "Trust" {
+			if name == "Parts" || name == "Removals" || name == "Trust" || name == "Move" || name == "Images" {
 				continue // No directory sets these.
 			}
 			if field.Kind() == reflect.Struct {
@@ -121,7 +121,9 @@ func TestEveryFieldOfTheSpecIsCompared(t *testing.T) {
 				continue
 			}
 			sample, special := samples[name]
-			if !special {
+			if value.Type() == reflect.TypeFor[clusterspec.Hosts]() {
+				sample = `{"a": {"dns": ["b"]}}`
+			} else if !special {
 				sample = byKind[field.Kind()]
 			}
 			if err := json.Unmarshal([]byte(sample), field.Addr().Interface()); err != nil {

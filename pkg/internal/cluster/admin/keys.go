@@ -21,17 +21,6 @@ type Rotation struct {
 	StillGood []string `json:"stillGood,omitempty"`
 }
 
-// uniteKeys keeps the order of the first, so that nothing changes if it has them all.
-func uniteKeys(first, second []ed25519.PublicKey) []ed25519.PublicKey {
-	united := slices.Clone(first)
-	for _, key := range second {
-		if !slices.ContainsFunc(united, func(known ed25519.PublicKey) bool { return known.Equal(key) }) {
-			united = append(united, key)
-		}
-	}
-	return united
-}
-
 func keyIDs(keys []ed25519.PublicKey) (ids []string) {
 	for _, key := range keys {
 		ids = append(ids, enrol.KeyID(key))
@@ -50,7 +39,7 @@ func (a Access) RotateKey(ctx context.Context, revokeOld bool) (Rotation, error)
 	if err != nil {
 		return Rotation{}, err
 	}
-	earlier := slices.DeleteFunc(keyIDs(uniteKeys(c.spec.FleetKeys, own)), func(id string) bool {
+	earlier := slices.DeleteFunc(keyIDs(clusterspec.UniteKeys(c.spec.FleetKeys, own)), func(id string) bool {
 		return c.ledger.Holds(clusterstate.Subject{FleetKey: id})
 	})
 	key, err := a.directory.NewFleetKey()
@@ -65,7 +54,9 @@ func (a Access) RotateKey(ctx context.Context, revokeOld bool) (Rotation, error)
 		}
 	}
 
-	add := func(spec *clusterspec.Spec) { spec.FleetKeys = uniteKeys(spec.FleetKeys, []ed25519.PublicKey{key}) }
+	add := func(spec *clusterspec.Spec) {
+		spec.FleetKeys = clusterspec.UniteKeys(spec.FleetKeys, []ed25519.PublicKey{key})
+	}
 	if err := a.editSpec(ctx, c.spec, add); err != nil {
 		return rotation, problem.Unfinishedf("the directory has the new key %s and the cluster does not (%w): to finish, run %s",
 			Short(rotation.ID), err, strings.Join(slices.Insert(steps, 0, "'imgbuild cluster apply'"), ", then "))
@@ -104,7 +95,7 @@ func (a Access) RevokeKey(ctx context.Context, prefix string) (Outcome, error) {
 		if err != nil {
 			return Outcome{}, err
 		}
-		keys = uniteKeys(keys, own)
+		keys = clusterspec.UniteKeys(keys, own)
 	}
 	ids := keyIDs(keys)
 	id, err := chooseKey(ids, prefix)

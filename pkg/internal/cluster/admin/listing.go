@@ -24,6 +24,7 @@ type listing struct {
 	nodes    map[string]corev1.Node
 	machines map[string]clusterstate.Machine
 	waiting  []clusterstate.Waiting
+	backups  []clusterstate.BackupStatus
 	ledger   clusterstate.Revocations
 	// damaged names the records that were skipped, so that one does not stop every command.
 	damaged []string
@@ -92,6 +93,12 @@ func (c *listing) add(stored *corev1.ConfigMap) error {
 			return err
 		}
 		c.machines[machine.Record.Name] = machine.Record
+	case clusterstate.KindBackup:
+		status, err := records.Decode[clusterstate.BackupStatus](stored)
+		if err != nil {
+			return err
+		}
+		c.backups = append(c.backups, status.Record)
 	case clusterstate.KindWaiting:
 		waiting, err := records.Decode[clusterstate.Waiting](stored)
 		if err != nil {

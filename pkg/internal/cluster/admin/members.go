@@ -87,7 +87,7 @@ func (m Membership) RemoveMember(ctx context.Context, name string, confirm func(
 		return Outcome{}, problem.New(name+" is the only control plane that serves", "start another first")
 	case len(helpers) == 0:
 		return Outcome{}, problem.New("no control plane serves, and etcd changes its members only with a quorum ("+summaries(controlPlanes)+")",
-			"start those that are off; if most are lost for good, run 'imgbuild cluster restore FILE --without NAME'")
+			"start those that are off; if most are lost for good, run 'imgbuild cluster restore --backup latest --without NAME'")
 	}
 
 	if leaving.Serving {

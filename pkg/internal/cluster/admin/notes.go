@@ -43,14 +43,16 @@ func (e edit) notes() []string {
 	if !slices.EqualFunc(e.old.Registries, e.next.Registries, func(a, b clusterspec.Registry) bool { return reflect.DeepEqual(a, b) }) {
 		note("Each node restarts containerd if a registry's credentials change. Pods keep running.")
 	}
-	if !slices.EqualFunc(e.old.Inventory.ControlPlanes(), e.next.Inventory.ControlPlanes(), sameControlPlane) {
+	if e.old.Cluster.Endpoint != e.next.Cluster.Endpoint {
+		note("Images, sticks and kubeconfigs have the old endpoint: make them again.")
+	} else if !slices.EqualFunc(e.old.Inventory.ControlPlanes(), e.next.Inventory.ControlPlanes(), sameControlPlane) {
 		note("Control-plane images carry the list of control planes: build or personalize them again before you start one.")
 	}
 	if jobs := changedJobs(e.old.Manifests, e.next.Manifests); len(jobs) > 0 {
 		note("A Job runs once for each content, and a new run replaces the last, even if that is active: %s.", some(jobs))
 	}
 	if outdated := e.outdatedSetups(); len(outdated) > 0 {
-		note("A machine takes its gateway, dns, vlan, bond, install_to and butane only when it is installed again: %s.", some(outdated))
+		note("A machine takes its install_to and butane only when it is installed again: %s.", some(outdated))
 	}
 	if moved := e.movedNodes(); len(moved) > 0 {
 		note("The kubelet restarts with another address, and open connections to the old one may break: %s.", some(moved))
@@ -64,7 +66,7 @@ func (e edit) notes() []string {
 		note("The only API server restarts, so the API is down for a moment. Pods keep running.")
 	}
 	if !maps.Equal(e.old.Pools, e.next.Pools) {
-		note("Each node restarts its kubelet to try its pool's config, and rolls back one that fails. Pods keep running.")
+		note("One node first, and then waves of them: each restarts its kubelet to try its pool's config, and rolls back one that fails. Pods keep running.")
 	}
 	return notes
 }

@@ -5,10 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"imgbuild/internal/api/clusterspec"
-	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/api/release"
 	"imgbuild/internal/text/problem"
 )
@@ -63,15 +60,14 @@ func (a Access) awaitReleaseKeys(ctx context.Context, keys clusterspec.ReleaseKe
 		if err != nil {
 			return pendingOn(err), nil
 		}
-		public, err := a.kube.ConfigMaps(clusterstate.PublicNamespace).Get(ctx, clusterstate.PublicName, metav1.GetOptions{})
+		settings, revision, err := a.publishedSettings(ctx)
 		if err != nil {
-			return pendingOn(a.api.Explain(err)), nil
+			return pendingOn(err), nil
 		}
-		settings, _ := clusterstate.Decode[clusterstate.NodeSettings](public.Data[clusterstate.NodeSettingsKey]) // The controller repairs it.
 		if !settings.ReleaseKeys.Equal(keys) {
 			return "the controller to publish the keys", nil
 		}
-		progress := c.checkNodes(public.ResourceVersion)
+		progress := c.checkNodes(revision)
 		if len(progress.behind) > 0 {
 			return "the keys to reach " + some(progress.behind), nil
 		}

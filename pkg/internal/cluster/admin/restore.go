@@ -17,17 +17,20 @@ import (
 
 // RestoreOptions say what to restore.
 type RestoreOptions struct {
-	File string
+	// File is a snapshot or a backup. Backup takes its place, and is a name or LatestBackup.
+	File, Backup string
 	// Without names the control planes that are lost, and so cannot be stopped.
 	Without []string
 	// Timeout bounds the wait for all to serve again.
 	Timeout time.Duration
-	// Confirm gets the names of those whose data will be replaced.
-	Confirm Confirm
+	// Confirm gets the name of what is restored, and those of the control planes whose data will be replaced.
+	Confirm func(from string, controlPlanes []string) error
 }
 
 // Restoration is what Restore has done.
 type Restoration struct {
+	// From names the file or the backup.
+	From          string   `json:"from"`
 	ControlPlanes []string `json:"controlPlanes"`
 	// Revoked counts the machines, keys and certificates that stay shut out.
 	Revoked int `json:"revoked"`
@@ -40,7 +43,12 @@ type Restoration struct {
 // revocation is undone. After an interruption it can be run again.
 func (b Backups) Restore(ctx context.Context, options RestoreOptions) (Restoration, error) {
 	check := newSnapshotCheck(b.api.CAs(), b.api.FormerCAs()...)
-	file, err := b.openSnapshot(ctx, options.File, check)
+	path, from, remove, err := b.snapshotFor(ctx, options)
+	defer remove()
+	if err != nil {
+		return Restoration{}, err
+	}
+	file, err := b.openSnapshot(ctx, path, check)
 	if err != nil {
 		return Restoration{}, err
 	}
@@ -62,9 +70,9 @@ func (b Backups) Restore(ctx context.Context, options RestoreOptions) (Restorati
 	}
 	keys, err := b.keysForRestore(members, check)
 	if err != nil {
-		return Restoration{}, problem.At(options.File, 0, "", err)
+		return Restoration{}, problem.At(from, 0, "", err)
 	}
-	if err := options.Confirm(namesOf(members)); err != nil {
+	if err := options.Confirm(from, namesOf(members)); err != nil {
 		return Restoration{}, err
 	}
 	// Saved now, what only the API knows outlasts an interruption.
@@ -84,7 +92,7 @@ func (b Backups) Restore(ctx context.Context, options RestoreOptions) (Restorati
 	}
 	notes := append(b.endRestoredTokens(ctx, check, options.Timeout), b.encryptRestored(ctx, members, keys, options.Timeout)...)
 	result := b.reportRestored(ctx, members, ledger, options.Without)
-	result.Notes = append(result.Notes, notes...)
+	result.From, result.Notes = from, append(result.Notes, notes...)
 	return result, nil
 }
 

@@ -34,7 +34,6 @@ func (e edit) fixedSettings() (refusals problem.List) {
 	old, next := e.old.Cluster, e.next.Cluster
 	for _, setting := range []struct{ key, old, next, why string }{
 		{"name", old.Name, next.Name, "it is in every kubeconfig"},
-		{"endpoint", old.Endpoint, next.Endpoint, "every node and image looks for the cluster there"},
 		{"pod_subnet", old.PodSubnet, next.PodSubnet, "each node has its part of the range"},
 		{"service_subnet", old.ServiceSubnet, next.ServiceSubnet, "each Service has its address from the range"},
 		{"dns_domain", old.DNSDomain, next.DNSDomain, "it is in every pod and in the tokens of service accounts"},
@@ -70,7 +69,7 @@ func (e edit) checkMember(name string) error {
 	removeIt := fmt.Sprintf("run 'imgbuild cluster remove-member %s' first", name)
 	was, wasListed := e.old.Inventory.Named(name)
 	is, listed := e.next.Inventory.Named(name)
-	moved := was.Address.IsValid() && was.Address.Addr() != is.Address.Addr()
+
 	switch lone := len(e.etcd) == 1; {
 	case !listed && len(e.next.Inventory.ControlPlanes()) == 0 && lone && !was.Address.IsValid():
 		return nil // A lone control plane needs no row.
@@ -85,10 +84,8 @@ func (e edit) checkMember(name string) error {
 		return problem.New("it runs the cluster, so its role cannot change", "give its row the role controlplane")
 	case is.Role != nodeconfig.ControlPlane:
 		return problem.New("it is still a member of etcd, so its role cannot change", "put the role back, or "+removeIt)
-	case moved && lone:
-		return problem.New(fmt.Sprintf("its address cannot change, as etcd knows it by %s", was.Address.Addr()), "put the address back")
-	case moved:
-		return problem.New(fmt.Sprintf("its address cannot change, as etcd knows it by %s", was.Address.Addr()), "put the address back, or "+removeIt)
+	case was.Address.IsValid() && !is.Address.IsValid():
+		return problem.New(fmt.Sprintf("it cannot do without an address, as etcd knows it by %s", was.Address.Addr()), "put that back, or give it another")
 	}
 	return nil
 }
@@ -117,6 +114,7 @@ func (e edit) roleRefusals() (refusals problem.List) {
 func checkReleases(next clusterspec.Spec, controlPlanes []ControlPlane) (refusals problem.List) {
 	noAddOns := namesOf(filterControlPlanes(controlPlanes, func(c ControlPlane) bool { return c.answers() && !c.HasAddOns }))
 	noLimits := withoutAccessLimits(controlPlanes)
+	noOrders := namesOf(filterControlPlanes(controlPlanes, func(c ControlPlane) bool { return c.answers() && !c.TakesOrders }))
 	const upgrade = "upgrade the control planes first"
 	for _, need := range []struct {
 		used         bool
@@ -128,6 +126,8 @@ func checkReleases(next clusterspec.Spec, controlPlanes []ControlPlane) (refusal
 		{next.Parts.Count > 0, noAddOns, fmt.Sprintf("take more than %d KiB of compressed manifests", clusterspec.SecretSize>>10), upgrade},
 		{len(next.Removals) > 0, noAddOns, "delete what has left the directory", upgrade + ", or give --keep-removed"},
 		{next.PodSecurity != "", noLimits, "enforce pod_security", upgrade},
+		{!next.Hosts.IsZero(), noOrders, "pass [nodes] and [pools] on to the nodes", upgrade},
+		{next.Backups != clusterspec.Backups{} && !next.Backups.Off, noOrders, "follow [backups]", upgrade},
 		{next.AuditLog, noLimits, "follow audit_log", upgrade},
 		{slices.ContainsFunc(next.Inventory, func(row clusterspec.Row) bool { return row.TPM != "" }), noLimits, "check the TPM that a row names", upgrade},
 	} {

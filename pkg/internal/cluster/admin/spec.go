@@ -2,7 +2,6 @@ package admin
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 
 	corev1 "k8s.io/api/core/v1"
@@ -84,36 +83,11 @@ func (s storedSpec) Digest() string {
 	return s.Spec.Digest()
 }
 
-// withHistory returns s as the base of a push that also stores pushes.
-func (s storedSpec) withHistory(pushes history) (storedSpec, error) {
-	text, err := json.Marshal(pushes)
-	s.secret = s.secret.DeepCopy()
-	s.secret.Data = map[string][]byte{historyKey: text, clusterstate.SpecKey: s.secret.Data[clusterstate.SpecKey]}
-	return s, err
-}
-
-// pushSpec replaces the Spec, unless it has changed since it was read as base.
-func (f *Fleet) pushSpec(ctx context.Context, base storedSpec, next clusterspec.Spec) error {
-	head, err := records.WriteParts(ctx, f.kube, next)
-	if err != nil {
-		return f.api.Explain(err)
-	}
-	encoded, err := clusterstate.RewriteSpec(base.secret.Data[clusterstate.SpecKey], head)
-	if err != nil {
-		return err
-	}
-	secret := base.secret.DeepCopy()
-	if secret.Data == nil {
-		secret.Data = map[string][]byte{}
-	}
-	secret.Data[clusterstate.SpecKey] = encoded
-	metav1.SetMetaDataAnnotation(&secret.ObjectMeta, clusterstate.SpecDigestAnnotation, next.Digest())
-	_, err = f.kube.Secrets(clusterstate.Namespace).Update(ctx, secret, metav1.UpdateOptions{})
+// pushSpec replaces the Spec, unless it has changed since it was read as base. pushes is nil to keep the history.
+func (f *Fleet) pushSpec(ctx context.Context, base storedSpec, next clusterspec.Spec, pushes clusterstate.History) error {
+	err := records.PushSpec(ctx, f.kube, base.secret, next, pushes)
 	if apierrors.IsConflict(err) {
 		return errOvertaken
-	}
-	if former, _ := clusterspec.Decode(base.secret.Data[clusterstate.SpecKey]); err == nil && former.Parts != head.Parts {
-		_ = records.DeleteOldParts(ctx, f.kube, former.Parts, head.Parts) // A later push deletes what is left.
 	}
 	return f.api.Explain(err)
 }
@@ -129,5 +103,5 @@ func (f *Fleet) editSpec(ctx context.Context, base storedSpec, change func(*clus
 	}
 	next := base.Spec
 	change(&next)
-	return f.pushSpec(ctx, base, next)
+	return f.pushSpec(ctx, base, next, nil)
 }

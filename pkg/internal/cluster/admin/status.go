@@ -41,6 +41,8 @@ type Status struct {
 	// Users are the valid credentials of people.
 	Users   []clusterstate.Credential `json:"users,omitempty"`
 	Waiting []Machine                 `json:"waiting"`
+	// Backups has the last good one of each control plane.
+	Backups []LastBackup `json:"backups,omitempty"`
 	// Problems has a sentence for each thing that needs an operator.
 	Problems []string `json:"problems"`
 	Notes    []string `json:"notes,omitempty"`
@@ -57,6 +59,8 @@ type Node struct {
 	ImageVersion   string          `json:"imageVersion,omitempty"`
 	KubeletProblem string          `json:"kubeletProblem,omitempty"`
 	NetworkProblem string          `json:"networkProblem,omitempty"`
+	// Settings is how far it is with those of cluster.toml, its pool and its row.
+	Settings clusterstate.Standing `json:"settings,omitempty"`
 }
 
 // FleetKey is a fleet key that the cluster knows.
@@ -97,6 +101,8 @@ func (f *Fleet) Status(ctx context.Context) Status {
 		s.addListing(c)
 		f.keepRecoveryCodes(c)
 		s.checkVersions(time.Now())
+		f.checkSetups(ctx, &s, c)
+		s.checkBackups(c, time.Now())
 		f.checkManifests(ctx, &s, c)
 		f.checkDNS(ctx, &s)
 		f.checkEncryption(ctx, &s, c)

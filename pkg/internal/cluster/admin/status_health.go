@@ -18,7 +18,7 @@ func (s *Status) checkHealth(c listing) {
 	waiting := slices.DeleteFunc(c.listWaiting(), func(m Machine) bool { return m.State != Waiting })
 	if names := c.ofOtherFounding(waiting); len(names) > 0 {
 		s.problem("machines belong to another founding of this cluster (%s), and keep their pods running. "+
-			"If a control plane was imaged anew, run 'imgbuild cluster restore FILE'. If it started from an outdated image, switch it off. "+
+			"If a control plane was imaged anew, run 'imgbuild cluster restore --backup latest'. If it started from an outdated image, switch it off. "+
 			"'imgbuild nodes approve NAME' moves a machine here, and ends its pods", some(names))
 	}
 	add := func(name, problem string) {

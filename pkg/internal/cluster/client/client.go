@@ -43,7 +43,8 @@ type API struct {
 	cas    []*x509.Certificate
 	kube   *kubeclient.Client
 	// own is nil for a user who logs in without a client certificate.
-	own *tls.Certificate
+	own    *tls.Certificate
+	config *rest.Config
 }
 
 // Connect uses the user's kubeconfig files. As with kubectl, the first to set a value
@@ -132,6 +133,17 @@ func newAPI(config *api.Config, origin string, changes ...func(*rest.Config)) (*
 	for _, change := range changes {
 		change(restConfig)
 	}
+	return connect(restConfig, cas, origin)
+}
+
+// At returns the same admin's connection to another HOST:PORT of the cluster.
+func (a *API) At(endpoint string) (*API, error) {
+	config := rest.CopyConfig(a.config)
+	config.Host, config.ServerName = "https://"+endpoint, ""
+	return connect(config, a.cas, endpoint)
+}
+
+func connect(restConfig *rest.Config, cas []*x509.Certificate, origin string) (*API, error) {
 	httpClient, err := rest.HTTPClientFor(restConfig)
 	if err != nil {
 		return nil, problem.Errorf("%s: %w", origin, err).WithRemedy("check its certificate and key")
@@ -149,7 +161,7 @@ func newAPI(config *api.Config, origin string, changes ...func(*rest.Config)) (*
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", origin, err)
 	}
-	connection := &API{server: server, cas: cas, kube: kube}
+	connection := &API{server: server, cas: cas, kube: kube, config: restConfig}
 	if own, err := tls.X509KeyPair(restConfig.CertData, restConfig.KeyData); err == nil {
 		connection.own = &own
 	}

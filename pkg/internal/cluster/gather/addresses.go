@@ -67,7 +67,7 @@ type Request struct {
 func (r Request) Write(ctx context.Context, path string) (Result, error) {
 	var machines []Machine
 	for name, address := range Addresses(ctx, r.API, r.Directory) {
-		machine := Machine{Name: name}
+		machine := Machine{Name: name, IsNode: true}
 		if !r.Login.Never {
 			machine.SSH = []string{"-o", "StrictHostKeyChecking=accept-new", "-l", r.Login.User}
 			if r.Login.Key != "" {

@@ -4,6 +4,7 @@ package gather
 
 import (
 	"archive/tar"
+	"bytes"
 	"cmp"
 	"compress/gzip"
 	"context"
@@ -18,17 +19,21 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/kube/kubeclient"
 	"imgbuild/internal/sys/atomicfile"
 	"imgbuild/internal/sys/command"
+	"imgbuild/internal/text/problem"
 	"imgbuild/internal/text/scrub"
+	"imgbuild/pkg/internal/cluster/journal"
 )
 
 const (
 	// maxItem is how much of one file's end is kept.
-	maxItem     = 8 << 20
-	itemTimeout = 2 * time.Minute
-	atOnce      = 8
+	maxItem      = 8 << 20
+	itemTimeout  = 2 * time.Minute
+	atOnce       = 8
+	journalLines = 30000
 )
 
 // TopFolder holds all files of an archive.
@@ -37,12 +42,14 @@ const TopFolder = "imgbuild-gather/"
 //go:embed node.sh
 var nodeScript string
 
-// Machine says how to ask one. Either way may be missing.
+// Machine says how to ask one. Any way may be missing.
 type Machine struct {
 	Name    string
 	Console func(context.Context) ([]byte, error)
 	// SSH are the arguments of ssh, up to the command.
 	SSH []string
+	// IsNode has it asked through the API first.
+	IsNode bool
 }
 
 // Sources are all that may answer.
@@ -93,7 +100,11 @@ func Write(ctx context.Context, path string, sources Sources) (Result, error) {
 	// First, as it learns the secrets that the rest is searched for.
 	answers := sources.API != nil && c.askAPI(ctx, sources.API, sources.Nodes)
 	for _, m := range sources.Machines {
-		c.askMachine(ctx, m, !answers)
+		if answers {
+			c.askMachine(ctx, m, sources.API)
+		} else {
+			c.askMachine(ctx, m, nil)
+		}
 	}
 	for name, text := range sources.Notes {
 		c.add(name, []byte(text))
@@ -107,30 +118,43 @@ func Write(ctx context.Context, path string, sources Sources) (Result, error) {
 	return c.result, file.Commit()
 }
 
-func (c *collector) askMachine(ctx context.Context, m Machine, withPods bool) {
+// askMachine goes by SSH for what the API does not give. kube is nil if that does not answer.
+func (c *collector) askMachine(ctx context.Context, m Machine, kube *kubeclient.Client) {
 	folder := "machines/" + m.Name + "/"
 	if m.Console != nil {
 		c.fetch(ctx, folder+"console.log", m.Console)
 	}
-	if m.SSH == nil {
-		return
+	if m.SSH != nil && kube == nil {
+		c.fetch(ctx, folder+"pods.log", func(ctx context.Context) ([]byte, error) { return m.askBySSH(ctx, "pods") })
 	}
-	parts := []string{"state", "journal"}
-	if withPods {
-		parts = append(parts, "pods")
-	}
-	for _, part := range parts {
+	for part, request := range map[string]clusterstate.LogsRequest{"state": {State: true}, "journal": {Lines: journalLines}} {
 		c.fetch(ctx, folder+part+".log", func(ctx context.Context) ([]byte, error) {
-			ssh := exec.CommandContext(ctx, "ssh", slices.Concat([]string{"-o", "BatchMode=yes", "-o", "ConnectTimeout=20"}, m.SSH, []string{"sh -s " + part})...)
-			ssh.Stdin, ssh.WaitDelay = strings.NewReader(nodeScript), time.Second
-			text, err := command.Output(ssh)
-			if err != nil { // Its first line is the command.
-				_, said, _ := strings.Cut(err.Error(), "\n")
-				err = errors.New(cmp.Or(strings.TrimSpace(said), err.Error()))
+			var text bytes.Buffer
+			apiErr := errors.ErrUnsupported
+			if kube != nil && m.IsNode {
+				apiErr = journal.Copy(ctx, kube, m.Name, request, &text)
 			}
-			return []byte(text), err
+			if apiErr == nil || m.SSH == nil {
+				return text.Bytes(), apiErr
+			}
+			bySSH, err := m.askBySSH(ctx, part)
+			if err != nil && !errors.Is(apiErr, errors.ErrUnsupported) {
+				err = fmt.Errorf("%s; by SSH: %w", problem.Of(apiErr).Cause, err)
+			}
+			return bySSH, err
 		})
 	}
+}
+
+func (m Machine) askBySSH(ctx context.Context, part string) ([]byte, error) {
+	ssh := exec.CommandContext(ctx, "ssh", slices.Concat([]string{"-o", "BatchMode=yes", "-o", "ConnectTimeout=20"}, m.SSH, []string{"sh -s " + part})...)
+	ssh.Stdin, ssh.WaitDelay = strings.NewReader(nodeScript), time.Second
+	text, err := command.Output(ssh)
+	if err != nil { // Its first line is the command.
+		_, said, _ := strings.Cut(err.Error(), "\n")
+		err = errors.New(cmp.Or(strings.TrimSpace(said), err.Error()))
+	}
+	return []byte(text), err
 }
 
 // fetch adds a file in the background.

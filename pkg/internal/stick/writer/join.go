@@ -65,7 +65,7 @@ func (n Node) Profile(clusterDir string) (joinfile.Profile, error) {
 func (s Stick) WriteJoin(ctx context.Context, api *client.API, cluster *admin.Fleet, profile joinfile.Profile, ttl time.Duration) (
 	token client.Token, tokenName string, err error,
 ) {
-	write, discard, err := s.openForToken(ctx, api.AllCAPins())
+	write, discard, err := s.open(ctx, output.Content{Kind: output.JoinStick, Cluster: api.AllCAPins()})
 	if err != nil {
 		return token, "", err
 	}
@@ -83,19 +83,30 @@ func (s Stick) WriteJoin(ctx context.Context, api *client.API, cluster *admin.Fl
 	return token, tokenName, err
 }
 
-// openForToken finds all that is in the way before a token is made.
-func (s Stick) openForToken(ctx context.Context, caPins []string) (write func(stick.Content) error, discard func(), err error) {
+// WriteReports writes a stick that only asks for reports. expires is that of its signature.
+func (s Stick) WriteReports(ctx context.Context, expires time.Time) error {
+	write, discard, err := s.open(ctx, output.Content{Kind: output.ReportStick})
+	if err != nil {
+		return err
+	}
+	defer discard()
+	return write(stick.Content{SigningKey: s.SigningKey, Expires: expires})
+}
+
+// open finds all that is in the way before a token is made.
+func (s Stick) open(ctx context.Context, as output.Content) (write func(stick.Content) error, discard func(), err error) {
 	var image *os.File
 	var finish func() error
 	switch kind, err := kindOf(s.Path); {
 	case err != nil:
 		return nil, nil, err
 	case kind == folder:
-		credential, profile := stick.FolderFiles(s.Path)
-		err = errors.Join(s.prepare(credential, output.Content{Kind: output.Token, Cluster: caPins}), s.prepare(profile, output.Content{Kind: output.StickProfile}))
+		if credential, profile := stick.FolderFiles(s.Path); as.Kind == output.JoinStick {
+			err = errors.Join(s.prepare(credential, output.Content{Kind: output.Token, Cluster: as.Cluster}), s.prepare(profile, output.Content{Kind: output.StickProfile}))
+		}
 		return func(content stick.Content) error { return content.WriteFolder(s.Path) }, func() {}, err
 	case kind == imageFile:
-		if err := s.prepare(s.Path, output.Content{Kind: output.JoinStick, Cluster: caPins}); err != nil {
+		if err := s.prepare(s.Path, as); err != nil {
 			return nil, nil, err
 		}
 		file, err := atomicfile.Create(atomicfile.Follow(s.Path), 0o600)

@@ -1,4 +1,4 @@
-// Package writer is 'imgbuild stick write': it puts a token or a release into a folder, an image file or a device.
+// Package writer is 'imgbuild stick write': it puts a token, a release or a cluster's edits into a folder, an image file or a device.
 package writer
 
 import (
@@ -13,10 +13,14 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"imgbuild/internal/sys/atomicfile"
 	"imgbuild/internal/text/problem"
+	"imgbuild/pkg/internal/build"
+	"imgbuild/pkg/internal/cache"
 	"imgbuild/pkg/internal/image/flash"
 	"imgbuild/pkg/internal/output"
 	"imgbuild/pkg/internal/progress"
+	"imgbuild/pkg/internal/stick"
 )
 
 // Stick is where to write.
@@ -24,7 +28,7 @@ type Stick struct {
 	Path    string
 	Force   bool
 	Display *progress.Display
-	// SigningKey, if set, signs a join stick for sealed nodes.
+	// SigningKey, if set, signs the stick for sealed nodes.
 	SigningKey ed25519.PrivateKey
 	// Confirm is asked before a device is erased.
 	Confirm func(risk string) error
@@ -86,4 +90,47 @@ func (s Stick) openDevice(ctx context.Context, file *os.File) (write func() erro
 
 func (s Stick) prepare(path string, content output.Content) error {
 	return output.Output{Path: path, Content: content, Force: s.Force}.Prepare()
+}
+
+// writeTreeImage writes an image file or a device. fill writes its files, which take size bytes, into a folder.
+func (s Stick) writeTreeImage(ctx context.Context, kind kind, size int64, fill func(tree string) error) error {
+	store, err := cache.Open()
+	if err != nil {
+		return err
+	}
+	defer store.Close()
+	toolsDir, err := build.Tools(ctx, store, "", s.Display)
+	if err != nil {
+		return err
+	}
+	scratch, remove, err := store.Scratch()
+	if err != nil {
+		return err
+	}
+	defer remove()
+	var made string
+	err = s.Display.Step("Making the stick's image", func() (err error) {
+		tree := filepath.Join(scratch, "tree")
+		if err = fill(tree); err == nil {
+			made, err = stick.ImageOfTree(ctx, toolsDir, tree, size, scratch)
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	file, err := os.Open(made)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if kind == device {
+		write, discard, err := s.openDevice(ctx, file)
+		if err != nil {
+			return err
+		}
+		defer discard()
+		return write()
+	}
+	return atomicfile.WriteFrom(atomicfile.Follow(s.Path), file, 0o644)
 }
