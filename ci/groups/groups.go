@@ -48,6 +48,7 @@ var groups = []group{
 		"rollout/TestBmaptoolTakesTheBlockMap",
 		"lab/TestBoxAndItsCatalogue",
 		"builder/TestUpdateTakesOlderPackagesOnlyWhenAllowed",
+		"builder/TestGrypeFindsAdvisoriesInTheSBOM",
 	}},
 	{"node", []test{
 		"builder/TestAccountsFollowTheRelease",
@@ -62,6 +63,7 @@ var groups = []group{
 		"cluster/TestApplying",
 		"cluster/TestSettingsReachARunningNode",
 		"rollout/TestStatusPageInChromium",
+		"rollout/TestStatusPageNamesTheNextStep",
 	}},
 	{"network", []test{
 		"e2e/TestTheNetworkStepsAsideForAnAddOn",
@@ -88,6 +90,20 @@ var groups = []group{
 		"baddays/TestRestoringTwice",
 		"baddays/TestAReimagedControlPlane",
 	}},
+	{"settings", []test{
+		"daytwo/TestSettingsReachRunningNodes",
+		"daytwo/TestLogsAndRebootsGoThroughTheAPI",
+		"daytwo/TestAWrongGatewayIsTakenBack",
+	}},
+	{"backups", []test{
+		"daytwo/TestALostControlPlaneComesBackFromAWorkersCopy",
+		"daytwo/TestBackupsGoToAFolderAndToS3",
+	}},
+	{"renumbering", []test{
+		"daytwo/TestASiteMovesToAnotherSubnetWithItsData",
+		"daytwo/TestThreeControlPlanesMoveAndKeepTheirQuorum",
+	}},
+	{"edits-by-stick", []test{"daytwo/TestAnApplicationGoesToItsNextVersionByStick"}},
 	{"keys", []test{
 		"ha/TestUsersAndTheirLimits",
 		"ha/TestSecretsOfAReleasedClusterAreEncrypted",
@@ -179,6 +195,7 @@ var groups = []group{
 		"rollout/TestSealedPXEImageBehindDnsmasq",
 	}},
 	{"benchmarks", []test{
+		"daytwo/BenchmarkSites",
 		"enrolment/BenchmarkEnrolment",
 		"lab/BenchmarkNamespaceLab",
 		"policy/BenchmarkPolicyChange",

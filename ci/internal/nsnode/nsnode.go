@@ -146,17 +146,28 @@ func (n *Node) PowerCut(t testing.TB) {
 	}
 }
 
+// AwaitPowerOff waits until the node switches itself off.
+func (n *Node) AwaitPowerOff(t testing.TB) {
+	t.Helper()
+	n.awaitEnd(t, false)
+}
+
 // AwaitReboot waits until the node restarts of its own accord, and boots it again.
 func (n *Node) AwaitReboot(t testing.TB) {
+	t.Helper()
+	n.awaitEnd(t, true)
+	n.PowerOn(t)
+}
+
+func (n *Node) awaitEnd(t testing.TB, byReboot bool) {
 	t.Helper()
 	select {
 	case <-n.boot.Ended:
 	case <-time.After(timeout):
-		t.Fatal("the node did not reboot")
+		t.Fatal("the node still runs")
 	}
-	if !n.boot.AskedForReboot() {
-		t.Fatal("the node stopped in place of rebooting")
+	if n.boot.AskedForReboot() != byReboot {
+		t.Fatalf("the node has asked for a reboot: %t", !byReboot)
 	}
 	n.PowerCut(t)
-	n.PowerOn(t)
 }

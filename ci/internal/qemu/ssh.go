@@ -45,24 +45,30 @@ type Shell struct{ client *ssh.Client }
 // Login waits until the guest at address lets user in.
 func (k Key) Login(t testing.TB, lan *testnet.Net, user, address string) (shell Shell) {
 	t.Helper()
+	need.Eventually(t, Timeout, "a login at "+address, func() (err error) {
+		shell, err = k.TryLogin(t, lan, user, address)
+		return err
+	})
+	return shell
+}
+
+// TryLogin asks once.
+func (k Key) TryLogin(t testing.TB, lan *testnet.Net, user, address string) (Shell, error) {
 	address = net.JoinHostPort(address, "22")
 	// The guest makes its host key at first boot, and nothing else is on this LAN.
 	config := &ssh.ClientConfig{User: user, Auth: []ssh.AuthMethod{ssh.PublicKeys(k.signer)}, HostKeyCallback: ssh.InsecureIgnoreHostKey()}
-	need.Eventually(t, Timeout, "a login at "+address, func() error {
-		conn, err := lan.DialContext(t.Context(), "tcp", address)
-		if err != nil {
-			return err
-		}
-		_ = conn.SetDeadline(time.Now().Add(Timeout))
-		session, channels, requests, err := ssh.NewClientConn(conn, address, config)
-		if err != nil {
-			return err
-		}
-		shell.client = ssh.NewClient(session, channels, requests)
-		return conn.SetDeadline(time.Time{})
-	})
+	conn, err := lan.DialContext(t.Context(), "tcp", address)
+	if err != nil {
+		return Shell{}, err
+	}
+	_ = conn.SetDeadline(time.Now().Add(Timeout))
+	session, channels, requests, err := ssh.NewClientConn(conn, address, config)
+	if err != nil {
+		return Shell{}, err
+	}
+	shell := Shell{ssh.NewClient(session, channels, requests)}
 	t.Cleanup(func() { _ = shell.client.Close() })
-	return shell
+	return shell, conn.SetDeadline(time.Time{})
 }
 
 // Try runs a command line and returns all of its output.

@@ -24,6 +24,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/empty"
+	"github.com/google/go-containerregistry/pkg/v1/layout"
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/static"
@@ -126,4 +127,18 @@ func (r *Registry) AddTo(t testing.TB, dir string) {
 	))
 	AddSettings(t, dir, fmt.Sprintf("[[registries]]\nname = '*'\nmirrors = ['%s']\n\n"+
 		"[[registries]]\nname = '%[1]s'\nca_file = 'registry-ca.pem'\ncredentials = 'secrets/registry.txt'", RegistryHost))
+}
+
+// WebImage returns an OCI folder with an image whose httpd has that page in /www.
+func WebImage(t testing.TB, page string) (dir string) {
+	var content bytes.Buffer
+	archive := tar.NewWriter(&content)
+	testneed.Must(t, archive.WriteHeader(&tar.Header{Name: "www/index.html", Mode: 0o644, Size: int64(len(page))}))
+	_, err := archive.Write([]byte(page))
+	testneed.Must(t, errors.Join(err, archive.Close()))
+	image, err := mutate.AppendLayers(programImage(t, "busybox", "httpd"), static.NewLayer(content.Bytes(), types.OCIUncompressedLayer))
+	testneed.Must(t, err)
+	folder, err := layout.Write(t.TempDir(), empty.Index)
+	testneed.Must(t, errors.Join(err, folder.AppendImage(image)))
+	return string(folder)
 }

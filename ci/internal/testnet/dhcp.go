@@ -3,6 +3,7 @@
 package testnet
 
 import (
+	"cmp"
 	"errors"
 	"os"
 	"path/filepath"
@@ -19,12 +20,14 @@ import (
 type DHCP struct {
 	// Router names Host as the default route, as most LANs have one. It forwards nothing.
 	Router bool
+	// Host takes the place of Host, for another network that the bridge has an address in.
+	Host string
 	// Config holds further lines for dnsmasq.
 	Config string
 }
 
-// StartDHCP runs dnsmasq, without DNS, until the test ends.
-func (n *Net) StartDHCP(t testing.TB, dhcp DHCP) {
+// StartDHCP runs dnsmasq, without DNS, until the test ends or stop is called.
+func (n *Net) StartDHCP(t testing.TB, dhcp DHCP) (stop func()) {
 	t.Helper()
 	testneed.Programs(t, "dnsmasq")
 	dir := t.TempDir()
@@ -32,13 +35,13 @@ func (n *Net) StartDHCP(t testing.TB, dhcp DHCP) {
 	testneed.Must(t, err)
 	defer log.Close()
 
-	router := "option:router"
+	host, router := cmp.Or(dhcp.Host, Host), "option:router"
 	if dhcp.Router {
-		router += "," + Host
+		router += "," + host
 	}
 	config := filepath.Join(dir, "config")
 	testneed.Must(t, os.WriteFile(config, []byte(dhcp.Config), 0o644))
-	network := strings.TrimSuffix(Host, "1")
+	network := strings.TrimSuffix(host, "1")
 	command := n.Command(t.Context(), "dnsmasq", "--no-daemon", "--conf-file="+config, "--log-facility=-",
 		"--port=0", "--interface="+netns.BridgeName, "--bind-interfaces", "--no-ping", "--dhcp-authoritative",
 		"--dhcp-range="+network+"100,"+network+"250,12h", "--dhcp-option="+router,
@@ -53,4 +56,5 @@ func (n *Net) StartDHCP(t testing.TB, dhcp DHCP) {
 		}
 		return nil
 	})
+	return func() { _, _ = command.Process.Kill(), command.Wait() }
 }
