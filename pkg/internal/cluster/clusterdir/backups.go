@@ -41,8 +41,11 @@ func (t *backupsTable) check(d *tomlfile.Decoder) (b clusterspec.Backups, creden
 		if b.Off = strings.EqualFold(text, "off"); b.Off {
 			return text, nil
 		}
-		if b.Every, err = field.Duration(text); err != nil || b.Every < time.Minute {
-			err = problem.Errorf("%.40q is not a time of a minute or more", text).WithRemedy(`write it like "1d", "6h" or "30m", or "off"`)
+		const remedy = `write it like "1d", "6h" or "30m", or "off"`
+		if b.Every, err = field.Duration(text); err != nil {
+			err = problem.New(fmt.Sprintf("%.40q is not a time in days, hours or minutes", text), remedy)
+		} else if b.Every < time.Minute {
+			err = problem.New(fmt.Sprintf("%.40q is less than a minute", text), remedy)
 		}
 		return text, err
 	})
@@ -101,8 +104,11 @@ func checkBucketURL(text string) (string, error) {
 		return "", problem.New("the URL holds credentials", "put them into the file that credentials names")
 	}
 	address.Host, address.Path = strings.ToLower(address.Host), path.Clean("/"+address.Path)
-	if name, _, _ := strings.Cut(address.Path[1:], "/"); !isServer(address) || s3utils.CheckValidBucketName(name) != nil {
+	switch name, _, _ := strings.Cut(address.Path[1:], "/"); {
+	case !isServer(address) || name == "":
 		return "", problem.New("this URL names no server, or no bucket in its path", remedy)
+	case s3utils.CheckValidBucketName(name) != nil:
+		return "", problem.Errorf("%.80q is not the name of a bucket", name).WithRemedy("use 3 to 63 letters, digits, dots and dashes")
 	}
 	return address.String(), nil
 }

@@ -26,7 +26,7 @@ func TestBackupSettings(t *testing.T) {
 	}
 	for settings, phrase := range map[string]string{
 		"[backups]\nevery = 'daily'":                                       `like "1d"`,
-		"[backups]\nevery = '5s'":                                          "a minute or more",
+		"[backups]\nevery = '5s'":                                          "less than a minute",
 		"[backups]\nkeep = 0":                                              `every = "off"`,
 		"[backups]\nmax_size = '2'":                                        "1 MB or more",
 		"[backups]\nfolder = '/mnt/../etc'":                                "not below /mnt",

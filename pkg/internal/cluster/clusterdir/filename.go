@@ -3,8 +3,10 @@ package clusterdir
 import (
 	"fmt"
 	"path/filepath"
+	"regexp"
 	"strings"
 
+	"imgbuild/internal/sys/fileio"
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/input/field"
 	"imgbuild/pkg/internal/input/tomlfile"
@@ -28,10 +30,16 @@ func (f fileName) problem(err error) error {
 
 func (f fileName) isSecret() bool { return strings.HasPrefix(filepath.Clean(f.name), secretsDir+"/") }
 
+// pastedContent matches what is in a key or a certificate, which may be a secret and is no file's name.
+var pastedContent = regexp.MustCompile(`\n|-----BEGIN|^[A-Za-z0-9+/= ]{64,}$`)
+
 // path refuses a file that other checkouts would lack. secrets/ may be a link to a safer place.
 func (f fileName) path() (string, error) {
 	dir := filepath.Dir(f.settings)
 	path := filepath.Join(dir, f.name)
+	if pastedContent.MatchString(f.name) && !fileio.Exists(path) {
+		return "", f.problem(problem.New("this is the content of a file, and not its name", "save it in the cluster directory, and name that file"))
+	}
 	if !filepath.IsLocal(f.name) || !f.isSecret() && leadsOutside(path, dir) {
 		return "", f.problem(problem.New(fmt.Sprintf("%.200q is not a path inside the cluster directory", f.name),
 			"copy the file there and give its name, so that every checkout has it"))

@@ -75,7 +75,7 @@ func (t *hostTable) check(d *tomlfile.Decoder) hostSettings {
 			d.Fail(list, fmt.Sprintf("the list is past the limit of %d", maxServers), "give fewer")
 		}
 	}
-	d.Each(t.DNS, netconf.IP)
+	d.Each(t.DNS, nameServer)
 	d.Each(t.NTP, field.TimeServer)
 	s.host.DNS, s.host.NTP = t.DNS, t.NTP
 	for key, value := range t.Sysctl {
@@ -85,6 +85,14 @@ func (t *hostTable) check(d *tomlfile.Decoder) hostSettings {
 		s.host.Sysctl[key] = strings.Join(strings.Fields(value), " ")
 	}
 	return s
+}
+
+func nameServer(text string) (string, error) {
+	address, err := netconf.IP(text)
+	if address == "127.0.0.53" || address == "127.0.0.54" {
+		return "", problem.New(address+" is the node's own resolver, which would ask itself", "give the servers that it is to ask")
+	}
+	return address, err
 }
 
 var sysctlKey = regexp.MustCompile(`^[a-z0-9_]+(\.[\w-]+(/[\w-]+)*)+$`)

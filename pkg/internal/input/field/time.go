@@ -19,6 +19,9 @@ func TimeServer(text string) (string, error) {
 	if address, _ := netip.ParseAddr(host); (!address.IsValid() || address.Zone() != "") && len(validation.IsDNS1123Subdomain(host)) > 0 {
 		return "", problem.New(fmt.Sprintf("%.100q is not a host name or an IP address", text), "give one server in each entry, without options")
 	}
+	if _, err := netip.ParseAddr(host); err != nil && strings.Trim(host, "0123456789.") == "" {
+		return "", problem.New(fmt.Sprintf("%.100q is not an IP address", text), "write four numbers up to 255, as in 192.168.1.1")
+	}
 	return host, nil
 }
 
@@ -38,4 +41,13 @@ func Duration(text string) (time.Duration, error) {
 		return 0, malformed
 	}
 	return duration, nil
+}
+
+// FormatDuration writes one as a user would, as in 1d or 1h30m.
+func FormatDuration(d time.Duration) string {
+	const day = 24 * time.Hour
+	if d > 0 && d%day == 0 {
+		return fmt.Sprintf("%dd", d/day)
+	}
+	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(d.String())
 }

@@ -128,6 +128,10 @@ func syntaxProblem(file string, text []byte, err error) error {
 		found.Remedy = "write each key and each [table] once; an entry of a list has double brackets, as in [[name]]"
 		return problem.List{found}
 	}
+	if bytes.ContainsAny(line, "“”„‘’") && strings.Contains(err.Error(), "U+00E2") {
+		found.Cause, found.Remedy = "this line has curly quotes, as a word processor writes them", `use straight ones, as in "text"`
+		return problem.List{found}
+	}
 	for _, known := range syntaxRemedies {
 		if known.line.Match(line) {
 			found.Remedy = known.remedy
