@@ -92,6 +92,7 @@ func TestALostControlPlaneComesBackFromAWorkersCopy(t *testing.T) {
 	s.configure(t, everyMinute)
 	s.run(t, true, "cluster apply")
 	s.awaitBackup(t, "w1")
+	s.run(t, true, "cluster backups", " cp\n", " w1\n")
 	s.expect(t, "w1", "cd /var/lib/imgbuild/backups && ! zgrep -a -c registry/configmaps *.backup && head -n 1 *.backup", "age-encryption.org")
 
 	s.loseControlPlane(t)

@@ -33,6 +33,7 @@ func TestLogsAndRebootsGoThroughTheAPI(t *testing.T) {
 			t.Error("want three lines")
 		}
 		s.run(t, false, "nodes logs w9", "no node w9")
+		s.run(t, true, "nodes logs w1 --unit kublet", "Check its spelling")
 	})
 	t.Run("following", func(t *testing.T) {
 		output, err := os.Create(filepath.Join(t.TempDir(), "output"))
@@ -55,6 +56,7 @@ func TestLogsAndRebootsGoThroughTheAPI(t *testing.T) {
 	})
 	t.Run("gather", func(t *testing.T) {
 		archive := filepath.Join(t.TempDir(), "logs.tar.gz")
+		s.run(t, false, "nodes gather w9 --no-ssh -o "+archive, `has a node "w9"`)
 		s.run(t, true, "nodes gather --no-ssh -o "+archive)
 		for file, phrase := range map[string]string{"journal.log": "the drawer is", "state.log": "Ready"} {
 			if text := need.Output(t, exec.Command("tar", "-xOf", archive, "imgbuild-gather/machines/w1/"+file)); !strings.Contains(text, phrase) {

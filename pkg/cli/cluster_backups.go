@@ -18,7 +18,7 @@ func newClusterBackupsCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:     "backups",
 		Short:   "List the automatic backups of etcd, and where they are",
-		Long:    "List the automatic backups of etcd that the control planes, the folder and the bucket have.\nThe data in volumes is not in them.",
+		Long:    "List the automatic backups of etcd that the control planes, the folder and the bucket have, and each worker's newest copy.\nThe data in volumes is not in them.",
 		Example: "  imgbuild cluster backups --cluster lab",
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) > 0 {

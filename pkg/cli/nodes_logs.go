@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"errors"
+	"io"
 	"regexp"
 
 	"github.com/spf13/cobra"
@@ -41,7 +42,11 @@ func newNodesLogsCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			err = journal.Copy(command.Context(), api.Kube(), name, request, command.OutOrStdout())
+			var start firstWrite
+			err = journal.Copy(command.Context(), api.Kube(), name, request, io.MultiWriter(command.OutOrStdout(), &start))
+			if len(request.Units) > 0 && request.Lines > 0 && start == "-- No entries --\n" {
+				printNotes(command, []string{"No unit of that name has written a line. Check its spelling, or leave out --unit."})
+			}
 			if request.Follow && command.Context().Err() != nil {
 				return nil //nolint:nilerr // That is how it ends.
 			}
@@ -53,6 +58,16 @@ func newNodesLogsCommand() *cobra.Command {
 	command.Flags().IntVarP(&request.Lines, "lines", "n", 1000, "show the last `N` lines")
 	command.Flags().BoolVarP(&request.Follow, "follow", "f", false, "go on showing new lines")
 	return command
+}
+
+// firstWrite keeps the first text that is written to it.
+type firstWrite string
+
+func (w *firstWrite) Write(text []byte) (int, error) {
+	if *w == "" {
+		*w = firstWrite(text)
+	}
+	return len(text), nil
 }
 
 func checkLogsRequest(request clusterstate.LogsRequest) error {

@@ -63,12 +63,12 @@ func (o *stickOptions) writeOffline(command *cobra.Command, path string) (err er
 }
 
 func (o *stickOptions) writeReports(command *cobra.Command, target writer.Stick) (result offlineStickResult, sentence string, err error) {
-	sentence = "collects a report from each machine that it is plugged into, but from no sealed one."
+	sentence = "collects a report from each machine that it is plugged into. A sealed machine answers only a stick that was written with --cluster."
 	if target.SigningKey != nil {
 		if o.edits.TTL > 0 {
 			result.Expires = time.Now().Add(o.edits.TTL).UTC().Truncate(time.Second)
 		}
-		sentence = "collects a report from each machine that it is plugged into. Its signature for sealed ones " + expiry(result.Expires) + "."
+		sentence = "collects a report from each machine that it is plugged into. A sealed machine needs its signature, which " + expiry(result.Expires) + "."
 	}
 	return result, sentence, target.WriteReports(command.Context(), result.Expires)
 }

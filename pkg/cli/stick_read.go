@@ -35,7 +35,11 @@ func newStickReadCommand() *cobra.Command {
 		case *asJSON:
 			return printJSON(command, stickReadResult{visits})
 		case len(visits) == 0:
-			_, err = fmt.Fprintln(command.OutOrStdout(), "No machine has written to this stick. Leave it in a machine for a minute after it has booted.")
+			advice := "Leave it in a machine for a minute after it has booted."
+			if edits, hasEdits := stick.EditsOn(args[0]); hasEdits {
+				advice = terminal.Line(fmt.Sprintf("It carries %s for %s. Leave it in a control plane until the console has the verdict.", edits, edits.Cluster))
+			}
+			_, err = fmt.Fprintln(command.OutOrStdout(), "No machine has written to this stick.", advice)
 			return err
 		}
 		rows := [][]string{{"NAME", "SERIAL OR MAC", "ADDRESS", "TIME (UTC)", "FOLDER", "STAGE", "VERDICT"}}

@@ -60,7 +60,7 @@ func (a Applier) Await(ctx context.Context, plan *Plan, timeout time.Duration) (
 	})
 	problems = append(problems, nodes.problems...)
 	if len(nodes.setups.refused) > 0 && len(nodes.setups.behind) > 0 {
-		a.say("Held back from %s, until no node has rolled its settings back.", some(nodes.setups.behind))
+		a.say("Held back from %s, until no node has rolled its settings back. Only the removal of an SSH key does not wait.", some(nodes.setups.behind))
 	}
 	confirmed := slices.DeleteFunc(nodes.setups.current, func(name string) bool { return slices.Contains(nodes.silent, name) })
 	if len(confirmed) > 0 && plan.changesSetups() {

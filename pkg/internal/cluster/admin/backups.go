@@ -12,9 +12,11 @@ import (
 
 	"imgbuild/internal/api/backup"
 	"imgbuild/internal/api/backup/archive"
+	"imgbuild/internal/api/clusterstate"
 	"imgbuild/internal/api/envelope"
 	"imgbuild/internal/sys/backoff"
 	"imgbuild/internal/text/problem"
+	"imgbuild/pkg/internal/input/field"
 )
 
 // LatestBackup stands for the newest backup of the cluster's data.
@@ -32,16 +34,34 @@ type StoredBackup struct {
 	open func(context.Context) (io.ReadCloser, error)
 }
 
-// List returns the copies that the control planes and the bucket have, newest first. A place that does not answer
-// is a note, unless none does.
+// List returns the copies that the control planes and the bucket have, and each worker's newest, newest first.
+// A place that does not answer is a note, unless none does.
 func (b Backups) List(ctx context.Context) (all []StoredBackup, notes []string, _ error) {
-	controlPlanes, _, reachErr := b.reachControlPlanes(ctx)
+	controlPlanes, c, reachErr := b.reachControlPlanes(ctx)
 	all, notes = b.list(ctx, controlPlanes)
+	all = withWorkersCopies(all, c)
 	if reachErr != nil && len(all) > 0 {
 		return all, append(notes, "These are only the bucket's: "+reachErr.Error()), nil
 	}
 	return all, notes, reachErr
 }
+
+// withWorkersCopies is only for showing them. A worker sends its copies when a control plane has none.
+func withWorkersCopies(all []StoredBackup, c listing) []StoredBackup {
+	for _, name := range unionOfKeys(c.nodes, nil) {
+		if found, valid := backup.Parse(clusterstate.ReportIn(c.nodes[name].Annotations).Backup); valid {
+			if i := slices.IndexFunc(all, func(s StoredBackup) bool { return s.Name == found.Name }); i >= 0 {
+				found.Size = all[i].Size
+			}
+			found.Place = name
+			all = append(all, StoredBackup{Backup: found})
+		}
+	}
+	slices.SortStableFunc(all, newestFirst)
+	return all
+}
+
+func newestFirst(a, b StoredBackup) int { return cmp.Compare(b.Name, a.Name) }
 
 func (b Backups) list(ctx context.Context, controlPlanes []ControlPlane) (all []StoredBackup, notes []string) {
 	ctx, cancel := context.WithTimeout(ctx, orderTimeout)
@@ -69,7 +89,7 @@ func (b Backups) list(ctx context.Context, controlPlanes []ControlPlane) (all []
 		notes = append(notes, plain("The bucket is left out: "+err.Error()+"."))
 	}
 	all = append(all, inBucket...)
-	slices.SortStableFunc(all, func(a, b StoredBackup) int { return cmp.Compare(b.Name, a.Name) })
+	slices.SortStableFunc(all, newestFirst)
 	// Each control plane lists a folder that they all mount.
 	return slices.CompactFunc(all, func(a, b StoredBackup) bool { return a.Backup == b.Backup }), notes
 }
@@ -107,7 +127,7 @@ func (b Backups) findBackup(ctx context.Context, name string, timeout time.Durat
 	}
 	isNamed := func(s StoredBackup) bool { return s.Name == name }
 	if !slices.ContainsFunc(all, isPresent) && !slices.ContainsFunc(all, isNamed) {
-		b.say("Waiting for workers to send their copies")
+		b.say("No control plane has such a backup. Waiting up to %s for workers to send their copies", field.FormatDuration(min(timeout, copiesTimeout)))
 		first := time.Now()
 		for start := first; time.Since(start) < min(timeout, copiesTimeout) && (len(all) == 0 || time.Since(first) < copiesSpread) && backoff.Sleep(ctx, 2*time.Second); {
 			if len(all) == 0 {

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"imgbuild/internal/api/clusterspec"
+	"imgbuild/pkg/internal/input/field"
 )
 
 func (c *changes) hosts(old, next clusterspec.Hosts) {
@@ -44,7 +45,7 @@ func (c *changes) backups(old, next clusterspec.Backups) {
 		if b.Off {
 			return "off"
 		}
-		return b.Every.String()
+		return field.FormatDuration(b.Every)
 	}
 	c.value("backups, every", every(old), every(next))
 	c.value("backups, keep", strconv.Itoa(old.Keep), strconv.Itoa(next.Keep))

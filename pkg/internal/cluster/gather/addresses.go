@@ -9,8 +9,10 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/cluster/client"
 	"imgbuild/pkg/internal/cluster/clusterdir"
 )
@@ -80,6 +82,9 @@ func (r Request) Write(ctx context.Context, path string) (Result, error) {
 	machines = slices.DeleteFunc(append(machines, r.Consoles...), func(m Machine) bool { return len(r.Nodes) > 0 && !slices.Contains(r.Nodes, m.Name) })
 	for _, name := range r.Nodes {
 		if !slices.ContainsFunc(machines, func(m Machine) bool { return m.Name == name }) {
+			if _, err := r.API.Kube().Nodes().Get(ctx, name, metav1.GetOptions{}); apierrors.IsNotFound(err) {
+				return Result{}, problem.Errorf("neither the cluster nor the inventory has a node %q", name).WithRemedy("see 'imgbuild nodes list'")
+			}
 			fmt.Fprintf(r.Log, "Missing: %s: neither the API nor the inventory has an address for it\n", name)
 		}
 	}
