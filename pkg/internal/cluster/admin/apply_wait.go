@@ -179,6 +179,16 @@ func (a Applier) observeNodes(ctx context.Context, plan *Plan) (progress nodePro
 	if len(setups.refused) == 0 && len(setups.behind) > 0 {
 		return progress, fmt.Sprintf("the node settings to reach %s (%d of %d nodes have them)", some(setups.behind), len(setups.current), len(c.nodes))
 	}
-	progress.setups = setups
-	return progress, ""
+	return progress.with(setups, c), ""
+}
+
+// with counts a refusal also from a node that seems down. One whose trial has cut it off reports before its kubelet does.
+func (p nodeProgress) with(setups setupProgress, c listing) nodeProgress {
+	p.setups = setups
+	for _, name := range setups.refused {
+		if i := slices.Index(p.silent, name); i >= 0 {
+			p.silent, p.problems = slices.Delete(p.silent, i, i+1), append(p.problems, c.whyRefused([]string{name})...)
+		}
+	}
+	return p
 }
