@@ -1,6 +1,7 @@
 package kubeadm
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"os"
@@ -19,6 +20,8 @@ type crashWatch struct {
 	pod          Pod
 	pattern      string
 	before, runs []string
+	// cause is from the last run that has ended. The kubelet may remove its log at any time.
+	cause string
 }
 
 // WatchCrashes returns a check that fails once a pod keeps exiting. It passes over the runs that there have been so far.
@@ -36,10 +39,13 @@ func (w *crashWatch) check() error {
 			w.runs = append(w.runs, log)
 		}
 	}
+	if len(w.runs) > 1 {
+		w.cause = cmp.Or(lastWords(w.runs[len(w.runs)-2]), w.cause)
+	}
 	if len(w.runs) <= crashLimit {
 		return nil
 	}
-	return fmt.Errorf("%s keeps exiting: %.300s", w.pod, lastWords(w.runs[len(w.runs)-2]))
+	return fmt.Errorf("%s keeps exiting: %.300s", w.pod, cmp.Or(w.cause, lastWords(w.runs[len(w.runs)-1]), "see /var/log/pods"))
 }
 
 var (
@@ -54,7 +60,7 @@ func lastWords(path string) string {
 	const tail = 256 << 10
 	file, err := os.Open(path)
 	if err != nil {
-		return "see /var/log/pods"
+		return ""
 	}
 	defer file.Close()
 	_, _ = file.Seek(-tail, io.SeekEnd) // It fails on a shorter file, which is then read whole.
