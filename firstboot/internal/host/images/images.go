@@ -58,6 +58,9 @@ func Sync(ctx context.Context, root string, run Runner, wanted []nodeconfig.Cont
 	var failures []error
 	imports := map[string]error{} // Several images may be in one archive.
 	for index, image := range append(urgent, later...) {
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
 		progress(image.Name, index < len(urgent) || len(failures) > 0)
 		err, tried := imports[image.File]
 		if !tried {

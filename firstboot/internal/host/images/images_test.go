@@ -99,3 +99,16 @@ shop/till:1  oci sha256:22 1 MiB linux/amd64 io.cri-containerd.pinned=pinned
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestAnAgentThatStopsAnnouncesNoFurtherImage(t *testing.T) {
+	ctx, stop := context.WithCancel(t.Context())
+	ctr := func(context.Context, string, ...string) (string, error) { return "", ctx.Err() }
+	var announced []string
+	err := Sync(ctx, t.TempDir(), ctr, []nodeconfig.Container{{Name: "r/a:1"}, {Name: "r/b:1"}}, func(name string, _ bool) {
+		announced = append(announced, name)
+		stop()
+	})
+	if !errors.Is(err, context.Canceled) || len(announced) != 1 {
+		t.Errorf("got %v after %v", err, announced)
+	}
+}
