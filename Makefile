@@ -14,14 +14,31 @@ DATE = $(or $(SOURCE_DATE_EPOCH),$(shell git log -1 --format=%ct 2>/dev/null),$(
 # ci/setup puts a Go toolchain and the linter here when the machine has none.
 export PATH := $(CURDIR)/.tools/bin:$(PATH):/usr/sbin:/sbin
 
+# ARCH is the architecture of the images, as in 'make image ARCH=arm64'.
+go_name = $(patsubst x86_64,amd64,$(patsubst aarch64,arm64,$(1)))
+HOST_ARCH := $(call go_name,$(shell uname -m))
+ARCH := $(HOST_ARCH)
+override ARCH := $(call go_name,$(ARCH))
+ARCHES := amd64 arm64
+$(if $(filter $(ARCH),$(ARCHES)),,$(error ARCH is '$(ARCH)': use amd64 or arm64))
+OTHER_ARCH := $(filter-out $(ARCH),$(ARCHES))
+
 # Programs that go into images. imgbuild looks for them in ../lib/imgbuild, beside itself.
-GUEST := lib/imgbuild/amd64
+GUEST := lib/imgbuild/$(ARCH)
 # osbuild's library needs this tag, or it asks for a C library. Without it, imgbuild has only the Debian base.
 TAG := containers_image_openpgp
 GO_BUILD := CGO_ENABLED=0 go build -trimpath -buildvcs=false
 GO_RUN := CGO_ENABLED=0 go run -trimpath -buildvcs=false
 comma := ,
-GUEST_ENV := GOOS=linux GOARCH=amd64 GOAMD64=v1
+GUEST_ENV := GOOS=linux GOARCH=$(ARCH) GOAMD64=v1 GOARM64=v8.0
+BUILD_IMGBUILD := $(GO_BUILD) -tags $(TAG) -ldflags '-s -w -X imgbuild/pkg/cli.version=$(VERSION)'
+
+# Ignition and runc link against C libraries. Those of another architecture are a node's own, and need a newer libc than the compiler has.
+ifneq ($(ARCH),$(HOST_ARCH))
+CROSS := $(CURDIR)/.tools/cross-$(ARCH)
+C_ENV := CC=$(if $(filter arm64,$(ARCH)),aarch64,x86_64)-linux-gnu-gcc \
+	CGO_CFLAGS='-O2 -I$(CROSS)/include' CGO_LDFLAGS='-L$(CROSS)/lib -Wl,--allow-shlib-undefined'
+endif
 
 # Ignition's distribution settings: Debian has no SELinux policy, its sshd reads only
 # authorized_keys, and imgbuild-boot reads the kernel command line in Ignition's place.
@@ -38,26 +55,33 @@ AS_ROOT := $(if $(filter 0,$(shell id -u)),,-exec 'sudo --preserve-env=$(KEPT)')
 INTEGRATION := CGO_ENABLED=0 go test -trimpath -vet=off -tags integration -count=1 -p 1 -v $(AS_ROOT)
 E2E = $(GO_RUN) ./ci/groups -group '$(GROUP)' -run '$(RUN)' $(if $(AGAIN),-again)
 
-.PHONY: build build-worker kubernetes pin image install dist test check lint unit race integration e2e conformance e2e-table e2e-rpm bench clean setup-compile setup-image setup-test setup-e2e
+.PHONY: build build-worker worker-programs controlplane-programs kubernetes pin image install dist test check lint unit race integration e2e conformance e2e-table e2e-rpm bench clean setup-compile setup-image setup-test setup-e2e
 .NOTPARALLEL:
 
 .DEFAULT_GOAL := build
 include stack/stack.mk
 
-build: build-worker $(CONTROLPLANE_STACK)
-	@echo 'Compiling the controller'
-	@$(GUEST_ENV) $(GO_BUILD) -ldflags '-s -w -X main.version=$(VERSION)' -o $(GUEST)/ ./cmd/imgbuild-controller
+build: build-worker controlplane-programs
 
-# All that a worker's image needs.
-build-worker: setup-compile $(GUEST)/ignition $(GUEST)/coredns $(WORKER_STACK)
-	@echo 'Compiling imgbuild and the agent'
-	@$(GO_BUILD) -tags $(TAG) -ldflags '-s -w -X imgbuild/pkg/cli.version=$(VERSION)' -o bin/imgbuild ./cmd/imgbuild
+# All that a worker's image needs. What was once compiled for the other architecture is kept up to date.
+build-worker: worker-programs
+	@echo 'Compiling imgbuild'
+	@$(BUILD_IMGBUILD) -o bin/imgbuild ./cmd/imgbuild
+	@[ ! -e lib/imgbuild/$(OTHER_ARCH)/imgbuild-firstboot ] || $(MAKE) --no-print-directory ARCH=$(OTHER_ARCH) worker-programs
+	@[ ! -e lib/imgbuild/$(OTHER_ARCH)/imgbuild-controller ] || $(MAKE) --no-print-directory ARCH=$(OTHER_ARCH) controlplane-programs
+
+worker-programs: setup-compile $(GUEST)/ignition $(GUEST)/coredns $(WORKER_STACK)
+	@echo 'Compiling the agent for $(ARCH)'
 	@$(GUEST_ENV) $(GO_BUILD) -ldflags '-s -w -X main.version=$(VERSION)' -o $(GUEST)/ ./cmd/imgbuild-firstboot
 	@$(GUEST_ENV) $(GO_BUILD) -ldflags '-s -w' -o $(GUEST)/ ./cmd/imgbuild-boot ./cmd/imgbuild-routes ./cmd/imgbuild-policy
 
+controlplane-programs: $(CONTROLPLANE_STACK)
+	@echo 'Compiling the controller for $(ARCH)'
+	@$(GUEST_ENV) $(GO_BUILD) -ldflags '-s -w -X main.version=$(VERSION)' -o $(GUEST)/ ./cmd/imgbuild-controller
+
 $(GUEST)/ignition: boot/ignition/go.mod boot/ignition/go.sum
 	@echo 'Compiling Ignition'
-	@cd boot/ignition && $(GUEST_ENV) CGO_ENABLED=1 go build -trimpath -buildvcs=false \
+	@cd boot/ignition && $(GUEST_ENV) $(C_ENV) CGO_ENABLED=1 go build -trimpath -buildvcs=false \
 		-ldflags '-s -w $(IGNITION_FLAGS)' -o ../../$@ $(IGNITION)
 
 $(GUEST)/coredns: $(wildcard addons/coredns/*)
@@ -65,12 +89,11 @@ $(GUEST)/coredns: $(wildcard addons/coredns/*)
 	@cd addons/coredns && $(GUEST_ENV) $(GO_BUILD) -ldflags '-s -w' -o ../../$@ . && touch ../../$@
 
 image: setup-image build-worker
-	bin/imgbuild build --role=worker
+	bin/imgbuild build --role=worker --arch=$(ARCH)
 
 define install_in
 install -D -m 0755 -t '$(1)/bin' bin/imgbuild
-install -D -m 0755 -t '$(1)/$(GUEST)' $$(find $(GUEST) -maxdepth 1 -type f)
-install -D -m 0755 -t '$(1)/$(GUEST)/cni' $(GUEST)/cni/*
+find lib/imgbuild -type f -exec install -D -m 0755 {} '$(1)/{}' \;
 install -D -m 0644 -t '$(1)/share/imgbuild' blueprints/blueprint.schema.json packaging/apparmor-profile
 install -D -m 0755 -t '$(1)/share/imgbuild' packaging/load-apparmor-profile
 install -D -m 0644 -t '$(1)/share/imgbuild/examples' blueprints/examples/*
@@ -87,18 +110,25 @@ install: build
 	$(call install_in,$(DESTDIR)$(PREFIX))
 	$(if $(DESTDIR),,'$(PREFIX)/share/imgbuild/load-apparmor-profile' || true)
 
+# $(call pack,ARCH,FOLDER) makes the packages for one kind of host. Each of them builds images for both.
+dist_tree = imgbuild-$(subst /,-,$(VERSION))-linux-$(1)
+define pack
+$(call install_in,$(2)/$(dist_tree))
+GOOS=linux GOARCH=$(1) $(BUILD_IMGBUILD) -o $(2)/$(dist_tree)/bin/imgbuild ./cmd/imgbuild
+tar --create --sort=name --mtime=@$(DATE) --owner=0 --group=0 --numeric-owner --mode=go=rX,u+rw,a-s --use-compress-program='gzip -n' \
+	--file $(2)/$(dist_tree).tar.gz --directory $(2) $(dist_tree)
+$(GO_RUN) ./packaging -tree $(2)/$(dist_tree) -o $(2) -arch $(1) -version '$(VERSION)' -date $(DATE) -maintainer '$(MAINTAINER)'
+rm -r $(2)/$(dist_tree)
+endef
+
 # The folder takes its name once it is whole.
-DIST_TREE = imgbuild-$(subst /,-,$(VERSION))-linux-amd64
 dist: build
+	@$(MAKE) --no-print-directory ARCH=$(OTHER_ARCH) worker-programs controlplane-programs
 	rm -rf dist dist.partial
-	$(call install_in,dist.partial/$(DIST_TREE))
-	tar --create --sort=name --mtime=@$(DATE) --owner=0 --group=0 --numeric-owner --mode=go=rX,u+rw,a-s --use-compress-program='gzip -n' \
-		--file dist.partial/$(DIST_TREE).tar.gz --directory dist.partial $(DIST_TREE)
-	$(GO_RUN) ./packaging -tree dist.partial/$(DIST_TREE) -o dist.partial \
-		-version '$(VERSION)' -date $(DATE) -maintainer '$(MAINTAINER)'
-	rm -r dist.partial/$(DIST_TREE)
+	$(call pack,$(ARCH),dist.partial)
+	$(call pack,$(OTHER_ARCH),dist.partial/$(OTHER_ARCH))
 	cp blueprints/blueprint.schema.json dist.partial/
-	cd dist.partial && sums=$$(sha256sum -- *) && echo "$$sums" >SHA256SUMS
+	cd dist.partial && sums=$$(find -- * -type f | sort | xargs sha256sum --) && echo "$$sums" >SHA256SUMS
 	mv dist.partial dist
 
 test: setup-test lint unit integration
@@ -144,7 +174,7 @@ e2e-rpm: build
 	$(INTEGRATION) -tags integration,e2erpm -timeout 240m -run 'Boots' ./ci/rpm
 
 setup-compile setup-image setup-test setup-e2e:
-	@ci/setup $(@:setup-%=%)
+	@ci/setup $(@:setup-%=%) $(ARCH)
 
 clean:
 	rm -rf bin lib dist dist.partial out .tools

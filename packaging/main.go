@@ -24,7 +24,7 @@ const summary = "Builds immutable OS images for Kubernetes nodes"
 // release is what the packages are made of.
 type release struct {
 	// tree is what goes below /usr.
-	tree, version, maintainer string
+	tree, arch, version, maintainer string
 	// scripts is the folder of the .deb's maintainer scripts.
 	scripts string
 	date    time.Time
@@ -33,6 +33,7 @@ type release struct {
 func main() {
 	var r release
 	flag.StringVar(&r.tree, "tree", "", "the folder that becomes /usr")
+	flag.StringVar(&r.arch, "arch", "amd64", "the host's architecture, by Go's name")
 	flag.StringVar(&r.version, "version", "", "a tag, or what 'git describe' prints")
 	flag.StringVar(&r.maintainer, "maintainer", "", "NAME <ADDRESS>")
 	flag.StringVar(&r.scripts, "scripts", "packaging", "the folder with postinst and prerm")
@@ -73,7 +74,7 @@ func (r release) writeRPM(dir string) error {
 }
 
 func (r release) describe() (*nfpm.Info, error) {
-	info := &nfpm.Info{Name: "imgbuild", Version: packageVersion(r.version, r.date), VersionSchema: "none", Release: "1", Arch: "amd64",
+	info := &nfpm.Info{Name: "imgbuild", Version: packageVersion(r.version, r.date), VersionSchema: "none", Release: "1", Arch: r.arch,
 		Platform: "linux", Maintainer: r.maintainer, Description: summary, MTime: r.date, DisableGlobbing: true}
 	return info, fs.WalkDir(os.DirFS(r.tree), ".", func(name string, entry fs.DirEntry, err error) error {
 		if err != nil {

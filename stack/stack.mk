@@ -10,7 +10,7 @@ sources = $(shell find stack/$(1) -type f) stack/stack.mk
 # $(call compile,WHAT,FOLDER,FLAGS AND PACKAGES) builds the target. Go leaves the date of one that is unchanged.
 define compile
 @echo 'Compiling $(1)'
-@cd stack/$(2) && $(GUEST_ENV) CGO_ENABLED=$(or $(CGO),0) go build -trimpath -buildvcs=false -o '$(abspath $@)$(SLASH)' $(3)
+@cd stack/$(2) && $(GUEST_ENV) $(if $(CGO),$(C_ENV)) CGO_ENABLED=$(or $(CGO),0) go build -trimpath -buildvcs=false -o '$(abspath $@)$(SLASH)' $(3)
 @touch $@
 endef
 
@@ -72,7 +72,7 @@ $(CONFORMANCE)/e2e.test: $(call sources,kubernetes)
 	@touch $@
 
 # 'make kubernetes KUBERNETES=1.35.12' compiles another version into a folder, for a blueprint's kubernetes.source.
-KUBERNETES_DIR ?= out/kubernetes-$(KUBERNETES)
+KUBERNETES_DIR ?= out/kubernetes-$(KUBERNETES)$(if $(filter-out amd64,$(ARCH)),-$(ARCH))
 kubernetes: setup-compile
 	@[ -n '$(KUBERNETES)' ] || { echo "Name a version, as in 'make kubernetes KUBERNETES=1.35.12'."; exit 1; }
 	@$(MAKE) --no-print-directory '$(KUBERNETES_DIR)/kubelet'

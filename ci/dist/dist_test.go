@@ -3,6 +3,7 @@
 package dist
 
 import (
+	"debug/elf"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -58,8 +59,31 @@ func installEachWay(t *testing.T, top string) map[string]string {
 			t.Errorf("the .rpm lacks %s", name)
 		}
 	}
+	wantPackagesForARM64(t, clone+"/dist/arm64", top+"/arm64")
 	must(t, os.RemoveAll(clone))
 	return prefixes
+}
+
+// wantPackagesForARM64 reads them, as this host cannot run them.
+func wantPackagesForARM64(t *testing.T, dist, unpacked string) {
+	t.Helper()
+	deb := only(t, dist+"/*.deb")
+	only(t, dist+"/*-linux-arm64.tar.gz")
+	labels := run(t, "dpkg-deb", "--field", deb, "Architecture") + run(t, "rpm", "--query", "--queryformat= %{ARCH}", "--package", only(t, dist+"/*.rpm"))
+	if !slices.Equal(strings.Fields(labels), []string{"arm64", "aarch64"}) {
+		t.Errorf("the packages are for %s", labels)
+	}
+	run(t, "dpkg-deb", "--extract", deb, unpacked)
+	for path, want := range map[string]elf.Machine{
+		"bin/imgbuild": elf.EM_AARCH64, "lib/imgbuild/arm64/ignition": elf.EM_AARCH64, "lib/imgbuild/amd64/ignition": elf.EM_X86_64,
+	} {
+		program, err := elf.Open(filepath.Join(unpacked, "usr", path))
+		must(t, err)
+		if program.Machine != want {
+			t.Errorf("%s is for %s", path, program.Machine)
+		}
+		must(t, program.Close())
+	}
 }
 
 func TestPlainUserBuildsWithEachInstallation(t *testing.T) {
