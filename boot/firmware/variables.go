@@ -1,4 +1,4 @@
-// Package firmware is what the initramfs of a sealed image reads from UEFI firmware, and changes in it.
+// Package firmware is what the initramfs reads from UEFI firmware, and changes in it.
 package firmware
 
 import (
@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -37,6 +38,9 @@ const (
 const immutableFlag = 0x10
 
 var utf16LE = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)
+
+// IsUEFI does not hold on a machine that has booted by BIOS.
+func IsUEFI() bool { return fileio.Exists(filepath.Dir(variableDir)) }
 
 // Mount makes the variables readable.
 func Mount() error {

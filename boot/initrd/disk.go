@@ -52,6 +52,9 @@ func bootDisk(ctx context.Context, args cmdline, bootUUID string) error {
 	if err := mountGrownRoot(ctx, disk); err != nil {
 		return err
 	}
+	if err := disk.keepBootable(); err != nil {
+		say("cannot set the MBR's boot flag: %v", err)
+	}
 	if err := enterDeployment(ctx); err != nil {
 		return err
 	}

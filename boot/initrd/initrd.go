@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"imgbuild/internal/osimage/bootlayout"
+	"imgbuild/internal/osimage/netconf"
 	"imgbuild/internal/sys/command"
 	"imgbuild/internal/text/problem"
 )
@@ -31,7 +32,12 @@ const (
 // MountRoot makes /sysroot ready to switch to.
 func MountRoot(ctx context.Context) error {
 	err := mountRoot(ctx)
-	if err != nil {
+	if err == nil {
+		settle(ctx)
+		if err := netconf.RankCards(sysroot); err != nil {
+			say("the network cards' routes may have equal metrics: %v", err)
+		}
+	} else {
 		say("boot failed, restarting in %v: %v", readingTime, err)
 		time.Sleep(readingTime)
 	}

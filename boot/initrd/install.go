@@ -92,6 +92,9 @@ func runInstall(ctx context.Context, plan install.Plan, root rootImage, embedded
 	if err := plan.Write(ctx, disk, imageDir); err != nil {
 		return err
 	}
+	if err := install.AddBootEntry(ctx, disk); err != nil {
+		say("the disk has no boot entry, so the firmware must find it by itself: %v", err)
+	}
 	done()
 	say("installed: restarting")
 	return restart()

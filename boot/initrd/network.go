@@ -7,7 +7,9 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/vishvananda/netlink"
 
@@ -44,13 +46,18 @@ func startNetwork(ctx context.Context, embedded []byte) error {
 			return err
 		}
 	}
+	settle(ctx)
+	if err := netconf.RankCards("/"); err != nil {
+		return err
+	}
 	if err := command.Run(ctx, "systemctl", "start", "systemd-networkd.service"); err != nil {
 		return err
 	}
 	var state map[string]string
+	began := time.Now()
 	err = waitFor(ctx, "a network address", func() bool {
 		state = readNetworkState()
-		return state["OPER_STATE"] == "routable"
+		return state["OPER_STATE"] == "routable" && (isOnline() || time.Since(began) > ownCardTime)
 	})
 	if err != nil {
 		return err
@@ -64,6 +71,20 @@ func startNetwork(ctx context.Context, embedded []byte) error {
 		fmt.Fprintf(&resolvConf, "search %s\n", domains)
 	}
 	return atomicfile.Write("/etc/resolv.conf", []byte(resolvConf.String()), 0o644)
+}
+
+// ownCardTime is how long the machine's own cards have, before one that may be a BMC is tried.
+const ownCardTime = time.Minute
+
+// isOnline reports whether the machine has an address on anything but a card that is passed over.
+func isOnline() bool {
+	all, _ := netlink.LinkList()
+	hasOthers := !slices.ContainsFunc(netconf.OwnLinks(), netconf.MayBeManagement)
+	return slices.ContainsFunc(all, func(link netlink.Link) bool {
+		addresses, _ := netlink.AddrList(link, netlink.FAMILY_ALL)
+		isPassedOver := hasOthers && netconf.MayBeManagement(link)
+		return !isPassedOver && slices.ContainsFunc(addresses, func(address netlink.Addr) bool { return address.IP.IsGlobalUnicast() })
+	})
 }
 
 func readNetworkState() map[string]string {
@@ -96,7 +117,7 @@ func stopNetwork(ctx context.Context) error {
 		}
 		_ = netlink.LinkSetDown(link)
 	}
-	return os.RemoveAll("/run/systemd/netif")
+	return errors.Join(os.RemoveAll("/run/systemd/netif"), netconf.ForgetRanks("/"))
 }
 
 // keepNetwork sets up the running system's network, as its node config says.

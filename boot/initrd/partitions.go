@@ -9,7 +9,11 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/google/uuid"
+
+	"imgbuild/boot/firmware"
 	"imgbuild/internal/osimage/bootlayout"
+	"imgbuild/internal/sys/blockdev"
 	"imgbuild/internal/sys/command"
 	"imgbuild/internal/sys/fileio"
 	"imgbuild/internal/text/problem"
@@ -77,9 +81,24 @@ func (d disk) renewFilesystemIDs(ctx context.Context) error {
 	)
 }
 
-// renewTable also moves the backup table to the end of the disk.
+// renewTable also moves the backup table to the end of the disk. The IDs that an installer has drawn stay, as the
+// firmware's boot entry has one of them. An image's are hashes.
 func (d disk) renewTable(ctx context.Context) error {
-	return command.Run(ctx, "sgdisk", "--move-second-header", "--randomize-guids", "/dev/"+d.name)
+	const random = 4
+	args := []string{"--move-second-header", "/dev/" + d.name}
+	tags, _ := blockdev.Probe(ctx, "blkid", d.device(bootlayout.ESPPartition)) // Without an answer, they are renewed.
+	if id, err := uuid.Parse(tags["PART_ENTRY_UUID"]); err != nil || id.Version() != random {
+		args = append(args, "--randomize-guids")
+	}
+	return errors.Join(command.Run(ctx, "sgdisk", args...), d.keepBootable())
+}
+
+// keepBootable follows whatever writes the table, as that may clear the MBR's boot flag.
+func (d disk) keepBootable() error {
+	if firmware.IsUEFI() {
+		return nil
+	}
+	return bootlayout.MarkBootable("/dev/" + d.name)
 }
 
 // keepOnlyPartitions drops the others from the table. Their content stays on the disk.
@@ -132,15 +151,16 @@ func (d disk) canGrow() bool {
 
 // growRootPartition keeps to whole mebibytes, as an encrypted root has larger sectors than its disk.
 func (d disk) growRootPartition(ctx context.Context) error {
-	const mebibyte, backupTable = bootlayout.Mebibyte / bootlayout.SectorSize, 34
+	// Both are in the sectors of sysfs. The table is largest on a disk with sectors of 4096 bytes.
+	const mebibyte, backupTable = bootlayout.Mebibyte / bootlayout.SectorSize, 48
 	now, err := d.reread()
 	if err != nil || now.roomAfterRoot() < worthGrowing {
 		return err
 	}
 	root := now.partitions[bootlayout.RootPartition]
-	sectors := min(root.sectors+now.roomAfterRoot(), now.sectors-backupTable-root.start) / mebibyte * mebibyte
+	mebibytes := min(root.sectors+now.roomAfterRoot(), now.sectors-backupTable-root.start) / mebibyte
 	device, number := "/dev/"+d.name, strconv.Itoa(bootlayout.RootPartition)
-	if err := command.Feed(ctx, fmt.Sprintf(",%d\n", sectors), "sfdisk", "--no-reread", "--no-tell-kernel", "-N", number, device); err != nil {
+	if err := command.Feed(ctx, fmt.Sprintf(",%dMiB\n", mebibytes), "sfdisk", "--no-reread", "--no-tell-kernel", "-N", number, device); err != nil {
 		return err
 	}
 	return command.Run(ctx, "partx", "--update", "--nr", number, device)

@@ -67,18 +67,19 @@ func otherData(ctx context.Context, disk blockdev.Disk, device string, replace b
 		return "a volume of the type " + found["TYPE"]
 	case err != nil:
 		return "the marks of several volumes"
-	case cutShort || isBlank(device, disk.Size, found["PTTYPE"] != ""):
+	case cutShort || isBlank(device, disk, found["PTTYPE"] != ""):
 		return ""
 	}
 	return "data of no known kind"
 }
 
 // isBlank looks at both ends of a disk, where any user of it writes. Flash reads as ones when it is erased.
-func isBlank(device string, size int64, hasTable bool) bool {
+func isBlank(device string, disk blockdev.Disk, hasTable bool) bool {
 	const end = 4 * bootlayout.Mebibyte
 	var table int64
 	if hasTable {
-		table = 34 * bootlayout.SectorSize
+		const entries = 16 << 10
+		table = int64(2*max(disk.SectorSize, bootlayout.SectorSize) + entries)
 	}
 	file, err := os.Open(device)
 	if err != nil {
@@ -86,7 +87,7 @@ func isBlank(device string, size int64, hasTable bool) bool {
 	}
 	defer file.Close()
 	data := make([]byte, end-table)
-	for _, offset := range []int64{table, size - end} {
+	for _, offset := range []int64{table, disk.Size - end} {
 		if _, err := file.ReadAt(data, offset); err != nil || bytes.Count(data, []byte{0}) < len(data) && bytes.Count(data, []byte{0xff}) < len(data) {
 			return false
 		}

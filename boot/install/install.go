@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"imgbuild/boot/firmware"
 	"imgbuild/internal/osimage/bootlayout"
 	"imgbuild/internal/sys/blockdev"
 	"imgbuild/internal/sys/command"
@@ -128,9 +129,9 @@ func (p Plan) check(ctx context.Context, disk blockdev.Disk) error {
 	if needed := p.layout().Size; disk.Size < needed {
 		return problem.Errorf("%s is too small, as the system takes %s", disk, blockdev.Size(needed)).WithRemedy("pick another disk")
 	}
-	if disk.SectorSize != bootlayout.SectorSize {
-		return problem.Errorf("%s has sectors of %d bytes, and the system needs %d", disk, disk.SectorSize, bootlayout.SectorSize).
-			WithRemedy("pick another disk, or format this one so")
+	if disk.SectorSize != bootlayout.SectorSize && !firmware.IsUEFI() {
+		return problem.Errorf("%s has sectors of %d bytes, and a BIOS boots only from %d", disk, disk.SectorSize, bootlayout.SectorSize).
+			WithRemedy("switch to UEFI in the firmware's settings, or pick another disk")
 	}
 	if data := otherData(ctx, disk, disk.Path(), p.Replace); data != "" && !p.Wipe {
 		return problem.Errorf("%s holds %s, and is left alone", disk, data).WithRemedy("to erase it, use --wipe, or wipe = true under [install]")

@@ -8,10 +8,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"strings"
 
-	"github.com/google/uuid"
 	"golang.org/x/sys/unix"
 
 	"imgbuild/boot/firmware"
@@ -21,7 +19,6 @@ import (
 	"imgbuild/internal/osimage/uki"
 	"imgbuild/internal/sys/blockdev"
 	"imgbuild/internal/sys/command"
-	"imgbuild/internal/sys/fileio"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -57,8 +54,9 @@ func withMounted(ctx context.Context, device, filesystem string, work func(dir s
 }
 
 // withLoop gives work a device for a partition that is not yet in the table.
-func withLoop(ctx context.Context, disk string, p bootlayout.Partition, work func(device string) error) error {
-	output, err := command.Output(exec.CommandContext(ctx, "losetup", "--find", "--show", fmt.Sprint("--offset=", p.Start), fmt.Sprint("--sizelimit=", p.Size), disk))
+func withLoop(ctx context.Context, disk blockdev.Disk, p bootlayout.Partition, work func(device string) error) error {
+	output, err := command.Output(exec.CommandContext(ctx, "losetup", "--find", "--show", fmt.Sprint("--offset=", p.Start), fmt.Sprint("--sizelimit=", p.Size),
+		fmt.Sprint("--sector-size=", disk.SectorSize), disk.Path()))
 	if err != nil {
 		return err
 	}
@@ -67,7 +65,7 @@ func withLoop(ctx context.Context, disk string, p bootlayout.Partition, work fun
 }
 
 // writeSealed writes both partitions. The config goes straight into the encrypted one.
-func (p Plan) writeSealed(ctx context.Context, disk string, layout bootlayout.Disk, dir string) error {
+func (p Plan) writeSealed(ctx context.Context, disk blockdev.Disk, layout bootlayout.Disk, dir string) error {
 	err := withLoop(ctx, disk, layout.Partitions[bootlayout.ESPPartition], func(device string) error {
 		if err := command.Run(ctx, "mkfs.fat", "-I", "-n", "EFI-SYSTEM", device); err != nil {
 			return err
@@ -106,17 +104,8 @@ func readSealedSystem(disk blockdev.Disk) (found system, ok bool) {
 
 // startByFirmware restarts into the disk. The TPM unlocks it only for an image that the firmware has started.
 func startByFirmware(ctx context.Context, disk blockdev.Disk) error {
-	esp := disk.Partition(bootlayout.ESPPartition)
-	tags, err := blockdev.Probe(ctx, "blkid", esp)
+	partition, err := espOf(ctx, disk)
 	if err != nil {
-		return err
-	}
-	partition := firmware.Partition{Number: bootlayout.ESPPartition}
-	var idErr, startErr, sizeErr error
-	partition.ID, idErr = uuid.Parse(tags["PART_ENTRY_UUID"])
-	partition.Start, startErr = strconv.ParseUint(fileio.Text("/sys/class/block", filepath.Base(esp), "start"), 10, 64)
-	partition.Size, sizeErr = strconv.ParseUint(fileio.Text("/sys/class/block", filepath.Base(esp), "size"), 10, 64)
-	if err := errors.Join(idErr, startErr, sizeErr, firmware.Mount()); err != nil {
 		return err
 	}
 	if err := firmware.BootNext(partition, uki.LoaderPath); err != nil {

@@ -12,6 +12,7 @@ import (
 	"github.com/google/uuid"
 	"golang.org/x/sys/unix"
 
+	"imgbuild/boot/firmware"
 	"imgbuild/internal/osimage/bootlayout"
 	"imgbuild/internal/osimage/configarea"
 	"imgbuild/internal/sys/blockdev"
@@ -36,15 +37,14 @@ func (p Plan) Write(ctx context.Context, target blockdev.Disk, dir string) error
 		func() error { return eraseTables(disk, target.Size) },
 		func() error {
 			if p.Sealed != nil {
-				return p.writeSealed(ctx, disk.Name(), layout, dir)
+				return p.writeSealed(ctx, target, layout, dir)
 			}
-			return p.writePlain(ctx, disk, layout, dir, slot)
+			return p.writePlain(ctx, disk, target.SectorSize, layout, dir, slot)
 		},
 		disk.Sync,
 		func() error { return writeMarker(disk, p.Installation, true) },
 		func() error {
-			return command.Feed(ctx, layout.Script(newID), "sfdisk", "--quiet", "--no-reread", "--no-tell-kernel",
-				"--wipe=never", "--wipe-partitions=never", disk.Name())
+			return layout.WriteTable(ctx, disk.Name(), int64(target.SectorSize), newID, !firmware.IsUEFI())
 		},
 		disk.Sync,
 	} {
@@ -71,14 +71,21 @@ func (p Plan) configSlot() ([]byte, error) {
 	return slot, nil
 }
 
-func (p Plan) writePlain(ctx context.Context, disk *os.File, layout bootlayout.Disk, dir string, slot []byte) error {
+func (p Plan) writePlain(ctx context.Context, disk *os.File, sectorSize int, layout bootlayout.Disk, dir string, slot []byte) error {
 	if err := writeHead(disk); err != nil {
 		return err
 	}
 	if _, err := disk.WriteAt(slot, layout.Partitions[bootlayout.ConfigPartition].Start+configarea.SlotOffset); err != nil {
 		return err
 	}
-	if err := p.writeReceipt(ctx, disk.Name(), layout.Partitions[bootlayout.ESPPartition]); err != nil {
+	esp := layout.Partitions[bootlayout.ESPPartition]
+	if sectorSize != bootlayout.SectorSize {
+		if err := remakeESP(ctx, disk.Name(), esp, sectorSize); err != nil {
+			return err
+		}
+	}
+	err := withESP(ctx, disk.Name(), esp, func() error { return os.WriteFile(scratchDir+bootlayout.ReceiptPath(p.Installation), nil, 0o644) })
+	if err != nil {
 		return err
 	}
 	return writeFilesystems(ctx, disk.Name(), layout, dir)
@@ -122,11 +129,26 @@ func writeHead(disk *os.File) error {
 	return errors.Join(codeErr, err, disk.Sync())
 }
 
-func (p Plan) writeReceipt(ctx context.Context, device string, esp bootlayout.Partition) error {
+// withESP has it mounted at scratchDir, before it is in the table.
+func withESP(ctx context.Context, device string, esp bootlayout.Partition, work func() error) error {
 	if err := Mount(ctx, device, scratchDir, "-t", "vfat", "-o", fmt.Sprintf("loop,offset=%d,sizelimit=%d", esp.Start, esp.Size)); err != nil {
 		return err
 	}
-	return errors.Join(os.WriteFile(scratchDir+bootlayout.ReceiptPath(p.Installation), nil, 0o644), command.Run(ctx, "umount", scratchDir))
+	return errors.Join(work(), command.Run(ctx, "umount", scratchDir))
+}
+
+// remakeESP gives it the disk's sector size, as no firmware or kernel reads a FAT with smaller sectors.
+func remakeESP(ctx context.Context, device string, esp bootlayout.Partition, sectorSize int) error {
+	const saved = scratchDir + "-esp"
+	if err := withESP(ctx, device, esp, func() error { return os.CopyFS(saved, os.DirFS(scratchDir)) }); err != nil {
+		return err
+	}
+	err := command.Run(ctx, "mkfs.fat", "-I", "-F", "16", "--mbr=no", "-n", "EFI-SYSTEM", "-S", fmt.Sprint(sectorSize), fmt.Sprint("--offset=", esp.Start/int64(sectorSize)),
+		device, fmt.Sprint(esp.Size/1024))
+	if err != nil {
+		return err
+	}
+	return withESP(ctx, device, esp, func() error { return errors.Join(os.CopyFS(scratchDir, os.DirFS(saved)), os.RemoveAll(saved)) })
 }
 
 func writeFilesystems(ctx context.Context, device string, layout bootlayout.Disk, dir string) error {

@@ -3,11 +3,13 @@ package blueprint
 
 // Blueprint describes an image. Every field is applied; any other key is refused.
 type Blueprint struct {
-	Name           string         `toml:"name" json:"name,omitempty"`
-	Description    string         `toml:"description" json:"description,omitempty"`
-	Version        string         `toml:"version" json:"version,omitempty"`
-	Distro         string         `toml:"distro" json:"distro,omitempty"`
-	Architecture   string         `toml:"architecture" json:"architecture,omitempty"`
+	Name         string `toml:"name" json:"name,omitempty"`
+	Description  string `toml:"description" json:"description,omitempty"`
+	Version      string `toml:"version" json:"version,omitempty"`
+	Distro       string `toml:"distro" json:"distro,omitempty"`
+	Architecture string `toml:"architecture" json:"architecture,omitempty"`
+	// Board names a single-board computer whose firmware goes onto the disk.
+	Board          string         `toml:"board" json:"board,omitempty"`
 	Packages       []Package      `toml:"packages" json:"packages,omitempty"`
 	Containers     []Container    `toml:"containers" json:"containers,omitempty"`
 	Customizations Customizations `toml:"customizations" json:"customizations,omitzero"`
@@ -21,6 +23,12 @@ type Blueprint struct {
 	// origins says where each value was written, the user's file first.
 	origins []origin
 }
+
+// RaspberryPi4 is the one Board.
+const RaspberryPi4 = "raspberry-pi-4"
+
+// SupplicantPackage gives an OS Wi-Fi.
+const SupplicantPackage = "wpasupplicant"
 
 // Package is a package of the distribution.
 type Package struct {
@@ -181,6 +189,12 @@ type Network struct {
 	BondMode string   `toml:"bond_mode" json:"bond_mode,omitempty"`
 	// KeepDHCP takes a lease beside Address.
 	KeepDHCP bool `toml:"keep_dhcp" json:"keep_dhcp,omitempty"`
+	// WiFiSSID names a wireless network, which the other settings are then for.
+	WiFiSSID string `toml:"wifi_ssid" json:"wifi_ssid,omitempty"`
+	// WiFiPassword is a secret, for WPA2 or WPA3.
+	WiFiPassword string `toml:"wifi_password" json:"wifi_password,omitempty"`
+	// WiFiCountry, such as "DE", decides which channels the card may use.
+	WiFiCountry string `toml:"wifi_country" json:"wifi_country,omitempty"`
 }
 
 // Proxy is the HTTP proxy between a node and all that is outside its site.

@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strings"
 
+	"imgbuild/internal/osimage/cpuarch"
 	"imgbuild/internal/osimage/distro"
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/input/tomlfile"
@@ -18,7 +19,8 @@ func (r *reader) check(b *Blueprint) {
 	r.Optional(&b.Version, matching(`^[0-9A-Za-z][0-9A-Za-z._+-]{0,62}$`, "a valid version", `write it as in "1.2.0"`))
 	r.Optional(&b.Distro, knownDistro)
 	r.distro = cmp.Or(r.distro, b.Distro, distro.Debian)
-	r.Optional(&b.Architecture, matching(`^(x86_64|amd64)$`, "an architecture that imgbuild builds", `use "x86_64", or remove the key`))
+	r.Optional(&b.Architecture, knownArchitecture)
+	r.Optional(&b.Board, matching("^"+RaspberryPi4+"$", "a board that imgbuild has firmware for", `use "`+RaspberryPi4+`", or remove the key for a machine with UEFI`))
 	r.checkPackages(b.Packages)
 	r.checkContainers(b.Containers)
 	r.checkSystem(&b.Customizations)
@@ -44,4 +46,10 @@ func matching(pattern, what, remedy string) tomlfile.Rule {
 		}
 		return trimmed, nil
 	}
+}
+
+// knownArchitecture gives osbuild's name for it.
+func knownArchitecture(text string) (string, error) {
+	name, err := cpuarch.Parse(text)
+	return cpuarch.Of(name).Machine, err
 }

@@ -59,4 +59,4 @@ func (r *reader) origins() []origin {
 	return origins
 }
 
-var secretKeys = []string{"customizations.user.password", "customizations.files.data", "join.url"}
+var secretKeys = []string{"customizations.user.password", "customizations.files.data", "join.url", "network.wifi_password"}

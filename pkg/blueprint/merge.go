@@ -15,7 +15,11 @@ func merge(role, user *Blueprint) *Blueprint {
 	merged.Version = cmp.Or(user.Version, role.Version)
 	merged.Distro = cmp.Or(user.Distro, role.Distro)
 	merged.Kubernetes.Version = cmp.Or(user.Kubernetes.Version, role.Kubernetes.Version)
-	merged.Packages = overlay(slices.Concat(role.Packages, user.Packages), func(p Package) string { return p.Name })
+	var implied []Package
+	if user.Network.WiFiSSID != "" {
+		implied = []Package{{Name: SupplicantPackage}, {Name: "wireless-regdb"}}
+	}
+	merged.Packages = overlay(slices.Concat(role.Packages, implied, user.Packages), func(p Package) string { return p.Name })
 
 	services := &merged.Customizations.Services
 	enabled := overlay(slices.Concat(role.Customizations.Services.Enabled, services.Enabled), func(unit string) string { return unit })

@@ -2,6 +2,7 @@ package blueprint
 
 import (
 	"imgbuild/internal/kube/label"
+	"imgbuild/internal/osimage/distro"
 	"imgbuild/internal/osimage/netconf"
 	"imgbuild/internal/sys/blockdev"
 	"imgbuild/pkg/internal/input/field"
@@ -28,7 +29,7 @@ func (r *reader) checkNetwork(n *Network) {
 	places := map[string]tomlfile.Place{
 		"address": r.Places[&n.Address], "gateway": r.Places[&n.Gateway], "dns": r.Places[&n.DNS], "interface": r.Places[&n.Interface],
 		"node_cidr": r.Places[&n.NodeCIDR], "vlan": r.Places[&n.VLAN], "bond": r.Places[&n.Bond], "bond_mode": r.Places[&n.BondMode],
-		"search": r.Places[&n.Search],
+		"search": r.Places[&n.Search], "wifi_ssid": r.Places[&n.WiFiSSID], "wifi_password": r.Places[&n.WiFiPassword], "wifi_country": r.Places[&n.WiFiCountry],
 	}
 	normal, problems := netconf.Check(nodeconfig.Network(*n))
 	for _, p := range problems {
@@ -37,6 +38,9 @@ func (r *reader) checkNetwork(n *Network) {
 		}
 	}
 	*n = Network(normal)
+	if n.WiFiSSID != "" && distro.Of(r.distro).RPM {
+		r.Fail(&n.WiFiSSID, r.distro+" has no Wi-Fi settings", "use debian-13")
+	}
 }
 
 func (r *reader) checkProxy(proxy *Proxy) {

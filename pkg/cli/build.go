@@ -35,7 +35,7 @@ func newBuildCommand() *cobra.Command {
 	flags := command.Flags()
 	addSourceFlags(command, &request.Source, &role, "")
 	flags.StringSliceVar(&request.Formats, "format", []string{"iso"}, "one or more `FORMATS` of "+strings.Join(media.Formats, ", "))
-	flags.StringVarP(&request.Output, "output", "o", "out", "the `DIR` to write ROLE.FORMAT to")
+	flags.StringVarP(&request.Output, "output", "o", "out", "the `DIR` to write ROLE.FORMAT or ROLE-arm64.FORMAT to")
 	flags.BoolVar(&request.Frozen, "frozen", false, "fail rather than make the lock or add to it")
 	flags.BoolVar(&request.Compress, "compress", false, "also write ROLE.raw.zst, a zstd copy of the raw disk")
 	flags.BoolVar(&request.Small, "small", false, "compress an ISO or a PXE image harder, which takes minutes")
@@ -88,6 +88,7 @@ func addSourceFlags(command *cobra.Command, source *build.Source, role *string, 
 	flags.StringVar(&source.Blueprint, "blueprint", "", "a blueprint `FILE` to merge over the role's default blueprint")
 	flags.StringVar(&source.Distro, "distro", "", "the base's `NAME`: "+strings.Join(distro.Names, ", ")+" (default "+distro.Debian+")")
 	_ = command.RegisterFlagCompletionFunc("distro", cobra.FixedCompletions(distro.Names, cobra.ShellCompDirectiveNoFileComp))
+	addArchFlag(command, &source.Arch)
 	flags.StringVar(&source.Lock, "lock", "", "the lock `FILE`, which is written if it is missing (default imgbuild.lock)")
 	_ = command.MarkFlagFilename("blueprint", "toml")
 }

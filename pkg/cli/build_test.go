@@ -14,6 +14,7 @@ func TestBuildRefusesBeforeAnyWork(t *testing.T) {
 	t.Setenv("IMGBUILD_GUEST_DIR", "nowhere")
 	for name, text := range map[string]string{
 		"bad.toml": "\n[[pakages]]\n", "bad.bu": "variant: fcos\nversion: 1.5.0\nstorag: {}\n", "worker.ostree": "mine",
+		"pi.toml": "board = 'raspberry-pi-4'\n", "riscv.toml": "architecture = 'riscv64'\n",
 	} {
 		if err := os.WriteFile(name, []byte(text), 0o644); err != nil {
 			t.Fatal(err)
@@ -35,6 +36,12 @@ func TestBuildRefusesBeforeAnyWork(t *testing.T) {
 			[]string{"bad.toml:2: pakages", "bad.bu:3: storag", `there is no base "arch"`, "--label"}},
 		{"build --role=worker --format=ostree -o .", exitFailed, []string{"worker.ostree: this would overwrite"}},
 		{"build --role=worker", exitFailed, []string{"imgbuild-firstboot", "make build"}},
+		{"build --role=worker --arch=armv7", exitUsage, []string{"armv7", "use amd64 (x86_64) or arm64"}},
+		{"build --role=worker --blueprint riscv.toml", exitFailed, []string{"riscv.toml:1: architecture", "use amd64 (x86_64) or arm64"}},
+		{"build --role=worker --arch=aarch64 --format=ova,qcow2,vagrant", exitFailed, []string{"no format ova for arm64", "no format vagrant for arm64"}},
+		{"build --role=worker --arch=arm64 --sealed", exitFailed, []string{"sealed images are built only for amd64"}},
+		{"build --role=worker --arch=arm64 --distro centos-10", exitFailed, []string{"centos-10 only for amd64"}},
+		{"build --role=worker --arch=amd64 --blueprint pi.toml", exitFailed, []string{"pi.toml:1: board", "is an arm64 machine"}},
 		{"lock --blueprint bad.toml", exitFailed, []string{"bad.toml:2: pakages"}},
 	} {
 		var stdout, stderr strings.Builder

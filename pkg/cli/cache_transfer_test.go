@@ -36,7 +36,7 @@ func TestExportCarriesWhatALockNamesToAnotherCache(t *testing.T) {
 	s.run("cache export all --json", exitDone, `"items": 4`)
 
 	debs := []lock.Package{{Name: "bash", Version: "5", SHA256: digestOf("deb")}}
-	s.check(lock.Lock{Version: 1, Created: time.Now(), Debian: lock.Debian{Tools: debs, System: debs, Kernel: debs, Initramfs: debs, Parts: debs},
+	s.check(lock.Lock{Version: 1, Arch: "amd64", Created: time.Now(), Debian: lock.Debian{Tools: debs, System: debs, Kernel: debs, Initramfs: debs, Parts: debs},
 		Kubernetes: lock.Kubernetes{Programs: []lock.Program{{Name: "kubelet", SHA256: digestOf("kubelet")}}},
 		Containers: []lock.Container{{Name: "example.com/app:1", Digest: "sha256:" + digestOf(manifest)}},
 	}.Write(lock.DefaultFile))

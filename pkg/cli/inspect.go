@@ -19,9 +19,10 @@ type inspection struct {
 	// Image is absent for a CoreOS ISO.
 	*nodeconfig.Image
 	// SealingKey is the ID of the key that has signed a sealed image.
-	SealingKey string          `json:"sealingKey,omitempty"`
-	Packages   []image.Package `json:"packages,omitempty"`
-	Programs   []image.Program `json:"programs,omitempty"`
+	SealingKey             string          `json:"sealingKey,omitempty"`
+	Packages               []image.Package `json:"packages,omitempty"`
+	Programs               []image.Program `json:"programs,omitempty"`
+	DriversWithoutFirmware []string        `json:"driversWithoutFirmware,omitempty"`
 	// Config is "embedded", "none" or "erased".
 	Config       string             `json:"config"`
 	HoldsSecrets bool               `json:"holdsSecrets"`
@@ -87,7 +88,8 @@ func printMaskedIgnition(command *cobra.Command, image string, embedded []byte) 
 
 func inspectImage(info image.Info, embedded []byte) (inspection, error) {
 	report := inspection{Format: info.Format, Commit: info.Commit, SealingKey: info.SealingKey, Packages: info.Packages, Programs: info.Programs,
-		Config: info.ConfigState(embedded), HoldsSecrets: info.Erased}
+		DriversWithoutFirmware: info.DriversWithoutFirmware,
+		Config:                 info.ConfigState(embedded), HoldsSecrets: info.Erased}
 	if !info.Foreign() {
 		report.Image = new(personalize.MaskImage(info.Image))
 	}

@@ -69,6 +69,11 @@ func (r inspection) addImage(table fieldTable, showPackages bool) {
 		}
 	}
 	table.add("packages", packages...)
+	var drivers []string
+	for names := range slices.Chunk(r.DriversWithoutFirmware, 8) {
+		drivers = append(drivers, strings.Join(names, " "))
+	}
+	table.add("no firmware for", drivers...)
 	var containers []string
 	for _, container := range r.Containers {
 		containers = append(containers, container.Name)
@@ -90,6 +95,7 @@ func addNodeFields(table fieldTable, node nodeconfig.Config) {
 	table.add("address", node.Network.Address)
 	table.add("gateway", node.Network.Gateway)
 	table.add("dns", node.Network.DNS...)
+	table.add("wi-fi", node.Network.WiFiSSID)
 	table.add("interface", node.Network.Interface)
 	table.add("bond", strings.TrimSpace(strings.Join(node.Network.Bond, " ")+" "+node.Network.BondMode))
 	if node.Network.VLAN != 0 {

@@ -40,6 +40,7 @@ func newLabRehearseCommand() *cobra.Command {
 	flags.StringVar(&o.junit, "junit", "", "write the results to `FILE` as JUnit XML")
 	addForceFlag(command)
 	flags.StringVar(&o.request.Blueprint, "blueprint", "", "build the worker from this `FILE`, in place of an IMAGE")
+	addArchFlag(command, &o.request.Arch)
 	flags.StringVar(&o.request.SealingKey, "sealing-key", "", "the key `FILE` of a sealed IMAGE")
 	flags.StringVar(&o.request.Lock, "lock", "", "the lock `FILE` (default imgbuild.lock)")
 	flags.DurationVar(&o.request.Timeout, "timeout", 15*time.Minute, "how long to wait for each step of the machine")
@@ -59,8 +60,8 @@ func (o *rehearseOptions) run(command *cobra.Command, args []string) (err error)
 		return usageErrorf("--scenario: %w", err)
 	case command.Flags().Changed("scenario") && len(o.names) == 0, slices.Contains(args, ""):
 		return usageErrorf("a name is empty: give one, or leave it out")
-	case len(args) > 0 && r.Blueprint != "":
-		return usageErrorf("an IMAGE is built already: leave out --blueprint")
+	case len(args) > 0 && r.Blueprint+r.Arch != "":
+		return usageErrorf("an IMAGE is built already: leave out --blueprint and --arch")
 	case len(args) == 0 && r.SealingKey != "":
 		return usageErrorf("--sealing-key is for an IMAGE: without one, the rehearsal makes its own key")
 	case len(args) > 0 && isScenario(args[0]):

@@ -125,6 +125,8 @@ type jsonShape map[string]bool
 func (s jsonShape) add(t reflect.Type, path string, optional bool) {
 	leaf := func(kind string) { s["."+strings.TrimPrefix(path, ".")+" "+kind] = optional }
 	switch kind := t.Kind(); {
+	case t == reflect.TypeFor[[]lock.Lock](): // A lock has further ones, of its own shape.
+		leaf("any")
 	case kind == reflect.Pointer:
 		s.add(t.Elem(), path, optional)
 	case reflect.PointerTo(t).Implements(reflect.TypeFor[encoding.TextMarshaler]()):

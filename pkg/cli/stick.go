@@ -57,6 +57,7 @@ func newStickCommand() *cobra.Command {
 	flags.Lookup("ttl").Usage += ", and --edits and --reports last 30d without it"
 	flags.BoolVar(&options.withEdits, "edits", false, "write the cluster directory's edits, in place of a token")
 	flags.StringVar(&options.edits.Blueprint, "blueprint", "", "with --edits, take container images as the blueprint `FILE` says")
+	flags.Var(archFlag{&options.edits.Arch}, "arch", "with --edits, take container images only for `ARCH`: amd64 or arm64 (default: both)")
 	flags.BoolVar(&options.edits.NoImages, "no-images", false, "with --edits, carry no container images")
 	flags.BoolVar(&options.edits.KeepRemoved, "keep-removed", false, "with --edits, leave in the cluster what has left the directory")
 	flags.BoolVar(&options.reportsOnly, "reports", false, "write a stick that only collects diagnoses")
@@ -150,7 +151,7 @@ func (r *releaseStick) add(command *cobra.Command) {
 // stickKinds has the flags of each kind of stick but a join stick, by the flag that chooses it.
 var stickKinds = map[string][]string{
 	"release": {"repo", "role", "whole"},
-	"edits":   {"blueprint", "no-images", "keep-removed", "ttl", "sealing-key"},
+	"edits":   {"arch", "blueprint", "no-images", "keep-removed", "ttl", "sealing-key"},
 	"reports": {"ttl", "sealing-key"},
 }
 

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/dustin/go-humanize/english"
@@ -80,12 +81,14 @@ func (o *stickOptions) writeEdits(command *cobra.Command, target writer.Stick) (
 	}
 	result.Time, result.Expires = edits.Time, edits.Expires
 	for _, image := range edits.Images {
-		result.Images = append(result.Images, image.Name)
+		if !slices.Contains(result.Images, image.Name) {
+			result.Images = append(result.Images, image.Name)
+		}
 	}
 	for _, notice := range notices {
 		printNotes(command, []string{notice.Error()})
 	}
 	fmt.Fprintln(command.ErrOrStderr(), "Plug it into a control plane, and leave it in until the console has the verdict. 'imgbuild stick read' shows that too.\n"+
 		"The site refuses a stick that changes its endpoint, its control planes or its pod network.")
-	return result, fmt.Sprintf("carries %s for %s, with %s, and %s.", edits, edits.Cluster, english.Plural(len(edits.Images), "container image", ""), expiry(edits.Expires)), nil
+	return result, fmt.Sprintf("carries %s for %s, with %s, and %s.", edits, edits.Cluster, english.Plural(len(result.Images), "container image", ""), expiry(edits.Expires)), nil
 }

@@ -24,7 +24,7 @@ const (
 	BootstrapKubeconfigPath = "/etc/imgbuild/bootstrap.kubeconfig"
 )
 
-// Config is what personalisation tells a node. Only its URLs may be secret.
+// Config is what personalisation tells a node. Only its URLs and its Wi-Fi password may be secret.
 type Config struct {
 	Version int `json:"version"`
 	// Name is the node's name. Empty leaves the choice to the node.
@@ -91,6 +91,12 @@ type Network struct {
 	BondMode string   `json:"bondMode,omitempty"`
 	// KeepDHCP takes a lease beside Address.
 	KeepDHCP bool `json:"keepDHCP,omitempty"`
+	// WiFiSSID names a wireless network, which the other settings are then for.
+	WiFiSSID string `json:"wifiSSID,omitempty"`
+	// WiFiPassword is a secret, for WPA2 or WPA3.
+	WiFiPassword string `json:"wifiPassword,omitempty"`
+	// WiFiCountry, such as "DE", decides which channels the card may use.
+	WiFiCountry string `json:"wifiCountry,omitempty"`
 }
 
 // Proxy is the HTTP proxy between a node and all that is outside its site.

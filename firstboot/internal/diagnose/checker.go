@@ -10,6 +10,7 @@ import (
 	"imgbuild/firstboot/internal/diagnose/netcheck"
 	"imgbuild/firstboot/internal/host/clock"
 	"imgbuild/firstboot/internal/host/disk"
+	"imgbuild/firstboot/internal/host/hardware"
 	"imgbuild/firstboot/internal/host/systemd"
 	"imgbuild/firstboot/internal/identity"
 	"imgbuild/firstboot/internal/kubelet"
@@ -76,6 +77,7 @@ func (c *Checker) Run(ctx context.Context) {
 		if time.Now().Before(due) {
 			continue
 		}
+		c.Node.Report.Notice("firmware", hardware.CheckFirmware(c.Node.Root, hardware.KernelLog()))
 		found, urgent := c.check(ctx, now, time.Since(changed))
 		due = time.Now().Add(delay.Next())
 		if ready && !found.Found() {

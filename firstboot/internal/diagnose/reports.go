@@ -19,6 +19,7 @@ import (
 	"imgbuild/firstboot/internal/status"
 	"imgbuild/internal/api/joinfile"
 	"imgbuild/internal/api/stickreport"
+	"imgbuild/internal/osimage/netconf"
 	"imgbuild/internal/sys/backoff"
 	"imgbuild/internal/sys/fileio"
 )
@@ -97,6 +98,9 @@ func (r *Reports) reply(ctx context.Context, current status.Status) source.Reply
 func (r *Reports) secrets() (all [][]byte) {
 	for _, token := range r.Board.read().Tokens {
 		all = append(all, []byte(token))
+	}
+	if password := netconf.WiFiPassword(r.Node.Root); password != "" {
+		all = append(all, []byte(password))
 	}
 	for _, text := range source.URLs(r.Node.Root, r.Node.Config.Join.URL, r.Node.Config.Proxy.URL) {
 		if address, err := url.Parse(text); err == nil {

@@ -62,10 +62,14 @@ func (j *Joiner) takeStickNetwork(ctx context.Context) {
 		return
 	}
 	facts := distro.Of(j.Node.Image.Distro)
+	if err := netconf.CheckWiFi(j.Node.Root, *offer.Profile.Network); err != nil {
+		j.Node.Report.Notice(subject, err)
+		return
+	}
 	changed, err := netconf.Write(j.Node.Root, facts, *offer.Profile.Network, func() string { return netconf.FirstLink(ctx) })
 	j.networkStale = j.networkStale || changed
 	if err == nil && j.networkStale {
-		reload := netconf.Reload(facts)
+		reload := netconf.Reload(j.Node.Root, facts)
 		_, err = j.Host.Run(ctx, reload[0], reload[1:]...)
 	}
 	if err == nil && changed {

@@ -83,7 +83,7 @@ func (s *Session) followTransfers(ctx context.Context, node *kubeapi.Node, repor
 		report.BackupProblem = status.OneLine(err.Error())
 	}
 	s.Node.Report.Notice("copy of the backup", err)
-	report.Images, err = s.Images.Follow(ctx, s.certified, s.settings, s.Node.Image.Containers)
+	report.Images, err = s.Images.Follow(ctx, s.certified, s.settings, s.Node.Image)
 	s.Node.Report.Notice("images from a stick", err)
 	return withSubject("images from a stick", err)
 }

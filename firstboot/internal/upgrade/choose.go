@@ -18,7 +18,7 @@ func (m *Machine) choose(s *situation, index release.Index, w wish) (release.Sig
 		return release.Signed{}, problem.Errorf("the repository has no release %d yet", max(w.sequence, 1)).WithRemedy("copy it again")
 	}
 	asOf := cmp.Or(w.sequence, index.Newest())
-	chosen, found := index.For(s.running.Role, s.running.Name, asOf)
+	chosen, found := index.For(s.running, asOf)
 	if !found { // The nearest one tells why it does not fit.
 		chosen = index.Releases[0]
 		for _, other := range index.Releases {

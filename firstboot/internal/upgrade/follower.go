@@ -40,6 +40,8 @@ type Follower struct {
 	now        *situation
 	recordText string
 	job        job
+	// loadersTried is when it last looked at the ESP's boot loaders.
+	loadersTried time.Time
 }
 
 // Obey takes the Node's order, which may be empty. A change ends a download that is under way.
@@ -94,6 +96,9 @@ func (f *Follower) Run(ctx context.Context) {
 	}
 }
 
+// loadersInterval spares the ESP, while an update of the boot loaders fails.
+const loadersInterval = 6 * time.Hour
+
 func (f *Follower) step(ctx context.Context) error {
 	// Only the order's own work ends when it is taken back, which it is just as the tidying begins.
 	ordered, cancel := context.WithCancel(ctx)
@@ -126,6 +131,12 @@ func (f *Follower) step(ctx context.Context) error {
 		if err := f.lockedIfFree(ctx, func(s *situation) error { return f.tidy(ctx, s) }); err != nil {
 			f.Notice("tidying up after the upgrade", err)
 		}
+	}
+	if time.Since(f.loadersTried) > loadersInterval && f.hasLoadersToOffer(f.now) {
+		f.Notice("the boot loaders", f.lockedIfFree(ctx, func(s *situation) error {
+			f.loadersTried = time.Now()
+			return f.updateLoaders(ctx, s)
+		}))
 	}
 	if order.ID != "" {
 		f.attempt(ordered, func() error { return f.carryOut(ordered, order) })

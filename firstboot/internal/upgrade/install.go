@@ -164,6 +164,6 @@ func (m *Machine) deploy(ctx context.Context, s *situation) error {
 		return err
 	}
 	m.sayf("deploying %s", s.Trial.To)
-	args = replaceArgs(args, distro.Of(m.Image.Distro).KernelArgs, m.Image.KernelArgs, next.KernelArgs)
+	args = replaceArgs(args, distro.Of(m.Image.Distro).KernelArgs(m.Image.Arch), m.Image.KernelArgs, next.KernelArgs)
 	return system.Deploy(ctx, s.deployments[booted].StateRoot, s.Trial.To.Commit, args)
 }

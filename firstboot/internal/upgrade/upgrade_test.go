@@ -137,7 +137,7 @@ func TestRefusalsChangeNothing(t *testing.T) {
 			}),
 			"for the role controlplane":       signed(func(r *release.Release) { r.Role = nodeconfig.ControlPlane }),
 			"is of the blueprint other":       signed(func(r *release.Release) { r.Name = "other" }),
-			"re-image it":                     signed(func(r *release.Release) { r.Arch = "arm64" }),
+			"and this node is amd64":          signed(func(r *release.Release) { r.Arch = "arm64" }),
 			"release 2 is no newer than":      signed(func(r *release.Release) { r.Sequence = 2 }),
 			"release 1 is no newer than":      func() { b.repo.publish(b.repo.index.Releases[0]) },
 			"lacks its signature":             signed(func(r *release.Release) { r.CommitSignature = second.CommitSignature }),

@@ -11,6 +11,8 @@ import (
 // Image is a container image that a USB stick has brought. The control plane that read the stick has its archive.
 type Image struct {
 	nodeconfig.Container
+	// Arch is the architecture of the nodes that take it. Empty means any.
+	Arch string `json:"arch,omitempty"`
 	// SHA256 and Size are those of the archive.
 	SHA256 string `json:"sha256"`
 	Size   int64  `json:"size"`

@@ -13,7 +13,6 @@ import (
 
 	"imgbuild/internal/text/problem"
 	"imgbuild/internal/text/textfile"
-	"imgbuild/pkg/nodeconfig"
 )
 
 const (
@@ -134,10 +133,10 @@ func (x Index) Newest() (sequence int) {
 	return sequence
 }
 
-// For returns what a node of that role and blueprint runs as of a release: a later one may have been
+// For returns what a node of that role, architecture and blueprint runs as of a release: a later one may have been
 // for other nodes alone.
-func (x Index) For(role nodeconfig.Role, name string, asOf int) (Signed, bool) {
-	return x.last(func(s Signed) bool { return s.Sequence <= asOf && s.IsFor(role, name) })
+func (x Index) For(node OS, asOf int) (Signed, bool) {
+	return x.last(func(s Signed) bool { return s.Sequence <= asOf && s.IsFor(node) })
 }
 
 // WithCommit returns the last release of a commit.

@@ -56,11 +56,13 @@ func (r Release) CheckFollows(from OS) error {
 	switch {
 	case r.Role != from.Role:
 		return fmt.Errorf("%s is for the role %s, and this is a %s: release a build of that role", r, r.Role, from.Role)
-	case !r.IsFor(from.Role, from.Name):
+	case r.Arch != from.Arch:
+		return problem.Errorf("%s is for %s, and this node is %s", r, r.Arch, from.Arch).WithRemedy("release a build with --arch=%s", from.Arch)
+	case !r.IsFor(from):
 		return fmt.Errorf("%s is of the blueprint %s, and this node of %s: release that one, or give 'imgbuild release create' --replaces %[3]s",
 			r, r.Name, from.Name)
-	case r.Distro != from.Distro || r.Arch != from.Arch:
-		return problem.Errorf("%s is %s for %s, and this node runs %s for %s", r, r.Distro, r.Arch, from.Distro, from.Arch).WithRemedy("re-image it")
+	case r.Distro != from.Distro:
+		return problem.Errorf("%s is %s, and this node runs %s", r, r.Distro, from.Distro).WithRemedy("re-image it")
 	case r.Sequence <= from.Sequence:
 		return problem.Errorf("%s is no newer than %s, which this node runs", r, from).
 			WithRemedy("use 'imgbuild upgrade rollback', or release the old build again")

@@ -98,9 +98,9 @@ type Delta struct {
 
 func (r Release) String() string { return fmt.Sprint("release ", r.Sequence) }
 
-// IsFor reports whether a node of that role and blueprint takes the release.
-func (r Release) IsFor(role nodeconfig.Role, name string) bool {
-	return r.Role == role && (r.Name == name || slices.Contains(r.Replaces, name))
+// IsFor reports whether a node that runs an OS takes the release, by its role, architecture and blueprint.
+func (r Release) IsFor(node OS) bool {
+	return r.Role == node.Role && r.Arch == node.Arch && (r.Name == node.Name || slices.Contains(r.Replaces, node.Name))
 }
 
 // DeltaFrom returns the delta for a node that has a commit.

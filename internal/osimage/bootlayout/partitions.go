@@ -1,12 +1,16 @@
 package bootlayout
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 
 	"imgbuild/internal/osimage/configarea"
+	"imgbuild/internal/sys/command"
 )
 
 // Units of a disk.
@@ -19,6 +23,9 @@ const (
 
 // ConfigPartitionName is what tools find that partition by.
 const ConfigPartitionName = "imgbuild-config"
+
+// ESPName is the name of the EFI system partition.
+const ESPName = "EFI-SYSTEM"
 
 const (
 	espSize = 64 * Mebibyte
@@ -46,7 +53,7 @@ type Disk struct {
 var biosPartition = Partition{Name: "BIOS-BOOT", kind: "21686148-6449-6E6F-744E-656564454649", Size: Mebibyte}
 
 func espPartition(size int64) Partition {
-	return Partition{Name: "EFI-SYSTEM", kind: "C12A7328-F81F-11D2-BA4B-00A0C93EC93B", Size: size}
+	return Partition{Name: ESPName, kind: "C12A7328-F81F-11D2-BA4B-00A0C93EC93B", Size: size}
 }
 
 func rootPartition(used int64) Partition {
@@ -75,16 +82,36 @@ func place(partitions map[int]Partition) Disk {
 	return Disk{partitions, end + Mebibyte}
 }
 
-// Script returns the table for sfdisk. id gives a UUID for each purpose.
-func (d Disk) Script(id func(purpose string) string) string {
+// WriteTable writes the partition table to a disk with sectors of that size. id gives a UUID for each purpose.
+func (d Disk) WriteTable(ctx context.Context, path string, sectorSize int64, id func(purpose string) string, forBIOS bool) error {
 	var script strings.Builder
 	fmt.Fprintf(&script, "label: gpt\nlabel-id: %s\n", id("disk"))
 	for _, number := range slices.Sorted(maps.Keys(d.Partitions)) {
 		p := d.Partitions[number]
 		fmt.Fprintf(&script, "part%d : start=%d, size=%d, type=%s, uuid=%s, name=%s\n",
-			number, p.Start/SectorSize, p.Size/SectorSize, p.kind, id(p.Name+" partition"), p.Name)
+			number, p.Start/sectorSize, p.Size/sectorSize, p.kind, id(p.Name+" partition"), p.Name)
 	}
-	return script.String()
+	err := command.Feed(ctx, script.String(), "sfdisk", "--quiet", "--no-reread", "--no-tell-kernel", "--wipe=never", "--wipe-partitions=never", path)
+	if err != nil || !forBIOS {
+		return err
+	}
+	return MarkBootable(path)
+}
+
+// MarkBootable is for a BIOS that starts only a disk with the boot flag in its MBR. Some UEFI firmware ignores a disk
+// with that flag on the protective entry. So it goes on a second entry, which has no type and covers only the MBR.
+func MarkBootable(path string) error {
+	const secondEntryAt = 462
+	disk, err := os.OpenFile(path, os.O_RDWR, 0)
+	if err != nil {
+		return err
+	}
+	entry := make([]byte, 16)
+	if _, err = disk.ReadAt(entry, secondEntryAt); err == nil && slices.Max(entry) == 0 {
+		_, err = disk.WriteAt([]byte{0x80, 0, 1, 0, 0, 0, 1, 0, 0, 0, 0, 0, 1, 0, 0, 0}, secondEntryAt)
+		err = errors.Join(err, disk.Sync())
+	}
+	return errors.Join(err, disk.Close())
 }
 
 // MakeExt4 returns the arguments of mkfs.ext4 that fill this part of disk with a copy of dir.

@@ -1,7 +1,12 @@
 // Package distro is all that the builder and the agent need to know about the bases' differences.
 package distro
 
-import "strings"
+import (
+	"slices"
+	"strings"
+
+	"imgbuild/internal/osimage/cpuarch"
+)
 
 // The bases.
 const (
@@ -25,13 +30,18 @@ type Facts struct {
 	// SystemCAs matches the OS's own.
 	CADir, SystemCAs string
 	UpdateCAs        []string
-	// KernelArgs come before a blueprint's. They put the screen last, as a serial port may be absent, and reboot on a panic.
-	KernelArgs []string
+	// rootArgs are the kernel arguments that this family alone needs.
+	rootArgs []string
+}
+
+// KernelArgs come before a blueprint's. They put the screen last, as a serial port may be absent, and reboot on a panic.
+func (f Facts) KernelArgs(arch string) []string {
+	return slices.Concat(f.rootArgs, []string{"console=" + cpuarch.Of(arch).SerialConsole + ",115200", "console=tty0", "panic=10"})
 }
 
 // Of returns the facts of a base. Any other name is taken for Debian.
 func Of(name string) Facts {
-	kernelArgs := []string{"console=ttyS0,115200", "console=tty0", "panic=10"}
+
 	if strings.HasPrefix(name, "fedora-") || strings.HasPrefix(name, "centos-") {
 		return Facts{
 			RPM:            true,
@@ -39,14 +49,13 @@ func Of(name string) Facts {
 			CADir:          "/etc/pki/ca-trust/source/anchors",
 			SystemCAs:      "/usr/share/pki/ca-trust-source/*.p11-kit",
 			UpdateCAs:      []string{"update-ca-trust", "extract"},
-			KernelArgs:     kernelArgs,
 		}
 	}
 	return Facts{
 		CADir:     "/usr/local/share/ca-certificates",
 		SystemCAs: "/usr/share/ca-certificates/*/*",
 		// Without --fresh, the links to a removed certificate would stay.
-		UpdateCAs:  []string{"update-ca-certificates", "--fresh"},
-		KernelArgs: append([]string{"rw", "quiet"}, kernelArgs...),
+		UpdateCAs: []string{"update-ca-certificates", "--fresh"},
+		rootArgs:  []string{"rw", "quiet"},
 	}
 }

@@ -15,6 +15,7 @@ import (
 
 	"imgbuild/internal/osimage/distro"
 	"imgbuild/internal/sys/atomicfile"
+	"imgbuild/internal/sys/fileio"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -33,12 +34,15 @@ const (
 )
 
 // Paths are all the files that Write may write.
-var Paths = append([]string{bondFile, portsByNameFile, portsByMACFile, vlanFile, trunkFile, addressFile}, keyfilePaths()...)
+var Paths = append([]string{bondFile, portsByNameFile, portsByMACFile, vlanFile, trunkFile, addressFile, WiFiFile}, keyfilePaths()...)
 
 // Reload returns the command that has a running system read the files again.
-func Reload(facts distro.Facts) []string {
+func Reload(root string, facts distro.Facts) []string {
 	if facts.NetworkManager { // A reload would leave an interface on the connection that it has.
 		return []string{"sh", "-c", "nmcli general reload conf && nmcli connection reload && nmcli networking off && nmcli networking on"}
+	}
+	if fileio.Exists(root, WiFiFile) {
+		return []string{"sh", "-c", "networkctl reload && systemctl restart --all '" + wifiUnits + "'"}
 	}
 	return []string{"networkctl", "reload"}
 }
@@ -94,6 +98,8 @@ func Write(root string, facts distro.Facts, n nodeconfig.Network, firstLink func
 			continue
 		case text == nil:
 			err = os.Remove(path)
+		case name == WiFiFile:
+			_, err = fileio.Keep(path, text, 0o600)
 		default:
 			err = atomicfile.Write(path, text, mode)
 		}
@@ -102,7 +108,10 @@ func Write(root string, facts distro.Facts, n nodeconfig.Network, firstLink func
 			return true, err
 		}
 	}
-	return changed, nil
+	if changed {
+		err = ForgetRanks(root)
+	}
+	return changed, err
 }
 
 func render(n nodeconfig.Network, firstLink func() string) map[string][]byte {
@@ -120,6 +129,10 @@ func render(n nodeconfig.Network, firstLink func() string) map[string][]byte {
 		files[path] = text.Bytes()
 	}
 	top := matchWired
+	if n.WiFiSSID != "" {
+		add(WiFiFile, "wifi.conf", "")
+		top = matchWireless
+	}
 	switch {
 	case len(n.Bond) > 0:
 		add(bondFile, "bond.netdev", "")
@@ -129,6 +142,7 @@ func render(n nodeconfig.Network, firstLink func() string) map[string][]byte {
 		top = "Name=uplink"
 	case n.Interface != "":
 		top = matchOne(n.Interface)
+	case n.WiFiSSID != "":
 	case n.Address != "" || n.VLAN != 0:
 		if mac := firstLink(); mac != "" {
 			top = matchOne(mac)
@@ -153,7 +167,7 @@ func matchOne(port string) string {
 // matchPorts needs a file for each kind of port, as a file matches only what meets all its keys.
 func matchPorts(ports []string) map[string]string {
 	if ports[0] == allPorts {
-		return map[string]string{portsByNameFile: matchWired}
+		return map[string]string{portsByNameFile: matchWired + "\nDriver=!" + strings.Join(managementDrivers, " ")}
 	}
 	matches := map[string]string{}
 	for _, port := range ports {

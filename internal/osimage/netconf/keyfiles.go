@@ -24,6 +24,8 @@ type connection struct {
 	Name, MAC, Parent string
 	// Many is for every wired interface at once, and Port for one of the bond's.
 	Many, Port bool
+	// NotDrivers lists the drivers whose cards it leaves alone.
+	NotDrivers []string
 	Families   []family
 }
 
@@ -51,6 +53,9 @@ func Keyfiles(n nodeconfig.Network, firstLink func() string) (map[string][]byte,
 	if IsDefault(n) {
 		return files, nil
 	}
+	if n.WiFiSSID != "" {
+		return nil, problem.New("an RPM base has no Wi-Fi settings", "use debian-13")
+	}
 	parsed := template.Must(template.New("").Parse(keyfileTemplate))
 	add := func(c connection) {
 		var text bytes.Buffer
@@ -66,6 +71,9 @@ func Keyfiles(n nodeconfig.Network, firstLink func() string) (map[string][]byte,
 	for index, port := range n.Bond {
 		c := wired(port)
 		c.ID, c.Port, c.Many = portID(index), true, port == allPorts
+		if c.Many {
+			c.NotDrivers = managementDrivers
+		}
 		add(c)
 		top = connection{Type: "bond", Name: "uplink"}
 	}

@@ -21,7 +21,7 @@ const (
 
 // IsDefault reports whether the settings leave every interface to DHCP.
 func IsDefault(n nodeconfig.Network) bool {
-	return n.Address == "" && n.VLAN == 0 && len(n.Bond)+len(n.DNS)+len(n.Search) == 0
+	return n.Address+n.WiFiSSID == "" && n.VLAN == 0 && len(n.Bond)+len(n.DNS)+len(n.Search) == 0
 }
 
 // Check returns the settings in their normal form. The Field of each problem is the key in a
@@ -60,6 +60,9 @@ func Check(n nodeconfig.Network) (nodeconfig.Network, problem.List) {
 	one("interface", &n.Interface, Interface)
 	one("node_cidr", &n.NodeCIDR, NodeCIDR)
 	one("bond_mode", &n.BondMode, bondMode)
+	one("wifi_ssid", &n.WiFiSSID, wifiSSID)
+	one("wifi_password", &n.WiFiPassword, wifiPassword)
+	one("wifi_country", &n.WiFiCountry, wifiCountry)
 	n.DNS, n.Bond = each("dns", n.DNS, IP), each("bond", n.Bond, Interface)
 	n.Search = each("search", n.Search, searchDomain)
 	report("gateway", Route(n.Address, n.Gateway))
@@ -76,6 +79,9 @@ func Check(n nodeconfig.Network) (nodeconfig.Network, problem.List) {
 	refuse(n.Interface != "" && IsDefault(n), "interface", "nothing is set for this interface", "add address or vlan, or remove it to use DHCP on all")
 	refuse(n.BondMode != "" && len(n.Bond) == 0, "bond_mode", "there is no bond", "add bond, or remove the mode")
 	refuse(all && len(n.Bond) > 1, "bond", `"all" stands for every wired interface`, "give it alone, or list the interfaces")
+	refuse(n.WiFiSSID == "" && n.WiFiPassword+n.WiFiCountry != "", "wifi_ssid", "the wireless network has no name", "add wifi_ssid")
+	refuse(n.WiFiSSID != "" && n.WiFiPassword == "", "wifi_ssid", "a node joins no open network", "add wifi_password")
+	refuse(n.WiFiSSID != "" && (n.VLAN != 0 || len(n.Bond) > 0), "wifi_ssid", "Wi-Fi has no VLANs and no bonds", "remove vlan and bond")
 	if all {
 		n.Bond = []string{allPorts}
 	}
@@ -115,6 +121,9 @@ func Overlay(n, over nodeconfig.Network) nodeconfig.Network {
 	}
 	if len(over.Search) > 0 {
 		n.Search = over.Search
+	}
+	if over.WiFiSSID != "" {
+		n.WiFiSSID, n.WiFiPassword, n.WiFiCountry = over.WiFiSSID, over.WiFiPassword, over.WiFiCountry
 	}
 	switch {
 	case len(over.Bond) > 0:

@@ -30,6 +30,8 @@ func TestFilesFollowTheSettings(t *testing.T) {
 		{nodeconfig.Network{DNS: []string{"192.0.2.3"}}, map[string]string{addressFile: "UseDNS=no"}},
 		{nodeconfig.Network{Search: []string{"Corp.local.", "example.com"}},
 			map[string]string{addressFile: "Domains=corp.local\nDomains=example.com\nDHCP=yes"}},
+		{nodeconfig.Network{WiFiSSID: `"a"`, WiFiPassword: ` a"b#c\ d `, WiFiCountry: "uk", Address: "192.0.2.2/24"}, map[string]string{
+			addressFile: matchWireless, WiFiFile: "country=GB\n\nnetwork={\n\tssid=226122\n"}},
 		{nodeconfig.Network{NodeCIDR: "192.0.2.0/24"}, nil},
 	} {
 		for _, wantChange := range []bool{true, false} {
@@ -48,13 +50,15 @@ func TestFilesFollowTheSettings(t *testing.T) {
 
 func TestBadSettingsAreNamedAndNeverWritten(t *testing.T) {
 	for key, networks := range map[string][]nodeconfig.Network{
-		"vlan":      {{VLAN: 4095}, {VLAN: -1}},
-		"gateway":   {{Gateway: "192.0.2.1"}, {Address: "192.0.2.2/24", Gateway: "192.0.3.1"}},
-		"interface": {{Interface: "eno1"}, {Interface: "eno1", Bond: []string{"all"}}, {VLAN: 2, Interface: "a\n[Link]"}},
-		"bond":      {{Bond: []string{"all", "eno1"}}, {Bond: []string{"en*"}}},
-		"bond_mode": {{BondMode: "802.3ad"}, {Bond: []string{"all"}, BondMode: "fast"}},
-		"search":    {{Search: []string{"a.example b.example"}}, {Search: []string{"192.0.2.3"}}, {Search: []string{"a\nDHCP=no"}}},
-		"dns":       {{DNS: []string{"192.0.2.3\nDHCP=no"}}},
+		"vlan":          {{VLAN: 4095}, {VLAN: -1}},
+		"gateway":       {{Gateway: "192.0.2.1"}, {Address: "192.0.2.2/24", Gateway: "192.0.3.1"}},
+		"interface":     {{Interface: "eno1"}, {Interface: "eno1", Bond: []string{"all"}}, {VLAN: 2, Interface: "a\n[Link]"}},
+		"bond":          {{Bond: []string{"all", "eno1"}}, {Bond: []string{"en*"}}},
+		"bond_mode":     {{BondMode: "802.3ad"}, {Bond: []string{"all"}, BondMode: "fast"}},
+		"search":        {{Search: []string{"a.example b.example"}}, {Search: []string{"192.0.2.3"}}, {Search: []string{"a\nDHCP=no"}}},
+		"wifi_ssid":     {{WiFiSSID: "open"}, {WiFiPassword: "long enough"}, {WiFiSSID: "a", WiFiPassword: "long enough", VLAN: 2}},
+		"wifi_password": {{WiFiSSID: "a", WiFiPassword: "short"}, {WiFiSSID: "a", WiFiPassword: "long enough\"\n}"}},
+		"dns":           {{DNS: []string{"192.0.2.3\nDHCP=no"}}},
 	} {
 		for _, network := range networks {
 			if _, problems := Check(network); len(problems) != 1 || problems[0].Field != key {

@@ -103,7 +103,7 @@ func Run(ctx context.Context, request Request, display *progress.Display) ([]Ima
 			}
 		}
 	}
-	guests, err := findGuests()
+	guests, err := findGuests(request.Arch)
 	if err != nil {
 		return nil, err
 	}
@@ -117,10 +117,10 @@ func Run(ctx context.Context, request Request, display *progress.Display) ([]Ima
 		return s.runRPM(ctx, request, configs, guests)
 	}
 	// These would otherwise stop the build after its slow steps.
-	if err := errors.Join(request.makeOutput(), sandbox.Check(ctx)); err != nil {
+	if err := errors.Join(request.makeOutput(), sandbox.Check(ctx, request.Arch)); err != nil {
 		return nil, err
 	}
-	pinned, err := s.lock(ctx, lockUse{path: request.Lock, uses: request.uses(), frozen: request.Frozen})
+	pinned, err := s.lock(ctx, lockUse{path: request.Lock, uses: request.uses(bp), frozen: request.Frozen})
 	if err != nil {
 		return nil, err
 	}
@@ -162,10 +162,13 @@ func Run(ctx context.Context, request Request, display *progress.Display) ([]Ima
 }
 
 func (r Request) path(format string) string {
-	return filepath.Join(r.Output, string(r.Role)+image.Suffix(format))
+	return filepath.Join(r.Output, image.BaseName(r.Role, r.Arch)+image.Suffix(format))
 }
 
-func (r Request) uses() (uses []debian.Use) {
+func (r Request) uses(bp *blueprint.Blueprint) (uses []debian.Use) {
+	if bp.Board != "" {
+		uses = append(uses, debian.Board)
+	}
 	if r.Role == nodeconfig.ControlPlane {
 		uses = append(uses, debian.ControlPlane)
 	}
@@ -183,6 +186,11 @@ func checkInput(request *Request) (*blueprint.Blueprint, map[string]personalize.
 	var problems problem.List
 	bp, err := request.load()
 	problems.Add(err)
+	if err == nil {
+		request.Arch = archOf(bp)
+		bp.Architecture = request.Arch
+		problems.Add(request.checkArchitecture())
+	}
 	if err == nil && isRPM(bp) {
 		request.Site.Base = ignition.RPM
 		problems.Add(rpmostree.Check(bp, request.Formats))
@@ -266,6 +274,7 @@ func (s *session) compose(ctx context.Context, request Request, format string, p
 	info := image.Info{
 		Commit: system.Commit, Image: node.Image, SealingKey: request.sealingKeyID(),
 		Units: system.Contents.Units, Users: system.Contents.Users, Groups: system.Contents.Groups, Paths: system.Contents.Paths,
+		DriversWithoutFirmware: base.DriversWithoutFirmware,
 	}
 	packages := slices.Concat(debian.WithoutReplaced(pinned.Debian).System, pinned.Debian.Kernel, pinned.Debian.Firmware)
 	if request.Role == nodeconfig.ControlPlane {
@@ -284,6 +293,11 @@ func (s *session) compose(ctx context.Context, request Request, format string, p
 		}
 	}
 	maker := media.Maker{Cache: s.cache, Progress: s.progress, Tools: base.Tools, System: system.Sysroot, Info: info}
+	if board := s.blueprint.Board; board != "" && format != image.OSTree {
+		if maker.Board, err = builder.BoardFirmware(ctx, board); err != nil {
+			return maker, err
+		}
+	}
 	if format == image.PXE {
 		maker.Info.KernelArgs = system.KernelArgs
 		maker.Loaders, err = builder.NetworkLoaders(ctx)

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"imgbuild/internal/osimage/cpuarch"
 	"imgbuild/internal/osimage/distro"
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/build/debian"
@@ -31,14 +32,18 @@ func (s *session) complete(ctx context.Context, file string, pinned lock.Lock, u
 	var packages []string
 	if !distro.Of(pinned.Distro).RPM {
 		pinned.Debian = debian.MergeVMwareSet(pinned.Debian)
-		packages = debian.Missing(pinned.Debian, arch, use.uses...)
+		packages = debian.Missing(pinned.Debian, s.arch, use.uses...)
 	}
 	programs := kubebin.Missing(pinned.Kubernetes)
-	if len(packages)+len(programs) == 0 {
+	var tools []string
+	if s.needsCrossTools() && len(pinned.Debian.CrossTools) == 0 {
+		tools = []string{"the build tools for an " + cpuarch.Host + " host"}
+	}
+	if len(packages)+len(programs)+len(tools) == 0 {
 		return pinned, nil
 	}
-	lacks := "the lock lacks " + strings.Join(slices.Concat(packages, programs), ", ") + ", which this release needs"
-	if lost, ok := debian.LostWithout(packages); use.frozen && ok && len(programs) == 0 {
+	lacks := "the lock lacks " + strings.Join(slices.Concat(packages, programs, tools), ", ") + ", which this release needs"
+	if lost, ok := debian.LostWithout(packages); use.frozen && ok && len(programs)+len(tools) == 0 {
 		s.progress.Notice(fmt.Sprintf("%s: the lock lacks %s, and --frozen forbids a change, so the image goes without %s: "+
 			"run 'imgbuild lock' with the same --blueprint and --lock, which keeps every pin", file, strings.Join(packages, ", "), strings.Join(lost, ", ")))
 		return pinned, nil
@@ -52,6 +57,9 @@ func (s *session) complete(ctx context.Context, file string, pinned lock.Lock, u
 	if len(packages) > 0 {
 		pinned.Debian, err = s.archive.Complete(ctx, pinned.Debian)
 	}
+	if err == nil && len(tools) > 0 {
+		pinned.Debian.CrossTools, err = s.resolveCrossTools(ctx)
+	}
 	if err == nil {
 		pinned.Kubernetes, err = kubebin.Complete(ctx, s.cache, pinned.Kubernetes, s.kubernetesRequest())
 	}
@@ -60,11 +68,14 @@ func (s *session) complete(ctx context.Context, file string, pinned lock.Lock, u
 	} else if err != nil {
 		return pinned, fmt.Errorf("%s: %s: %w", file, lacks, err)
 	}
-	if err := pinned.Write(file); err != nil {
-		if use.mustSave {
-			return pinned, err
-		}
-		s.progress.Notice(fmt.Sprintf("the additions hold for this build only (%v): run 'imgbuild lock' where the file can be written", err))
+	return pinned, s.saveAdditions(file, pinned, use)
+}
+
+func (s *session) saveAdditions(file string, pinned lock.Lock, use lockUse) error {
+	err := pinned.Write(file)
+	if err == nil || use.mustSave {
+		return err
 	}
-	return pinned, nil
+	s.progress.Notice(fmt.Sprintf("the additions hold for this build only (%v): run 'imgbuild lock' where the file can be written", err))
+	return nil
 }

@@ -4,6 +4,8 @@ import (
 	"strings"
 	"testing"
 
+	"imgbuild/internal/osimage/cpuarch"
+	"imgbuild/pkg/blueprint"
 	"imgbuild/pkg/internal/build/debian"
 	"imgbuild/pkg/internal/build/kubebin"
 	"imgbuild/pkg/internal/build/lock"
@@ -13,12 +15,12 @@ import (
 // lockWithout has every package and program that a worker needs, but for the named packages.
 func lockWithout(names string) lock.Lock {
 	var packages []lock.Package
-	for _, name := range debian.Missing(lock.Debian{}, arch) {
+	for _, name := range debian.Missing(lock.Debian{}, cpuarch.AMD64) {
 		if !strings.Contains(names, " "+name+" ") {
 			packages = append(packages, lock.Package{Name: name})
 		}
 	}
-	pinned := lock.Lock{Debian: lock.Debian{System: packages, Tools: packages, Parts: packages, Firmware: packages}}
+	pinned := lock.Lock{Debian: lock.Debian{System: packages, Tools: packages, Parts: packages, Firmware: packages, CrossTools: packages}}
 	for _, name := range kubebin.Missing(lock.Kubernetes{}) {
 		pinned.Kubernetes.Programs = append(pinned.Kubernetes.Programs, lock.Program{Name: name})
 	}
@@ -27,8 +29,8 @@ func lockWithout(names string) lock.Lock {
 
 func TestFrozenLockFromBeforeAppArmorStillBuilds(t *testing.T) {
 	var said strings.Builder
-	s := &session{progress: progress.New(&said)}
-	earlier := lockWithout(" apparmor linux-sysctl-defaults tzdata-legacy open-vm-tools ")
+	s := &session{arch: cpuarch.AMD64, blueprint: &blueprint.Blueprint{}, progress: progress.New(&said)}
+	earlier := lockWithout(" apparmor linux-sysctl-defaults tzdata-legacy open-vm-tools intel-microcode shim-helpers-amd64-signed ")
 	earlier.Debian.VMware = []lock.Package{{Name: "open-vm-tools"}}
 	if _, err := s.complete(t.Context(), "old.lock", earlier, lockUse{frozen: true}); err != nil {
 		t.Fatal(err)

@@ -35,9 +35,11 @@ func (s *session) debianPackages(ctx context.Context, request Request, format st
 	}
 	if format == image.PXE {
 		partial = append(partial, sets.Netboot...)
-	} else if format != image.OSTree {
-		partial = append(partial, debian.BootLoaders(pinned)...)
 	}
+	if s.blueprint.Board == "" {
+		sets.Boards = nil
+	}
+	partial = slices.Concat(partial, debian.BootLoaders(pinned), sets.Boards)
 	var forSealing []lock.Package
 	if request.Sealed {
 		forSealing = slices.Concat(sets.Sealed, debian.SealedBootLoader(pinned))
@@ -51,7 +53,8 @@ func (s *session) debianPackages(ctx context.Context, request Request, format st
 		}
 	}
 	// Roles and formats differ in few packages, so one answer serves them all.
-	shipped := slices.Concat(sets.System, sets.Kernel, sets.Firmware, sets.Initramfs, sets.Parts, sets.ControlPlane, sets.Netboot, debian.BootLoaders(pinned), forSealing)
+	shipped := slices.Concat(sets.System, sets.Kernel, sets.Firmware, sets.Initramfs, sets.Parts, sets.ControlPlane, sets.Netboot, sets.Boards,
+		debian.BootLoaders(pinned), forSealing)
 	sources, err := (&debian.Builder{Cache: s.cache, Progress: s.progress, Archive: s.archive, Lock: pinned}).SourcesOf(ctx, shipped)
 	var packages []sbom.Package
 	for i, pkg := range all {

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"imgbuild/internal/testutil/testneed"
+	"imgbuild/pkg/blueprint"
 	"imgbuild/pkg/internal/build/sbom"
 	"imgbuild/pkg/internal/image"
 	"imgbuild/pkg/internal/output"
@@ -49,11 +50,11 @@ type lastStage struct {
 
 func newLastStage(t *testing.T, format string) lastStage {
 	t.Setenv("XDG_CACHE_HOME", t.TempDir())
-	s, err := newSession(nil, progress.New(io.Discard))
+	s, err := newSession(&blueprint.Blueprint{}, progress.New(io.Discard))
 	must(t, err)
 	t.Cleanup(func() { _ = s.cache.Close() })
 	stage := lastStage{T: t, session: s, blank: t.TempDir(),
-		image: Request{Source: Source{Role: nodeconfig.Worker}, Output: t.TempDir()}.plan(format, true),
+		image: Request{Source: Source{Role: nodeconfig.Worker, Arch: "amd64"}, Output: t.TempDir()}.plan(format, true),
 		info:  image.Info{Commit: "c0ffee", Image: nodeconfig.Image{Role: nodeconfig.Worker, Name: "worker", Release: "1"}}}
 	files, err := image.ISOFiles(stage.info)
 	must(t, err)
@@ -207,7 +208,7 @@ func TestARebuildNeedsNoForceUntilTheOutputIsUsed(t *testing.T) {
 	} {
 		t.Run(format, func(t *testing.T) {
 			s := newLastStage(t, format)
-			request := Request{Source: Source{Role: nodeconfig.Worker}, Output: filepath.Dir(s.image.Path)}
+			request := Request{Source: Source{Role: nodeconfig.Worker, Arch: "amd64"}, Output: filepath.Dir(s.image.Path)}
 			build := func(config string) error {
 				outputs := request.outputs(format, nodeconfig.Config{})
 				return s.session.deliver(t.Context(), &s.image, delivery{blank: s.blank, info: s.info, ignition: []byte(config), outputs: outputs})
@@ -239,7 +240,7 @@ func wantRefusal(t *testing.T, outputs []output.Output, phrase string) {
 // An image of an RPM base and a compressed disk cannot describe themselves.
 func TestAnOpaqueImageIsKnownByItsChecksums(t *testing.T) {
 	shop, other := inCluster("sha256:5"), inCluster("sha256:6")
-	request := Request{Source: Source{Role: nodeconfig.Worker}, Output: t.TempDir(), Compress: true, cluster: shop.Join.CAPins}
+	request := Request{Source: Source{Role: nodeconfig.Worker, Arch: "amd64"}, Output: t.TempDir(), Compress: true, cluster: shop.Join.CAPins}
 	built := request.plan(image.Raw, true)
 	must(t, os.WriteFile(built.Path, []byte("as osbuild made it"), 0o644))
 	must(t, writeRecords(t.Context(), built, "", sbom.Contents{}))
@@ -265,7 +266,7 @@ func TestAManifestBelongsToTheClusterOfItsConfig(t *testing.T) {
 		nodeconfig.ConfigPath, encode(node))
 	manifest := fmt.Appendf(nil, `{"version":"2","pipelines":[],"sources":{"org.osbuild.inline":{"items":{"sha256:1":{"data":%q}}}}}`,
 		encode(config))
-	request := Request{Source: Source{Role: nodeconfig.Worker}, Output: t.TempDir(), ManifestOnly: true}
+	request := Request{Source: Source{Role: nodeconfig.Worker, Arch: "amd64"}, Output: t.TempDir(), ManifestOnly: true}
 	must(t, os.WriteFile(request.path(image.Raw)+manifestSuffix, manifest, 0o600))
 	must(t, output.PrepareAll(request.outputs(image.Raw, shop)...))
 	wantRefusal(t, request.outputs(image.Raw, other), "manifest of another cluster")

@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"imgbuild/internal/osimage/cpuarch"
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/build/debian"
 	"imgbuild/pkg/internal/build/rpmostree"
@@ -34,10 +35,10 @@ func Doctor(ctx context.Context) []Finding {
 		{"programs", func() (string, error) { return "apt, dpkg and tar", debian.CheckPrograms() }},
 		{"archive key", func() (string, error) { return "Debian 13's signature can be verified", debian.CheckKeyring() }},
 		{"guest programs", func() (string, error) {
-			dir, err := findGuests()
-			return string(dir), err
+			dir, err := findGuests(cpuarch.Host)
+			return dir.Folder, err
 		}},
-		{"user namespaces", func() (string, error) { return "a build sandbox starts", sandbox.Check(ctx) }},
+		{"user namespaces", func() (string, error) { return "a build sandbox starts", sandbox.Check(ctx, cpuarch.Host) }},
 		{"cache", checkCache},
 		{"memory", checkMemory},
 	})

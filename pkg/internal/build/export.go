@@ -43,20 +43,22 @@ func Downloads(ctx context.Context, store *cache.Cache, lockFile string, display
 		}
 		digests = append(digests, digest)
 	}
-	for _, pkg := range pinned.Debian.All() {
-		take(pkg.Name, pkg.SHA256)
-	}
-	for _, program := range pinned.Kubernetes.Programs {
-		take(program.Name, program.SHA256)
-	}
-	for _, image := range pinned.Containers {
-		parts, err := container.Blobs(ctx, store, image)
-		if err != nil {
-			return nil, err
-		} else if parts == nil {
-			missing = append(missing, image.Name)
+	for _, section := range pinned.Sections() {
+		for _, pkg := range section.Debian.Downloads() {
+			take(pkg.Name, pkg.SHA256)
 		}
-		digests = append(digests, parts...)
+		for _, program := range section.Kubernetes.Programs {
+			take(program.Name, program.SHA256)
+		}
+		for _, image := range section.Containers {
+			parts, err := container.Blobs(ctx, store, image)
+			if err != nil {
+				return nil, err
+			} else if parts == nil {
+				missing = append(missing, image.Name)
+			}
+			digests = append(digests, parts...)
+		}
 	}
 	if len(missing) > 0 {
 		return nil, problem.Problem{File: file, Remedy: "run 'imgbuild lock' with this lock and its --blueprint, which downloads them",

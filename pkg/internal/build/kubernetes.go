@@ -17,7 +17,7 @@ import (
 // kubernetesRequest is what the blueprint asks for.
 func (s *session) kubernetesRequest() kubebin.Request {
 	wanted := s.blueprint.Kubernetes
-	return kubebin.Request{Version: wanted.Version, Source: cmp.Or(wanted.Source, kubebin.DefaultSource(wanted.Version)), Arch: arch}
+	return kubebin.Request{Version: wanted.Version, Source: cmp.Or(wanted.Source, kubebin.DefaultSource(wanted.Version)), Arch: s.arch}
 }
 
 // updatedKubernetes is what an update takes in place of pinned. named is a version from the command line, if any.

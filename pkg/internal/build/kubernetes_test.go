@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"imgbuild/internal/osimage/cpuarch"
 	"imgbuild/internal/stack"
 	"imgbuild/internal/testutil/released"
 	"imgbuild/internal/testutil/testneed"
@@ -25,7 +26,7 @@ func sessionWith(t *testing.T, keys string, said *strings.Builder) *session {
 	testneed.Must(t, os.WriteFile(path, []byte("[kubernetes]\n"+keys), 0o644))
 	bp, err := blueprint.Load(nodeconfig.Worker, path)
 	testneed.Must(t, err)
-	return &session{blueprint: bp, progress: progress.New(said)}
+	return &session{arch: cpuarch.AMD64, blueprint: bp, progress: progress.New(said)}
 }
 
 func TestReleasedLockKeepsItsKubernetesUnlessTheBlueprintNamesAnother(t *testing.T) {

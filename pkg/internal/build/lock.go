@@ -46,15 +46,21 @@ func Lock(ctx context.Context, source Source, options LockOptions, display *prog
 	defer s.cache.Close()
 	s.options, s.registries = options, source.registries()
 	var pinned lock.Lock
-	if options.Update {
-		pinned, err = s.update(ctx, path, source)
-	} else {
-		pinned, err = s.lock(ctx, lockUse{path: path, uses: []debian.Use{debian.ControlPlane, debian.Netboot, debian.Sealed}, mustSave: true})
+	for _, arch := range s.archesOf(path) {
+		s := s.forArch(arch)
+		if options.Update {
+			pinned, err = s.update(ctx, path, source)
+		} else {
+			pinned, err = s.lock(ctx, lockUse{path: path, uses: []debian.Use{debian.ControlPlane, debian.Netboot, debian.Sealed, debian.Board}, mustSave: true})
+		}
+		if err == nil {
+			err = s.download(ctx, pinned)
+		}
+		if err != nil {
+			return path, pinned, err
+		}
 	}
-	if err != nil {
-		return path, pinned, err
-	}
-	return path, pinned, s.download(ctx, pinned)
+	return path, pinned.AsStored(), nil
 }
 
 // lock returns the lock in the user's file, and writes that file if it is missing.
@@ -66,7 +72,7 @@ func (s *session) lock(ctx context.Context, use lockUse) (lock.Lock, error) {
 			return lock.Lock{}, problem.Problem{File: file, Cause: "there is no such lock, and --frozen needs one",
 				Remedy: "make it with 'imgbuild lock', or name another file with --lock"}
 		}
-		pinned, err := s.resolve(ctx, s.kubernetesRequest())
+		pinned, err := s.resolve(ctx, s.kubernetesRequest(), nil)
 		s.noteEnd(pinned.Kubernetes)
 		if err != nil || path == "" {
 			return pinned, err
@@ -81,14 +87,26 @@ func (s *session) lock(ctx context.Context, use lockUse) (lock.Lock, error) {
 	if err != nil {
 		return pinned, err
 	}
+	if pinned.Arch != s.arch {
+		return s.addArchitecture(ctx, file, pinned, use)
+	}
 	s.noteAge(pinned.Created)
 	s.noteEnd(pinned.Kubernetes)
 	return s.complete(ctx, file, pinned, use)
 }
 
+// readSection returns the file's lock for the session's architecture, or else that of another.
+func (s *session) readSection(file string) (lock.Lock, error) {
+	stored, err := lock.Read(file)
+	if own, found := stored.For(s.arch); found {
+		return own, err
+	}
+	return stored, err
+}
+
 // readLock refuses a lock that was made for another base, or for other packages or containers.
 func (s *session) readLock(file string) (lock.Lock, error) {
-	pinned, err := lock.Read(file)
+	pinned, err := s.readSection(file)
 	if err != nil {
 		return pinned, err
 	}
@@ -108,7 +126,7 @@ func (s *session) fits(pinned lock.Lock) bool {
 	asked := slices.ContainsFunc([]string{"", kubebin.Upstream, kubebin.CondaForge, kubebin.Directory}, func(source string) bool {
 		return pinned.Request == requestOf(s.blueprint, pinned.Kubernetes.Version, source)
 	})
-	return asked && pinned.Arch == arch && len(pinned.Containers) == len(s.blueprint.Containers)
+	return asked && len(pinned.Containers) == len(s.blueprint.Containers)
 }
 
 // checkKubernetes refuses a lock with another Kubernetes than the blueprint asks for. One that names no version takes the lock's.

@@ -17,10 +17,10 @@ import (
 var bootPrograms = payload.Programs{{Name: guest.Boot.File, Guest: guest.Boot}, {Name: guest.Ignition.File, Guest: guest.Ignition}}
 
 // findGuests fails early, unless imgbuild has all that any image needs.
-func findGuests() (guest.Dir, error) {
+func findGuests(arch string) (guest.Dir, error) {
 	dir, err := guest.Find(arch)
 	if err != nil {
-		return "", err
+		return dir, err
 	}
 	return dir, dir.Check(guestsOf(slices.Concat(bootPrograms, payload.ProgramsOf(nodeconfig.Worker, false, stack.Default())))...)
 }

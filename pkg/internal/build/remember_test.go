@@ -15,7 +15,7 @@ import (
 
 func TestAnswerThatNoLockHoldsExpires(t *testing.T) {
 	t.Setenv("XDG_CACHE_HOME", t.TempDir())
-	s, err := newSession(nil, nil)
+	s, err := newSession(&blueprint.Blueprint{}, nil)
 	if err != nil {
 		t.Fatal(err)
 	}

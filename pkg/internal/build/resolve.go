@@ -17,28 +17,37 @@ import (
 	"imgbuild/pkg/internal/cache"
 )
 
-// resolve makes a lock for the blueprint. The cache remembers each answer of the network
-// for a day; local files are always looked at.
-func (s *session) resolve(ctx context.Context, kubernetes kubebin.Request) (lock.Lock, error) {
+// resolve makes a lock for the blueprint. The cache remembers each answer of the network for a day; local files are
+// always looked at. like has the containers' pins for another architecture, if there are any.
+func (s *session) resolve(ctx context.Context, kubernetes kubebin.Request, like []lock.Container) (pinned lock.Lock, err error) {
 	bp := s.blueprint
-	packages, err := s.resolvePackages(ctx)
-	if err != nil {
-		return lock.Lock{}, err
-	}
-	s.noteAge(packages.Date)
-	pinned := lock.Lock{
-		Version: lock.Version, Request: requestOf(bp, kubernetes.Version, bp.Kubernetes.Source), Distro: bp.Distro, Arch: arch,
-		Created: packages.Date, Debian: packages.Debian, RPM: packages.RPM,
-	}
+	pinned = lock.Lock{Version: lock.Version, Request: requestOf(bp, kubernetes.Version, bp.Kubernetes.Source), Distro: bp.Distro, Arch: s.arch}
+	// The user's own programs and images come first, as they are the likeliest to be wrong.
 	if pinned.Kubernetes, err = s.resolveKubernetes(ctx, kubernetes); err != nil {
 		return pinned, err
 	}
 	var errs []error
-	for _, wanted := range bp.Containers {
-		image, err := s.resolveContainer(ctx, wanted)
+	for i, wanted := range bp.Containers {
+		index := ""
+		if like != nil {
+			index = like[i].Index
+		}
+		image, err := s.resolveContainer(ctx, wanted, index)
 		pinned.Containers, errs = append(pinned.Containers, image), append(errs, err)
 	}
-	return pinned, errors.Join(errs...)
+	if err := errors.Join(errs...); err != nil {
+		return pinned, err
+	}
+	packages, err := s.resolvePackages(ctx)
+	if err != nil {
+		return pinned, err
+	}
+	s.noteAge(packages.Date)
+	pinned.Created, pinned.Debian, pinned.RPM = packages.Date, packages.Debian, packages.RPM
+	if s.needsCrossTools() {
+		pinned.Debian.CrossTools, err = s.resolveCrossTools(ctx)
+	}
+	return pinned, err
 }
 
 // noteAge mentions packages that may lack security fixes, as a lock or a mirror is old.
@@ -73,7 +82,7 @@ func (s *session) resolvePackages(ctx context.Context) (pinnedPackages, error) {
 		Own          []string
 		Packages     []blueprint.Package
 		Repositories []blueprint.Repository
-	}{bp.Distro, arch, debian.WithoutSecurityUpdates(), append(debian.Selection(), s.ownRPMs()...), sortedPackages(bp), bp.Customizations.Repositories})
+	}{bp.Distro, s.arch, debian.WithoutSecurityUpdates(), append(debian.Selection(s.arch), s.ownRPMs()...), sortedPackages(bp), bp.Customizations.Repositories})
 	return remember(ctx, s, key, func(last pinnedPackages) (p pinnedPackages, err error) {
 		if isRPM(bp) {
 			p, err = s.resolveRPM(ctx)
@@ -94,14 +103,15 @@ func (s *session) ownRPMs() []string {
 	return rpmostree.Requires()
 }
 
-func (s *session) resolveContainer(ctx context.Context, wanted blueprint.Container) (lock.Container, error) {
+// resolveContainer chooses from the list of platforms with that digest, if one is given, as the tag may have moved.
+func (s *session) resolveContainer(ctx context.Context, wanted blueprint.Container, index string) (lock.Container, error) {
 	if container.IsLocal(wanted.Source) {
-		return container.Resolve(ctx, s.cache, wanted, arch)
+		return container.Resolve(ctx, s.cache, wanted, s.arch)
 	}
-	key := cache.KeyOf(append([]string{arch, wanted.Source, wanted.Name}, container.MirrorsOf(wanted.Source, s.registries)...))
+	key := cache.KeyOf(append([]string{s.arch, wanted.Source + index, wanted.Name}, container.MirrorsOf(wanted.Source, s.registries)...))
 	return remember(ctx, s, key, func(lock.Container) (pinned lock.Container, err error) {
 		err = s.progress.Step("Fetching "+wanted.Source, func() error {
-			pinned, err = container.Resolve(ctx, s.cache, wanted, arch, s.registries...)
+			pinned, err = container.ResolveIn(ctx, s.cache, wanted, index, s.arch, s.registries...)
 			return err
 		})
 		return pinned, err
@@ -110,8 +120,7 @@ func (s *session) resolveContainer(ctx context.Context, wanted blueprint.Contain
 
 // download brings what a lock names into the cache, so that a build needs no network.
 func (s *session) download(ctx context.Context, pinned lock.Lock) error {
-	builder := debian.Builder{Cache: s.cache, Progress: s.progress, Archive: s.archive, Lock: pinned, Sealed: true}
-	if err := builder.Download(ctx); err != nil {
+	if err := s.archive.Download(ctx, pinned.Debian.Downloads()); err != nil {
 		return err
 	}
 	if _, err := s.fetchKubernetes(ctx, pinned.Kubernetes, nil); err != nil {
@@ -123,7 +132,7 @@ func (s *session) download(ctx context.Context, pinned lock.Lock) error {
 	}
 	defer remove()
 	for index, image := range pinned.Containers {
-		if _, err := container.Export(ctx, s.cache, s.blueprint.Containers[index], image, arch, scratch, s.registries...); err != nil {
+		if _, err := container.Export(ctx, s.cache, s.blueprint.Containers[index], image, s.arch, scratch, s.registries...); err != nil {
 			return err
 		}
 	}

@@ -165,7 +165,7 @@ func (s *session) installationDevice(request Request, install nodeconfig.Install
 
 // packPayload writes imgbuild's RPMs beside the output, and returns what all formats share.
 func (s *session) packPayload(ctx context.Context, request Request, pinned lock.Lock, programs payload.Programs) (rpmostree.Request, nodeconfig.Image, error) {
-	described := rpmostree.Request{Blueprint: s.blueprint, Ref: "imgbuild/" + arch + "/" + string(request.Role), Lock: pinned.RPM}
+	described := rpmostree.Request{Blueprint: s.blueprint, Ref: "imgbuild/" + s.arch + "/" + string(request.Role), Lock: pinned.RPM}
 	builder := debian.Builder{Cache: s.cache, Progress: s.progress, Archive: s.archive, Lock: pinned}
 	parts, err := builder.ContainerParts(ctx)
 	if err != nil {

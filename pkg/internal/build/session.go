@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"imgbuild/internal/api/clusterspec"
+	"imgbuild/internal/osimage/cpuarch"
 	"imgbuild/internal/osimage/distro"
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/blueprint"
@@ -27,9 +28,6 @@ import (
 	"imgbuild/pkg/nodeconfig"
 )
 
-// arch is the one architecture that is built today.
-const arch = "amd64"
-
 // Source says what an OS is made from.
 type Source struct {
 	Role nodeconfig.Role
@@ -37,6 +35,8 @@ type Source struct {
 	Blueprint string
 	// Distro overrides the blueprint's.
 	Distro string
+	// Arch overrides the blueprint's architecture. Without either, it is the host's.
+	Arch string
 	// Lock is the user's file. Empty means lock.DefaultFile, if it is there.
 	Lock string
 	// Cluster is a cluster directory, if any. It may add containers, and say how to reach their registries.
@@ -50,6 +50,9 @@ func (s Source) load() (*blueprint.Blueprint, error) {
 	}
 	bp, err := blueprint.LoadFor(s.Distro, s.Role, s.Blueprint)
 	problems.Add(err)
+	if err == nil {
+		problems.Add(s.settleArchitecture(bp))
+	}
 	if err == nil && isRPM(bp) {
 		problems.Add(rpmostree.CheckBuiltIn())
 	}
@@ -95,6 +98,7 @@ func isRPM(bp *blueprint.Blueprint) bool { return distro.Of(bp.Distro).RPM }
 // session is what the steps of one command share.
 type session struct {
 	blueprint  *blueprint.Blueprint
+	arch       string
 	cache      *cache.Cache
 	progress   *progress.Display
 	archive    *debian.Archive
@@ -107,29 +111,32 @@ func newSession(bp *blueprint.Blueprint, display *progress.Display) (*session, e
 	if err != nil {
 		return nil, err
 	}
-	archive := &debian.Archive{Cache: store, Progress: display, Arch: arch}
-	return &session{blueprint: bp, cache: store, progress: display, archive: archive}, nil
+	return (&session{blueprint: bp, cache: store, progress: display}).forArch(archOf(bp)), nil
 }
 
 // Tools returns the build tools' tree, for a command that builds no OS. They are those of the lock
 // file if there is one for Debian, so that a builder with no network has them.
 func Tools(ctx context.Context, store *cache.Cache, lockFile string, display *progress.Display) (string, error) {
-	builder := debian.Builder{Cache: store, Progress: display, Archive: &debian.Archive{Cache: store, Progress: display, Arch: arch}}
+	bp, err := Source{Role: nodeconfig.Worker}.load()
+	if err != nil {
+		return "", err
+	}
+	s := (&session{blueprint: bp, cache: store, progress: display}).forArch(cpuarch.Host)
+	var stored lock.Lock
 	if _, err := os.Stat(lock.DefaultFile); err == nil || lockFile != "" {
-		if builder.Lock, err = lock.Read(cmp.Or(lockFile, lock.DefaultFile)); err != nil {
+		if stored, err = lock.Read(cmp.Or(lockFile, lock.DefaultFile)); err != nil {
 			return "", err
 		}
 	}
-	if len(builder.Lock.Debian.Tools) == 0 {
-		bp, err := Source{Role: nodeconfig.Worker}.load()
+	pinned, _ := stored.For(cpuarch.Host)
+	if foreign, _ := stored.For(cpuarch.Other(cpuarch.Host)); len(pinned.Debian.Tools) == 0 && len(foreign.Debian.CrossTools) > 0 {
+		pinned = foreign
+	} else if len(pinned.Debian.Tools) == 0 {
+		packages, err := s.resolvePackages(ctx)
 		if err != nil {
 			return "", err
 		}
-		packages, err := (&session{blueprint: bp, cache: store, progress: display, archive: builder.Archive}).resolvePackages(ctx)
-		if err != nil {
-			return "", err
-		}
-		builder.Lock.Debian = packages.Debian
+		pinned = lock.Lock{Arch: cpuarch.Host, Debian: packages.Debian}
 	}
-	return builder.Tools(ctx)
+	return (&debian.Builder{Cache: store, Progress: display, Archive: s.archive, Lock: pinned}).Tools(ctx)
 }

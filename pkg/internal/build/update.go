@@ -22,7 +22,7 @@ const kubernetesName = "kubernetes"
 // update replaces the lock in file, and says which pins have moved.
 func (s *session) update(ctx context.Context, file string, source Source) (lock.Lock, error) {
 	// An update is also the remedy for a lock that is damaged.
-	old, readErr := lock.Read(file)
+	old, readErr := s.readSection(file)
 	if readErr == nil && source.Blueprint == "" && old.Distro == s.blueprint.Distro && !s.fits(old) {
 		if !s.differsOnlyInShippedImages(old) {
 			return old, problem.Problem{File: file, Cause: "the lock was made for a blueprint, and an update without it would drop its packages and containers",
@@ -33,23 +33,37 @@ func (s *session) update(ctx context.Context, file string, source Source) (lock.
 		}
 	}
 	pinned, err := s.updated(ctx, file, old)
+	if own, _ := old.For(s.arch); err == nil && old.Distro == pinned.Distro {
+		pinned.Others = own.Others
+		// A host of the other architecture has needed them.
+		if len(own.Debian.CrossTools) > 0 && len(pinned.Debian.CrossTools) == 0 {
+			pinned.Debian.CrossTools, err = s.resolveCrossTools(ctx)
+		}
+	}
 	if err == nil {
 		err = pinned.Write(file)
 	}
 	if err != nil {
 		return pinned, err
 	}
-	if readErr == nil {
-		changes := lock.Changes(old, pinned)
-		if len(changes) == 0 {
-			s.progress.Notice("no version in " + file + " has changed")
-		}
-		for _, change := range changes {
-			s.progress.Notice(change)
-		}
+	if readErr == nil && old.Arch == s.arch {
+		s.noteChanges(file, old, pinned)
 	}
 	s.noteEnd(pinned.Kubernetes)
 	return pinned, nil
+}
+
+func (s *session) noteChanges(file string, old, pinned lock.Lock) {
+	changes := lock.Changes(old, pinned)
+	if len(changes) == 0 {
+		changes = []string{"no version in " + file + " has changed"}
+	}
+	for _, change := range changes {
+		if len(pinned.Others) > 0 {
+			change = s.arch + ": " + change
+		}
+		s.progress.Notice(change)
+	}
 }
 
 // differsOnlyInShippedImages holds for a lock that would fit if the cluster's manifests still named its containers.
@@ -79,11 +93,11 @@ func (s *session) updated(ctx context.Context, file string, old lock.Lock) (lock
 	if err != nil {
 		return lock.Lock{}, err
 	}
-	pinned, err := s.resolve(ctx, kubernetes)
+	pinned, err := s.resolve(ctx, kubernetes, nil)
 	if err != nil {
 		return pinned, err
 	}
-	if old.Distro == pinned.Distro {
+	if old.Distro == pinned.Distro && old.Arch == pinned.Arch {
 		return pinned, s.refuseDowngrade(ctx, packagesOf(old), packagesOf(pinned))
 	}
 	return pinned, nil
@@ -119,6 +133,9 @@ func (s *session) updateNamed(ctx context.Context, file string, names []string, 
 	if err != nil {
 		return pinned, err
 	}
+	if pinned.Arch != s.arch {
+		return pinned, problem.Problem{File: file, Cause: "the lock pins nothing for " + s.arch, Remedy: "run 'imgbuild lock --arch=" + s.arch + "' first"}
+	}
 	var packages []string
 	var problems problem.List
 	for _, name := range names {
@@ -131,11 +148,11 @@ func (s *session) updateNamed(ctx context.Context, file string, names []string, 
 		case name == kubernetesName:
 			err = s.updateKubernetes(ctx, &pinned, version)
 		case image >= 0:
-			pinned.Containers[image], err = s.resolveContainer(ctx, s.blueprint.Containers[image])
+			pinned.Containers[image], err = s.resolveContainer(ctx, s.blueprint.Containers[image], "")
 		case isRPM(s.blueprint):
 			problems.Add(problem.Problem{File: file, Remedy: "leave the names out, to update all",
 				Cause: fmt.Sprintf("%q is not a container of the lock, and the packages of %s can only be updated together", name, pinned.Distro)})
-		case !isPackage:
+		case !isPackage && !slices.ContainsFunc(pinned.Others, func(other lock.Lock) bool { return slices.Contains(other.Names(), name) }):
 			problems.Add(problem.Problem{File: file, Cause: fmt.Sprintf("the lock pins nothing named %q", name), Remedy: nameRemedy(pinned, name)})
 		}
 		if err != nil {

@@ -9,6 +9,7 @@ import (
 
 	"imgbuild/internal/osimage/bootlayout"
 	"imgbuild/internal/osimage/configarea"
+	"imgbuild/internal/osimage/cpuarch"
 	"imgbuild/internal/sys/atomicfile"
 	"imgbuild/internal/text/problem"
 )
@@ -30,13 +31,22 @@ const (
 	PXEKernel    = "vmlinuz"
 	PXEInitramfs = "initrd.img"
 	// PXEConfig is the config archive, which is loaded as a second initramfs.
-	PXEConfig     = bootlayout.PXEConfigFile
-	PXEScript     = "boot.ipxe"
-	PXEBIOSLoader = "undionly.kpxe"
-	PXEUEFILoader = "snponly.efi"
+	PXEConfig      = bootlayout.PXEConfigFile
+	PXEScript      = "boot.ipxe"
+	PXEBIOSLoader  = "undionly.kpxe"
+	PXEUEFILoader  = "snponly.efi"
+	PXEARM64Loader = "ipxe-arm64.efi"
 	// PXESignedImage takes the place of the kernel and the initramfs in a sealed image.
 	PXESignedImage = "sealed.efi"
 )
+
+// PXELoaders returns the names of iPXE's programs in a PXE image of an architecture.
+func PXELoaders(arch string) []string {
+	if arch == cpuarch.ARM64 {
+		return []string{PXEARM64Loader}
+	}
+	return []string{PXEBIOSLoader, PXEUEFILoader}
+}
 
 // WriteFolderInfo writes the description into an ostree or PXE output folder.
 func WriteFolderInfo(dir, format string, info Info) error {

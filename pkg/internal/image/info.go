@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"strings"
 
+	"imgbuild/internal/osimage/cpuarch"
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/input/field"
 	"imgbuild/pkg/nodeconfig"
@@ -34,6 +35,14 @@ func Suffix(format string) string {
 		return ".box"
 	}
 	return "." + format
+}
+
+// BaseName returns how the names of a build's outputs begin.
+func BaseName(role nodeconfig.Role, arch string) string {
+	if arch == cpuarch.AMD64 {
+		return string(role)
+	}
+	return string(role) + "-" + arch
 }
 
 // FormatOfName returns the format that a file's name suggests, or "".
@@ -65,6 +74,8 @@ type Info struct {
 	Packages []Package        `json:"packages,omitempty"`
 	// Programs are the programs that no package brings.
 	Programs []Program `json:"programs,omitempty"`
+	// DriversWithoutFirmware are the kernel modules that the OS has none of the firmware for.
+	DriversWithoutFirmware []string `json:"driversWithoutFirmware,omitempty"`
 	// Units, Users and Groups are those of the OS, which a config may refer to.
 	Units  []string `json:"units,omitempty"`
 	Users  []string `json:"users,omitempty"`

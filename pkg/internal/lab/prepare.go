@@ -90,8 +90,7 @@ func (l *Lab) makeImages(ctx context.Context, given map[nodeconfig.Role]string) 
 func (l *Lab) makeImage(ctx context.Context, role nodeconfig.Role, given string) (string, error) {
 	format := formats[l.state.Provider][0]
 	if given == "" {
-		source := build.Source{Role: role, Blueprint: l.state.Blueprint, Lock: l.state.Lock, Cluster: l.state.Cluster}
-		return build.Blank(ctx, source, format, l.path(imagesDir), l.progress)
+		return build.Blank(ctx, l.source(role), format, l.path(imagesDir), l.progress)
 	}
 	path := l.path(imagesDir, string(role)+filepath.Ext(given))
 	return path, command.Run(ctx, "cp", "--reflink=auto", "--dereference", "--no-target-directory", "--", given, path)

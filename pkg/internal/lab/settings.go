@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"imgbuild/internal/osimage/cpuarch"
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/vm"
 	"imgbuild/pkg/nodeconfig"
@@ -31,6 +32,8 @@ type Settings struct {
 	Size      vm.Size `json:"size"`
 	Blueprint string  `json:"blueprint,omitempty"`
 	Lock      string  `json:"lock,omitempty"`
+	// Arch is that of the images that the lab builds. Empty leaves it to the blueprint.
+	Arch string `json:"arch,omitempty"`
 	// Cluster is a site's directory, whose settings, manifests and charts the lab runs.
 	Cluster string `json:"cluster,omitempty"`
 	// Images take the place of building their roles.
@@ -54,6 +57,7 @@ func (s Settings) Check() error {
 	}
 	need(formats[s.Provider] != nil, "--provider", "use %s, %s or %s", QEMU, Libvirt, Namespace)
 	need(slices.Contains([]string{Auto, KVM, Emulation}, s.Accelerator), "--accelerator", "use %s, %s or %s", Auto, KVM, Emulation)
+	need(s.Arch == "" || slices.Contains(cpuarch.Names, s.Arch), "--arch", "use amd64 or arm64")
 	need(slices.Contains([]int{1, 3, 5}, s.ControlPlanes), "--controlplanes", "use 1, 3 or 5")
 	need(s.Workers >= 0 && s.Workers <= MaxWorkers, "--workers", "use 0 to %d", MaxWorkers)
 	need(s.Size.CPUs >= 0 && s.Size.CPUs <= vm.MaxCPUs, "--cpus", "use 1 to %d", vm.MaxCPUs)
@@ -71,7 +75,7 @@ func (s Settings) checkChange(next Settings, name string) error {
 		same bool
 	}{
 		{"--provider", s.Provider == next.Provider}, {"--uri", s.URI == next.URI}, {"--accelerator", s.Accelerator == next.Accelerator},
-		{"--controlplanes", s.ControlPlanes == next.ControlPlanes}, {"--cluster", s.Cluster == next.Cluster},
+		{"--arch", s.Arch == next.Arch}, {"--controlplanes", s.ControlPlanes == next.ControlPlanes}, {"--cluster", s.Cluster == next.Cluster},
 		{"--blueprint", s.Blueprint == next.Blueprint}, {"--lock", s.Lock == next.Lock}, {"--image", slices.Equal(s.Images, next.Images)},
 	} {
 		if !fixed.same {

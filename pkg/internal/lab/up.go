@@ -74,6 +74,9 @@ func (l *Lab) prepare(ctx context.Context, edit func(*Settings) error) (existing
 	if existing, err = l.preflight(ctx); err != nil {
 		return nil, nil, err
 	}
+	if err := l.checkArches(given); err != nil {
+		return nil, nil, err
+	}
 	// This comes before the settings are stored, so that a refusal leaves the lab as it was.
 	if err := l.checkSurplus(ctx, existing); err != nil {
 		return nil, nil, err

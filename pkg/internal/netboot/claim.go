@@ -36,13 +36,14 @@ func (s *server) claim(w http.ResponseWriter, r *http.Request) {
 	}
 	claim.Hardware = hardwareOf(claim.Hardware.MACs, claim.Hardware.Serial)
 	var role nodeconfig.Role
-	if image := s.images.withCommit(claim.Commit); image != nil {
-		role = image.info.Image.Role
+	served := s.images.withCommit(claim.Commit)
+	if served != nil {
+		role = served.info.Image.Role
 	}
 	answer, grant := s.fleet.Claim(claim, role, peerOf(r))
 	if grant != nil {
 		// A machine that hangs up asks again, and then gets this same order.
-		sealed, err := s.makeOrder(context.WithoutCancel(r.Context()), grant, claim.Key)
+		sealed, err := s.makeOrder(context.WithoutCancel(r.Context()), grant, served, claim.Key)
 		answer = netbootapi.Answer{Verdict: netbootapi.Go, Order: sealed}
 		if err != nil {
 			s.fleet.Withdraw(grant, err)
@@ -56,7 +57,7 @@ func (s *server) claim(w http.ResponseWriter, r *http.Request) {
 }
 
 // makeOrder gives a control plane the cluster's keys, and a worker a token for its own name.
-func (s *server) makeOrder(ctx context.Context, grant *installs.Grant, key string) (sealed []byte, err error) {
+func (s *server) makeOrder(ctx context.Context, grant *installs.Grant, served *servedImage, key string) (sealed []byte, err error) {
 	s.rendering <- struct{}{}
 	defer func() { <-s.rendering }()
 	s.deleteTokens(ctx, grant.StaleTokens)
@@ -83,7 +84,7 @@ func (s *server) makeOrder(ctx context.Context, grant *installs.Grant, key strin
 			s.deleteTokens(ctx, []string{token.ID})
 		}
 	}()
-	served := s.images[grant.Role]
+
 	config, err := own.RenderFor(served.info, served.embedded)
 	if err == nil && len(config.Ignition) > image.PartitionSize/2 { // A smaller one is sure to fit.
 		err = image.Fits(image.Raw, config.Ignition)

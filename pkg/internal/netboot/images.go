@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"imgbuild/internal/osimage/bootlayout"
+	"imgbuild/internal/osimage/cpuarch"
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/build/ipxe"
 	"imgbuild/pkg/internal/image"
@@ -28,7 +29,13 @@ type servedImage struct {
 	loaders  map[string][]byte
 }
 
-type images map[nodeconfig.Role]*servedImage
+// imageKind is what tells the images of one server apart.
+type imageKind struct {
+	role nodeconfig.Role
+	arch string
+}
+
+type images map[imageKind]*servedImage
 
 // openImages takes a folder that holds PXE images, or is one.
 func openImages(dir string) (images, error) {
@@ -49,19 +56,31 @@ func openImages(dir string) (images, error) {
 			continue
 		}
 		next, err := openImage(path)
-		if role := next.info.Image.Role; found[role] != nil {
+		if kind := (imageKind{next.info.Image.Role, next.info.Image.Arch}); found[kind] != nil {
 			next.close()
-			err = errors.Join(err, problem.Errorf("%s and %s both have the role %s", found[role].path, path, role).WithRemedy("keep one of them there"))
-		} else if role != "" {
-			found[role] = next
+			err = errors.Join(err, problem.Errorf("%s and %s both have the role %s on %s", found[kind].path, path, kind.role, kind.arch).
+				WithRemedy("keep one of them there"))
+		} else if kind.role != "" {
+			found[kind] = next
 		}
 		errs = append(errs, err)
 	}
-	if err := errors.Join(errs...); err != nil || len(found) > 0 {
+	if err := errors.Join(append(errs, found.checkInstalls())...); err != nil || len(found) > 0 {
 		return found, err
 	}
 	return nil, problem.Errorf("%s holds no PXE image", dir).
 		WithRemedy("run 'imgbuild build --role=worker --format=pxe -o %s', and the same for controlplane", dir)
+}
+
+// checkInstalls is needed because a row does not say which architecture its machine has.
+func (all images) checkInstalls() error {
+	for kind, one := range all {
+		if other := all[imageKind{kind.role, cpuarch.Other(kind.arch)}]; other != nil && one.node.Install != other.node.Install {
+			return problem.Errorf("%s and %s install to different disks", min(one.path, other.path), max(one.path, other.path)).
+				WithRemedy("build both without [install] and --install-to, and name the disks in the inventory")
+		}
+	}
+	return nil
 }
 
 func openImage(path string) (i *servedImage, err error) {
@@ -88,7 +107,7 @@ func openImage(path string) (i *servedImage, err error) {
 		i.files[name], err = os.Open(filepath.Join(path, name))
 		errs = append(errs, incomplete(err))
 	}
-	for _, name := range []string{image.PXEBIOSLoader, image.PXEUEFILoader} {
+	for _, name := range image.PXELoaders(i.info.Image.Arch) {
 		i.loaders[name], err = os.ReadFile(filepath.Join(path, name))
 		errs = append(errs, incomplete(err))
 	}
@@ -125,10 +144,27 @@ func (all images) withCommit(commit string) *servedImage {
 	return nil
 }
 
+func (all images) sorted() []*servedImage {
+	return slices.SortedFunc(maps.Values(all), func(a, b *servedImage) int { return strings.Compare(a.path, b.path) })
+}
+
+// ofRole returns a role's images, one for each architecture.
+func (all images) ofRole(role nodeconfig.Role) []*servedImage {
+	return slices.DeleteFunc(all.sorted(), func(i *servedImage) bool { return i.info.Image.Role != role })
+}
+
+// arches returns those that there is an image for.
+func (all images) arches() (arches []string) {
+	for kind := range all {
+		arches = append(arches, kind.arch)
+	}
+	return arches
+}
+
 func (all images) String() string {
 	var paths []string
-	for _, role := range slices.Sorted(maps.Keys(all)) {
-		paths = append(paths, all[role].path)
+	for _, i := range all.sorted() {
+		paths = append(paths, i.path)
 	}
 	return strings.Join(paths, " and ")
 }

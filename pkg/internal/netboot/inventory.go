@@ -144,14 +144,14 @@ func (s *server) entry(m inventory.Machine) installs.Entry {
 		// A token for one name vouches for its holder, which a MAC alone must not earn.
 		entry.NeedsApproval = entry.NeedsApproval || label.NeedsVouching(key)
 	}
-	image := s.images[m.Role]
-	if image != nil {
-		entry.Install = s.site.InstallFor(m, image.node.Install)
+	served := s.images.ofRole(m.Role)
+	if len(served) > 0 {
+		entry.Install = s.site.InstallFor(m, served[0].node.Install)
 	}
 	switch {
 	case !m.IsKnownAtBoot():
 		entry.Blocker = "its row has no MAC and no serial number to know it by: add one"
-	case image == nil:
+	case len(served) == 0:
 		entry.Blocker = fmt.Sprintf("%s has no %s image: build one with --format=pxe, and start the server again", s.options.Images, m.Role)
 	case m.Role == nodeconfig.ControlPlane && entry.Install.To == "":
 		entry.Blocker = "a control plane needs a disk: fill in its row's install_to, or start the server with --install-to"

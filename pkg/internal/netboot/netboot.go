@@ -162,7 +162,7 @@ func (s *server) serve(ctx context.Context, privateDir string) error {
 	}
 
 	group, running := errgroup.WithContext(ctx)
-	firmware := &pxe.DHCP{Own: s.link.Address.Addr(), URL: s.url, Leases: s.leases,
+	firmware := &pxe.DHCP{Arches: s.images.arches(), Own: s.link.Address.Addr(), URL: s.url, Leases: s.leases,
 		Seen: func(mac net.HardwareAddr, blocker string) { s.fleet.Notice(mac.String(), blocker) }}
 	group.Go(func() error { return firmware.Serve(dhcp, pxe.DHCPPort) })
 	group.Go(func() error { return firmware.Serve(boot, pxe.BootPort) })

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"net"
 	"net/http"
 	"os"
@@ -18,10 +17,11 @@ import (
 	"imgbuild/internal/api/clusterspec"
 	"imgbuild/internal/api/netbootapi"
 	"imgbuild/internal/osimage/bootlayout"
+	"imgbuild/internal/osimage/cpuarch"
 	"imgbuild/pkg/internal/build/ipxe"
-	"imgbuild/pkg/internal/image"
 	"imgbuild/pkg/internal/netboot/installs"
 	"imgbuild/pkg/internal/netboot/pxe"
+	"imgbuild/pkg/nodeconfig"
 )
 
 const machinePath = "/machine.ipxe"
@@ -55,10 +55,12 @@ func (s *server) machineRoutes() http.Handler {
 // loaders are the files of TFTP. On UEFI, iPXE looks for autoexec.ipxe beside itself.
 func (s *server) loaders() map[string][]byte {
 	files := map[string][]byte{"autoexec.ipxe": ipxe.Ask(s.url+machinePath, true)}
-	for _, role := range slices.Sorted(maps.Keys(s.images)) {
+	for _, served := range s.images.sorted() {
 		// A signed loader also runs without Secure Boot, so it serves both kinds of image.
-		if files[image.PXEUEFILoader] == nil || s.images[role].isSealed() {
-			maps.Copy(files, s.images[role].loaders)
+		for name, loader := range served.loaders {
+			if files[name] == nil || served.isSealed() {
+				files[name] = loader
+			}
 		}
 	}
 	return files
@@ -77,9 +79,19 @@ func (s *server) direct(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "the request names no MAC", http.StatusBadRequest)
 		return
 	}
+	// An iPXE for BIOS calls itself i386, whatever the processor.
+	sighting.Arch = cpuarch.AMD64
+	if query.Get("arch") == cpuarch.ARM64 {
+		sighting.Arch = cpuarch.ARM64
+	}
+	for _, role := range []nodeconfig.Role{nodeconfig.ControlPlane, nodeconfig.Worker} {
+		if s.images[imageKind{role, sighting.Arch}] == nil {
+			sighting.Unserved = append(sighting.Unserved, role)
+		}
+	}
 	switch direction := s.fleet.Boot(sighting); {
 	case direction.Role != "":
-		info, boot := s.images[direction.Role].info, ipxe.Boot
+		info, boot := s.images[imageKind{direction.Role, sighting.Arch}].info, ipxe.Boot
 		if info.SealingKey != "" {
 			boot = ipxe.BootSealed
 		}

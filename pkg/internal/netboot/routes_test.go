@@ -15,6 +15,7 @@ import (
 
 	"imgbuild/internal/api/clusterspec"
 	"imgbuild/internal/api/netbootapi"
+	"imgbuild/internal/osimage/cpuarch"
 	"imgbuild/pkg/internal/build/ipxe"
 	"imgbuild/pkg/internal/image"
 	"imgbuild/pkg/internal/netboot/installs"
@@ -35,7 +36,7 @@ func FuzzRequests(f *testing.F) {
 	for i, role := range []nodeconfig.Role{nodeconfig.ControlPlane, nodeconfig.Worker} {
 		entry := installs.Entry{NeedsApproval: i == 0, Install: nodeconfig.Install{To: "any"}}
 		entry.Row = clusterspec.Row{Name: string(role), Role: role, MAC: fmt.Sprint("52:54:00:00:00:0", i)}
-		entries, s.images[role] = append(entries, entry), &servedImage{info: image.Info{Commit: string(role), Image: nodeconfig.Image{Role: role}}}
+		entries, s.images[imageKind{role, cpuarch.AMD64}] = append(entries, entry), &servedImage{info: image.Info{Commit: string(role), Image: nodeconfig.Image{Role: role}}}
 		script, _ := ipxe.Boot(s.url+netbootapi.ImagePath(string(role)), []string{"imgbuild.server=" + s.url})
 		scripts[string(script)] = true
 		claim, _ := json.Marshal(netbootapi.Claim{Hardware: clusterspec.Hardware{MACs: []string{entry.MAC}}, Commit: string(role), Key: key.Recipient().String()})
@@ -44,6 +45,7 @@ func FuzzRequests(f *testing.F) {
 	}
 	fleet.SetInventory(entries)
 	f.Add("POST "+netbootapi.ReportPath, `{"name":"worker","ticket":"","progress":"done"}`)
+	f.Add("GET /machine.ipxe?arch=arm64&mac=52:54:00:00:00:01", "")
 	f.Add("GET /images/worker/..%2fconfig.img", "")
 	f.Add("GET /machine.ipxe?mac=52-54-00-00-00-09&model=%1b", "")
 	routes := s.machineRoutes()

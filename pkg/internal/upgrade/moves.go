@@ -15,10 +15,10 @@ import (
 
 func moveUp(n node, index release.Index, sequence int, retry bool) (Move, error) {
 	from := n.report.Running.Numbered(index)
-	target, found := index.For(from.Role, from.Name, sequence)
+	target, found := index.For(from, sequence)
 	switch {
 	case !found:
-		return Move{}, problem.Errorf("there is no release of its blueprint %s for a %s", from.Name, from.Role).
+		return Move{}, problem.Errorf("there is no release of its blueprint %s for a %s on %s", from.Name, from.Role, from.Arch).
 			WithRemedy("make one, or give 'imgbuild release create' --replaces %s", from.Name)
 	case target.Commit == from.Commit:
 		return Move{}, errCurrent

@@ -41,7 +41,7 @@ func (c *Cluster) Path(ctx context.Context, repo release.Source) []Step {
 	for _, line := range lines {
 		step := Step{Kubernetes: line.Kubernetes, Etcd: line.Etcd, Command: "imgbuild lock --update kubernetes=" + line.Kubernetes}
 		// A node takes only higher numbers, so after a step that is still to be made, all others are too.
-		if made, found := releaseOf(line, index, from.Name, last); found {
+		if made, found := releaseOf(line, index, from, last); found {
 			step = Step{made.Kubernetes, strings.TrimSuffix(made.Etcd, "-0"), made.Sequence, fmt.Sprint("imgbuild upgrade apply --release ", made.Sequence)}
 			last = made.Sequence
 		} else {
@@ -53,9 +53,9 @@ func (c *Cluster) Path(ctx context.Context, repo release.Source) []Step {
 }
 
 // releaseOf returns the first release after a number that takes a blueprint's control planes to a line, and lets them go on.
-func releaseOf(line stack.Line, index release.Index, name string, after int) (release.Signed, bool) {
+func releaseOf(line stack.Line, index release.Index, from release.OS, after int) (release.Signed, bool) {
 	i := slices.IndexFunc(index.Releases, func(r release.Signed) bool {
-		return r.Sequence > after && r.IsFor(nodeconfig.ControlPlane, name) && skew.MinorOf(r.Kubernetes) == line.Minor() &&
+		return r.Sequence > after && r.IsFor(from) && skew.MinorOf(r.Kubernetes) == line.Minor() &&
 			stack.CheckPair(r.Kubernetes, r.Etcd) == nil && len(stack.Path(r.Kubernetes, r.Etcd)) == len(stack.Path(line.Kubernetes, line.Etcd))
 	})
 	if i < 0 {

@@ -63,7 +63,7 @@ func (p Plan) CheckServed(ctx context.Context, url release.Source) (warning, err
 		return fmt.Errorf("%w; the nodes will keep trying", err), nil
 	}
 	for _, move := range p.Moves {
-		if served, _ := index.For(move.From.Role, move.From.Name, move.To.Sequence); served.Commit != move.To.Commit {
+		if served, _ := index.For(move.From, move.To.Sequence); served.Commit != move.To.Commit {
 			return nil, problem.Errorf("%s does not have %s", url, move.To).WithRemedy("copy the repository there again")
 		}
 	}

@@ -49,6 +49,9 @@ func mask(bp *blueprint.Blueprint) {
 		arguments[i] = field.MaskKernelArgument(argument)
 	}
 	custom.Kernel.Append = strings.Join(arguments, " ")
+	if bp.Network.WiFiPassword != "" {
+		bp.Network.WiFiPassword = field.Mask
+	}
 	if bp.Proxy.URL != "" {
 		bp.Proxy.URL = field.MaskURL(bp.Proxy.URL)
 	}

@@ -47,6 +47,8 @@ const (
 	// EmulatedCPU is the model of a guest without KVM. Later ones have vector instructions that
 	// are slower emulated than the code they replace.
 	EmulatedCPU = "qemu64"
+	// EmulatedARM64CPU is the last model without pointer authentication, which is very slow to emulate.
+	EmulatedARM64CPU = "cortex-a72"
 	// ProbeTimeout is ten times what a working KVM needs to run a BIOS to its end.
 	ProbeTimeout = 2 * time.Second
 )
@@ -55,6 +57,8 @@ const (
 type Image struct {
 	Path   string `json:"path"`
 	Format string `json:"format"`
+	// Arch is empty in what an earlier release has stored, which was all amd64.
+	Arch string `json:"arch,omitempty"`
 	// ID changes with the content.
 	ID string `json:"id"`
 }
@@ -107,15 +111,6 @@ func Host(subnet netip.Prefix, number byte) netip.Addr {
 	address := subnet.Addr().As4()
 	address[3] = number
 	return netip.AddrFrom4(address)
-}
-
-// QEMUProcessor returns the arguments that choose between KVM and emulation.
-func QEMUProcessor(kvm bool) []string {
-	if kvm {
-		return []string{"-accel", "kvm", "-cpu", "host"}
-	}
-	// On an Intel of that age Linux switches page tables at each system call, which makes an emulated boot a third longer.
-	return []string{"-accel", "tcg,thread=multi", "-cpu", EmulatedCPU + ",vendor=AuthenticAMD"}
 }
 
 // Provider runs the machines of one Owner.

@@ -12,6 +12,7 @@ import (
 
 	"imgbuild/firstboot/internal/host/address"
 	"imgbuild/internal/api/diagnosis"
+	"imgbuild/internal/osimage/netconf"
 )
 
 // uplinks lists the interfaces that may lead to other machines.
@@ -24,7 +25,7 @@ func uplinks() []netlink.Link {
 		isUsersBridge := link.Type() == "bridge" && slices.ContainsFunc(links, func(port netlink.Link) bool {
 			return port.Attrs().MasterIndex == attrs.Index && port.Type() != "veth"
 		})
-		return attrs.Flags&net.FlagLoopback != 0 || !isCard && !isUsersBridge
+		return attrs.Flags&net.FlagLoopback != 0 || !isCard && !isUsersBridge || netconf.IsPassedOver(link)
 	})
 }
 

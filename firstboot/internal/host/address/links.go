@@ -14,7 +14,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"imgbuild/internal/api/diagnosis"
+	"imgbuild/internal/osimage/netconf"
 	"imgbuild/internal/sys/backoff"
+	"imgbuild/internal/sys/fileio"
 	"imgbuild/internal/text/problem"
 )
 
@@ -46,7 +48,7 @@ func usableLinks(like netip.Addr, pods netip.Prefix) ([]link, error) {
 	var unplugged []netlink.Link
 	for _, device := range all {
 		attrs := device.Attrs()
-		if attrs.Flags&net.FlagLoopback != 0 || attrs.MasterIndex != 0 {
+		if attrs.Flags&net.FlagLoopback != 0 || attrs.MasterIndex != 0 || netconf.IsPassedOver(device) {
 			continue
 		}
 		if !HasCarrier(device) {
@@ -68,6 +70,7 @@ func usableLinks(like netip.Addr, pods netip.Prefix) ([]link, error) {
 			links = append(links, usable)
 		}
 	}
+
 	if len(links) == 0 && len(unplugged) > 0 {
 		return nil, errNoLink(unplugged...)
 	}
@@ -159,6 +162,9 @@ func WhyNoLink(devices ...netlink.Link) diagnosis.Diagnosis {
 		} else {
 			down = append(down, attrs.Name)
 		}
+	}
+	if slices.ContainsFunc(devices, netconf.IsWireless) && fileio.Exists(netconf.WiFiFile) {
+		return diagnosis.New(diagnosis.NoLink, "check wifi_ssid, wifi_password and the signal, and see 'journalctl -t wpa_supplicant'", "this machine has not joined its wireless network")
 	}
 	if len(up) > 0 {
 		return diagnosis.New(diagnosis.NoLink, "check the cable and the switch", "there is no link on %s", strings.Join(up, ", "))

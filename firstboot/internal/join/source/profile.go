@@ -28,7 +28,7 @@ const maxProfileSize = 16 << 10
 
 var profileKeys = []string{
 	"version", "name", "taints", "labels", "network.address", "network.gateway", "network.dns", "network.interface",
-	"network.vlan", "network.bond", "network.bond_mode", "network.keep_dhcp",
+	"network.vlan", "network.bond", "network.bond_mode", "network.keep_dhcp", "network.wifi_ssid", "network.wifi_password", "network.wifi_country",
 }
 
 func readProfile(volume fs.FS, name string) (*state.Profile, error) {

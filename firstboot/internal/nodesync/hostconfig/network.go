@@ -172,7 +172,7 @@ func (k *Keeper) reload(ctx context.Context, stale []string) error {
 	for _, name := range stale {
 		_, _ = k.Run(ctx, "ip", "link", "delete", name) // It may never have been made.
 	}
-	command := netconf.Reload(k.facts())
+	command := netconf.Reload(k.Node.Root, k.facts())
 	_, err := k.Run(ctx, command[0], command[1:]...)
 	return err
 }

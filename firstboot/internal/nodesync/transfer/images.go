@@ -35,13 +35,13 @@ type Images struct {
 }
 
 // Follow returns the digest of the settings' images once the node has them all. An image of the OS keeps its name.
-func (m *Images) Follow(ctx context.Context, certified kubelet.Identity, settings clusterstate.NodeSettings, ofOS []nodeconfig.Container) (string, error) {
+func (m *Images) Follow(ctx context.Context, certified kubelet.Identity, settings clusterstate.NodeSettings, own nodeconfig.Image) (string, error) {
 	if len(settings.Images) == 0 && !fileio.Exists(m.Root, carriedPath) {
 		return "", nil
 	}
 	digest := clusterspec.DigestOfImages(settings.Images)
 	done, err := m.errand.run(ctx, "images "+digest, imageCheckInterval, m.Wake, func(ctx context.Context) error {
-		return m.sync(ctx, certified, settings, ofOS)
+		return m.sync(ctx, certified, settings, own)
 	})
 	if !done {
 		return "", err
@@ -49,19 +49,21 @@ func (m *Images) Follow(ctx context.Context, certified kubelet.Identity, setting
 	return digest, nil
 }
 
-func (m *Images) sync(ctx context.Context, certified kubelet.Identity, settings clusterstate.NodeSettings, ofOS []nodeconfig.Container) error {
+func (m *Images) sync(ctx context.Context, certified kubelet.Identity, settings clusterstate.NodeSettings, own nodeconfig.Image) error {
 	if _, err := fileio.Keep(filepath.Join(m.Root, carriedPath), nil, 0o600); err != nil {
 		return err
 	}
 	var wanted []nodeconfig.Container
 	archives := map[string]clusterspec.Image{}
 	for _, image := range settings.Images {
-		wanted, archives[image.Name] = append(wanted, image.Container), image
+		if image.Arch == "" || image.Arch == own.Arch {
+			wanted, archives[image.Name] = append(wanted, image.Container), image
+		}
 	}
-	err := images.SyncCarried(ctx, m.Root, m.Run, wanted, ofOS, func(name string, use func(archive string) error) error {
+	err := images.SyncCarried(ctx, m.Root, m.Run, wanted, own.Containers, func(name string, use func(archive string) error) error {
 		image := archives[name]
-		if own := filepath.Join(m.Root, stickedits.ImageDir, stickedits.ArchiveName(image.SHA256)); fileio.Exists(own) {
-			return use(own)
+		if local := filepath.Join(m.Root, stickedits.ImageDir, stickedits.ArchiveName(image.SHA256)); fileio.Exists(local) {
+			return use(local)
 		}
 		path := filepath.Join(m.Root, downloadDir, "image.tar")
 		defer os.Remove(path)

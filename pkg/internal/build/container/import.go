@@ -3,6 +3,7 @@ package container
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -76,8 +77,11 @@ func (im importer) wrongPlatform(offered ...string) error {
 	if len(offered) == 0 {
 		return problem.New("it holds no container image", "check the source")
 	}
-	return problem.Errorf("it is for %s", strings.Join(offered, ", ")).WithRemedy("use an image for linux/%s", im.arch)
+	return problem.Errorf("%w %s", ErrOtherPlatform, strings.Join(offered, ", ")).WithRemedy("use an image for linux/%s", im.arch)
 }
+
+// ErrOtherPlatform is in the error for an image that exists, but not for the wanted architecture.
+var ErrOtherPlatform = errors.New("it is for")
 
 // digests are the digests by which an image is published.
 type digests struct {

@@ -25,6 +25,11 @@ import (
 // Resolve stores a blueprint's container image in the cache and pins its manifest for
 // linux and arch, which is Go's name for the architecture.
 func Resolve(ctx context.Context, c *cache.Cache, wanted blueprint.Container, arch string, registries ...clusterspec.Registry) (lock.Container, error) {
+	return ResolveIn(ctx, c, wanted, "", arch, registries...)
+}
+
+// ResolveIn is Resolve, but asks a registry for the list of platforms with that digest, if one is given.
+func ResolveIn(ctx context.Context, c *cache.Cache, wanted blueprint.Container, index, arch string, registries ...clusterspec.Registry) (lock.Container, error) {
 	if IsLocal(wanted.Source) && wanted.Name == "" {
 		return lock.Container{}, failure(wanted, problem.New("it has no name", "set containers.name to the one that pods use"))
 	}
@@ -32,7 +37,7 @@ func Resolve(ctx context.Context, c *cache.Cache, wanted blueprint.Container, ar
 	if err != nil {
 		return lock.Container{}, failure(wanted, err)
 	}
-	found, err := importer{c, arch, registries}.from(ctx, wanted, "")
+	found, err := importer{c, arch, registries}.from(ctx, wanted, index)
 	if err != nil {
 		return lock.Container{}, failure(wanted, err)
 	}

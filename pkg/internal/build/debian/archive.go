@@ -12,6 +12,7 @@ import (
 	"sync"
 	"syscall"
 
+	"imgbuild/internal/osimage/cpuarch"
 	"imgbuild/internal/sys/command"
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/build/lock"
@@ -28,6 +29,17 @@ type Archive struct {
 
 	mutex sync.Mutex
 	dir   string
+	// sibling is the archive of the other architecture, once it is needed.
+	sibling *Archive
+}
+
+func (a *Archive) other() *Archive {
+	a.mutex.Lock()
+	defer a.mutex.Unlock()
+	if a.sibling == nil {
+		a.sibling = &Archive{Cache: a.Cache, Progress: a.Progress, Arch: cpuarch.Other(a.Arch)}
+	}
+	return a.sibling
 }
 
 // hostCommand makes a command that ends with all its children when ctx does.
@@ -59,7 +71,23 @@ func (a *Archive) versions(ctx context.Context, names []string) (map[string][]st
 	return versions, err
 }
 
-// download brings the packages that the cache lacks into it.
+// Download brings the packages that the cache lacks into it. They may be of both architectures.
+func (a *Archive) Download(ctx context.Context, packages []lock.Package) error {
+	var own, foreign []lock.Package
+	for _, pkg := range packages {
+		if pkg.Arch == cpuarch.Other(a.Arch) {
+			foreign = append(foreign, pkg)
+		} else {
+			own = append(own, pkg)
+		}
+	}
+	if err := a.download(ctx, own); err != nil {
+		return err
+	}
+	return a.other().download(ctx, foreign)
+}
+
+// download is Download for the archive's own architecture.
 func (a *Archive) download(ctx context.Context, packages []lock.Package) error {
 	a.mutex.Lock()
 	defer a.mutex.Unlock()

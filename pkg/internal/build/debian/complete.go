@@ -35,21 +35,28 @@ const (
 	ControlPlane Use = "control plane"
 	Netboot      Use = "network boot"
 	Sealed       Use = "sealed images"
+	Board        Use = "single-board computers"
 )
 
 // demandsOn lists each base before the sets that lie on it.
-func demandsOn(pinned *lock.Debian, arch string) []demand {
-	return []demand{
+func demandsOn(pinned *lock.Debian, name string) []demand {
+	arch := architectures[name]
+	demands := []demand{
 		{set: &pinned.System, installed: systemPackages},
-		{set: &pinned.Initramfs, installed: initramfsPackages, base: &pinned.System},
+		{set: &pinned.Initramfs, installed: initramfsPackages, unpacked: arch.microcode, base: &pinned.System},
 		{set: &pinned.ControlPlane, installed: controlPlanePackages, base: &pinned.System, only: ControlPlane},
-		{set: &pinned.Tools, installed: toolPackages, unpacked: architectures[arch].bootLoaders},
+		{set: &pinned.Tools, installed: toolPackages, unpacked: arch.bootLoaders},
 		{set: &pinned.Parts, unpacked: partPackages},
 		{set: &pinned.Firmware, unpacked: firmwarePackages},
 		{set: &pinned.Netboot, unpacked: netbootPackages, only: Netboot},
-		{set: &pinned.Sealed, installed: sealedPackages, base: &pinned.System, only: Sealed},
-		{set: &pinned.Signing, installed: signingPackages, unpacked: architectures[arch].bootLoaders, base: &pinned.Tools, only: Sealed},
+		{set: &pinned.Boards, unpacked: arch.boards, only: Board},
 	}
+	if !arch.sealable {
+		return demands
+	}
+	return append(demands,
+		demand{set: &pinned.Sealed, installed: sealedPackages, base: &pinned.System, only: Sealed},
+		demand{set: &pinned.Signing, installed: signingPackages, unpacked: arch.bootLoaders, base: &pinned.Tools, only: Sealed})
 }
 
 func (d demand) present() []lock.Package {

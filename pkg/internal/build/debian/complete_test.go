@@ -56,7 +56,7 @@ func newMirror(t *testing.T) mirror {
 	m := mirror{&Archive{Cache: store, Progress: progress.New(io.Discard), Arch: "amd64", dir: dir}, map[string]string{}}
 	arch := architectures[m.Arch]
 	for _, name := range slices.Concat(basePackages(nil), toolPackages, initramfsPackages, partPackages,
-		controlPlanePackages, firmwarePackages, netbootPackages, sealedPackages, signingPackages, arch.bootLoaders) {
+		controlPlanePackages, firmwarePackages, netbootPackages, sealedPackages, signingPackages, arch.bootLoaders, arch.microcode) {
 		if name != essential {
 			m.add(t, name, "1", "")
 		}

@@ -9,10 +9,6 @@ package debian
 import (
 	"context"
 	"embed"
-	"errors"
-	"os"
-	"path/filepath"
-	"slices"
 
 	"imgbuild/pkg/internal/build/lock"
 	"imgbuild/pkg/internal/cache"
@@ -37,19 +33,19 @@ type Builder struct {
 //go:embed files
 var sources embed.FS
 
-// Download brings the packages of the lock into the cache. Those for sealed images come only with Sealed.
+// Download brings the packages that a build needs on this host into the cache. Those of a board come later.
 func (b *Builder) Download(ctx context.Context) error {
 	sets := b.Lock.Debian
+	sets.Tools, sets.Boards = toolsOn(b.Lock), nil
 	if !b.Sealed {
 		sets.Sealed, sets.Signing = nil, nil
 	}
-	_, err := b.debs(ctx, sets.All())
-	return err
+	return b.Archive.Download(ctx, sets.All())
 }
 
 // debs returns the files of packages, by their name among a sandbox's inputs.
 func (b *Builder) debs(ctx context.Context, packages []lock.Package) (map[string]string, error) {
-	if err := b.Archive.download(ctx, packages); err != nil {
+	if err := b.Archive.Download(ctx, packages); err != nil {
 		return nil, err
 	}
 	files := map[string]string{}
@@ -60,25 +56,3 @@ func (b *Builder) debs(ctx context.Context, packages []lock.Package) (map[string
 }
 
 func debName(pkg lock.Package) string { return "debs/" + pkg.SHA256 + ".deb" }
-
-// Tools returns the tree that sandboxes take their programs and boot loaders from.
-func (b *Builder) Tools(ctx context.Context) (string, error) {
-	return b.unpackStage(ctx, "tools", "Unpacking the build tools", b.Lock.Debian.Tools, fillTools)
-}
-
-// SigningTools is Tools with the programs that sign a boot image.
-func (b *Builder) SigningTools(ctx context.Context) (string, error) {
-	return b.unpackStage(ctx, "tools", "Unpacking the signing tools", slices.Concat(b.Lock.Debian.Tools, b.Lock.Debian.Signing), fillTools)
-}
-
-func fillTools(ctx context.Context, debs []string, dir string) error {
-	if err := unpack(ctx, debs, dir); err != nil {
-		return err
-	}
-	// The little that the tools need of what their packages' scripts would do.
-	return errors.Join(
-		os.Symlink("mawk", filepath.Join(dir, "usr/bin/awk")),
-		os.WriteFile(filepath.Join(dir, "etc/passwd"), []byte("root:x:0:0::/tmp:/bin/sh\n"), 0o644),
-		os.WriteFile(filepath.Join(dir, "etc/group"), []byte("root:x:0:\n"), 0o644),
-	)
-}

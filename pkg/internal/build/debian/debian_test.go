@@ -94,7 +94,7 @@ func TestChooseVersion(t *testing.T) {
 	for glob, want := range map[string]string{
 		"": versions[0], "9.*": versions[1], "10.0p1": versions[0], "1:9.2p1-2+deb13u1": versions[1], "8.*": "",
 	} {
-		got, err := chooseVersion(blueprint.Package{Name: "ssh", Version: glob}, versions)
+		got, err := chooseVersion(blueprint.Package{Name: "ssh", Version: glob}, versions, "amd64")
 		if got != want || (err != nil) != (want == "") {
 			t.Errorf("%q gives %q, %v", glob, got, err)
 		}

@@ -67,7 +67,7 @@ func (a *Archive) open(ctx context.Context) error {
 	if err := opened.configure(ctx); err != nil {
 		return err
 	}
-	if err := a.Progress.Step("Reading Debian's package index", func() error { return opened.update(ctx) }); err != nil {
+	if err := a.Progress.Step("Reading Debian's package index for "+a.Arch, func() error { return opened.update(ctx) }); err != nil {
 		return fmt.Errorf("cannot read Debian's package index: %s\n%w", indexRemedy(), err)
 	}
 	if WithoutSecurityUpdates() {

@@ -14,14 +14,22 @@ import (
 	"imgbuild/pkg/internal/build/lock"
 )
 
-// wantsAllDrivers takes firmware as a sign of hardware beyond the usual.
-func wantsAllDrivers(bp *blueprint.Blueprint) bool {
-	return bp.Customizations.Kernel.AllDrivers ||
-		slices.ContainsFunc(bp.Packages, func(pkg blueprint.Package) bool { return strings.HasPrefix(pkg.Name, "firmware-") })
+// driverSet says which modules an OS keeps beyond the usual.
+type driverSet struct{ All, Wireless bool }
+
+// driversFor takes firmware as a sign of hardware beyond the usual.
+func driversFor(bp *blueprint.Blueprint) driverSet {
+	has := func(prefix string) bool {
+		return slices.ContainsFunc(bp.Packages, func(pkg blueprint.Package) bool { return strings.HasPrefix(pkg.Name, prefix) })
+	}
+	return driverSet{All: bp.Customizations.Kernel.AllDrivers || has("firmware-"), Wireless: has(blueprint.SupplicantPackage)}
 }
 
+// wirelessRules follow those of files/bootstrap/drivers, in an OS with Wi-Fi.
+const wirelessRules = "+drivers/net/wireless\n+net/wireless\n+net/mac80211\n"
+
 // unpackKernel puts the kernel beside its modules, where ostree looks for it.
-func unpackKernel(ctx context.Context, packages []lock.Package, allDrivers bool, dir string) error {
+func unpackKernel(ctx context.Context, packages []lock.Package, drivers driverSet, dir string) error {
 	if err := unpack(ctx, inputDebs(packages), dir); err != nil {
 		return err
 	}
@@ -40,19 +48,22 @@ func unpackKernel(ctx context.Context, packages []lock.Package, allDrivers bool,
 	index := func() error {
 		return command.Run(ctx, "depmod", "--basedir", dir+"/usr", "--moduledir", "/lib/modules", version)
 	}
-	if err := index(); err != nil || allDrivers {
+	if err := index(); err != nil || drivers.All {
 		return err
 	}
-	if err := removeDrivers(modules); err != nil {
+	if err := removeDrivers(modules, drivers); err != nil {
 		return err
 	}
 	return index()
 }
 
-func removeDrivers(modules string) error {
+func removeDrivers(modules string, drivers driverSet) error {
 	rules, rulesErr := sources.ReadFile("files/bootstrap/drivers")
 	dependencies, err := os.ReadFile(modules + "/modules.dep")
 	errs := []error{rulesErr, err}
+	if drivers.Wireless {
+		rules = append(rules, wirelessRules...)
+	}
 	for _, module := range unwantedModules(string(rules), string(dependencies)) {
 		errs = append(errs, os.Remove(filepath.Join(modules, module)))
 	}

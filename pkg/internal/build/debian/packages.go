@@ -20,7 +20,7 @@ import (
 type packagesInput struct {
 	Arch                     string
 	System, Kernel, Firmware []lock.Package
-	AllDrivers               bool
+	Drivers                  driverSet
 }
 
 var packagesJob = sandbox.Job[packagesInput]{Name: "packages", Work: installPackages}
@@ -28,12 +28,12 @@ var packagesJob = sandbox.Job[packagesInput]{Name: "packages", Work: installPack
 func init() { packagesJob.Serve() }
 
 // packages returns the stage that holds the installed packages.
-func (b *Builder) packages(ctx context.Context, tools string, allDrivers bool) (string, error) {
+func (b *Builder) packages(ctx context.Context, tools string, drivers driverSet) (string, error) {
 	sets := b.Lock.Debian
 	debs := slices.Concat(sets.System, sets.Kernel, sets.Firmware)
 	return sandboxStage[packagesInput]{
 		job: packagesJob, step: fmt.Sprintf("Installing %d packages", len(debs)), tools: tools, debs: debs,
-		input: packagesInput{Arch: b.Lock.Arch, System: sets.System, Kernel: sets.Kernel, Firmware: sets.Firmware, AllDrivers: allDrivers},
+		input: packagesInput{Arch: b.Lock.Arch, System: sets.System, Kernel: sets.Kernel, Firmware: sets.Firmware, Drivers: drivers},
 	}.run(ctx, b)
 }
 
@@ -41,14 +41,21 @@ func installPackages(ctx context.Context, input packagesInput) error {
 	const kernelDir = sandbox.WorkDir + "/kernel"
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.Go(func() error { return bootstrap(groupCtx, input) })
-	group.Go(func() error { return unpackKernel(groupCtx, input.Kernel, input.AllDrivers, kernelDir) })
+	var drivers []driver
+	group.Go(func() (err error) {
+		if err := unpackKernel(groupCtx, input.Kernel, input.Drivers, kernelDir); err != nil {
+			return err
+		}
+		drivers, err = driversWithFirmware(groupCtx, kernelDir)
+		return err
+	})
 	if err := group.Wait(); err != nil {
 		return err
 	}
 	if err := command.Run(ctx, "cp", "--archive", "--link", kernelDir+"/usr/lib/modules", tree+"/usr/lib"); err != nil {
 		return err
 	}
-	if err := addFirmware(ctx, input.Firmware); err != nil {
+	if err := addFirmware(ctx, input.Firmware, drivers); err != nil {
 		return err
 	}
 	// No image may hold a machine's identity. Configs written for CoreOS expect no localtime and no motd.
@@ -81,7 +88,7 @@ func bootstrap(ctx context.Context, input packagesInput) error {
 		names = append(names, pkg.Name)
 	}
 	return command.Run(ctx, "mmdebstrap", "--mode=unshare", "--variant=essential", "--architectures="+input.Arch,
-		"--include="+strings.Join(names, ","), `--aptopt=APT::Sandbox::User "root"`,
+		"--include="+strings.Join(names, ","), `--aptopt=APT::Sandbox::User "root"`, "--skip=check/qemu",
 		// With --dpkgopt, the essential packages would pass through a Python filter, which takes a third of the stage.
 		// dpkg installs them again, and so brings back what its config keeps of these folders.
 		`--extract-hook=cd "$1" && rm -rf usr/share/doc/* usr/share/man/* usr/share/info/* usr/share/locale/* usr/share/lintian/* && `+
@@ -101,18 +108,4 @@ func writeLocalArchive(ctx context.Context, packages []lock.Package) error {
 		fmt.Fprintf(&index, "%sFilename: %s\nSize: %d\nSHA256: %s\n\n", control, debName(pkg), pkg.Size, pkg.SHA256)
 	}
 	return os.WriteFile(sandbox.InputDir+"/Packages", []byte(index.String()), 0o644)
-}
-
-// addFirmware leaves out the rest of these packages, which is for wireless cards.
-func addFirmware(ctx context.Context, packages []lock.Package) error {
-	const dir = sandbox.WorkDir + "/firmware"
-	for _, deb := range inputDebs(packages) {
-		if err := command.Run(ctx, "dpkg-deb", "--extract", deb, dir); err != nil {
-			return err
-		}
-	}
-	copyOver := exec.CommandContext(ctx, "cp", slices.Concat([]string{"--archive", "--parents", "--update=none"}, firmwarePaths, []string{tree})...)
-	copyOver.Dir = dir
-	_, err := command.Output(copyOver)
-	return err
 }

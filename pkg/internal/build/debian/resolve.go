@@ -18,9 +18,10 @@ import (
 )
 
 // Selection returns the packages that this release asks for by itself.
-func Selection() []string {
+func Selection(name string) []string {
+	arch := architectures[name]
 	return slices.Concat(toolPackages, systemPackages, initramfsPackages, controlPlanePackages, firmwarePackages, netbootPackages, partPackages, nftPackages,
-		sealedPackages, signingPackages)
+		sealedPackages, signingPackages, arch.bootLoaders, arch.microcode, arch.boards)
 }
 
 // Resolve pins the base's and the blueprint's packages, and returns the index's date.
@@ -78,15 +79,18 @@ func selectPackages(arch architecture, wanted []string, list func(verb string, r
 	system := slices.Concat(basePackages(wanted), wanted)
 	pinned := lock.Debian{
 		System:       list("install", system...),
-		Initramfs:    list("install", slices.Concat(system, initramfsPackages)...),
+		Initramfs:    slices.Concat(list("install", slices.Concat(system, initramfsPackages)...), list("download", arch.microcode...)),
 		Tools:        slices.Concat(list("install", toolPackages...), list("download", arch.bootLoaders...)),
 		Kernel:       list("install", arch.kernel),
 		Parts:        list("download", partPackages...),
 		Firmware:     list("download", firmwarePackages...),
 		Netboot:      list("download", netbootPackages...),
 		ControlPlane: list("install", slices.Concat(system, controlPlanePackages)...),
-		Sealed:       list("install", slices.Concat(system, sealedPackages)...),
-		Signing:      list("install", slices.Concat(toolPackages, signingPackages)...),
+		Boards:       list("download", arch.boards...),
+	}
+	if arch.sealable {
+		pinned.Sealed = list("install", slices.Concat(system, sealedPackages)...)
+		pinned.Signing = list("install", slices.Concat(toolPackages, signingPackages)...)
 	}
 	inSystem := func(pkg lock.Package) bool { return slices.Contains(pinned.System, pkg) }
 	pinned.Initramfs = slices.DeleteFunc(pinned.Initramfs, inSystem)
@@ -118,7 +122,7 @@ func (a *Archive) choose(ctx context.Context, bp *blueprint.Blueprint, held []lo
 		if pin, ok := find(held, pkg.Name); ok {
 			served[pkg.Name] = []string{pin.Version}
 		}
-		version, err := chooseVersion(pkg, served[pkg.Name])
+		version, err := chooseVersion(pkg, served[pkg.Name], a.Arch)
 		if err != nil {
 			file, line := bp.Where("packages", pkg.Name)
 			problems.Add(problem.At(file, line, "packages", err))
@@ -130,9 +134,9 @@ func (a *Archive) choose(ctx context.Context, bp *blueprint.Blueprint, held []lo
 
 // chooseVersion returns the first version that matches the package's glob, with or without
 // its epoch and Debian revision.
-func chooseVersion(pkg blueprint.Package, versions []string) (string, error) {
+func chooseVersion(pkg blueprint.Package, versions []string, arch string) (string, error) {
 	if len(versions) == 0 {
-		return "", problem.New(fmt.Sprintf("Debian 13 has no package %q", pkg.Name),
+		return "", problem.New(fmt.Sprintf("Debian 13 has no package %q for %s", pkg.Name, arch),
 			"use Debian's name for it, which 'apt search' finds")
 	}
 	for _, version := range versions {

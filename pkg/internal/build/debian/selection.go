@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"imgbuild/internal/osimage/cpuarch"
 	"imgbuild/pkg/internal/build/lock"
 )
 
@@ -11,17 +12,31 @@ import (
 type architecture struct {
 	kernel      string
 	bootLoaders []string
-	libraryDir  string
+	// microcode goes into the initramfs, where the kernel looks for it first.
+	microcode []string
+	boards    []string
+	// sealable holds where sealed images have been made to work.
+	sealable   bool
+	libraryDir string
 	// loader is where programs expect the dynamic loader.
 	loader string
 }
 
 var architectures = map[string]architecture{
-	"amd64": {
+	cpuarch.AMD64: {
 		kernel:      "linux-image-amd64",
-		bootLoaders: []string{"shim-signed", "grub-efi-amd64-signed", "grub-pc-bin"},
+		bootLoaders: []string{"shim-signed", "shim-helpers-amd64-signed", "grub-efi-amd64-signed", "grub-pc-bin"},
+		microcode:   []string{"intel-microcode", "amd64-microcode"},
+		sealable:    true,
 		libraryDir:  "/usr/lib/x86_64-linux-gnu",
 		loader:      "/lib64/ld-linux-x86-64.so.2",
+	},
+	cpuarch.ARM64: {
+		kernel:      "linux-image-arm64",
+		bootLoaders: []string{"shim-signed", "shim-helpers-arm64-signed", "grub-efi-arm64-signed"},
+		boards:      []string{"raspi-firmware", "u-boot-rpi"},
+		libraryDir:  "/usr/lib/aarch64-linux-gnu",
+		loader:      "/lib/ld-linux-aarch64.so.1",
 	},
 }
 
@@ -34,6 +49,9 @@ var toolPackages = []string{
 	"e2fsprogs", "dosfstools", "mtools", "fdisk", "grub-common", "qemu-utils",
 }
 
+// emulatorPackage lets the tools run the programs of another architecture. It is linked statically.
+const emulatorPackage = "qemu-user"
+
 // systemPackages are in every node, beside the blueprint's.
 var systemPackages = []string{
 	essential, "systemd", "systemd-sysv", "systemd-resolved", "udev", "dbus", "kmod", "mount",
@@ -44,12 +62,19 @@ var systemPackages = []string{
 	"open-vm-tools",
 }
 
-// optionalPackages are the system packages that a frozen lock may lack, with what its nodes then go without.
+// optionalPackages are those that a frozen lock may lack, with what its nodes then go without.
 var optionalPackages = map[string]string{
-	"apparmor":              "AppArmor for pods",
-	"linux-sysctl-defaults": "Debian's sysctl defaults",
-	"tzdata-legacy":         "time zones such as US/Eastern",
-	"open-vm-tools":         "VMware's tools",
+	"apparmor":                  "AppArmor for pods",
+	"linux-sysctl-defaults":     "Debian's sysctl defaults",
+	"tzdata-legacy":             "time zones such as US/Eastern",
+	"open-vm-tools":             "VMware's tools",
+	"shim-helpers-amd64-signed": "MokManager",
+	"intel-microcode":           "Intel's microcode",
+	"amd64-microcode":           "AMD's microcode",
+	"firmware-intel-misc":       "firmware for Intel's E810",
+	"firmware-bnx2":             "firmware for NetXtreme II cards",
+	"firmware-bnx2x":            "firmware for NetXtreme II cards of 10 Gbit/s",
+	"firmware-qlogic":           "firmware for FastLinQ cards",
 }
 
 // basePackages returns systemPackages, and a time daemon unless chrony is among the wanted, each NAME=VERSION.
@@ -69,11 +94,8 @@ var partPackages = []string{"libc6", "catatonit"}
 // controlPlanePackages give files to a control plane's OS, and are not installed.
 var controlPlanePackages = []string{keepalivedPackage}
 
-// firmwarePackages give firmwarePaths to the OS. Intel's wired cards need no firmware.
-var (
-	firmwarePackages = []string{"firmware-realtek"}
-	firmwarePaths    = []string{"usr/lib/firmware/rtl_nic", "usr/share/doc/firmware-realtek/copyright"}
-)
+// firmwarePackages give the OS the files that its wired network drivers load.
+var firmwarePackages = []string{"firmware-realtek", "firmware-intel-misc", "firmware-bnx2", "firmware-bnx2x", "firmware-qlogic"}
 
 // netbootPackages give a PXE image its boot loaders.
 var netbootPackages = []string{"ipxe"}

@@ -54,7 +54,7 @@ func (s sandboxStage[T]) run(ctx context.Context, b *Builder) (string, error) {
 		}
 		maps.Copy(inputs, s.earlier)
 		return b.Progress.Step(s.step, func() error {
-			return s.job.Run(ctx, sandbox.Mounts{Tools: s.tools, Inputs: inputs, Output: dir}, b.Lock.Created, s.input)
+			return s.job.Run(ctx, sandbox.Mounts{Tools: s.tools, Inputs: inputs, Output: dir, Arch: b.Lock.Arch}, b.Lock.Created, s.input)
 		})
 	})
 }

@@ -15,6 +15,7 @@ import (
 	"imgbuild/internal/sys/command"
 	"imgbuild/internal/sys/filesum"
 	"imgbuild/pkg/blueprint"
+	"imgbuild/pkg/internal/build/efiloaders"
 	"imgbuild/pkg/internal/build/lock"
 	"imgbuild/pkg/internal/build/payload"
 	"imgbuild/pkg/internal/build/sandbox"
@@ -41,8 +42,10 @@ var idleUnits = []string{
 
 // Base is the OS before a role and a blueprint make it their own.
 type Base struct {
-	Tools               string
-	packages, initramfs string
+	Tools string
+	// DriversWithoutFirmware names the drivers that the OS has none of the firmware for.
+	DriversWithoutFirmware []string
+	packages, initramfs    string
 }
 
 // Base builds what both roles share. Before it makes the initramfs it checks that the
@@ -51,7 +54,7 @@ func (b *Builder) Base(ctx context.Context, bp *blueprint.Blueprint, node payloa
 	if base.Tools, err = b.Tools(ctx); err != nil {
 		return base, err
 	}
-	if base.packages, err = b.packages(ctx, base.Tools, wantsAllDrivers(bp)); err != nil {
+	if base.packages, err = b.packages(ctx, base.Tools, driversFor(bp)); err != nil {
 		return base, err
 	}
 	contents, err := loadJSON[Contents](base.packages, contentsFile)
@@ -59,6 +62,9 @@ func (b *Builder) Base(ctx context.Context, bp *blueprint.Blueprint, node payloa
 		return base, err
 	}
 	if err := checkReferences(bp, contents, slices.Collect(maps.Keys(node.Texts))); err != nil {
+		return base, err
+	}
+	if base.DriversWithoutFirmware, err = loadJSON[[]string](base.packages, noFirmwareFile); err != nil {
 		return base, err
 	}
 	base.initramfs, err = b.initramfs(ctx, base.Tools, base.packages)
@@ -117,7 +123,7 @@ func (b *Builder) System(ctx context.Context, base Base, bp *blueprint.Blueprint
 			inputs["payload"+file.Path] = file.Source
 		}
 		return b.Progress.Step("Composing the "+string(node.Image.Role)+" system", func() error {
-			return systemJob.Run(ctx, sandbox.Mounts{Tools: base.Tools, Inputs: inputs, Output: dir}, b.Lock.Created, input)
+			return systemJob.Run(ctx, sandbox.Mounts{Tools: base.Tools, Inputs: inputs, Output: dir, Arch: b.Lock.Arch}, b.Lock.Created, input)
 		})
 	})
 	if err != nil {
@@ -138,6 +144,7 @@ func composeSystem(ctx context.Context, input systemInput) error {
 		func() error { return addSealedPackages(ctx, input.Sealed) },
 		func() error { return addOwnFiles(ctx, input.Payload) },
 		func() error { return removeMachineFiles(ctx, input.MachineFiles) },
+		func() error { return addBootLoaders(ctx, image) },
 		addInitramfs,
 		func() error { return customize(ctx, input.Customizations, image.Role) },
 		func() error { return listCNIDigests(ctx) },
@@ -145,7 +152,7 @@ func composeSystem(ctx context.Context, input systemInput) error {
 		addDefaultTimezone,
 		adaptToOSTree,
 		func() error {
-			return sysroot.Deploy(ctx, tree, image, slices.Concat(distro.Of(distro.Debian).KernelArgs, input.Customizations.Kernel.Args()))
+			return sysroot.Deploy(ctx, tree, image, slices.Concat(distro.Of(distro.Debian).KernelArgs(image.Arch), input.Customizations.Kernel.Args()))
 		},
 	}
 	for _, step := range steps {
@@ -189,6 +196,14 @@ func addOwnFiles(ctx context.Context, node payload.Payload) error {
 		systemctl(ctx, "mask", idleUnits...),
 		systemctl(ctx, "set-default", "multi-user.target"),
 	)...)
+}
+
+// addBootLoaders lets a node update those on its disk. A sealed one has others.
+func addBootLoaders(ctx context.Context, image nodeconfig.Image) error {
+	if image.Sealed {
+		return nil
+	}
+	return efiloaders.Install(ctx, tree+bootlayout.LoadersInOS, image)
 }
 
 // measuringUnits start on every machine that has booted a signed image. The initramfs has done all the measuring

@@ -26,7 +26,9 @@ func (a *Archive) Update(ctx context.Context, bp *blueprint.Blueprint, old lock.
 	if err := a.download(ctx, held); err != nil {
 		return old, time.Time{}, err
 	}
-	return a.resolve(ctx, bp, held)
+	pinned, date, err := a.resolve(ctx, bp, held)
+	pinned.CrossTools = old.CrossTools
+	return pinned, date, err
 }
 
 // sourceNames returns the name of each package's source package.

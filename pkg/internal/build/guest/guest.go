@@ -3,6 +3,7 @@ package guest
 
 import (
 	"debug/buildinfo"
+	"debug/elf"
 	"os"
 	"path/filepath"
 	"runtime/debug"
@@ -11,6 +12,7 @@ import (
 
 	"imgbuild/internal/api/attachment"
 	"imgbuild/internal/kube/skew"
+	"imgbuild/internal/osimage/cpuarch"
 	"imgbuild/internal/stack"
 	"imgbuild/internal/text/problem"
 )
@@ -56,25 +58,27 @@ func CNIPlugin(name string) Program {
 	return Program{"cni/" + name, "github.com/containernetworking/plugins", stack.CNIPlugins}
 }
 
-// Dir is the folder of the programs.
-type Dir string
+// Dir has the programs of one architecture.
+type Dir struct{ Folder, Arch string }
 
 // Find looks where 'make build' and 'make install' put the programs for an architecture.
 func Find(arch string) (Dir, error) {
-	dir := os.Getenv(dirVariable)
-	if dir == "" {
+	folder := os.Getenv(dirVariable)
+	if folder == "" {
 		self, err := os.Executable()
 		if err != nil {
-			return "", err
+			return Dir{}, err
 		}
-		dir = filepath.Join(filepath.Dir(self), "..", "lib", "imgbuild", arch)
+		folder = filepath.Join(filepath.Dir(self), "..", "lib", "imgbuild", arch)
+	} else if slices.Contains(cpuarch.Names, filepath.Base(folder)) {
+		folder = filepath.Join(folder, "..", arch)
 	}
-	dir, err := filepath.Abs(dir)
-	return Dir(dir), err
+	folder, err := filepath.Abs(folder)
+	return Dir{folder, arch}, err
 }
 
 // Path returns where a program is.
-func (d Dir) Path(program Program) string { return filepath.Join(string(d), program.File) }
+func (d Dir) Path(program Program) string { return filepath.Join(d.Folder, program.File) }
 
 // Check fails unless each program is there, and has the version that an image would say it has.
 func (d Dir) Check(programs ...Program) error {
@@ -83,6 +87,9 @@ func (d Dir) Check(programs ...Program) error {
 		if info, err := os.Stat(d.Path(program)); err != nil || !info.Mode().IsRegular() {
 			folder, _, _ := strings.Cut(program.File, "/")
 			missing = append(missing, folder)
+		} else if arch := archOf(d.Path(program)); arch != "" && arch != d.Arch {
+			return problem.Errorf("%s is built for %s, and the image is for %s", d.Path(program), arch, d.Arch).
+				WithRemedy("set %s to the folder of that architecture, or unset it", dirVariable)
 		} else if program.Module != "" && !d.isBuiltFromItsModule(program) {
 			return problem.Errorf("%s is not built from %s %s", d.Path(program), program.Module, program.Version).
 				WithRemedy("install imgbuild again, or in a checkout run 'make pin build'")
@@ -92,8 +99,18 @@ func (d Dir) Check(programs ...Program) error {
 		return nil
 	}
 	slices.Sort(missing)
-	return problem.Errorf("programs that go into images are missing from %s (%s)", d, strings.Join(slices.Compact(missing), ", ")).
-		WithRemedy("run 'make build' or 'make install', or set %s", dirVariable)
+	return problem.Errorf("programs that go into images are missing from %s (%s)", d.Folder, strings.Join(slices.Compact(missing), ", ")).
+		WithRemedy("run 'make build ARCH=%s', and 'make install' if you installed imgbuild, or set %s", d.Arch, dirVariable)
+}
+
+// archOf returns "" for a file that is no ELF program.
+func archOf(path string) string {
+	file, err := elf.Open(path)
+	if err != nil {
+		return ""
+	}
+	defer file.Close()
+	return cpuarch.OfELF(file.Machine)
 }
 
 func (d Dir) isBuiltFromItsModule(program Program) bool {

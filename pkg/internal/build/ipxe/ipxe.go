@@ -42,7 +42,7 @@ func Standalone(args []string) ([]byte, error) {
 	return render("standalone", struct{ Args string }{strings.Join(args, " ")}), CheckArgs(args)
 }
 
-// Ask sends the machine's MACs, serial number and model to url, and runs the answer.
+// Ask sends the machine's architecture, MACs, serial number and model to url, and runs the answer.
 func Ask(url string, needsLease bool) []byte {
 	return render("ask", struct {
 		URL        string

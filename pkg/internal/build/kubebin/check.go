@@ -7,18 +7,10 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strings"
 
+	"imgbuild/internal/osimage/cpuarch"
 	"imgbuild/internal/text/problem"
 )
-
-var architectures = map[string]struct {
-	machine       elf.Machine
-	condaPlatform string
-}{
-	"amd64": {elf.EM_X86_64, "linux-64"},
-	"arm64": {elf.EM_AARCH64, "linux-aarch64"},
-}
 
 // checkProgram catches a wrong file without running it. Its errors follow the file's name.
 func checkProgram(path, name string, request Request) error {
@@ -38,8 +30,8 @@ func checkProgram(path, name string, request Request) error {
 	if err != nil || (program.Type != elf.ET_EXEC && program.Type != elf.ET_DYN) {
 		return problem.Errorf("is not a whole Linux program").WithRemedy("use the release's %s for linux/%s", name, request.Arch)
 	}
-	if program.Machine != architectures[request.Arch].machine {
-		return problem.Errorf("is built for %s", strings.TrimPrefix(program.Machine.String(), "EM_")).
+	if program.Machine != cpuarch.Of(request.Arch).ELF {
+		return problem.Errorf("is built for %s", cpuarch.OfELF(program.Machine)).
 			WithRemedy("use the release's %s for linux/%s", name, request.Arch)
 	}
 	return checkStamps(file, name, request.Version)

@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"time"
 
+	"imgbuild/internal/osimage/cpuarch"
 	"imgbuild/internal/sys/command"
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/build/lock"
@@ -49,7 +50,7 @@ func fromConda(ctx context.Context, c *cache.Cache, request Request, wanted []lo
 
 	prefix := filepath.Join(scratch, "env")
 	args := []string{
-		"create", "--yes", "--prefix", prefix, "--no-deps", "--platform", architectures[request.Arch].condaPlatform,
+		"create", "--yes", "--prefix", prefix, "--no-deps", "--platform", condaPlatforms[request.Arch],
 		"--override-channels", "--channel=" + channel,
 	}
 	for _, program := range wanted {
@@ -84,3 +85,5 @@ func runMicromamba(ctx context.Context, scratch string, args ...string) error {
 	_, err := command.Output(cmd)
 	return err
 }
+
+var condaPlatforms = map[string]string{cpuarch.AMD64: "linux-64", cpuarch.ARM64: "linux-aarch64"}

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"imgbuild/internal/osimage/cpuarch"
 	"imgbuild/internal/stack"
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/build/lock"
@@ -174,7 +175,7 @@ func obtain(ctx context.Context, c *cache.Cache, request Request, wanted []lock.
 	if !versionPattern.MatchString(request.Version) {
 		return problem.Errorf("%q is not a Kubernetes version", request.Version).WithRemedy("write kubernetes.version like %s", stack.Default().Kubernetes)
 	}
-	if _, ok := architectures[request.Arch]; !ok {
+	if !slices.Contains(cpuarch.Names, request.Arch) {
 		return fmt.Errorf("there are no Kubernetes programs for the architecture %q", request.Arch)
 	}
 	switch request.Source {

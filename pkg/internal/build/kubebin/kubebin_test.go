@@ -120,7 +120,7 @@ func TestDirectoryFaultsComeAllAtOnce(t *testing.T) {
 	check(t, os.WriteFile(filepath.Join(dir, "kubelet"), elfFile(elf.EM_AARCH64, ""), 0o755))
 	check(t, os.Truncate(filepath.Join(dir, "kube-proxy"), maxProgramSize+1))
 	_, err := Resolve(t.Context(), newCache(t), request(dir))
-	wantError(t, err, "lacks kubeadm", "kubectl is not a whole Linux program", "kubelet is built for AARCH64", "kube-proxy is larger")
+	wantError(t, err, "lacks kubeadm", "kubectl is not a whole Linux program", "kubelet is built for arm64", "kube-proxy is larger")
 }
 
 func TestStockProgramMustHaveItsNameAndVersion(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 
+	"imgbuild/internal/osimage/cpuarch"
 	"imgbuild/internal/sys/atomicfile"
 	"imgbuild/internal/sys/jsonfile"
 	"imgbuild/internal/text/problem"
@@ -41,8 +42,10 @@ func Read(path string) (Lock, error) {
 		return Lock{}, problem.Problem{File: path, Field: "version", Remedy: "use the imgbuild release that wrote it",
 			Cause: fmt.Sprintf("the lock has format version %d, and this release reads up to %d", pinned.Version, Version)}
 	}
-	if damage := pinned.damage(); damage != "" {
-		return Lock{}, problem.Problem{File: path, Cause: damage, Remedy: remake}
+	for _, section := range append([]Lock{pinned}, pinned.Others...) {
+		if damage := section.damage(); damage != "" {
+			return Lock{}, problem.Problem{File: path, Cause: damage, Remedy: remake}
+		}
 	}
 	return pinned, nil
 }
@@ -53,11 +56,11 @@ func (l Lock) damage() string {
 	if len(l.RPM.Trees) > 0 {
 		sets = [][]Package{d.Parts}
 	}
-	if l.Version < 1 || l.Created.IsZero() || len(l.Kubernetes.Programs) == 0 && l.Kubernetes.Source != BundledKubernetes ||
+	if l.Version < 1 || !slices.Contains(cpuarch.Names, l.Arch) || l.Created.IsZero() || len(l.Kubernetes.Programs) == 0 && l.Kubernetes.Source != BundledKubernetes ||
 		slices.ContainsFunc(sets, func(set []Package) bool { return len(set) == 0 }) {
 		return "this is not a whole lock"
 	}
-	for _, pkg := range d.All() {
+	for _, pkg := range d.Downloads() {
 		if !packageWord.MatchString(pkg.Name) || !packageWord.MatchString(pkg.Version) || !sha256Hex.MatchString(pkg.SHA256) {
 			return fmt.Sprintf("the entry of the package %q is damaged", pkg.Name)
 		}
@@ -75,7 +78,16 @@ func (l Lock) Write(path string) error {
 	if old, err := textfile.Read(path, maxSize); err == nil && !mayBeLock(bytes.TrimSpace(old)) {
 		return problem.Problem{File: path, Cause: "this is not a lock", Remedy: "name another file, or remove this one"}
 	}
-	return jsonfile.Write(atomicfile.Follow(path), l, 0o644)
+	return jsonfile.Write(atomicfile.Follow(path), l.AsStored(), 0o644)
+}
+
+// AsStored has the architectures in an order that does not depend on which was built last.
+func (l Lock) AsStored() Lock {
+	if len(l.Others) > 0 {
+		l, _ = l.For(l.Sections()[0].Arch)
+		l.Version = Version
+	}
+	return l
 }
 
 // mayBeLock holds for a lock, an empty file, and a lock that is cut short or has a merge conflict.

@@ -3,6 +3,7 @@ package lock
 
 import (
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -12,7 +13,7 @@ const Version = 2
 // BundledKubernetes is the source of the programs that come with imgbuild.
 const BundledKubernetes = "imgbuild"
 
-// Lock pins all that a build takes from outside. It serves both roles.
+// Lock pins all that a build takes from outside. It serves both roles, on one architecture.
 type Lock struct {
 	Version int `json:"version"`
 	// Request is a checksum of what was asked for, which tells when a lock is stale.
@@ -25,12 +26,38 @@ type Lock struct {
 	RPM        RPM         `json:"rpm,omitzero"`
 	Kubernetes Kubernetes  `json:"kubernetes"`
 	Containers []Container `json:"containers,omitempty"`
+	// Others are the locks of further architectures in the same file.
+	Others []Lock `json:"others,omitempty"`
+}
+
+// Sections returns the lock of each architecture, without the others, in the order of their names.
+func (l Lock) Sections() []Lock {
+	own := l
+	own.Others = nil
+	sections := slices.DeleteFunc(append([]Lock{own}, l.Others...), func(section Lock) bool { return section.Arch == "" })
+	return slices.SortedFunc(slices.Values(sections), func(a, b Lock) int { return strings.Compare(a.Arch, b.Arch) })
+}
+
+// For returns the lock of an architecture, with the rest among its Others. If there is none, it has only those.
+func (l Lock) For(arch string) (section Lock, found bool) {
+	var others []Lock
+	for _, candidate := range l.Sections() {
+		if candidate.Arch == arch {
+			section, found = candidate, true
+		} else {
+			others = append(others, candidate)
+		}
+	}
+	section.Others = others
+	return section, found
 }
 
 // Debian holds the packages of the Debian base, by where they go. For an RPM base it has only Parts.
 type Debian struct {
 	// Tools make the images, and are no part of them.
 	Tools []Package `json:"tools,omitempty"`
+	// CrossTools take their place on a host of the other architecture, and have an emulator.
+	CrossTools []Package `json:"crossTools,omitempty"`
 	// System is installed in the OS.
 	System []Package `json:"system,omitempty"`
 	// Kernel is unpacked into the OS.
@@ -51,12 +78,17 @@ type Debian struct {
 	Sealed []Package `json:"sealed,omitempty"`
 	// Signing signs a sealed image. It holds what that needs beyond Tools.
 	Signing []Package `json:"signing,omitempty"`
+	// Boards give a single-board computer the firmware that it reads from its disk.
+	Boards []Package `json:"boards,omitempty"`
 }
 
-// All returns the packages of every set. One that is in several comes several times.
+// All returns the packages of every set of the lock's own architecture. One that is in several comes several times.
 func (d Debian) All() []Package {
-	return slices.Concat(d.Tools, d.System, d.Kernel, d.Firmware, d.Initramfs, d.Parts, d.ControlPlane, d.VMware, d.Netboot, d.Sealed, d.Signing)
+	return slices.Concat(d.Tools, d.System, d.Kernel, d.Firmware, d.Initramfs, d.Parts, d.ControlPlane, d.VMware, d.Netboot, d.Sealed, d.Signing, d.Boards)
 }
+
+// Downloads returns All and the CrossTools.
+func (d Debian) Downloads() []Package { return slices.Concat(d.All(), d.CrossTools) }
 
 // Package is one package file.
 type Package struct {

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"imgbuild/internal/testutil/testneed"
 	"imgbuild/pkg/internal/build/lock"
 )
 
@@ -76,5 +77,23 @@ func TestOtherJSONIsNotReplaced(t *testing.T) {
 	}
 	if err := (lock.Lock{}).Write(path); err == nil {
 		t.Error("the lock has replaced a config")
+	}
+}
+
+func TestOneFileHasBothArchitecturesInOneOrder(t *testing.T) {
+	first, err := read(t, stored)
+	testneed.Must(t, err)
+	second, found := first.For("arm64")
+	if found || len(second.Others) != 1 {
+		t.Fatalf("got %+v", second)
+	}
+	second = first
+	second.Arch, second.Others = "arm64", first.Sections()
+	path := filepath.Join(t.TempDir(), "imgbuild.lock")
+	testneed.Must(t, second.Write(path))
+	both, err := lock.Read(path)
+	testneed.Must(t, err)
+	if again, found := both.For("arm64"); !found || both.Arch != "amd64" || both.Version != lock.Version || !reflect.DeepEqual(again.Others[0].Debian, first.Debian) {
+		t.Errorf("got %+v", both)
 	}
 }

@@ -11,6 +11,7 @@ import (
 
 	"imgbuild/internal/osimage/bootcount"
 	"imgbuild/internal/osimage/bootlayout"
+	"imgbuild/internal/osimage/cpuarch"
 	"imgbuild/internal/sys/command"
 	"imgbuild/pkg/internal/build/sandbox"
 	"imgbuild/pkg/internal/build/sysroot"
@@ -25,7 +26,8 @@ const (
 )
 
 // writeDisk writes a sparse raw disk, with no loop device and no mount.
-func writeDisk(ctx context.Context, system sysroot.Sysroot, configPartition []byte) error {
+func writeDisk(ctx context.Context, in input) error {
+	system := in.System
 	const bootDir = sandbox.WorkDir + "/boot"
 	if err := sysroot.Unpack(ctx, systemDir, rootDir); err != nil {
 		return err
@@ -55,27 +57,26 @@ func writeDisk(ctx context.Context, system sysroot.Sysroot, configPartition []by
 	rootMade := make(chan error)
 	go func() { rootMade <- command.Run(ctx, "mkfs.ext4", root.MakeExt4(output, rootDir, id(root.Name))...) }()
 	return errors.Join(
-		writeHead(ctx, output, layout, configPartition),
+		writeHead(ctx, output, layout, in),
 		command.Run(ctx, "mkfs.ext4", boot.MakeExt4(output, bootDir, id(boot.Name))...),
 		<-rootMade,
-		command.Feed(ctx, layout.Script(id), "sfdisk", "--quiet", "--no-tell-kernel", output),
+		layout.WriteTable(ctx, output, sectorSize, id, cpuarch.Of(in.Image.Arch).BIOS),
 	)
 }
 
 func diskGRUBConfig() ([]byte, error) { return config("", "console.cfg", "disk.cfg") }
 
 // writeHead writes all that comes before /boot, but the partition table.
-func writeHead(ctx context.Context, path string, layout bootlayout.Disk, configPartition []byte) error {
+func writeHead(ctx context.Context, path string, layout bootlayout.Disk, in input) error {
 	disk, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o644)
 	if err != nil {
 		return err
 	}
-	_, err = disk.WriteAt(configPartition, layout.Partitions[bootlayout.ConfigPartition].Start)
-	return errors.Join(err,
-		installBIOSGRUB(ctx, disk, layout.Partitions[bootlayout.BIOSPartition]),
-		installESP(ctx, disk, layout.Partitions[bootlayout.ESPPartition]),
-		disk.Close(),
-	)
+	_, err = disk.WriteAt(in.ConfigPartition, layout.Partitions[bootlayout.ConfigPartition].Start)
+	if err == nil && cpuarch.Of(in.Image.Arch).BIOS {
+		err = installBIOSGRUB(ctx, disk, layout.Partitions[bootlayout.BIOSPartition])
+	}
+	return errors.Join(err, installESP(ctx, disk, layout.Partitions[bootlayout.ESPPartition], in), disk.Close())
 }
 
 // stableID is the same for every build of a commit. First boot makes the IDs anew.
@@ -83,10 +84,13 @@ func stableID(commit, purpose string) string {
 	return uuid.NewSHA1(uuid.Nil, []byte(commit+" "+purpose)).String()
 }
 
-func installESP(ctx context.Context, disk *os.File, p bootlayout.Partition) error {
+func installESP(ctx context.Context, disk *os.File, p bootlayout.Partition, in input) error {
 	const image = sandbox.WorkDir + "/disk-esp.img"
 	espConfig, configErr := config("", "disk-esp.cfg")
-	dir, err := stageESP(ctx, "disk-esp", espConfig)
+	dir, err := stageESP(ctx, "disk-esp", in.Image, espConfig)
+	if err == nil && in.HasBoard {
+		err = os.CopyFS(dir, os.DirFS(boardDir))
+	}
 	return errors.Join(configErr, err,
 		os.MkdirAll(dir+"/EFI/imgbuild", 0o755),
 		command.Run(ctx, "grub-editenv", dir+"/"+bootcount.File, "create"),

@@ -10,16 +10,15 @@ import (
 	"strconv"
 	"text/template"
 
+	"imgbuild/internal/osimage/bootlayout"
 	"imgbuild/internal/sys/command"
+	"imgbuild/pkg/internal/build/efiloaders"
 	"imgbuild/pkg/internal/build/sandbox"
+	"imgbuild/pkg/nodeconfig"
 )
 
-// Debian's boot loaders, in the tools tree.
-const (
-	biosGRUBDir = "/usr/lib/grub/i386-pc"
-	signedShim  = "/usr/lib/shim/shimx64.efi.signed"
-	signedGRUB  = "/usr/lib/grub/x86_64-efi-signed/grubx64.efi.signed"
-)
+// biosGRUBDir is in the tools tree.
+const biosGRUBDir = "/usr/lib/grub/i386-pc"
 
 // biosModules are all that the configs use. As with the signed GRUB, none is loaded later.
 var biosModules = []string{
@@ -44,13 +43,11 @@ func config[T any](data T, names ...string) ([]byte, error) {
 	return text.Bytes(), nil
 }
 
-// stageESP returns a folder with the content of an EFI system partition. Shim is at the
-// path for removable media, which boots without an entry in the firmware.
-func stageESP(ctx context.Context, name string, grubConfig []byte) (string, error) {
+// stageESP returns a folder with the content of an EFI system partition.
+func stageESP(ctx context.Context, name string, image nodeconfig.Image, grubConfig []byte) (string, error) {
 	dir := sandbox.WorkDir + "/" + name
 	return dir, errors.Join(
-		command.Run(ctx, "install", "-D", signedShim, dir+"/EFI/BOOT/BOOTX64.EFI"),
-		command.Run(ctx, "install", "-D", signedGRUB, dir+"/EFI/BOOT/grubx64.efi"),
+		efiloaders.Install(ctx, dir+"/"+bootlayout.LoaderDir, image),
 		// The signed GRUB's prefix is fixed.
 		writeFile(dir+"/EFI/debian/grub.cfg", grubConfig),
 	)

@@ -106,7 +106,7 @@ func writeCPIO(out io.Writer, files []member) error {
 
 func packedHead(ctx context.Context, in input) ([]byte, error) {
 	const path = sandbox.WorkDir + "/head"
-	if err := writeHead(ctx, path, bootlayout.ForSystem(in.System.Unpacked), in.ConfigPartition); err != nil {
+	if err := writeHead(ctx, path, bootlayout.ForSystem(in.System.Unpacked), in); err != nil {
 		return nil, err
 	}
 	var packed bytes.Buffer

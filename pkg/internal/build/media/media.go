@@ -20,10 +20,14 @@ import (
 // Formats are the image formats that Make makes.
 var Formats = []string{image.ISO, image.Raw, image.QCOW2, image.OSTree, image.PXE, image.Vagrant, image.OVA}
 
+// PCFormats describe an x86 machine, and so exist only for that.
+var PCFormats = []string{image.Vagrant, image.OVA}
+
 // Paths in the sandbox.
 const (
 	systemDir  = sandbox.InputDir + "/system"
 	loadersDir = sandbox.InputDir + "/loaders/"
+	boardDir   = sandbox.InputDir + "/board"
 	rawInput   = sandbox.InputDir + "/raw"
 	output     = sandbox.OutputDir + "/" + mediumName
 )
@@ -44,15 +48,18 @@ type Maker struct {
 	Info     image.Info
 	// Loaders is the folder of iPXE's programs, for a PXE image.
 	Loaders string
+	// Board is the folder of the files that a single-board computer reads from the ESP, if the image is for one.
+	Board string
 	// Small trades time for size in an ISO or a PXE image.
 	Small bool
 }
 
 type input struct {
-	Format string
-	Small  bool
-	System sysroot.Sysroot
-	Image  nodeconfig.Image
+	Format   string
+	Small    bool
+	HasBoard bool
+	System   sysroot.Sysroot
+	Image    nodeconfig.Image
 	// ISOFiles make an embed area. Like ConfigPartition, they hold no config.
 	ISOFiles        map[string][]byte
 	ConfigPartition []byte
@@ -67,10 +74,10 @@ func (m Maker) Make(ctx context.Context, format string) (string, error) {
 	small := m.Small && (image.IsLive(format) || format == rootFormat)
 	m.Info.SealingKey = "" // What Make makes for a sealed image serves every key.
 	key := cache.KeyOf(struct {
-		Format, System, Loaders string
-		Info                    image.Info
-		Small                   bool
-	}{format, filepath.Base(m.System.Dir), strings.TrimPrefix(m.Loaders, m.Cache.Dir()), m.Info, small})
+		Format, System, Loaders, Board string
+		Info                           image.Info
+		Small                          bool
+	}{format, filepath.Base(m.System.Dir), strings.TrimPrefix(m.Loaders, m.Cache.Dir()), strings.TrimPrefix(m.Board, m.Cache.Dir()), m.Info, small})
 	dir, err := m.Cache.Entry(ctx, "media", key, func(dir string) error {
 		work, err := m.input(format)
 		if err != nil {
@@ -78,6 +85,9 @@ func (m Maker) Make(ctx context.Context, format string) (string, error) {
 		}
 		work.Small = small
 		inputs := map[string]string{"system": m.System.Dir}
+		if work.HasBoard {
+			inputs["board"] = m.Board
+		}
 		switch format {
 		case image.PXE:
 			inputs["loaders"] = m.Loaders
@@ -95,7 +105,7 @@ func (m Maker) Make(ctx context.Context, format string) (string, error) {
 }
 
 func (m Maker) input(format string) (in input, err error) {
-	in = input{Format: format, System: m.System, Image: m.Info.Image}
+	in = input{Format: format, System: m.System, Image: m.Info.Image, HasBoard: m.Board != ""}
 	if in.ConfigPartition, err = image.BlankPartition(m.Info); err == nil && format == image.ISO {
 		in.ISOFiles, err = image.ISOFiles(m.Info)
 	}
@@ -109,7 +119,7 @@ func write(ctx context.Context, in input) error {
 	case image.PXE:
 		return writePXE(ctx, in)
 	case image.Raw:
-		return writeDisk(ctx, in.System, in.ConfigPartition)
+		return writeDisk(ctx, in)
 	case image.QCOW2:
 		return writeQCOW2(ctx, output)
 	case image.Vagrant:

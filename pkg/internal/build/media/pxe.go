@@ -23,12 +23,10 @@ func writePXE(ctx context.Context, in input) error {
 	script, err := ipxe.Standalone(in.System.KernelArgs)
 	errs := []error{liveErr, ignitionErr, err, writeFile(output+"/"+image.PXEScript, script),
 		writeLiveInitramfs(ctx, output+"/"+image.PXEInitramfs, in, live, member{bootlayout.IgnitionInInitramfs, ignition})}
-	for name, source := range map[string]string{
-		image.PXEKernel:     systemDir + "/" + sysroot.KernelFile,
-		image.PXEBIOSLoader: loadersDir + image.PXEBIOSLoader,
-		image.PXEUEFILoader: loadersDir + image.PXEUEFILoader,
-	} {
-		errs = append(errs, command.Run(ctx, "install", "--mode=0644", source, output+"/"+name))
+	sources := []string{systemDir + "/" + sysroot.KernelFile}
+	for _, name := range image.PXELoaders(in.Image.Arch) {
+		sources = append(sources, loadersDir+name)
 	}
+	errs = append(errs, command.Run(ctx, "install", append([]string{"--mode=0644", "--target-directory", output}, sources...)...))
 	return errors.Join(errs...)
 }

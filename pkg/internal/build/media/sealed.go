@@ -159,7 +159,7 @@ func writeSealedDisk(ctx context.Context, s signer, in sealedInput, live member,
 	id := func(purpose string) string { return stableID(in.System.Commit, "sealed "+purpose) }
 	return errors.Join(err, installBIOSGRUB(ctx, disk, layout.Partitions[bootlayout.BIOSPartition], refusal...), disk.Close(),
 		copyIntoDisk(ctx, esp, path, layout.Partitions[bootlayout.ESPPartition]),
-		command.Feed(ctx, layout.Script(id), "sfdisk", "--quiet", "--no-tell-kernel", path))
+		layout.WriteTable(ctx, path, sectorSize, id, false))
 }
 
 func writeSealedISO(ctx context.Context, s signer, in sealedInput, live member) error {
@@ -178,7 +178,7 @@ func writeSealedISO(ctx context.Context, s signer, in sealedInput, live member) 
 	if err := errors.Join(errs...); err != nil {
 		return err
 	}
-	return makeISO(ctx, dir, esp, rootImage+"="+rootInput+"/"+bootlayout.RootFile)
+	return makeISO(ctx, dir, esp, true, rootImage+"="+rootInput+"/"+bootlayout.RootFile)
 }
 
 func writeSealedPXE(ctx context.Context, s signer, in sealedInput, live member) error {

@@ -19,6 +19,7 @@ import (
 	"github.com/osbuild/image-builder/pkg/reporegistry"
 	"github.com/osbuild/image-builder/pkg/rpmmd"
 
+	"imgbuild/internal/osimage/cpuarch"
 	bases "imgbuild/internal/osimage/distro"
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/blueprint"
@@ -152,7 +153,7 @@ func (l *library) commit(ref string, system System) (*manifest.Manifest, error) 
 // medium is the disk, or with a device the installer.
 func (l *library) medium(ref, device string) (*manifest.Manifest, error) {
 	custom := &osblueprint.Customizations{InstallationDevice: device,
-		Kernel: &osblueprint.KernelCustomization{Append: strings.Join(slices.Concat(bases.Of(l.bp.Distro).KernelArgs, l.bp.Customizations.Kernel.Args()), " ")}}
+		Kernel: &osblueprint.KernelCustomization{Append: strings.Join(slices.Concat(bases.Of(l.bp.Distro).KernelArgs(cpuarch.AMD64), l.bp.Customizations.Kernel.Args()), " ")}}
 	imageType, options := l.base.installer, distro.ImageOptions{OSTree: &ostree.ImageOptions{ImageRef: ref, URL: unusedURL}}
 	if device == "" {
 		imageType, options.Size = l.base.disk, diskSize

@@ -103,7 +103,7 @@ var checkJob = Job[struct{}]{Name: "check", Work: func(context.Context, struct{}
 
 func init() { checkJob.Serve() }
 
-// Check starts an empty sandbox. Its error says what this machine lacks.
-func Check(ctx context.Context) error {
-	return checkJob.Run(ctx, Mounts{}, time.Time{}, struct{}{})
+// Check starts an empty sandbox. Its error says what this machine lacks to build for an architecture.
+func Check(ctx context.Context, arch string) error {
+	return checkJob.Run(ctx, Mounts{Arch: arch}, time.Time{}, struct{}{})
 }

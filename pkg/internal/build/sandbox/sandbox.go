@@ -18,6 +18,7 @@ import (
 	"syscall"
 	"time"
 
+	"imgbuild/internal/osimage/cpuarch"
 	"imgbuild/internal/text/problem"
 )
 
@@ -41,6 +42,8 @@ type Mounts struct {
 	Tools  string
 	Inputs map[string]string
 	Output string
+	// Arch is the architecture of the programs that the work runs beside the tools, if it runs any.
+	Arch string
 }
 
 type request[T any] struct {
@@ -119,11 +122,19 @@ func (j Job[T]) serve() error {
 	}
 	go exitWithParent()
 	remedy := namespaceRemedy() // The sandbox hides where this program is.
+	arch := req.Mounts.Arch
+	foreign := arch != "" && arch != cpuarch.Host
+	hostHelps := foreign && hostEmulates(arch)
 	if err := enter(req.Mounts); err != nil {
 		return fmt.Errorf("cannot set up the build sandbox (%w): %s", err, remedy)
 	}
 	if err := setEnvironment(req.Epoch); err != nil {
 		return err
+	}
+	if foreign {
+		if err := emulate(arch, req.Mounts.Tools != ""); err != nil && !hostHelps {
+			return err
+		}
 	}
 	return j.Work(context.Background(), req.Input)
 }

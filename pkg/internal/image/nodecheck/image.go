@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"imgbuild/internal/osimage/containerdconf"
+	"imgbuild/internal/osimage/cpuarch"
 	"imgbuild/internal/osimage/distro"
 	"imgbuild/pkg/blueprint"
 	"imgbuild/pkg/internal/input/field"
@@ -15,6 +16,8 @@ const agentUnit = "imgbuild-firstboot.service"
 // Image is what is known of the OS beneath a config. Only what is surely missing is refused.
 type Image struct {
 	Distro string
+	// Arch is empty until the image or its blueprint tells.
+	Arch string
 	// Kubernetes is empty while a lock may still choose the version.
 	Kubernetes string
 	// Packages are all that are installed if Resolved is set. Otherwise they are those that a blueprint adds to the role's.
@@ -35,6 +38,7 @@ var rolePackages = []string{"openssh-server", "sudo"}
 // ImageOf describes the image that a blueprint will give.
 func ImageOf(bp *blueprint.Blueprint) Image {
 	image := Image{Distro: cmp.Or(bp.Distro, distro.Debian), Kubeadm: bp.Kubernetes.Kubeadm}
+	image.Arch, _ = cpuarch.Parse(bp.Architecture)
 	if bp.SetsKubernetesVersion() {
 		image.Kubernetes = bp.Kubernetes.Version
 	}

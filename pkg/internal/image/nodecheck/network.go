@@ -6,11 +6,16 @@ import (
 	"strings"
 
 	"imgbuild/internal/osimage/netconf"
+	"imgbuild/internal/text/problem"
+	"imgbuild/pkg/blueprint"
 )
 
 const networkdDir = netconf.Dir
 
 func (c *checker) checkNetwork() {
+	if c.Network.WiFiSSID != "" && c.image.Resolved && !slices.Contains(c.image.Packages, blueprint.SupplicantPackage) {
+		c.problems.Add(problem.New("this image has no Wi-Fi", "build it from a blueprint with wifi_ssid, or with the package "+blueprint.SupplicantPackage))
+	}
 	for _, file := range c.matching(networkdDir + "/*.network") {
 		c.checkNetworkFile(file)
 	}

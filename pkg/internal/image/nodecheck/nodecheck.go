@@ -26,6 +26,7 @@ func Check(config Config, image Image) error {
 	c.checkUnits()
 	c.checkUnitsLoad()
 	c.checkPrograms()
+	c.checkArchitecture()
 	return c.problems.Err()
 }
 

@@ -27,8 +27,11 @@ func NodeConfig(embedded []byte) (config nodeconfig.Config, found bool, err erro
 	return nodeConfigOf(spec)
 }
 
-// MaskNodeConfig hides what may be secret in its URLs.
+// MaskNodeConfig hides its Wi-Fi password, and what may be secret in its URLs.
 func MaskNodeConfig(node nodeconfig.Config) nodeconfig.Config {
+	if node.Network.WiFiPassword != "" {
+		node.Network.WiFiPassword = field.Mask
+	}
 	if node.Proxy.URL != "" {
 		node.Proxy.URL = field.MaskURL(node.Proxy.URL)
 	}

@@ -32,6 +32,7 @@ func (r *renderer) settleFiles(embedded types.Config) {
 func (r Result) CheckImage(info image.Info) error {
 	image := r.image
 	image.Kubernetes, image.Units, image.Paths = info.Image.Kubernetes, info.Units, info.Paths
+	image.Arch = info.Image.Arch
 	image.Packages, image.Resolved = nil, len(info.Packages) > 0
 	for _, pkg := range info.Packages {
 		image.Packages = append(image.Packages, pkg.Name)

@@ -60,8 +60,11 @@ func MayHoldSecret(embedded []byte) (bool, error) {
 	return mayHoldSecret(spec, node)
 }
 
-// mayHoldSecret leaves out the node config, whose only secrets can be in its URLs.
+// mayHoldSecret leaves out the node config, whose secrets are known.
 func mayHoldSecret(spec types.Config, node nodeconfig.Config) (bool, error) {
+	if node.Network.WiFiPassword != "" {
+		return true, nil
+	}
 	if url := node.Join.URL; url != "" && field.MaskJoinURL(url) != url {
 		return true, nil
 	}

@@ -16,6 +16,7 @@ import (
 	"syscall"
 	"time"
 
+	"imgbuild/internal/osimage/cpuarch"
 	"imgbuild/internal/sys/netns"
 	"imgbuild/internal/sys/nsnode"
 	"imgbuild/internal/sys/swtpm"
@@ -28,8 +29,7 @@ import (
 )
 
 const (
-	qemuProgram = "qemu-system-x86_64"
-	guestName   = "box"
+	guestName = "box"
 	// diskSerial is the serial number of the disk to which an ISO installs itself, and blankSize its size.
 	diskSerial = "REHEARSAL"
 	blankSize  = 32 << 30
@@ -116,8 +116,8 @@ func (g *guest) arguments(console string) []string {
 		format = image.QCOW2
 	}
 	size.CPUs = min(size.CPUs, max(1, runtime.NumCPU()/2)) // CPUs that wait for each other's turn only spin.
-	args := slices.Concat(vm.QEMUProcessor(g.kvm), []string{
-		"-nodefaults", "-display", "none", "-vga", "std", "-machine", "q35", "-monitor", "stdio",
+	args := slices.Concat(g.emulator().Board(), []string{
+		"-nodefaults", "-display", "none", "-monitor", "stdio",
 		"-smp", strconv.Itoa(size.CPUs), "-m", strconv.Itoa(size.MemoryMiB), "-device", "virtio-rng-pci", "-device", "qemu-xhci",
 		"-uuid", g.hardware.DMI["product_uuid"], "-smbios", fmt.Sprintf("type=1,serial=%s-%s", g.name, filepath.Base(g.dir)),
 		"-rtc", "base=" + time.Now().Add(g.clockError).UTC().Format("2006-01-02T15:04:05"),
@@ -133,7 +133,11 @@ func (g *guest) arguments(console string) []string {
 		args = append(args, "-netdev", "user,id=nat,ipv6=off", "-device", "virtio-net-pci,netdev=nat,romfile=")
 	}
 	if g.cdrom != "" {
-		args = append(args, "-drive", "if=none,id=cdrom,readonly=on,format=raw,file="+quoted(g.cdrom), "-device", "ide-cd,drive=cdrom,bootindex=2")
+		drive := "ide-cd"
+		if g.worker.info.Image.Arch == cpuarch.ARM64 {
+			args, drive = append(args, "-device", "virtio-scsi-pci"), "scsi-cd"
+		}
+		args = append(args, "-drive", "if=none,id=cdrom,readonly=on,format=raw,file="+quoted(g.cdrom), "-device", drive+",drive=cdrom,bootindex=2")
 	}
 	return append(args, "-netdev", "socket,id=lan,fd=3", "-device", "virtio-net-pci,netdev=lan,romfile=,mac="+g.hardware.MAC.String())
 }
@@ -161,7 +165,7 @@ func (g *guest) powerOn(ctx context.Context) (err error) {
 		return err
 	}
 	console := filepath.Join(g.dir, fmt.Sprint("console-", len(g.consoles)+1))
-	qemu := exec.Command(qemuProgram, g.arguments(console)...)
+	qemu := exec.Command(g.emulator().Program(), g.arguments(console)...)
 	// In a session of its own, Ctrl-C reaches the rehearsal alone, which tidies up.
 	qemu.Stderr, qemu.ExtraFiles, qemu.SysProcAttr = &g.errors, []*os.File{g.cable.End}, &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL}
 	if g.monitor, err = qemu.StdinPipe(); err == nil {

@@ -11,7 +11,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"time"
 
@@ -22,6 +21,7 @@ import (
 	"imgbuild/pkg/internal/image"
 	"imgbuild/pkg/internal/image/personalize"
 	"imgbuild/pkg/internal/image/sealingkey"
+	"imgbuild/pkg/internal/vm"
 	"imgbuild/pkg/internal/vm/local"
 	"imgbuild/pkg/nodeconfig"
 )
@@ -30,6 +30,8 @@ import (
 type Request struct {
 	// Image is a worker's image. Empty means an image built from Blueprint, which may be empty too.
 	Image, Blueprint string
+	// Arch is that of the image to build. Empty leaves it to the blueprint.
+	Arch string
 	// SealingKey is the file of a sealed Image's key.
 	SealingKey string
 	Scenarios  []Scenario
@@ -109,8 +111,8 @@ func Run(ctx context.Context, request Request) (results []Result, err error) {
 		return nil, err
 	}
 	r.kvm = local.KVMWorks(ctx)
-	if !r.kvm {
-		fmt.Fprintln(r.Progress, "notice: KVM does not work here, so the guest is emulated and each boot takes minutes")
+	if r.emulator().IsEmulated() {
+		fmt.Fprintln(r.Progress, "notice: KVM cannot run the image here, so the guest is emulated and each boot takes minutes")
 	}
 	for _, scenario := range r.Scenarios {
 		result := Result{Scenario: scenario.Name, Outcome: Skip, Reason: "the rehearsal had ended"}
@@ -140,11 +142,20 @@ func (r *rehearsal) preflight() (err error) {
 	if err := nsnode.CheckHost(); err != nil {
 		return problem.Errorf("a rehearsal has a network and a control plane of its own, and %w", err).WithRemedy("run this with sudo on a Linux host")
 	}
-	if _, err := exec.LookPath(qemuProgram); err != nil {
-		return problem.Errorf("%s is not installed", qemuProgram).WithRemedy("install the package qemu-system-x86")
+	arch := r.worker.info.Image.Arch
+	if r.Image == "" {
+		if arch, err = r.workerSource().Architecture(); err != nil {
+			return err
+		}
 	}
-	return nil
+	return vm.QEMU{Arch: arch}.Check()
 }
+
+func (r *rehearsal) workerSource() build.Source {
+	return build.Source{Role: nodeconfig.Worker, Arch: r.Arch, Blueprint: r.Blueprint, Lock: r.Lock}
+}
+
+func (r *rehearsal) emulator() vm.QEMU { return vm.QEMU{Arch: r.worker.info.Image.Arch, KVM: r.kvm} }
 
 func readWorker(path string) (testedImage, error) {
 	i, err := readImage(path)
@@ -166,7 +177,7 @@ func readWorker(path string) (testedImage, error) {
 // makeImages gives the control plane the worker's version of Kubernetes.
 func (r *rehearsal) makeImages(ctx context.Context) error {
 	if r.Image == "" {
-		path, err := build.Blank(ctx, build.Source{Role: nodeconfig.Worker, Blueprint: r.Blueprint, Lock: r.Lock}, image.QCOW2, r.dir, r.Progress)
+		path, err := build.Blank(ctx, r.workerSource(), image.QCOW2, r.dir, r.Progress)
 		if err == nil {
 			r.worker, err = readWorker(path)
 		}

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"imgbuild/internal/osimage/cpuarch"
 	"imgbuild/internal/osimage/distro"
 	"imgbuild/internal/sys/command"
 	"imgbuild/internal/sys/fileio"
@@ -17,7 +18,6 @@ import (
 	"imgbuild/pkg/internal/image/personalize"
 	"imgbuild/pkg/internal/image/sealingkey"
 	"imgbuild/pkg/internal/progress"
-	"imgbuild/pkg/nodeconfig"
 )
 
 // Debian's firmware with Secure Boot, and its variables in setup mode.
@@ -55,7 +55,7 @@ func (i *testedImage) takeSealingKey(file string) (err error) {
 // findSealedWorker builds one, with a key of its own, where the user has named no image.
 func (r *rehearsal) findSealedWorker(ctx context.Context) error {
 	isWanted := slices.ContainsFunc(r.Scenarios, func(s Scenario) bool { return s.NeedsSealed })
-	canRun := checkSealedHost() == nil && r.worker.info.Image.Distro == distro.Debian
+	canRun := checkSealedHost() == nil && r.worker.info.Image.Distro == distro.Debian && r.worker.info.Image.Arch == cpuarch.AMD64
 	if r.Image != "" || !isWanted || !canRun {
 		r.sealedWorker = r.worker
 		return nil
@@ -65,7 +65,7 @@ func (r *rehearsal) findSealedWorker(ctx context.Context) error {
 		return err
 	}
 	request := build.Request{
-		Source: build.Source{Role: nodeconfig.Worker, Blueprint: r.Blueprint, Lock: r.Lock}, Formats: []string{image.QCOW2}, Output: filepath.Join(r.dir, "sealed"),
+		Source: r.workerSource(), Formats: []string{image.QCOW2}, Output: filepath.Join(r.dir, "sealed"),
 		Blank: true, Sealed: true, Site: personalize.Options{SealingKey: filepath.Join(r.dir, "sealing.key")},
 	}
 	if err := os.WriteFile(request.Site.SealingKey, key.Encode(), 0o600); err != nil {

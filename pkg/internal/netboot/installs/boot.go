@@ -3,6 +3,7 @@ package installs
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"imgbuild/internal/api/clusterspec"
@@ -25,7 +26,9 @@ type unknownMachine struct {
 type Sighting struct {
 	// Hardware has the MAC of the asking interface first.
 	clusterspec.Hardware
-	Address, Model string
+	Address, Model, Arch string
+	// Unserved are the roles that have no image for that architecture.
+	Unserved []nodeconfig.Role
 }
 
 // Direction is where a boot loader is to go.
@@ -68,6 +71,9 @@ func (r *Rollout) Boot(s Sighting) Direction {
 		return Direction{Installation: rec.Installation}
 	case entry.Blocker != "":
 		r.set(entry.Name, Failed, entry.Blocker)
+		return Direction{}
+	case slices.Contains(s.Unserved, entry.Role):
+		r.set(entry.Name, Failed, fmt.Sprintf("there is no %s image for %s: build one with --format=pxe --arch=%[2]s, and start the server again", entry.Role, s.Arch))
 		return Direction{}
 	case rec.Stage != Failed: // Its cause stays in sight until it gets another try.
 		r.set(entry.Name, Booting, "")

@@ -6,11 +6,13 @@ import (
 	"bytes"
 	"net"
 	"net/netip"
+	"slices"
 	"strings"
 
 	"github.com/insomniacslk/dhcp/dhcpv4"
 	"github.com/insomniacslk/dhcp/iana"
 
+	"imgbuild/internal/osimage/cpuarch"
 	"imgbuild/pkg/internal/image"
 )
 
@@ -50,6 +52,8 @@ type DHCP struct {
 	URL string
 	// Leases is nil where another server gives them.
 	Leases *Leases
+	// Arches are the architectures that there are images for.
+	Arches []string
 	// LeasesOnly offers nothing to boot.
 	LeasesOnly bool
 	// Seen is told each machine that wants to boot from the network, and why it cannot, if so.
@@ -112,25 +116,39 @@ func (d *DHCP) bootFor(request *dhcpv4.DHCPv4) (b boot) {
 	if d.LeasesOnly || class != pxeClass && class != httpClass {
 		return b
 	}
-	arch := iana.INTEL_X86PC
+	firmware := iana.INTEL_X86PC
 	if listed := request.ClientArch(); len(listed) > 0 {
-		arch = listed[0]
+		firmware = listed[0]
 	}
+	arch, loader := loaderFor(firmware)
 	blocker := ""
-	switch x86 := arch == iana.INTEL_X86PC || arch == iana.EFI_X86_64 || arch == iana.EFI_BC || arch == iana.EFI_X86_64_HTTP; {
-	case !x86:
-		blocker = "its firmware is of the type " + arch.String() + ", and the images are for x86-64"
+	switch {
+	case arch == "":
+		blocker = "its firmware is of the type " + firmware.String() + ", and images are for x86-64 or arm64"
+	case !slices.Contains(d.Arches, arch):
+		blocker = "there is no image for " + arch + ": build one with --format=pxe --arch=" + arch + ", and start the server again"
 	case isAbleIPXE(request):
 		b = boot{file: d.URL + ScriptPath, class: class}
 	case class == httpClass:
-		b = boot{file: d.URL + LoaderPath + image.PXEUEFILoader, class: class}
-	case arch == iana.INTEL_X86PC:
-		b = boot{file: image.PXEBIOSLoader, class: class, bios: true}
+		b = boot{file: d.URL + LoaderPath + loader, class: class}
 	default:
-		b = boot{file: image.PXEUEFILoader, class: class}
+		b = boot{file: loader, class: class, bios: firmware == iana.INTEL_X86PC}
 	}
 	d.Seen(request.ClientHWAddr, blocker)
 	return b
+}
+
+// loaderFor returns nothing for a firmware that no image suits.
+func loaderFor(firmware iana.Arch) (arch, loader string) {
+	switch firmware {
+	case iana.INTEL_X86PC:
+		return cpuarch.AMD64, image.PXEBIOSLoader
+	case iana.EFI_X86_64, iana.EFI_BC, iana.EFI_X86_64_HTTP:
+		return cpuarch.AMD64, image.PXEUEFILoader
+	case iana.EFI_ARM64, iana.EFI_ARM64_HTTP:
+		return cpuarch.ARM64, image.PXEARM64Loader
+	}
+	return "", ""
 }
 
 // isAbleIPXE does not hold for the cut-down iPXE in some cards, which gets a whole one. The version

@@ -11,6 +11,8 @@ import (
 	"github.com/insomniacslk/dhcp/dhcpv4"
 	"github.com/insomniacslk/dhcp/iana"
 	"github.com/pin/tftp/v3"
+
+	"imgbuild/internal/osimage/cpuarch"
 )
 
 var peer = &net.UDPAddr{IP: net.IPv4(192, 0, 2, 50), Port: BootPort}
@@ -18,7 +20,7 @@ var peer = &net.UDPAddr{IP: net.IPv4(192, 0, 2, 50), Port: BootPort}
 func address(last byte) netip.Addr { return netip.AddrFrom4([4]byte{192, 0, 2, last}) }
 
 func newServer(saved map[netip.Addr]Lease) *DHCP {
-	server := &DHCP{Own: address(1), URL: "http://192.0.2.1:8080", Seen: func(net.HardwareAddr, string) {}}
+	server := &DHCP{Arches: cpuarch.Names, Own: address(1), URL: "http://192.0.2.1:8080", Seen: func(net.HardwareAddr, string) {}}
 	if saved != nil {
 		server.Leases = &Leases{Subnet: netip.PrefixFrom(address(1), 24), First: address(100), Last: address(103), Gateway: address(254),
 			Save: func(a netip.Addr, lease Lease) error { saved[a] = lease; return nil }}
@@ -70,7 +72,9 @@ func TestEachFirmwareGetsItsFileAndNoAddress(t *testing.T) {
 		"iPXE":          {firmware(pxeClass, 0, ipxeHTTP, 1, 1, ipxeBzImage, 1, 1, 0xeb, 3, 1, 0, 0), script, pxeClass},
 		"iPXE on UEFI":  {firmware(pxeClass, 7, ipxeEFI, 1, 1, ipxeHTTP, 1, 1), script, pxeClass},
 		"cut-down iPXE": {firmware(pxeClass, 0, ipxeBzImage, 1, ipxeHTTP), "undionly.kpxe", pxeClass},
-		"ARM":           {options: firmware(pxeClass, 11)},
+		"arm64":         {firmware(pxeClass, 11), "ipxe-arm64.efi", pxeClass},
+		"arm64 by HTTP": {firmware(httpClass, 19), "http://192.0.2.1:8080/ipxe/ipxe-arm64.efi", httpClass},
+		"32-bit ARM":    {options: firmware(pxeClass, 10)},
 		"a running OS":  {},
 	} {
 		for port, kind := range map[int]dhcpv4.MessageType{DHCPPort: dhcpv4.MessageTypeDiscover, BootPort: dhcpv4.MessageTypeRequest} {

@@ -31,7 +31,9 @@ const maxFATFile = 1<<32 - 1
 type Edits struct {
 	Directory *clusterdir.Cluster
 	// Blueprint may give other sources for the container images, and further images.
-	Blueprint             string
+	Blueprint string
+	// Arch is the one architecture to take the images for, if any is.
+	Arch                  string
 	NoImages, KeepRemoved bool
 	// TTL is zero for edits that never expire.
 	TTL time.Duration
@@ -67,7 +69,7 @@ func (s Stick) WriteEdits(ctx context.Context, request Edits) (edits stickedits.
 	}
 	defer remove()
 	if !request.NoImages {
-		source := build.Source{Cluster: request.Directory.Dir(), Blueprint: request.Blueprint}
+		source := build.Source{Cluster: request.Directory.Dir(), Blueprint: request.Blueprint, Arch: request.Arch}
 		if edits.Images, err = build.ExportImages(ctx, store, source, archives, s.Display); err != nil {
 			return edits, nil, err
 		}
@@ -146,7 +148,7 @@ func (s Stick) writeEditsFolder(top string, edits stickedits.Edits, text []byte,
 	for _, image := range edits.Images {
 		name := stickedits.ArchiveName(image.SHA256)
 		kept[name] = true
-		if err := atomicfile.Copy(filepath.Join(dir, name), filepath.Join(archives, image.File), 0o600); errors.Is(err, syscall.ENOSPC) {
+		if err := atomicfile.Copy(filepath.Join(dir, name), filepath.Join(archives, image.Arch, image.File), 0o600); errors.Is(err, syscall.ENOSPC) {
 			return problem.Errorf("%s has no room for %s", top, image.Name).WithRemedy("delete %s there, or use a larger stick", stickedits.Dir)
 		} else if err != nil {
 			return err

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -119,7 +120,7 @@ func readBuilds(request Request) (drafts []*draft, err error) {
 			problems.Add(problem.Problem{File: path, Cause: "its format is " + info.Format + ", and a release is made of ostree's",
 				Remedy: "build it with --format=ostree and the same blueprint and lock, which gives the same commit"})
 		case slices.ContainsFunc(drafts, func(d *draft) bool {
-			return d.Role == described.Role && (d.Name == described.Name || len(request.Replaces) > 0)
+			return d.Role == described.Role && d.Arch == described.Arch && (d.Name == described.Name || len(request.Replaces) > 0)
 		}):
 			problems.Add(problem.Problem{File: path, Cause: "another of these builds is for the same nodes", Remedy: "release them one after the other"})
 		default:
@@ -133,6 +134,8 @@ func readBuilds(request Request) (drafts []*draft, err error) {
 			problems.Add(drafts[len(drafts)-1].readBootImage(info.SealingKey))
 		}
 	}
+	// An agent from before arm64 takes the first build of its role.
+	slices.SortStableFunc(drafts, func(a, b *draft) int { return strings.Compare(a.Arch, b.Arch) })
 	return drafts, problems.Err()
 }
 
@@ -149,7 +152,7 @@ func (d *draft) readBootImage(sealingKey string) (err error) {
 
 // place gives a draft its number, and finds the releases that its nodes may be running.
 func (m maker) place(d *draft, index release.Index) (last release.Release, unchanged bool) {
-	before, found := index.For(d.Role, d.Name, index.Newest())
+	before, found := index.For(d.OS(), index.Newest())
 	d.Sequence, d.Published = index.Newest()+1, time.Now().UTC().Truncate(time.Second)
 	d.Replaces = slices.Clone(m.Replaces)
 	if before.Name == d.Name {
@@ -158,7 +161,7 @@ func (m maker) place(d *draft, index release.Index) (last release.Release, uncha
 	d.Replaces = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(d.Replaces))), func(name string) bool { return name == d.Name })
 	for _, other := range slices.Backward(index.Releases) {
 		known := slices.ContainsFunc(d.earlier, func(r release.Release) bool { return r.Commit == other.Commit })
-		if len(d.earlier) < m.Deltas && d.IsFor(other.Role, other.Name) && other.Commit != d.Commit && !known && other.Distro == d.Distro &&
+		if len(d.earlier) < m.Deltas && d.IsFor(other.OS()) && other.Commit != d.Commit && !known && other.Distro == d.Distro &&
 			other.OS().CheckDataMoves(d.OS()) == nil {
 			if _, intact := m.signedDelta(other.Commit, d.Commit); !intact {
 				m.display.Notice(fmt.Sprintf("the %s delta from %s is damaged or missing, and is left out: a new one would not be the one that was signed", d.Role, other))
@@ -187,7 +190,7 @@ func (m *maker) fill(ctx context.Context, drafts []*draft) (err error) {
 	}()
 	files := map[string][]file{}
 	for _, d := range drafts {
-		if err := m.display.Step("Adding the "+string(d.Role)+" commit", func() error { return m.addCommit(ctx, d, files) }); err != nil {
+		if err := m.display.Step("Adding the "+image.BaseName(d.Role, d.Arch)+" commit", func() error { return m.addCommit(ctx, d, files) }); err != nil {
 			return err
 		}
 	}
@@ -197,7 +200,7 @@ func (m *maker) fill(ctx context.Context, drafts []*draft) (err error) {
 		d.Deltas = make([]release.Delta, len(d.earlier))
 		for i, from := range d.earlier {
 			group.Go(func() error {
-				return m.display.Step(fmt.Sprintf("Making the %s delta from %s", d.Role, from), func() (err error) {
+				return m.display.Step(fmt.Sprintf("Making the %s delta from %s", image.BaseName(d.Role, d.Arch), from), func() (err error) {
 					d.Deltas[i], err = m.makeDelta(ctx, from.Commit, d.Commit)
 					d.Deltas[i].Room = room(files[d.Commit], files[from.Commit])
 					return err

@@ -23,7 +23,7 @@ import (
 
 // Bundle is the part of a repository that takes nodes to one release.
 type Bundle struct {
-	// Releases are the releases that nodes take from it: one for each role and blueprint.
+	// Releases are the releases that nodes take from it: one for each role, architecture and blueprint.
 	Releases []release.Release
 	// Size is that of its files, at most.
 	Size int64
@@ -45,7 +45,7 @@ func Pack(ctx context.Context, source release.Source, sequence int, role nodecon
 	index.Releases = slices.DeleteFunc(index.Releases, func(s release.Signed) bool { return s.Sequence > sequence || role != "" && s.Role != role })
 	c := Bundle{source: source, index: index, files: map[string]string{}, Size: release.MaxIndexSize}
 	for _, signed := range index.Releases {
-		if current, _ := index.For(signed.Role, signed.Name, sequence); current.Sequence != signed.Sequence {
+		if current, _ := index.For(signed.OS(), sequence); current.Sequence != signed.Sequence {
 			continue
 		}
 		if err := signed.Verify(signed.Key); err != nil {

@@ -44,7 +44,7 @@ func Open(path string, formats ...string) (Image, error) {
 		err = problem.Errorf("%s has the static address %s, which several machines cannot share", path, node.Network.Address).
 			WithRemedy("build it without one")
 	}
-	return Image{vm.Image{Path: absolute, Format: info.Format}, info, embedded}, err
+	return Image{vm.Image{Path: absolute, Format: info.Format, Arch: info.Image.Arch}, info, embedded}, err
 }
 
 // Identify sets the ID from the content.

@@ -12,10 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"libvirt.org/go/libvirtxml"
 
+	"imgbuild/internal/osimage/cpuarch"
 	"imgbuild/pkg/internal/vm"
 )
-
-const architecture = "x86_64"
 
 // Create makes a machine in place of what an interrupted try has left, and starts it. The domain
 // comes last, so a machine that is listed is whole.
@@ -92,14 +91,17 @@ func (h *Host) removeDomain(d domain) error {
 		golibvirt.DomainUndefineCheckpointsMetadata|golibvirt.DomainUndefineNvram))
 }
 
-func bareDomain(name string, kvm bool, size vm.Size) *libvirtxml.Domain {
+func bareDomain(name, arch string, kvm bool, size vm.Size) *libvirtxml.Domain {
 	d := &libvirtxml.Domain{
 		Type: "qemu", Name: name,
 		Memory:   &libvirtxml.DomainMemory{Value: uint(size.MemoryMiB), Unit: "MiB"},
 		VCPU:     &libvirtxml.DomainVCPU{Value: uint(size.CPUs)},
 		CPU:      &libvirtxml.DomainCPU{Mode: "custom", Check: "none", Model: &libvirtxml.DomainCPUModel{Value: vm.EmulatedCPU}},
-		OS:       &libvirtxml.DomainOS{Type: &libvirtxml.DomainOSType{Type: "hvm", Arch: architecture, Machine: "q35"}},
+		OS:       &libvirtxml.DomainOS{Type: &libvirtxml.DomainOSType{Type: "hvm", Arch: cpuarch.Of(arch).Machine, Machine: "q35"}},
 		Features: &libvirtxml.DomainFeatureList{ACPI: &libvirtxml.DomainFeature{}, APIC: &libvirtxml.DomainFeatureAPIC{}},
+	}
+	if arch == cpuarch.ARM64 {
+		d.OS.Firmware, d.OS.Type.Machine, d.CPU.Model.Value, d.Features.APIC = "efi", "virt", vm.EmulatedARM64CPU, nil
 	}
 	if kvm {
 		d.Type, d.CPU = "kvm", &libvirtxml.DomainCPU{Mode: "host-passthrough"}
@@ -127,7 +129,8 @@ func (h *Host) describe(spec vm.Spec, disk string, drives Drives) *libvirtxml.Do
 	if spec.MAC != "" {
 		cable.MAC = &libvirtxml.DomainInterfaceMAC{Address: spec.MAC}
 	}
-	d := bareDomain(h.owner.Prefix()+spec.Name, *h.KVM, spec.Size)
+	arch := cmp.Or(spec.Image.Arch, cpuarch.AMD64)
+	d := bareDomain(h.owner.Prefix()+spec.Name, arch, *h.KVM && arch == h.arch, spec.Size)
 	d.UUID = uuid.NewString()
 	d.Description = h.owner.Tag(vm.Machine{Name: spec.Name, Revision: spec.Revision, Created: time.Now(), UUID: d.UUID, New: true})
 	d.Devices = &libvirtxml.DomainDeviceList{
@@ -137,9 +140,12 @@ func (h *Host) describe(spec vm.Spec, disk string, drives Drives) *libvirtxml.Do
 			Source: &libvirtxml.DomainChardevSource{Pty: &libvirtxml.DomainChardevSourcePty{}},
 			Log:    &libvirtxml.DomainChardevLog{File: drives.Console, Append: "off"},
 		}},
-		Videos: []libvirtxml.DomainVideo{{Model: libvirtxml.DomainVideoModel{Type: "vga"}}},
+
 		RNGs: []libvirtxml.DomainRNG{{Model: "virtio",
 			Backend: &libvirtxml.DomainRNGBackend{Random: &libvirtxml.DomainRNGBackendRandom{Device: "/dev/urandom"}}}},
+	}
+	if arch == cpuarch.AMD64 {
+		d.Devices.Videos = []libvirtxml.DomainVideo{{Model: libvirtxml.DomainVideoModel{Type: "vga"}}}
 	}
 	return d
 }
@@ -147,7 +153,10 @@ func (h *Host) describe(spec vm.Spec, disk string, drives Drives) *libvirtxml.Do
 // KVMWorks runs a guest whose BIOS finds no disk and so ends it. Where KVM is there but broken, as
 // in some nested machines, that guest stalls. It cannot outlast the connection.
 func (h *Host) KVMWorks(ctx context.Context) bool {
-	probe := bareDomain(fmt.Sprintf("imgbuild-kvm-probe-%.8s", rand.Text()), true, vm.Size{CPUs: 1, MemoryMiB: 64})
+	if !cpuarch.Of(h.arch).BIOS { // UEFI never gives up, so there libvirt's word has to do.
+		return h.checkRuns(h.arch, "kvm") == nil
+	}
+	probe := bareDomain(fmt.Sprintf("imgbuild-kvm-probe-%.8s", rand.Text()), h.arch, true, vm.Size{CPUs: 1, MemoryMiB: 64})
 	probe.OS.BIOS = &libvirtxml.DomainBIOS{RebootTimeout: new(0)}
 	probe.OnReboot, probe.OnPoweroff, probe.OnCrash = "destroy", "destroy", "destroy"
 	handle, err := define(probe, func(text string) (golibvirt.Domain, error) {

@@ -13,7 +13,9 @@ import (
 	"strings"
 
 	golibvirt "github.com/digitalocean/go-libvirt"
+	"libvirt.org/go/libvirtxml"
 
+	"imgbuild/internal/osimage/cpuarch"
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/vm"
 )
@@ -31,6 +33,8 @@ type Host struct {
 	uri      *url.URL
 	owner    vm.Owner
 	settings vm.Libvirt
+	// arch is that of the daemon's machine.
+	arch string
 	// KVM says whether new machines use it. Nil leaves that to a trial.
 	KVM *bool
 	// Autostart has new machines start with the host.
@@ -64,7 +68,16 @@ func Open(ctx context.Context, owner vm.Owner, settings vm.Libvirt) (*Host, erro
 	} else if err != nil {
 		return nil, problem.Errorf("libvirt does not answer at %s (%w)", shown, err).WithRemedy("install libvirt-daemon-system, and start libvirtd")
 	}
-	return &Host{daemon: daemon, uri: uri, owner: owner, settings: settings, unwatch: context.AfterFunc(ctx, func() { _ = daemon.Disconnect() })}, nil
+	// Without an answer it counts as amd64, and the next call reports the fault.
+	arch := cpuarch.AMD64
+	if capabilities, err := daemon.ConnectGetCapabilities(); err == nil {
+		var parsed libvirtxml.Caps
+		if parsed.Unmarshal(capabilities) == nil && parsed.Host.CPU != nil && parsed.Host.CPU.Arch == cpuarch.Of(cpuarch.ARM64).Machine {
+			arch = cpuarch.ARM64
+		}
+	}
+	return &Host{daemon: daemon, arch: arch, uri: uri, owner: owner, settings: settings,
+		unwatch: context.AfterFunc(ctx, func() { _ = daemon.Disconnect() })}, nil
 }
 
 // Close ends the connection. The machines run on.
@@ -76,10 +89,24 @@ func (h *Host) Close() {
 
 // Check says why machines of these sizes could not start.
 func (h *Host) Check(_ context.Context, sizes []vm.Size) error {
-	if _, err := h.daemon.ConnectGetDomainCapabilities(nil, golibvirt.OptString{architecture}, nil, golibvirt.OptString{"qemu"}, 0); err != nil {
-		return problem.Errorf("libvirt cannot run x86-64 machines (%w)", err).WithRemedy("install qemu-system-x86 on its host")
+	if err := h.CheckArch(h.arch); err != nil {
+		return err
 	}
 	return errors.Join(h.checkNetwork(), h.checkStorage(len(sizes)), h.checkMemory(sizes))
+}
+
+// CheckArch says why machines of an architecture could not start.
+func (h *Host) CheckArch(arch string) error {
+	if err := h.checkRuns(arch, "qemu"); err != nil {
+		packages := map[string]string{cpuarch.AMD64: "qemu-system-x86", cpuarch.ARM64: "qemu-system-arm and qemu-efi-aarch64"}
+		return problem.Errorf("libvirt cannot run %s machines (%w)", arch, err).WithRemedy("install %s on its host", packages[arch])
+	}
+	return nil
+}
+
+func (h *Host) checkRuns(arch, kind string) error {
+	_, err := h.daemon.ConnectGetDomainCapabilities(nil, golibvirt.OptString{cpuarch.Of(arch).Machine}, nil, golibvirt.OptString{kind}, 0)
+	return err
 }
 
 func (h *Host) checkMemory(sizes []vm.Size) error {

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"syscall"
 
+	"imgbuild/internal/osimage/cpuarch"
 	"imgbuild/internal/sys/command"
 	"imgbuild/internal/sys/nsnode"
 	"imgbuild/internal/text/problem"
@@ -22,9 +23,8 @@ import (
 )
 
 const (
-	qemuProgram = "qemu-system-x86_64"
-	diskFile    = "disk.qcow2"
-	configFile  = "config.iso"
+	diskFile   = "disk.qcow2"
+	configFile = "config.iso"
 	// portShift takes a forwarded port away from those that the host's own servers use.
 	portShift = 20000
 )
@@ -52,15 +52,17 @@ func QEMU(owner vm.Owner, dir string, kvm bool) *Host {
 func KVMWorks(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, vm.ProbeTimeout)
 	defer cancel()
-	return command.Run(ctx, qemuProgram, "-accel", "kvm", "-cpu", "host", "-m", "64", "-nodefaults", "-display", "none",
-		"-no-reboot", "-boot", "reboot-timeout=0") == nil
+	emulator := vm.QEMU{Arch: cpuarch.Host, KVM: true}
+	args := append(emulator.Board(), "-m", "64", "-nodefaults", "-display", "none")
+	if !cpuarch.Of(cpuarch.Host).BIOS { // UEFI never gives up, so there it is enough that the guest can be made.
+		return command.Feed(ctx, "quit\n", emulator.Program(), append(args, "-S", "-monitor", "stdio")...) == nil
+	}
+	return command.Run(ctx, emulator.Program(), append(args, "-no-reboot", "-boot", "reboot-timeout=0")...) == nil
 }
 
 func (qemu) check() error {
-	for _, need := range [][2]string{{qemuProgram, "qemu-system-x86"}, {"qemu-img", "qemu-utils"}} {
-		if _, err := exec.LookPath(need[0]); err != nil {
-			return problem.Errorf("%s is not installed", need[0]).WithRemedy("install the package %s", need[1])
-		}
+	if _, err := exec.LookPath("qemu-img"); err != nil {
+		return problem.New("qemu-img is not installed", "install the package qemu-utils")
 	}
 	return nil
 }
@@ -111,8 +113,9 @@ func (q qemu) start(ctx context.Context, dir string, r record, tag string) error
 		return err
 	}
 	defer plug.Close()
-	process := exec.CommandContext(ctx, qemuProgram, slices.Concat(vm.QEMUProcessor(q.kvm), []string{
-		"-name", r.Name, "-uuid", r.DMI["product_uuid"], "-daemonize", "-nodefaults", "-display", "none", "-vga", "std", "-machine", "q35",
+	emulator := vm.QEMU{Arch: r.Image.Arch, KVM: q.kvm}
+	process := exec.CommandContext(ctx, emulator.Program(), slices.Concat(emulator.Board(), []string{
+		"-name", r.Name, "-uuid", r.DMI["product_uuid"], "-daemonize", "-nodefaults", "-display", "none",
 		"-smp", strconv.Itoa(r.Size.CPUs), "-m", strconv.Itoa(r.Size.MemoryMiB), "-device", "virtio-rng-pci",
 		"-drive", "if=virtio,format=qcow2,file=" + quoted(filepath.Join(dir, diskFile)),
 		"-drive", "if=virtio,format=raw,readonly=on,file=" + quoted(filepath.Join(dir, configFile)),

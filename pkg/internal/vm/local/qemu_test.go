@@ -22,7 +22,7 @@ func must(t *testing.T, err error) {
 func TestMachinesReachTheLANOnlyThroughAnInheritedSocket(t *testing.T) {
 	tools, dir := t.TempDir(), filepath.Join(t.TempDir(), strings.Repeat("long", 30), "machines")
 	script := fmt.Sprintf("#!/bin/sh\necho \"$@\" $(readlink /proc/$$/fd/3) >%s/arguments\n", tools)
-	must(t, os.WriteFile(filepath.Join(tools, qemuProgram), []byte(script), 0o700))
+	must(t, os.WriteFile(filepath.Join(tools, vm.QEMU{}.Program()), []byte(script), 0o700))
 	t.Setenv("PATH", tools+":"+os.Getenv("PATH"))
 	h := connectedHost(t, dir)
 	r := record{Name: "cp-1", MAC: "52:54:00:00:00:01", Address: netip.MustParseAddr("192.168.200.10")}

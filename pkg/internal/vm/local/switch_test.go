@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"imgbuild/internal/testutil/testneed"
+	"imgbuild/pkg/internal/vm"
 )
 
 const everyone = 0xff
@@ -59,12 +60,12 @@ func TestTheSwitchFloodsAndLearns(t *testing.T) {
 
 // This QEMU has no machine. Its hub joins the switch to a second socket, which the test reads.
 func TestQEMUTakesFramesFromTheSwitch(t *testing.T) {
-	testneed.Programs(t, qemuProgram)
+	testneed.Programs(t, vm.QEMU{}.Program())
 	near, far := t.TempDir(), t.TempDir()
 	connectedHost(t, near)
 	connectedHost(t, far)
 	receiver := plugIn(t, far)
-	process := exec.CommandContext(t.Context(), qemuProgram, "-machine", "none", "-nodefaults", "-display", "none",
+	process := exec.CommandContext(t.Context(), vm.QEMU{}.Program(), "-machine", "none", "-nodefaults", "-display", "none",
 		"-netdev", "socket,id=a,fd=3", "-netdev", "hubport,id=ha,hubid=0,netdev=a",
 		"-netdev", "socket,id=b,fd=4", "-netdev", "hubport,id=hb,hubid=0,netdev=b")
 	for _, dir := range []string{near, far} {

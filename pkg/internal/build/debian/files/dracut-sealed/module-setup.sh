@@ -10,7 +10,7 @@ depends() {
 }
 
 installkernel() {
-    instmods efivarfs dm_crypt xts aesni_intel adiantum nhpoly1305 nhpoly1305_sse2 chacha_generic chacha_x86_64 algif_skcipher usbhid hid_generic =drivers/char/tpm
+    instmods dm_crypt xts aesni_intel adiantum nhpoly1305 nhpoly1305_sse2 chacha_generic chacha_x86_64 algif_skcipher usbhid hid_generic =drivers/char/tpm
 }
 
 install() {

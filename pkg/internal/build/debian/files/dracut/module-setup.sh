@@ -11,10 +11,15 @@ depends() {
 }
 
 installkernel() {
-    instmods ext4 xfs vfat exfat ntfs3 isofs squashfs overlay loop nls_cp437 nls_ascii nls_utf8 qemu_fw_cfg virtio_rng
-    instmods virtio_net vmxnet3 hv_netvsc xen-netfront 8021q bonding bridge \
-        =drivers/net/ethernet/{amazon,aquantia,broadcom,google,intel,marvell,mellanox,realtek,stmicro} \
-        =drivers/net/phy =drivers/net/usb
+    instmods ext4 xfs vfat exfat ntfs3 isofs squashfs overlay loop nls_cp437 nls_ascii nls_utf8 qemu_fw_cfg virtio_rng efivarfs
+    # Every wired card and every disk controller that the OS has a driver for, and the buses that lead to them.
+    instmods virtio_net vmxnet3 hv_netvsc xen-netfront 8021q bonding bridge =drivers/net/{dsa,ethernet,mdio,pcs,phy,usb}
+    instmods =drivers/{ata,message/fusion,mmc,nvme/host,pci/controller,scsi,thunderbolt,ufs,usb/host,usb/storage}
+    # On a system on a chip they also wait for its clocks, regulators and the like, which no module names.
+    if [[ $DRACUT_ARCH == aarch64 ]]; then
+        instmods =drivers/{bus,clk,dma,firmware,gpio,i2c/busses,interconnect,iommu,mailbox,mfd,nvmem,phy,pinctrl,pmdomain,regulator,reset,soc,spmi} \
+            =drivers/usb/{cdns3,chipidea,dwc2,dwc3,misc,phy}
+    fi
 }
 
 install() {
@@ -22,7 +27,10 @@ install() {
         groupadd groupdel useradd userdel usermod mkfs.ext4 mkfs.fat mkfs.xfs mkswap wipefs \
         /etc/mke2fs.conf /etc/ssl/certs/ca-certificates.crt /usr/lib/ostree/{ostree-prepare-root,prepare-root.conf} \
         "$systemdutildir"/systemd-networkd "$systemdsystemunitdir"/systemd-networkd.{service,socket} \
-        "$systemdutildir"/network/*imgbuild* "$systemdsystemunitdir"/emergency.service.d/05-imgbuild.conf
+        "$systemdutildir"/network/*imgbuild*.network "$systemdsystemunitdir"/emergency.service.d/05-imgbuild.conf
+    # Cards get the names that they have in the OS.
+    inst_multiple "$systemdutildir"/network/*.link
+    inst_rules 75-net-description.rules 80-net-setup-link.rules
     inst_libdir_file 'libresolv.so*'
     grep '^systemd-network:' /etc/passwd >>"$initdir/etc/passwd"
     grep '^systemd-network:' /etc/group >>"$initdir/etc/group"
