@@ -100,3 +100,10 @@ storage:
 		t.Errorf("got %+v", result)
 	}
 }
+
+func TestRehearsalOfAnARM64ISO(t *testing.T) {
+	need.ARM64(t)
+	if result := rehearse(t, need.Build(t, "worker", "iso", "--arch=arm64", "--install-to", "any"), "late-stick"); result.Outcome != "pass" {
+		t.Errorf("got %+v", result)
+	}
+}

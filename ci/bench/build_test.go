@@ -8,6 +8,9 @@ import (
 	"os"
 	"strings"
 	"testing"
+
+	"imgbuild/ci/internal/need"
+	"imgbuild/internal/osimage/cpuarch"
 )
 
 const osFile = "[[customizations.files]]\npath = \"/usr/share/bench/%d\"\ndata = %q\n"
@@ -107,4 +110,22 @@ func BenchmarkTenTimesTheInput(b *testing.B) {
 		compare(work, "s", seconds[1], seconds[0], peer, 10)
 		compare(work+", memory", "MB", memory[1], memory[0], peer, 1.5)
 	}
+}
+
+func BenchmarkARM64Rebuild(b *testing.B) {
+	need.ARM64(b)
+	rebuild := func(arch string) {
+		blueprint := write(b, b.TempDir()+"/file.toml", fmt.Sprintf(osFile, 0, rand.Text()))
+		must(b, os.Remove(need.Build(b, "worker", "raw", "--arch="+arch, "--blueprint", blueprint)))
+	}
+	seconds := map[string]*samples{cpuarch.AMD64: {}, cpuarch.ARM64: {}}
+	for _, arch := range cpuarch.Names {
+		rebuild(arch)
+	}
+	for b.Loop() {
+		for _, arch := range cpuarch.Names {
+			seconds[arch].time(func() { rebuild(arch) })
+		}
+	}
+	compare("arm64 disk, after an OS file", "s", *seconds[cpuarch.ARM64], *seconds[cpuarch.AMD64], "amd64", 1.5)
 }

@@ -18,9 +18,14 @@ import (
 
 func newImage(t *testing.T) v1.Image {
 	t.Helper()
+	return imageFor(t, "amd64")
+}
+
+func imageFor(t *testing.T, arch string) v1.Image {
+	t.Helper()
 	layer, err := random.Layer(1024, types.DockerLayer)
 	must(t, err)
-	image, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{OS: "linux", Architecture: "amd64", RootFS: v1.RootFS{Type: "layers"}})
+	image, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{OS: "linux", Architecture: arch, RootFS: v1.RootFS{Type: "layers"}})
 	must(t, err)
 	image, err = mutate.AppendLayers(image, layer)
 	must(t, err)

@@ -3,6 +3,7 @@
 package builder
 
 import (
+	"bytes"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -19,8 +20,23 @@ func wantEdgeDrivers(t *testing.T, root string) {
 	modules := onlyMatch(t, root+"/usr/lib/modules/*")
 	dir := t.TempDir()
 	need.Output(t, exec.Command("xorriso", "-osirrox", "on", "-indev", need.Build(t, "worker", "iso"), "-extract", "/images/initrd.img", dir+"/initrd.img"))
-	// The archive's headers hold the names as they are.
-	initramfs := need.Output(t, exec.Command("sh", "-c", `zstd -dc "$0" | grep -aoE 'usr/lib/(modules|firmware)/[[:graph:]]+'`, dir+"/initrd.img"))
+
+	initramfs := namesInInitramfs(t, dir+"/initrd.img")
+	for _, name := range []string{"microcode/GenuineIntel.bin", "microcode/AuthenticAMD.bin", "network/99-default.link", "intel/ice/ddp/ice.pkg"} {
+		if !strings.Contains(initramfs, name) {
+			t.Errorf("the initramfs lacks %s", name)
+		}
+	}
+	if strings.Contains(initramfs, "/floppy.ko") {
+		t.Error("the initramfs would probe a floppy drive")
+	}
+	drivers := need.Output(t, exec.Command("find", modules+"/kernel/drivers", "-regextype", "posix-extended",
+		"-regex", ".*/drivers/(net/(ethernet|usb|phy)|ata|scsi|mmc/host|usb/host)/.*ko.xz", "-printf", "drivers/%P\n"))
+	for driver := range strings.FieldsSeq(drivers) {
+		if !strings.Contains(initramfs, strings.TrimSuffix(driver, ".xz")) {
+			t.Errorf("the OS has %s, and the initramfs does not", driver)
+		}
+	}
 	firmware := 0
 	for _, driver := range []string{"igc", "igb", "e1000e", "r8169", "r8152", "sdhci", "sdhci-pci",
 		"sdhci-acpi", "mmc_block", "uas", "usb-storage", "xhci-pci", "nvme", "ahci"} {
@@ -44,4 +60,17 @@ func wantEdgeDrivers(t *testing.T, root string) {
 	if firmware == 0 {
 		t.Error("no driver names any firmware")
 	}
+}
+
+// namesInInitramfs has a line for each file of the microcode's archive, and of the compressed ones after that.
+func namesInInitramfs(t *testing.T, path string) string {
+	content, err := os.ReadFile(path)
+	must(t, err)
+	end := bytes.Index(content, []byte("TRAILER!!!"))
+	end += bytes.Index(content[end:], []byte("\x28\xb5\x2f\xfd")) // zstd's magic number
+	// The archives' headers hold the names as they are.
+	const names = `grep -aoE '(kernel/x86|usr/lib)/[[:graph:]]+'`
+	early, rest := exec.Command("sh", "-c", names), exec.Command("sh", "-c", "zstd -dc | "+names)
+	early.Stdin, rest.Stdin = bytes.NewReader(content[:end]), bytes.NewReader(content[end:])
+	return need.Output(t, early) + need.Output(t, rest)
 }

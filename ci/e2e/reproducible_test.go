@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"imgbuild/ci/internal/need"
+	"imgbuild/internal/osimage/cpuarch"
 	"imgbuild/internal/testutil/testneed"
 )
 
@@ -22,18 +23,26 @@ const (
 	reproducedBuild     = `bin/imgbuild build --role=worker --format=ostree,iso,raw,qcow2,pxe --frozen --blueprint shop.toml --butane site.bu --label a=b`
 )
 
+func TestBuildsAreReproducible(t *testing.T) { wantReproducible(t, cpuarch.AMD64, "worker") }
+
+func TestARM64BuildsAreReproducible(t *testing.T) {
+	need.ARM64(t)
+	wantReproducible(t, cpuarch.ARM64, "worker-arm64")
+}
+
 // Two builders have nothing in common but the lock and the config. Each starts with an empty cache.
-func TestBuildsAreReproducible(t *testing.T) {
+func wantReproducible(t *testing.T, arch, output string) {
 	need.Root(t)
 	testneed.Programs(t, "newuidmap", "setpriv", "taskset", "ostree")
 	lock := filepath.Join(t.TempDir(), "imgbuild.lock")
-	need.Run(t, "lock", "--blueprint", writeTemp(t, "shop.toml", reproducedBlueprint), "--lock", lock)
+	need.Run(t, "lock", "--arch", arch, "--blueprint", writeTemp(t, "shop.toml", reproducedBlueprint), "--lock", lock)
 	pinned, err := os.ReadFile(lock)
 	must(t, err)
 	// Today must differ from the lock's date, to be told from it below.
 	pinned = regexp.MustCompile(`"created": "[^"]+"`).ReplaceAll(pinned, []byte(`"created": "2025-09-01T12:00:00Z"`))
 
 	build := func(name string, owner int, setting string) string {
+		line := setting + " " + reproducedBuild + " --arch=" + arch
 		home, err := os.MkdirTemp("", name)
 		must(t, err)
 		t.Cleanup(func() { _ = os.RemoveAll(home) })
@@ -42,10 +51,10 @@ func TestBuildsAreReproducible(t *testing.T) {
 			must(t, os.WriteFile(filepath.Join(home, file), []byte(text), 0o644))
 		}
 		must(t, os.Chown(home, owner, owner))
-		command := need.AsNobody(t, home, "sh", "-c", setting+" "+reproducedBuild)
+		command := need.AsNobody(t, home, "sh", "-c", line)
 		command.Dir = home
 		if owner == 0 {
-			command.Args = []string{"unshare", "sh", "-c", setting + " " + reproducedBuild}
+			command.Args = []string{"unshare", "sh", "-c", line}
 		}
 		need.Output(t, command)
 		return home + "/out"
@@ -53,19 +62,20 @@ func TestBuildsAreReproducible(t *testing.T) {
 	first := build("first", 0, "umask 022; TZ=UTC LC_ALL=C")
 	second := build("a second, longer path ", need.Nobody, "umask 077; TZ=Pacific/Kiritimati LC_ALL=C.UTF-8 SOURCE_DATE_EPOCH=1 taskset -c 0")
 
-	for _, name := range []string{"worker.ostree/refs", "worker.iso", "worker.raw", "worker.qcow2", "worker.pxe", "worker.iso.spdx.json", "worker.raw.sha256"} {
+	for _, suffix := range []string{".ostree/refs", ".iso", ".raw", ".qcow2", ".pxe", ".iso.spdx.json", ".raw.sha256"} {
+		name := output + suffix
 		if report, err := exec.Command("diff", "--recursive", "--brief", filepath.Join(first, name), filepath.Join(second, name)).CombinedOutput(); err != nil {
 			t.Errorf("%s differs: %s", name, report)
 		}
 	}
-	wantNoTraceOfToday(t, first+"/worker.ostree")
+	wantNoTraceOfToday(t, filepath.Join(first, output+".ostree"), arch)
 }
 
 // wantNoTraceOfToday stands in for a build on another day, as a test may not set the clock. The
 // two builds were minutes apart, so only a date without a time could have gone unnoticed.
-func wantNoTraceOfToday(t *testing.T, repo string) {
+func wantNoTraceOfToday(t *testing.T, repo, arch string) {
 	root := filepath.Join(t.TempDir(), "root")
-	need.Output(t, exec.Command("ostree", "checkout", "--user-mode", "--repo", repo, "imgbuild/amd64/worker", root))
+	need.Output(t, exec.Command("ostree", "checkout", "--user-mode", "--repo", repo, "imgbuild/"+arch+"/worker", root))
 	now := time.Now().UTC()
 	// The last is the day as /etc/shadow counts it.
 	days := []string{now.Format("2006-01-02"), now.Format("20060102"), now.Format("2 Jan 2006"), now.Format("Jan _2.*2006"), fmt.Sprintf(":%d:", now.Unix()/86400)}

@@ -194,6 +194,30 @@ var groups = []group{
 		"rollout/TestSealedWorkerInstallsFromServe",
 		"rollout/TestSealedPXEImageBehindDnsmasq",
 	}},
+	{"cards", []test{
+		"hardware/TestABondByNameFetchesARemoteConfig",
+		"hardware/TestAUSBCardIsPassedOver",
+		"hardware/TestTwoCardsAreRankedAndOneWithoutFirmwareIsNamed",
+		"hardware/TestANodeJoinsOverWiFi",
+	}},
+	{"firmware", []test{
+		"hardware/TestA4KnDiskInstallsAndBootsFromItsOwnEntry",
+		"hardware/TestADiskKeepsItsBootFlagOnBIOS",
+		"upgrade/TestABootLoaderUpdateSurvivesAPowerCut",
+	}},
+	{"arm64-build", []test{
+		"builder/TestOneLockHasBothArchitectures",
+		"builder/TestWhatIsForAnotherArchitectureIsRefusedAtOnce",
+		"e2e/TestARM64BuildsAreReproducible",
+		"hardware/TestTheRaspberryPiCardHasItsFirmware",
+	}},
+	{"arm64-worker", []test{
+		"hardware/TestAnARM64WorkerJoinsAnAMD64Cluster",
+		"rollout/TestAnARM64GuestInstallsFromServeAndTakesARelease",
+		"baddays/TestRehearsalOfAnARM64ISO",
+	}},
+	{"arm64-qemu", []test{"lab/TestAnARM64ControlPlaneIsReadyInAQEMULab"}},
+	{"arm64-libvirt", []test{"lab/TestAnARM64ControlPlaneIsReadyInALibvirtLab"}},
 	{"benchmarks", []test{
 		"daytwo/BenchmarkSites",
 		"enrolment/BenchmarkEnrolment",

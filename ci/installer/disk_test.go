@@ -53,9 +53,7 @@ func blankDisk(t *testing.T, gibibytes int64) blockdev.Disk {
 func diskWith(t *testing.T, gibibytes int64, s system) blockdev.Disk {
 	t.Helper()
 	disk, layout := blankDisk(t, gibibytes), bootlayout.ForSystem(0)
-	partition := exec.Command("sfdisk", "--quiet", "--no-reread", "--no-tell-kernel", disk.Path())
-	partition.Stdin = strings.NewReader(layout.Script(func(string) string { return uuid.NewString() }))
-	need.Output(t, partition)
+	testneed.Must(t, layout.WriteTable(t.Context(), disk.Path(), bootlayout.SectorSize, func(string) string { return uuid.NewString() }, true))
 	need.Output(t, exec.Command("partx", "--update", disk.Path()))
 	disk = blockdev.Read("/", disk.Name)
 

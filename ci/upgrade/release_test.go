@@ -21,6 +21,7 @@ import (
 	"imgbuild/ci/internal/qemu"
 	"imgbuild/ci/internal/testnet"
 	"imgbuild/internal/api/release"
+	"imgbuild/internal/osimage/cpuarch"
 	"imgbuild/pkg/nodeconfig"
 )
 
@@ -59,7 +60,7 @@ func TestReleasesAreSignedPlainFiles(t *testing.T) {
 	need.Run(t, create(second)...)
 	index, err := release.Source(repo).Index(t.Context())
 	must(t, err)
-	newest, _ := index.For(nodeconfig.Worker, "worker", 9)
+	newest, _ := index.For(release.OS{Role: nodeconfig.Worker, Name: "worker", Arch: cpuarch.Host}, 9)
 	if len(index.Releases) != 3 || newest.Sequence != 2 || newest.Commit != describe(t, second).Commit || len(newest.Deltas) != 1 || newest.BootSize != 6 {
 		t.Fatalf("the index is %+v", index)
 	}

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	_ "embed"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -14,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"imgbuild/ci/internal/need"
+	"imgbuild/internal/osimage/cpuarch"
 	"imgbuild/internal/testutil/testneed"
 )
 
@@ -49,6 +51,10 @@ func (c *Client) StartProbes(t testing.TB, controlPlane Shell, nodes ...string) 
 		testneed.Must(t, yaml.UnmarshalStrict(probeManifest, &pod))
 		pod.Name = pod.GenerateName + rand.String(8)
 		pod.Labels, pod.Spec.NodeName = map[string]string{"probe": pod.Name}, node
+		if c.WaitNode(t, node).Status.NodeInfo.Architecture == cpuarch.ARM64 { // It has no /lib64.
+			mounts := &pod.Spec.Containers[0].VolumeMounts
+			*mounts = slices.DeleteFunc(*mounts, func(mount corev1.VolumeMount) bool { return mount.SubPath == "lib64" })
+		}
 		// The default service account may be yet to come.
 		need.Eventually(t, c.Timeout, "a pod for "+node, func() error { return c.Create(defaultPods, pod) })
 		t.Cleanup(func() { _ = c.Delete(defaultPods + "/" + pod.Name) })

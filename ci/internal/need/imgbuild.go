@@ -32,6 +32,9 @@ func Build(t testing.TB, role, format string, flags ...string) string {
 	t.Helper()
 	dir := t.TempDir()
 	Run(t, slices.Concat([]string{"build", "--role", role, "--format", format, "-o", dir}, flags)...)
+	if slices.Contains(flags, "--arch=arm64") {
+		role += "-arm64"
+	}
 	return filepath.Join(dir, role+"."+format)
 }
 

@@ -8,12 +8,14 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/google/uuid"
 
+	"imgbuild/internal/osimage/cpuarch"
 	"imgbuild/internal/sys/fileio"
 	"imgbuild/internal/testutil/testneed"
 )
@@ -43,6 +45,8 @@ const (
 
 // Machine is a guest's hardware. It boots from the first of the network, CDROM, Stick and Disk.
 type Machine struct {
+	// Arch is amd64 if it is empty. An arm64 guest needs UEFI or SecureBoot.
+	Arch     string
 	Firmware Firmware
 	// Board, if set, has a TPM, and keeps the firmware's variables for the next guest that gets it.
 	Board   *Board
@@ -53,6 +57,12 @@ type Machine struct {
 	CDROM, Stick, Disk string
 	// DiskDevice and Card are QEMU's names for others than virtio's.
 	DiskDevice, Card string
+	// MoreCards are further cards on the same LAN, by their devices.
+	MoreCards []string
+	// More are further arguments for QEMU.
+	More []string
+	// NoBootOrder leaves the order to the firmware.
+	NoBootOrder bool
 	// Others are further disks, by their devices.
 	Others map[string]string
 	// VMware gives it the disk controller and the network card of an OVA.
@@ -75,12 +85,16 @@ const DiskSerial = "SYSTEM-1"
 
 func (m Machine) args(t testing.TB, dir string) []string {
 	args := []string{
-		"-nodefaults", "-display", "none", "-vga", "std", "-monitor", "stdio",
-		"-machine", "q35,smm=on", "-accel", "tcg,thread=multi", "-cpu", cmp.Or(m.Processor, "qemu64"), "-smp", strconv.Itoa(cmp.Or(m.CPUs, 2)),
+		"-nodefaults", "-display", "none", "-monitor", "stdio", "-accel", "tcg,thread=multi", "-smp", strconv.Itoa(cmp.Or(m.CPUs, 2)),
 		"-m", strconv.Itoa(cmp.Or(m.MemoryMiB, 1536)),
 		"-uuid", uuid.NewSHA1(uuid.NameSpaceOID, []byte(m.MAC)).String(), "-smbios", "type=1,manufacturer=" +
 			Vendor + ",product=" + Model + ",serial=" + escape(m.Serial),
 		"-device", "qemu-xhci", "-device", "virtio-rng-pci",
+	}
+	if m.Arch == cpuarch.ARM64 {
+		args = append(args, "-machine", "virt,gic-version=max", "-cpu", "cortex-a72")
+	} else {
+		args = append(args, "-machine", "q35,smm=on", "-vga", "std", "-cpu", cmp.Or(m.Processor, "qemu64"))
 	}
 	if m.VMware {
 		m.Card, m.DiskDevice, args = "vmxnet3", "scsi-hd", append(args, "-device", "pvscsi")
@@ -106,7 +120,11 @@ func (m Machine) args(t testing.TB, dir string) []string {
 	}
 	for index, d := range drives {
 		if id := fmt.Sprint("drive", index); d.file != "" {
-			args = append(args, "-drive", driveSpec(id, d.file)+","+d.options, "-device", fmt.Sprintf("%s,drive=%s,bootindex=%d", d.device, id, index+1))
+			device := d.device + ",drive=" + id
+			if !m.NoBootOrder {
+				device += fmt.Sprint(",bootindex=", index+1)
+			}
+			args = append(args, "-drive", driveSpec(id, d.file)+","+d.options, "-device", device)
 		}
 	}
 	if m.FirmwareConfig != "" {
@@ -120,10 +138,10 @@ func (m Machine) args(t testing.TB, dir string) []string {
 		args = append(args, "-chardev", "socket,id=tpm,path="+m.Board.socket(), "-tpmdev", "emulator,id=tpm,chardev=tpm", "-device", "tpm-tis,tpmdev=tpm",
 			"-device", "usb-kbd")
 	}
-	return append(args, m.Firmware.args(t, dir)...)
+	return slices.Concat(args, m.Firmware.args(t, dir, m.Arch), m.More)
 }
 
-func (f Firmware) args(t testing.TB, dir string) (args []string) {
+func (f Firmware) args(t testing.TB, dir, arch string) (args []string) {
 	t.Helper()
 	code, variables := "/usr/share/OVMF/OVMF_CODE_4M.fd", "/usr/share/OVMF/OVMF_VARS_4M.fd"
 	switch f {
@@ -137,9 +155,15 @@ func (f Firmware) args(t testing.TB, dir string) (args []string) {
 	case UEFIWithHTTPBoot:
 		args = []string{"-fw_cfg", "name=opt/org.tianocore/IPv4PXESupport,string=n", "-fw_cfg", "name=opt/org.tianocore/IPv6PXESupport,string=n"}
 	}
+	if arch == cpuarch.ARM64 {
+		code, variables, args = "/usr/share/AAVMF/AAVMF_CODE.fd", "/usr/share/AAVMF/AAVMF_VARS.fd", nil
+		if f == SecureBoot {
+			variables = "/usr/share/AAVMF/AAVMF_VARS.ms.fd"
+		}
+	}
 	blank, err := os.ReadFile(variables)
 	if err != nil {
-		testneed.Missing(t, "the package ovmf is not installed: %v", err)
+		testneed.Missing(t, "the package ovmf or qemu-efi-aarch64 is not installed: %v", err)
 	}
 	if f == SecureBootOff {
 		name := strings.Join(strings.Split("SecureBootEnable\x00", ""), "\x00") + "\x00" // UTF-16

@@ -18,6 +18,7 @@ import (
 
 	"imgbuild/ci/internal/need"
 	"imgbuild/ci/internal/testnet"
+	"imgbuild/internal/osimage/cpuarch"
 	"imgbuild/internal/testutil/testneed"
 )
 
@@ -32,11 +33,12 @@ const (
 
 // VM is a guest that can be switched off and on.
 type VM struct {
-	lan   *testnet.Net
-	args  []string
-	dir   string
-	trunk []*os.File
-	board *Board
+	lan     *testnet.Net
+	program string
+	args    []string
+	dir     string
+	trunk   []*os.File
+	board   *Board
 
 	boots     int
 	poweredOn time.Time
@@ -50,8 +52,9 @@ type VM struct {
 // Start switches a new guest on. It is off again when the test ends.
 func Start(t testing.TB, lan *testnet.Net, machine Machine) *VM {
 	t.Helper()
-	testneed.Programs(t, "qemu-system-x86_64")
-	vm := &VM{lan: lan, dir: t.TempDir(), board: machine.Board}
+	program := "qemu-system-" + cpuarch.Of(machine.Arch).Machine
+	testneed.Programs(t, program)
+	vm := &VM{lan: lan, program: program, dir: t.TempDir(), board: machine.Board}
 	machine.MAC = cmp.Or(machine.MAC, fmt.Sprintf("52:54:00:%02x:%02x:%02x", rand.IntN(256), rand.IntN(256), rand.IntN(256)))
 	network := "tap,id=lan,script=no,downscript=no,ifname="
 	if machine.VLAN == 0 {
@@ -60,6 +63,10 @@ func Start(t testing.TB, lan *testnet.Net, machine Machine) *VM {
 		network, vm.trunk = "socket,id=lan,fd=3", []*os.File{lan.Trunk(t, machine.VLAN)}
 	}
 	vm.args = append(machine.args(t, vm.dir), "-netdev", network)
+	for i, card := range machine.MoreCards {
+		id := fmt.Sprint("lan", i+2)
+		vm.args = append(vm.args, "-netdev", "tap,id="+id+",script=no,downscript=no,ifname="+lan.Tap(t), "-device", card+",netdev="+id)
+	}
 	t.Cleanup(func() {
 		vm.PowerOff()
 		if t.Failed() {
@@ -81,7 +88,7 @@ func (vm *VM) PowerOn(t testing.TB) {
 		vm.board.powerOn(t)
 		serial = []string{"-serial", "chardev:serial", "-chardev", "socket,id=serial,server=on,wait=off,path=" + vm.board.serialSocket() + ",logfile=" + escape(vm.consoleFile())}
 	}
-	process := vm.lan.Command(t.Context(), "qemu-system-x86_64", append(vm.args, serial...)...)
+	process := vm.lan.Command(t.Context(), vm.program, append(vm.args, serial...)...)
 	process.Stderr, process.ExtraFiles = t.Output(), vm.trunk
 	monitor, err := process.StdinPipe()
 	if err == nil {
@@ -108,6 +115,13 @@ func (vm *VM) PowerOff() {
 	vm.process = nil
 }
 
+// Command gives QEMU's monitor a line.
+func (vm *VM) Command(t testing.TB, line string) {
+	t.Helper()
+	_, err := fmt.Fprintln(vm.monitor, line)
+	testneed.Must(t, err)
+}
+
 // Uptime is the time since the power came on.
 func (vm *VM) Uptime() time.Duration { return time.Since(vm.poweredOn).Round(time.Second) }
 
@@ -117,6 +131,5 @@ func (vm *VM) Plug(t testing.TB, image string) {
 	t.Helper()
 	vm.sticks++
 	id := fmt.Sprint("stick", vm.sticks)
-	_, err := fmt.Fprintf(vm.monitor, "drive_add 0 %q\ndevice_add usb-storage,removable=on,drive=%s\n", driveSpec(id, image), id)
-	testneed.Must(t, err)
+	vm.Command(t, fmt.Sprintf("drive_add 0 %q\ndevice_add usb-storage,removable=on,drive=%s", driveSpec(id, image), id))
 }
