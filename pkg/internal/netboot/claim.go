@@ -17,6 +17,7 @@ import (
 	"imgbuild/pkg/internal/cluster/client"
 	"imgbuild/pkg/internal/cluster/clusterdir"
 	"imgbuild/pkg/internal/image"
+	"imgbuild/pkg/internal/image/personalize"
 	"imgbuild/pkg/internal/netboot/installs"
 	"imgbuild/pkg/nodeconfig"
 )
@@ -74,10 +75,13 @@ func (s *server) makeOrder(ctx context.Context, grant *installs.Grant, served *s
 	if grant.Role == nodeconfig.ControlPlane {
 		own = own.InCluster(s.cluster)
 	} else {
+		if own, err = s.asWorker(own); err != nil {
+			return nil, err
+		}
 		if token, err = s.admit(ctx, grant); err != nil {
 			return nil, err
 		}
-		own = own.Joining(s.cluster.Join(), nil).WithFile(clusterdir.File{Path: nodeconfig.BootstrapKubeconfigPath, Data: token.Kubeconfig, Mode: 0o600})
+		own = own.WithFile(clusterdir.File{Path: nodeconfig.BootstrapKubeconfigPath, Data: token.Kubeconfig, Mode: 0o600})
 	}
 	defer func() {
 		if err != nil && token.ID != "" {
@@ -97,6 +101,12 @@ func (s *server) makeOrder(ctx context.Context, grant *installs.Grant, served *s
 		return nil, err
 	}
 	return sealed, s.fleet.Deliver(grant, sealed, token.ID)
+}
+
+// asWorker gives a site what --cluster would, but for the fleet key.
+func (s *server) asWorker(site *personalize.Site) (*personalize.Site, error) {
+	keys, err := s.cluster.ReleaseKeys()
+	return site.Joining(s.cluster.Join(), nil).WithReleaseKeys(keys), err
 }
 
 func (s *server) admit(ctx context.Context, grant *installs.Grant) (client.Token, error) {

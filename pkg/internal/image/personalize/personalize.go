@@ -3,6 +3,7 @@
 package personalize
 
 import (
+	"crypto/ed25519"
 	"fmt"
 	"slices"
 	"strings"
@@ -96,6 +97,12 @@ func (s Site) InCluster(c *clusterdir.Cluster) *Site {
 // Joining returns the site of workers that are pinned to a cluster and have no fleet key.
 func (s Site) Joining(join nodeconfig.Join, taints []nodeconfig.Taint) *Site {
 	s.node.Join, s.node.Taints = join, taints
+	return &s
+}
+
+// WithReleaseKeys returns the site of machines that also take releases from those keys.
+func (s Site) WithReleaseKeys(keys []ed25519.PublicKey) *Site {
+	s.node.ReleaseKeys = slices.Concat(keys, s.node.ReleaseKeys)
 	return &s
 }
 
