@@ -94,7 +94,7 @@ func TestOneLockHasBothArchitectures(t *testing.T) {
 		t.Errorf("the builds have changed the lock, or have left %v", images)
 	}
 
-	need.Run(t, append([]string{"lock", "--update", "till"}, flags...)...)
+	need.Run(t, append([]string{"lock", "--update", "till", "qemu-user"}, flags...)...)
 	wantPinned(second)
 
 	cluster, stick := filepath.Join(t.TempDir(), "shop"), t.TempDir()

@@ -50,6 +50,9 @@ var osbuildKeys = map[string]string{
 // clusterKeys belong in cluster.toml, which also has a [network].
 var clusterKeys = []string{"network.plugin", "network.mtu", "network.kube_proxy"}
 
+// otherNames are what people call a key, though its spelling is not near, or is nearer to another's.
+var otherNames = map[string]string{"arch": "architecture", "network.wifi_psk": "wifi_password", "network.wifi_key": "wifi_password"}
+
 // refuseKey explains a key that its table does not have. An osbuild key that asks for
 // nothing, like the "modules = []" that composer-cli saves, passes.
 func refuseKey(field string, v *tomlfile.Value, unknown error) error {
@@ -58,6 +61,9 @@ func refuseKey(field string, v *tomlfile.Value, unknown error) error {
 	}
 	if slices.Contains(clusterKeys, field) {
 		return problem.New("this is a setting of the whole cluster, not of an image", "move it under [network] in the cluster's cluster.toml")
+	}
+	if key, known := otherNames[field]; known {
+		return problem.New("unknown key", "did you mean "+key+"?")
 	}
 	if remedy, known := osbuildKeys[field]; known {
 		if v.Empty() {

@@ -40,8 +40,9 @@ func TestBuildRefusesBeforeAnyWork(t *testing.T) {
 		{"build --role=worker --blueprint riscv.toml", exitFailed, []string{"riscv.toml:1: architecture", "use amd64 (x86_64) or arm64"}},
 		{"build --role=worker --arch=aarch64 --format=ova,qcow2,vagrant", exitFailed, []string{"no format ova for arm64", "no format vagrant for arm64"}},
 		{"build --role=worker --arch=arm64 --sealed", exitFailed, []string{"sealed images are built only for amd64"}},
-		{"build --role=worker --arch=arm64 --distro centos-10", exitFailed, []string{"centos-10 only for amd64"}},
+		{"build --role=worker --arch=arm64 --distro fedora-44", exitFailed, []string{"fedora-44 only for amd64"}},
 		{"build --role=worker --arch=amd64 --blueprint pi.toml", exitFailed, []string{"pi.toml:1: board", "is an arm64 machine"}},
+		{"build --role=worker --blueprint pi.toml", exitFailed, []string{"cannot boot the format iso", "--format=raw"}},
 		{"lock --blueprint bad.toml", exitFailed, []string{"bad.toml:2: pakages"}},
 	} {
 		var stdout, stderr strings.Builder

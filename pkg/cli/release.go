@@ -19,6 +19,7 @@ import (
 	"imgbuild/pkg/internal/build"
 	"imgbuild/pkg/internal/cache"
 	"imgbuild/pkg/internal/cluster/clusterdir"
+	"imgbuild/pkg/internal/image"
 	"imgbuild/pkg/internal/progress"
 	"imgbuild/pkg/internal/upgrade/publish"
 )
@@ -118,7 +119,7 @@ func printReleases(command *cobra.Command, shown []release.Release, index releas
 			from, _ := earlier.WithCommit(delta.From)
 			deltas = append(deltas, fmt.Sprintf("%s from %d", blockdev.Size(delta.Download), from.Sequence))
 		}
-		rows = append(rows, printable(fmt.Sprint(r.Sequence), string(r.Role), r.Name, r.Label, r.Kubernetes, r.Commit[:12],
+		rows = append(rows, printable(fmt.Sprint(r.Sequence), image.BaseName(r.Role, r.Arch), r.Name, r.Label, r.Kubernetes, r.Commit[:12],
 			r.Published.Format(time.DateOnly), blockdev.Size(r.Whole.Download), strings.Join(deltas, ", ")))
 	}
 	return printTable(command.OutOrStdout(), rows)

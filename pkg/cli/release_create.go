@@ -12,6 +12,7 @@ import (
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/internal/cache"
 	"imgbuild/pkg/internal/cluster/clusterdir"
+	"imgbuild/pkg/internal/image"
 	"imgbuild/pkg/internal/progress"
 	"imgbuild/pkg/internal/upgrade/publish"
 )
@@ -70,7 +71,7 @@ func newReleaseCreateCommand() *cobra.Command {
 			for _, one := range made {
 				shown = append(shown, one.Release)
 				if one.Unchanged {
-					display.Notice(fmt.Sprintf("the %s build is %s already, so it makes no new one", one.Role, one.Release))
+					display.Notice(fmt.Sprintf("the %s build is %s already, so it makes no new one", image.BaseName(one.Role, one.Arch), one.Release))
 				}
 			}
 			index, err := source.Index(command.Context())

@@ -81,7 +81,7 @@ func Check(n nodeconfig.Network) (nodeconfig.Network, problem.List) {
 	refuse(all && len(n.Bond) > 1, "bond", `"all" stands for every wired interface`, "give it alone, or list the interfaces")
 	refuse(n.WiFiSSID == "" && n.WiFiPassword+n.WiFiCountry != "", "wifi_ssid", "the wireless network has no name", "add wifi_ssid")
 	refuse(n.WiFiSSID != "" && n.WiFiPassword == "", "wifi_ssid", "a node joins no open network", "add wifi_password")
-	refuse(n.WiFiSSID != "" && (n.VLAN != 0 || len(n.Bond) > 0), "wifi_ssid", "Wi-Fi has no VLANs and no bonds", "remove vlan and bond")
+	report("wifi_ssid", CheckKind(n))
 	if all {
 		n.Bond = []string{allPorts}
 	}

@@ -28,6 +28,14 @@ func CheckWiFi(root string, n nodeconfig.Network) error {
 	return nil
 }
 
+// CheckKind fails for settings that are wireless and wired at once, as an Overlay can make them.
+func CheckKind(n nodeconfig.Network) error {
+	if n.WiFiSSID != "" && (n.VLAN != 0 || len(n.Bond) > 0) {
+		return problem.New("Wi-Fi has no VLANs and no bonds", "remove vlan and bond, or wifi_ssid")
+	}
+	return nil
+}
+
 // wifiSSID and wifiPassword keep spaces at the ends, as those may be meant.
 func wifiSSID(text string) (string, error) {
 	const maxLength = 32
@@ -40,7 +48,7 @@ func wifiSSID(text string) (string, error) {
 func wifiPassword(text string) (string, error) {
 	const minLength, maxLength = 8, 63
 	if len(text) < minLength || len(text) > maxLength || strings.ContainsFunc(text, unicode.IsControl) {
-		return "", problem.Errorf("this is not a Wi-Fi password").WithRemedy("give the network's passphrase, which has %d to %d characters on one line", minLength, maxLength)
+		return "", problem.Errorf("this is not a Wi-Fi password").WithRemedy("give the network's passphrase, which has %d to %d bytes on one line", minLength, maxLength)
 	}
 	return text, nil
 }

@@ -13,15 +13,8 @@ import (
 	"imgbuild/pkg/internal/build/lock"
 	"imgbuild/pkg/internal/build/media"
 	"imgbuild/pkg/internal/cache"
+	"imgbuild/pkg/internal/image"
 )
-
-// archOf returns the architecture that a blueprint is built for.
-func archOf(bp *blueprint.Blueprint) string {
-	if name, err := cpuarch.Parse(bp.Architecture); err == nil {
-		return name
-	}
-	return cpuarch.Host
-}
 
 // Architecture returns the one that the source is built for.
 func (s Source) Architecture() (string, error) {
@@ -29,7 +22,7 @@ func (s Source) Architecture() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return archOf(bp), nil
+	return bp.Arch(), nil
 }
 
 // settleArchitecture writes the flag's architecture, or the board's, into the blueprint.
@@ -38,22 +31,17 @@ func (s Source) settleArchitecture(bp *blueprint.Blueprint) error {
 	if bp.Board != "" {
 		bp.Architecture = cmp.Or(bp.Architecture, cpuarch.ARM64)
 	}
-	switch arch := archOf(bp); {
-	case bp.Board != "" && arch != cpuarch.ARM64:
-		file, line := bp.Where("board", "")
-		return problem.Problem{File: file, Line: line, Field: "board", Cause: "the " + bp.Board + " is an arm64 machine, and this build is for " + arch,
-			Remedy: "remove the key, or build for arm64"}
-	case isRPM(bp) && arch != cpuarch.AMD64:
-		return problem.New("imgbuild builds "+bp.Distro+" only for amd64", "use debian-13 for "+arch+", or give --arch=amd64")
-	}
-	return nil
+	return bp.CheckArch()
 }
 
-// checkArchitecture refuses what the request's architecture does not have.
-func (r Request) checkArchitecture() error {
+// checkArchitecture refuses what the request's architecture, or the board, does not have.
+func (r Request) checkArchitecture(board string) error {
 	var problems problem.List
 	for _, format := range r.Formats {
-		if r.Arch != cpuarch.AMD64 && slices.Contains(media.PCFormats, format) {
+		if board != "" && format != image.Raw && format != image.OSTree {
+			problems.Add(problem.Problem{Field: "--format", Cause: "the " + board + " cannot boot the format " + format,
+				Remedy: "give --format=raw for its card, or ostree for a release"})
+		} else if r.Arch != cpuarch.AMD64 && slices.Contains(media.PCFormats, format) {
 			problems.Add(problem.Problem{Field: "--format", Cause: "there is no format " + format + " for " + r.Arch, Remedy: "use qcow2, or give --arch=amd64"})
 		}
 	}

@@ -187,9 +187,9 @@ func checkInput(request *Request) (*blueprint.Blueprint, map[string]personalize.
 	bp, err := request.load()
 	problems.Add(err)
 	if err == nil {
-		request.Arch = archOf(bp)
+		request.Arch = bp.Arch()
 		bp.Architecture = request.Arch
-		problems.Add(request.checkArchitecture())
+		problems.Add(request.checkArchitecture(bp.Board))
 	}
 	if err == nil && isRPM(bp) {
 		request.Site.Base = ignition.RPM
@@ -279,6 +279,9 @@ func (s *session) compose(ctx context.Context, request Request, format string, p
 	packages := slices.Concat(debian.WithoutReplaced(pinned.Debian).System, pinned.Debian.Kernel, pinned.Debian.Firmware)
 	if request.Role == nodeconfig.ControlPlane {
 		packages = append(packages, pinned.Debian.ControlPlane...)
+	}
+	if s.blueprint.Board != "" && format != image.OSTree {
+		packages = append(packages, pinned.Debian.Boards...)
 	}
 	if request.Sealed {
 		packages = append(packages, pinned.Debian.Sealed...)

@@ -41,7 +41,7 @@ func ExportImages(ctx context.Context, store *cache.Cache, source Source, dir st
 	}
 	arches := cpuarch.Names
 	if bp.Architecture != "" {
-		arches = []string{archOf(bp)}
+		arches = []string{bp.Arch()}
 	}
 	e := exporter{store, cluster.Registries(), bp.Containers}
 	pins := map[string][]lock.Container{}

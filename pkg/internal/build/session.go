@@ -111,7 +111,8 @@ func newSession(bp *blueprint.Blueprint, display *progress.Display) (*session, e
 	if err != nil {
 		return nil, err
 	}
-	return (&session{blueprint: bp, cache: store, progress: display}).forArch(archOf(bp)), nil
+	store.Waiting = func(kind string) { display.Notice("waiting for another build, which is making the same " + kind) }
+	return (&session{blueprint: bp, cache: store, progress: display}).forArch(bp.Arch()), nil
 }
 
 // Tools returns the build tools' tree, for a command that builds no OS. They are those of the lock

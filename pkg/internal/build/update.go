@@ -144,6 +144,7 @@ func (s *session) updateNamed(ctx context.Context, file string, names []string, 
 		if isPackage && !isRPM(s.blueprint) {
 			packages = append(packages, name)
 		}
+		isCrossTool := slices.ContainsFunc(pinned.Debian.CrossTools, func(pkg lock.Package) bool { return pkg.Name == name })
 		switch {
 		case name == kubernetesName:
 			err = s.updateKubernetes(ctx, &pinned, version)
@@ -152,6 +153,8 @@ func (s *session) updateNamed(ctx context.Context, file string, names []string, 
 		case isRPM(s.blueprint):
 			problems.Add(problem.Problem{File: file, Remedy: "leave the names out, to update all",
 				Cause: fmt.Sprintf("%q is not a container of the lock, and the packages of %s can only be updated together", name, pinned.Distro)})
+		case !isPackage && isCrossTool: // They are no part of an image, and move together.
+			pinned.Debian.CrossTools, err = s.resolveCrossTools(ctx)
 		case !isPackage && !slices.ContainsFunc(pinned.Others, func(other lock.Lock) bool { return slices.Contains(other.Names(), name) }):
 			problems.Add(problem.Problem{File: file, Cause: fmt.Sprintf("the lock pins nothing named %q", name), Remedy: nameRemedy(pinned, name)})
 		}

@@ -39,6 +39,9 @@ const (
 // Cache is the user's cache. The paths that it returns stay valid until Close, and their
 // content must not be changed. It is safe for concurrent use.
 type Cache struct {
+	// Waiting, if set, is told when another caller has been filling a wanted entry for a while.
+	Waiting func(kind string)
+
 	root      string
 	use, work *flock.Flock
 	// programDigest is the SHA-256 of the running program.

@@ -12,6 +12,9 @@ import (
 	"imgbuild/internal/sys/atomicfile"
 )
 
+// patience is how long a caller waits for another without a word.
+const patience = 5 * time.Second
+
 // Key names an entry by all that went into it.
 type Key string
 
@@ -51,7 +54,13 @@ func (c *Cache) LastingEntry(ctx context.Context, kind string, key Key, fill fun
 	}
 	lock := fileLock(c.path(locksDir, kind, string(key)))
 	defer lock.Close()
-	if _, err := lock.TryLockContext(ctx, lockPollInterval); err != nil {
+	impatience := time.AfterFunc(patience, func() {
+		if c.Waiting != nil {
+			c.Waiting(kind)
+		}
+	})
+	_, err := lock.TryLockContext(ctx, lockPollInterval)
+	if impatience.Stop(); err != nil {
 		return "", err
 	}
 	if dir, ok := c.Lookup(kind, key); ok {

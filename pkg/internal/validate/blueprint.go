@@ -14,6 +14,9 @@ import (
 func (r *Report) checkBlueprint(text []byte) error {
 	r.Kind = "blueprint"
 	bp, err := blueprint.ParseFor(r.options.Distro, r.File, text)
+	if err == nil {
+		err = bp.CheckArch()
+	}
 	if err != nil {
 		return err
 	}

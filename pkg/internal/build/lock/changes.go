@@ -28,6 +28,9 @@ func (l Lock) versions() map[string]string {
 	for _, pkg := range l.Debian.All() {
 		versions[pkg.Name] = pkg.Version
 	}
+	for _, pkg := range l.Debian.CrossTools {
+		versions[pkg.Name] = cmp.Or(versions[pkg.Name], pkg.Version)
+	}
 	for _, tree := range slices.Sorted(maps.Keys(l.RPM.Trees)) {
 		for _, pkg := range slices.Concat(l.RPM.Trees[tree].Transactions...) {
 			versions[pkg.Name+"."+pkg.Arch] = pkg.Version + "-" + pkg.Release

@@ -141,6 +141,7 @@ func (r *renderer) checkNode(node nodeconfig.Config) {
 		r.problems.Add(unpinned)
 	}
 	network := node.Network
+	r.problems.Add(netconf.CheckKind(network))
 	if network.Address == "" && network.Gateway != "" {
 		r.problems.Add(problem.New("--gateway belongs to a static address, and there is none", "add --address, or leave it out to use DHCP"))
 	}

@@ -17,10 +17,12 @@ import (
 	"github.com/coreos/ignition/v2/config/v3_5/types"
 	"golang.org/x/crypto/bcrypt"
 
+	"imgbuild/internal/api/clusterspec"
 	"imgbuild/internal/api/enrol"
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/blueprint"
 	"imgbuild/pkg/internal/cluster/clusterdir"
+	"imgbuild/pkg/internal/cluster/inventory"
 	"imgbuild/pkg/internal/image/ignition"
 	"imgbuild/pkg/nodeconfig"
 )
@@ -275,4 +277,12 @@ files = [{ path = "/opt/a", group = "absent" }]`, publicKey))
 		}
 	}
 	equal(t, r.Check([]string{"ssh.service", "sshd.service", "getty@.service"}, []string{"root", "core", "nobody-made"}, []string{"sudo", "wheel", "absent"}), nil)
+}
+
+func TestARowGivesAWirelessImageNoVLAN(t *testing.T) {
+	site := must(must(Load(Options{})).ForRow(t.TempDir(), inventory.Machine{Row: clusterspec.Row{Name: "till"}, Setup: inventory.Setup{Network: nodeconfig.Network{VLAN: 20}}}))
+	_, err := site.Render(worker(t, "network = { wifi_ssid = 'Shop', wifi_password = 'correct horse' }"))
+	if err == nil || !strings.Contains(err.Error(), "Wi-Fi has no VLANs") {
+		t.Errorf("got %v", err)
+	}
 }

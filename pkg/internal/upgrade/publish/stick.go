@@ -66,7 +66,7 @@ func Pack(ctx context.Context, source release.Source, sequence int, role nodecon
 	case len(c.Releases) == 0:
 		return c, problem.Errorf("%s has no %s build up to release %d", source, role, sequence).WithRemedy("see 'imgbuild release list'")
 	case len(c.files) == 0:
-		return c, problem.Errorf("release %d has no delta, as no release came before it", sequence).WithRemedy("give --whole")
+		return c, problem.Errorf("release %d has no delta, as no build of its role and architecture came before it", sequence).WithRemedy("give --whole")
 	}
 	for _, r := range c.Releases {
 		if r.BootImage.SealingKey != "" {

@@ -132,7 +132,7 @@ func exposedFiles(image string, batch *batch, targets []*flash.Target) []*flash.
 func describe(ctx context.Context, path string, info image.Info, source *flash.Image, targets []*flash.Target, nodes []nodeconfig.Config) string {
 	what := "an image that does not describe itself"
 	if !info.Foreign() {
-		what = fmt.Sprintf("a %s image (%s %s)", info.Image.Role, info.Image.Name, info.Image.Release)
+		what = fmt.Sprintf("a %s image for %s (%s %s)", info.Image.Role, info.Image.Arch, info.Image.Name, info.Image.Release)
 	}
 	text := fmt.Sprintf("%s is %s, with %s to write. All data is lost on:", path, what, blockdev.Size(source.Used()))
 	for i, target := range targets {
