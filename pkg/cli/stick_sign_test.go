@@ -15,7 +15,7 @@ func TestAFaultyStickIsNotSigned(t *testing.T) {
 	const sign = "stick sign stick --sealing-key my.sealing"
 	expectCommand(t, 1, sign, "has no file that a node would read")
 	testneed.Must(t, os.WriteFile("stick/node.toml", []byte("hostname = 'till-3'"), 0o644))
-	expectCommand(t, 1, sign, `the key "hostname" is unknown`)
+	expectCommand(t, 1, sign, "stick/node.toml: line 1: hostname: unknown key")
 	if fileio.Exists("stick/imgbuild-signature.json") {
 		t.Error("it is signed")
 	}

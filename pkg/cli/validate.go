@@ -18,8 +18,8 @@ func newValidateCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "validate FILE...",
 		Short: "Check blueprints, Butane and Ignition configs, credentials and cluster directories",
-		Long: "Check blueprints, Butane and Ignition configs, kubeconfigs and join commands, a cluster\n" +
-			"directory, or its cluster.toml, inventory, manifests and pools one by one.\n\n" +
+		Long: "Check blueprints, Butane and Ignition configs, kubeconfigs and join commands, a stick's\n" +
+			"node.toml, a cluster directory, or its cluster.toml, inventory, manifests and pools one by one.\n\n" +
 			"The content tells which is which. A config is checked for the blueprint that is named with it,\n" +
 			"or else for the role's own image. Whether a package, a unit or a user exists shows only in a build.",
 		Args: cobra.MinimumNArgs(1),

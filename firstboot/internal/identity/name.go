@@ -7,14 +7,13 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"imgbuild/firstboot/internal/host/hardware"
 	"imgbuild/firstboot/internal/identity/state"
+	"imgbuild/internal/kube/label"
 	"imgbuild/internal/sys/fileio"
-	"imgbuild/internal/text/problem"
 	"imgbuild/internal/text/textfile"
 	"imgbuild/pkg/nodeconfig"
 )
@@ -22,26 +21,12 @@ import (
 // HostnamePath is systemd's static host name, which DHCP cannot override.
 const HostnamePath = "/etc/hostname"
 
-var nameForm = regexp.MustCompile(`^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$`)
-
-// CheckName says whether name can be a Node's name, its hostname label and a host name.
-func CheckName(name string) error {
-	if host, _, _ := strings.Cut(name, "."); host == "localhost" {
-		return problem.New("every machine is localhost", "choose a name that no other node has")
-	}
-	if len(name) > 63 || !nameForm.MatchString(name) {
-		return problem.New(fmt.Sprintf("%.80q is not a valid node name", name),
-			"use at most 63 lower-case letters, digits, '-' or '.', with a letter or digit at each end")
-	}
-	return nil
-}
-
 // ChooseName returns the first usable name of: the stick's, the configured one, the one
 // in /etc/hostname, and one derived from the hardware. It skips any name that this disk
 // had on another machine, which may still be running under it.
 func ChooseName(root string, s *state.State, configured string, role nodeconfig.Role) string {
 	usable := func(name string) bool {
-		return CheckName(name) == nil && !slices.ContainsFunc(s.SetAside, func(former state.SetAside) bool { return former.Name == name })
+		return label.CheckNodeName(name) == nil && !slices.ContainsFunc(s.SetAside, func(former state.SetAside) bool { return former.Name == name })
 	}
 	// A copy's was meant for the original, and a node that was reset may have had another since.
 	if len(s.SetAside) > 0 || s.Reset {

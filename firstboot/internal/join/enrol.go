@@ -20,6 +20,7 @@ import (
 	"imgbuild/internal/api/clustertls"
 	"imgbuild/internal/api/enrol"
 	"imgbuild/internal/api/joinfile"
+	"imgbuild/internal/kube/label"
 	"imgbuild/internal/sys/backoff"
 	"imgbuild/internal/text/problem"
 	"imgbuild/pkg/nodeconfig"
@@ -116,7 +117,7 @@ func (j *Joiner) followRotation(offer *source.Offer, pins []string, served strin
 
 // checkAnswer holds the controller's kubeconfig to the same rules as any other.
 func checkAnswer(ctx context.Context, answer enrol.Answer, pins []string) (kubeapi.Access, error) {
-	if err := identity.CheckName(answer.Name); err != nil {
+	if err := label.CheckNodeName(answer.Name); err != nil {
 		return kubeapi.Access{}, err
 	}
 	credential, err := joinfile.Parse([]byte(answer.Kubeconfig), nil)

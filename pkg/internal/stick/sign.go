@@ -1,9 +1,7 @@
 package stick
 
 import (
-	"bytes"
 	"crypto/ed25519"
-	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -12,14 +10,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/pelletier/go-toml/v2"
-
 	"imgbuild/internal/api/joinfile"
 	"imgbuild/internal/api/joinfile/detect"
 	"imgbuild/internal/api/sealing"
 	"imgbuild/internal/sys/atomicfile"
 	"imgbuild/internal/text/problem"
-	"imgbuild/internal/text/textfile"
 )
 
 // maxSignedFiles is far more than a node reads.
@@ -74,20 +69,13 @@ func smallFiles(dir string) (map[string][]byte, error) {
 	return files, nil
 }
 
-// checkProfile finds the mistakes of a node.toml that an edit brings most often. The node checks the values.
+// checkProfile finds the mistakes of a node.toml now, as a corrected one needs a new signature.
 func checkProfile(path string, data []byte) error {
-	if !strings.HasPrefix(strings.ToLower(filepath.Base(path)), "node.toml") {
+	if !joinfile.IsProfileName(path) {
 		return nil
 	}
-	text, err := textfile.Decode(data)
-	if err == nil {
-		err = toml.NewDecoder(bytes.NewReader(text)).DisallowUnknownFields().Decode(new(joinfile.Profile))
-	}
-	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
-		err = fmt.Errorf("the key %.80q is unknown", strings.Join(unknown.Errors[0].Key(), "."))
-	}
-	if err != nil {
-		return problem.Problem{File: path, Cause: err.Error(), Remedy: "correct it, and sign the stick again"}
+	if _, err := joinfile.ParseProfile(data); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
 	}
 	return nil
 }

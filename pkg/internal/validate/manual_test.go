@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
+	"imgbuild/internal/api/joinfile"
 	"imgbuild/internal/sys/fileio"
 	"imgbuild/internal/testutil/manual"
 	"imgbuild/pkg/blueprint"
@@ -35,7 +36,8 @@ func TestExampleFilesInTheManualAreValid(t *testing.T) {
 		}
 		var err error
 		switch {
-		case example.File == "node.toml": // The agent's tests read it.
+		case example.File == "node.toml":
+			_, err = joinfile.ParseProfile([]byte(example.Text))
 		case example.File == "cluster.toml": // It is a part of one.
 			err = checkSettingsPart(t, example.Text)
 		case example.File == clusterdir.FlashedFile:

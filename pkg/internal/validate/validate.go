@@ -25,7 +25,7 @@ import (
 // Report is what was understood of one file, normalised, with secrets masked.
 type Report struct {
 	File string `json:"file"`
-	// Kind is "blueprint", "cluster", "cluster-settings", "shared", "inventory", "pool", "worker-pool", "manifest", an
+	// Kind is "blueprint", "cluster", "cluster-settings", "shared", "inventory", "pool", "worker-pool", "manifest", "node-file", an
 	// ignition.Kind, a joinfile.Kind, or "credential" for a broken one of those. It
 	// is empty when the file is of no known kind.
 	Kind     string       `json:"kind,omitempty"`
@@ -88,6 +88,8 @@ func (r *Report) check(text []byte) error {
 	switch {
 	case len(bytes.TrimSpace(text)) == 0:
 		return problem.Problem{File: r.File, Cause: "the file is empty", Remedy: "check that it was saved"}
+	case joinfile.IsProfileName(r.File) && !isBlueprint(r.File, text):
+		return r.checkProfile(text)
 	case inventory.Announced(r.File, text):
 		return r.checkInventory(text)
 	case tomlStart.Match(text) && clusterdir.RecognizeSettings(text):
@@ -115,6 +117,20 @@ func (r *Report) check(text []byte) error {
 		Remedy: `a blueprint is TOML, Butane is YAML with 'variant:', Ignition is JSON with "ignition", ` +
 			"an inventory has a row that names its columns, and a pool's kubelet settings go in the cluster's pools/NAME.yaml",
 	}
+}
+
+// isBlueprint is asked of a node.toml, as a blueprint may have that name too.
+func isBlueprint(path string, text []byte) bool {
+	_, err := blueprint.ParseFor("", path, text)
+	return err == nil || bytes.Contains(text, []byte("[customizations")) || bytes.Contains(text, []byte("[[packages"))
+}
+
+func (r *Report) checkProfile(text []byte) error {
+	r.Kind = "node-file"
+	if _, err := joinfile.ParseProfile(text); err != nil {
+		return fmt.Errorf("%s: %w", r.File, err)
+	}
+	return nil
 }
 
 func (r *Report) checkWorkerPool(text []byte) error {

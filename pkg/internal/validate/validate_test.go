@@ -88,3 +88,32 @@ func TestOtherPeoplesFiles(t *testing.T) {
 		}
 	}
 }
+
+func TestASticksNodeFileIsNotTakenForABlueprint(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "node.toml")
+	const wifi = "taints = ['a=b:NoSchedule']\n[network]\nwifi_ssid = 'Shop'\n"
+	for text, want := range map[string]string{
+		wifi + "wifi_password = 'correct horse'": "node-file true",
+		wifi + "wifi_password = 'short'":         "node-file false",
+		"[[packages]]\nname = 'jq'":              "blueprint true",
+		"[[packages]]\nnam = 'jq'":               "blueprint false",
+	} {
+		testneed.Must(t, os.WriteFile(path, []byte(text), 0o600))
+		if report := File(path, Options{}); fmt.Sprint(report.Kind, " ", report.Valid) != want {
+			t.Errorf("%q is a %s, with %v", text, report.Kind, report.Problems)
+		}
+	}
+}
+
+func TestAnArchitectureThatABuildWouldRefuse(t *testing.T) {
+	for text, want := range map[string]string{
+		"board = 'raspberry-pi-4'\narchitecture = 'x86_64'": "is an arm64 machine",
+		"board = 'raspberry-pi-4'\ndistro = 'fedora-44'":    "only for amd64",
+		"arch = 'aarch64'":                      "did you mean architecture?",
+		"[network]\nwifi_psk = 'correct horse'": "did you mean wifi_password?",
+	} {
+		if report := validate(t, text); !strings.Contains(fmt.Sprint(report.Problems.Err()), want) {
+			t.Errorf("%q gives %v", text, report.Problems)
+		}
+	}
+}

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"imgbuild/firstboot/internal/identity/state"
+	"imgbuild/internal/api/joinfile"
 	"imgbuild/internal/testutil/manual"
 	"imgbuild/internal/testutil/testneed"
 	"imgbuild/pkg/nodeconfig"
@@ -57,7 +58,7 @@ func TestFaultyProfileHoldsBackItsStick(t *testing.T) {
 		"[labels]\n\"imgbuild/role\" = \"controlplane\"":      "kept for",
 		`taints = ["a=b"]`:                                    "does not end in a taint's effect",
 		`taints = ["a b:NoSchedule"]`:                         "not a valid key",
-		"a = " + strings.Repeat("[", maxProfileSize):          "limit of 16 KiB",
+		"a = " + strings.Repeat("[", joinfile.MaxProfileSize): "limit of 16 KiB",
 	} {
 		got := searchFiles(t, files{"node.toml": text, "token": token})
 		if len(got) != 1 || got[0].offer != nil || !strings.Contains(got[0].fault.Error(), want) {
