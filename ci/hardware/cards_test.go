@@ -20,13 +20,16 @@ import (
 // bmcCard is how a BMC shows up: a USB card with a link and a DHCP server, that leads nowhere.
 var bmcCard = []string{"-netdev", "user,id=bmc,restrict=on,ipv6=off", "-device", "usb-net,netdev=bmc"}
 
+// bmcBlueprint keeps a second driver from racing cdc_ether for that card. It claims QEMU's USB IDs, and cannot drive the card.
+const bmcBlueprint = "[customizations.kernel]\nappend = 'modprobe.blacklist=cdc_subset'\n"
+
 // The machine also has a BMC, whose lease comes first, and an empty floppy drive.
 func TestABondByNameFetchesARemoteConfig(t *testing.T) {
 	s := newSite(t)
 	url := s.lan.Serve(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		fmt.Fprint(w, `{"ignition": {"version": "3.4.0"}, "storage": {"files": [{"path": "/etc/fetched", "contents": {"source": "data:,yes"}}]}}`)
 	}))
-	iso := s.build(t, "iso", "--blueprint", writeTemp(t, "bond.toml", "[network]\nbond = ['enp0s16', 'enp0s17']"),
+	iso := s.build(t, "iso", "--blueprint", writeTemp(t, "bond.toml", bmcBlueprint+"[network]\nbond = ['enp0s16', 'enp0s17']"),
 		"--butane", writeTemp(t, "remote.bu", "variant: fcos\nversion: 1.6.0\nignition: {config: {merge: [{source: '"+url+"'}]}}"))
 	vm := qemu.Start(t, s.lan, qemu.Machine{CDROM: iso, Card: "e1000e,addr=0x10", MoreCards: []string{"e1000e,addr=0x11"}, MemoryMiB: 2048,
 		More: append([]string{"-device", "isa-fdc", "-device", "floppy"}, bmcCard...)})
@@ -39,7 +42,7 @@ func TestABondByNameFetchesARemoteConfig(t *testing.T) {
 func TestAUSBCardIsPassedOver(t *testing.T) {
 	s := newSite(t)
 	const mac, address = "52:54:00:00:22:01", "192.168.77.21"
-	disk := s.build(t, "qcow2", "--address", address+testnet.PrefixLength, "--gateway", testnet.Host)
+	disk := s.build(t, "qcow2", "--blueprint", writeTemp(t, "bmc.toml", bmcBlueprint), "--address", address+testnet.PrefixLength, "--gateway", testnet.Host)
 	vm := qemu.Start(t, s.lan, qemu.Machine{Disk: disk, MAC: mac, More: bmcCard})
 	// At first only the BMC has a link.
 	vm.Command(t, "set_link lan off")
